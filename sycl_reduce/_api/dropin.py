@@ -1,0 +1,107 @@
+"""Sending dpnp's own reductions through our kernels."""
+
+import functools
+import inspect
+import logging
+import threading
+from collections.abc import Callable
+from contextlib import AbstractContextManager, ExitStack
+from importlib import import_module
+from typing import Any
+
+from .._backends import select
+from . import extremes, norms, statistics, totals
+
+logger = logging.getLogger("sycl_reduce")
+
+# dpnp's array methods look these functions up on every call, so they follow.
+REPLACEMENTS: dict[str, dict[str, Callable[..., Any]]] = {
+    "dpnp": {
+        "amax": extremes.max,
+        "amin": extremes.min,
+        **{
+            name: getattr(module, name)
+            for module, names in (
+                (totals, "sum nansum prod nanprod any all count_nonzero"),
+                (extremes, "min max nanmin nanmax argmin argmax nanargmin nanargmax ptp"),
+                (statistics, "mean nanmean var nanvar std nanstd average"),
+                (norms, "vecdot logsumexp"),
+            )
+            for name in names.split()
+        },
+    },
+    "dpnp.linalg": {"vecdot": norms.vecdot, "vector_norm": norms.vector_norm},
+}
+SECOND_INPUTS = ("x2", "weights", "mean")
+
+_originals: dict[tuple[str, str], Callable[..., Any]] = {}
+_lock = threading.Lock()
+
+
+def _redirected(
+    name: str, theirs: Callable[..., Any], ours: Callable[..., Any]
+) -> Callable[..., Any]:
+    signature = inspect.signature(theirs)
+
+    def our_result(arguments: tuple, options: dict) -> Any:
+        given = signature.bind(*arguments, **options).arguments
+        first = next(iter(given.values()))
+        if not isinstance(first, select.backend("sycl").ARRAY_TYPES):
+            raise TypeError("the input is not a dpnp array")
+        for second in (given.get(parameter) for parameter in SECOND_INPUTS):
+            if second is not None and getattr(second, "usm_type", None) != first.usm_type:
+                raise TypeError("the inputs are in different kinds of memory")
+        return ours(*arguments, **options)
+
+    @functools.wraps(theirs)
+    def redirected(*arguments: Any, **options: Any) -> Any:
+        try:
+            result = our_result(arguments, options)
+        except (TypeError, ValueError) as refusal:
+            # Bad calls too: programs expect dpnp's own exceptions.
+            logger.info("%s: left to dpnp: %s", name, refusal)
+        else:
+            logger.info("%s: ran in sycl_reduce", name)
+            return result
+        return theirs(*arguments, **options)
+
+    return redirected
+
+
+def patch_dpnp() -> AbstractContextManager[Any]:
+    """Send dpnp's reductions, functions and array methods alike, through sycl_reduce.
+
+    A call that sycl_reduce refuses goes to dpnp's own function. The logger "sycl_reduce" says at
+    level INFO which one ran. The patch is for the whole process; in a `with` statement it lasts
+    to the end of the block. A name imported from dpnp earlier is not affected.
+
+    Example:
+        >>> import dpnp
+        >>> with sr.patch_dpnp():
+        ...     print(dpnp.full(4, 2e38, dtype="f4").mean() < np.inf)
+        True
+    """
+    select.backend("sycl")
+    undo = ExitStack()
+    with _lock:
+        if not _originals:
+            undo.callback(unpatch_dpnp)
+            for module_name, functions in REPLACEMENTS.items():
+                module = import_module(module_name)
+                for name, ours in functions.items():
+                    theirs = _originals[module_name, name] = getattr(module, name)
+                    setattr(module, name, _redirected(f"{module_name}.{name}", theirs, ours))
+    return undo
+
+
+def unpatch_dpnp() -> None:
+    """Give dpnp its own functions back. It does nothing if dpnp is not patched.
+
+    Example:
+        >>> _ = sr.patch_dpnp()
+        >>> sr.unpatch_dpnp()
+    """
+    with _lock:
+        while _originals:
+            (module_name, name), theirs = _originals.popitem()
+            setattr(import_module(module_name), name, theirs)

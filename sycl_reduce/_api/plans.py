@@ -1,0 +1,26 @@
+"""Asking how a call would run."""
+
+from collections.abc import Callable
+from typing import Any
+
+from .._planning.plan import Plan
+from .sources import Planned, Watched
+
+
+def plan(op: Callable[..., Any], x: Any, *arguments: Any, **options: Any) -> Plan:
+    """How `op(x, ...)` would run, without running it.
+
+    For an array that is reduced in pieces, it is the plan of the first piece.
+
+    Example:
+        >>> plan = sr.plan(sr.var, np.zeros((8, 6, 4)), axis=(1, 2))
+        >>> plan.kept, plan.reduced, len(plan.launches)
+        ((8,), (24,), 1)
+    """
+    if not str(getattr(op, "__module__", "")).startswith("sycl_reduce."):
+        raise TypeError(f"op must be one of sycl_reduce's reductions, not {op!r}")
+    try:
+        op(Watched(x, only_plans=True), *arguments, **options)
+    except Planned as planned:
+        return planned.plan
+    raise TypeError(f"{op!r} is not a reduction")

@@ -1,0 +1,108 @@
+"""The CUDA back end: the same kernels as PTX, launched through CuPy on the current stream."""
+
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+import cupy
+import numpy as np
+
+from .._errors import DeviceError
+from .._kernels.abi import ENTRY, Switches
+from .._kernels.catalog import KernelKey
+from .._pack import specialise, store
+from .._planning.plan import Launch
+from .._planning.problem import Limits
+from .device import Array, Device, Launcher
+
+MAX_DYNAMIC_SHARED_SIZE = 8  # CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
+
+
+class CudaDevice(Device):
+    """CuPy's pool reuses memory in stream order, so nothing needs keeping alive."""
+
+    def __init__(self, number: int) -> None:
+        self.number, self.card = number, cupy.cuda.Device(number)
+        self.kernels: dict[tuple, Any] = {}
+        card = cupy.cuda.runtime.getDeviceProperties(number)
+        self.limits = Limits(
+            name=card["name"].decode(),
+            driver=f"cuda {cupy.cuda.runtime.driverGetVersion()}",
+            is_cpu=False,
+            compute_units=card["multiProcessorCount"],
+            resident_items=card["multiProcessorCount"] * card["maxThreadsPerMultiProcessor"],
+            max_group_size=card["maxThreadsPerBlock"],
+            local_bytes=card["sharedMemPerBlockOptin"],
+            # No kernel depends on the warp's size, so a policy may use part of one.
+            sub_group_sizes=(8, 16, 32),
+            has_fp64=True,
+        )
+
+    def locate(self, array: Array) -> tuple[int, tuple[int, ...]]:
+        return array.data.ptr, array.strides
+
+    def _on_card(self, function: Any, *arguments: Any) -> Any:
+        if cupy.cuda.runtime.getDevice() == self.number:
+            return function(*arguments)
+        with self.card:
+            return function(*arguments)
+
+    def empty(
+        self, shape: tuple[int, ...], dtype: np.dtype, like: Array = None
+    ) -> tuple[Array, int]:
+        array = self._on_card(cupy.ndarray, shape, dtype)
+        return array, array.data.ptr
+
+    def scratch(self, nbytes: int) -> tuple[Any, int]:
+        memory = self._on_card(cupy.cuda.alloc, nbytes)
+        return memory, memory.ptr
+
+    def stage(self, array: Array, dtype: np.dtype) -> Array:
+        with self.card:
+            return cupy.asarray(array.astype(dtype, order="K"))
+
+    def to_host(self, array: Array) -> np.ndarray:
+        return cupy.asnumpy(array)
+
+    def _load(self, key: KernelKey, switches: Switches, group_size: int) -> Any:
+        if (entry := (key, switches, group_size)) not in self.kernels:
+            module = cupy.cuda.Module()
+            module.load(specialise.ptx(store.binary(key, "ptx"), switches, group_size))
+            kernel = module.get_function(ENTRY)
+            cupy.cuda.driver.funcSetAttribute(
+                kernel.ptr, MAX_DYNAMIC_SHARED_SIZE, self.limits.local_bytes
+            )
+            self.kernels[entry] = kernel
+        return self.kernels[entry]
+
+    def launcher(self, launch: Launch) -> Launcher:
+        with self.card:
+            kernel = self._load(launch.kernel, launch.switches, launch.group_size)
+            table = cupy.asarray(np.array(launch.table, "i8"))
+            # Any stream may use the table from now on.
+            cupy.cuda.get_current_stream().synchronize()
+        grid, block = (launch.groups,), (launch.group_size,)
+
+        def run(arguments: Sequence[int], after: list) -> list:
+            self._on_card(kernel, grid, block, (table, *arguments), launch.local_bytes)
+            return after
+
+        return run
+
+    def retire(self, events: list, arrays: tuple, others: tuple) -> None:
+        pass
+
+    def wait(self) -> None:
+        cupy.cuda.get_current_stream(self.number).synchronize()
+
+
+@functools.cache
+def on_card(number: int) -> CudaDevice:
+    try:
+        return CudaDevice(number)
+    except cupy.cuda.runtime.CUDARuntimeError as error:
+        raise DeviceError(f"CUDA device {number} cannot be used: {error}") from error
+
+
+def card_count() -> int:
+    return int(cupy.cuda.runtime.getDeviceCount()) if cupy.cuda.is_available() else 0

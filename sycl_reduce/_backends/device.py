@@ -1,0 +1,62 @@
+"""What execution needs from a back end."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from .._planning.plan import Launch
+from .._planning.problem import Limits
+
+# A NumPy, dpnp or CuPy array.
+Array = Any
+# Enqueues a launch with these arguments after these events, and gives the events to wait on next.
+Launcher = Callable[[Sequence[int], list], list]
+
+
+class Device(ABC):
+    """A queue or stream, with the kind of array that lives on it."""
+
+    limits: Limits
+    holds_host_arrays = False
+
+    @abstractmethod
+    def locate(self, array: Array) -> tuple[int, tuple[int, ...]]:
+        """The address of the first element, and the strides in bytes."""
+
+    @abstractmethod
+    def empty(
+        self, shape: tuple[int, ...], dtype: np.dtype, like: Array = None
+    ) -> tuple[Array, int]:
+        """A new C-ordered array in the same kind of memory as `like`, and its address."""
+
+    def scratch(self, nbytes: int) -> tuple[Any, int]:
+        """Something that owns `nbytes` of memory, and their address."""
+        return self.empty((nbytes,), np.dtype("u1"))
+
+    @abstractmethod
+    def stage(self, array: Array, dtype: np.dtype) -> Array:
+        """A copy on this device, as `dtype`, of a host array or one of its own."""
+
+    @abstractmethod
+    def to_host(self, array: Array) -> np.ndarray: ...
+
+    @abstractmethod
+    def launcher(self, launch: Launch) -> Launcher:
+        """Load a launch's kernel and its table. The launcher takes the other arguments."""
+
+    def pending(self) -> list:
+        """The events that new work must follow."""
+        return []
+
+    @abstractmethod
+    def retire(self, events: list, arrays: tuple, others: tuple) -> None:
+        """Order later work after `events`, and keep what they use alive until then."""
+
+    @abstractmethod
+    def wait(self) -> None: ...
+
+    def drain(self) -> None:
+        """After an error or Ctrl-C, wait for kernels that nothing keeps memory alive for."""
+        self.wait()

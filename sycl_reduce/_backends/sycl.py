@@ -1,0 +1,220 @@
+"""The SYCL back end, through dpctl."""
+
+import ctypes
+import functools
+import mmap
+import os
+import struct
+from collections.abc import Sequence
+from typing import Any
+
+import dpctl
+import dpctl.memory
+import dpctl.program
+import dpnp
+import numpy as np
+from dpctl.utils import SequentialOrderManager
+from dpnp.tensor import usm_ndarray
+
+from .._errors import DeviceError, KernelError
+from .._kernels.abi import ENTRY, Arguments, Switches
+from .._kernels.catalog import KernelKey
+from .._pack import specialise, store
+from .._planning.plan import Launch
+from .._planning.problem import Limits
+from . import lifetimes
+from .device import Array, Device, Launcher
+from .opencl_setup import why_no_device
+
+ARRAY_TYPES = (dpnp.ndarray, usm_ndarray)
+# Without these, Intel's GPU compiler addresses buffers with 32 bits and divides to 2.5 ulp.
+GPU_BUILD_OPTIONS = {
+    "level_zero": "-ze-opt-greater-than-4GB-buffer-required -ze-fp32-correctly-rounded-divide-sqrt",
+    "opencl": "-cl-intel-greater-than-4GB-buffer-required -cl-fp32-correctly-rounded-divide-sqrt",
+}
+# Intel GPUs report vector engines as compute units; each runs 7 or 8 threads of 16 lanes.
+ITEMS_PER_GPU_UNIT = 128
+HUGE_PAGE_BYTES = 2 << 20
+
+WORDS = struct.Struct(f"{len(Arguments._fields)}q")
+
+_libc = ctypes.CDLL(None)
+_importing_process = os.getpid()
+
+
+def read_limits(device: dpctl.SyclDevice) -> Limits:
+    return Limits(
+        name=device.name.strip(),
+        driver=f"{device.backend.name} {device.driver_version}",
+        is_cpu=device.is_cpu,
+        compute_units=device.max_compute_units,
+        resident_items=device.max_compute_units * ITEMS_PER_GPU_UNIT,
+        max_group_size=device.max_work_group_size,
+        local_bytes=device.local_mem_size,
+        sub_group_sizes=tuple(device.sub_group_sizes),
+        has_fp64=device.has_aspect_fp64,
+    )
+
+
+def usable_devices() -> list[dpctl.SyclDevice]:
+    """Those that take SPIR-V, best first: GPUs, by size, and Level Zero before OpenCL."""
+    found = [
+        device
+        for device in dpctl.get_devices()
+        if device.backend.name in GPU_BUILD_OPTIONS and (device.is_gpu or device.is_cpu)
+    ]
+    return sorted(found, key=lambda d: (d.is_cpu, -d.max_compute_units, d.backend.name))
+
+
+@functools.cache
+def default_queue(needs_fp64: bool = False) -> dpctl.SyclQueue:
+    found = usable_devices()
+    if not found:
+        raise DeviceError(f"no SYCL device was found: {why_no_device()}")
+    best = next((device for device in found if device.has_aspect_fp64 or not needs_fp64), found[0])
+    return dpctl.get_device_cached_queue(best)
+
+
+def queue_for(device: Any) -> dpctl.SyclQueue:
+    """From a filter string, a dpctl device or queue, or an array's `.device`."""
+    if isinstance(queue := getattr(device, "sycl_queue", device), dpctl.SyclQueue):
+        return queue
+    if not isinstance(device, str | dpctl.SyclDevice):
+        raise TypeError(f"device must be a filter string, a device or a queue, not {device!r}")
+    try:
+        return dpctl.get_device_cached_queue(device)
+    except (dpctl.SyclDeviceCreationError, dpctl.SyclQueueCreationError) as error:
+        names = [found.filter_string for found in usable_devices()]
+        advice = f"the devices are {names}" if names else why_no_device()
+        raise DeviceError(f"no SYCL device matches {device!r}: {advice}") from error
+
+
+def _check_process() -> None:
+    if os.getpid() != _importing_process:
+        raise DeviceError(
+            "SYCL cannot be used after fork(); start processes with 'spawn' or 'forkserver'"
+        )
+
+
+_kernels: dict[tuple, dpctl.program.SyclKernel] = {}
+
+
+def _load(queue: dpctl.SyclQueue, key: KernelKey, switches: Switches) -> dpctl.program.SyclKernel:
+    device = queue.sycl_device
+    entry = (queue.sycl_context, device, key, switches)
+    if entry not in _kernels:
+        if device.backend.name not in GPU_BUILD_OPTIONS:
+            raise DeviceError(f"{device.name} does not take SPIR-V: use OpenCL or Level Zero")
+        binary = specialise.spirv(store.binary(key, "spv"), switches)
+        options = GPU_BUILD_OPTIONS[device.backend.name] if device.is_gpu else ""
+        try:
+            program = dpctl.program.create_program_from_spirv(queue, binary, options)
+        except dpctl.program.SyclProgramCompilationError as error:
+            raise KernelError(f"the driver of {device.name} could not build {key}") from error
+        _kernels[entry] = program.get_sycl_kernel(ENTRY)
+    return _kernels[entry]
+
+
+class SyclDevice(Device):
+    """A queue and its dpnp arrays. Work is ordered with dpnp's own, and never waited for."""
+
+    def __init__(self, queue: dpctl.SyclQueue) -> None:
+        self.queue, self.limits = queue, read_limits(queue.sycl_device)
+
+    def locate(self, array: Array) -> tuple[int, tuple[int, ...]]:
+        usm = dpnp.get_usm_ndarray(array)
+        size = usm.itemsize
+        return usm._pointer, tuple([stride * size for stride in usm.strides])
+
+    def empty(
+        self, shape: tuple[int, ...], dtype: np.dtype, like: Array = None
+    ) -> tuple[Array, int]:
+        memory = getattr(like, "usm_type", "device")
+        try:
+            usm = usm_ndarray(shape, dtype, buffer=memory, buffer_ctor_kwargs={"queue": self.queue})
+        except dpctl.memory.USMAllocationError as error:
+            raise MemoryError(f"{self.limits.name} has no room for {shape} of {dtype}") from error
+        address, nbytes = usm._pointer, usm.nbytes
+        if self.limits.is_cpu and nbytes >= 2 * HUGE_PAGE_BYTES:
+            # As NumPy does: faulting in small pages takes longer than the reduction.
+            first_page = ctypes.c_void_p(address - address % mmap.PAGESIZE)
+            _libc.madvise(first_page, ctypes.c_size_t(nbytes), mmap.MADV_HUGEPAGE)
+        return dpnp.ndarray._create_from_usm_ndarray(usm), address
+
+    def stage(self, array: Array, dtype: np.dtype) -> Array:
+        if isinstance(array, np.ndarray):
+            return dpnp.asarray(array.astype(dtype, order="K"), sycl_queue=self.queue)
+        return dpnp.astype(array, dtype)
+
+    def to_host(self, array: Array) -> np.ndarray:
+        return dpnp.asnumpy(array)
+
+    def launcher(self, launch: Launch) -> Launcher:
+        _check_process()
+        kernel = _load(self.queue, launch.kernel, launch.switches)
+        if launch.group_size > kernel.work_group_size:
+            raise ValueError(
+                f"the policy needs {launch.group_size} work-items in a group; the max work-group "
+                f"size of this kernel on {self.limits.name} is {kernel.work_group_size}"
+            )
+        words = np.array(launch.table, "i8").view("u1")
+        table = dpctl.memory.MemoryUSMDevice(words.size, queue=self.queue)
+        table.copy_from_host(words)
+        local = dpctl.LocalAccessor("i8", (max(1, -(-launch.local_bytes // 8)),))
+        ranges = [launch.groups * launch.group_size], [launch.group_size]
+
+        def run(arguments: Sequence[int], after: list) -> list:
+            packed = dpctl.RawKernelArg(WORDS.pack(table._pointer, *arguments))
+            return [self.queue.submit_async(kernel, [packed, local], *ranges, after)]
+
+        return run
+
+    def pending(self) -> list:
+        _check_process()
+        return list(SequentialOrderManager[self.queue].submitted_events)
+
+    def retire(self, events: list, arrays: tuple, others: tuple) -> None:
+        held = sum([dpnp.get_usm_ndarray(a).usm_data.nbytes for a in arrays if a is not None])
+        released = lifetimes.hold(self.queue, events, (arrays, others), held)
+        SequentialOrderManager[self.queue].add_event_pair(released, events)
+
+    def wait(self) -> None:
+        SequentialOrderManager[self.queue].wait()
+
+    def drain(self) -> None:
+        self.queue.wait()
+
+
+class InPlaceDevice(SyclDevice):
+    """A CPU device with NumPy arrays, which it reads and writes where they are."""
+
+    holds_host_arrays = True
+
+    def locate(self, array: Array) -> tuple[int, tuple[int, ...]]:
+        return array.ctypes.data, array.strides
+
+    def empty(
+        self, shape: tuple[int, ...], dtype: np.dtype, like: Array = None
+    ) -> tuple[Array, int]:
+        array = np.empty(shape, dtype)
+        return array, array.ctypes.data
+
+    def stage(self, array: Array, dtype: np.dtype) -> Array:
+        return array.astype(dtype, order="K")
+
+    def to_host(self, array: Array) -> np.ndarray:
+        return np.asarray(array)
+
+    def retire(self, events: list, arrays: tuple, others: tuple) -> None:
+        dpctl.SyclEvent.wait_for(events)
+
+
+@functools.lru_cache(maxsize=64)
+def on_queue(queue: dpctl.SyclQueue) -> SyclDevice:
+    return SyclDevice(queue)
+
+
+@functools.lru_cache(maxsize=64)
+def for_host_data(queue: dpctl.SyclQueue) -> SyclDevice:
+    in_place = queue.sycl_device.has_aspect_usm_system_allocations and on_queue(queue).limits.is_cpu
+    return InPlaceDevice(queue) if in_place else on_queue(queue)

@@ -1,0 +1,1 @@
+"""The `sycl-reduce` command."""

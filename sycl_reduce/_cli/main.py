@@ -1,0 +1,118 @@
+"""Arguments, and failures as one line."""
+
+import argparse
+import os
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NoReturn
+
+from .. import __version__
+from .._errors import DeviceError, KernelError
+from .._pack import rebuild, toolchain
+from . import bench, describe, devices, tune
+
+PROGRAM = "sycl-reduce"
+
+
+def _one_line(message: object) -> str:
+    """A file's name may hold line breaks or terminal codes."""
+    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in str(message))
+
+
+class Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"{self.prog}: {_one_line(message)}\n")
+
+
+def _mebibytes(text: str) -> int:
+    if not text.isdecimal() or not 16 <= int(text) <= 1 << 14:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a number of MiB from 16 to 16384")
+    return int(text)
+
+
+def _pack(check: int | None) -> None:
+    rebuild.rebuild() if check is None else rebuild.check(check)
+    print(f"the kernel pack is current: {rebuild.size()} bytes")
+
+
+def _parser() -> Parser:
+    parser = Parser(prog=PROGRAM, description="Reductions for SYCL devices.")
+    parser.add_argument("--version", action="version", version=__version__)
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+
+    def command(
+        name: str, run: object, summary: str, *, on_device: bool = False
+    ) -> argparse.ArgumentParser:
+        added = commands.add_parser(name, help=summary, description=summary)
+        added.set_defaults(run=run)
+        if on_device:
+            added.add_argument(
+                "--device", help="a filter string such as cpu or level_zero:gpu:0, or cuda"
+            )
+        return added
+
+    added = command(
+        "describe",
+        describe.run,
+        "count, mean, variance and extremes of a .npy file",
+        on_device=True,
+    )
+    added.add_argument("file", type=Path, metavar="FILE.npy")
+    added.add_argument(
+        "--axis",
+        type=int,
+        nargs="+",
+        action="extend",
+        metavar="N",
+        help="axes to reduce (default: all)",
+    )
+    added.add_argument("--skipna", action="store_true", help="leave NaNs out")
+    added.add_argument("--json", action="store_true", dest="as_json", help="print one JSON object")
+
+    command("devices", devices.run, "list devices and their limits")
+    for name, run, summary in (
+        ("bench", bench.run, "measure reductions beside NumPy and the device's array library"),
+        ("tune", tune.run, "measure tile policies on a device, and keep the fastest"),
+    ):
+        added = command(name, run, summary, on_device=True)
+        added.add_argument(
+            "--mib", type=_mebibytes, default=256, help="size of the test array (default: 256)"
+        )
+    added.add_argument(
+        "--ops", nargs="+", choices=tune.OPS, default=tune.OPS, help="reductions to tune"
+    )
+    added.add_argument("--dtype", choices=["float32", "float64"], default="float32")
+
+    command(
+        "toolchain",
+        lambda: print(toolchain.install()),
+        "set up the kernel compiler (a large download)",
+    )
+    added = command("pack", _pack, "for developers: rebuild the shipped kernels")
+    added.add_argument(
+        "--check",
+        type=int,
+        nargs="?",
+        const=12,
+        metavar="N",
+        help="only verify them, rebuilding a sample of N",
+    )
+    return parser
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    options = vars(_parser().parse_args(arguments))
+    try:
+        options.pop("run")(**options)
+        sys.stdout.flush()
+    except KeyboardInterrupt:
+        return 130
+    except BrokenPipeError:
+        # The reader has had enough; the flush at exit must not complain.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+    except (OSError, ValueError, TypeError, MemoryError, DeviceError, KernelError) as error:
+        print(f"{PROGRAM}: {_one_line(error) or type(error).__name__}", file=sys.stderr)
+        return 1
+    return 0

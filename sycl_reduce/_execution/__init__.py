@@ -1,0 +1,1 @@
+"""Running plans: scratch, launches, events and lifetimes."""

@@ -1,0 +1,80 @@
+"""Running states on a device, for data that arrives in pieces."""
+
+import functools
+from math import prod
+
+import numpy as np
+
+from .._backends.device import Array, Device, Launcher
+from .._kernels.abi import Position
+from .._planning.planner import PLANE_ALIGNMENT, second_step
+from .._planning.problem import Axis, Recipe, round_up
+from . import programs
+from .programs import Job, Parameter, States
+
+
+@functools.lru_cache(maxsize=programs.CACHED_PLANS)
+def merger(
+    device: Device,
+    recipe: Recipe,
+    x_dtype: np.dtype,
+    outputs: int,
+    rows: int,
+    count: int,
+    writes_states: bool,
+) -> Launcher:
+    """Merges `rows` rows of `outputs` states, which lie one after another."""
+    launch = second_step(
+        recipe,
+        x_dtype,
+        device.limits,
+        [Axis(outputs, Position(x=1, out=1))],
+        Axis(rows, Position(x=outputs)),
+        count,
+        writes_states=writes_states,
+    )
+    return device.launcher(launch)
+
+
+class Accumulator:
+    """Two rows of states: all the pieces so far, and the newest."""
+
+    def __init__(
+        self, device: Device, recipe: Recipe, shape: tuple[int, ...], parameter: Parameter
+    ) -> None:
+        self.device, self.recipe, self.shape, self.parameter = device, recipe, shape, parameter
+        self.outputs, self.count, self.is_empty = prod(shape), 0, True
+        plane = round_up(2 * self.outputs, PLANE_ALIGNMENT)
+        memory, address = device.scratch(plane * recipe.spec.state_bytes)
+        self.total = States(memory, address, plane)
+
+    def _merge(self, rows: int, outputs: list[int], in_use: list[Array]) -> None:
+        is_final = bool(in_use)
+        count = self.count if is_final else 0
+        launch = merger(
+            self.device, self.recipe, self.x_dtype, self.outputs, rows, count, not is_final
+        )
+        events = self.device.pending()
+        try:
+            events = launch(
+                (self.total.address, self.total.plane, 0, 0, *self.parameter, *outputs), events
+            )
+            self.device.retire(events, tuple(in_use), (self.total, launch))
+        except BaseException:
+            self.device.drain()
+            raise
+
+    def add(self, job: Job, whole_shape: tuple[int, ...], first_index: int) -> None:
+        x = job.operands[0]
+        newest = self.total._replace(slot=0 if self.is_empty else self.outputs)
+        programs.run(self.device, job, newest, whole_shape, first_index)
+        self.x_dtype: np.dtype = x.dtype
+        self.count += prod(x.shape[axis] for axis in job.axes)
+        if not self.is_empty:
+            self._merge(2, list(programs.state_arguments(self.total)), [])
+        self.is_empty = False
+
+    def results(self) -> list[Array]:
+        results, outputs = programs.allocate_results(self.device, self.recipe, self.shape)
+        self._merge(1, outputs, results)
+        return results

@@ -1,0 +1,124 @@
+"""What the host and the kernels agree on: arguments, tables and switches."""
+
+from enum import IntEnum
+from typing import Any, NamedTuple
+
+# An int on the host, a 64-bit integer in a kernel.
+Word = Any
+
+# Packets in a register tile of the CPU traversals.
+TILE_DEPTH = 8
+# Values in a work-item's register tile in the panel traversal, and in one of its packets.
+PANEL_DEPTH = 16
+PANEL_PACKET = 4
+# A lane counts in float32 between merges, so it may take no more values than this.
+MAX_VALUES_PER_LANE = 1 << 24
+MAX_RESULTS = 6
+ENTRY = "reduce"
+
+# A stored type's code is its place here. Complex data is read as two of its real type.
+STORED_TYPES = ("b1", "i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8", "f2", "f4", "f8")
+
+
+class Access(IntEnum):
+    """How the lanes of a packet lie in memory."""
+
+    ABSENT = 0
+    CONTIGUOUS = 1
+    BROADCAST = 2
+    GATHER = 3
+    TRANSPOSED = 4  # each lane has its own short contiguous run
+
+
+class Switches(NamedTuple):
+    """Constants that are written into a kernel as it is loaded.
+
+    The driver's compiler drops the branches that they rule out, so one kernel in the pack serves
+    many types and options at the speed of a dedicated one.
+    """
+
+    x_type: Word = 0
+    x_complex: Word = 0
+    x_access: Word = 0
+    y_type: Word = 0
+    y_complex: Word = 0
+    y_access: Word = 0
+    mask_access: Word = 0
+    skip_nan: Word = 0
+    magnitude: Word = 0  # reduce |x|
+    initial: Word = 0  # the two parameters hold one more value to reduce
+    result_sizes: Word = 0  # four bits a result: bytes of its real type, or 0 if not wanted
+    tail: Word = 0  # how many of the last tile's places can hold a value
+    packed: Word = 0  # panel: 1 if whole tiles load as packets, 2 if the last tile does too
+    short_rows: Word = 0  # outer: each lane reads its own row
+    prefetch: Word = 0  # outer: ask for memory `ahead` of the loads
+    run_step: Word = 0  # bytes between values of x along the run, if they are adjacent
+    stream_doublings: Word = 0  # CPU: a tile takes from 2 ** this distant parts of its block
+    folded: Word = 0  # outer: a packet's lanes span several rows
+    tree: Word = 0  # several work-items share an output
+    writes_states: Word = 0  # store states for a later merge, not results
+
+
+class Arguments(NamedTuple):
+    """The arguments of every kernel. All are addresses unless noted."""
+
+    table: Word
+    x: Word
+    y: Word  # second step: how many states a field's plane holds
+    mask: Word
+    first_index: Word  # the index of x's first value, when x is a piece of a larger array
+    parameter: Word  # bits of ddof, of a norm's order, or of `initial`
+    imaginary_parameter: Word
+    plane: Word  # how many states a field's plane holds, when states are written
+    result0: Word  # or the states
+    result1: Word
+    result2: Word
+    result3: Word
+    result4: Word
+    result5: Word
+
+
+class Position(NamedTuple):
+    """Everything that moves linearly along an axis. An axis's stride is a Position too."""
+
+    x: Word = 0  # bytes
+    y: Word = 0  # bytes
+    mask: Word = 0  # bytes
+    reduced_index: Word = 0  # flat, in C order over the reduced axes
+    out: Word = 0  # elements of the result, or states
+    along: Word = 0  # place on the run axis
+    across: Word = 0  # place on the lane axis
+    step: Word = 0  # a task's first step
+
+
+class Layout(NamedTuple):
+    """The head of a launch's table. The task axes and then the step axes follow it.
+
+    An axis is its extent and its stride, and the fastest-varying comes first. A task is one
+    output, or one strip of them, over one split of the reduced axes. A step is one block of the
+    run axis, which is the reduced axis that tiles are cut from.
+    """
+
+    start: Position  # not zero when reversed axes are walked forwards
+    run: Position
+    lane: Position  # between the lanes of a packet
+    run_length: Word = 0
+    block: Word = 0
+    steps: Word = 0
+    steps_per_task: Word = 0
+    step_rank: Word = 0
+    tasks: Word = 0
+    tasks_per_group: Word = 0
+    task_rank: Word = 0
+    reduced_count: Word = 0  # values behind each result
+    lane_length: Word = 1  # outer: extent of the lane axis, times `fold`
+    strip: Word = 1  # outer: lanes in a task
+    fold: Word = 1  # outer: rows laid side by side to fill the lanes
+    ahead: Word = 0  # bytes from a load to its prefetch
+    team: Word = 1  # panel: work-items that share a task; a power of two
+    team_is_adjacent: Word = 0  # panel: neighbouring work-items share a task
+
+
+POSITION_WORDS = len(Position._fields)
+AXIS_WORDS = 1 + POSITION_WORDS
+LAYOUT_WORDS = len(Layout._fields) + 3 * (POSITION_WORDS - 1)

@@ -1,0 +1,35 @@
+"""A kernel's key to its binaries."""
+
+from typing import Any
+
+from .catalog import CPU_TRAVERSALS, REDUCERS, KernelKey
+from .dpex import emit
+from .dpex.packet import I64, constant
+from .reducers.registry import reducer_for
+from .traversals.inner import inner_kernel
+from .traversals.outer import outer_kernel
+from .traversals.panel import panel_kernel
+from .traversals.second_step import second_step_kernel
+from .traversals.states import state_bytes
+
+
+def _kernel(key: KernelKey) -> Any:
+    spec = REDUCERS[key.reducer]
+    reducer = reducer_for(spec)
+    size = state_bytes(reducer, constant(0, I64))
+    if size != spec.state_bytes:
+        raise ValueError(f"{spec.name} has a state of {size} bytes; correct it in the catalog")
+    return {
+        "inner": lambda: inner_kernel(reducer, spec.width),
+        "outer": lambda: outer_kernel(reducer, spec.width),
+        "panel": lambda: panel_kernel(reducer),
+        "second_step": lambda: second_step_kernel(reducer),
+    }[key.traversal]()
+
+
+def binaries(key: KernelKey) -> dict[str, bytes]:
+    text = emit.kernel_ir(_kernel(key))
+    built = {"spv": emit.spirv(text, one_item_groups=key.traversal in CPU_TRAVERSALS)}
+    if "ptx" in key.formats:
+        built["ptx"] = emit.ptx(text)
+    return built

@@ -1,0 +1,73 @@
+"""Which kernels exist, and what the planner must know about each reducer."""
+
+from typing import NamedTuple
+
+REAL = ("f4", "f8")
+COMPLEX = ("c8", "c16")
+CPU_TRAVERSALS = ("inner", "outer")
+PORTABLE_TRAVERSALS = ("panel", "second_step")
+
+
+class ReducerSpec(NamedTuple):
+    """A reducer at one element type, which is the type that values are converted to on load."""
+
+    family: str
+    element: str
+    results: tuple[str, ...]
+    state_bytes: int  # the compiler checks this against the reducer's definition
+    width: int  # lanes of a packet on the CPU
+
+    @property
+    def name(self) -> str:
+        return f"{self.family}-{self.element}"
+
+
+class KernelKey(NamedTuple):
+    reducer: str
+    traversal: str
+
+    @property
+    def formats(self) -> tuple[str, ...]:
+        return ("spv",) if self.traversal in CPU_TRAVERSALS else ("spv", "ptx")
+
+
+def _family(family: str, results: str, **state_bytes: int) -> list[ReducerSpec]:
+    widths = {"b1": 16, "i4": 16, "f4": 8, "i8": 8, "f8": 4, "c8": 8, "c16": 4}
+    specs = []
+    for element, size in state_bytes.items():
+        # A very large state would only be spilled by more lanes.
+        width = 4 if size > 256 else widths[element.partition("_")[0]]
+        specs.append(ReducerSpec(family, element, tuple(results.split()), size, width))
+    return specs
+
+
+REDUCERS = {
+    spec.name: spec
+    for family in (
+        _family("sum", "sum mean", f4=16, f8=32, c8=32, c16=64),
+        _family("integer_sum", "sum any", i4=8, i8=8),
+        _family("exact_sum", "sum", f4=64, f8=360),
+        _family("average", "mean weight", f4=32, f8=64, c8=64, c16=128),
+        _family("count", "count any all", b1=12),
+        _family("product", "product", i8=8, f4=12, f8=16, c8=16, c16=24),
+        _family("extremes", "min max ptp", i4=8, i8=16, f4=8, f8=16, c8=32, c16=48),
+        _family("arg", "argmin argmax", i4=12, i8=16, f4=12, f8=16, c8=16, c16=24),
+        _family("welford", "var std", f4=28, f8=56, c8=56, c16=112),
+        # An integer's statistics are in the float type after the underscore.
+        _family(
+            "describe",
+            "count mean var std min max",
+            **{"f4": 52, "f8": 104, "i8_f4": 60, "i8_f8": 104, "c8": 120, "c16": 224},
+        ),
+        _family("squares", "norm var std", f4=20, f8=40, c8=20, c16=40),
+        _family("power_norm", "norm", f4=12, f8=24),
+        _family("logsumexp", "logsumexp", f4=12, f8=24),
+    )
+    for spec in family
+}
+
+KERNELS = tuple(
+    KernelKey(reducer, traversal)
+    for reducer in REDUCERS
+    for traversal in CPU_TRAVERSALS + PORTABLE_TRAVERSALS
+)

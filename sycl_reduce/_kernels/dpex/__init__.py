@@ -1,0 +1,1 @@
+"""All use of LLVM and of numba-dpex's internals."""

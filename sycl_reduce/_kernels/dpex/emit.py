@@ -1,0 +1,176 @@
+"""From a numba-dpex kernel to SPIR-V and PTX."""
+
+import re
+import subprocess
+from typing import Any
+
+import dpcpp_llvm_spirv
+import llvmlite.binding as llvm
+import numpy as np
+from numba import types
+from numba_dpex.core.types.kernel_api.index_space_ids import NdItemType
+from numba_dpex.core.types.kernel_api.local_accessor import LocalAccessorType
+from numba_dpex.kernel_api_impl.spirv import spirv_generator
+
+from ..abi import ENTRY, Arguments
+from .control import SWITCH_BUILTIN
+
+WORDS = ", ".join(f"i64 %{name}" for name in Arguments._fields)
+SCRATCH_TYPE = "i64 addrspace(3)*"
+OP_NAME = 5
+PTX_REGISTERS = {"LocalInvocationId": "tid", "WorkgroupSize": "ntid", "WorkgroupId": "ctaid"}
+
+# numba-dpex's own SPIR-V does not validate, so the time to make it is saved.
+spirv_generator.llvm_to_spirv = lambda *_: b""
+llvm.initialize_all_targets()
+llvm.initialize_all_asmprinters()
+
+
+def _builtin(name: str) -> str:
+    return f"@_Z{len(name)}{name}i"
+
+
+def kernel_ir(kernel: Any) -> str:
+    """LLVM IR with the kernel as the function `body`, and index builtins as calls.
+
+    Numba's environment globals fail spirv-val, and builtins read as vector globals crash ocloc.
+    """
+    words = types.NamedUniTuple(types.int64, len(Arguments._fields), Arguments)
+    signature = types.void(NdItemType(1), LocalAccessorType(1, types.int64), words)
+    result = kernel.get_compile_result(signature)
+    module = llvm.parse_assembly(str(result.library.final_module))
+    # With no native sizes named, LLVM makes integers of 4 bits and the like, which SPIR-V lacks.
+    module.data_layout += "-n8:16:32:64"
+    module.get_function(result.kernel_device_ir_module.kernel_name).name = "body"
+    for function in module.functions:
+        if not function.is_declaration and function.name != "body":
+            function.linkage = "internal"
+    text = str(_tidy(module))
+    text = re.sub(r"^@_ZN08NumbaEnv.*\n|^.*@llvm\.assume.*\n", "", text, flags=re.M)
+    text = re.sub(
+        r"(%\S+) = load <3 x i64>, .* @(__spirv_BuiltIn\w+),.*",
+        lambda match: (
+            f"{match[1]}.x = call spir_func i64 {_builtin(match[2])}(i32 0)\n"
+            f"{match[1]} = insertelement <3 x i64> undef, i64 {match[1]}.x, i32 0"
+        ),
+        text,
+    )
+    text = re.sub(
+        r"^@(__spirv_BuiltIn\w+) .*",
+        lambda match: f"declare spir_func i64 {_builtin(match[1])}(i32) nounwind readnone",
+        text,
+        flags=re.M,
+    )
+    return re.sub(
+        r"define spir_kernel void @body(\(.*\)) .*{",
+        r"define internal spir_func void @body\1 alwaysinline {",
+        text,
+    )
+
+
+def _tidy(module: llvm.ModuleRef) -> llvm.ModuleRef:
+    """Strip Numba's scaffolding. Real optimisation is the driver's, once switches are set."""
+    passes = llvm.ModulePassManager()
+    passes.add_function_inlining_pass(0)
+    for _ in range(2):
+        passes.add_sroa_pass()
+        passes.add_sccp_pass()
+        passes.add_instruction_combining_pass()
+        passes.add_cfg_simplification_pass()
+        passes.add_gvn_pass()
+    passes.add_aggressive_dead_code_elimination_pass()
+    passes.add_dead_arg_elimination_pass()
+    passes.add_global_dce_pass()
+    passes.run(module)
+    return module
+
+
+def _entry(header: str, scratch: str, prologue: str = "") -> str:
+    """A kernel that calls `body`. Of a local accessor's five arguments, only the data is used."""
+    accessor = f"i64 0, i64 8, {SCRATCH_TYPE} {scratch}, i64 0, i64 8"
+    call = f"call spir_func void @body({accessor}, {WORDS})"
+    return f"define {header} {{\n{prologue}\n{call}\nret void\n}}\n"
+
+
+def spirv(text: str, *, one_item_groups: bool) -> bytes:
+    # A vector type hint stops the CPU runtime from vectorising across work-items as well.
+    hint = " !vec_type_hint !{<8 x float> undef, i32 0}" if one_item_groups else ""
+    # The words travel as one structure, since dpctl takes a microsecond for each argument.
+    text += f"%Words = type {{{', '.join(['i64'] * len(Arguments._fields))}}}\n"
+    unpack = "".join(
+        f"%{name}.at = getelementptr %Words, %Words* %words, i32 0, i32 {place}\n"
+        f"%{name} = load i64, i64* %{name}.at\n"
+        for place, name in enumerate(Arguments._fields)
+    )
+    parameters = f"%Words* byval(%Words) align 8 %words, {SCRATCH_TYPE} %local"
+    text += _entry(f"spir_kernel void @{ENTRY}({parameters}){hint}", "%local", unpack)
+    module = _tidy(llvm.parse_assembly(text))
+    text = re.sub(r"(%\S+) = select i1 (\S+), (<(\d+) x .*)", _select_by_lane, str(module))
+    module = llvm.parse_assembly(text.replace("noinline", "alwaysinline"))
+    module.verify()
+    translator = [
+        dpcpp_llvm_spirv.get_llvm_spirv_path(),
+        "--spirv-max-version=1.2",
+        "--spirv-allow-unknown-intrinsics=llvm.prefetch",
+    ]
+    done = subprocess.run([*translator, "-o", "-"], input=module.as_bitcode(), capture_output=True)
+    if done.returncode:
+        raise RuntimeError(f"llvm-spirv failed: {done.stderr.decode()}")
+    return _without_names(done.stdout)
+
+
+def _select_by_lane(match: re.Match[str]) -> str:
+    """Before SPIR-V 1.4, a select between vectors needs a vector of conditions."""
+    result, condition, choices, width = match.groups()
+    flags, name = f"<{width} x i1>", "%lanes." + result[1:].strip('"')
+    return (
+        f"{name}.0 = insertelement {flags} undef, i1 {condition}, i32 0\n"
+        f"{name} = shufflevector {flags} {name}.0, {flags} undef, <{width} x i32> zeroinitializer\n"
+        f"{result} = select {flags} {name}, {choices}"
+    )
+
+
+def _without_names(binary: bytes) -> bytes:
+    """Names are most of a module's bytes, and hold counters that differ between builds."""
+    words = np.frombuffer(binary, "<u4").tolist()
+    kept, start = words[:5], 5
+    while start < len(words):
+        length, opcode = divmod(words[start], 1 << 16)
+        if opcode != OP_NAME:
+            kept += words[start : start + length]
+        start += length
+    return np.array(kept, "<u4").tobytes()
+
+
+def ptx(text: str) -> bytes:
+    """SPIR and NVPTX number global and local memory alike, so only builtins differ."""
+    text = re.sub(r"^(target |declare .*__spirv_).*\n", "", text, flags=re.M)
+    text = re.sub(
+        rf"call spir_func i32 @{SWITCH_BUILTIN}\(i32 (\d+), i32 0\).*",
+        r'call i32 asm "mov.u32 $0, SWITCH_\1_;", "=r"() nounwind readnone',
+        text,
+    )
+    text += "@local = external addrspace(3) global [0 x i64], align 16\n"
+    local = "getelementptr ([0 x i64], [0 x i64] addrspace(3)* @local, i64 0, i64 0)"
+    text += _entry(f"ptx_kernel void @{ENTRY}({WORDS})", local)
+    for builtin, register in PTX_REGISTERS.items():
+        read = f"@llvm.nvvm.read.ptx.sreg.{register}.x()"
+        text += f"""declare i32 {read}
+define internal i64 {_builtin("__spirv_BuiltIn" + builtin)}(i32) alwaysinline {{
+  %narrow = call i32 {read}
+  %wide = zext i32 %narrow to i64
+  ret i64 %wide
+}}
+"""
+    text += """declare void @llvm.nvvm.barrier0()
+define internal void @_Z22__spirv_ControlBarrierjjj(i32, i32, i32) alwaysinline convergent {
+  call void @llvm.nvvm.barrier0()
+  ret void
+}
+"""
+    triple = "nvptx64-nvidia-cuda"
+    machine = llvm.Target.from_triple(triple).create_target_machine(cpu="sm_75", opt=2)
+    module = llvm.parse_assembly(text.replace("spir_func", "").replace("noinline", "alwaysinline"))
+    module.triple, module.data_layout = triple, str(machine.target_data)
+    assembly = machine.emit_assembly(_tidy(module))
+    return re.sub(r"//.*|(?<=\s)[ \t]+", "", assembly).encode()

@@ -1,0 +1,56 @@
+"""Loads and stores of packets, in global memory by address and in a local accessor."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from llvmlite import ir
+
+from .packet import LANE_INDEX, Packet, builder, call, llvm_type
+
+GLOBAL, LOCAL = 1, 3
+
+
+@dataclass
+class Local:
+    """A local accessor, as packet code sees it."""
+
+    data: ir.Value
+
+    def _pointer(self, offset: Packet, pointee: ir.Type) -> ir.Value:
+        start = builder().bitcast(self.data, ir.IntType(8).as_pointer(LOCAL))
+        return builder().bitcast(builder().gep(start, [offset.value]), pointee.as_pointer(LOCAL))
+
+    def after(self, offset: Packet) -> "Local":
+        return Local(self._pointer(offset, ir.IntType(8)))
+
+    def load(self, offset: Packet, dtype: np.dtype, width: int) -> Packet:
+        pointer = self._pointer(offset, llvm_type(dtype, width))
+        return Packet(builder().load(pointer, align=dtype.itemsize), dtype, width)
+
+    def store(self, offset: Packet, packet: Packet) -> None:
+        pointer = self._pointer(offset, packet.value.type)
+        builder().store(packet.value, pointer, align=packet.dtype.itemsize)
+
+
+def load(address: Packet, dtype: np.dtype, width: int = 1, *, align: int = 0) -> Packet:
+    pointer = builder().inttoptr(address.value, llvm_type(dtype, width).as_pointer(GLOBAL))
+    return Packet(builder().load(pointer, align=align or dtype.itemsize), dtype, width)
+
+
+def store(address: Packet, packet: Packet) -> None:
+    pointer = builder().inttoptr(address.value, packet.value.type.as_pointer(GLOBAL))
+    builder().store(packet.value, pointer, align=packet.dtype.itemsize)
+
+
+def prefetch(address: Packet) -> None:
+    """Ask a CPU for a cache line. Any address will do: a prefetch cannot fault."""
+    pointer = builder().inttoptr(address.value, ir.IntType(8).as_pointer(GLOBAL))
+    call(
+        "llvm.prefetch.p1i8",
+        ir.VoidType(),
+        pointer,
+        LANE_INDEX(0),
+        LANE_INDEX(3),
+        LANE_INDEX(1),
+        pure=False,
+    )

@@ -1,0 +1,189 @@
+"""Floating-point building blocks on packets. None needs float64 or a device's maths library."""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .dpex.packet import I32, Packet, constant, fma, leaves, maximum, minimum, sqrt, where
+
+
+class Complex(NamedTuple):
+    real: Packet
+    imag: Packet
+
+
+class Pair(NamedTuple):
+    """A number with twice the precision: `high` is its nearest float, `low` the rest."""
+
+    high: Packet
+    low: Packet
+
+    @staticmethod
+    def zero(dtype: np.dtype) -> Pair:
+        return Pair(constant(0, dtype), constant(0, dtype))
+
+    @staticmethod
+    def of_integer(integer: Packet, dtype: np.dtype) -> Pair:
+        high = integer.astype(dtype)
+        return Pair(high, (integer - high.astype(integer.dtype)).astype(dtype))
+
+    def plus(self, value: Packet) -> Pair:
+        return two_sum(self.high, value + self.low)
+
+    def merged(self, other: Pair) -> Pair:
+        high, low = two_sum(self.high, other.high).settled()
+        return two_sum(high, low + (self.low + other.low))
+
+    def settled(self) -> Pair:
+        """An infinite `high` leaves NaN in `low`, which must not reach the next sum."""
+        return Pair(self.high, where(is_finite(self.high), self.low, 0))
+
+    def times(self, factor: Any) -> Pair:
+        return Pair(self.high * factor, self.low * factor)
+
+    def over(self, divisor: Pair) -> Packet:
+        """The quotient, rounded about once."""
+        rough = self.high / divisor.high
+        rest = fma(-rough, divisor.low, fma(-rough, divisor.high, self.high) + self.low)
+        refined = rough + rest / divisor.high
+        return where(is_finite(refined), refined, rough)
+
+
+def two_sum(a: Packet, b: Packet) -> Pair:
+    """Knuth's error-free addition."""
+    total = a + b
+    from_b = total - a
+    return Pair(total, (a - (total - from_b)) + (b - from_b))
+
+
+def pairwise(items: Sequence[Any], combine: Callable[[Any, Any], Any] = operator.add) -> Any:
+    if len(items) == 1:
+        return items[0]
+    half = len(items) // 2
+    return combine(pairwise(items[:half], combine), pairwise(items[half:], combine))
+
+
+def sum_of_squares(values: Sequence[Packet]) -> Packet:
+    pairs = zip(values[::2], values[1::2], strict=True)
+    return pairwise([fma(a, a, b * b) for a, b in pairs])
+
+
+def is_finite(value: Packet) -> Packet:
+    return abs(value) < math.inf
+
+
+def is_nan(number: Packet | Complex) -> Packet:
+    return pairwise([part != part for part in leaves(number)], operator.or_)
+
+
+def multiply(a: Any, b: Any) -> Any:
+    if not isinstance(a, Complex):
+        return a * b
+    return Complex(fma(a.real, b.real, -a.imag * b.imag), fma(a.real, b.imag, a.imag * b.real))
+
+
+def power_of_two(exponent: Packet, dtype: np.dtype) -> Packet:
+    """2 ** exponent, for the exponent of a normal number."""
+    info = np.finfo(dtype)
+    biased = (exponent + (info.maxexp - 1)).astype(np.dtype(f"i{dtype.itemsize}"))
+    return (biased << info.nmant).view(dtype)
+
+
+def scaled(value: Packet, exponent: Packet) -> Packet:
+    """value * 2 ** exponent, for a value near 1 and any exponent."""
+    limit = 2 * (np.finfo(value.dtype).maxexp - 2)
+    exponent = maximum(minimum(exponent, limit), -limit).astype(I32)
+    half = exponent >> 1
+    return value * power_of_two(half, value.dtype) * power_of_two(exponent - half, value.dtype)
+
+
+def exponent_of(value: Packet) -> Packet:
+    """The exponent field, unbiased, as a 32-bit integer."""
+    info = np.finfo(value.dtype)
+    return ((value.bits >> info.nmant).astype(I32) & (2 * info.maxexp - 1)) - (info.maxexp - 1)
+
+
+def unit_of(values: Sequence[Packet], at_least: Packet) -> Packet:
+    """A power of two near the largest magnitude. It and its reciprocal are normal numbers."""
+    info = np.finfo(at_least.dtype)
+    exponent_field = (2 * info.maxexp - 1) << info.nmant
+    # Either order will do. AVX2 has a maximum of 32-bit integers, but not of 64-bit ones.
+    order = I32 if info.bits == 32 else at_least.dtype
+    largest = pairwise([(v.bits & exponent_field).view(order) for v in values], maximum)
+    largest = largest.view(at_least.dtype)
+    largest = minimum(maximum(largest, info.smallest_normal), 1 / info.smallest_normal)
+    return maximum(largest, at_least)
+
+
+def inverse_of_unit(unit: Packet) -> Packet:
+    """Exactly 1 / unit, with no division. It is finite for a unit of 0."""
+    info = np.finfo(unit.dtype)
+    return (((2 * info.maxexp - 2) << info.nmant) - unit.bits).view(unit.dtype)
+
+
+def hypot(real: Packet, imag: Packet) -> Packet:
+    unit = unit_of([real, imag], constant(0, real.dtype))
+    scale = inverse_of_unit(unit)
+    length = sqrt(sum_of_squares([real * scale, imag * scale])) * unit
+    return where((abs(real) == math.inf) | (abs(imag) == math.inf), math.inf, length)
+
+
+def _polynomial(variable: Packet, coefficients: Sequence[float]) -> Packet:
+    total = constant(coefficients[-1], variable.dtype)
+    for coefficient in reversed(coefficients[:-1]):
+        total = fma(total, variable, coefficient)
+    return total
+
+
+def _log_of_two(dtype: np.dtype) -> tuple[float, float]:
+    high = float(dtype.type(math.log(2)))
+    beyond_float64 = 2.3190468138462996e-17
+    return high, math.log(2) - high + beyond_float64
+
+
+def exp(value: Packet) -> Packet:
+    """e ** value, within about an ulp. It is 0 below the normal range, and NaN stays NaN."""
+    info = np.finfo(value.dtype)
+    high, low = _log_of_two(value.dtype)
+    value = minimum(info.maxexp * high, maximum(-(info.maxexp - 1) * high, value))
+    # Adding this rounds to an integer and leaves it, biased, in the low bits.
+    rounder = 1.5 * 2.0**info.nmant + (info.maxexp - 1)
+    biased = fma(value, 1 / math.log(2), rounder)
+    exponent = biased - rounder
+    rest = fma(exponent, -low, fma(exponent, -high, value))
+    terms = 8 if value.dtype.itemsize == 4 else 14
+    series = _polynomial(rest, [1 / math.factorial(n) for n in range(terms)])
+    return series * (biased.bits << info.nmant).view(value.dtype)
+
+
+def _log_parts(value: Packet) -> tuple[Packet, Packet]:
+    """(e, l) with log(value) = e log(2) + l."""
+    info = np.finfo(value.dtype)
+    tiny = value < info.smallest_normal
+    normal = where(tiny, value * 2.0**info.nmant, value)
+    above_root = normal.bits - constant(math.sqrt(0.5), value.dtype).bits
+    exponent = above_root >> info.nmant
+    mantissa = (normal.bits - (exponent << info.nmant)).view(value.dtype)
+    ratio = (mantissa - 1) / (mantissa + 1)
+    terms = 5 if value.dtype.itemsize == 4 else 11
+    series = ratio * _polynomial(ratio * ratio, [2 / (2 * n + 1) for n in range(terms)])
+    series = where(value == 0, -math.inf, where(value < math.inf, series, value))
+    exponent = exponent.astype(I32).astype(value.dtype)
+    return where(tiny, exponent - info.nmant, exponent), series
+
+
+def log_ratio(value: Packet, reference: Packet) -> Packet:
+    """log(value / reference) for non-negative numbers, even if the ratio would overflow."""
+    (exponent, series), (base_exponent, base_series) = _log_parts(value), _log_parts(reference)
+    high, low = _log_of_two(value.dtype)
+    exponent -= base_exponent
+    return fma(exponent, high, fma(exponent, low, series - base_series))
+
+
+def log(value: Packet) -> Packet:
+    return log_ratio(value, constant(1, value.dtype))

@@ -1,0 +1,1 @@
+"""Reducers: identity, update, merge and finalize, on packets of any width."""

@@ -1,0 +1,99 @@
+"""What a reducer is, and what a traversal hands to it."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from copy import copy
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from ..dpex.control import switches, when
+from ..dpex.packet import BOOL, Packet, constant, where
+from ..numerics import pairwise
+
+NO_INDEX = np.iinfo(np.int64).max
+
+
+@dataclass
+class Tile:
+    """A register tile: a few packets whose lanes each belong to that lane of the state."""
+
+    values: list[Any]
+    valid: list[Packet]  # false past the end, where masked, and for a NaN that is skipped
+    second: Callable[[], list[Any]]  # loads the same places of the second input
+    first_index: Callable[[list[Packet]], Packet]  # the lowest index among marked places
+
+    def filled(self, fill: Any) -> list[Any]:
+        return self.masked(self.values, fill)
+
+    def masked(self, values: list[Any], fill: Any) -> list[Any]:
+        return [where(ok, value, fill) for ok, value in zip(self.valid, values, strict=True)]
+
+    def count(self, dtype: np.dtype) -> Packet:
+        return pairwise([ok.astype(dtype) for ok in self.valid])
+
+    def mapped(self, function: Callable[[Any], Any]) -> "Tile":
+        return replace(self, values=[function(value) for value in self.values])
+
+    def with_second(self, combine: Callable[[Any, Any], Any]) -> "Tile":
+        """Each value combined with the second input's, if the call has one."""
+        values = when(
+            switches().y_access != 0,
+            lambda: [combine(*pair) for pair in zip(self.values, self.second(), strict=True)],
+            self.values,
+        )
+        return replace(self, values=values)
+
+    @staticmethod
+    def of(value: Any) -> "Tile":
+        """A tile of one value that is not part of the array."""
+        index = constant(0, np.dtype("i8"))
+        return Tile([value], [constant(True, BOOL)], lambda: [value], lambda _: index)
+
+
+class Reducer(ABC):
+    """A state is nested tuples of packets. Lanes never interact.
+
+    `merge` may get its states in any order and grouping, and the identity among them.
+    """
+
+    takes_initial = False
+    takes_magnitude = False
+    parameter_bits: Packet
+
+    def __init__(self, element: np.dtype) -> None:
+        self.element = element
+        self.real = np.dtype(f"f{element.itemsize // 2}") if element.kind == "c" else element
+
+    def given(self, parameter_bits: Packet) -> "Reducer":
+        """This reducer, with the call's number (ddof, or a norm's order) at hand."""
+        bound = copy(self)
+        bound.parameter_bits = parameter_bits
+        return bound
+
+    @abstractmethod
+    def identity(self) -> Any: ...
+
+    @abstractmethod
+    def update(self, state: Any, tile: Tile) -> Any: ...
+
+    @abstractmethod
+    def merge(self, a: Any, b: Any) -> Any: ...
+
+    @abstractmethod
+    def finalize(self, state: Any, count: Packet) -> tuple:
+        """The catalog's results, in its order. `count` includes masked and skipped values."""
+
+
+def result_size(place: int) -> Packet:
+    return (switches().result_sizes >> (4 * place)) & 15
+
+
+def wanted(place: int) -> Packet:
+    return result_size(place) != 0
+
+
+def from_bits(word: Packet, dtype: np.dtype) -> Packet:
+    """The number that the host put in the low bytes of a 64-bit argument."""
+    return word.astype(np.dtype(f"i{dtype.itemsize}")).view(dtype)

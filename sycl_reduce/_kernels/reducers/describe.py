@@ -1,0 +1,65 @@
+"""Count, mean, variance and extremes in one read, composed from their own reducers."""
+
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..abi import STORED_TYPES
+from ..dpex.control import switches, when
+from ..dpex.packet import I64, U64, Packet
+from .base import Reducer, Tile
+from .extremes import ComplexExtremes, Extremes
+from .sums import Sum
+from .welford import Welford
+
+
+class Summary(NamedTuple):
+    total: Any
+    spread: Any
+    extremes: Any
+
+
+class Describe(Reducer):
+    """Integers keep their type for the extremes, and are converted to `floating` for the rest."""
+
+    def __init__(self, element: np.dtype, floating: np.dtype | None = None) -> None:
+        super().__init__(element)
+        self.floating = element if floating is None else floating
+        self.sum, self.welford = Sum(self.floating), Welford(self.floating)
+        self.extremes = (
+            ComplexExtremes(element) if element.kind == "c" else Extremes(element, ([4], [5]))
+        )
+
+    def identity(self) -> Summary:
+        return Summary(self.sum.identity(), self.welford.identity(), self.extremes.identity())
+
+    def _converted(self, tile: Tile) -> Tile:
+        values = when(
+            switches().x_type == STORED_TYPES.index("u8"),
+            lambda: [value.view(U64).astype(self.floating) for value in tile.values],
+            lambda: [value.astype(self.floating) for value in tile.values],
+        )
+        return replace(tile, values=values)
+
+    def update(self, state: Summary, tile: Tile) -> Summary:
+        floats = tile if self.floating == self.element else self._converted(tile)
+        return Summary(
+            self.sum.add(state.total, floats.filled(-0.0)),
+            self.welford.update(state.spread, floats),
+            self.extremes.update(state.extremes, tile),
+        )
+
+    def merge(self, a: Summary, b: Summary) -> Summary:
+        return Summary(
+            self.sum.merge(a.total, b.total),
+            self.welford.merge(a.spread, b.spread),
+            self.extremes.merge(a.extremes, b.extremes),
+        )
+
+    def finalize(self, state: Summary, count: Packet) -> tuple:
+        size = state.spread[0].size
+        var, std = self.welford.given(self.parameter_bits).finalize(state.spread, count)
+        low, high, _ = self.extremes.finalize(state.extremes, count)
+        valid_count = size.high.astype(I64) + size.low.astype(I64)
+        return valid_count, self.sum.over(state.total, size), var, std, low, high

@@ -1,0 +1,185 @@
+"""Minima, maxima and where they are. NaN beats every number, and the first of a tie wins."""
+
+import math
+import operator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..abi import STORED_TYPES
+from ..dpex.control import switches, when
+from ..dpex.packet import I64, Packet, any_lane, constant, each, leaves, maximum, minimum, where
+from ..numerics import Complex, is_nan, pairwise
+from .base import NO_INDEX, Reducer, Tile, wanted
+
+
+def _limits(dtype: np.dtype) -> tuple[Packet, Packet]:
+    if dtype.kind == "f":
+        return constant(-math.inf, dtype), constant(math.inf, dtype)
+    return constant(np.iinfo(dtype).min, dtype), constant(np.iinfo(dtype).max, dtype)
+
+
+def _signed_order(value: Packet) -> Packet:
+    """Maps uint64 to int64 of the same order, and back. Other types have it already."""
+    if value.dtype != I64:
+        return value
+    is_uint64 = switches().x_type == STORED_TYPES.index("u8")
+    return value ^ where(is_uint64, _limits(I64)[0], 0)
+
+
+def _extreme(values: list[Packet], pick: Any) -> Packet:
+    best = pairwise(values, pick)
+    if best.dtype.kind != "f":
+        return best
+    return where(pairwise([is_nan(value) for value in values], operator.or_), math.nan, best)
+
+
+class Range(NamedTuple):
+    low: Any
+    high: Any
+
+
+class Extremes(Reducer):
+    """`places` are where its minimum and maximum stand among the kernel's results."""
+
+    takes_initial = takes_magnitude = True
+
+    def __init__(
+        self, element: np.dtype, places: tuple[list[int], list[int]] = ([0, 2], [1, 2])
+    ) -> None:
+        super().__init__(element)
+        self.places = places
+
+    def _needed(self) -> list[Packet]:
+        # With NaNs skipped, only low > high tells that there was no value.
+        skipping = switches().skip_nan != 0
+        return [pairwise([skipping, *map(wanted, side)], operator.or_) for side in self.places]
+
+    def identity(self) -> Range:
+        lowest, highest = _limits(self.real)
+        return Range(highest, lowest)
+
+    def _widened(self, state: Range, lows: list[Packet], highs: list[Packet]) -> Range:
+        needs_low, needs_high = self._needed()
+
+        def side(values: list[Packet], old: Packet, pick: Any) -> Packet:
+            new = _extreme(values, pick)
+            return where(is_nan(new), new, pick(new, old))
+
+        return Range(
+            where(needs_low, side(lows, state.low, minimum), state.low),
+            where(needs_high, side(highs, state.high, maximum), state.high),
+        )
+
+    def update(self, state: Range, tile: Tile) -> Range:
+        tile, empty = tile.mapped(_signed_order), self.identity()
+        return self._widened(state, tile.filled(empty.low), tile.filled(empty.high))
+
+    def merge(self, a: Range, b: Range) -> Range:
+        return self._widened(a, [b.low], [b.high])
+
+    def finalize(self, state: Range, count: Packet) -> tuple:
+        if self.real.kind == "f":
+            state = where((switches().skip_nan != 0) & (state.low > state.high), math.nan, state)
+        low, high = map(_signed_order, state)
+        return low, high, high - low
+
+
+class Leader(NamedTuple):
+    key: Any  # the value, in an order where the largest wins
+    place: Packet
+
+
+def _compare(a: Any, b: Any) -> tuple[Packet, Packet]:
+    """(a is ahead, they tie). Complex numbers go by real part, then imaginary part."""
+    if isinstance(a, Complex):
+        level = a.real == b.real
+        above, equal = (a.real > b.real) | (level & (a.imag > b.imag)), level & (a.imag == b.imag)
+    else:
+        above, equal = a > b, a == b
+    a_nan, b_nan = is_nan(a), is_nan(b)
+    return ~b_nan & (a_nan | above), equal | (a_nan & b_nan)
+
+
+def _reversed_if(condition: Packet, number: Any) -> Any:
+    return each(lambda p: where(condition, -p if p.dtype.kind == "f" else ~p, p), number)
+
+
+class Arg(Reducer):
+    """The index of the extreme, or -1 if there was no value."""
+
+    def seeks_minimum(self) -> Packet:
+        return wanted(0)
+
+    def identity(self) -> Leader:
+        lowest = _limits(self.real)[0]
+        key = Complex(lowest, lowest) if self.element.kind == "c" else lowest
+        return Leader(key, constant(NO_INDEX, I64))
+
+    def _best(self, keys: list[Any]) -> Any:
+        if self.element.kind != "c":
+            return _extreme(keys, maximum)
+        return pairwise(keys, lambda a, b: where(_compare(b, a)[0], b, a))
+
+    def update(self, state: Leader, tile: Tile) -> Leader:
+        reverse = self.seeks_minimum()
+        tile = tile.mapped(lambda value: _reversed_if(reverse, each(_signed_order, value)))
+        best = self._best(tile.filled(self.identity().key))
+
+        def challenge() -> Leader:
+            # If a valid key is NaN then so is `best`, which equals no key.
+            marks = [
+                ok & (pairwise(leaves(each(operator.eq, key, best)), operator.and_) | is_nan(key))
+                for ok, key in zip(tile.valid, tile.values, strict=True)
+            ]
+            return self.merge(state, Leader(best, tile.first_index(marks)))
+
+        # Indices cost more than values, and few tiles need them.
+        return when(any_lane(~_compare(state.key, best)[0]), challenge, state)
+
+    def merge(self, a: Leader, b: Leader) -> Leader:
+        ahead, tied = _compare(b.key, a.key)
+        return where(ahead | (tied & (b.place < a.place)), b, a)
+
+    def finalize(self, state: Leader, count: Packet) -> tuple:
+        return (where(state.place == NO_INDEX, -1, state.place),) * 2
+
+
+class _FixedArg(Arg):
+    def __init__(self, element: np.dtype, *, seeks_minimum: bool) -> None:
+        super().__init__(element)
+        self._seeks_minimum = seeks_minimum
+
+    def seeks_minimum(self) -> Packet:
+        return constant(self._seeks_minimum, np.dtype("?"))
+
+    def value(self, state: Leader) -> Complex:
+        value = _reversed_if(self.seeks_minimum(), state.key)
+        return where(
+            state.place == NO_INDEX,
+            Complex(constant(math.nan, self.real), constant(0, self.real)),
+            value,
+        )
+
+
+class ComplexExtremes(Reducer):
+    """NumPy returns the first value with a NaN part, so indices are tracked too."""
+
+    takes_initial = True
+
+    def __init__(self, element: np.dtype) -> None:
+        super().__init__(element)
+        self.sides = [_FixedArg(element, seeks_minimum=flag) for flag in (True, False)]
+
+    def identity(self) -> tuple:
+        return tuple(side.identity() for side in self.sides)
+
+    def update(self, state: tuple, tile: Tile) -> tuple:
+        return tuple(side.update(s, tile) for side, s in zip(self.sides, state, strict=True))
+
+    def merge(self, a: tuple, b: tuple) -> tuple:
+        return tuple(map(Arg.merge, self.sides, a, b))
+
+    def finalize(self, state: tuple, count: Packet) -> tuple:
+        low, high = map(_FixedArg.value, self.sides, state)
+        return low, high, each(operator.sub, high, low)

@@ -1,0 +1,159 @@
+"""Sums of squares, of powers and of exponentials, kept relative to their largest term."""
+
+import math
+from abc import abstractmethod
+from typing import NamedTuple
+
+from ..dpex.control import switches, when
+from ..dpex.packet import Packet, any_lane, constant, fma, leaves, maximum, minimum, sqrt, where
+from ..numerics import (
+    Pair,
+    exp,
+    inverse_of_unit,
+    is_finite,
+    is_nan,
+    log,
+    log_ratio,
+    pairwise,
+    sum_of_squares,
+    unit_of,
+)
+from .base import Reducer, Tile, from_bits
+from .welford import variance_and_deviation
+
+
+class SquareSum(NamedTuple):
+    size: Pair
+    unit: Packet
+    squares: Pair  # in units of unit ** 2
+
+    def in_unit(self, unit: Packet) -> Pair:
+        ratio = self.unit * inverse_of_unit(unit)
+        return self.squares.times(ratio * ratio)
+
+
+class Squares(Reducer):
+    """The 2-norm; with a second input, the variance about that mean."""
+
+    def identity(self) -> SquareSum:
+        return SquareSum(Pair.zero(self.real), constant(0, self.real), Pair.zero(self.real))
+
+    def update(self, state: SquareSum, tile: Tile) -> SquareSum:
+        values = leaves(tile.filled(0))
+
+        def plain() -> tuple[Packet, Packet]:
+            unit = unit_of(values, state.unit)
+            return unit, sum_of_squares([value * inverse_of_unit(unit) for value in values])
+
+        def centred() -> tuple[Packet, Packet]:
+            centres = leaves(tile.masked(tile.second(), 0))
+            unit = unit_of(values + centres, state.unit)
+            scale = inverse_of_unit(unit)
+            pairs = zip(values, centres, strict=True)
+            return unit, sum_of_squares([fma(v, scale, -c * scale) for v, c in pairs])
+
+        unit, squares = when(switches().y_access != 0, centred, plain)
+        size = Pair(state.size.high + tile.count(self.real), state.size.low)
+        return SquareSum(size, unit, state.in_unit(unit).plus(squares).settled())
+
+    def merge(self, a: SquareSum, b: SquareSum) -> SquareSum:
+        unit = maximum(a.unit, b.unit)
+        squares = a.in_unit(unit).merged(b.in_unit(unit)).settled()
+        return SquareSum(a.size.merged(b.size), unit, squares)
+
+    def finalize(self, state: SquareSum, count: Packet) -> tuple:
+        squares, ddof = state.squares.high, from_bits(self.parameter_bits, self.real)
+        spread = variance_and_deviation(squares, state.unit, state.size, ddof)
+        return sqrt(squares) * state.unit, *spread
+
+
+class Relative(NamedTuple):
+    reference: Packet  # a value whose term is near the largest
+    total: Pair  # the sum of the terms, over the reference's term
+
+
+class RelativeSum(Reducer):
+    """A sum of exp(level(value)), where levels may be far too large to exponentiate."""
+
+    @abstractmethod
+    def level(self, value: Packet, reference: Packet) -> Packet:
+        """The log of the ratio of two values' terms."""
+
+    @abstractmethod
+    def nothing(self) -> Packet:
+        """The value whose term is zero."""
+
+    @abstractmethod
+    def stronger(self, a: Packet, b: Packet) -> Packet:
+        """Whichever has the larger term."""
+
+    def _term(self, value: Packet, reference: Packet) -> Packet:
+        return where(value == reference, 1, exp(self.level(value, reference)))
+
+    def _rebased(self, state: Relative, reference: Packet) -> Pair:
+        return state.total.times(self._term(state.reference, reference))
+
+    def identity(self) -> Relative:
+        return Relative(self.nothing(), Pair.zero(self.real))
+
+    def update(self, state: Relative, tile: Tile) -> Relative:
+        values = tile.filled(self.nothing())
+        top = pairwise(values, self.stronger)
+        # A rebase rounds. Waiting for a factor of e lets old roundings fade, on sorted data too.
+        moves = (self.level(top, state.reference) > 1) | is_nan(top)
+
+        def rebase() -> Relative:
+            reference = where(moves, top, state.reference)
+            return Relative(reference, self._rebased(state, reference))
+
+        reference, total = when(any_lane(moves), rebase, state)
+        terms = [self._term(value, reference) for value in values]
+        return Relative(reference, total.plus(pairwise(terms)))
+
+    def merge(self, a: Relative, b: Relative) -> Relative:
+        reference = self.stronger(a.reference, b.reference)
+        return Relative(reference, self._rebased(a, reference).merged(self._rebased(b, reference)))
+
+    def log_of_total(self, state: Relative) -> Packet:
+        high, low = state.total
+        return log(high) + where(high > 0, low / high, 0)
+
+
+class LogSumExp(RelativeSum):
+    def level(self, value: Packet, reference: Packet) -> Packet:
+        return value - reference
+
+    def nothing(self) -> Packet:
+        return constant(-math.inf, self.real)
+
+    def stronger(self, a: Packet, b: Packet) -> Packet:
+        return maximum(a, b)
+
+    def finalize(self, state: Relative, count: Packet) -> tuple:
+        return (state.reference + self.log_of_total(state),)
+
+
+class PowerNorm(RelativeSum):
+    """The norm of any finite order but 0, on magnitudes."""
+
+    takes_magnitude = True
+
+    @property
+    def order(self) -> Packet:
+        return from_bits(self.parameter_bits, self.real)
+
+    def level(self, value: Packet, reference: Packet) -> Packet:
+        return self.order * log_ratio(value, reference)
+
+    def nothing(self) -> Packet:
+        return where(self.order > 0, constant(0, self.real), math.inf)
+
+    def stronger(self, a: Packet, b: Packet) -> Packet:
+        return where(self.order > 0, maximum(a, b), minimum(a, b))
+
+    def finalize(self, state: Relative, count: Packet) -> tuple:
+        # The root is applied in two halves, since it may overflow where the norm does not.
+        half = exp(self.log_of_total(state) / (2 * self.order))
+        reference = state.reference
+        is_limit = ((reference == 0) | ~is_finite(reference)) & ~is_nan(state.total.high)
+        return (where(is_limit, reference, reference * half * half),)

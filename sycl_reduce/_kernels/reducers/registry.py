@@ -1,0 +1,38 @@
+"""The definition behind each entry of the catalog."""
+
+import numpy as np
+
+from ..catalog import ReducerSpec
+from .base import Reducer
+from .describe import Describe
+from .exact import ExactSum
+from .extremes import Arg, ComplexExtremes, Extremes
+from .norms import LogSumExp, PowerNorm, Squares
+from .product import IntegerProduct, Product
+from .sums import Average, Count, IntegerSum, Sum
+from .welford import Welford
+
+FAMILIES: dict[str, type[Reducer]] = {
+    "sum": Sum,
+    "integer_sum": IntegerSum,
+    "exact_sum": ExactSum,
+    "average": Average,
+    "count": Count,
+    "product": Product,
+    "extremes": Extremes,
+    "arg": Arg,
+    "welford": Welford,
+    "describe": Describe,
+    "squares": Squares,
+    "power_norm": PowerNorm,
+    "logsumexp": LogSumExp,
+}
+BY_KIND: dict[tuple[str, str], type[Reducer]] = {
+    ("product", "i"): IntegerProduct,
+    ("extremes", "c"): ComplexExtremes,
+}
+
+
+def reducer_for(spec: ReducerSpec) -> Reducer:
+    definition = BY_KIND.get((spec.family, spec.element[0]), FAMILIES[spec.family])
+    return definition(*map(np.dtype, spec.element.split("_")))

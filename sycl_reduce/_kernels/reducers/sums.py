@@ -1,0 +1,181 @@
+"""Sums, and the means and counts that are a sum plus a finalize."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..dpex.control import switches, when
+from ..dpex.packet import I32, I64, Packet, any_lane, constant, each, fma, leaves, where
+from ..numerics import Complex, Pair, is_finite, multiply, pairwise
+from .base import Reducer, Tile
+
+SHRINK = 2.0**-64
+
+
+class Total(NamedTuple):
+    """A compensated sum that cannot overflow on the way to its result.
+
+    Huge and non-finite addends go to `huge`, scaled down, on a branch that ordinary data skips.
+    """
+
+    ordinary: Pair
+    huge: Pair
+
+    @staticmethod
+    def zero(dtype: np.dtype) -> "Total":
+        return Total(Pair.zero(dtype), Pair.zero(dtype))
+
+    def plus(self, values: list[Packet]) -> "Total":
+        addend = pairwise(values)
+        is_huge = ~(abs(addend) < float(np.finfo(addend.dtype).max) * SHRINK)
+
+        def divert() -> tuple[Packet, Pair]:
+            shrunk = where(is_huge, pairwise([value * SHRINK for value in values]), 0)
+            return where(is_huge, 0, addend), self.huge.plus(shrunk).settled()
+
+        rest, huge = when(any_lane(is_huge), divert, (addend, self.huge))
+        return Total(self.ordinary.plus(rest), huge)
+
+    def merged(self, other: "Total") -> "Total":
+        has_huge = any_lane(other.huge.high != 0)
+        huge = when(has_huge, lambda: self.huge.merged(other.huge).settled(), self.huge)
+        return Total(self.ordinary.merged(other.ordinary), huge)
+
+    def in_units(self) -> tuple[Pair, Packet]:
+        """The sum as a pair, and the unit that the pair counts."""
+        one, is_huge = constant(1, self.huge.high.dtype), self.huge.high != 0
+
+        def joined() -> tuple[Pair, Packet]:
+            whole = self.huge.merged(self.ordinary.times(SHRINK)).settled()
+            return where(is_huge, whole, self.ordinary), where(is_huge, one * (1 / SHRINK), one)
+
+        return when(any_lane(is_huge), joined, (self.ordinary, one))
+
+    def value(self) -> Packet:
+        pair, unit = self.in_units()
+        return pair.high * unit
+
+    def over(self, divisor: Pair) -> Packet:
+        pair, unit = self.in_units()
+        return pair.over(divisor) * unit
+
+
+def _conjugate(number: Any) -> Any:
+    return Complex(number.real, -number.imag) if isinstance(number, Complex) else number
+
+
+def _number(parts: list[Packet]) -> Any:
+    return Complex(*parts) if len(parts) == 2 else parts[0]
+
+
+class Sum(Reducer):
+    """One `Total` for each real part. With a second input it is the dot product."""
+
+    takes_initial = takes_magnitude = True
+
+    def identity(self) -> tuple[Total, ...]:
+        return (Total.zero(self.real),) * (2 if self.element.kind == "c" else 1)
+
+    def add(self, state: tuple[Total, ...], values: list[Any]) -> tuple[Total, ...]:
+        parts = zip(*map(leaves, values), strict=True)
+        return tuple(total.plus(list(part)) for total, part in zip(state, parts, strict=True))
+
+    def update(self, state: tuple[Total, ...], tile: Tile) -> tuple[Total, ...]:
+        # Adding -0.0 changes nothing, so the driver can drop places that are never valid.
+        terms = tile.with_second(lambda x, y: multiply(_conjugate(x), y)).filled(-0.0)
+        return self.add(state, terms)
+
+    def merge(self, a: tuple[Total, ...], b: tuple[Total, ...]) -> tuple[Total, ...]:
+        return tuple(map(Total.merged, a, b))
+
+    def value(self, state: tuple[Total, ...]) -> Any:
+        return _number([total.value() for total in state])
+
+    def over(self, state: tuple[Total, ...], divisor: Pair) -> Any:
+        return _number([total.over(divisor) for total in state])
+
+    def finalize(self, state: tuple[Total, ...], count: Packet) -> tuple:
+        return self.value(state), self.over(state, Pair.of_integer(count, self.real))
+
+
+class Average(Reducer):
+    """A sum over the sum of its weights, which are 1 for each valid value unless given."""
+
+    def __init__(self, element: np.dtype) -> None:
+        super().__init__(element)
+        self.sum = Sum(element)
+
+    def identity(self) -> tuple:
+        return self.sum.identity(), self.sum.identity()
+
+    def update(self, state: tuple, tile: Tile) -> tuple:
+        one = constant(1, self.real)
+        unit = Complex(one, constant(0, self.real)) if self.element.kind == "c" else one
+
+        def weighted() -> tuple:
+            weights = tile.second()
+            return list(map(multiply, tile.values, weights)), weights
+
+        unweighted = tile.values, [unit] * len(tile.values)
+        terms = when(switches().y_access != 0, weighted, unweighted)
+        return tuple(
+            self.sum.add(s, tile.masked(t, -0.0)) for s, t in zip(state, terms, strict=True)
+        )
+
+    def merge(self, a: tuple, b: tuple) -> tuple:
+        return tuple(map(self.sum.merge, a, b))
+
+    def finalize(self, state: tuple, count: Packet) -> tuple:
+        terms, weights = state
+        weight = self.sum.value(weights)
+        divisor, unit = weights[0].in_units()
+        parts = [total.in_units() for total in terms]
+        mean = _number([pair.over(divisor) * (own / unit) for pair, own in parts])
+        if self.element.kind == "c":
+            # z / w = (z / Re w) / (1 + i t), with t = Im w / Re w, unless w is imaginary.
+            slope = weight.imag / weight.real
+            turned = multiply(mean, Complex(constant(1, self.real), -slope))
+            turned = each(lambda part: part / fma(slope, slope, 1), turned)
+            total = self.sum.value(terms)
+            upright = Complex(total.imag / weight.imag, -total.real / weight.imag)
+            mean = where(weight.imag == 0, mean, where(is_finite(slope * slope), turned, upright))
+        return mean, weight
+
+
+class IntegerSum(Reducer):
+    """Wraps at 64 bits. A tile is summed in the element type, so i4 is for 16 bits or fewer."""
+
+    takes_initial = True
+
+    def identity(self) -> Packet:
+        return constant(0, I64)
+
+    def update(self, state: Packet, tile: Tile) -> Packet:
+        return state + pairwise(tile.with_second(multiply).filled(0)).astype(I64)
+
+    def merge(self, a: Packet, b: Packet) -> Packet:
+        return a + b
+
+    def finalize(self, state: Packet, count: Packet) -> tuple:
+        return state, (state != 0).astype(I32)
+
+
+class Truths(NamedTuple):
+    true_count: Packet
+    has_false: Packet
+
+
+class Count(Reducer):
+    def identity(self) -> Truths:
+        return Truths(constant(0, I64), constant(0, I32))
+
+    def update(self, state: Truths, tile: Tile) -> Truths:
+        true_count = pairwise([value.astype(I32) for value in tile.filled(False)])
+        return self.merge(state, Truths(true_count.astype(I64), tile.count(I32) - true_count))
+
+    def merge(self, a: Truths, b: Truths) -> Truths:
+        return Truths(a.true_count + b.true_count, a.has_false | b.has_false)
+
+    def finalize(self, state: Truths, count: Packet) -> tuple:
+        any_true, all_true = state.true_count != 0, state.has_false == 0
+        return state.true_count, any_true.astype(I32), all_true.astype(I32)

@@ -1,0 +1,104 @@
+"""Reading a launch's table, and finding tasks and steps in it."""
+
+import operator
+
+import numba_dpex as dpex
+
+from ..abi import AXIS_WORDS, LAYOUT_WORDS, POSITION_WORDS, Arguments, Layout, Position
+from ..dpex.bridge import packet_func
+from ..dpex.control import switches
+from ..dpex.memory import load
+from ..dpex.packet import I64, U64, Packet, constant, each, maximum, minimum, where
+
+AXIS_BYTES = 8 * AXIS_WORDS
+
+
+def _words(address: Packet, count: int) -> list[Packet]:
+    return [load(address + 8 * place, I64) for place in range(count)]
+
+
+def moved(position: Position, stride: Position, times: Packet) -> Position:
+    return each(lambda start, step: start + step * times, position, stride)
+
+
+advance = packet_func(moved)
+smaller = packet_func(minimum)
+larger = packet_func(maximum)
+
+
+@packet_func
+def divide(a: Packet, b: Packet) -> tuple[Packet, Packet]:
+    """divmod for non-negative numbers, without Python's checks of sign and zero."""
+    quotient = (a.view(U64) // b.view(U64)).view(I64)
+    return quotient, a - quotient * b
+
+
+@packet_func
+def read_layout(table: Packet) -> Layout:
+    words, size = _words(table, LAYOUT_WORDS), POSITION_WORDS
+    start, run, lane = (Position(*words[size * i : size * (i + 1)]) for i in range(3))
+    layout, known = Layout(start, run, lane, *words[3 * size :]), switches()
+    # What the driver knows as a constant takes no register, and folds into addresses.
+    return layout._replace(
+        run=run._replace(
+            x=where(known.run_step != 0, known.run_step.astype(I64), run.x), along=constant(1, I64)
+        ),
+        fold=where(known.folded != 0, layout.fold, 1),
+        team=where(known.tree != 0, layout.team, 1),
+    )
+
+
+@packet_func
+def _read_axis(address: Packet) -> tuple[Packet, Position]:
+    extent, *stride = _words(address, AXIS_WORDS)
+    return extent, Position(*stride)
+
+
+@packet_func
+def _start(arguments: Arguments, layout: Layout) -> Position:
+    bases = arguments.x, arguments.y, arguments.mask, arguments.first_index
+    zero = constant(0, I64)
+    return each(operator.add, Position(*bases, zero, zero, zero, zero), layout.start)._replace(
+        along=zero, across=zero, step=zero
+    )
+
+
+@dpex.device_func
+def _locate(position: Position, axes: int, rank: int, number: int) -> Position:
+    """Unravel `number` over `rank` axes, of which there is at least one."""
+    last = axes + (rank - 1) * AXIS_BYTES
+    while axes < last:
+        extent, stride = _read_axis(axes)
+        number, place = divide(number, extent)
+        position = advance(position, stride, place)
+        axes += AXIS_BYTES
+    return advance(position, _read_axis(last)[1], number)
+
+
+@dpex.device_func
+def locate_task(arguments: Arguments, layout: Layout, task: int) -> Position:
+    return _locate(
+        _start(arguments, layout), arguments.table + 8 * LAYOUT_WORDS, layout.task_rank, task
+    )
+
+
+@dpex.device_func
+def locate_step(arguments: Arguments, layout: Layout, origin: Position, step: int) -> Position:
+    axes = arguments.table + 8 * LAYOUT_WORDS + layout.task_rank * AXIS_BYTES
+    return _locate(origin, axes, layout.step_rank, step)
+
+
+@packet_func
+def tasks_of(layout: Layout, group: Packet) -> tuple[Packet, Packet]:
+    first = group * layout.tasks_per_group
+    return first, minimum(first + layout.tasks_per_group, layout.tasks)
+
+
+@packet_func
+def steps_of(layout: Layout, origin: Position) -> tuple[Packet, Packet]:
+    return origin.step, minimum(origin.step + layout.steps_per_task, layout.steps)
+
+
+@packet_func
+def length_of_block(layout: Layout, position: Position) -> Packet:
+    return minimum(layout.block, layout.run_length - position.along)

@@ -1,0 +1,59 @@
+"""CPU traversal with a packet's lanes along the reduced axis: one work-item streams each task."""
+
+from typing import Any
+
+import numba_dpex as dpex
+
+from ..abi import TILE_DEPTH, Arguments, Layout, Position
+from ..dpex.bridge import packet_func
+from ..dpex.packet import I64, constant, each, lane_numbers, shuffle
+from ..reducers.base import Reducer, Tile
+from . import states
+from .geometry import locate_step, locate_task, read_layout, steps_of, tasks_of
+from .runs import block_reducer
+from .tiles import Cut, packet_tile
+
+
+def merge_lanes(reducer: Reducer, state: Any, width: int) -> Any:
+    while width > 1:
+        width //= 2
+        low, high = (
+            each(lambda field, picks=picks: shuffle(field, field, picks), state)
+            for picks in (range(width), range(width, 2 * width))
+        )
+        state = reducer.merge(low, high)
+    return state
+
+
+def inner_kernel(reducer: Reducer, width: int) -> Any:
+    def tile_of(cut: Cut) -> Tile:
+        layout = cut.layout._replace(fold=constant(width, I64), lane=cut.layout.run)
+        last_lane = constant(width - 1, I64)
+        return packet_tile(
+            reducer, width, cut._replace(layout=layout), lane_numbers(width), last_lane
+        )
+
+    @packet_func
+    def finish(state: Any, arguments: Arguments, layout: Layout, origin: Position) -> None:
+        state = merge_lanes(states.bound(reducer, arguments), state, width)
+        states.finish(reducer, state, arguments, layout.reduced_count, origin.out)
+
+    identity = packet_func(lambda arguments: states.identity(reducer, arguments, width))
+    reduce_block = block_reducer(reducer, tile_of)
+
+    @dpex.kernel
+    def inner(item: Any, scratch: Any, arguments: Arguments) -> None:
+        layout = read_layout(arguments.table)
+        task, last_task = tasks_of(layout, item.get_group().get_group_id(0))
+        while task < last_task:
+            origin = locate_task(arguments, layout, task)
+            state = identity(arguments)
+            step, last_step = steps_of(layout, origin)
+            while step < last_step:
+                position = locate_step(arguments, layout, origin, step)
+                state = reduce_block(state, arguments, layout, position, 0, TILE_DEPTH * width)
+                step += 1
+            finish(state, arguments, layout, origin)
+            task += 1
+
+    return inner

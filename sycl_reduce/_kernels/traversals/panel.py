@@ -1,0 +1,31 @@
+"""The first step on a GPU, for inner, outer and strided reductions alike."""
+
+from typing import Any
+
+import numba_dpex as dpex
+
+from ..abi import PANEL_DEPTH, Arguments, Layout, Position
+from ..reducers.base import Reducer
+from .geometry import locate_step, steps_of
+from .runs import block_reducer
+from .teams import team_kernel
+from .tiles import panel_tile
+
+
+def panel_kernel(reducer: Reducer) -> Any:
+    reduce_block = block_reducer(reducer, lambda cut: panel_tile(reducer, cut))
+
+    @dpex.device_func
+    def reduce_share(
+        state: Any, arguments: Arguments, layout: Layout, origin: Position, member: int
+    ) -> Any:
+        step, last_step = steps_of(layout, origin)
+        while step < last_step:
+            position = locate_step(arguments, layout, origin, step)
+            state = reduce_block(
+                state, arguments, layout, position, member, PANEL_DEPTH * layout.team
+            )
+            step += 1
+        return state
+
+    return team_kernel(reducer, reduce_share)

@@ -1,0 +1,57 @@
+"""The loop that every first step shares: whole tiles along a run, then a masked one."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numba_dpex as dpex
+
+from ..abi import Arguments, Layout, Position
+from ..dpex.bridge import packet_func
+from ..dpex.control import switches
+from ..dpex.packet import I64, Packet, where
+from ..reducers.base import Reducer, Tile
+from .geometry import advance, length_of_block
+from .states import bound
+from .tiles import Cut
+
+
+@packet_func
+def _streams(length: Packet, span: Packet) -> tuple[Packet, Packet, Packet]:
+    """(rows between streams, rows from tile to tile, rows that the other streams covered)
+
+    A CPU core reads several distant streams a third faster than it reads one.
+    """
+    doublings = switches().stream_doublings.astype(I64)
+    stride = span >> doublings
+    gap = where(doublings > 0, length // span * stride, 0)
+    return gap, stride, (gap << doublings) - gap
+
+
+@packet_func
+def _has_tail(remaining: Packet) -> Packet:
+    return (switches().tail != 0) & (remaining > 0)
+
+
+def block_reducer(reducer: Reducer, tile_of: Callable[[Cut], Tile]) -> Any:
+    """A device function that updates a state with one block of the run, `span` rows a tile."""
+
+    @packet_func
+    def update(state: Any, arguments: Arguments, *cut: Any) -> Any:
+        return bound(reducer, arguments).update(state, tile_of(Cut(*cut)))
+
+    @dpex.device_func
+    def reduce_block(
+        state: Any, arguments: Arguments, layout: Layout, position: Position, member: int, span: int
+    ) -> Any:
+        remaining = length_of_block(layout, position)
+        gap, stride, covered = _streams(remaining, span)
+        while remaining >= span:
+            state = update(state, arguments, layout, position, member, gap)
+            position = advance(position, layout.run, stride)
+            remaining -= span
+        if _has_tail(remaining):
+            position = advance(position, layout.run, covered)
+            state = update(state, arguments, layout, position, member, gap, remaining)
+        return state
+
+    return reduce_block

@@ -1,0 +1,134 @@
+"""Keeping states in memory, and turning them into results.
+
+Stored states are a structure of arrays: one plane for each field, the widest types first.
+"""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from ..abi import Arguments
+from ..dpex.control import choose, repeat, shared, switches, trace, when
+from ..dpex.memory import Local, load, store
+from ..dpex.packet import I64, Packet, each, leaves, minimum
+from ..numerics import Complex
+from ..reducers.base import Reducer, Tile, from_bits, result_size, wanted
+
+
+def bound(reducer: Reducer, arguments: Arguments) -> Reducer:
+    return reducer.given(arguments.parameter)
+
+
+def identity(reducer: Reducer, arguments: Arguments, width: int) -> Any:
+    return each(lambda field: field.broadcast(width), bound(reducer, arguments).identity())
+
+
+def state_bytes(reducer: Reducer, word: Packet) -> int:
+    fields = leaves(trace(lambda bits: reducer.given(bits).identity(), (word,)))
+    return sum(field.dtype.itemsize for field in fields)
+
+
+def _by_field(
+    visit: Callable[[Packet, Packet], Any], state: Any, plane: Packet, slot: Packet
+) -> Any:
+    """`visit(field, byte offset)` for each field of the state in `slot`."""
+    sizes = [field.dtype.itemsize for field in leaves(state)]
+    before = iter(
+        sum(other for j, other in enumerate(sizes) if (-other, j) < (-size, i))
+        for i, size in enumerate(sizes)
+    )
+    return each(lambda f: visit(f, plane * next(before) + slot * f.dtype.itemsize), state)
+
+
+def load_local(like: Any, scratch: Local, plane: Packet, slot: Packet) -> Any:
+    return _by_field(lambda f, offset: scratch.load(offset, f.dtype, f.width), like, plane, slot)
+
+
+def store_local(state: Any, scratch: Local, plane: Packet, slot: Packet) -> None:
+    _by_field(lambda field, offset: scratch.store(offset, field), state, plane, slot)
+
+
+def load_partial(like: Any, arguments: Arguments, slot: Packet) -> Any:
+    return _by_field(lambda f, offset: load(arguments.x + offset, f.dtype), like, arguments.y, slot)
+
+
+@shared
+def _scatter(address: Packet, packet: Packet, stride: Packet, last: Packet) -> None:
+    """Store lanes `stride` elements apart. Lanes past `last` are copies of that one."""
+    size = packet.dtype.itemsize
+
+    def store_lane(lane: Packet, _: tuple) -> tuple:
+        store(address + minimum(lane.astype(I64), last) * stride * size, packet.lane(lane))
+        return ()
+
+    def lane_by_lane() -> None:
+        repeat(packet.width, store_lane)
+
+    when((stride == 1) & (last == packet.width - 1), lambda: store(address, packet), lane_by_lane)
+
+
+def _write(address: Packet, packet: Packet, lanes: tuple[Packet, Packet] | None) -> None:
+    if lanes is None:
+        store(address, packet)
+    else:
+        _scatter(address, packet, *lanes)
+
+
+def _write_result(place: int, address: Packet, slot: Packet, number: Any, lanes: Any) -> None:
+    """Narrow a result to the size that the host asked for, and store it."""
+    parts = leaves(number)
+    kind, widest = parts[0].dtype.kind, parts[0].dtype.itemsize
+    sizes = (1, 2, 4, 8) if kind == "i" else [s for s in (2, 4, 8) if s <= widest]
+    spaced = lanes and (lanes[0] * len(parts), lanes[1])
+
+    def write(size: int) -> None:
+        for number, part in enumerate(parts):
+            narrowed = part.astype(np.dtype(f"{kind}{size}"))
+            _write(address + (slot * len(parts) + number) * size, narrowed, spaced)
+
+    choose(result_size(place), {size: partial(write, size) for size in sizes})
+
+
+def _with_initial(reducer: Reducer, state: Any, arguments: Arguments, width: int) -> Any:
+    value: Any = from_bits(arguments.parameter, reducer.real)
+    if reducer.element.kind == "c":
+        value = Complex(value, from_bits(arguments.imaginary_parameter, reducer.real))
+    return reducer.update(state, Tile.of(each(lambda part: part.broadcast(width), value)))
+
+
+def finish(
+    reducer: Reducer,
+    state: Any,
+    arguments: Arguments,
+    count: Packet,
+    slot: Packet,
+    lanes: tuple[Packet, Packet] | None = None,
+) -> None:
+    """Write a finished state, or its results. `lanes` is (stride, last lane) for a wide state."""
+    reducer, width = bound(reducer, arguments), leaves(state)[0].width
+
+    def write_state() -> None:
+        _by_field(
+            lambda f, offset: _write(arguments.result0 + offset, f, lanes),
+            state,
+            arguments.plane,
+            slot,
+        )
+
+    def write_results() -> None:
+        final = state
+        if reducer.takes_initial:
+            has_initial = switches().initial != 0
+            final = when(
+                has_initial, lambda: _with_initial(reducer, state, arguments, width), state
+            )
+        for place, result in enumerate(reducer.finalize(final, count)):
+            address = getattr(arguments, f"result{place}")
+            when(
+                wanted(place),
+                partial(_write_result, place, address, slot, result, lanes),
+            )
+
+    when(switches().writes_states != 0, write_state, write_results)

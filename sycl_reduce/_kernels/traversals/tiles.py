@@ -1,0 +1,146 @@
+"""Cutting register tiles from a run of the reduced axis.
+
+Nothing outside the array is ever read. The last tile of a run moves its packets back until
+they fit, and marks what it sees again as not valid.
+"""
+
+import operator
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..abi import PANEL_DEPTH, PANEL_PACKET, TILE_DEPTH, Layout, Position
+from ..dpex.control import switches, when
+from ..dpex.memory import prefetch
+from ..dpex.packet import BOOL, I32, I64, Packet, constant, each, minimum, where
+from ..numerics import is_nan
+from ..reducers.base import NO_INDEX, Reducer, Tile
+from .loads import Places
+
+NO_OFFSET = np.iinfo(np.int32).max
+
+
+class Cut(NamedTuple):
+    """Where a tile starts."""
+
+    layout: Layout
+    position: Position
+    member: Packet  # panel: the work-item's place in its team
+    gap: Packet  # CPU: rows between streams
+    remaining: Packet | None = None  # rows left, for the last tile of a run
+
+
+def _tile(
+    reducer: Reducer,
+    read: Callable[[Callable[[Places], list[Any]]], list[Any]],
+    inside: list[Packet],
+    first_index: Callable[[list[Packet]], Packet],
+) -> Tile:
+    element = reducer.element
+    values = read(lambda p: p.numbers("x", element, magnitude=reducer.takes_magnitude))
+    valid = list(map(operator.and_, inside, read(Places.mask)))
+    if element.kind in "fc":
+        keeps_nan = switches().skip_nan == 0
+        valid = [ok & (keeps_nan | ~is_nan(v)) for ok, v in zip(valid, values, strict=True)]
+    return Tile(values, valid, lambda: read(lambda p: p.numbers("y", element)), first_index)
+
+
+def _first_index(
+    marks: list[Packet], offsets: list[Packet], start: Packet, stride: Packet, lane_row: Packet
+) -> Packet:
+    """Offsets rise with the place in the tile, but on a reversed axis the indices fall."""
+    sign = where(stride < 0, constant(-1, I32), 1)
+    lowest = constant(NO_OFFSET, I32)
+    for mark, offset in zip(marks, offsets, strict=True):
+        lowest = minimum(where(mark, offset.astype(I32) * sign, NO_OFFSET), lowest)
+    index = start + (lowest + lane_row * sign).astype(I64) * abs(stride)
+    return where(lowest == NO_OFFSET, NO_INDEX, index)
+
+
+def _prefetch(
+    width: int, layout: Layout, position: Position, offsets: list[Packet], *, is_last: bool
+) -> None:
+    """Hardware prefetchers follow neither bands of rows nor rows that are read side by side."""
+    # Short rows fill one block of memory, and each tile asks for its share of a later block.
+    short_rows = switches().short_rows != 0
+    pitch = where(short_rows, layout.run.x * width, layout.run.x)
+    start = position.x + (pitch - layout.run.x) * position.along + layout.ahead
+    for depth, offset in enumerate(offsets):
+        address = start + pitch * offset
+        when(
+            (switches().prefetch != 0) & (switches().tail > (depth if is_last else -1)),
+            partial(prefetch, address),
+        )
+
+
+def packet_tile(
+    reducer: Reducer, width: int, cut: Cut, lane_row: Packet, last_lane: Packet
+) -> Tile:
+    """A CPU tile. A packet spans `layout.fold` rows of the run; `lane_row` is each lane's row."""
+    layout, position, _, gap, remaining = cut
+    per_stream = constant(TILE_DEPTH, I64)
+    if remaining is None:
+        per_stream >>= switches().stream_doublings.astype(I64)
+    offsets = [
+        gap * (stream := constant(depth, I64) // per_stream)
+        + layout.fold * (depth - stream * per_stream)
+        for depth in range(TILE_DEPTH)
+    ]
+    inside = [constant(True, BOOL)] * TILE_DEPTH
+    _prefetch(width, layout, position, offsets, is_last=remaining is not None)
+    if remaining is not None:
+        wanted, offsets = offsets, [minimum(o, remaining - layout.fold) for o in offsets]
+        inside = [
+            (switches().tail > depth) & (lane_row >= (wanted[depth] - offset).astype(I32))
+            for depth, offset in enumerate(offsets)
+        ]
+    places = Places(
+        position, layout.run, offsets, width, layout.lane, last_lane, transposable=remaining is None
+    )
+    return _tile(
+        reducer,
+        lambda load: load(places),
+        inside,
+        lambda marks: _first_index(
+            marks, offsets, position.reduced_index, layout.run.reduced_index, lane_row
+        ),
+    )
+
+
+def panel_tile(reducer: Reducer, cut: Cut) -> Tile:
+    """One work-item's values. The members of a team take packets in turn, so loads coalesce."""
+    layout, position, member, _, remaining = cut
+    packed = switches().packed > (0 if remaining is None else 1)
+
+    def starts(width: int) -> list[Packet]:
+        return [(member + layout.team * turn) * width for turn in range(PANEL_DEPTH // width)]
+
+    def read_by(width: int, load: Callable[[Places], list[Any]]) -> list[Any]:
+        offsets = starts(width)
+        if remaining is not None:
+            last = (remaining - width).astype(I32)
+            offsets = [minimum(offset.astype(I32), last).astype(I64) for offset in offsets]
+        packets = load(Places(position, layout.run, offsets, width))
+        return [each(lambda p, i=i: p.lane(i), packet) for packet in packets for i in range(width)]
+
+    def read(load: Callable[[Places], list[Any]]) -> list[Any]:
+        return when(packed, lambda: read_by(PANEL_PACKET, load), lambda: read_by(1, load))
+
+    in_packets = [start + lane for start in starts(PANEL_PACKET) for lane in range(PANEL_PACKET)]
+    offsets = [offset.astype(I32) for offset in where(packed, in_packets, starts(1))]
+    inside = [constant(True, BOOL)] * PANEL_DEPTH
+    if remaining is not None:
+        inside = [
+            (switches().tail > depth) & (offset < remaining.astype(I32))
+            for depth, offset in enumerate(offsets)
+        ]
+    return _tile(
+        reducer,
+        read,
+        inside,
+        lambda marks: _first_index(
+            marks, offsets, position.reduced_index, layout.run.reduced_index, constant(0, I32)
+        ),
+    )

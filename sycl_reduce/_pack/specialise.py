@@ -1,0 +1,33 @@
+"""Writing a call's switches into a binary."""
+
+import re
+from array import array
+
+from .._kernels.abi import Switches
+
+SPIRV_HEADER_WORDS = 5
+OP_SPEC_CONSTANT, OP_CONSTANT, OP_FUNCTION, OP_DECORATE = 50, 43, 54, 71
+SPEC_ID = 1
+
+
+def spirv(binary: bytes, switches: Switches) -> bytes:
+    """dpctl cannot set specialisation constants, so they become plain constants."""
+    words = array("I", binary)
+    head, numbers, start = words[:SPIRV_HEADER_WORDS], {}, SPIRV_HEADER_WORDS
+    while (opcode := words[start] & 0xFFFF) != OP_FUNCTION:
+        instruction = words[start : start + (words[start] >> 16)]
+        start += len(instruction)
+        if opcode == OP_DECORATE and instruction[2] == SPEC_ID:
+            numbers[instruction[1]] = instruction[3]
+            continue
+        if opcode == OP_SPEC_CONSTANT:
+            instruction[0] += OP_CONSTANT - OP_SPEC_CONSTANT
+            instruction[3] = switches[numbers[instruction[2]]]
+        head += instruction
+    return (head + words[start:]).tobytes()
+
+
+def ptx(binary: bytes, switches: Switches, group_size: int) -> bytes:
+    """The group's size is declared too, so that the driver fits its registers to it."""
+    text = re.sub(rb"SWITCH_(\d+)_", lambda match: b"%d" % switches[int(match[1])], binary)
+    return re.sub(rb"\.entry \w+\([^)]*\)", rb"\g<0> .maxntid %d" % group_size, text)

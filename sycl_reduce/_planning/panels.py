@@ -1,0 +1,135 @@
+"""Laying out the panel traversal, in which a team of work-items shares each task."""
+
+from typing import NamedTuple
+
+from .._kernels.abi import PANEL_DEPTH, PANEL_PACKET, Access, Layout, Position, Switches
+from .plan import Walk
+from .policy import TilePolicy, sub_groups
+from .problem import (
+    Axis,
+    Limits,
+    Problem,
+    ceil_div,
+    power_of_two_above,
+    power_of_two_below,
+    round_up,
+    without,
+)
+
+WIDEST_SUB_GROUP = 32
+GROUP_SIZE = 256
+WAVES = 2  # how many times over a split reduction fills the device
+
+
+class Panel(NamedTuple):
+    team: int
+    teams: int
+
+    def local_bytes(self, state_bytes: int) -> int:
+        return round_up(self.teams * (self.team + 1) * state_bytes, 8) if self.team > 1 else 0
+
+
+def _sub_group_sizes(limits: Limits) -> list[int]:
+    sizes = sorted(limits.sub_group_sizes, reverse=True)
+    return [size for size in sizes if size <= WIDEST_SUB_GROUP] or sizes[-1:]
+
+
+def fit(policy: TilePolicy, problem: Problem, limits: Limits) -> Panel:
+    """The widest sub-groups that the device has room for. Their items lie along memory."""
+    along_n, along_m = sub_groups(policy)
+    for size in _sub_group_sizes(limits):
+        if problem.runs_along_rows:
+            lanes_n = min(size, policy.sg_n)
+            lanes_m = min(size // lanes_n, policy.sg_m)
+        else:
+            lanes_m = min(size, policy.sg_m)
+            lanes_n = min(power_of_two_below(size // lanes_m), policy.sg_n)
+        panel = Panel(along_n * lanes_n, along_m * lanes_m)
+        items, local = panel.team * panel.teams, panel.local_bytes(problem.recipe.spec.state_bytes)
+        if items > limits.max_group_size:
+            reason = f"{items} work-items in a group; the max work-group size"
+            limit = limits.max_group_size
+        elif local > limits.local_bytes:
+            reason, limit = (
+                f"{local} bytes of local memory; the local memory size",
+                limits.local_bytes,
+            )
+        else:
+            return panel
+    raise ValueError(f"{policy} needs {reason} of {limits.name} is {limit}")
+
+
+def panel_run(problem: Problem) -> Axis:
+    """The fastest-varying reduced axis that fills half a tile, or else the longest."""
+    long_enough = (axis for axis in problem.reduced if axis.extent >= PANEL_DEPTH // 2)
+    return next(long_enough, max(problem.reduced, key=lambda axis: axis.extent))
+
+
+def _packs(problem: Problem, run: Axis, others: tuple[Axis, ...]) -> bool:
+    """Whether every run is contiguous and starts on a packet's boundary, in every operand."""
+    for name, stored in problem.operands.items():
+        packet_bytes = PANEL_PACKET * stored.dtype.itemsize
+        starts = [getattr(axis.stride, name) for axis in problem.kept + others]
+        starts.append(stored.misalignment + getattr(problem.start, name))
+        contiguous = getattr(run.stride, name) == stored.dtype.itemsize and stored.dtype.kind != "c"
+        if not contiguous or any(start % packet_bytes for start in starts):
+            return False
+    return True
+
+
+def panel_walk(problem: Problem, limits: Limits, policy: TilePolicy) -> Walk:
+    panel, run = fit(policy, problem, limits), panel_run(problem)
+    others, span = without(problem.reduced, run), PANEL_DEPTH * panel.team
+    packed = 0 if not _packs(problem, run, others) else 1 if run.extent % PANEL_PACKET else 2
+    tail = PANEL_DEPTH if run.extent % span else 0
+    if run.extent < span:
+        width = PANEL_PACKET if packed == 2 else 1
+        tail = ceil_div(run.extent, panel.team * width) * width
+    layout = Layout(
+        problem.start,
+        run.stride,
+        Position(),
+        block=round_up(policy.wg_n * policy.k, span),
+        tasks_per_group=policy.wg_m,
+        team=panel.team,
+        team_is_adjacent=int(problem.runs_along_rows),
+    )
+    switches = Switches(
+        tail=tail,
+        packed=packed,
+        tree=int(panel.team > 1),
+        **{f"{name}_access": Access.GATHER for name in problem.operands},
+    )
+    items = panel.team * panel.teams
+    wanted = ceil_div(WAVES * limits.resident_items, items) * policy.wg_m
+    local_bytes = panel.local_bytes(problem.recipe.spec.state_bytes)
+    return Walk("panel", layout, switches, problem.kept, run, others, wanted, items, local_bytes)
+
+
+def group_size(limits: Limits, state_bytes: int) -> int:
+    # Padding adds up to half as many slots again.
+    room = limits.local_bytes * 2 // 3 // state_bytes
+    return power_of_two_below(min(GROUP_SIZE, limits.max_group_size, room))
+
+
+def panel_policy(problem: Problem, limits: Limits) -> TilePolicy:
+    items = group_size(limits, problem.recipe.spec.state_bytes)
+    lanes = min(_sub_group_sizes(limits)[0], items)
+    run = panel_run(problem)
+    useful_team = power_of_two_above(ceil_div(run.extent, PANEL_DEPTH))
+    # A team no larger than it takes to fill the device spends least on its tree.
+    filling_team = power_of_two_above(ceil_div(WAVES * limits.resident_items, problem.outputs))
+    if problem.runs_along_rows:
+        team = min(useful_team, items, max(lanes, filling_team))
+        teams, sg_n = items // team, min(team, lanes)
+        sg_m = lanes // sg_n
+    else:
+        sg_m = min(problem.kept[0].extent, lanes)
+        team = min(useful_team, filling_team, power_of_two_below(items // sg_m))
+        sg_n = min(team, power_of_two_below(lanes // sg_m))
+        teams = max(1, items // team // sg_m) * sg_m
+    # A group of short tasks takes several rounds of them, to pay for its start.
+    tiles = ceil_div(max(problem.depth, 1), PANEL_DEPTH * team)
+    spare = problem.outputs * team // (WAVES * limits.resident_items)
+    rounds = max(1, min(8 // tiles, spare)) if problem.runs_along_rows or sg_m == lanes else 1
+    return TilePolicy(team, teams * rounds, 4 * PANEL_DEPTH, sg_n, sg_m * rounds)

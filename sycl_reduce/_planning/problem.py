@@ -1,0 +1,181 @@
+"""A reduction as the planner sees it: a few kept axes and a few reduced ones."""
+
+from __future__ import annotations
+
+from math import prod
+from typing import NamedTuple
+
+import numpy as np
+
+from .._kernels.abi import Position
+from .._kernels.catalog import REDUCERS, ReducerSpec
+
+
+class Limits(NamedTuple):
+    """What the planner knows of a device."""
+
+    name: str
+    driver: str
+    is_cpu: bool
+    compute_units: int
+    resident_items: int  # work-items that can be in flight at once
+    max_group_size: int
+    local_bytes: int
+    sub_group_sizes: tuple[int, ...]
+    has_fp64: bool
+
+
+class Recipe(NamedTuple):
+    """What to compute, whatever the shape."""
+
+    reducer: str
+    results: tuple[tuple[str, np.dtype], ...]
+    skip_nan: bool = False
+    magnitude: bool = False
+    initial: bool = False
+
+    @property
+    def spec(self) -> ReducerSpec:
+        return REDUCERS[self.reducer]
+
+    @property
+    def needs_index(self) -> bool:
+        family, element = self.spec[:2]
+        return family == "arg" or (family in ("extremes", "describe") and element[0] == "c")
+
+
+class Stored(NamedTuple):
+    """How an operand lies in memory."""
+
+    dtype: np.dtype
+    strides: tuple[int, ...]  # bytes
+    misalignment: int  # of its address, modulo MAX_ALIGNMENT
+
+
+MAX_ALIGNMENT = 32
+OPERANDS = ("x", "y", "mask")
+
+
+class Axis(NamedTuple):
+    extent: int
+    stride: Position
+
+
+UNIT_AXIS = Axis(1, Position())
+
+
+def times(stride: Position, factor: int) -> Position:
+    return Position(*(step * factor for step in stride))
+
+
+def ceil_div(a: int, b: int) -> int:
+    return -(-a // b)
+
+
+def round_up(a: int, multiple: int) -> int:
+    return ceil_div(a, multiple) * multiple
+
+
+def power_of_two_below(n: int) -> int:
+    return 1 << (max(n, 1).bit_length() - 1)
+
+
+def power_of_two_above(n: int) -> int:
+    return 1 << (max(n, 1) - 1).bit_length()
+
+
+def size_of(axes: tuple[Axis, ...]) -> int:
+    return prod(axis.extent for axis in axes)
+
+
+def without(axes: tuple[Axis, ...], axis: Axis) -> tuple[Axis, ...]:
+    place = axes.index(axis)
+    return axes[:place] + axes[place + 1 :]
+
+
+class Problem(NamedTuple):
+    """Both lists of axes are in memory order, fastest first, and neither is empty."""
+
+    recipe: Recipe
+    operands: dict[str, Stored]
+    start: Position
+    kept: tuple[Axis, ...]
+    reduced: tuple[Axis, ...]
+
+    @property
+    def outputs(self) -> int:
+        return size_of(self.kept)
+
+    @property
+    def depth(self) -> int:
+        """Values behind each output."""
+        return size_of(self.reduced)
+
+    @property
+    def itemsize(self) -> int:
+        return self.operands["x"].dtype.itemsize
+
+    @property
+    def nbytes(self) -> int:
+        return self.outputs * self.depth * self.itemsize
+
+    @property
+    def runs_along_rows(self) -> bool:
+        """Whether the fastest-varying axis is a reduced one."""
+        return pace(self.reduced[0]) <= pace(self.kept[0])
+
+
+def pace(axis: Axis) -> float:
+    """Sorts axes by how fast they move through memory. One that stands still comes last."""
+    return axis.stride.x or abs(axis.stride.y) or float("inf")
+
+
+def c_strides(shape: tuple[int, ...], among: tuple[int, ...]) -> tuple[int, ...]:
+    """Element strides of a C-ordered array of the axes `among`; 0 for the other axes."""
+    return tuple(
+        prod(shape[later] for later in among if later > axis) if axis in among else 0
+        for axis in range(len(shape))
+    )
+
+
+def _merged(axes: list[Axis]) -> tuple[Axis, ...]:
+    merged: list[Axis] = []
+    for axis in sorted(axes, key=pace):
+        if merged and times(merged[-1].stride, merged[-1].extent) == axis.stride:
+            merged[-1] = Axis(merged[-1].extent * axis.extent, merged[-1].stride)
+        else:
+            merged.append(axis)
+    return tuple(merged) or (UNIT_AXIS,)
+
+
+def simplify(
+    recipe: Recipe,
+    shape: tuple[int, ...],
+    operands: tuple[Stored | None, ...],
+    axes: tuple[int, ...],
+    whole_shape: tuple[int, ...],
+) -> Problem:
+    """Walk reversed axes forwards, sort by stride and merge neighbours.
+
+    Indices are those of an array of `whole_shape`, of which this may be a piece.
+    """
+    still = (0,) * len(shape)
+    columns = [operand.strides if operand else still for operand in operands]
+    columns.append(c_strides(whole_shape, axes) if recipe.needs_index else still)
+    columns.append(c_strides(shape, tuple(a for a in range(len(shape)) if a not in axes)))
+    start = Position()
+    kept: list[Axis] = []
+    reduced: list[Axis] = []
+    for number, extent in enumerate(shape):
+        stride = Position(*(column[number] for column in columns))
+        if stride.x < 0 and extent > 1:
+            start = Position(
+                *(s + step * (extent - 1) for s, step in zip(start, stride, strict=True))
+            )
+            stride = times(stride, -1)
+        if extent != 1:
+            (reduced if number in axes else kept).append(Axis(extent, stride))
+    if not size_of(tuple(reduced)):
+        reduced = [Axis(0, Position())]
+    present = {name: stored for name, stored in zip(OPERANDS, operands, strict=True) if stored}
+    return Problem(recipe, present, start, _merged(kept), _merged(reduced))

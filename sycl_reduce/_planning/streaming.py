@@ -1,0 +1,231 @@
+"""Laying out the CPU traversals, in which one work-item streams each task in packets.
+
+The constants were measured on two cores of an AMD EPYC (Zen 3), against a four-stream C loop.
+"""
+
+from math import gcd
+
+from .._kernels.abi import TILE_DEPTH, Access, Layout, Position, Switches
+from .plan import Walk
+from .policy import TilePolicy
+from .problem import (
+    Axis,
+    Limits,
+    Problem,
+    ceil_div,
+    pace,
+    power_of_two_below,
+    round_up,
+    size_of,
+    times,
+    without,
+)
+
+CACHE_LINE = 64
+PAGE_BYTES = 4096
+# One stream reads at 0.7; eight of this length at 0.9; eight of 2 KiB slower than one.
+STREAM_BYTES = 1 << 14
+TASK_BYTES = 1 << 18
+TASKS_PER_CORE = 8
+# A task that leaves partial states should read this many times their size.
+BYTES_PER_PARTIAL_BYTE = 1000
+MIN_FOLD_TILES = 32  # tiles that pay for each folded lane's partial state
+MAX_FOLDED_LANES = 1 << 15  # float32 finds a lane's row
+SHORT_RUN = 128  # below this a kernel is specialised to the length of its last tile
+ROW_PREFETCH_BYTES = 256
+BLOCK_PREFETCH_BYTES = 2048
+
+
+def _access(problem: Problem, name: str, run: Position, lane: Position, *, full: bool) -> Access:
+    dtype = problem.operands[name].dtype
+    if full and getattr(lane, name) == 0:
+        return Access.BROADCAST
+    if full and dtype.kind != "c":
+        if getattr(lane, name) == dtype.itemsize:
+            return Access.CONTIGUOUS
+        if getattr(run, name) == dtype.itemsize:
+            return Access.TRANSPOSED
+    return Access.GATHER
+
+
+def _accesses(problem: Problem, run: Position, lane: Position, *, full: bool = True) -> Switches:
+    return Switches(
+        **{f"{n}_access": _access(problem, n, run, lane, full=full) for n in problem.operands}
+    )
+
+
+def _fastest(axes: tuple[Axis, ...], at_least: int) -> Axis:
+    """The fastest-varying axis that is long enough, or else the longest."""
+    return next((a for a in axes if a.extent >= at_least), max(axes, key=lambda a: a.extent))
+
+
+def _wanted_tasks(
+    problem: Problem, limits: Limits, passed_over: tuple[Axis, ...], walked: float, lanes: int
+) -> int:
+    fitting = max(1, problem.nbytes // TASK_BYTES)
+    if any(pace(axis) < min(walked, CACHE_LINE) for axis in passed_over):
+        # Tasks that interleave in memory must be small, to find each other's cache lines.
+        return fitting
+    partial_bytes = lanes * problem.recipe.spec.state_bytes * limits.compute_units
+    per_core = problem.nbytes // (BYTES_PER_PARTIAL_BYTE * partial_bytes)
+    return min(fitting, max(1, min(per_core, TASKS_PER_CORE)) * limits.compute_units)
+
+
+def _stream_doublings(run: Axis, block: int) -> int:
+    streams = min(run.extent, block) * run.stride.x // STREAM_BYTES
+    return min(power_of_two_below(streams), TILE_DEPTH).bit_length() - 1
+
+
+def inner_run(problem: Problem) -> Axis:
+    return _fastest(problem.reduced, 2 * problem.recipe.spec.width)
+
+
+def inner_walk(problem: Problem, limits: Limits, policy: TilePolicy) -> Walk:
+    run, span = inner_run(problem), TILE_DEPTH * problem.recipe.spec.width
+    block = round_up(policy.wg_n * policy.k, span)
+    layout = Layout(problem.start, run.stride, run.stride, block=block, tasks_per_group=policy.wg_m)
+    switches = _accesses(problem, run.stride, run.stride)._replace(
+        tail=TILE_DEPTH, stream_doublings=_stream_doublings(run, block)
+    )
+    wanted = _wanted_tasks(problem, limits, problem.kept, pace(run), 1)
+    return Walk("inner", layout, switches, problem.kept, run, without(problem.reduced, run), wanted)
+
+
+def _lanes_that_fit(problem: Problem, limits: Limits) -> int:
+    spec = problem.recipe.spec
+    return limits.local_bytes // spec.state_bytes // spec.width * spec.width
+
+
+def _fold(problem: Problem, limits: Limits, columns: Axis, run: Axis) -> int:
+    """How many rows to lay side by side, if they are narrow and follow one another in memory."""
+    width = problem.recipe.spec.width
+    if (
+        times(columns.stride, columns.extent)[:3] != run.stride[:3]
+        or not 0 < run.stride.x < STREAM_BYTES // 2
+    ):
+        return 1
+    # Best is one packet, whose state stays in registers; then rows that are each a stream.
+    folds = [width // gcd(columns.extent, width)]
+    if width % columns.extent:
+        # The odd size keeps a band's rows out of one cache set.
+        folds[:0] = [(size + 600) // run.stride.x for size in (STREAM_BYTES, PAGE_BYTES)]
+    most_lanes = min(MAX_FOLDED_LANES, _lanes_that_fit(problem, limits))
+    longest = min(run.extent // TILE_DEPTH, problem.depth // (TILE_DEPTH * MIN_FOLD_TILES))
+    return next((f for f in folds if 1 <= f <= longest and f * columns.extent <= most_lanes), 1)
+
+
+def outer_axes(problem: Problem, limits: Limits) -> tuple[Axis, Axis, int]:
+    """(lane axis, run axis, fold)"""
+    run = _fastest(problem.reduced, TILE_DEPTH)
+    if (fold := _fold(problem, limits, problem.kept[0], run)) > 1:
+        return problem.kept[0], run, fold
+    return _fastest(problem.kept, problem.recipe.spec.width), run, 1
+
+
+def _prefetch_distance(lane: Axis, run: Axis, lanes: int, width: int, block: int) -> int:
+    """0 where the hardware's own prefetcher does better alone."""
+    if pace(run) < pace(lane):
+        is_dense = lane.stride.x < min(STREAM_BYTES // 2, 2 * run.extent * run.stride.x)
+        return (
+            round_up(BLOCK_PREFETCH_BYTES, width * lane.stride.x)
+            if is_dense and lane.stride.x
+            else 0
+        )
+    if lanes <= width:
+        return BLOCK_PREFETCH_BYTES
+    if lanes * lane.stride.x < PAGE_BYTES // 2:
+        return max(BLOCK_PREFETCH_BYTES, block * run.stride.x)
+    return ROW_PREFETCH_BYTES
+
+
+def outer_walk(problem: Problem, limits: Limits, policy: TilePolicy) -> Walk:
+    spec = problem.recipe.spec
+    lane, run, fold = outer_axes(problem, limits)
+    lanes, others = lane.extent * fold, without(problem.reduced, run)
+    strip = round_up(min(policy.wg_m * fold, lanes), spec.width)
+    block = round_up(policy.k, TILE_DEPTH) * fold
+    local_bytes = strip * spec.state_bytes if run.extent > block or others else 0
+    if local_bytes > limits.local_bytes:
+        raise ValueError(
+            f"{policy} needs {local_bytes} bytes of local memory; "
+            f"the local memory size of {limits.name} is {limits.local_bytes}"
+        )
+    layout = Layout(
+        problem.start,
+        run.stride,
+        lane.stride,
+        block=block,
+        tasks_per_group=max(1, policy.wg_m // strip),
+        lane_length=lanes,
+        strip=strip,
+        fold=fold,
+        ahead=_prefetch_distance(lane, run, lanes, spec.width, block),
+    )
+    is_short = run.extent < SHORT_RUN and fold == 1
+    # A transposing load takes four neighbours of one row, so it cannot span folded rows.
+    along = run.stride if fold == 1 else Position()
+    switches = _accesses(problem, along, lane.stride, full=lanes >= spec.width)._replace(
+        tail=run.extent % TILE_DEPTH if is_short else TILE_DEPTH,
+        short_rows=int(pace(run) < pace(lane)),
+        prefetch=int(layout.ahead > 0),
+        stream_doublings=_stream_doublings(run, block) if lanes <= spec.width else 0,
+        folded=int(fold > 1),
+    )
+    kept = (lane, *without(problem.kept, lane))
+    wanted = _wanted_tasks(problem, limits, kept[1:], min(pace(run), pace(lane)), strip)
+    return Walk("outer", layout, switches, kept, run, others, wanted, local_bytes=local_bytes)
+
+
+def _prefers_inner(problem: Problem, limits: Limits) -> bool:
+    """Compare rough costs for each value, in which a contiguous packet counts 1."""
+    width, run = problem.recipe.spec.width, inner_run(problem)
+    if run.extent < width:
+        return not problem.depth
+
+    def cost(stride: Position, along: Position, extent: int, unit: int) -> float:
+        access = _access(problem, "x", along, stride, full=True)
+        # Narrow values fill a register poorly while they are transposed.
+        transposed = 1.1 if problem.itemsize >= 4 else 2
+        load = {Access.GATHER: 3 + min(stride.x, 256) / 32, Access.TRANSPOSED: transposed}
+        return load.get(access, 1) * round_up(extent, unit) / extent
+
+    inner = cost(run.stride, run.stride, run.extent, TILE_DEPTH * width)
+    inner *= 1 if run.extent * run.stride.x >= 4 * STREAM_BYTES else 1.2
+    # Merging a packet's lanes takes about as long as two tiles.
+    inner += 2 * TILE_DEPTH * width / problem.depth
+    lane, band, fold = outer_axes(problem, limits)
+    return inner < cost(lane.stride, band.stride, lane.extent * fold, width)
+
+
+def _band_depth(problem: Problem, run: Axis, fold: int) -> int:
+    if run.extent <= 4 * TILE_DEPTH:
+        return 4 * TILE_DEPTH
+    # Rows a whole number of pages apart share a cache set, which holds eight lines.
+    collides = run.stride.x * fold % PAGE_BYTES == 0
+    return TILE_DEPTH if collides and problem.recipe.spec.state_bytes <= 32 else 2 * TILE_DEPTH
+
+
+def stream_policy(problem: Problem, limits: Limits) -> TilePolicy:
+    spec = problem.recipe.spec
+    rows_per_task = max(1, TASK_BYTES // max(1, problem.depth * problem.itemsize))
+    if _prefers_inner(problem, limits):
+        # Faster axes are walked once for each block, which must stay in cache meanwhile.
+        is_fastest = inner_run(problem) == problem.reduced[0]
+        depth = TASK_BYTES // problem.itemsize // spec.width if is_fastest else 64
+        return TilePolicy(spec.width, rows_per_task, depth, spec.width, rows_per_task)
+    lane, run, fold = outer_axes(problem, limits)
+    fitting = _lanes_that_fit(problem, limits) // fold
+    if pace(run) < pace(lane) or lane.extent * fold <= spec.width:
+        depth = round_up(
+            ceil_div(TASK_BYTES, max(problem.itemsize, run.stride.x * fold)), TILE_DEPTH
+        )
+        depth = max(depth, 8 * TILE_DEPTH)
+        outputs = round_up(max(1, TASK_BYTES // (run.extent * problem.itemsize)), spec.width)
+        outputs = outputs if run.extent == problem.depth <= depth else min(outputs, fitting)
+    else:
+        depth = _band_depth(problem, run, fold)
+        strips = ceil_div(lane.extent, min(fitting, 2 * STREAM_BYTES // problem.itemsize))
+        outputs = ceil_div(lane.extent, strips)
+        if strips == 1 and size_of(problem.kept) > lane.extent:
+            outputs *= max(1, rows_per_task // outputs)
+    return TilePolicy(1, outputs, depth, 1, outputs)

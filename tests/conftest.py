@@ -1,0 +1,56 @@
+import os
+import tempfile
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from . import devices
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--backend", choices=["sycl", "cuda"], default="sycl")
+    parser.addoption(
+        "--simulate",
+        choices=list(devices.INTEL_GPUS),
+        help="plan for this GPU's limits, and run on the CPU device",
+    )
+    parser.addoption("--slow", action="store_true", help="also run the tests marked slow")
+
+
+def pytest_configure(config):
+    # The user's own tuning file must not steer the tests, nor be written by them.
+    folder = tempfile.TemporaryDirectory()
+    config.add_cleanup(folder.cleanup)
+    os.environ["XDG_CONFIG_HOME"] = folder.name
+    devices.choose(config.getoption("backend"), config.getoption("simulate"))
+
+
+def pytest_ignore_collect(collection_path, config):
+    is_other_device = config.getoption("backend") != "sycl" or config.getoption("simulate")
+    return True if is_other_device and collection_path.name == "sycl" else None
+
+
+def pytest_collection_modifyitems(config, items):
+    def applies(item):
+        if item.get_closest_marker("slow") and not config.getoption("slow"):
+            return False
+        return devices.has_fp64() or not item.get_closest_marker("fp64")
+
+    config.hook.pytest_deselected(items=[item for item in items if not applies(item)])
+    items[:] = filter(applies, items)
+
+
+@pytest.fixture
+def small_pieces(monkeypatch):
+    """Makes small arrays take the route of those too large to copy at once."""
+    for name in ("CPU_PIECE_BYTES", "GPU_PIECE_BYTES", "IN_PLACE_PIECE_BYTES"):
+        monkeypatch.setattr(f"sycl_reduce._execution.pieces.{name}", 4096)

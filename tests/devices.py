@@ -1,0 +1,67 @@
+"""The device under test."""
+
+from importlib import import_module
+
+import numpy as np
+
+from sycl_reduce._planning.problem import Limits
+
+
+def _gpu(name, units, max_group_size, local_kib, sub_group_sizes, has_fp64):
+    resident = units * 128
+    return Limits(
+        name,
+        "simulated",
+        False,
+        units,
+        resident,
+        max_group_size,
+        local_kib << 10,
+        sub_group_sizes,
+        has_fp64,
+    )
+
+
+INTEL_GPUS = {
+    "iris-xe": _gpu("Iris Xe", 96, 512, 64, (8, 16, 32), False),
+    "arc": _gpu("Arc A770", 512, 1024, 64, (8, 16, 32), False),
+    "max": _gpu("Max 1550", 512, 1024, 128, (16, 32), True),
+}
+_chosen = {}
+
+
+def choose(backend, simulated):
+    _chosen.update(backend=backend, limits=INTEL_GPUS.get(simulated))
+    if simulated:
+        import_module("sycl_reduce._backends.sycl").read_limits = lambda _: INTEL_GPUS[simulated]
+
+
+def arrays():
+    """dpnp or CuPy."""
+    return import_module("cupy" if _chosen["backend"] == "cuda" else "dpnp")
+
+
+def has_fp64():
+    return _chosen["limits"] is None or _chosen["limits"].has_fp64
+
+
+def is_cpu():
+    return _chosen["backend"] == "sycl" and _chosen["limits"] is None
+
+
+def available(dtype):
+    single = {"float64": "float32", "complex128": "complex64"}
+    return np.dtype(dtype if has_fp64() else single.get(np.dtype(dtype).name, dtype))
+
+
+def dtypes(names):
+    return [np.dtype(name) for name in names.split() if available(name) == name]
+
+
+def put(values, dtype=None):
+    values = np.asarray(values, dtype)
+    return arrays().asarray(values.astype(available(values.dtype), copy=False))
+
+
+def get(array):
+    return array if isinstance(array, np.ndarray | np.generic) else arrays().asnumpy(array)

@@ -1,0 +1,38 @@
+"""The examples in docstrings and in the manual."""
+
+import doctest
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import sycl_reduce as sr
+
+ROOT = Path(__file__).parents[2]
+PAGES = [
+    page
+    for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+    if ">>>" in page.read_text()
+]
+OPTIONS = doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
+
+
+def run(tests):
+    runner = doctest.DocTestRunner(optionflags=OPTIONS)
+    for test in tests:
+        runner.run(test)
+    assert runner.failures == 0
+    return runner.tries
+
+
+@pytest.mark.parametrize("name", [name for name in sr.__all__ if callable(getattr(sr, name))])
+def test_docstring(name):
+    public = getattr(sr, name)
+    tries = run(doctest.DocTestFinder().find(public, name, globs={"sr": sr, "np": np}))
+    assert tries or isinstance(public, type)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_page(page):
+    text = page.read_text().replace("```", "\n")
+    assert run([doctest.DocTestParser().get_doctest(text, {}, page.name, str(page), 0)])

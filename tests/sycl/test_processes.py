@@ -1,0 +1,100 @@
+"""What only a new process can show."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+EXAMPLES = Path(__file__).parents[2] / "examples"
+
+
+def python(*arguments, **settings):
+    inherited = {name: value for name, value in os.environ.items() if name != "OCL_ICD_FILENAMES"}
+    return subprocess.run(
+        [sys.executable, *arguments],
+        env=inherited | settings,
+        capture_output=True,
+        text=True,
+        timeout=120,
+    )
+
+
+@pytest.mark.parametrize("imports", ["dpnp, sycl_reduce as sr", "sycl_reduce as sr, dpnp"])
+def test_a_device_is_found_with_no_setting_and_no_numba(imports):
+    code = f"import sys, {imports}; print(sr.sum(dpnp.arange(5)), 'numba' in sys.modules)"
+    assert python("-c", code).stdout == "10 False\n"
+
+
+def test_importing_loads_no_back_end_and_keeps_the_users_setting():
+    code = "import os, sys, sycl_reduce\n"
+    code += "print(os.environ['OCL_ICD_FILENAMES'], 'dpctl' in sys.modules)"
+    assert python("-c", code, OCL_ICD_FILENAMES="mine.so").stdout == "mine.so False\n"
+
+
+@pytest.mark.parametrize("command", [["devices"], ["describe", str(EXAMPLES / "wine.npy")]])
+def test_no_device_says_why(command):
+    done = python("-m", "sycl_reduce", *command, ONEAPI_DEVICE_SELECTOR="opencl:99")
+    assert done.returncode == 1
+    assert "Traceback" not in done.stderr
+    assert "ONEAPI_DEVICE_SELECTOR" in done.stderr.splitlines()[-1]
+
+
+def test_a_home_that_cannot_be_written():
+    nowhere = dict.fromkeys(["HOME", "XDG_CACHE_HOME", "XDG_CONFIG_HOME"], os.devnull)
+    done = python("-c", "import sycl_reduce as sr; print(sr.sum([1, 2]))", **nowhere)
+    assert (done.stdout, done.stderr) == ("3\n", "")
+
+
+@pytest.mark.parametrize("size", [100, 1 << 24])
+def test_exit_with_work_pending(size):
+    code = f"import sycl_reduce as sr, dpnp; x = dpnp.ones({size}); [sr.var(x) for _ in range(20)]"
+    done = python("-c", code)
+    assert (done.returncode, done.stderr) == (0, "")
+
+
+def test_interrupts_leave_the_device_usable():
+    code = """
+import signal, numpy as np, sycl_reduce as sr, dpnp
+signal.signal(signal.SIGALRM, signal.default_int_handler)
+for x in np.ones((3000, 700), "f4"), dpnp.ones((3000, 700), dtype="f4"):
+    sr.sum(x, axis=0)
+    for turn in range(1, 60):
+        try:
+            signal.setitimer(signal.ITIMER_REAL, turn * 3e-5)
+            while True:
+                float(sr.sum(x, axis=0)[0])
+        except KeyboardInterrupt:
+            pass
+    print(float(sr.sum(x, axis=0)[0]))
+"""
+    assert python("-c", code).stdout == "3000.0\n3000.0\n"
+
+
+def test_use_after_fork_is_an_error_not_a_hang():
+    code = """
+import os, sycl_reduce as sr
+sr.sum([1.0])
+if os.fork() == 0:
+    try:
+        sr.sum([1.0])
+    except sr.DeviceError as error:
+        print(error, flush=True)
+    os._exit(0)
+os.wait()
+"""
+    assert "after fork()" in python("-c", code).stdout
+
+
+@pytest.mark.parametrize("example", sorted(EXAMPLES.glob("*.py")), ids=lambda path: path.name)
+def test_example_runs(example):
+    done = python(str(example))
+    assert (done.returncode, done.stderr) == (0, "")
+    assert done.stdout
+
+
+def test_bench_prints_a_row_for_each_cell():
+    lines = python("-m", "sycl_reduce", "bench", "--mib", "16").stdout.splitlines()
+    assert len(lines) == 3 + 3 * 6
+    assert all(float(line.split()[-3]) > 0 for line in lines[3:])

@@ -1,0 +1,100 @@
+"""Ordering, lifetimes and placement on dpctl queues."""
+
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import dpctl
+import dpnp
+import numpy as np
+import pytest
+
+import sycl_reduce as sr
+
+
+def test_ordered_with_dpnp_in_both_directions():
+    x, results = dpnp.zeros((2000, 2000), dtype="f4"), []
+    for _ in range(20):
+        x += 1
+        results.append(sr.min(x, axis=0) * 2)
+    assert [dpnp.asnumpy(r).tolist() for r in results] == [[2.0 * n] * 2000 for n in range(1, 21)]
+
+
+def test_a_call_does_not_wait():
+    x = dpnp.broadcast_to(dpnp.ones(4096, dtype="f4"), (1 << 19, 4096))
+    result = sr.var(x)
+    (last,) = dpctl.utils.SequentialOrderManager[x.sycl_queue].submitted_events[-1:]
+    assert last.execution_status != dpctl.event_status_type.complete
+    assert result == 0
+
+
+@pytest.mark.parametrize("size", [100, 1 << 22])
+def test_inputs_may_be_dropped_in_flight(size):
+    results = [sr.max(dpnp.full(size, n, dtype="f4")) for n in range(40)]
+    assert [float(result) for result in results] == list(range(40))
+
+
+def test_a_large_input_is_released_without_another_call():
+    x = dpnp.ones(1 << 22, dtype="f4")
+    manager, view = dpctl.utils.SequentialOrderManager[x.sycl_queue], x[:4]
+    manager.wait()
+    references = sys.getrefcount(view)
+    sr.sum(view)
+    manager.wait()
+    assert sys.getrefcount(view) == references
+
+
+@pytest.mark.parametrize("usm_type", ["device", "shared", "host"])
+def test_the_result_is_where_the_input_is(usm_type):
+    queue = dpctl.SyclQueue(property="in_order")
+    x = dpnp.ones((3, 4), dtype="f4", sycl_queue=queue, usm_type=usm_type)
+    for source in (x, x.get_array()):
+        result = sr.sum(source, axis=0)
+        assert (type(result), result.sycl_queue, result.usm_type) == (dpnp.ndarray, queue, usm_type)
+        assert result.tolist() == [3] * 4
+
+
+def test_another_context():
+    device = dpctl.SyclDevice()
+    queue = dpctl.SyclQueue(dpctl.SyclContext(device), device)
+    assert sr.sum(dpnp.ones(9, dtype="f4", sycl_queue=queue)) == 9
+
+
+def test_different_queues_are_refused():
+    x, y = (dpnp.ones(3, dtype="f4", sycl_queue=dpctl.SyclQueue()) for _ in range(2))
+    for call in (
+        lambda: sr.vecdot(x, y),
+        lambda: sr.sum(x, out=y[0]),
+        lambda: sr.sum(x, where=y > 0),
+    ):
+        with pytest.raises(ValueError, match="different queues"):
+            call()
+
+
+def test_device_argument():
+    for device in ("cpu", dpctl.SyclDevice("cpu"), dpctl.SyclQueue("cpu"), dpnp.ones(1).device):
+        assert sr.sum(np.ones(3, "f4"), device=device) == 3
+    with pytest.raises(sr.DeviceError, match=r"'gpu:99'.*opencl:cpu"):
+        sr.sum([1], device="gpu:99")
+    with pytest.raises(TypeError, match="filter string"):
+        sr.sum([1], device=3.5)
+
+
+@pytest.mark.parametrize("queues", [1, 4])
+def test_eight_threads(queues):
+    pool_of_queues = [dpctl.SyclQueue() for _ in range(queues)]
+
+    def work(number):
+        x = dpnp.full((300, 1000), number, dtype="f4", sycl_queue=pool_of_queues[number % queues])
+        return {float(sr.mean(x)) for _ in range(50)} | {
+            float(sr.mean(np.full(1000, number, "f4")))
+        }
+
+    with ThreadPoolExecutor(8) as pool:
+        assert list(pool.map(work, range(8))) == [{number} for number in range(8)]
+
+
+def test_a_failed_allocation_leaves_the_queue_usable():
+    x = dpnp.broadcast_to(dpnp.ones(1, dtype="f4"), (1 << 42, 2))
+    with pytest.raises(MemoryError):
+        sr.sum(x, axis=1)
+    assert sr.sum(x[:5]) == 10

@@ -1,0 +1,57 @@
+"""Each error names its cause, and comes before any launch."""
+
+import numpy as np
+import pytest
+from numpy.exceptions import AxisError
+
+import sycl_reduce as sr
+
+from .devices import put
+
+CALLS = [
+    (AxisError, "axis 2 is out of bounds", lambda x: sr.sum(x, axis=2)),
+    (AxisError, "axis -3", lambda x: sr.argmax(x, axis=(0, -3))),
+    (ValueError, "repeated axis", lambda x: sr.var(x, axis=(1, -1))),
+    (TypeError, "integer", lambda x: sr.sum(x, axis=1.0)),
+    (TypeError, "bool", lambda x: sr.sum(x, axis=True)),
+    (ValueError, "zero-size array .* minimum", lambda x: sr.min(x[:0], axis=0)),
+    (ValueError, "zero-size", lambda x: sr.describe(x[:0])),
+    (ValueError, "argmax of an empty", lambda x: sr.argmax(x[:0])),
+    (TypeError, "dtype object", lambda _: sr.sum([1, None])),
+    (TypeError, "dtype <U1", lambda _: sr.max(["a", "b"])),
+    (TypeError, "datetime64", lambda _: sr.max(np.zeros(2, "M8[s]"))),
+    (TypeError, "float128", lambda _: sr.sum(np.zeros(2, np.longdouble))),
+    (TypeError, "dtype object", lambda x: sr.sum(x, dtype=object)),
+    (TypeError, "masked", lambda _: sr.mean(np.ma.array([1.0], mask=[True]))),
+    (TypeError, "masked", lambda x: sr.sum(x, where=np.ma.array([True]))),
+    (ValueError, "inhomogeneous", lambda _: sr.sum([[1], [2, 3]])),
+    (ValueError, "simultaneously", lambda x: sr.var(x, ddof=1, correction=1)),
+    (TypeError, "ddof", lambda x: sr.var(x, ddof="1")),
+    (TypeError, "TilePolicy", lambda x: sr.sum(x, policy=(1, 1, 1, 1, 1))),
+    (ValueError, r"out has shape \(2,\)", lambda x: sr.sum(x, axis=0, out=x[:, 0])),
+    (TypeError, "same kind of array", lambda x: sr.sum(x, axis=0, out=np.zeros(3))),
+    (TypeError, "same kind of array", lambda _: sr.sum([1], out=[0])),
+    (ValueError, "read-only", lambda _: sr.sum([[1.0]], 0, out=np.broadcast_to(0.0, 1))),
+    (TypeError, "integers", lambda x: sr.argmax(x, axis=0, out=x[0])),
+    (TypeError, "boolean", lambda x: sr.sum(x, where=x)),
+    (ValueError, "cannot be broadcast", lambda x: sr.sum(x, where=[True] * 5)),
+    (ValueError, "specify 'initial'", lambda x: sr.max(x, where=[True] * 3)),
+    (ValueError, "single number", lambda x: sr.sum(x, initial=[1, 2])),
+    (OverflowError, "out of bounds", lambda _: sr.max(np.zeros(2, "u1"), initial=-1)),
+    (TypeError, "inexact", lambda x: sr.nanmean(x, dtype=int)),
+    (TypeError, "bool", lambda _: sr.ptp([True])),
+    (ValueError, "norm order", lambda x: sr.vector_norm(x, ord="fro")),
+    (TypeError, "real numbers", lambda _: sr.logsumexp([1j])),
+    (ValueError, "3 and 2", lambda x: sr.vecdot(x, x[:, 0])),
+    (ValueError, "different queues", lambda x: sr.vecdot(np.ones(3), x)),
+    (TypeError, "Axis must be specified", lambda x: sr.average(x, weights=x[0])),
+    (ValueError, "Shape of weights", lambda x: sr.average(x, 0, weights=x[0])),
+    (TypeError, "reductions", lambda x: sr.plan(np.sum, x)),
+]
+
+
+@pytest.mark.parametrize(("error", "cause", "call"), CALLS)
+def test_refused(error, cause, call, monkeypatch):
+    monkeypatch.setattr("sycl_reduce._execution.programs.run", lambda *_: pytest.fail("launched"))
+    with pytest.raises(error, match=cause):
+        call(put(np.ones((2, 3), "f4")))

@@ -1,0 +1,76 @@
+"""The planner needs no device, so it is tried on sizes that no test could allocate."""
+
+import math
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import sycl_reduce as sr
+from sycl_reduce._kernels.catalog import REDUCERS
+from sycl_reduce._planning.planner import make_plan
+from sycl_reduce._planning.problem import Limits, Recipe, Stored, c_strides, simplify
+
+from .devices import INTEL_GPUS
+
+DEVICES = [
+    Limits("small CPU", "", True, 2, 256, 8192, 32 << 10, (4, 8, 16, 32, 64), True),
+    Limits("large CPU", "", True, 224, 28672, 8192, 256 << 10, (4, 8, 16, 32, 64), True),
+    Limits("H100", "", False, 132, 132 * 2048, 1024, 227 << 10, (8, 16, 32), True),
+    *INTEL_GPUS.values(),
+]
+
+
+def planned(shape, axes, limits=DEVICES[0], reducer="sum-f4", policy=None, itemsize=4):
+    strides = tuple(itemsize * s for s in c_strides(shape, tuple(range(len(shape)))))
+    x = Stored(np.dtype(f"i{itemsize}"), strides, 0)
+    return make_plan(
+        simplify(Recipe(reducer, ()), shape, (x, None, None), axes, shape), limits, policy
+    )
+
+
+@settings(max_examples=1500)
+@given(
+    st.lists(
+        st.sampled_from([0, 1, 2, 3, 8, 13, 50, 300, 1001, 4096, 70_001, 1 << 23]), max_size=5
+    ),
+    st.sampled_from(DEVICES),
+    st.sampled_from(list(REDUCERS)),
+    st.sampled_from([1, 4, 8]),
+    st.data(),
+)
+def test_every_plan_fits_its_device_and_its_memory_bound(shape, limits, reducer, itemsize, data):
+    while math.prod(filter(None, shape)) > 1 << 36:
+        shape.pop()
+    axes = tuple(axis for axis in range(len(shape)) if data.draw(st.booleans()))
+    plan = planned(tuple(shape), axes, limits, reducer, itemsize=itemsize)
+    assert len(plan.launches) <= 2
+    assert plan.scratch_bytes <= max(8 << 20, math.prod(shape) * itemsize // 100)
+    for launch in plan.launches:
+        assert 0 < launch.group_size <= limits.max_group_size
+        assert launch.local_bytes <= limits.local_bytes
+        assert 0 < launch.groups < 1 << 31
+
+
+def test_neighbouring_axes_merge():
+    plan = planned((5, 6, 7, 8, 9), (0, 3, 4))
+    assert (plan.kept, plan.reduced) == ((42,), (72, 5))
+
+
+@pytest.mark.parametrize("limits", DEVICES[2:], ids=lambda limits: limits.name)
+def test_a_gpu_splits_only_when_outputs_cannot_fill_it(limits):
+    assert len(planned((1 << 20, 256), (1,), limits).launches) == 1
+    first, _ = planned((4, 1 << 26), (1,), limits).launches
+    assert first.groups * first.group_size >= limits.resident_items
+
+
+@pytest.mark.parametrize("limits", INTEL_GPUS.values(), ids=lambda limits: limits.name)
+def test_xetla_presets_fit_intel_gpus(limits):
+    for policy in sr.XETLA_PRESETS:
+        assert planned((999, 999), (0,), limits, "welford-f4", policy).policy == policy
+
+
+def test_local_memory_is_named_when_it_is_the_limit():
+    with pytest.raises(ValueError, match="local memory size of Iris Xe is 65536"):
+        planned((999, 999), (0,), INTEL_GPUS["iris-xe"], "exact_sum-f8", sr.XETLA_PRESETS[0])

@@ -1,0 +1,90 @@
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import sycl_reduce as sr
+from sycl_reduce._backends import select
+from sycl_reduce._cli import tune
+from sycl_reduce._cli.main import main
+from sycl_reduce._execution import programs, tuning_file
+
+from .devices import put
+
+VERSION_1 = Path(__file__).with_name("stored") / "tuning-1.json"
+POLICY = sr.TilePolicy(32, 2, 256, 16, 1)
+
+
+def as_a_new_process():
+    for cached in (tuning_file.winners, programs._plan, programs._program):
+        cached.cache_clear()
+
+
+@pytest.fixture
+def file(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path))
+    tuning_file.path().parent.mkdir()
+    as_a_new_process()
+    yield tuning_file.path()
+    as_a_new_process()
+
+
+def policy_of(op, axis):
+    return sr.plan(op, put(np.zeros((1024, 4096), "f4")), axis=axis).policy
+
+
+def limits():
+    return select.for_host_data().limits
+
+
+def test_a_version_1_file_steers_its_reducer_and_regime(file):
+    file.write_text(
+        VERSION_1.read_text().replace("NAME | DRIVER", f"{limits().name} | {limits().driver}")
+    )
+    assert policy_of(sr.sum, 1) == POLICY
+    assert POLICY not in (policy_of(sr.sum, 0), policy_of(sr.var, 1))
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        b"\xff{",
+        b"[]",
+        VERSION_1.read_bytes(),
+        VERSION_1.read_bytes().replace(b'"version": 1', b'"version": 99'),
+        VERSION_1.read_bytes().replace(b"256", b'"many"'),
+    ],
+)
+def test_a_corrupt_or_foreign_file_is_ignored_with_a_warning(file, content):
+    file.write_bytes(content)
+    with pytest.warns(RuntimeWarning, match="ignoring the tuning file"):
+        assert policy_of(sr.sum, 1) != POLICY
+
+
+def test_a_stored_policy_that_does_not_fit_is_ignored_with_a_warning(file):
+    tuning_file.save(limits(), {("sum-f4", "rows"): sr.TilePolicy(4096, 4096, 1, 8, 8)})
+    with pytest.warns(RuntimeWarning, match="ignoring"):
+        assert policy_of(sr.sum, 1).wg_n < 4096
+
+
+def test_saving_loses_nothing(file):
+    file.write_bytes(VERSION_1.read_bytes())
+    tuning_file.save(limits(), {})
+    assert "NAME | DRIVER" in json.loads(file.read_text())["devices"]
+    file.write_text("notes")
+    with pytest.warns(RuntimeWarning):
+        tuning_file.save(limits(), {})
+    assert file.with_suffix(".unreadable").read_text() == "notes"
+
+
+def test_tune_stores_what_measured_fastest(file, monkeypatch, capsys):
+    def stopwatch(calls, wait, repeats):
+        return {policy: 1 if policy == POLICY else 2 for policy in calls}
+
+    monkeypatch.setattr(tune, "candidates", lambda current, is_cpu: [current, POLICY])
+    monkeypatch.setattr(tune, "median_seconds", stopwatch)
+    assert main(["tune", "--ops", "max", "--mib", "16"]) == 0
+    assert str(file) in capsys.readouterr().out
+    as_a_new_process()
+    assert [policy_of(sr.max, axis) for axis in (None, 0, 1)] == [POLICY] * 3
