@@ -88,9 +88,14 @@ def measure(suite: str, options: argparse.Namespace, rivals: dict[str, peers.Pee
                 name: partial(read, first[OURS]) for name, read in roofs.items()
             }
             wait()
-            seconds = median_seconds(
-                calls, wait, options.repeats, pause=0 if options.cuda else 0.01
-            )
+            if options.cuda:
+                # In turns, a call that follows a very slow peer would find the host cold.
+                seconds = {
+                    n: median_seconds({n: call}, wait, options.repeats)[n]
+                    for n, call in calls.items()
+                }
+            else:
+                seconds = median_seconds(calls, wait, options.repeats, pause=0.01)
             speeds = {
                 n: host.nbytes * (1 if n in ROOFS else inputs) / s / 1e9 for n, s in seconds.items()
             }
@@ -144,7 +149,8 @@ def main() -> None:
     for suite in options.suites:
         saved[suite] = measure(suite, options, rivals)
         print(
-            f"\n{suite}: {device}, {options.mib} MiB of {options.dtype}, medians of {options.repeats}\n"
+            f"\n{suite}: {device}, {options.mib} MiB of {options.dtype}, "
+            f"medians of {options.repeats}\n"
         )
         print(report(saved[suite]), flush=True)
     if options.save:

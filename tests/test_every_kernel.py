@@ -50,7 +50,7 @@ def test_reducer_on_every_traversal(spec):
     shape = (
         (3, 200_003 // dtype.itemsize) if is_cpu() and spec.family != "exact_sum" else (3, 2_503)
     )
-    long, wide = sample(shape, dtype, nans=0.1 * (name == "nanmean")), sample((77, 37), dtype)
+    long, wide = sample(shape, dtype, nans=0.1 * (name == "nanmean")), sample((77, 43), dtype)
     if name == "prod":
         long = (1 + long / 300).astype(dtype) if dtype.kind in "fc" else long | 1
     cases = [(long[:, :2_503], 1, PANEL), (wide, 0, OUTER if is_cpu() else None)]

@@ -196,3 +196,18 @@ def test_vecdot(first, second, axis, types):
 def test_vecdot_keeps_the_axis_where_it_was():
     a = sample((5, 3), "i4") // 10**6
     same_as_numpy("vecdot", a, a, axis=0, keepdims=True)
+
+
+def test_a_repeated_call_is_told_from_a_similar_one():
+    x = sample((6, 6), "f4")
+    on = put(x)
+    for _ in range(2):
+        for axis, ddof in ((0, 1), (1, 1), (1, 0)):
+            check("var", x, axis, on=on, ddof=ddof)
+        check("var", x.T, 1, on=on.T, ddof=0)
+        check("var", x[1:], 1, on=on[1:], ddof=0)
+        check("var", x[:-1], 1, on=on[:-1], ddof=0)
+        assert sr.sum(on, 1).shape == (6,)
+        assert sr.sum(on, keepdims=1).shape == (1, 1)
+        with pytest.raises(TypeError):
+            sr.sum(on, True)

@@ -62,7 +62,7 @@ def test_neighbouring_axes_merge():
 def test_a_gpu_splits_only_when_outputs_cannot_fill_it(limits):
     assert len(planned((1 << 20, 256), (1,), limits).launches) == 1
     first, _ = planned((4, 1 << 26), (1,), limits).launches
-    assert first.groups * first.group_size >= limits.resident_items
+    assert 0.9 < first.groups * first.group_size / limits.resident_items <= 1  # one full wave
 
 
 @pytest.mark.parametrize("limits", INTEL_GPUS.values(), ids=lambda limits: limits.name)

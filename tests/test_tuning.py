@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 import sycl_reduce as sr
+from sycl_reduce._api import shortcuts
 from sycl_reduce._backends import select
 from sycl_reduce._cli import tune
 from sycl_reduce._cli.main import main
@@ -19,6 +20,7 @@ POLICY = sr.TilePolicy(32, 2, 256, 16, 1)
 def as_a_new_process():
     for cached in (tuning_file.winners, programs._plan, programs._program):
         cached.cache_clear()
+    shortcuts.known.clear()
 
 
 @pytest.fixture

@@ -4,6 +4,7 @@ import functools
 import inspect
 import logging
 import threading
+import warnings
 from collections.abc import Callable
 from contextlib import AbstractContextManager, ExitStack
 from importlib import import_module
@@ -51,7 +52,13 @@ def _redirected(
         for second in (given.get(parameter) for parameter in SECOND_INPUTS):
             if second is not None and getattr(second, "usm_type", None) != first.usm_type:
                 raise TypeError("the inputs are in different kinds of memory")
-        return ours(*arguments, **options)
+        result = ours(*arguments, **options)
+        dpnp = import_module("dpnp")
+        if isinstance(result, dpnp.tensor.usm_ndarray):  # it was given as `out`
+            result = dpnp.ndarray._create_from_usm_ndarray(result)
+        if ours in (extremes.nanmin, extremes.nanmax) and totals.any(dpnp.isnan(result)):
+            warnings.warn("All-NaN slice encountered", RuntimeWarning, stacklevel=3)
+        return result
 
     @functools.wraps(theirs)
     def redirected(*arguments: Any, **options: Any) -> Any:

@@ -8,6 +8,7 @@ from .._backends.device import Array
 from .._planning.policy import TilePolicy
 from . import recipes
 from .arguments import Axes, checked_initial
+from .shortcuts import remembered
 from .sources import Source, source_of
 
 
@@ -25,6 +26,7 @@ def _index(name: str, source: Source, out: Array, *, skip_nan: bool) -> Any:
     return source.one(recipes.arg(source.types, name, skip_nan))
 
 
+@remembered
 def min(
     a: Any,
     axis: Axes = None,
@@ -48,6 +50,7 @@ def min(
     return _extreme("min", source, initial, skip_nan=False)
 
 
+@remembered
 def max(
     a: Any,
     axis: Axes = None,
@@ -71,6 +74,7 @@ def max(
     return _extreme("max", source, initial, skip_nan=False)
 
 
+@remembered
 def nanmin(
     a: Any,
     axis: Axes = None,
@@ -94,6 +98,7 @@ def nanmin(
     return _extreme("min", source, initial, skip_nan=True)
 
 
+@remembered
 def nanmax(
     a: Any,
     axis: Axes = None,
@@ -117,6 +122,7 @@ def nanmax(
     return _extreme("max", source, initial, skip_nan=True)
 
 
+@remembered
 def argmin(
     a: Any,
     axis: Axes = None,
@@ -138,6 +144,7 @@ def argmin(
     return _index("argmin", source, out, skip_nan=False)
 
 
+@remembered
 def argmax(
     a: Any,
     axis: Axes = None,
@@ -222,6 +229,7 @@ def minmax(
     return low, high
 
 
+@remembered
 def ptp(
     a: Any,
     axis: Axes = None,

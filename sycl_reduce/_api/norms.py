@@ -12,9 +12,11 @@ from .._backends.select import namespace_of
 from .._planning.policy import TilePolicy
 from . import recipes
 from .arguments import Axes, as_array, checked_dtype
+from .shortcuts import remembered
 from .sources import Watched, source_of
 
 
+@remembered
 def vector_norm(
     x: Any,
     /,
@@ -44,6 +46,7 @@ def vector_norm(
     )
 
 
+@remembered
 def logsumexp(
     x: Any,
     /,

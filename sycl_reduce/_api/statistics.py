@@ -9,6 +9,7 @@ from .._backends.select import namespace_of
 from .._planning.policy import TilePolicy
 from . import recipes
 from .arguments import Axes, as_array, checked_axes, checked_ddof, checked_dtype
+from .shortcuts import remembered
 from .sources import ArraySource, Source, source_of
 
 
@@ -59,6 +60,7 @@ def _spread(
     return source.deliver(value if result == floating else value.astype(result))
 
 
+@remembered
 def mean(
     a: Any,
     axis: Axes = None,
@@ -82,6 +84,7 @@ def mean(
     return _mean(source, dtype, out, skip_nan=False)
 
 
+@remembered
 def nanmean(
     a: Any,
     axis: Axes = None,
@@ -105,6 +108,7 @@ def nanmean(
     return _mean(source, dtype, out, skip_nan=True)
 
 
+@remembered
 def var(
     a: Any,
     axis: Axes = None,
@@ -133,6 +137,7 @@ def var(
     return _spread("var", source, dtype, out, checked_ddof(ddof, correction), mean, skip_nan=False)
 
 
+@remembered
 def std(
     a: Any,
     axis: Axes = None,
@@ -159,6 +164,7 @@ def std(
     return _spread("std", source, dtype, out, checked_ddof(ddof, correction), mean, skip_nan=False)
 
 
+@remembered
 def nanvar(
     a: Any,
     axis: Axes = None,
@@ -185,6 +191,7 @@ def nanvar(
     return _spread("var", source, dtype, out, checked_ddof(ddof, correction), mean, skip_nan=True)
 
 
+@remembered
 def nanstd(
     a: Any,
     axis: Axes = None,

@@ -6,6 +6,7 @@ from .._backends.device import Array
 from .._planning.policy import TilePolicy
 from . import recipes
 from .arguments import Axes, checked_initial
+from .shortcuts import remembered
 from .sources import Source, source_of
 
 
@@ -23,6 +24,7 @@ def _product(source: Source, dtype: Any, out: Array, initial: Any, *, skip_nan: 
     return source.one(request, checked_initial(initial, result))
 
 
+@remembered
 def sum(
     a: Any,
     axis: Axes = None,
@@ -51,6 +53,7 @@ def sum(
     return _total(source, dtype, out, initial, skip_nan=False, exact=exact)
 
 
+@remembered
 def nansum(
     a: Any,
     axis: Axes = None,
@@ -76,6 +79,7 @@ def nansum(
     return _total(source, dtype, out, initial, skip_nan=True, exact=exact)
 
 
+@remembered
 def prod(
     a: Any,
     axis: Axes = None,
@@ -100,6 +104,7 @@ def prod(
     return _product(source, dtype, out, initial, skip_nan=False)
 
 
+@remembered
 def nanprod(
     a: Any,
     axis: Axes = None,
@@ -124,6 +129,7 @@ def nanprod(
     return _product(source, dtype, out, initial, skip_nan=True)
 
 
+@remembered
 def any(
     a: Any,
     axis: Axes = None,
@@ -146,6 +152,7 @@ def any(
     return source.one(recipes.truth("any"))
 
 
+@remembered
 def all(
     a: Any,
     axis: Axes = None,
@@ -168,6 +175,7 @@ def all(
     return source.one(recipes.truth("all"))
 
 
+@remembered
 def count_nonzero(
     a: Any,
     axis: Axes = None,

@@ -9,13 +9,16 @@ import numpy as np
 
 from .._errors import DeviceError
 from .._kernels.abi import ENTRY, Switches
-from .._kernels.catalog import KernelKey
+from .._kernels.catalog import REDUCERS, KernelKey
 from .._pack import specialise, store
 from .._planning.plan import Launch
 from .._planning.problem import Limits
-from .device import Array, Device, Launcher
+from .device import WORDS, Array, Device, Launcher
 
 MAX_DYNAMIC_SHARED_SIZE = 8  # CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
+PACKED_WORDS = np.dtype(f"V{WORDS.size}")
+# Left alone, the driver gives a small reducer twice the registers and half the threads.
+SMALL_STATE_BYTES, SMALL_STATE_THREADS = 32, 1024
 
 
 class CudaDevice(Device):
@@ -30,7 +33,7 @@ class CudaDevice(Device):
             driver=f"cuda {cupy.cuda.runtime.driverGetVersion()}",
             is_cpu=False,
             compute_units=card["multiProcessorCount"],
-            resident_items=card["multiProcessorCount"] * card["maxThreadsPerMultiProcessor"],
+            resident_items=card["multiProcessorCount"] * SMALL_STATE_THREADS,
             max_group_size=card["maxThreadsPerBlock"],
             local_bytes=card["sharedMemPerBlockOptin"],
             # No kernel depends on the warp's size, so a policy may use part of one.
@@ -67,7 +70,11 @@ class CudaDevice(Device):
     def _load(self, key: KernelKey, switches: Switches, group_size: int) -> Any:
         if (entry := (key, switches, group_size)) not in self.kernels:
             module = cupy.cuda.Module()
-            module.load(specialise.ptx(store.binary(key, "ptx"), switches, group_size))
+            is_small = (
+                switches.whole_tiles and REDUCERS[key.reducer].state_bytes <= SMALL_STATE_BYTES
+            )
+            groups = min(32, SMALL_STATE_THREADS // max(32, group_size)) if is_small else 0
+            module.load(specialise.ptx(store.binary(key, "ptx"), switches, group_size, groups))
             kernel = module.get_function(ENTRY)
             cupy.cuda.driver.funcSetAttribute(
                 kernel.ptr, MAX_DYNAMIC_SHARED_SIZE, self.limits.local_bytes
@@ -84,7 +91,8 @@ class CudaDevice(Device):
         grid, block = (launch.groups,), (launch.group_size,)
 
         def run(arguments: Sequence[int], after: list) -> list:
-            self._on_card(kernel, grid, block, (table, *arguments), launch.local_bytes)
+            words = np.frombuffer(WORDS.pack(table.data.ptr, *arguments), PACKED_WORDS)
+            self._on_card(kernel, grid, block, (words,), launch.local_bytes)
             return after
 
         return run

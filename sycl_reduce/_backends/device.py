@@ -1,13 +1,17 @@
 """What execution needs from a back end."""
 
+import struct
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
+from .._kernels.abi import Arguments
 from .._planning.plan import Launch
 from .._planning.problem import Limits
+
+WORDS = struct.Struct(f"{len(Arguments._fields)}q")
 
 # A NumPy, dpnp or CuPy array.
 Array = Any

@@ -4,7 +4,6 @@ import ctypes
 import functools
 import mmap
 import os
-import struct
 from collections.abc import Sequence
 from typing import Any
 
@@ -17,13 +16,13 @@ from dpctl.utils import SequentialOrderManager
 from dpnp.tensor import usm_ndarray
 
 from .._errors import DeviceError, KernelError
-from .._kernels.abi import ENTRY, Arguments, Switches
-from .._kernels.catalog import KernelKey
+from .._kernels.abi import ENTRY, Switches
+from .._kernels.catalog import REDUCERS, KernelKey
 from .._pack import specialise, store
 from .._planning.plan import Launch
 from .._planning.problem import Limits
 from . import lifetimes
-from .device import Array, Device, Launcher
+from .device import WORDS, Array, Device, Launcher
 from .opencl_setup import why_no_device
 
 ARRAY_TYPES = (dpnp.ndarray, usm_ndarray)
@@ -32,11 +31,14 @@ GPU_BUILD_OPTIONS = {
     "level_zero": "-ze-opt-greater-than-4GB-buffer-required -ze-fp32-correctly-rounded-divide-sqrt",
     "opencl": "-cl-intel-greater-than-4GB-buffer-required -cl-fp32-correctly-rounded-divide-sqrt",
 }
+LARGE_REGISTER_FILE = {
+    "level_zero": "-ze-opt-large-register-file",
+    "opencl": "-cl-intel-256-GRF-per-thread",
+}
 # Intel GPUs report vector engines as compute units; each runs 7 or 8 threads of 16 lanes.
 ITEMS_PER_GPU_UNIT = 128
 HUGE_PAGE_BYTES = 2 << 20
 
-WORDS = struct.Struct(f"{len(Arguments._fields)}q")
 
 _libc = ctypes.CDLL(None)
 _importing_process = os.getpid()
@@ -54,6 +56,13 @@ def read_limits(device: dpctl.SyclDevice) -> Limits:
         sub_group_sizes=tuple(device.sub_group_sizes),
         has_fp64=device.has_aspect_fp64,
     )
+
+
+def build_options(backend: str, limits: Limits, key: KernelKey) -> str:
+    """A GPU with no 8-lane sub-groups fits wide states only in its large register file."""
+    spec = REDUCERS[key.reducer]
+    is_wide = spec.panel_depth < 16 and min(limits.sub_group_sizes) > 8
+    return GPU_BUILD_OPTIONS[backend] + (f" {LARGE_REGISTER_FILE[backend]}" if is_wide else "")
 
 
 def usable_devices() -> list[dpctl.SyclDevice]:
@@ -106,7 +115,9 @@ def _load(queue: dpctl.SyclQueue, key: KernelKey, switches: Switches) -> dpctl.p
         if device.backend.name not in GPU_BUILD_OPTIONS:
             raise DeviceError(f"{device.name} does not take SPIR-V: use OpenCL or Level Zero")
         binary = specialise.spirv(store.binary(key, "spv"), switches)
-        options = GPU_BUILD_OPTIONS[device.backend.name] if device.is_gpu else ""
+        options = (
+            build_options(device.backend.name, read_limits(device), key) if device.is_gpu else ""
+        )
         try:
             program = dpctl.program.create_program_from_spirv(queue, binary, options)
         except dpctl.program.SyclProgramCompilationError as error:

@@ -33,6 +33,13 @@ class Job(NamedTuple):
     parameter: Parameter
 
 
+class Program(NamedTuple):
+    recipe: Recipe
+    launchers: list[Launcher]
+    plane: int
+    scratch_bytes: int
+
+
 class States(NamedTuple):
     """Where in a buffer of states a run of them starts. Each field has a plane of its own."""
 
@@ -71,9 +78,10 @@ def _plan(
 
 
 @functools.lru_cache(maxsize=CACHED_PLANS)
-def _program(device: Device, *request: object) -> tuple[Plan, list[Launcher]]:
-    plan = _plan(device.limits, *request)
-    return plan, [device.launcher(launch) for launch in plan.launches]
+def _program(device: Device, recipe: Recipe, *request: object) -> Program:
+    plan = _plan(device.limits, recipe, *request)
+    launchers = [device.launcher(launch) for launch in plan.launches]
+    return Program(recipe, launchers, plan._plane, plan.scratch_bytes)
 
 
 def _survey(device: Device, job: Job) -> tuple[list[int], tuple]:
@@ -106,6 +114,10 @@ def state_arguments(states: States) -> Sequence[int]:
     return (states.plane, states.address, *NO_RESULTS[1:])
 
 
+def prepare(device: Device, job: Job) -> Program:
+    return _program(device, *_survey(device, job)[1], job.operands[0].shape, None)
+
+
 def run(
     device: Device,
     job: Job,
@@ -118,26 +130,37 @@ def run(
     For a piece of a larger array, the last two arguments say where its indices lie.
     """
     addresses, request = _survey(device, job)
-    x = job.operands[0]
     first_state = destination.slot if isinstance(destination, States) else None
-    program = plan, launchers = _program(device, *request, whole_shape or x.shape, first_state)
-    inputs = (*addresses, first_index, *job.parameter)
+    program = _program(device, *request, whole_shape or job.operands[0].shape, first_state)
+    return enqueue(
+        device, program, job.operands, (*addresses, first_index, *job.parameter), destination
+    )
+
+
+def enqueue(
+    device: Device,
+    program: Program,
+    operands: tuple,
+    inputs: tuple[int, ...],
+    destination: tuple[int, ...] | States,
+) -> list[Array]:
+    """`inputs` are the kernel's arguments from `x` to the parameter."""
+    recipe, launchers, plane, scratch_bytes = program
     results: list[Array] = []
     scratch, events = None, device.pending()
     try:
         if len(launchers) == 2:
             # The device starts on this while the results are allocated.
-            scratch, address = device.scratch(plan.scratch_bytes)
-            partials = States(scratch, address, plan._plane)
-            events = launchers[0]((*inputs, *state_arguments(partials)), events)
-            inputs = (address, partials.plane, 0, 0, *job.parameter)
+            scratch, address = device.scratch(scratch_bytes)
+            events = launchers[0]((*inputs, plane, address, *NO_RESULTS[1:]), events)
+            inputs = (address, plane, 0, 0, *inputs[-2:])
         if isinstance(destination, States):
             outputs = state_arguments(destination)
         else:
-            results, outputs = allocate_results(device, job.recipe, destination, x)
+            results, outputs = allocate_results(device, recipe, destination, operands[0])
         if launchers:
             events = launchers[-1]((*inputs, *outputs), events)
-        device.retire(events, (*job.operands, *results), (program, scratch, destination))
+        device.retire(events, (*operands, *results), (program, scratch, destination))
     except BaseException:
         device.drain()
         raise

@@ -8,8 +8,7 @@ Word = Any
 
 # Packets in a register tile of the CPU traversals.
 TILE_DEPTH = 8
-# Values in a work-item's register tile in the panel traversal, and in one of its packets.
-PANEL_DEPTH = 16
+# Values in a packet of the panel traversal.
 PANEL_PACKET = 4
 # A lane counts in float32 between merges, so it may take no more values than this.
 MAX_VALUES_PER_LANE = 1 << 24
@@ -48,6 +47,7 @@ class Switches(NamedTuple):
     magnitude: Word = 0  # reduce |x|
     initial: Word = 0  # the two parameters hold one more value to reduce
     result_sizes: Word = 0  # four bits a result: bytes of its real type, or 0 if not wanted
+    whole_tiles: Word = 1  # 0 if the run is shorter than a tile
     tail: Word = 0  # how many of the last tile's places can hold a value
     packed: Word = 0  # panel: 1 if whole tiles load as packets, 2 if the last tile does too
     short_rows: Word = 0  # outer: each lane reads its own row
@@ -55,7 +55,9 @@ class Switches(NamedTuple):
     run_step: Word = 0  # bytes between values of x along the run, if they are adjacent
     stream_doublings: Word = 0  # CPU: a tile takes from 2 ** this distant parts of its block
     folded: Word = 0  # outer: a packet's lanes span several rows
-    tree: Word = 0  # several work-items share an output
+    team: Word = 1  # panel: work-items that share a task; a power of two
+    task_rank: Word = 0  # panel: the table's number, if it is small
+    step_rank: Word = 0
     writes_states: Word = 0  # store states for a later merge, not results
 
 
@@ -115,7 +117,6 @@ class Layout(NamedTuple):
     strip: Word = 1  # outer: lanes in a task
     fold: Word = 1  # outer: rows laid side by side to fill the lanes
     ahead: Word = 0  # bytes from a load to its prefetch
-    team: Word = 1  # panel: work-items that share a task; a power of two
     team_is_adjacent: Word = 0  # panel: neighbouring work-items share a task
 
 

@@ -22,7 +22,7 @@ def _kernel(key: KernelKey) -> Any:
     return {
         "inner": lambda: inner_kernel(reducer, spec.width),
         "outer": lambda: outer_kernel(reducer, spec.width),
-        "panel": lambda: panel_kernel(reducer),
+        "panel": lambda: panel_kernel(reducer, spec.panel_depth),
         "second_step": lambda: second_step_kernel(reducer),
     }[key.traversal]()
 

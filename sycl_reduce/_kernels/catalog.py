@@ -18,6 +18,12 @@ class ReducerSpec(NamedTuple):
     width: int  # lanes of a packet on the CPU
 
     @property
+    def panel_depth(self) -> int:
+        """Values in a work-item's register tile: 64 bytes of them, unless the state is large."""
+        size = max(4, int(self.element.partition("_")[0][1:]))
+        return 4 if self.state_bytes > 100 else 64 // size
+
+    @property
     def name(self) -> str:
         return f"{self.family}-{self.element}"
 

@@ -27,7 +27,10 @@ def spirv(binary: bytes, switches: Switches) -> bytes:
     return (head + words[start:]).tobytes()
 
 
-def ptx(binary: bytes, switches: Switches, group_size: int) -> bytes:
-    """The group's size is declared too, so that the driver fits its registers to it."""
+def ptx(binary: bytes, switches: Switches, group_size: int, resident_groups: int = 0) -> bytes:
+    """The driver fits its registers to the group's size, and to how many must run together."""
     text = re.sub(rb"SWITCH_(\d+)_", lambda match: b"%d" % switches[int(match[1])], binary)
-    return re.sub(rb"\.entry \w+\([^)]*\)", rb"\g<0> .maxntid %d" % group_size, text)
+    bounds = b" .maxntid %d" % group_size
+    if resident_groups:
+        bounds += b" .minnctapersm %d" % resident_groups
+    return re.sub(rb"\.entry \w+\([^)]*\)", rb"\g<0>" + bounds, text)

@@ -58,6 +58,7 @@ def _environment(prefix: Path) -> dict[str, str]:
         # numba-dpex asks for a device as it is imported.
         "OCL_ICD_FILENAMES": str(prefix / "lib" / "libintelocl.so"),
         "NUMBA_DPEX_OPT": "0",
+        "NUMBA_DISABLE_INTEL_SVML": "1",
         "PYTHONHASHSEED": "0",
     }
 

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from .._kernels.abi import PANEL_DEPTH, PANEL_PACKET, Access, Layout, Position, Switches
+from .._kernels.abi import PANEL_PACKET, Access, Layout, Position, Switches
 from .plan import Walk
 from .policy import TilePolicy, sub_groups
 from .problem import (
@@ -17,8 +17,12 @@ from .problem import (
 )
 
 WIDEST_SUB_GROUP = 32
+# Measured on an NVIDIA H200.
 GROUP_SIZE = 256
-WAVES = 2  # how many times over a split reduction fills the device
+COLUMN_GROUP_SIZE, COLUMNS_PER_GROUP = 512, 128
+MIN_ROW_TEAM = 8  # whose packets fill a cache line of 128 bytes
+MIN_RUN = 8
+TILES_PER_ITEM = 16
 
 
 class Panel(NamedTuple):
@@ -60,8 +64,8 @@ def fit(policy: TilePolicy, problem: Problem, limits: Limits) -> Panel:
 
 
 def panel_run(problem: Problem) -> Axis:
-    """The fastest-varying reduced axis that fills half a tile, or else the longest."""
-    long_enough = (axis for axis in problem.reduced if axis.extent >= PANEL_DEPTH // 2)
+    """The fastest-varying reduced axis that is not very short, or else the longest."""
+    long_enough = (axis for axis in problem.reduced if axis.extent >= MIN_RUN)
     return next(long_enough, max(problem.reduced, key=lambda axis: axis.extent))
 
 
@@ -79,9 +83,10 @@ def _packs(problem: Problem, run: Axis, others: tuple[Axis, ...]) -> bool:
 
 def panel_walk(problem: Problem, limits: Limits, policy: TilePolicy) -> Walk:
     panel, run = fit(policy, problem, limits), panel_run(problem)
-    others, span = without(problem.reduced, run), PANEL_DEPTH * panel.team
+    depth = problem.recipe.spec.panel_depth
+    others, span = without(problem.reduced, run), depth * panel.team
     packed = 0 if not _packs(problem, run, others) else 1 if run.extent % PANEL_PACKET else 2
-    tail = PANEL_DEPTH if run.extent % span else 0
+    tail = depth if run.extent % span else 0
     if run.extent < span:
         width = PANEL_PACKET if packed == 2 else 1
         tail = ceil_div(run.extent, panel.team * width) * width
@@ -91,45 +96,48 @@ def panel_walk(problem: Problem, limits: Limits, policy: TilePolicy) -> Walk:
         Position(),
         block=round_up(policy.wg_n * policy.k, span),
         tasks_per_group=policy.wg_m,
-        team=panel.team,
         team_is_adjacent=int(problem.runs_along_rows),
     )
     switches = Switches(
         tail=tail,
         packed=packed,
-        tree=int(panel.team > 1),
+        team=panel.team,
+        whole_tiles=int(run.extent >= span),
         **{f"{name}_access": Access.GATHER for name in problem.operands},
     )
     items = panel.team * panel.teams
-    wanted = ceil_div(WAVES * limits.resident_items, items) * policy.wg_m
+    wanted = ceil_div(limits.resident_items, items) * policy.wg_m
     local_bytes = panel.local_bytes(problem.recipe.spec.state_bytes)
     return Walk("panel", layout, switches, problem.kept, run, others, wanted, items, local_bytes)
 
 
-def group_size(limits: Limits, state_bytes: int) -> int:
+def group_size(limits: Limits, state_bytes: int, wanted: int = GROUP_SIZE) -> int:
     # Padding adds up to half as many slots again.
     room = limits.local_bytes * 2 // 3 // state_bytes
-    return power_of_two_below(min(GROUP_SIZE, limits.max_group_size, room))
+    # A kernel with many registers may get only half the device's largest group.
+    return power_of_two_below(min(wanted, limits.max_group_size // 2, room))
 
 
 def panel_policy(problem: Problem, limits: Limits) -> TilePolicy:
-    items = group_size(limits, problem.recipe.spec.state_bytes)
+    """The decision tree: by the direction of memory, then by whether outputs fill the device."""
+    spec, along_rows = problem.recipe.spec, problem.runs_along_rows
+    items = group_size(limits, spec.state_bytes, GROUP_SIZE if along_rows else COLUMN_GROUP_SIZE)
     lanes = min(_sub_group_sizes(limits)[0], items)
-    run = panel_run(problem)
-    useful_team = power_of_two_above(ceil_div(run.extent, PANEL_DEPTH))
+    useful_team = power_of_two_above(ceil_div(panel_run(problem).extent, spec.panel_depth))
     # A team no larger than it takes to fill the device spends least on its tree.
-    filling_team = power_of_two_above(ceil_div(WAVES * limits.resident_items, problem.outputs))
-    if problem.runs_along_rows:
-        team = min(useful_team, items, max(lanes, filling_team))
+    filling_team = power_of_two_above(ceil_div(limits.resident_items, problem.outputs))
+    if along_rows:
+        team = min(useful_team, items, max(MIN_ROW_TEAM, filling_team))
         teams, sg_n = items // team, min(team, lanes)
         sg_m = lanes // sg_n
     else:
-        sg_m = min(problem.kept[0].extent, lanes)
-        team = min(useful_team, filling_team, power_of_two_below(items // sg_m))
+        columns = min(problem.kept[0].extent, COLUMNS_PER_GROUP)
+        sg_m = min(columns, lanes)
+        team = min(useful_team, filling_team, power_of_two_below(items // columns))
         sg_n = min(team, power_of_two_below(lanes // sg_m))
         teams = max(1, items // team // sg_m) * sg_m
     # A group of short tasks takes several rounds of them, to pay for its start.
-    tiles = ceil_div(max(problem.depth, 1), PANEL_DEPTH * team)
-    spare = problem.outputs * team // (WAVES * limits.resident_items)
-    rounds = max(1, min(8 // tiles, spare)) if problem.runs_along_rows or sg_m == lanes else 1
-    return TilePolicy(team, teams * rounds, 4 * PANEL_DEPTH, sg_n, sg_m * rounds)
+    tiles = ceil_div(max(problem.depth, 1), spec.panel_depth * team)
+    spare = problem.outputs * team // limits.resident_items
+    rounds = max(1, min(TILES_PER_ITEM // tiles, spare)) if along_rows or sg_m == lanes else 1
+    return TilePolicy(team, teams * rounds, spec.panel_depth, sg_n, sg_m * rounds)

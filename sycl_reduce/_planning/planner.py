@@ -77,7 +77,7 @@ def _first_switches(problem: Problem, walk: Walk, *, writes_states: bool) -> Swi
     x, y = problem.operands["x"].dtype, problem.operands.get("y")
     return walk.switches._replace(
         **recipe_switches(problem.recipe, x, writes_states=writes_states),
-        run_step=x.itemsize if walk.run.stride.x == x.itemsize else 0,
+        run_step=x.itemsize if walk.run.stride.x == x.itemsize and not problem.is_tiny else 0,
         magnitude=int(problem.recipe.magnitude),
         x_complex=int(x.kind == "c"),
         y_type=_type_code(y.dtype) if y else 0,
@@ -126,7 +126,7 @@ def second_step(
         panel, per_group = panels.Panel(1, 1), ceil_div(1024, partials.extent)
     else:
         items = panels.group_size(limits, state_bytes)
-        team = min(items, power_of_two_above(ceil_div(partials.extent, 4)))
+        team = min(items, power_of_two_above(ceil_div(partials.extent, 2)))
         panel, per_group = panels.Panel(team, items // team), items // team
     layout = Layout(
         Position(out=first_output),
@@ -136,7 +136,6 @@ def second_step(
         tasks=tasks,
         tasks_per_group=per_group,
         reduced_count=count,
-        team=panel.team,
         team_is_adjacent=int(panel.teams == 1 or outputs[0].extent == 1),
     )
     return Launch(
@@ -145,7 +144,7 @@ def second_step(
         panel.team * panel.teams,
         panel.local_bytes(state_bytes),
         Switches(
-            tree=int(panel.team > 1),
+            team=panel.team,
             **recipe_switches(recipe, x_dtype, writes_states=writes_states),
         ),
         table_of(layout, outputs, []),
@@ -180,15 +179,21 @@ def _first_step(problem: Problem, walk: Walk, *, writes_states: bool) -> tuple[L
         tasks=tasks,
         reduced_count=problem.depth,
     )
+    task_axes, step_axes = (
+        _moving(task_axes),
+        _moving(sorted([blocks, *walk.other_reduced], key=pace)),
+    )
+    switches = _first_switches(problem, walk, writes_states=writes_states or partials > 1)
+    if walk.traversal == "panel" and max(len(task_axes), len(step_axes)) <= 2:
+        # Without its loops over axes, a GPU kernel needs far fewer registers.
+        switches = switches._replace(task_rank=len(task_axes), step_rank=len(step_axes))
     launch = Launch(
         KernelKey(problem.recipe.reducer, walk.traversal),
         ceil_div(tasks, per_group),
         walk.group_size,
         walk.local_bytes,
-        _first_switches(problem, walk, writes_states=writes_states or partials > 1),
-        table_of(
-            layout, _moving(task_axes), _moving(sorted([blocks, *walk.other_reduced], key=pace))
-        ),
+        switches,
+        table_of(layout, task_axes, step_axes),
     )
     return launch, partials
 

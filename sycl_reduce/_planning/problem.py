@@ -52,6 +52,7 @@ class Stored(NamedTuple):
     misalignment: int  # of its address, modulo MAX_ALIGNMENT
 
 
+TINY_VALUES = 2048
 MAX_ALIGNMENT = 32
 OPERANDS = ("x", "y", "mask")
 
@@ -118,6 +119,11 @@ class Problem(NamedTuple):
     @property
     def nbytes(self) -> int:
         return self.outputs * self.depth * self.itemsize
+
+    @property
+    def is_tiny(self) -> bool:
+        """Too small to be worth the tenth of a second that a specialised kernel takes to load."""
+        return self.outputs * self.depth <= TINY_VALUES
 
     @property
     def runs_along_rows(self) -> bool:

@@ -117,7 +117,7 @@ def _fold(problem: Problem, limits: Limits, columns: Axis, run: Axis) -> int:
 def outer_axes(problem: Problem, limits: Limits) -> tuple[Axis, Axis, int]:
     """(lane axis, run axis, fold)"""
     run = _fastest(problem.reduced, TILE_DEPTH)
-    if (fold := _fold(problem, limits, problem.kept[0], run)) > 1:
+    if not problem.is_tiny and (fold := _fold(problem, limits, problem.kept[0], run)) > 1:
         return problem.kept[0], run, fold
     return _fastest(problem.kept, problem.recipe.spec.width), run, 1
 
@@ -166,11 +166,14 @@ def outer_walk(problem: Problem, limits: Limits, policy: TilePolicy) -> Walk:
     along = run.stride if fold == 1 else Position()
     switches = _accesses(problem, along, lane.stride, full=lanes >= spec.width)._replace(
         tail=run.extent % TILE_DEPTH if is_short else TILE_DEPTH,
+        whole_tiles=int(run.extent >= TILE_DEPTH),
         short_rows=int(pace(run) < pace(lane)),
         prefetch=int(layout.ahead > 0),
         stream_doublings=_stream_doublings(run, block) if lanes <= spec.width else 0,
         folded=int(fold > 1),
     )
+    if problem.is_tiny:
+        switches = _accesses(problem, along, lane.stride, full=False)._replace(tail=TILE_DEPTH)
     kept = (lane, *without(problem.kept, lane))
     wanted = _wanted_tasks(problem, limits, kept[1:], min(pace(run), pace(lane)), strip)
     return Walk("outer", layout, switches, kept, run, others, wanted, local_bytes=local_bytes)
@@ -179,7 +182,7 @@ def outer_walk(problem: Problem, limits: Limits, policy: TilePolicy) -> Walk:
 def _prefers_inner(problem: Problem, limits: Limits) -> bool:
     """Compare rough costs for each value, in which a contiguous packet counts 1."""
     width, run = problem.recipe.spec.width, inner_run(problem)
-    if run.extent < width:
+    if run.extent < width or problem.is_tiny:
         return not problem.depth
 
     def cost(stride: Position, along: Position, extent: int, unit: int) -> float:

@@ -15,7 +15,6 @@ from numba_dpex.kernel_api_impl.spirv import spirv_generator
 from ..abi import ENTRY, Arguments
 from .control import SWITCH_BUILTIN
 
-WORDS = ", ".join(f"i64 %{name}" for name in Arguments._fields)
 SCRATCH_TYPE = "i64 addrspace(3)*"
 OP_NAME = 5
 PTX_REGISTERS = {"LocalInvocationId": "tid", "WorkgroupSize": "ntid", "WorkgroupId": "ctaid"}
@@ -85,25 +84,31 @@ def _tidy(module: llvm.ModuleRef) -> llvm.ModuleRef:
     return module
 
 
-def _entry(header: str, scratch: str, prologue: str = "") -> str:
-    """A kernel that calls `body`. Of a local accessor's five arguments, only the data is used."""
-    accessor = f"i64 0, i64 8, {SCRATCH_TYPE} {scratch}, i64 0, i64 8"
-    call = f"call spir_func void @body({accessor}, {WORDS})"
-    return f"define {header} {{\n{prologue}\n{call}\nret void\n}}\n"
+def _entry(convention: str, parameters: str, scratch: str, metadata: str = "") -> str:
+    """A kernel that calls `body`. Of a local accessor's five arguments, only the data is used.
+
+    The words travel as one structure, since each argument adds to the cost of a launch.
+    """
+    names = Arguments._fields
+    unpack = "".join(
+        f"%{name}.at = getelementptr %Words, %Words* %words, i32 0, i32 {place}\n"
+        f"%{name} = load i64, i64* %{name}.at\n"
+        for place, name in enumerate(names)
+    )
+    words = ", ".join(f"i64 %{name}" for name in names)
+    return f"""%Words = type {{{", ".join(["i64"] * len(names))}}}
+define {convention} void @{ENTRY}(%Words* byval(%Words) align 8 %words{parameters}){metadata} {{
+{unpack}
+call spir_func void @body(i64 0, i64 8, {SCRATCH_TYPE} {scratch}, i64 0, i64 8, {words})
+ret void
+}}
+"""
 
 
 def spirv(text: str, *, one_item_groups: bool) -> bytes:
     # A vector type hint stops the CPU runtime from vectorising across work-items as well.
     hint = " !vec_type_hint !{<8 x float> undef, i32 0}" if one_item_groups else ""
-    # The words travel as one structure, since dpctl takes a microsecond for each argument.
-    text += f"%Words = type {{{', '.join(['i64'] * len(Arguments._fields))}}}\n"
-    unpack = "".join(
-        f"%{name}.at = getelementptr %Words, %Words* %words, i32 0, i32 {place}\n"
-        f"%{name} = load i64, i64* %{name}.at\n"
-        for place, name in enumerate(Arguments._fields)
-    )
-    parameters = f"%Words* byval(%Words) align 8 %words, {SCRATCH_TYPE} %local"
-    text += _entry(f"spir_kernel void @{ENTRY}({parameters}){hint}", "%local", unpack)
+    text += _entry("spir_kernel", f", {SCRATCH_TYPE} %local", "%local", hint)
     module = _tidy(llvm.parse_assembly(text))
     text = re.sub(r"(%\S+) = select i1 (\S+), (<(\d+) x .*)", _select_by_lane, str(module))
     module = llvm.parse_assembly(text.replace("noinline", "alwaysinline"))
@@ -152,7 +157,7 @@ def ptx(text: str) -> bytes:
     )
     text += "@local = external addrspace(3) global [0 x i64], align 16\n"
     local = "getelementptr ([0 x i64], [0 x i64] addrspace(3)* @local, i64 0, i64 0)"
-    text += _entry(f"ptx_kernel void @{ENTRY}({WORDS})", local)
+    text += _entry("ptx_kernel", "", local)
     for builtin, register in PTX_REGISTERS.items():
         read = f"@llvm.nvvm.read.ptx.sreg.{register}.x()"
         text += f"""declare i32 {read}

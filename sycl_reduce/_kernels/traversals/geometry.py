@@ -44,8 +44,16 @@ def read_layout(table: Packet) -> Layout:
             x=where(known.run_step != 0, known.run_step.astype(I64), run.x), along=constant(1, I64)
         ),
         fold=where(known.folded != 0, layout.fold, 1),
-        team=where(known.tree != 0, layout.team, 1),
+        task_rank=where(known.task_rank != 0, known.task_rank.astype(I64), layout.task_rank),
+        step_rank=where(known.step_rank != 0, known.step_rank.astype(I64), layout.step_rank),
     )
+
+
+def team_size() -> Packet:
+    return switches().team.astype(I64)
+
+
+team = packet_func(team_size)
 
 
 @packet_func

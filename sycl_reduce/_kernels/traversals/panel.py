@@ -4,16 +4,16 @@ from typing import Any
 
 import numba_dpex as dpex
 
-from ..abi import PANEL_DEPTH, Arguments, Layout, Position
+from ..abi import Arguments, Layout, Position
 from ..reducers.base import Reducer
-from .geometry import locate_step, steps_of
+from .geometry import locate_step, steps_of, team
 from .runs import block_reducer
 from .teams import team_kernel
 from .tiles import panel_tile
 
 
-def panel_kernel(reducer: Reducer) -> Any:
-    reduce_block = block_reducer(reducer, lambda cut: panel_tile(reducer, cut))
+def panel_kernel(reducer: Reducer, depth: int) -> Any:
+    reduce_block = block_reducer(reducer, lambda cut: panel_tile(reducer, depth, cut))
 
     @dpex.device_func
     def reduce_share(
@@ -22,9 +22,7 @@ def panel_kernel(reducer: Reducer) -> Any:
         step, last_step = steps_of(layout, origin)
         while step < last_step:
             position = locate_step(arguments, layout, origin, step)
-            state = reduce_block(
-                state, arguments, layout, position, member, PANEL_DEPTH * layout.team
-            )
+            state = reduce_block(state, arguments, layout, position, member, depth * team())
             step += 1
         return state
 

@@ -28,6 +28,11 @@ def _streams(length: Packet, span: Packet) -> tuple[Packet, Packet, Packet]:
 
 
 @packet_func
+def _has_whole_tile(remaining: Packet, span: Packet) -> Packet:
+    return (switches().whole_tiles != 0) & (remaining >= span)
+
+
+@packet_func
 def _has_tail(remaining: Packet) -> Packet:
     return (switches().tail != 0) & (remaining > 0)
 
@@ -45,7 +50,7 @@ def block_reducer(reducer: Reducer, tile_of: Callable[[Cut], Tile]) -> Any:
     ) -> Any:
         remaining = length_of_block(layout, position)
         gap, stride, covered = _streams(remaining, span)
-        while remaining >= span:
+        while _has_whole_tile(remaining, span):
             state = update(state, arguments, layout, position, member, gap)
             position = advance(position, layout.run, stride)
             remaining -= span

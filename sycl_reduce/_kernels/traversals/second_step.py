@@ -9,6 +9,7 @@ from ..dpex.bridge import packet_func
 from ..dpex.packet import Packet
 from ..reducers.base import Reducer
 from . import states
+from .geometry import team
 from .teams import team_kernel
 
 
@@ -27,7 +28,7 @@ def second_step_kernel(reducer: Reducer) -> Any:
         partial = member
         while partial < layout.run_length:
             state = merge_partial(state, arguments, origin.x - arguments.x + partial * layout.run.x)
-            partial += layout.team
+            partial += team()
         return state
 
     return team_kernel(reducer, reduce_share)

@@ -11,22 +11,21 @@ from ..dpex.control import switches
 from ..dpex.packet import I32, I64, Packet, constant, where
 from ..reducers.base import Reducer
 from . import states
-from .geometry import locate_task, read_layout, tasks_of
+from .geometry import locate_task, read_layout, tasks_of, team
 
 load_state = packet_func(states.load_local)
 store_state = packet_func(states.store_local)
-has_tree = packet_func(lambda: switches().tree != 0)
 
 
 @packet_func
 def _seat(layout: Layout, item_id: Packet, items: Packet) -> tuple[Packet, Packet, Packet]:
     """(number of teams, this item's team, its place there). Neighbours read neighbouring values."""
-    item_id, size = item_id.astype(I32), layout.team.astype(I32)
+    item_id, size = item_id.astype(I32), switches().team
     teams, adjacent = items.astype(I32) // size, layout.team_is_adjacent != 0
     fast_extent = where(adjacent, size, teams)
     slow = item_id // fast_extent
     fast = item_id - slow * fast_extent
-    member = where(switches().tree != 0, where(adjacent, fast, slow), constant(0, I32))
+    member = where(size > 1, where(adjacent, fast, slow), constant(0, I32))
     return teams.astype(I64), where(adjacent, slow, fast).astype(I64), member.astype(I64)
 
 
@@ -42,21 +41,21 @@ def team_kernel(reducer: Reducer, reduce_share: Any) -> Any:
     @dpex.kernel
     def panel(item: Any, scratch: Any, arguments: Arguments) -> None:
         group, layout = item.get_group(), read_layout(arguments.table)
-        teams, team, member = _seat(layout, item.get_local_id(0), item.get_local_range(0))
+        teams, own_team, member = _seat(layout, item.get_local_id(0), item.get_local_range(0))
         # One slot of padding keeps the teams on different banks.
-        plane, slot = teams * (layout.team + 1), team * (layout.team + 1) + member
+        plane, slot = teams * (team() + 1), own_team * (team() + 1) + member
         first, last = tasks_of(layout, group.get_group_id(0))
         while first < last:
-            busy = first + team < last
-            origin = locate_task(arguments, layout, first + team if busy else first)
+            busy = first + own_team < last
+            origin = locate_task(arguments, layout, first + own_team if busy else first)
             state = identity(arguments)
             if busy:
                 state = reduce_share(state, arguments, layout, origin, member)
-            if has_tree():
+            if team() > 1:
                 # States cross a barrier only in local memory: Intel's CPU runtime has
                 # miscompiled private doubles that are updated on both sides of one.
                 store_state(state, scratch, plane, slot)
-                half = layout.team >> 1
+                half = team() >> 1
                 while half > 0:
                     kapi.group_barrier(group, kapi.MemoryScope.WORK_GROUP)
                     if member < half:

@@ -11,12 +11,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..abi import PANEL_DEPTH, PANEL_PACKET, TILE_DEPTH, Layout, Position
+from ..abi import PANEL_PACKET, TILE_DEPTH, Layout, Position
 from ..dpex.control import switches, when
 from ..dpex.memory import prefetch
 from ..dpex.packet import BOOL, I32, I64, Packet, constant, each, minimum, where
 from ..numerics import is_nan
 from ..reducers.base import NO_INDEX, Reducer, Tile
+from .geometry import team_size
 from .loads import Places
 
 NO_OFFSET = np.iinfo(np.int32).max
@@ -109,13 +110,13 @@ def packet_tile(
     )
 
 
-def panel_tile(reducer: Reducer, cut: Cut) -> Tile:
+def panel_tile(reducer: Reducer, depth: int, cut: Cut) -> Tile:
     """One work-item's values. The members of a team take packets in turn, so loads coalesce."""
     layout, position, member, _, remaining = cut
     packed = switches().packed > (0 if remaining is None else 1)
 
     def starts(width: int) -> list[Packet]:
-        return [(member + layout.team * turn) * width for turn in range(PANEL_DEPTH // width)]
+        return [(member + team_size() * turn) * width for turn in range(depth // width)]
 
     def read_by(width: int, load: Callable[[Places], list[Any]]) -> list[Any]:
         offsets = starts(width)
@@ -130,11 +131,11 @@ def panel_tile(reducer: Reducer, cut: Cut) -> Tile:
 
     in_packets = [start + lane for start in starts(PANEL_PACKET) for lane in range(PANEL_PACKET)]
     offsets = [offset.astype(I32) for offset in where(packed, in_packets, starts(1))]
-    inside = [constant(True, BOOL)] * PANEL_DEPTH
+    inside = [constant(True, BOOL)] * depth
     if remaining is not None:
         inside = [
-            (switches().tail > depth) & (offset < remaining.astype(I32))
-            for depth, offset in enumerate(offsets)
+            (switches().tail > place) & (offset < remaining.astype(I32))
+            for place, offset in enumerate(offsets)
         ]
     return _tile(
         reducer,
