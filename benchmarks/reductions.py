@@ -37,6 +37,7 @@ SUITES = {
 }
 BIG_THREE = ("NumPy", "PyTorch", "JAX", "CuPy")
 ROOFS = ("roof", "4 streams")
+SLOW_SECONDS = 0.1
 
 Cell = dict[str, Any]
 
@@ -52,17 +53,27 @@ def _values(suite: str, mib: int, dtype: str) -> np.ndarray:
     return values
 
 
-def _supported(calls: dict[str, Callable[[], object]]) -> dict[str, Callable[[], object]]:
-    """A peer may lack an operation for these axes or this dtype."""
-    found = {}
+def _seconds(
+    calls: dict[str, Callable[[], object]], wait: Callable[[], None], options: argparse.Namespace
+) -> dict[str, float]:
+    """Medians. A peer that takes over SLOW_SECONDS is timed once, after a first call."""
+    seconds, quick = {}, {}
     for name, call in calls.items():
         try:
-            call()
-            found[name] = call
+            once = median_seconds({name: call}, wait, repeats=1)[name]
         except (TypeError, ValueError, RuntimeError, AttributeError):
             if name == OURS:
                 raise
-    return found
+            continue  # the peer lacks this operation for these axes or this dtype
+        seconds[name] = once
+        if once < SLOW_SECONDS or name == OURS:
+            quick[name] = call
+    if not options.cuda:
+        return seconds | median_seconds(quick, wait, options.repeats, pause=0.01)
+    # In turns, a call that follows a much slower one would find the host cold.
+    return seconds | {
+        n: median_seconds({n: call}, wait, options.repeats)[n] for n, call in quick.items()
+    }
 
 
 def measure(suite: str, options: argparse.Namespace, rivals: dict[str, peers.Peer]) -> list[Cell]:
@@ -84,18 +95,8 @@ def measure(suite: str, options: argparse.Namespace, rivals: dict[str, peers.Pee
                 for name, peer in rivals.items()
                 if op in peer.ops
             }
-            calls = _supported(calls) | {
-                name: partial(read, first[OURS]) for name, read in roofs.items()
-            }
-            wait()
-            if options.cuda:
-                # In turns, a call that follows a very slow peer would find the host cold.
-                seconds = {
-                    n: median_seconds({n: call}, wait, options.repeats)[n]
-                    for n, call in calls.items()
-                }
-            else:
-                seconds = median_seconds(calls, wait, options.repeats, pause=0.01)
+            calls |= {name: partial(read, first[OURS]) for name, read in roofs.items()}
+            seconds = _seconds(calls, wait, options)
             speeds = {
                 n: host.nbytes * (1 if n in ROOFS else inputs) / s / 1e9 for n, s in seconds.items()
             }
@@ -140,7 +141,7 @@ def main() -> None:
     parser.add_argument("--dtype", default="float32")
     parser.add_argument("--ops", nargs="+", help="only these operations")
     parser.add_argument("--no-peers", action="store_true", help="only the roofs")
-    parser.add_argument("--repeats", type=int, default=5)
+    parser.add_argument("--repeats", type=int, default=9)
     parser.add_argument("--save", type=Path, help="write the cells as JSON")
     options = parser.parse_args()
     rivals = peers.on_cuda() if options.cuda else peers.on_cpu()

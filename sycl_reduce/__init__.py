@@ -1,5 +1,6 @@
 """Reductions for SYCL devices: one read, at memory speed, with the same bits every run."""
 
+from ._api.collections import reduce_batch, reduce_groups, reduce_segments
 from ._api.dropin import patch_dpnp, unpatch_dpnp
 from ._api.extremes import (
     argmax,
@@ -15,6 +16,7 @@ from ._api.extremes import (
 )
 from ._api.norms import logsumexp, vecdot, vector_norm
 from ._api.plans import plan
+from ._api.reducer import Reducer
 from ._api.statistics import (
     Description,
     average,
@@ -27,6 +29,7 @@ from ._api.statistics import (
     std,
     var,
 )
+from ._api.tensor_refs import TensorRefArray
 from ._api.totals import all, any, count_nonzero, nanprod, nansum, prod, sum
 from ._backends.opencl_setup import register_cpu_runtime as _register_cpu_runtime
 from ._errors import DeviceError, KernelError
@@ -41,6 +44,8 @@ __all__ = [
     "DeviceError",
     "KernelError",
     "Plan",
+    "Reducer",
+    "TensorRefArray",
     "TilePolicy",
     "all",
     "any",
@@ -68,6 +73,9 @@ __all__ = [
     "plan",
     "prod",
     "ptp",
+    "reduce_batch",
+    "reduce_groups",
+    "reduce_segments",
     "std",
     "sum",
     "unpatch_dpnp",

@@ -4,6 +4,8 @@ import tempfile
 import pytest
 from hypothesis import HealthCheck, settings
 
+from sycl_reduce._pack import toolchain
+
 from . import devices
 
 settings.register_profile(
@@ -47,6 +49,11 @@ def pytest_collection_modifyitems(config, items):
 
     config.hook.pytest_deselected(items=[item for item in items if not applies(item)])
     items[:] = filter(applies, items)
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("compiles"):
+        toolchain.install()
 
 
 @pytest.fixture

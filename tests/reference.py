@@ -140,10 +140,7 @@ def assert_near(result, value, dtype, tolerance):
         )
 
 
-def check(name, x, axis=None, *, on=None, policy=None, **options):
-    """`on` is the array to reduce, if not a device copy of `x`."""
-    source = put(x) if on is None else on
-    result = getattr(sr, name)(source, axis=axis, policy=policy, **options)
+def _compare(name, result, x, axis, **options):
     fused = {
         "minmax": ("min", "max"),
         "mean_var": ("mean", "var"),
@@ -161,3 +158,21 @@ def check(name, x, axis=None, *, on=None, policy=None, **options):
             else:
                 own = options if name not in fused or part in ("var", "std") else {}
                 assert_near(found, *expected(prefix + part, x, axis, **own))
+
+
+def check(name, x, axis=None, *, on=None, policy=None, **options):
+    """`on` is the array to reduce, if not a device copy of `x`."""
+    result = getattr(sr, name)(put(x) if on is None else on, axis=axis, policy=policy, **options)
+    _compare(name, result, x, axis, **options)
+
+
+def check_each(name, results, parts, axis=0, rows_of=None, **options):
+    """A collection's results against a plain loop. `rows_of` has each part's rows in the whole."""
+    fields = [get(field) for field in (results if isinstance(results, tuple) else [results])]
+    assert {len(field) for field in fields} == {len(parts)}
+    for number, part in enumerate(parts):
+        found = [field[number] for field in fields]
+        if "arg" in name and rows_of is not None:
+            assert np.isin(found[0], rows_of[number]).all()
+            found[0] = np.searchsorted(rows_of[number], found[0])
+        _compare(name, found if len(found) > 1 else found[0], part, axis, **options)

@@ -7,7 +7,7 @@ import sycl_reduce as sr
 from sycl_reduce._kernels.catalog import CPU_TRAVERSALS, PORTABLE_TRAVERSALS, REDUCERS
 
 from .devices import available, has_fp64, is_cpu, put
-from .reference import check, sample
+from .reference import check, check_each, sample
 
 PANEL = sr.TilePolicy(wg_n=8, wg_m=4, k=32, sg_n=4, sg_m=2)
 INNER = sr.TilePolicy(wg_n=8, wg_m=1, k=64, sg_n=8, sg_m=1)
@@ -61,5 +61,10 @@ def test_reducer_on_every_traversal(spec):
         check(name, x, axis, policy=policy, **options)
         plan = sr.plan(getattr(sr, name), put(x), axis=axis, policy=policy, **options)
         reached |= {launch.kernel for launch in plan.launches}
+    labels = np.arange(len(wide)) % 3
+    grouped = sr.reduce_groups(getattr(sr, name), put(wide), put(labels), **options)
+    rows = [np.flatnonzero(labels == label) for label in range(3)]
+    check_each(name, grouped, [wide[r] for r in rows], rows_of=rows, **options)
+    reached.add((spec.name, "groups"))
     traversals = PORTABLE_TRAVERSALS + (CPU_TRAVERSALS if is_cpu() else ())
     assert reached == {(spec.name, traversal) for traversal in traversals}

@@ -6,7 +6,6 @@ Needs `spirv-val` and `ocloc` (Debian: spirv-tools, intel-opencl-icd).
 import argparse
 import os
 import re
-import struct
 import subprocess
 import sys
 import tempfile
@@ -26,7 +25,6 @@ from sycl_reduce._planning.problem import Recipe, Stored, simplify
 from tests.devices import INTEL_GPUS
 
 TARGETS = {"tgllp": INTEL_GPUS["iris-xe"], "acm-g10": INTEL_GPUS["arc"], "pvc": INTEL_GPUS["max"]}
-FLOAT64_CAPABILITY = struct.pack("<II", 2 << 16 | 17, 10)
 SHAPE = (4100, 4100)
 
 
@@ -49,7 +47,7 @@ def validate() -> Iterator[str]:
         status, messages, _ = _run(binary, "spirv-val", "kernel.spv")
         if status:
             yield f"{key} is not valid: {messages}"
-        if FLOAT64_CAPABILITY in binary[:256] and not needs_fp64(REDUCERS[key.reducer]):
+        if specialise.declares_float64(binary) and not needs_fp64(REDUCERS[key.reducer]):
             yield f"{key} declares Float64"
 
 

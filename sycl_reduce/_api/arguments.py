@@ -80,3 +80,9 @@ def checked_initial(initial: Any, dtype: np.dtype) -> Any:
         raise ValueError(f"initial must be a single number, not {initial!r}")
     is_array = hasattr(initial, "dtype") and not isinstance(initial, np.generic)
     return np.array(initial.item() if is_array else initial, dtype)[()]
+
+
+def checked_op(op: Any) -> Any:
+    if not (callable(op) and str(getattr(op, "__module__", "")).startswith("sycl_reduce.")):
+        raise TypeError(f"op must be one of sycl_reduce's reductions or a Reducer, not {op!r}")
+    return op

@@ -13,7 +13,7 @@ from .._planning.policy import TilePolicy
 from . import recipes
 from .arguments import Axes, as_array, checked_dtype
 from .shortcuts import remembered
-from .sources import Watched, source_of
+from .sources import Watched, Wrapped, source_of
 
 
 @remembered
@@ -99,6 +99,8 @@ def vecdot(
         >>> print(sr.vecdot([[1, 2], [3, 4]], [10, 1]))
         [12 34]
     """
+    if isinstance(x1, Wrapped) and not isinstance(x1, Watched):
+        raise TypeError("vecdot has two inputs, so it cannot reduce a collection")
     watched = x1 if isinstance(x1, Watched) else None
     first, second = (
         _vectors_last(as_array(x)[0], axis) for x in (watched.a if watched else x1, x2)

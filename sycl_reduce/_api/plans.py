@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from .._planning.plan import Plan
+from .arguments import checked_op
 from .sources import Planned, Watched
 
 
@@ -17,10 +18,8 @@ def plan(op: Callable[..., Any], x: Any, *arguments: Any, **options: Any) -> Pla
         >>> plan.kept, plan.reduced, len(plan.launches)
         ((8,), (24,), 1)
     """
-    if not str(getattr(op, "__module__", "")).startswith("sycl_reduce."):
-        raise TypeError(f"op must be one of sycl_reduce's reductions, not {op!r}")
     try:
-        op(Watched(x, only_plans=True), *arguments, **options)
+        checked_op(op)(Watched(x, only_plans=True), *arguments, **options)
     except Planned as planned:
         return planned.plan
     raise TypeError(f"{op!r} is not a reduction")

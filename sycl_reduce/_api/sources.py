@@ -69,6 +69,12 @@ def parameter(request: Request, number: Any) -> Parameter:
     return _parameter(number, str(number).startswith("-"), request.recipe.spec.element)
 
 
+def readable(device: Device, home: Device | None, types: Types, array: Array) -> bool:
+    """Whether the device's kernels can read an array where and as it is."""
+    is_within_reach = home is not None or device.holds_host_arrays
+    return is_within_reach and array.dtype == types.available(checked_dtype(array.dtype))
+
+
 def refuse_empty(operation: str) -> ValueError:
     if operation.startswith("arg"):
         return ValueError(f"attempt to get {operation} of an empty sequence")
@@ -96,11 +102,7 @@ class ArraySource(Source):
         self.shape = result_shape(x.shape, self.axes, keepdims)
         if policy is not None and not isinstance(policy, TilePolicy):
             raise TypeError(f"policy must be a TilePolicy, not {policy!r}")
-        if home is not None and device is not None and not select.names(device, home):
-            raise ValueError(
-                f"device={device!r} is for host data; this array is on {home.limits.name}"
-            )
-        self.device: Device = home or select.for_host_data(device, needs_fp64=dtype in SINGLE)
+        self.device = select.device_for(home, device, needs_fp64=dtype in SINGLE)
         self.types, self.policy, self.out = Types(dtype, self.device.limits.has_fp64), policy, out
         self.is_masked = where is not True
         self.mask = self._mask(where) if self.is_masked else None
@@ -155,9 +157,9 @@ class ArraySource(Source):
     def _staged_as(self, operand: Array, convert_to: np.dtype | None = None) -> np.dtype | None:
         if operand is None or convert_to is not None:
             return convert_to
-        dtype = self.types.available(checked_dtype(operand.dtype))
-        is_readable = self.home is not None or self.device.holds_host_arrays
-        return None if is_readable and dtype == operand.dtype else dtype
+        if readable(self.device, self.home, self.types, operand):
+            return None
+        return self.types.available(checked_dtype(operand.dtype))
 
     def reduce(self, request: Request, number: Any = None, second: Any = None) -> list[Array]:
         if request.lacks_identity:

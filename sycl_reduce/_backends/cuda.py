@@ -9,7 +9,7 @@ import numpy as np
 
 from .._errors import DeviceError
 from .._kernels.abi import ENTRY, Switches
-from .._kernels.catalog import REDUCERS, KernelKey
+from .._kernels.catalog import KernelKey, spec_of
 from .._pack import specialise, store
 from .._planning.plan import Launch
 from .._planning.problem import Limits
@@ -71,7 +71,7 @@ class CudaDevice(Device):
         if (entry := (key, switches, group_size)) not in self.kernels:
             module = cupy.cuda.Module()
             is_small = (
-                switches.whole_tiles and REDUCERS[key.reducer].state_bytes <= SMALL_STATE_BYTES
+                switches.whole_tiles and spec_of(key.reducer).state_bytes <= SMALL_STATE_BYTES
             )
             groups = min(32, SMALL_STATE_THREADS // max(32, group_size)) if is_small else 0
             module.load(specialise.ptx(store.binary(key, "ptx"), switches, group_size, groups))
@@ -97,7 +97,7 @@ class CudaDevice(Device):
 
         return run
 
-    def retire(self, events: list, arrays: tuple, others: tuple) -> None:
+    def retire(self, events: list, arrays: tuple, others: tuple, large: object = None) -> None:
         pass
 
     def wait(self) -> None:

@@ -55,7 +55,7 @@ class Device(ABC):
         return []
 
     @abstractmethod
-    def retire(self, events: list, arrays: tuple, others: tuple) -> None:
+    def retire(self, events: list, arrays: tuple, others: tuple, large: object = None) -> None:
         """Order later work after `events`, and keep what they use alive until then."""
 
     @abstractmethod

@@ -60,12 +60,21 @@ def for_host_data(device: Any = None, *, needs_fp64: bool = False) -> Device:
     )
 
 
-def names(device: Any, home: Device) -> bool:
+def _names(device: Any, home: Device) -> bool:
     """Whether a `device=` argument means the device that an array is already on."""
     named = for_host_data(device)
     if hasattr(named, "queue") and hasattr(home, "queue"):
         return bool(named.queue.sycl_device == home.queue.sycl_device)
     return named is home
+
+
+def device_for(home: Device | None, device: Any, *, needs_fp64: bool) -> Device:
+    """Where data with this home is reduced, given the call's `device=`."""
+    if home is None:
+        return for_host_data(device, needs_fp64=needs_fp64)
+    if device is not None and not _names(device, home):
+        raise ValueError(f"device={device!r} is for host data; this array is on {home.limits.name}")
+    return home
 
 
 def namespace_of(array: Array) -> Any:

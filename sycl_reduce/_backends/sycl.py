@@ -17,7 +17,7 @@ from dpnp.tensor import usm_ndarray
 
 from .._errors import DeviceError, KernelError
 from .._kernels.abi import ENTRY, Switches
-from .._kernels.catalog import REDUCERS, KernelKey
+from .._kernels.catalog import KernelKey, spec_of
 from .._pack import specialise, store
 from .._planning.plan import Launch
 from .._planning.problem import Limits
@@ -60,7 +60,7 @@ def read_limits(device: dpctl.SyclDevice) -> Limits:
 
 def build_options(backend: str, limits: Limits, key: KernelKey) -> str:
     """A GPU with no 8-lane sub-groups fits wide states only in its large register file."""
-    spec = REDUCERS[key.reducer]
+    spec = spec_of(key.reducer)
     is_wide = spec.panel_depth < 16 and min(limits.sub_group_sizes) > 8
     return GPU_BUILD_OPTIONS[backend] + (f" {LARGE_REGISTER_FILE[backend]}" if is_wide else "")
 
@@ -115,6 +115,11 @@ def _load(queue: dpctl.SyclQueue, key: KernelKey, switches: Switches) -> dpctl.p
         if device.backend.name not in GPU_BUILD_OPTIONS:
             raise DeviceError(f"{device.name} does not take SPIR-V: use OpenCL or Level Zero")
         binary = specialise.spirv(store.binary(key, "spv"), switches)
+        if specialise.declares_float64(binary) and not read_limits(device).has_fp64:
+            raise KernelError(
+                f"the reducer computes in float64, which {device.name} lacks: "
+                "write its constants as np.float32(...), and convert integers before dividing"
+            )
         options = (
             build_options(device.backend.name, read_limits(device), key) if device.is_gpu else ""
         )
@@ -184,9 +189,10 @@ class SyclDevice(Device):
         _check_process()
         return list(SequentialOrderManager[self.queue].submitted_events)
 
-    def retire(self, events: list, arrays: tuple, others: tuple) -> None:
-        held = sum([dpnp.get_usm_ndarray(a).usm_data.nbytes for a in arrays if a is not None])
-        released = lifetimes.hold(self.queue, events, (arrays, others), held)
+    def retire(self, events: list, arrays: tuple, others: tuple, large: object = None) -> None:
+        nbytes = sum([dpnp.get_usm_ndarray(a).usm_data.nbytes for a in arrays if a is not None])
+        is_small = large is None and nbytes <= lifetimes.SMALL_BYTES
+        released = lifetimes.hold(self.queue, events, (arrays, others, large), is_small=is_small)
         SequentialOrderManager[self.queue].add_event_pair(released, events)
 
     def wait(self) -> None:
@@ -216,7 +222,7 @@ class InPlaceDevice(SyclDevice):
     def to_host(self, array: Array) -> np.ndarray:
         return np.asarray(array)
 
-    def retire(self, events: list, arrays: tuple, others: tuple) -> None:
+    def retire(self, events: list, arrays: tuple, others: tuple, large: object = None) -> None:
         dpctl.SyclEvent.wait_for(events)
 
 

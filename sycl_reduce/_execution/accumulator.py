@@ -1,6 +1,7 @@
 """Running states on a device, for data that arrives in pieces."""
 
 import functools
+from collections.abc import Sequence
 from math import prod
 
 import numpy as np
@@ -48,7 +49,7 @@ class Accumulator:
         memory, address = device.scratch(plane * recipe.spec.state_bytes)
         self.total = States(memory, address, plane)
 
-    def _merge(self, rows: int, outputs: list[int], in_use: list[Array]) -> None:
+    def _merge(self, rows: int, outputs: Sequence[int], in_use: list[Array]) -> None:
         is_final = bool(in_use)
         count = self.count if is_final else 0
         launch = merger(
@@ -71,7 +72,7 @@ class Accumulator:
         self.x_dtype: np.dtype = x.dtype
         self.count += prod(x.shape[axis] for axis in job.axes)
         if not self.is_empty:
-            self._merge(2, list(programs.state_arguments(self.total)), [])
+            self._merge(2, programs.state_arguments(self.total), [])
         self.is_empty = False
 
     def results(self) -> list[Array]:

@@ -40,6 +40,11 @@ class Program(NamedTuple):
     scratch_bytes: int
 
 
+class Results(NamedTuple):
+    arrays: list[Array]
+    arguments: Sequence[int]
+
+
 class States(NamedTuple):
     """Where in a buffer of states a run of them starts. Each field has a plane of its own."""
 
@@ -101,13 +106,12 @@ def plan_of(device: Device, job: Job) -> Plan:
 
 def allocate_results(
     device: Device, recipe: Recipe, shape: tuple[int, ...], like: Array = None
-) -> tuple[list[Array], list[int]]:
-    """The arrays, and the kernel's arguments for them."""
+) -> Results:
     arrays, addresses, names = [], [0, *NO_RESULTS], recipe.spec.results
     for name, dtype in recipe.results:
         array, addresses[1 + names.index(name)] = device.empty(shape, dtype, like)
         arrays.append(array)
-    return arrays, addresses
+    return Results(arrays, addresses)
 
 
 def state_arguments(states: States) -> Sequence[int]:
@@ -142,9 +146,13 @@ def enqueue(
     program: Program,
     operands: tuple,
     inputs: tuple[int, ...],
-    destination: tuple[int, ...] | States,
+    destination: tuple[int, ...] | States | Results,
+    held: object = None,
 ) -> list[Array]:
-    """`inputs` are the kernel's arguments from `x` to the parameter."""
+    """`inputs` are the kernel's arguments from `x` to the parameter.
+
+    `held` is whatever else the kernels read; it is taken to be large.
+    """
     recipe, launchers, plane, scratch_bytes = program
     results: list[Array] = []
     scratch, events = None, device.pending()
@@ -156,11 +164,13 @@ def enqueue(
             inputs = (address, plane, 0, 0, *inputs[-2:])
         if isinstance(destination, States):
             outputs = state_arguments(destination)
+        elif isinstance(destination, Results):
+            results, outputs = destination
         else:
             results, outputs = allocate_results(device, recipe, destination, operands[0])
         if launchers:
             events = launchers[-1]((*inputs, *outputs), events)
-        device.retire(events, (*operands, *results), (program, scratch, destination))
+        device.retire(events, (*operands, *results), (program, scratch, destination), held)
     except BaseException:
         device.drain()
         raise

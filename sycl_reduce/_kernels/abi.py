@@ -14,6 +14,8 @@ PANEL_PACKET = 4
 MAX_VALUES_PER_LANE = 1 << 24
 MAX_RESULTS = 6
 ENTRY = "reduce"
+# In the compiler's messages, what follows this is about a user's own code.
+USER_ERROR = "USER ERROR\n"
 
 # A stored type's code is its place here. Complex data is read as two of its real type.
 STORED_TYPES = ("b1", "i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8", "f2", "f4", "f8")
@@ -27,6 +29,27 @@ class Access(IntEnum):
     BROADCAST = 2
     GATHER = 3
     TRANSPOSED = 4  # each lane has its own short contiguous run
+    MIXED = 5  # contiguous or a gather, as each span turns out
+
+
+class Spans(IntEnum):
+    """Where tasks of uneven length are described."""
+
+    NONE = 0
+    OFFSETS = 1  # segment i is from entry i to entry i + 1 of the run axis
+    LIST = 2  # a table of Span
+
+
+class Span(NamedTuple):
+    """A run of its own length and stride. The host holds a table of them as arrays."""
+
+    x: Word  # from the task's position
+    length: Word
+    stride: Word
+    first_index: Word = 0
+    index_stride: Word = 0
+    room: Word = 0  # values before it on the same axis, which a masked load may touch
+    out: Word = 0  # from the task's position
 
 
 class Switches(NamedTuple):
@@ -51,13 +74,17 @@ class Switches(NamedTuple):
     tail: Word = 0  # how many of the last tile's places can hold a value
     packed: Word = 0  # panel: 1 if whole tiles load as packets, 2 if the last tile does too
     short_rows: Word = 0  # outer: each lane reads its own row
-    prefetch: Word = 0  # outer: ask for memory `ahead` of the loads
+    prefetch: Word = 0  # CPU: ask for memory `ahead` of the loads
     run_step: Word = 0  # bytes between values of x along the run, if they are adjacent
     stream_doublings: Word = 0  # CPU: a tile takes from 2 ** this distant parts of its block
     folded: Word = 0  # outer: a packet's lanes span several rows
     team: Word = 1  # panel: work-items that share a task; a power of two
     task_rank: Word = 0  # panel: the table's number, if it is small
     step_rank: Word = 0
+    spans: Word = Spans.NONE
+    queues: Word = 0  # groups: values wait until they fill a tile
+    one_column: Word = 0  # groups: a task has no more
+    reads_records: Word = 0  # second step: each state's fields lie together, as groups leave them
     writes_states: Word = 0  # store states for a later merge, not results
 
 
@@ -116,10 +143,12 @@ class Layout(NamedTuple):
     lane_length: Word = 1  # outer: extent of the lane axis, times `fold`
     strip: Word = 1  # outer: lanes in a task
     fold: Word = 1  # outer: rows laid side by side to fill the lanes
-    ahead: Word = 0  # bytes from a load to its prefetch
+    spans: Word = 0  # the address of the offsets or of the list
+    ahead: Word = 0  # from a load to its prefetch: bytes, or for groups, rows
     team_is_adjacent: Word = 0  # panel: neighbouring work-items share a task
 
 
+SPAN_WORDS = len(Span._fields)
 POSITION_WORDS = len(Position._fields)
 AXIS_WORDS = 1 + POSITION_WORDS
 LAYOUT_WORDS = len(Layout._fields) + 3 * (POSITION_WORDS - 1)

@@ -2,10 +2,11 @@
 
 from typing import Any
 
-from .catalog import CPU_TRAVERSALS, REDUCERS, KernelKey
+from .catalog import KernelKey, spec_of
 from .dpex import emit
 from .dpex.packet import I64, constant
 from .reducers.registry import reducer_for
+from .traversals.groups import groups_kernel
 from .traversals.inner import inner_kernel
 from .traversals.outer import outer_kernel
 from .traversals.panel import panel_kernel
@@ -14,7 +15,7 @@ from .traversals.states import state_bytes
 
 
 def _kernel(key: KernelKey) -> Any:
-    spec = REDUCERS[key.reducer]
+    spec = spec_of(key.reducer)
     reducer = reducer_for(spec)
     size = state_bytes(reducer, constant(0, I64))
     if size != spec.state_bytes:
@@ -23,13 +24,14 @@ def _kernel(key: KernelKey) -> Any:
         "inner": lambda: inner_kernel(reducer, spec.width),
         "outer": lambda: outer_kernel(reducer, spec.width),
         "panel": lambda: panel_kernel(reducer, spec.panel_depth),
+        "groups": lambda: groups_kernel(reducer, spec),
         "second_step": lambda: second_step_kernel(reducer),
     }[key.traversal]()
 
 
 def binaries(key: KernelKey) -> dict[str, bytes]:
     text = emit.kernel_ir(_kernel(key))
-    built = {"spv": emit.spirv(text, one_item_groups=key.traversal in CPU_TRAVERSALS)}
+    built = {"spv": emit.spirv(text)}
     if "ptx" in key.formats:
         built["ptx"] = emit.ptx(text)
     return built

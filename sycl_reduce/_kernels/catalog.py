@@ -5,7 +5,7 @@ from typing import NamedTuple
 REAL = ("f4", "f8")
 COMPLEX = ("c8", "c16")
 CPU_TRAVERSALS = ("inner", "outer")
-PORTABLE_TRAVERSALS = ("panel", "second_step")
+PORTABLE_TRAVERSALS = ("panel", "groups", "second_step")
 
 
 class ReducerSpec(NamedTuple):
@@ -16,12 +16,26 @@ class ReducerSpec(NamedTuple):
     results: tuple[str, ...]
     state_bytes: int  # the compiler checks this against the reducer's definition
     width: int  # lanes of a packet on the CPU
+    source: str = ""  # a user's reducer, as JSON
+
+    @property
+    def record_bytes(self) -> int:
+        """A state with its fields together, padded so that the next one is aligned."""
+        return -(-self.state_bytes // 8) * 8
+
+    @property
+    def value_bytes(self) -> int:
+        return max(4, int(self.element.partition("_")[0][1:]))
 
     @property
     def panel_depth(self) -> int:
         """Values in a work-item's register tile: 64 bytes of them, unless the state is large."""
-        size = max(4, int(self.element.partition("_")[0][1:]))
-        return 4 if self.state_bytes > 100 else 64 // size
+        return 4 if self.state_bytes > 100 else 64 // self.value_bytes
+
+    @property
+    def queue_bytes(self) -> int:
+        """A tile of values that wait for their group's state, and their count."""
+        return 4 + self.panel_depth * self.value_bytes
 
     @property
     def name(self) -> str:
@@ -71,6 +85,14 @@ REDUCERS = {
     )
     for spec in family
 }
+
+# Added to as a process runs.
+USER_REDUCERS: dict[str, ReducerSpec] = {}
+
+
+def spec_of(reducer: str) -> ReducerSpec:
+    return REDUCERS.get(reducer) or USER_REDUCERS[reducer]
+
 
 KERNELS = tuple(
     KernelKey(reducer, traversal)

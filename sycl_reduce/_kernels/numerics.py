@@ -69,6 +69,8 @@ def pairwise(items: Sequence[Any], combine: Callable[[Any, Any], Any] = operator
 
 
 def sum_of_squares(values: Sequence[Packet]) -> Packet:
+    if len(values) == 1:
+        return values[0] * values[0]
     pairs = zip(values[::2], values[1::2], strict=True)
     return pairwise([fma(a, a, b * b) for a, b in pairs])
 

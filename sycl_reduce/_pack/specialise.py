@@ -8,6 +8,12 @@ from .._kernels.abi import Switches
 SPIRV_HEADER_WORDS = 5
 OP_SPEC_CONSTANT, OP_CONSTANT, OP_FUNCTION, OP_DECORATE = 50, 43, 54, 71
 SPEC_ID = 1
+OP_CAPABILITY, FLOAT64 = 17, 10
+
+
+def declares_float64(binary: bytes) -> bool:
+    """Capabilities are a module's first instructions."""
+    return array("I", [2 << 16 | OP_CAPABILITY, FLOAT64]).tobytes() in binary[:256]
 
 
 def spirv(binary: bytes, switches: Switches) -> bytes:

@@ -75,6 +75,6 @@ def _compiled_on_demand(key: KernelKey, suffix: str) -> bytes:
 
 
 def binary(key: KernelKey, suffix: str) -> bytes:
-    if pack_is_current():
+    if key.reducer in REDUCERS and pack_is_current():
         return unpack(archive_of(key))[file_name(key, suffix)]
     return _compiled_on_demand(key, suffix)

@@ -1,6 +1,7 @@
 """The locked environment in which numba-dpex runs, and the compiler process."""
 
 import hashlib
+import json
 import os
 import subprocess
 import sys
@@ -13,7 +14,8 @@ from filelock import FileLock
 from platformdirs import user_cache_path
 
 from .._errors import KernelError
-from .._kernels.catalog import KernelKey
+from .._kernels.abi import USER_ERROR
+from .._kernels.catalog import KernelKey, spec_of
 
 SOURCES = Path(__file__).parents[1] / "_kernels"
 LOCK = SOURCES / "toolchain.lock"
@@ -59,6 +61,7 @@ def _environment(prefix: Path) -> dict[str, str]:
         "OCL_ICD_FILENAMES": str(prefix / "lib" / "libintelocl.so"),
         "NUMBA_DPEX_OPT": "0",
         "NUMBA_DISABLE_INTEL_SVML": "1",
+        "NUMBA_DISABLE_ERROR_MESSAGE_HIGHLIGHTING": "1",
         "PYTHONHASHSEED": "0",
     }
 
@@ -67,17 +70,26 @@ def compile_kernels(
     keys: Sequence[KernelKey], on_done: Callable[[], object] = lambda: None
 ) -> dict[str, bytes]:
     """Every format of every key, by file name."""
+    users = [spec for key in keys if (spec := spec_of(key.reducer)).source]
     if not is_installed():
+        need = "a Reducer is compiled on first use" if users else "the kernel sources were edited"
         raise KernelError(
-            "the kernel sources differ from the shipped kernels, and the compiler is not set up: "
+            f"{need}, and the compiler is not set up: "
             "run `sycl-reduce toolchain` (a large download)"
         )
     prefix = _prefix()
-    with tempfile.TemporaryDirectory() as folder, tempfile.TemporaryFile("w+") as log:
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        tempfile.TemporaryFile("w+") as log,
+        tempfile.TemporaryFile("w+") as specs,
+    ):
+        json.dump(users, specs)
+        specs.seek(0)
         command = [prefix / "bin" / "python", "-P", SOURCES / "worker.py", folder]
         with subprocess.Popen(
             [*map(str, command), *(".".join(key) for key in keys)],
             env=_environment(prefix),
+            stdin=specs,
             stdout=subprocess.PIPE,
             stderr=log,
         ) as worker:
@@ -85,5 +97,7 @@ def compile_kernels(
                 on_done()
         if worker.returncode:
             log.seek(0)
-            raise KernelError(f"the kernel compiler failed:\n{log.read()}")
+            _, is_users, message = log.read().rpartition(USER_ERROR)
+            what = "the reducer does not compile" if is_users else "the kernel compiler failed"
+            raise KernelError(f"{what}:\n{message}")
         return {path.name: path.read_bytes() for path in Path(folder).iterdir()}

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .._kernels.abi import MAX_VALUES_PER_LANE, STORED_TYPES, Layout, Position, Switches
+from .._kernels.abi import MAX_VALUES_PER_LANE, STORED_TYPES, Layout, Position, Spans, Switches
 from .._kernels.catalog import KernelKey
 from . import panels, streaming
 from .plan import Launch, Plan, Walk, table_of
@@ -73,16 +73,15 @@ def recipe_switches(recipe: Recipe, x_dtype: np.dtype, *, writes_states: bool) -
     }
 
 
-def _first_switches(problem: Problem, walk: Walk, *, writes_states: bool) -> Switches:
+def operand_switches(problem: Problem, *, writes_states: bool) -> dict[str, int]:
     x, y = problem.operands["x"].dtype, problem.operands.get("y")
-    return walk.switches._replace(
+    return {
         **recipe_switches(problem.recipe, x, writes_states=writes_states),
-        run_step=x.itemsize if walk.run.stride.x == x.itemsize and not problem.is_tiny else 0,
-        magnitude=int(problem.recipe.magnitude),
-        x_complex=int(x.kind == "c"),
-        y_type=_type_code(y.dtype) if y else 0,
-        y_complex=int(y.dtype.kind == "c") if y else 0,
-    )
+        "magnitude": int(problem.recipe.magnitude),
+        "x_complex": int(x.kind == "c"),
+        "y_type": _type_code(y.dtype) if y else 0,
+        "y_complex": int(y.dtype.kind == "c") if y else 0,
+    }
 
 
 def _split(problem: Problem, walk: Walk, unsplit_tasks: int) -> tuple[int, int, int]:
@@ -118,6 +117,7 @@ def second_step(
     count: int,
     *,
     first_output: int = 0,
+    spans: int = 0,
     writes_states: bool = False,
 ) -> Launch:
     """`outputs` and `partials` move through the states in `x`; `outputs` moves in `out` too."""
@@ -136,6 +136,7 @@ def second_step(
         tasks=tasks,
         tasks_per_group=per_group,
         reduced_count=count,
+        spans=spans,
         team_is_adjacent=int(panel.teams == 1 or outputs[0].extent == 1),
     )
     return Launch(
@@ -145,6 +146,7 @@ def second_step(
         panel.local_bytes(state_bytes),
         Switches(
             team=panel.team,
+            spans=Spans.LIST if spans else Spans.NONE,
             **recipe_switches(recipe, x_dtype, writes_states=writes_states),
         ),
         table_of(layout, outputs, []),
@@ -180,10 +182,14 @@ def _first_step(problem: Problem, walk: Walk, *, writes_states: bool) -> tuple[L
         reduced_count=problem.depth,
     )
     task_axes, step_axes = (
-        _moving(task_axes),
-        _moving(sorted([blocks, *walk.other_reduced], key=pace)),
+        moving(task_axes),
+        moving(sorted([blocks, *walk.other_reduced], key=pace)),
     )
-    switches = _first_switches(problem, walk, writes_states=writes_states or partials > 1)
+    is_contiguous = run.x == problem.itemsize and not problem.is_tiny
+    switches = walk.switches._replace(
+        **operand_switches(problem, writes_states=writes_states or partials > 1),
+        run_step=problem.itemsize if is_contiguous else 0,
+    )
     if walk.traversal == "panel" and max(len(task_axes), len(step_axes)) <= 2:
         # Without its loops over axes, a GPU kernel needs far fewer registers.
         switches = switches._replace(task_rank=len(task_axes), step_rank=len(step_axes))
@@ -198,7 +204,7 @@ def _first_step(problem: Problem, walk: Walk, *, writes_states: bool) -> tuple[L
     return launch, partials
 
 
-def _moving(axes: list[Axis]) -> list[Axis]:
+def moving(axes: list[Axis]) -> list[Axis]:
     """An axis of extent 1 would only cost a division."""
     return [axis for axis in axes if axis.extent > 1] or axes[:1]
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .._kernels.abi import Position
-from .._kernels.catalog import REDUCERS, ReducerSpec
+from .._kernels.catalog import ReducerSpec, spec_of
 
 
 class Limits(NamedTuple):
@@ -36,7 +36,7 @@ class Recipe(NamedTuple):
 
     @property
     def spec(self) -> ReducerSpec:
-        return REDUCERS[self.reducer]
+        return spec_of(self.reducer)
 
     @property
     def needs_index(self) -> bool:

@@ -8,6 +8,8 @@ import pytest
 
 import sycl_reduce as sr
 
+pytestmark = pytest.mark.compiles
+
 ROOT = Path(__file__).parents[2]
 PAGES = [
     page

@@ -87,6 +87,7 @@ os.wait()
     assert "after fork()" in python("-c", code).stdout
 
 
+@pytest.mark.compiles
 @pytest.mark.parametrize("example", sorted(EXAMPLES.glob("*.py")), ids=lambda path: path.name)
 def test_example_runs(example):
     done = python(str(example))

@@ -35,8 +35,8 @@ class PacketModel(models.PrimitiveModel):
         super().__init__(manager, packet, llvm_type(packet.lane_dtype, packet.width))
 
 
-_context = dpex_kernel_target.target_context
-_context.data_model_manager.register(PacketType, PacketModel)
+context = dpex_kernel_target.target_context
+context.data_model_manager.register(PacketType, PacketModel)
 
 
 def _numba_type(tree: Any) -> types.Type:
@@ -47,17 +47,17 @@ def _numba_type(tree: Any) -> types.Type:
     return types.BaseTuple.from_types([_numba_type(branch) for branch in tree], type(tree))
 
 
-def _from_numba(kind: types.Type, value: ir.Value | None) -> Any:
+def from_numba(kind: types.Type, value: ir.Value | None) -> Any:
     """A kernel's value as packet code sees it. With no value, a stand-in of the same type."""
     if isinstance(kind, types.BaseTuple):
         parts = [None] * len(kind) if value is None else cgutils.unpack_tuple(builder(), value)
-        branches = [_from_numba(*pair) for pair in zip(kind.types, parts, strict=True)]
+        branches = [from_numba(*pair) for pair in zip(kind.types, parts, strict=True)]
         named = isinstance(kind, types.BaseNamedTuple)
         return kind.instance_class(*branches) if named else tuple(branches)
     if isinstance(kind, LocalAccessorType):
         if value is None:
             return Local(ir.IntType(8).as_pointer(LOCAL)(ir.Undefined))
-        return Local(_context.data_model_manager[kind].get(builder(), value, "data"))
+        return Local(context.data_model_manager[kind].get(builder(), value, "data"))
     if isinstance(kind, PacketType):
         dtype, width = kind.lane_dtype, kind.width
     else:
@@ -65,12 +65,12 @@ def _from_numba(kind: types.Type, value: ir.Value | None) -> Any:
     return Packet(llvm_type(dtype, width)(ir.Undefined) if value is None else value, dtype, width)
 
 
-def _to_numba(tree: Any) -> ir.Value:
+def to_numba(tree: Any) -> ir.Value:
     if tree is None:
-        return _context.get_dummy_value()
+        return context.get_dummy_value()
     if isinstance(tree, Packet):
         return tree.value
-    return _context.make_tuple(builder(), _numba_type(tree), [_to_numba(b) for b in tree])
+    return context.make_tuple(builder(), _numba_type(tree), [to_numba(b) for b in tree])
 
 
 def packet_func(function: Callable[..., Any]) -> Any:
@@ -82,11 +82,11 @@ def packet_func(function: Callable[..., Any]) -> Any:
 
     @functools.cache
     def return_type(arguments: types.BaseTuple) -> types.Type:
-        return _numba_type(trace(function, _from_numba(arguments, None)))
+        return _numba_type(trace(function, from_numba(arguments, None)))
 
     def lower(_context: Any, emit: ir.IRBuilder, signature: Any, values: Any) -> ir.Value:
         with emitting_to(emit):
-            return _to_numba(function(*_from_numba(signature.args[0], values[0])))
+            return to_numba(function(*from_numba(signature.args[0], values[0])))
 
     def signature(_typing_context: Any, *arguments: types.Type) -> Any:
         packed = types.StarArgTuple.from_types([types.unliteral(a) for a in arguments])

@@ -92,6 +92,10 @@ def trace(function: Callable[..., Any], arguments: Any) -> Any:
         return function(*each(_undefined, arguments))
 
 
+def is_tracing() -> bool:
+    return bool(builder().function.name == "trace")
+
+
 def _undefined(leaf: Any) -> Any:
     return leaf.like(leaf.value.type(ir.Undefined)) if isinstance(leaf, Packet) else leaf
 
@@ -128,7 +132,7 @@ def shared(function: Callable[..., Any]) -> Callable[..., Any]:
         values = [leaf.value for leaf in leaves(arguments) if isinstance(leaf, Packet)]
         if name not in returns:
             returns[name] = trace(function, arguments)
-        if builder().function.name == "trace":
+        if is_tracing():
             return each(_undefined, returns[name])
         if name not in builder().module.globals:
             define(name, arguments, [value.type for value in values])

@@ -105,9 +105,9 @@ ret void
 """
 
 
-def spirv(text: str, *, one_item_groups: bool) -> bytes:
+def spirv(text: str) -> bytes:
     # A vector type hint stops the CPU runtime from vectorising across work-items as well.
-    hint = " !vec_type_hint !{<8 x float> undef, i32 0}" if one_item_groups else ""
+    hint = " !vec_type_hint !{<8 x float> undef, i32 0}"
     text += _entry("spir_kernel", f", {SCRATCH_TYPE} %local", "%local", hint)
     module = _tidy(llvm.parse_assembly(text))
     text = re.sub(r"(%\S+) = select i1 (\S+), (<(\d+) x .*)", _select_by_lane, str(module))
@@ -149,7 +149,7 @@ def _without_names(binary: bytes) -> bytes:
 
 def ptx(text: str) -> bytes:
     """SPIR and NVPTX number global and local memory alike, so only builtins differ."""
-    text = re.sub(r"^(target |declare .*__spirv_).*\n", "", text, flags=re.M)
+    text = re.sub(r"^(target |declare .*__spirv_|.*@llvm\.prefetch).*\n", "", text, flags=re.M)
     text = re.sub(
         rf"call spir_func i32 @{SWITCH_BUILTIN}\(i32 (\d+), i32 0\).*",
         r'call i32 asm "mov.u32 $0, SWITCH_\1_;", "=r"() nounwind readnone',

@@ -10,7 +10,7 @@ import numpy as np
 
 from ..dpex.control import switches, when
 from ..dpex.packet import BOOL, Packet, constant, where
-from ..numerics import pairwise
+from ..numerics import Pair, pairwise
 
 NO_INDEX = np.iinfo(np.int64).max
 
@@ -23,12 +23,17 @@ class Tile:
     valid: list[Packet]  # false past the end, where masked, and for a NaN that is skipped
     second: Callable[[], list[Any]]  # loads the same places of the second input
     first_index: Callable[[list[Packet]], Packet]  # the lowest index among marked places
+    is_unbounded: bool = False  # its state may take more than MAX_VALUES_PER_LANE
 
     def filled(self, fill: Any) -> list[Any]:
         return self.masked(self.values, fill)
 
     def masked(self, values: list[Any], fill: Any) -> list[Any]:
         return [where(ok, value, fill) for ok, value in zip(self.valid, values, strict=True)]
+
+    def added_to(self, size: Pair) -> Pair:
+        count = self.count(size.high.dtype)
+        return size.plus(count) if self.is_unbounded else Pair(size.high + count, size.low)
 
     def count(self, dtype: np.dtype) -> Packet:
         return pairwise([ok.astype(dtype) for ok in self.valid])

@@ -72,6 +72,9 @@ class Extremes(Reducer):
         )
 
     def update(self, state: Range, tile: Tile) -> Range:
+        if self.element == I64:
+            # Offsets are checked by the extremes of their differences.
+            tile = tile.with_second(operator.sub)
         tile, empty = tile.mapped(_signed_order), self.identity()
         return self._widened(state, tile.filled(empty.low), tile.filled(empty.high))
 

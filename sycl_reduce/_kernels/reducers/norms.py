@@ -53,7 +53,7 @@ class Squares(Reducer):
             return unit, sum_of_squares([fma(v, scale, -c * scale) for v, c in pairs])
 
         unit, squares = when(switches().y_access != 0, centred, plain)
-        size = Pair(state.size.high + tile.count(self.real), state.size.low)
+        size = tile.added_to(state.size)
         return SquareSum(size, unit, state.in_unit(unit).plus(squares).settled())
 
     def merge(self, a: SquareSum, b: SquareSum) -> SquareSum:

@@ -10,6 +10,7 @@ from .extremes import Arg, ComplexExtremes, Extremes
 from .norms import LogSumExp, PowerNorm, Squares
 from .product import IntegerProduct, Product
 from .sums import Average, Count, IntegerSum, Sum
+from .user import UserReducer
 from .welford import Welford
 
 FAMILIES: dict[str, type[Reducer]] = {
@@ -34,5 +35,7 @@ BY_KIND: dict[tuple[str, str], type[Reducer]] = {
 
 
 def reducer_for(spec: ReducerSpec) -> Reducer:
+    if spec.source:
+        return UserReducer(np.dtype(spec.element), spec.source)
     definition = BY_KIND.get((spec.family, spec.element[0]), FAMILIES[spec.family])
     return definition(*map(np.dtype, spec.element.split("_")))

@@ -62,12 +62,10 @@ class Spread(NamedTuple):
         # The same sums about the whole mean, `mean + below`.
         centred = fma(-count, below, total)
         squares = fma(-below, total + centred, squares)
-        size = self.size.high + count
-        step = centred / size
+        size = tile.added_to(self.size)
+        step = centred / size.high
         gain = maximum(0, fma(-centred, step, squares))
-        stepped = Spread(
-            Pair(size, self.size.low), self.unit, self.mean.plus(step), self.squares.plus(gain)
-        )
+        stepped = Spread(size, self.unit, self.mean.plus(step), self.squares.plus(gain))
         return stepped, (self.size.high > 0) & (squares < MAX_SQUARES)
 
     def plus(self, tile: Tile) -> "Spread":

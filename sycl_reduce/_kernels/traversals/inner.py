@@ -4,13 +4,15 @@ from typing import Any
 
 import numba_dpex as dpex
 
-from ..abi import TILE_DEPTH, Arguments, Layout, Position
+from ..abi import TILE_DEPTH, Access, Arguments, Layout, Position
 from ..dpex.bridge import packet_func
-from ..dpex.packet import I64, constant, each, lane_numbers, shuffle
+from ..dpex.control import switches
+from ..dpex.packet import I64, constant, each, lane_numbers, minimum, shuffle, where
 from ..reducers.base import Reducer, Tile
 from . import states
 from .geometry import locate_step, locate_task, read_layout, steps_of, tasks_of
 from .runs import block_reducer
+from .spans import enter_span
 from .tiles import Cut, packet_tile
 
 
@@ -28,7 +30,8 @@ def merge_lanes(reducer: Reducer, state: Any, width: int) -> Any:
 def inner_kernel(reducer: Reducer, width: int) -> Any:
     def tile_of(cut: Cut) -> Tile:
         layout = cut.layout._replace(fold=constant(width, I64), lane=cut.layout.run)
-        last_lane = constant(width - 1, I64)
+        is_short = (switches().spans != 0) & (switches().x_access != Access.CONTIGUOUS)
+        last_lane = where(is_short, minimum(layout.run_length, width), width) - 1
         return packet_tile(
             reducer, width, cut._replace(layout=layout), lane_numbers(width), last_lane
         )
@@ -43,10 +46,10 @@ def inner_kernel(reducer: Reducer, width: int) -> Any:
 
     @dpex.kernel
     def inner(item: Any, scratch: Any, arguments: Arguments) -> None:
-        layout = read_layout(arguments.table)
-        task, last_task = tasks_of(layout, item.get_group().get_group_id(0))
+        table = read_layout(arguments.table)
+        task, last_task = tasks_of(table, item.get_group().get_group_id(0))
         while task < last_task:
-            origin = locate_task(arguments, layout, task)
+            layout, origin = enter_span(table, locate_task(arguments, table, task))
             state = identity(arguments)
             step, last_step = steps_of(layout, origin)
             while step < last_step:

@@ -55,7 +55,8 @@ def _fetch(
     cases[Access.GATHER] = lambda: join(
         [load(address + stride * minimum(last, lane), raw, align=1) for lane in range(width)]
     )
-    return choose(_access(operand), cases)
+    access, is_dense = _access(operand), (stride == raw.itemsize) & (last == width - 1)
+    return choose(where((access == Access.MIXED) & is_dense, Access.CONTIGUOUS, access), cases)
 
 
 @shared

@@ -28,6 +28,7 @@ from .geometry import (
     tasks_of,
 )
 from .runs import block_reducer
+from .spans import enter_span
 from .tiles import Cut, packet_tile
 
 
@@ -73,11 +74,11 @@ def outer_kernel(reducer: Reducer, width: int) -> Any:
 
     @dpex.kernel
     def outer(item: Any, scratch: Any, arguments: Arguments) -> None:
-        layout = read_layout(arguments.table)
-        span = TILE_DEPTH * layout.fold
-        task, last_task = tasks_of(layout, item.get_group().get_group_id(0))
+        table = read_layout(arguments.table)
+        span = TILE_DEPTH * table.fold
+        task, last_task = tasks_of(table, item.get_group().get_group_id(0))
         while task < last_task:
-            origin = locate_task(arguments, layout, task)
+            layout, origin = enter_span(table, locate_task(arguments, table, task))
             lanes_left = layout.lane_length - origin.across
             # The last packet overlaps the one before, and writes the same results again.
             last_packet = larger(lanes_left - width, -origin.across)

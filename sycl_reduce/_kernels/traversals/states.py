@@ -12,7 +12,7 @@ import numpy as np
 from ..abi import Arguments
 from ..dpex.control import choose, repeat, shared, switches, trace, when
 from ..dpex.memory import Local, load, store
-from ..dpex.packet import I64, Packet, each, leaves, minimum
+from ..dpex.packet import I64, Packet, constant, each, leaves, minimum
 from ..numerics import Complex
 from ..reducers.base import Reducer, Tile, from_bits, result_size, wanted
 
@@ -50,8 +50,31 @@ def store_local(state: Any, scratch: Local, plane: Packet, slot: Packet) -> None
     _by_field(lambda field, offset: scratch.store(offset, field), state, plane, slot)
 
 
+def _by_record_field(
+    visit: Callable[[Packet, Packet], Any], state: Any, table: Packet, slot: Packet
+) -> Any:
+    """The same for a table in which each state's fields lie together."""
+    size = sum(field.dtype.itemsize for field in leaves(state))
+    record = table + slot * (-(-size // 8) * 8)
+    return _by_field(
+        lambda f, offset: visit(f, record + offset), state, constant(1, I64), constant(0, I64)
+    )
+
+
+def load_record(like: Any, table: Packet, slot: Packet) -> Any:
+    return _by_record_field(lambda field, address: load(address, field.dtype), like, table, slot)
+
+
+def store_record(state: Any, table: Packet, slot: Packet) -> None:
+    _by_record_field(lambda field, address: store(address, field), state, table, slot)
+
+
 def load_partial(like: Any, arguments: Arguments, slot: Packet) -> Any:
-    return _by_field(lambda f, offset: load(arguments.x + offset, f.dtype), like, arguments.y, slot)
+    return when(
+        switches().reads_records != 0,
+        lambda: load_record(like, arguments.x, slot),
+        lambda: _by_field(lambda f, at: load(arguments.x + at, f.dtype), like, arguments.y, slot),
+    )
 
 
 @shared

@@ -12,6 +12,7 @@ from ..dpex.packet import I32, I64, Packet, constant, where
 from ..reducers.base import Reducer
 from . import states
 from .geometry import locate_task, read_layout, tasks_of, team
+from .spans import enter_span
 
 load_state = packet_func(states.load_local)
 store_state = packet_func(states.store_local)
@@ -40,14 +41,15 @@ def team_kernel(reducer: Reducer, reduce_share: Any) -> Any:
 
     @dpex.kernel
     def panel(item: Any, scratch: Any, arguments: Arguments) -> None:
-        group, layout = item.get_group(), read_layout(arguments.table)
-        teams, own_team, member = _seat(layout, item.get_local_id(0), item.get_local_range(0))
+        group, table = item.get_group(), read_layout(arguments.table)
+        teams, own_team, member = _seat(table, item.get_local_id(0), item.get_local_range(0))
         # One slot of padding keeps the teams on different banks.
         plane, slot = teams * (team() + 1), own_team * (team() + 1) + member
-        first, last = tasks_of(layout, group.get_group_id(0))
+        first, last = tasks_of(table, group.get_group_id(0))
         while first < last:
             busy = first + own_team < last
-            origin = locate_task(arguments, layout, first + own_team if busy else first)
+            task = first + own_team if busy else first
+            layout, origin = enter_span(table, locate_task(arguments, table, task))
             state = identity(arguments)
             if busy:
                 state = reduce_share(state, arguments, layout, origin, member)

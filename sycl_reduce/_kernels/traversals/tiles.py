@@ -11,10 +11,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..abi import PANEL_PACKET, TILE_DEPTH, Layout, Position
+from ..abi import PANEL_PACKET, TILE_DEPTH, Layout, Position, Spans
 from ..dpex.control import switches, when
 from ..dpex.memory import prefetch
-from ..dpex.packet import BOOL, I32, I64, Packet, constant, each, minimum, where
+from ..dpex.packet import BOOL, I32, I64, Packet, constant, each, maximum, minimum, where
 from ..numerics import is_nan
 from ..reducers.base import NO_INDEX, Reducer, Tile
 from .geometry import team_size
@@ -93,8 +93,13 @@ def packet_tile(
     _prefetch(width, layout, position, offsets, is_last=remaining is not None)
     if remaining is not None:
         wanted, offsets = offsets, [minimum(o, remaining - layout.fold) for o in offsets]
+        # A span may be shorter than a packet, with too little before it to move back into.
+        is_span = switches().spans != Spans.NONE
+        offsets = [where(is_span, maximum(o, -position.along), o) for o in offsets]
         inside = [
-            (switches().tail > depth) & (lane_row >= (wanted[depth] - offset).astype(I32))
+            (switches().tail > depth)
+            & (lane_row >= (wanted[depth] - offset).astype(I32))
+            & (~is_span | (lane_row < (remaining - offset).astype(I32)))
             for depth, offset in enumerate(offsets)
         ]
     places = Places(
@@ -107,6 +112,16 @@ def packet_tile(
         lambda marks: _first_index(
             marks, offsets, position.reduced_index, layout.run.reduced_index, lane_row
         ),
+    )
+
+
+def single_tile(reducer: Reducer, layout: Layout, position: Position) -> Tile:
+    places = Places(position, layout.run, [constant(0, I64)], 1)
+    return _tile(
+        reducer,
+        lambda load: load(places),
+        [constant(True, BOOL)],
+        lambda marks: where(marks[0], position.reduced_index, NO_INDEX),
     )
 
 

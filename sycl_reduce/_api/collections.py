@@ -1,0 +1,266 @@
+"""One result for each member of a batch, each segment, or each group."""
+
+import operator
+from abc import abstractmethod
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import numpy as np
+
+from .._backends import select
+from .._backends.device import Array, Device
+from .._execution import collections, programs
+from .._execution.programs import Parameter
+from .._planning.problem import Recipe
+from . import recipes
+from .arguments import as_array, checked_dtype, checked_op
+from .recipes import I64, SINGLE, Request, Types
+from .sources import ArraySource, Source, Wrapped, parameter, readable
+from .tensor_refs import TensorRefArray
+
+NEED_A_VALUE = ("min", "max", "ptp", "argmin", "argmax")
+DEFAULTS = {
+    "axis": None,
+    "keepdims": False,
+    "out": None,
+    "where": True,
+    "device": None,
+    "policy": None,
+}
+MAX_GROUPS = 1 << 40
+
+
+class Collection(Source, Wrapped):
+    """Stands in for the array in a call of the reduction."""
+
+    is_masked = True  # so that a mean counts its own values
+    noun: str
+    device: Device
+    home: Device | None
+    fill_value: Any
+
+    def source(self, **options: Any) -> Source:
+        for name, value in options.items():
+            if value is not DEFAULTS[name]:
+                raise TypeError(f"{name}= does not apply to a reduction by {self.noun}")
+        return self
+
+    @abstractmethod
+    def _run(self, request: Request, bits: Parameter) -> list[Array]: ...
+
+    @abstractmethod
+    def _empties(self) -> np.ndarray:
+        """The numbers of the members, segments or groups that have no values."""
+
+    def _fill(self, result: Array, places: Any) -> None:
+        result[places] = np.array(self.fill_value, result.dtype)[()].item()
+
+    def reduce(self, request: Request, number: Any = None, second: Any = None) -> list[Array]:
+        if second is not None or request.nan_as is not None:
+            raise TypeError(f"only reductions of one input, as it is, can be made by {self.noun}")
+        empties = self._empties() if request.lacks_identity else np.empty(0, I64)
+        if len(empties) and self.fill_value is None:
+            raise ValueError(
+                f"{self.noun} {empties[0]} is empty, and {request.lacks_identity} has no identity: "
+                "pass fill_value="
+            )
+        results = self._run(request, parameter(request, number))
+        if self.home is None:
+            results = [self.device.to_host(result) for result in results]
+        if request.recipe.skip_nan and request.recipe.spec.family == "arg":
+            missing = results[0] < 0
+            if self.fill_value is not None:
+                self._fill(results[0], missing)
+            elif ArraySource(missing).one(recipes.truth("any")):
+                raise ValueError("All-NaN slice encountered")
+        for (name, _), result in zip(request.recipe.results, results, strict=True):
+            if len(empties) and name in NEED_A_VALUE:
+                self._fill(result, empties if self.home is None else self.home.stage(empties, I64))
+        return results
+
+
+class Batch(Collection):
+    noun = "member"
+
+    def __init__(self, refs: TensorRefArray, fill_value: Any) -> None:
+        self.refs, self.fill_value = refs, fill_value
+        self.device, self.home, self.types = refs._device, refs._home, refs._types
+
+    def _empties(self) -> np.ndarray:
+        return np.flatnonzero([view.size == 0 for view in self.refs._views])
+
+    def _run(self, request: Request, bits: Parameter) -> list[Array]:
+        if not self.refs:
+            return programs.allocate_results(self.device, request.recipe, (0,))[0]
+        tables = self.refs._tables(request.recipe, request.convert_to)
+        return collections.reduce_batch(self.device, *tables, bits)
+
+
+class ByRows(Collection):
+    """`keys` are the offsets or the labels."""
+
+    def __init__(self, x: Any, keys: Any, keys_name: str, fill_value: Any, device: Any) -> None:
+        (self.x, self.home), self.fill_value = as_array(x), fill_value
+        dtype = checked_dtype(self.x.dtype)
+        if self.x.ndim == 0:
+            raise ValueError(f"x needs a first axis to be reduced by {self.noun}")
+        self.device = select.device_for(self.home, device, needs_fp64=dtype in SINGLE)
+        self.types = Types(dtype, self.device.limits.has_fp64)
+        keys, keys_home = as_array(keys)
+        if keys_home is not None and keys_home is not self.home:
+            raise ValueError(f"{keys_name} and x are on different queues or devices")
+        if keys.dtype.kind not in "iu" and keys.size:
+            raise TypeError(f"{keys_name} must be integers, not {keys.dtype}")
+        if keys.ndim != 1:
+            raise ValueError(f"{keys_name} must have one axis, not shape {keys.shape}")
+        if not (keys.size and readable(self.device, keys_home, self.types, keys)):
+            keys = self.device.stage(keys, checked_dtype(keys.dtype) if keys.size else I64)
+        self.keys = keys
+
+    def _range_of(self, values: Array, minus: Array = None) -> tuple[int, int]:
+        """The extremes of integers, or of their differences. It waits for them."""
+        job_types = self.types._replace(dtype=values.dtype)
+        recipe = recipes.extremes(job_types, ("min", "max"), False, False).recipe
+        job = programs.Job(recipe, (values, minus, None), (0,), None, programs.NO_PARAMETER)
+        low, high = map(int, programs.run(self.device, job, ()))
+        return low, high
+
+    def _values(self, request: Request) -> Array:
+        if request.convert_to is not None:
+            return self.device.stage(self.x, request.convert_to)
+        if readable(self.device, self.home, self.types, self.x):
+            return self.x
+        return self.device.stage(self.x, self.types.available(self.types.dtype))
+
+
+class Segments(ByRows):
+    noun = "segment"
+
+    def __init__(self, x: Any, offsets: Any, fill_value: Any, device: Any) -> None:
+        super().__init__(x, offsets, "offsets", fill_value, device)
+        if not self.keys.size:
+            raise ValueError(
+                "offsets needs one more entry than there are segments, so at least one"
+            )
+        low, high = self._range_of(self.keys)
+        if low < 0 or high > self.x.shape[0]:
+            raise ValueError(
+                f"offset {low if low < 0 else high} is outside x's {self.x.shape[0]} rows"
+            )
+        self.keys = select.namespace_of(self.keys).ascontiguousarray(self.keys, dtype=I64)
+        has_segments = self.keys.size > 1
+        self.shortest, self.longest = (
+            self._range_of(self.keys[1:], self.keys[:-1]) if has_segments else (1, 0)
+        )
+        if self.shortest < 0:
+            place = np.argmax(self._lengths() < 0)
+            raise ValueError(f"offsets must not fall, but do from entry {place} to {place + 1}")
+
+    def _lengths(self) -> np.ndarray:
+        return np.diff(self.device.to_host(self.keys))
+
+    def _empties(self) -> np.ndarray:
+        return np.flatnonzero(self._lengths() == 0 if self.shortest == 0 else [])
+
+    def _run(self, request: Request, bits: Parameter) -> list[Array]:
+        return collections.reduce_segments(
+            self.device, request.recipe, self._values(request), self.keys, self.longest, bits
+        )
+
+
+class Groups(ByRows):
+    noun = "group"
+
+    def __init__(
+        self, x: Any, labels: Any, count: int | None, fill_value: Any, device: Any
+    ) -> None:
+        super().__init__(x, labels, "labels", fill_value, device)
+        if self.keys.shape[0] != self.x.shape[0]:
+            raise ValueError(
+                f"there are {self.keys.shape[0]} labels for x's {self.x.shape[0]} rows"
+            )
+        needed = max(0, self._range_of(self.keys)[1] + 1) if self.keys.size else 0
+        self.count = needed if count is None else operator.index(count)
+        if not 0 <= self.count <= MAX_GROUPS:
+            raise ValueError(f"the number of groups must be from 0 to 2**40, not {self.count}")
+        if needed > self.count:
+            raise ValueError(f"label {needed - 1} is past num_groups={self.count}")
+
+    def _by_label(self, recipe: Recipe, values: Array, bits: Parameter) -> list[Array]:
+        return collections.reduce_groups(self.device, recipe, values, self.keys, self.count, bits)
+
+    def _empties(self) -> np.ndarray:
+        true = self.device.stage(np.ones(1, bool), recipes.BOOL)
+        rows = select.namespace_of(true).broadcast_to(true, self.keys.shape)
+        (is_seen,) = self._by_label(recipes.truth("any").recipe, rows, programs.NO_PARAMETER)
+        return np.flatnonzero(~self.device.to_host(is_seen))
+
+    def _run(self, request: Request, bits: Parameter) -> list[Array]:
+        return self._by_label(request.recipe, self._values(request), bits)
+
+
+def reduce_batch(
+    op: Callable[..., Any],
+    arrays_or_refs: Iterable[Any],
+    *,
+    fill_value: Any = None,
+    device: Any = None,
+    **options: Any,
+) -> Any:
+    """`op` over the whole of each array, in at most two launches, without copying them.
+
+    `options` go to `op`. An empty member gives the identity, or NaN for a mean or a variance;
+    where there is none it gives `fill_value`, or raises. An index is flat in its member.
+
+    Example:
+        >>> print(sr.reduce_batch(sr.vector_norm, [np.array([3.0, 4.0]), np.ones((2, 2))]))
+        [5. 2.]
+    """
+    refs = arrays_or_refs
+    if not isinstance(refs, TensorRefArray) or device is not None:
+        refs = TensorRefArray(refs, device=device)
+    return checked_op(op)(Batch(refs, fill_value), **options)
+
+
+def reduce_segments(
+    op: Callable[..., Any],
+    x: Any,
+    offsets: Any,
+    *,
+    fill_value: Any = None,
+    device: Any = None,
+    **options: Any,
+) -> Any:
+    """`op` over the rows `x[offsets[i]:offsets[i + 1]]`, for each i. Trailing axes are kept.
+
+    Empty segments are as in `reduce_batch`. An index is a row of `x`. The call waits for the
+    check of its offsets, but not for its result.
+
+    Example:
+        >>> print(sr.reduce_segments(sr.sum, [5, 6, 7], [0, 2, 2, 3]))
+        [11  0  7]
+    """
+    return checked_op(op)(Segments(x, offsets, fill_value, device), **options)
+
+
+def reduce_groups(
+    op: Callable[..., Any],
+    x: Any,
+    labels: Any,
+    num_groups: int | None = None,
+    *,
+    fill_value: Any = None,
+    device: Any = None,
+    **options: Any,
+) -> Any:
+    """`op` over the rows of `x` with each label. Trailing axes are kept.
+
+    A row with a negative label is skipped. `num_groups` is by default the largest label plus one.
+    Empty groups are as in `reduce_batch`. An index is a row of `x`. The call waits for the check
+    of its labels, but not for its result.
+
+    Example:
+        >>> print(sr.reduce_groups(sr.mean, [1, 10, 3, 99], [0, 2, 0, -1]))
+        [ 2. nan 10.]
+    """
+    return checked_op(op)(Groups(x, labels, num_groups, fill_value, device), **options)

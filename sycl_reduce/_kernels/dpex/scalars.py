@@ -1,0 +1,98 @@
+"""Compiling users' scalar functions with numba-dpex, and calling them from packet code."""
+
+import ast
+import math
+from collections.abc import Callable
+from types import ModuleType
+from typing import Any
+
+import numba_dpex as dpex
+import numpy as np
+from numba import from_dtype, types
+from numba.core.errors import NumbaError
+
+from .. import numerics
+from ..abi import USER_ERROR
+from .bridge import context, from_numba, packet_func, to_numba
+from .control import is_tracing
+from .packet import F64, Packet, builder, sqrt, where
+
+
+def _portable_math() -> ModuleType:
+    """numba-dpex's own `math` calls OpenCL's library, which PTX does not have."""
+
+    def on_floats(function: Callable[[Packet], Packet]) -> Any:
+        return packet_func(lambda x: function(x if x.dtype.kind == "f" else x.astype(F64)))
+
+    module = ModuleType("math")
+    vars(module).update({name: getattr(math, name) for name in ("e", "inf", "nan", "pi", "tau")})
+    functions: dict[str, Callable[[Packet], Packet]] = {
+        "exp": numerics.exp,
+        "fabs": abs,
+        "isfinite": numerics.is_finite,
+        "isinf": lambda x: abs(x) == math.inf,
+        "isnan": numerics.is_nan,
+        "log": lambda x: where(x < 0, math.nan, numerics.log(x)),
+        "sqrt": sqrt,
+    }
+    vars(module).update({name: on_floats(function) for name, function in functions.items()})
+    return module
+
+
+def _refusal(function: dict, error: Exception) -> SystemExit:
+    """Numba's message names the line; it cannot for a wrong number of arguments or results."""
+    return SystemExit(f'{USER_ERROR}File "{function["file"]}", line {function["line"]}: {error}')
+
+
+def load_functions(functions: list[dict]) -> list[Any]:
+    """Each entry has a function's source and place, and the outside names that it uses."""
+    modules = {"math": _portable_math(), "numpy": np}
+    loaded: list[Any] = []
+
+    def value_of(kind: str, content: Any) -> Any:
+        if kind == "tuple":
+            return tuple(value_of(*item) for item in content)
+        if kind == "name":
+            module, _, attribute = content.partition(".")
+            return getattr(modules[module], attribute) if attribute else modules[module]
+        return loaded[content] if kind == "function" else np.dtype(kind).type(content)
+
+    for function in functions:
+        scope = {name: value_of(*value) for name, value in function["names"].items()}
+        try:
+            tree = ast.parse(function["source"])
+        except SyntaxError as error:  # newer than the toolchain's Python
+            raise _refusal(function, error) from error
+        ast.increment_lineno(tree, function["line"] - 2)
+        exec(compile(tree, function["file"], "exec"), scope)
+        loaded.append(dpex.device_func(error_model="numpy")(scope[function["name"]]))
+        loaded[-1].described = function
+    return loaded
+
+
+def _numba_type(dtypes: Any) -> types.Type:
+    if isinstance(dtypes, tuple):
+        return types.BaseTuple.from_types([_numba_type(dtype) for dtype in dtypes])
+    return from_dtype(dtypes)
+
+
+class ScalarFunction:
+    """A `device_func` at one signature. Its result is cast to `returns`."""
+
+    def __init__(self, function: Any, takes: tuple, returns: Any) -> None:
+        arguments = tuple(map(_numba_type, takes))
+        try:
+            function.compile(_numba_type(returns)(*arguments))
+        except (NumbaError, TypeError, NotImplementedError) as error:
+            raise _refusal(function.described, error) from error
+        self.compiled = function.overloads[arguments]
+
+    def __call__(self, *arguments: Any) -> Any:
+        signature = self.compiled.signature
+        if is_tracing():
+            return from_numba(signature.return_type, None)
+        context.add_linking_libs([self.compiled.library])
+        _, result = context.call_internal_no_propagate(
+            builder(), self.compiled.fndesc, signature, [to_numba(a) for a in arguments]
+        )
+        return from_numba(signature.return_type, result)

@@ -1,0 +1,64 @@
+"""A user's scalar functions as a reducer."""
+
+import json
+from typing import Any
+
+import numpy as np
+
+from ..dpex.packet import BOOL, I32, I64, U64, Packet, constant, each, join, leaves, where
+from ..dpex.scalars import ScalarFunction, load_functions
+from .base import Reducer, Tile
+
+
+def _stored(dtype: np.dtype) -> np.dtype:
+    return I32 if dtype == BOOL else dtype
+
+
+class UserReducer(Reducer):
+    """`source` is the JSON that `sycl_reduce.Reducer` makes of the functions and their types."""
+
+    def __init__(self, element: np.dtype, source: str) -> None:
+        super().__init__(element)
+        definition = json.loads(source)
+        self.fields = tuple(map(np.dtype, definition["fields"]))
+        self.start, self.is_tuple = definition["identity"], definition["is_tuple"]
+        self.value_type, self.result_type = map(
+            np.dtype, (definition["value"], definition["result"])
+        )
+        state = self.fields if self.is_tuple else self.fields[0]
+        functions = load_functions(definition["functions"])
+        update, merge, finalize = (functions[number] for number in definition["roles"])
+        self._update = ScalarFunction(update, (state, self.value_type), state)
+        self._merge = ScalarFunction(merge, (state, state), state)
+        self._finalize = ScalarFunction(finalize, (state,), self.result_type)
+
+    def _shown(self, state: tuple) -> Any:
+        fields = tuple(map(Packet.astype, state, self.fields))
+        return fields if self.is_tuple else fields[0]
+
+    @staticmethod
+    def _by_lane(function: ScalarFunction, *arguments: Any) -> tuple:
+        lanes = [
+            leaves(function(*each(lambda packet, lane=lane: packet.lane(lane), arguments)))
+            for lane in range(leaves(arguments)[0].width)
+        ]
+        return tuple(
+            join([lane.astype(_stored(lane.dtype)) for lane in field])
+            for field in zip(*lanes, strict=True)
+        )
+
+    def identity(self) -> tuple:
+        return tuple(map(constant, self.start, map(_stored, self.fields)))
+
+    def update(self, state: tuple, tile: Tile) -> tuple:
+        for ok, value in zip(tile.valid, tile.values, strict=True):
+            value = value.view(U64) if self.value_type == U64 else value
+            state = where(ok, self._by_lane(self._update, self._shown(state), value), state)
+        return state
+
+    def merge(self, a: tuple, b: tuple) -> tuple:
+        return self._by_lane(self._merge, self._shown(a), self._shown(b))
+
+    def finalize(self, state: tuple, count: Packet) -> tuple:
+        (result,) = self._by_lane(self._finalize, self._shown(state))
+        return (result if result.dtype.kind == "f" else result.astype(I64),)

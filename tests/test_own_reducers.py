@@ -1,0 +1,108 @@
+"""These compile, so the compiler is set up for them: a large download, once."""
+
+import linecache
+import runpy
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import sycl_reduce as sr
+from sycl_reduce._pack import store, toolchain
+
+from .devices import get, put
+from .reference import sample
+
+pytestmark = pytest.mark.compiles
+EXAMPLE = runpy.run_path(str(Path(__file__).parents[1] / "examples" / "own_reducers.py"))
+
+
+def skew(x, axis=0):
+    centred = x - x.mean(axis, "f8", keepdims=True)
+    return (centred**3).mean(axis) / centred.std(axis) ** 3
+
+
+def test_inf_and_nan_flags():
+    x = sample((4, 3000), "f4")
+    x[1, 2999], x[2, 5], x[3, [0, 1700]] = -np.inf, np.nan, [np.nan, np.inf]
+    flags = EXAMPLE["odd_values"]
+    result = get(flags(put(x), axis=1))
+    assert (result.tolist(), result.dtype) == ([0, 1, 2, 3], np.int32)
+    assert get(flags(put(x), axis=1, skipna=True, where=np.arange(3000) < 2999)).tolist() == [
+        0,
+        0,
+        0,
+        1,
+    ]
+
+
+@pytest.mark.fp64
+def test_skewness_over_axes_batches_segments_and_groups():
+    skewness, x = EXAMPLE["skewness"], np.exp(sample((30_000, 9), "f4"))
+    thirds = [skew(part) for part in np.split(x, 3)]
+    for result, value in [
+        (skewness(put(x)), skew(x.ravel())),
+        (skewness(put(x), axis=0), skew(x)),
+        (skewness(put(x), axis=0, policy=sr.TilePolicy(8, 4, 32, 4, 2)), skew(x)),
+        (
+            sr.reduce_batch(skewness, [put(x[:, 0]), put(x[:50, 1])]),
+            [skew(x[:, 0]), skew(x[:50, 1])],
+        ),
+        (sr.reduce_segments(skewness, put(x), [0, 10_000, 20_000, 30_000]), thirds),
+        (sr.reduce_groups(skewness, put(x), np.arange(30_000) // 10_000), thirds),
+    ]:
+        assert result.dtype == np.float32
+        np.testing.assert_allclose(get(result), value, rtol=1e-6)
+
+
+def above(limit):
+    return sr.Reducer(lambda: False, lambda seen, x: seen or x > limit, lambda a, b: a or b)
+
+
+def test_outside_values_are_part_of_a_reducer_and_the_disk_cache_serves_the_next(monkeypatch):
+    x = put([3, 2**63 + 1], "u8")
+    limits = [np.uint64(2**63), np.uint64(2**63 + 1)]
+    assert [get(above(limit)(x)).item() for limit in limits] == [True, False]
+    monkeypatch.setattr(toolchain, "compile_kernels", lambda _: pytest.fail("compiled again"))
+    kernel = sr.plan(above(limits[0]), x).launches[0].kernel
+    assert store.binary(kernel, "spv")
+
+
+def test_functions_from_a_notebook_cell(monkeypatch):
+    cell, name = "def add(total, x): return total + x\n", "<cell 1>"
+    monkeypatch.setitem(linecache.cache, name, (len(cell), None, [cell], name))
+    exec(compile(cell, name, "exec"), scope := {})
+    assert (
+        get(sr.Reducer(lambda: np.float32(0), scope["add"], scope["add"])(put([1, 2], "f4"))) == 3
+    )
+
+
+def test_a_compile_error_points_at_the_users_line():
+    def update(total, x):
+        total += 1
+        return total + x.no_such_thing
+
+    line = update.__code__.co_firstlineno + 2
+    with pytest.raises(
+        sr.KernelError, match=rf'(?s)no_such_thing.*test_own_reducers.py", line {line}'
+    ):
+        sr.Reducer(lambda: 0, update, lambda a, b: a + b)(put([1], "f4"))
+
+
+def test_without_the_toolchain_the_error_names_the_command(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    with pytest.raises(sr.KernelError, match="sycl-reduce toolchain"):
+        above(17)(put([1], "f4"))
+
+
+def test_what_cannot_be_a_reducer():
+    table = [1, 2]
+    for cause, parts in [
+        ("plain Python functions", (lambda: 0, max, max)),
+        ("uses table, a list", (lambda: 0, lambda n, x: n + table[0], lambda a, b: a + b)),
+        ("needs a finalize", (lambda: (0, 0), lambda n, x: n, lambda a, b: a)),
+        ("real or bool", (lambda: 0j, lambda n, x: n, lambda a, b: a)),
+        ("cannot be found", (lambda: 0, eval("lambda n, x: n"), lambda a, b: a)),
+    ]:
+        with pytest.raises(TypeError, match=cause):
+            sr.Reducer(*parts)
