@@ -14,6 +14,7 @@ from ._api.extremes import (
     nanmin,
     ptp,
 )
+from ._api.moments import Moments
 from ._api.norms import logsumexp, vecdot, vector_norm
 from ._api.plans import plan
 from ._api.reducer import Reducer
@@ -43,6 +44,7 @@ __all__ = [
     "Description",
     "DeviceError",
     "KernelError",
+    "Moments",
     "Plan",
     "Reducer",
     "TensorRefArray",

@@ -140,7 +140,7 @@ def assert_near(result, value, dtype, tolerance):
         )
 
 
-def _compare(name, result, x, axis, **options):
+def compare(name, result, x, axis, **options):
     fused = {
         "minmax": ("min", "max"),
         "mean_var": ("mean", "var"),
@@ -163,7 +163,7 @@ def _compare(name, result, x, axis, **options):
 def check(name, x, axis=None, *, on=None, policy=None, **options):
     """`on` is the array to reduce, if not a device copy of `x`."""
     result = getattr(sr, name)(put(x) if on is None else on, axis=axis, policy=policy, **options)
-    _compare(name, result, x, axis, **options)
+    compare(name, result, x, axis, **options)
 
 
 def check_each(name, results, parts, axis=0, rows_of=None, **options):
@@ -175,4 +175,4 @@ def check_each(name, results, parts, axis=0, rows_of=None, **options):
         if "arg" in name and rows_of is not None:
             assert np.isin(found[0], rows_of[number]).all()
             found[0] = np.searchsorted(rows_of[number], found[0])
-        _compare(name, found if len(found) > 1 else found[0], part, axis, **options)
+        compare(name, found if len(found) > 1 else found[0], part, axis, **options)

@@ -194,6 +194,9 @@ def test_a_copy_of_refs_reads_its_own_members():
         (ValueError, "different queues", lambda x: sr.TensorRefArray([x, np.ones(1, "f4")])),
         (TypeError, "axis= does not apply", lambda x: sr.reduce_batch(sr.sum, [x], axis=0)),
         (TypeError, "reductions", lambda x: sr.reduce_batch(np.sum, [x])),
+        (TypeError, "reductions", lambda x: sr.reduce_batch(sr.plan, [x])),
+        (ValueError, "fill_value=0.5", lambda x: sr.reduce_batch(sr.argmin, [x], fill_value=0.5)),
+        (ValueError, "fill_value=-1", lambda _: sr.reduce_batch(sr.min, [[True]], fill_value=-1)),
         (TypeError, "one input", lambda x: sr.reduce_batch(sr.var, [x], mean=0.0)),
     ],
 )

@@ -209,5 +209,18 @@ def test_a_repeated_call_is_told_from_a_similar_one():
         check("var", x[:-1], 1, on=on[:-1], ddof=0)
         assert sr.sum(on, 1).shape == (6,)
         assert sr.sum(on, keepdims=1).shape == (1, 1)
-        with pytest.raises(TypeError):
-            sr.sum(on, True)
+        assert sr.sum(on, (1,)).shape == (6,)
+        for axis in (True, (True,), (1.0,), ([1],), (([1],),)):
+            with pytest.raises(TypeError):
+                sr.sum(on, axis)
+
+
+@pytest.mark.parametrize("dtype", ["i1", "i4", "f4"])
+def test_vecdot_in_a_narrower_dtype(dtype):
+    a = sample(10_000, "i8") % 7
+    same_as_numpy("vecdot", a, a, dtype=dtype)
+
+
+def test_a_dtype_of_the_other_byte_order():
+    for result in (sr.vecdot([1.0, 2], [3.0, 4], dtype=">f4"), sr.sum([5.0, 6], dtype=">f4")):
+        assert result == 11

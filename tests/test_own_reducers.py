@@ -55,8 +55,12 @@ def test_skewness_over_axes_batches_segments_and_groups():
         np.testing.assert_allclose(get(result), value, rtol=1e-6)
 
 
+class Subclass(sr.Reducer):
+    pass
+
+
 def above(limit):
-    return sr.Reducer(lambda: False, lambda seen, x: seen or x > limit, lambda a, b: a or b)
+    return Subclass(lambda: False, lambda seen, x: seen or x > limit, lambda a, b: a or b)
 
 
 def test_outside_values_are_part_of_a_reducer_and_the_disk_cache_serves_the_next(monkeypatch):

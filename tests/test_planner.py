@@ -74,3 +74,10 @@ def test_xetla_presets_fit_intel_gpus(limits):
 def test_local_memory_is_named_when_it_is_the_limit():
     with pytest.raises(ValueError, match="local memory size of Iris Xe is 65536"):
         planned((999, 999), (0,), INTEL_GPUS["iris-xe"], "exact_sum-f8", sr.XETLA_PRESETS[0])
+
+
+@pytest.mark.parametrize("rows", [256, 1024, 2048, 20_000])
+@pytest.mark.parametrize("reducer", ["sum-f4", "describe-i8_f8"])
+def test_folded_rows_stay_within_the_memory_bound(rows, reducer):
+    plan = planned((100_000, rows, 3), (1,), reducer=reducer, itemsize=1)
+    assert plan.scratch_bytes <= max(8 << 20, 100_000 * rows * 3 // 100)

@@ -1,6 +1,7 @@
 """Checking what users pass."""
 
 import functools
+import inspect
 import operator
 from collections.abc import Sequence
 from typing import Any
@@ -12,6 +13,9 @@ from .._backends.device import Array, Device
 from .._backends.select import home_of
 
 Axes = int | Sequence[int] | None
+REDUCTION_MODULES = {
+    f"{__package__}.{name}" for name in ("extremes", "norms", "reducer", "statistics", "totals")
+}
 WIDEST = {"b": 1, "i": 8, "u": 8, "f": 8, "c": 16}
 
 
@@ -83,6 +87,9 @@ def checked_initial(initial: Any, dtype: np.dtype) -> Any:
 
 
 def checked_op(op: Any) -> Any:
-    if not (callable(op) and str(getattr(op, "__module__", "")).startswith("sycl_reduce.")):
+    """A reduction of ours, a `Reducer` or its subclass, or a `functools.partial` of one."""
+    target = op.func if isinstance(op, functools.partial) else op
+    owners = [target] if inspect.isfunction(target) else type(target).__mro__
+    if not any(owner.__module__ in REDUCTION_MODULES for owner in owners):
         raise TypeError(f"op must be one of sycl_reduce's reductions or a Reducer, not {op!r}")
     return op

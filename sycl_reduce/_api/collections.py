@@ -15,7 +15,7 @@ from .._planning.problem import Recipe
 from . import recipes
 from .arguments import as_array, checked_dtype, checked_op
 from .recipes import I64, SINGLE, Request, Types
-from .sources import ArraySource, Source, Wrapped, parameter, readable
+from .sources import ArraySource, Source, Wrapped, check_one_input, parameter, readable
 from .tensor_refs import TensorRefArray
 
 NEED_A_VALUE = ("min", "max", "ptp", "argmin", "argmax")
@@ -52,12 +52,26 @@ class Collection(Source, Wrapped):
     def _empties(self) -> np.ndarray:
         """The numbers of the members, segments or groups that have no values."""
 
+    def _check_fill_value(self, dtype: np.dtype) -> None:
+        value = np.asarray(self.fill_value)
+        with np.errstate(invalid="ignore"):
+            fits = value.ndim == 0 and value.dtype.kind in (
+                "biufc" if dtype.kind == "c" else "biuf"
+            )
+            fits = fits and (dtype.kind in "fc" or value.astype(dtype).item() == value.item())
+        if not fits:
+            raise ValueError(
+                f"fill_value={self.fill_value!r} is not a value of the result's {dtype}"
+            )
+
     def _fill(self, result: Array, places: Any) -> None:
-        result[places] = np.array(self.fill_value, result.dtype)[()].item()
+        result[places] = np.asarray(self.fill_value).astype(result.dtype).item()
 
     def reduce(self, request: Request, number: Any = None, second: Any = None) -> list[Array]:
-        if second is not None or request.nan_as is not None:
-            raise TypeError(f"only reductions of one input, as it is, can be made by {self.noun}")
+        check_one_input(request, second, f"by {self.noun}")
+        for name, dtype in request.recipe.results:
+            if name in NEED_A_VALUE and self.fill_value is not None:
+                self._check_fill_value(dtype)
         empties = self._empties() if request.lacks_identity else np.empty(0, I64)
         if len(empties) and self.fill_value is None:
             raise ValueError(
@@ -234,7 +248,7 @@ def reduce_segments(
     """`op` over the rows `x[offsets[i]:offsets[i + 1]]`, for each i. Trailing axes are kept.
 
     Empty segments are as in `reduce_batch`. An index is a row of `x`. The call waits for the
-    check of its offsets, but not for its result.
+    check of its offsets.
 
     Example:
         >>> print(sr.reduce_segments(sr.sum, [5, 6, 7], [0, 2, 2, 3]))
@@ -257,7 +271,7 @@ def reduce_groups(
 
     A row with a negative label is skipped. `num_groups` is by default the largest label plus one.
     Empty groups are as in `reduce_batch`. An index is a row of `x`. The call waits for the check
-    of its labels, but not for its result.
+    of its labels.
 
     Example:
         >>> print(sr.reduce_groups(sr.mean, [1, 10, 3, 99], [0, 2, 0, -1]))

@@ -11,6 +11,7 @@ from importlib import import_module
 from typing import Any
 
 from .._backends import select
+from .._errors import DeviceError, KernelError
 from . import extremes, norms, statistics, totals
 
 logger = logging.getLogger("sycl_reduce")
@@ -64,7 +65,7 @@ def _redirected(
     def redirected(*arguments: Any, **options: Any) -> Any:
         try:
             result = our_result(arguments, options)
-        except (TypeError, ValueError) as refusal:
+        except (TypeError, ValueError, DeviceError, KernelError) as refusal:
             # Bad calls too: programs expect dpnp's own exceptions.
             logger.info("%s: left to dpnp: %s", name, refusal)
         else:

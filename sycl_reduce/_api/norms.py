@@ -128,7 +128,7 @@ def vecdot(
         policy=policy,
     )
     types = source.types._replace(dtype=result)
-    result = types.available(result if dtype is None else np.dtype(dtype))
+    result = types.available(result if dtype is None else checked_dtype(dtype))
     if out is not None and not np.can_cast(result, out.dtype, "same_kind"):
         raise TypeError(f"cannot store a vecdot of {result} in out of {out.dtype}")
     return source.one(recipes.dot(types, result), None, second)

@@ -195,7 +195,7 @@ def dot(types: Types, result: np.dtype) -> Request:
     if result.kind in "fc":
         return _request("sum", types.working(result), {"sum": result})
     # 32-bit lanes wrap, which a result of up to 32 bits does anyway.
-    element = "i4" if np.can_cast(result, "i4") else "i8"
+    element = "i4" if np.can_cast(np.result_type(types.dtype, result), "i4") else "i8"
     return _request("integer_sum", element, {"any" if result == BOOL else "sum": result})
 
 

@@ -65,7 +65,9 @@ def remembered(function: Callable[P, Any]) -> Callable[P, Any]:
         home = home_of(arguments[0]) if arguments else None
         values = (*arguments[1:], *options.values())
         types = tuple(map(type, values))
-        if home is None or not PLAIN_TYPES.issuperset(types):
+        if tuple in types:
+            types += tuple(type(item) for v in values if type(v) is tuple for item in v)
+        if home is None or not PLAIN_TYPES.issuperset(types) or tuple in types[len(values) :]:
             return function(*arguments, **options)
         a = arguments[0]
         address, strides = home.locate(a)
@@ -80,11 +82,7 @@ def remembered(function: Callable[P, Any]) -> Callable[P, Any]:
             types,
             *options,
         )
-        try:
-            shortcut = known.get(key)
-        except TypeError:  # a tuple of arrays or lists
-            return function(*arguments, **options)
-        if shortcut:
+        if shortcut := known.get(key):
             inputs = (address, 0, 0, 0, *shortcut.parameter)
             return programs.enqueue(home, shortcut.program, (a,), inputs, shortcut.shape)[0]
         recorder: Any = _Recorder(a)

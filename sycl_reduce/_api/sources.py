@@ -75,6 +75,13 @@ def readable(device: Device, home: Device | None, types: Types, array: Array) ->
     return is_within_reach and array.dtype == types.available(checked_dtype(array.dtype))
 
 
+def check_one_input(request: Request, second: Any, how: str) -> None:
+    if second is not None:
+        raise TypeError(f"a reduction {how} has one input, so mean= does not apply")
+    if request.nan_as is not None:
+        raise TypeError(f"a reduction {how} cannot skip NaNs with an integer dtype=")
+
+
 def refuse_empty(operation: str) -> ValueError:
     if operation.startswith("arg"):
         return ValueError(f"attempt to get {operation} of an empty sequence")

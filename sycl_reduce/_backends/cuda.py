@@ -112,5 +112,6 @@ def on_card(number: int) -> CudaDevice:
         raise DeviceError(f"CUDA device {number} cannot be used: {error}") from error
 
 
-def card_count() -> int:
-    return int(cupy.cuda.runtime.getDeviceCount()) if cupy.cuda.is_available() else 0
+def device_names() -> list[str]:
+    count = cupy.cuda.runtime.getDeviceCount() if cupy.cuda.is_available() else 0
+    return [f"cuda:{number}" for number in range(count)]

@@ -3,6 +3,7 @@
 import functools
 import re
 import sys
+import threading
 from importlib import import_module
 from importlib.util import find_spec
 from typing import Any
@@ -11,8 +12,11 @@ import numpy as np
 
 from .._errors import DeviceError
 from .device import Array, Device
+from .forks import check_not_forked
 
 REQUIRES = {"sycl": "dpnp", "cuda": "cupy"}
+# Devices are compared by identity, and two threads that miss a cache together would make two.
+_one_device_each = threading.Lock()
 
 
 @functools.cache
@@ -30,9 +34,12 @@ def is_installed(name: str) -> bool:
 def home_of(array: Array) -> Device | None:
     """None for host data."""
     if "dpnp" in sys.modules and isinstance(array, backend("sycl").ARRAY_TYPES):
-        return backend("sycl").on_queue(array.sycl_queue)
+        check_not_forked()
+        with _one_device_each:
+            return backend("sycl").on_queue(array.sycl_queue)
     if "cupy" in sys.modules and isinstance(array, sys.modules["cupy"].ndarray):
-        return backend("cuda").on_card(array.device.id)
+        with _one_device_each:
+            return backend("cuda").on_card(array.device.id)
     return None
 
 
@@ -53,11 +60,13 @@ def for_host_data(device: Any = None, *, needs_fp64: bool = False) -> Device:
     if device is None and _has_only_cuda():
         device = "cuda"
     if (number := _cuda_number(device)) is not None:
-        return backend("cuda").on_card(number)
+        with _one_device_each:
+            return backend("cuda").on_card(number)
+    check_not_forked()
     sycl = backend("sycl")
-    return sycl.for_host_data(
-        sycl.default_queue(needs_fp64) if device is None else sycl.queue_for(device)
-    )
+    queue = sycl.default_queue(needs_fp64) if device is None else sycl.queue_for(device)
+    with _one_device_each:
+        return sycl.for_host_data(queue)
 
 
 def _names(device: Any, home: Device) -> bool:

@@ -3,7 +3,6 @@
 import ctypes
 import functools
 import mmap
-import os
 from collections.abc import Sequence
 from typing import Any
 
@@ -41,7 +40,6 @@ HUGE_PAGE_BYTES = 2 << 20
 
 
 _libc = ctypes.CDLL(None)
-_importing_process = os.getpid()
 
 
 def read_limits(device: dpctl.SyclDevice) -> Limits:
@@ -75,6 +73,10 @@ def usable_devices() -> list[dpctl.SyclDevice]:
     return sorted(found, key=lambda d: (d.is_cpu, -d.max_compute_units, d.backend.name))
 
 
+def device_names() -> list[str]:
+    return [device.filter_string for device in usable_devices()]
+
+
 @functools.cache
 def default_queue(needs_fp64: bool = False) -> dpctl.SyclQueue:
     found = usable_devices()
@@ -93,16 +95,9 @@ def queue_for(device: Any) -> dpctl.SyclQueue:
     try:
         return dpctl.get_device_cached_queue(device)
     except (dpctl.SyclDeviceCreationError, dpctl.SyclQueueCreationError) as error:
-        names = [found.filter_string for found in usable_devices()]
+        names = device_names()
         advice = f"the devices are {names}" if names else why_no_device()
         raise DeviceError(f"no SYCL device matches {device!r}: {advice}") from error
-
-
-def _check_process() -> None:
-    if os.getpid() != _importing_process:
-        raise DeviceError(
-            "SYCL cannot be used after fork(); start processes with 'spawn' or 'forkserver'"
-        )
 
 
 _kernels: dict[tuple, dpctl.program.SyclKernel] = {}
@@ -166,7 +161,6 @@ class SyclDevice(Device):
         return dpnp.asnumpy(array)
 
     def launcher(self, launch: Launch) -> Launcher:
-        _check_process()
         kernel = _load(self.queue, launch.kernel, launch.switches)
         if launch.group_size > kernel.work_group_size:
             raise ValueError(
@@ -186,7 +180,6 @@ class SyclDevice(Device):
         return run
 
     def pending(self) -> list:
-        _check_process()
         return list(SequentialOrderManager[self.queue].submitted_events)
 
     def retire(self, events: list, arrays: tuple, others: tuple, large: object = None) -> None:

@@ -10,10 +10,12 @@ HEADERS = ["", "device", "name", "units", "group", "local KiB", "sub-groups", "f
 
 def run() -> None:
     names: list[str] = []
-    if select.is_installed("sycl"):
-        names += [device.filter_string for device in select.backend("sycl").usable_devices()]
-    if select.is_installed("cuda"):
-        names += [f"cuda:{number}" for number in range(select.backend("cuda").card_count())]
+    notes = ["* the default for host data"]
+    for backend in filter(select.is_installed, select.REQUIRES):
+        try:
+            names += select.backend(backend).device_names()
+        except DeviceError as error:
+            notes.append(str(error))
     rows = []
     try:
         default = select.for_host_data()
@@ -38,4 +40,4 @@ def run() -> None:
             ]
         )
     print(tabulate(rows, HEADERS))
-    print("* the default for host data")
+    print(*notes, sep="\n")

@@ -112,7 +112,15 @@ def main(arguments: Sequence[str] | None = None) -> int:
         # The reader has had enough; the flush at exit must not complain.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141
-    except (OSError, ValueError, TypeError, MemoryError, DeviceError, KernelError) as error:
+    except (
+        OSError,
+        ValueError,
+        TypeError,
+        OverflowError,
+        MemoryError,
+        DeviceError,
+        KernelError,
+    ) as error:
         print(f"{PROGRAM}: {_one_line(error) or type(error).__name__}", file=sys.stderr)
         return 1
     return 0

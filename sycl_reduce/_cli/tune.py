@@ -49,6 +49,12 @@ def run(device: str | None, mib: int, ops: Sequence[str], dtype: str) -> None:
         current, calls = plan(op, x, axis=axis), {}
         for policy in candidates(current.policy, is_cpu=limits.is_cpu):
             with suppress(ValueError):  # it does not fit this device
+                # The reducer's other variants may have room for only half the largest group.
+                if (
+                    plan(op, x, axis=axis, policy=policy).launches[0].group_size
+                    > limits.max_group_size // 2
+                ):
+                    continue
                 op(x, axis=axis, policy=policy)
                 calls[policy] = partial(op, x, axis=axis, policy=policy)
         fastest = min((first := median_seconds(calls, wait, repeats=3)), key=first.__getitem__)

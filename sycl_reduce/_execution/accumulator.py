@@ -22,9 +22,12 @@ def merger(
     outputs: int,
     rows: int,
     count: int,
-    writes_states: bool,
+    first_state: int | None,
 ) -> Launcher:
-    """Merges `rows` rows of `outputs` states, which lie one after another."""
+    """Merges `rows` rows of `outputs` states, which lie one after another.
+
+    It writes states from the slot `first_state`, or results if that is None.
+    """
     launch = second_step(
         recipe,
         x_dtype,
@@ -32,7 +35,8 @@ def merger(
         [Axis(outputs, Position(x=1, out=1))],
         Axis(rows, Position(x=outputs)),
         count,
-        writes_states=writes_states,
+        first_output=first_state or 0,
+        writes_states=first_state is not None,
     )
     return device.launcher(launch)
 
@@ -53,7 +57,13 @@ class Accumulator:
         is_final = bool(in_use)
         count = self.count if is_final else 0
         launch = merger(
-            self.device, self.recipe, self.x_dtype, self.outputs, rows, count, not is_final
+            self.device,
+            self.recipe,
+            self.x_dtype,
+            self.outputs,
+            rows,
+            count,
+            None if is_final else 0,
         )
         events = self.device.pending()
         try:

@@ -20,8 +20,6 @@ from .problem import (
     times,
 )
 
-SCRATCH_FLOOR = 4 << 20
-SCRATCH_SHARE = 200  # of the input's bytes
 MAX_BLOCK = 1 << 24  # offsets inside a block are 32-bit
 PLANE_ALIGNMENT = 16
 
@@ -88,8 +86,7 @@ def _split(problem: Problem, walk: Walk, unsplit_tasks: int) -> tuple[int, int, 
     """(block, steps, steps in a task): split only as far as it takes to fill the device."""
     block, fold = walk.layout.block, walk.layout.fold
     steps = ceil_div(walk.run.extent, block) * size_of(walk.other_reduced)
-    budget = max(SCRATCH_FLOOR, problem.nbytes // SCRATCH_SHARE)
-    affordable = budget // (problem.outputs * fold * problem.recipe.spec.state_bytes)
+    affordable = problem.affordable_partials // fold
     splits = max(1, min(walk.wanted_tasks // unsplit_tasks, affordable, steps))
     longest = MAX_VALUES_PER_LANE // max(1, min(block, walk.run.extent))
     per_task = max(1, min(ceil_div(steps, splits), longest))

@@ -121,6 +121,12 @@ class Problem(NamedTuple):
         return self.outputs * self.depth * self.itemsize
 
     @property
+    def affordable_partials(self) -> int:
+        """Partial states for each output that fit in 4 MiB, or in 0.5% of the input."""
+        budget = max(4 << 20, self.nbytes // 200)
+        return budget // (self.outputs * self.recipe.spec.state_bytes)
+
+    @property
     def is_tiny(self) -> bool:
         """Too small to be worth the tenth of a second that a specialised kernel takes to load."""
         return self.outputs * self.depth <= TINY_VALUES

@@ -110,7 +110,11 @@ def _fold(problem: Problem, limits: Limits, columns: Axis, run: Axis) -> int:
         # The odd size keeps a band's rows out of one cache set.
         folds[:0] = [(size + 600) // run.stride.x for size in (STREAM_BYTES, PAGE_BYTES)]
     most_lanes = min(MAX_FOLDED_LANES, _lanes_that_fit(problem, limits))
-    longest = min(run.extent // TILE_DEPTH, problem.depth // (TILE_DEPTH * MIN_FOLD_TILES))
+    longest = min(
+        run.extent // TILE_DEPTH,
+        problem.depth // (TILE_DEPTH * MIN_FOLD_TILES),
+        problem.affordable_partials,
+    )
     return next((f for f in folds if 1 <= f <= longest and f * columns.extent <= most_lanes), 1)
 
 

@@ -72,19 +72,23 @@ for x in np.ones((3000, 700), "f4"), dpnp.ones((3000, 700), dtype="f4"):
     assert python("-c", code).stdout == "3000.0\n3000.0\n"
 
 
-def test_use_after_fork_is_an_error_not_a_hang():
-    code = """
-import os, sycl_reduce as sr
-sr.sum([1.0])
+@pytest.mark.parametrize(
+    ("before", "outcome"),
+    [("sr.sum([1.0])", "after fork()"), ("dpnp.ones(9).sum()", "after fork()"), ("pass", "1.0")],
+)
+def test_use_after_fork_works_or_is_an_error(before, outcome):
+    code = f"""
+import os, dpnp, sycl_reduce as sr
+{before}
 if os.fork() == 0:
     try:
-        sr.sum([1.0])
+        print(sr.sum([1.0]), flush=True)
     except sr.DeviceError as error:
         print(error, flush=True)
     os._exit(0)
 os.wait()
 """
-    assert "after fork()" in python("-c", code).stdout
+    assert outcome in python("-c", code).stdout
 
 
 @pytest.mark.compiles

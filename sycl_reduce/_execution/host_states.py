@@ -1,0 +1,88 @@
+"""States in host memory, so that they can move between devices and processes."""
+
+from collections.abc import Sequence
+from math import prod
+from typing import NamedTuple
+
+import numpy as np
+
+from .._backends.device import Array, Device
+from .._planning.problem import Recipe
+from . import programs
+from .accumulator import merger
+from .programs import Job, Parameter, Program, States
+
+BYTE = np.dtype("u1")
+
+
+class HostStates(NamedTuple):
+    planes: np.ndarray  # bytes: one plane for each field, the widest types first
+    shape: tuple[int, ...]  # of the outputs, with the reduced axes kept
+    depth: int  # values behind each output
+    x_dtype: np.dtype
+
+
+def _buffer(device: Device, recipe: Recipe, plane: int) -> States:
+    return States(*device.empty((plane * recipe.spec.state_bytes,), BYTE), plane)
+
+
+def of_job(
+    device: Device, job: Job, whole_shape: tuple[int, ...], first_index: int = 0
+) -> HostStates:
+    x = job.operands[0]
+    shape = tuple(1 if axis in job.axes else extent for axis, extent in enumerate(x.shape))
+    states = _buffer(device, job.recipe, prod(shape))
+    programs.run(device, job, states, whole_shape, first_index)
+    depth = prod(x.shape[axis] for axis in job.axes)
+    return HostStates(device.to_host(states.memory), shape, depth, x.dtype)
+
+
+def _merge(
+    device: Device,
+    recipe: Recipe,
+    parts: Sequence[HostStates],
+    parameter: Parameter,
+    destination: States | tuple[int, ...],
+) -> list[Array]:
+    outputs, x_dtype = prod(parts[0].shape), parts[0].x_dtype
+
+    def step(
+        source: States, rows: int, depth: int, target: States | tuple[int, ...]
+    ) -> list[Array]:
+        slot = target.slot if isinstance(target, States) else None
+        launchers = [merger(device, recipe, x_dtype, outputs, rows, depth, slot)] if outputs else []
+        inputs = (source.address, source.plane, 0, 0, *parameter)
+        return programs.enqueue(
+            device, Program(recipe, launchers, 0, 0), (source.memory,), inputs, target
+        )
+
+    rows = _buffer(device, recipe, len(parts) * outputs)
+    for number, part in enumerate(parts):
+        planes = device.stage(part.planes, BYTE)
+        step(
+            States(planes, device.locate(planes)[0], outputs),
+            1,
+            0,
+            rows._replace(slot=number * outputs),
+        )
+    depth = 0 if isinstance(destination, States) else sum(part.depth for part in parts)
+    return step(rows, len(parts), depth, destination)
+
+
+def merged(
+    device: Device, recipe: Recipe, parts: Sequence[HostStates], parameter: Parameter
+) -> HostStates:
+    states = _buffer(device, recipe, prod(parts[0].shape))
+    _merge(device, recipe, parts, parameter, states)
+    return parts[0]._replace(
+        planes=device.to_host(states.memory), depth=sum(part.depth for part in parts)
+    )
+
+
+def results(
+    device: Device, recipe: Recipe, parts: Sequence[HostStates], parameter: Parameter
+) -> list[np.ndarray]:
+    return [
+        device.to_host(result)
+        for result in _merge(device, recipe, parts, parameter, parts[0].shape)
+    ]

@@ -1,0 +1,80 @@
+import os
+import signal
+from functools import partial
+
+import dask.array as da
+import numpy as np
+import pytest
+import xarray
+from dask.distributed import Client, LocalCluster
+
+import sycl_reduce as sr
+import sycl_reduce.dask
+
+from ..reference import compare, sample
+
+CHUNKS = ((1, 0, 40, 3, 6), (5, 2), (9, 0))
+
+
+def computed(result, **options):
+    return (
+        da.compute(*result, **options) if isinstance(result, tuple) else result.compute(**options)
+    )
+
+
+@pytest.mark.parametrize("axis", [None, 0, (0, 1)])
+@pytest.mark.parametrize(
+    "name", ["sum", "mean", "argmax", "nanvar", "any", "describe", "logsumexp"]
+)
+def test_uneven_and_empty_chunks(name, axis):
+    x = sample((50, 7, 9), "f4", nans=0.05 * name.startswith("nan"))
+    result = sr.dask.reduce(getattr(sr, name), da.from_array(x, CHUNKS), axis, split_every=2)
+    compare(name, computed(result), x, axis)
+
+
+def test_options_and_unknown_sizes():
+    x = da.arange(10, chunks=3)
+    assert sr.dask.reduce(sr.sum, x, initial=5, keepdims=True).compute().tolist() == [50]
+    assert sr.dask.reduce(sr.mean, x[x > 4]).compute() == 7
+    with pytest.raises(ValueError, match="known chunk sizes"):
+        sr.dask.reduce(sr.argmax, x[x > 4])
+    with pytest.raises(ValueError, match="zero-size"):
+        sr.dask.reduce(sr.max, x[x > 99]).compute()
+
+
+def test_an_exact_sum_has_the_same_bits_for_any_chunking():
+    x = sample(3000, "f8") * 2.0 ** np.random.default_rng(0).integers(-500, 500, 3000)
+    for size in (3000, 701, 97):
+        compare(
+            "sum",
+            sr.dask.reduce(sr.sum, da.from_array(x, size), exact=True).compute(),
+            x,
+            None,
+            exact=True,
+        )
+
+
+def test_xarray_stays_lazy():
+    x = sample((50, 7, 9), "f4", nans=0.1)
+    labelled = xarray.DataArray(da.from_array(x, 4), dims=["time", "y", "x"])
+    result = labelled.reduce(partial(sr.dask.reduce, sr.nanstd), dim=["time", "x"], ddof=1)
+    assert (result.dims, type(result.data)) == (("y",), da.Array)
+    compare("nanstd", result.values, x, (0, 2), ddof=1)
+
+
+def test_a_worker_that_dies_in_mid_run_changes_nothing(tmp_path):
+    def die_once(block, block_id=None):
+        if block_id == (7, 0) and not (tmp_path / "died").exists():
+            (tmp_path / "died").touch()
+            os.kill(os.getpid(), signal.SIGKILL)
+        return block
+
+    x = da.from_array(sample((1200, 40), "f4"), (100, 40))
+    expected = sr.dask.reduce(sr.var, x, 0).compute(scheduler="synchronous")
+    risky = sr.dask.reduce(sr.var, x.map_blocks(die_once, meta=x._meta), 0)
+    cluster = LocalCluster(
+        n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None
+    )
+    with cluster, Client(cluster):
+        assert risky.compute().tobytes() == expected.tobytes()
+    assert (tmp_path / "died").exists()
