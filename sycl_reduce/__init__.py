@@ -1,5 +1,6 @@
 """Reductions for SYCL devices: one read, at memory speed, with the same bits every run."""
 
+from . import nn
 from ._api.collections import reduce_batch, reduce_groups, reduce_segments
 from ._api.dropin import patch_dpnp, unpatch_dpnp
 from ._api.extremes import (
@@ -71,6 +72,7 @@ __all__ = [
     "nanstd",
     "nansum",
     "nanvar",
+    "nn",
     "patch_dpnp",
     "plan",
     "prod",

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import sycl_reduce as sr
-from sycl_reduce._kernels.catalog import CPU_TRAVERSALS, PORTABLE_TRAVERSALS, REDUCERS
+from sycl_reduce._kernels.catalog import CPU_TRAVERSALS, LAYERS, PORTABLE_TRAVERSALS, REDUCERS
 
 from .devices import available, has_fp64, is_cpu, put
 from .reference import check, check_each, sample
@@ -32,13 +32,15 @@ INPUTS = {"b1": "f4", "i4": "i2", "i8": "u8", "i8_f4": "i2", "i8_f8": "u8"}
 
 
 def runs_here(spec):
+    if spec.family in LAYERS:  # test_layers.py has those
+        return False
     if spec.element.startswith("i8_"):
         return (spec.element == "i8_f8") == has_fp64()
     return available(spec.element) == spec.element
 
 
 def test_calls_cover_the_catalog():
-    assert set(CALLS) == {spec.family for spec in REDUCERS.values()}
+    assert {*CALLS, *LAYERS} == {spec.family for spec in REDUCERS.values()}
 
 
 @pytest.mark.parametrize(

@@ -17,8 +17,10 @@ import numpy as np
 from tqdm import tqdm
 
 from sycl_reduce._backends.sycl import build_options
-from sycl_reduce._kernels.catalog import KERNELS, REDUCERS, ReducerSpec
+from sycl_reduce._kernels.catalog import KERNELS, LAYERS, REDUCERS, ReducerSpec
 from sycl_reduce._pack import specialise, store
+from sycl_reduce._planning.collections import group_launches
+from sycl_reduce._planning.layers import layer_launch
 from sycl_reduce._planning.plan import Launch
 from sycl_reduce._planning.planner import make_plan
 from sycl_reduce._planning.problem import Recipe, Stored, simplify
@@ -52,16 +54,26 @@ def validate() -> Iterator[str]:
 
 
 def launches(spec: ReducerSpec, target: str) -> list[Launch]:
-    """As planned: both steps of a column reduction, and the first of a row reduction."""
+    """One launch of each GPU kernel, and a second of the panel, as the planner has them."""
     stored = np.dtype(spec.element.partition("_")[0])
     x = Stored(stored, (SHAPE[1] * stored.itemsize, stored.itemsize), 0)
     results = spec.results if spec.family == "describe" else spec.results[:1]
     recipe = Recipe(spec.name, tuple((name, np.dtype("f4")) for name in results))
+    limits = TARGETS[target]
     columns, rows = (
-        make_plan(simplify(recipe, SHAPE, (x, None, None), (axis,), SHAPE), TARGETS[target], None)
-        for axis in (0, 1)
+        simplify(recipe, SHAPE, (x, None, None), (axis,), SHAPE, (SHAPE[1], 1)) for axis in (0, 1)
     )
-    return [*columns.launches, rows.launches[0]]
+    if spec.family in LAYERS:
+        special = layer_launch(rows, limits, stored.itemsize, fused=True)
+    else:
+        special = group_launches(
+            columns._replace(operands={"x": x, "y": x._replace(dtype=np.dtype("i8"))}), limits, 10
+        )[0]
+    return [
+        *make_plan(columns, limits, None).launches,
+        make_plan(rows, limits, None).launches[0],
+        special,
+    ]
 
 
 def build(target: str, launch: Launch) -> tuple[str | None, int]:

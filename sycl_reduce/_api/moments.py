@@ -53,7 +53,7 @@ class Summary(NamedTuple):
         return Summary(planes["sums"].astype(F64), extremes.astype(dtype))
 
     def as_states(self, dtype: np.dtype) -> HostStates:
-        extremes = self.extremes.astype(F64 if dtype.kind == "f" else I64)
+        extremes: Any = self.extremes.astype(F64 if dtype.kind == "f" else I64)
         extremes = extremes ^ SIGN_BIT if dtype == U64 else extremes
         planes = np.frombuffer(self.sums.tobytes() + extremes.tobytes(), "u1")
         return HostStates(planes, self.sums.shape[1:], 0, dtype)
@@ -147,7 +147,7 @@ class Moments:
         return Description(*(field[()] for field in fields))
 
     def __getstate__(self) -> dict[str, Any]:
-        state = {
+        state: dict[str, Any] = {
             "version": FORMAT_VERSION,
             "axis": self.axis,
             "skipna": self.skipna,

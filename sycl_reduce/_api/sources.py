@@ -149,7 +149,7 @@ class ArraySource(Source):
             raise ValueError("out and the input are on different queues or devices")
         if out.shape != self.shape:
             raise ValueError(f"out has shape {out.shape}, but the result has shape {self.shape}")
-        if not getattr(out.flags, "writeable", getattr(out.flags, "writable", True)):
+        if not select.is_writable(out):
             raise ValueError("out is read-only")
 
     def _check_identity(self, operation: str) -> None:

@@ -64,6 +64,18 @@ class CudaDevice(Device):
         with self.card:
             return cupy.asarray(array.astype(dtype, order="K"))
 
+    @functools.cached_property
+    def _copy_stream(self) -> Any:
+        return cupy.cuda.Stream(non_blocking=True)
+
+    def stage_early(self, array: Array, dtype: np.dtype) -> Array:
+        if not isinstance(array, np.ndarray):
+            return self.stage(array, dtype)
+        with self.card, self._copy_stream as stream:
+            copy = cupy.asarray(array.astype(dtype, order="K", copy=False))
+            stream.synchronize()
+        return copy
+
     def to_host(self, array: Array) -> np.ndarray:
         return cupy.asnumpy(array)
 

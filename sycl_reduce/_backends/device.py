@@ -43,6 +43,10 @@ class Device(ABC):
     def stage(self, array: Array, dtype: np.dtype) -> Array:
         """A copy on this device, as `dtype`, of a host array or one of its own."""
 
+    def stage_early(self, array: Array, dtype: np.dtype) -> Array:
+        """`stage`, while earlier kernels run. Keep the copy until its own kernels are done."""
+        return self.stage(array, dtype)
+
     @abstractmethod
     def to_host(self, array: Array) -> np.ndarray: ...
 

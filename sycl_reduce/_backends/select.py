@@ -91,3 +91,8 @@ def namespace_of(array: Array) -> Any:
     if isinstance(array, np.ndarray | np.generic):
         return np
     return import_module("dpnp" if hasattr(array, "sycl_queue") else "cupy")
+
+
+def is_writable(array: Array) -> bool:
+    """NumPy and dpnp spell the flag differently, and CuPy has none."""
+    return bool(getattr(array.flags, "writeable", getattr(array.flags, "writable", True)))

@@ -157,6 +157,16 @@ class SyclDevice(Device):
             return dpnp.asarray(array.astype(dtype, order="K"), sycl_queue=self.queue)
         return dpnp.astype(array, dtype)
 
+    def stage_early(self, array: Array, dtype: np.dtype) -> Array:
+        if self.holds_host_arrays or not isinstance(array, np.ndarray) or not array.size:
+            return self.stage(array, dtype)
+        order = np.argsort([-abs(stride) for stride in array.strides], kind="stable")
+        dense = np.asarray(array.transpose(order), dtype, order="C")
+        copy, _ = self.empty(dense.shape, dtype)
+        # Unlike dpnp's own copies, this one follows no earlier event.
+        self.queue.memcpy(copy.get_array().usm_data, dense.reshape(-1).view("u1"), dense.nbytes)
+        return dpnp.transpose(copy, np.argsort(order).tolist())
+
     def to_host(self, array: Array) -> np.ndarray:
         return dpnp.asnumpy(array)
 

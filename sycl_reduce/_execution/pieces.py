@@ -65,7 +65,7 @@ class Pieces:
 
     def _job(self, window: tuple[slice, ...]) -> Job:
         def staged(piece: Array, dtype: np.dtype | None) -> Array:
-            return piece if dtype is None else self.device.stage(piece, dtype)
+            return piece if dtype is None else self.device.stage_early(piece, dtype)
 
         cuts = [None if whole is None else whole[(*window, ...)] for whole in self.job.operands]
         if self.nan_as is not None:
@@ -83,9 +83,10 @@ class Pieces:
         shape = tuple(1 if axis in axes else extent for axis, extent in enumerate(extents))
         total = Accumulator(self.device, self.job.recipe, shape, self.job.parameter)
         for window in _windows(self.shape, self.piece, list(axes), outputs):
-            job = self._job(window)
-            # This piece was copied while the last one ran; waiting bounds the memory in flight.
+            # This piece is copied while the last one runs. Waiting then bounds what is in flight.
+            following = self._job(window)
             self.device.wait()
+            job = self._in_flight = following
             total.add(job, self.shape, sum(window[a].start * index_strides[a] for a in axes))
             progress(job.operands[0].size)
         return total.results()
@@ -102,4 +103,5 @@ class Pieces:
         for outputs in _windows(self.shape, self.piece, kept, everything) if prod(full) else ():
             for result, part in zip(results, self._reduce(outputs, progress), strict=True):
                 result[outputs] = device.to_host(part) if self.on_host else part
+        device.wait()
         return [result.reshape(shape) for result in results]

@@ -13,6 +13,7 @@ PANEL_PACKET = 4
 # A lane counts in float32 between merges, so it may take no more values than this.
 MAX_VALUES_PER_LANE = 1 << 24
 MAX_RESULTS = 6
+LAYER_OUTPUT = 5  # the place of a layer's output among the results
 ENTRY = "reduce"
 # In the compiler's messages, what follows this is about a user's own code.
 USER_ERROR = "USER ERROR\n"
@@ -66,6 +67,11 @@ class Switches(NamedTuple):
     y_complex: Word = 0
     y_access: Word = 0
     mask_access: Word = 0
+    bias_type: Word = 0  # layers: the bias is where a reduction has its mask
+    bias_access: Word = 0
+    coefficient_access: Word = 0
+    fused: Word = 0  # layers: each task finds its own statistics
+    exponentiates: Word = 0  # layers: softmax
     skip_nan: Word = 0
     magnitude: Word = 0  # reduce |x|
     initial: Word = 0  # the two parameters hold one more value to reduce

@@ -6,6 +6,7 @@ from .catalog import KernelKey, spec_of
 from .dpex import emit
 from .dpex.packet import I64, constant
 from .reducers.registry import reducer_for
+from .traversals import normalise
 from .traversals.groups import groups_kernel
 from .traversals.inner import inner_kernel
 from .traversals.outer import outer_kernel
@@ -25,6 +26,8 @@ def _kernel(key: KernelKey) -> Any:
         "outer": lambda: outer_kernel(reducer, spec.width),
         "panel": lambda: panel_kernel(reducer, spec.panel_depth),
         "groups": lambda: groups_kernel(reducer, spec),
+        "normalise_stream": lambda: normalise.stream_kernel(reducer, spec),
+        "normalise_panel": lambda: normalise.panel_kernel(reducer, spec),
         "second_step": lambda: second_step_kernel(reducer),
     }[key.traversal]()
 

@@ -6,6 +6,8 @@ REAL = ("f4", "f8")
 COMPLEX = ("c8", "c16")
 CPU_TRAVERSALS = ("inner", "outer")
 PORTABLE_TRAVERSALS = ("panel", "groups", "second_step")
+LAYERS = ("standardise", "root_mean_square", "softmax")
+LAYER_TRAVERSALS = ("inner", "outer", "panel", "second_step", "normalise_stream", "normalise_panel")
 
 
 class ReducerSpec(NamedTuple):
@@ -48,7 +50,9 @@ class KernelKey(NamedTuple):
 
     @property
     def formats(self) -> tuple[str, ...]:
-        return ("spv",) if self.traversal in CPU_TRAVERSALS else ("spv", "ptx")
+        return (
+            ("spv",) if self.traversal in (*CPU_TRAVERSALS, "normalise_stream") else ("spv", "ptx")
+        )
 
 
 def _family(family: str, results: str, **state_bytes: int) -> list[ReducerSpec]:
@@ -81,6 +85,9 @@ REDUCERS = {
         ),
         _family("squares", "norm var std", f4=20, f8=40, c8=20, c16=40),
         _family("power_norm", "norm", f4=12, f8=24),
+        _family("standardise", "shift remainder factor var", f4=28, f8=56),
+        _family("root_mean_square", "shift remainder factor", f4=20, f8=40),
+        _family("softmax", "shift remainder factor", f4=12, f8=24),
         _family("logsumexp", "logsumexp", f4=12, f8=24),
     )
     for spec in family
@@ -96,6 +103,8 @@ def spec_of(reducer: str) -> ReducerSpec:
 
 KERNELS = tuple(
     KernelKey(reducer, traversal)
-    for reducer in REDUCERS
-    for traversal in CPU_TRAVERSALS + PORTABLE_TRAVERSALS
+    for reducer, spec in REDUCERS.items()
+    for traversal in (
+        LAYER_TRAVERSALS if spec.family in LAYERS else CPU_TRAVERSALS + PORTABLE_TRAVERSALS
+    )
 )

@@ -53,7 +53,7 @@ def _walk(problem: Problem, limits: Limits, policy: TilePolicy) -> Walk:
     return streaming.outer_walk(problem, limits, policy)
 
 
-def _type_code(dtype: np.dtype) -> int:
+def type_code(dtype: np.dtype) -> int:
     return STORED_TYPES.index(f"f{dtype.itemsize // 2}" if dtype.kind == "c" else dtype.str[1:])
 
 
@@ -63,7 +63,8 @@ def recipe_switches(recipe: Recipe, x_dtype: np.dtype, *, writes_states: bool) -
         size = dtype.itemsize // 2 if dtype.kind == "c" else dtype.itemsize
         sizes |= size << 4 * recipe.spec.results.index(name)
     return {
-        "x_type": _type_code(x_dtype),
+        "x_type": type_code(x_dtype),
+        "exponentiates": int(recipe.exponentiates),
         "skip_nan": int(recipe.skip_nan),
         "initial": int(recipe.initial and not writes_states),
         "result_sizes": sizes,
@@ -77,7 +78,7 @@ def operand_switches(problem: Problem, *, writes_states: bool) -> dict[str, int]
         **recipe_switches(problem.recipe, x, writes_states=writes_states),
         "magnitude": int(problem.recipe.magnitude),
         "x_complex": int(x.kind == "c"),
-        "y_type": _type_code(y.dtype) if y else 0,
+        "y_type": type_code(y.dtype) if y else 0,
         "y_complex": int(y.dtype.kind == "c") if y else 0,
     }
 

@@ -33,6 +33,7 @@ class Recipe(NamedTuple):
     skip_nan: bool = False
     magnitude: bool = False
     initial: bool = False
+    exponentiates: bool = False
 
     @property
     def spec(self) -> ReducerSpec:
@@ -166,14 +167,16 @@ def simplify(
     operands: tuple[Stored | None, ...],
     axes: tuple[int, ...],
     whole_shape: tuple[int, ...],
+    output_strides: tuple[int, ...] | None = None,
 ) -> Problem:
     """Walk reversed axes forwards, sort by stride and merge neighbours.
 
-    Indices are those of an array of `whole_shape`, of which this may be a piece.
+    Indices are those of an array of `whole_shape`, of which this may be a piece. A layer has no
+    indices, and its output moves in their place.
     """
     still = (0,) * len(shape)
     columns = [operand.strides if operand else still for operand in operands]
-    columns.append(c_strides(whole_shape, axes) if recipe.needs_index else still)
+    columns.append(c_strides(whole_shape, axes) if recipe.needs_index else output_strides or still)
     columns.append(c_strides(shape, tuple(a for a in range(len(shape)) if a not in axes)))
     start = Position()
     kept: list[Axis] = []

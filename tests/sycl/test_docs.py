@@ -1,6 +1,7 @@
 """The examples in docstrings and in the manual."""
 
 import doctest
+from importlib import import_module
 from pathlib import Path
 
 import numpy as np
@@ -32,6 +33,15 @@ def test_docstring(name):
     public = getattr(sr, name)
     tries = run(doctest.DocTestFinder().find(public, name, globs={"sr": sr, "np": np}))
     assert tries or isinstance(public, type)
+
+
+@pytest.mark.parametrize("module", ["nn", "dask"])
+def test_submodule(module):
+    module = import_module(f"sycl_reduce.{module}")
+    for name in module.__all__:
+        assert run(
+            doctest.DocTestFinder().find(getattr(module, name), name, globs={"sr": sr, "np": np})
+        )
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -37,9 +37,9 @@ def load(address: Packet, dtype: np.dtype, width: int = 1, *, align: int = 0) ->
     return Packet(builder().load(pointer, align=align or dtype.itemsize), dtype, width)
 
 
-def store(address: Packet, packet: Packet) -> None:
+def store(address: Packet, packet: Packet, *, align: int = 0) -> None:
     pointer = builder().inttoptr(address.value, packet.value.type.as_pointer(GLOBAL))
-    builder().store(packet.value, pointer, align=packet.dtype.itemsize)
+    builder().store(packet.value, pointer, align=align or packet.dtype.itemsize)
 
 
 def prefetch(address: Packet) -> None:

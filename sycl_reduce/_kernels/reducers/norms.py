@@ -35,6 +35,8 @@ class SquareSum(NamedTuple):
 class Squares(Reducer):
     """The 2-norm; with a second input, the variance about that mean."""
 
+    reads_second = True
+
     def identity(self) -> SquareSum:
         return SquareSum(Pair.zero(self.real), constant(0, self.real), Pair.zero(self.real))
 
@@ -52,7 +54,9 @@ class Squares(Reducer):
             pairs = zip(values, centres, strict=True)
             return unit, sum_of_squares([fma(v, scale, -c * scale) for v, c in pairs])
 
-        unit, squares = when(switches().y_access != 0, centred, plain)
+        unit, squares = (
+            when(switches().y_access != 0, centred, plain) if self.reads_second else plain()
+        )
         size = tile.added_to(state.size)
         return SquareSum(size, unit, state.in_unit(unit).plus(squares).settled())
 

@@ -7,6 +7,7 @@ from .base import Reducer
 from .describe import Describe
 from .exact import ExactSum
 from .extremes import Arg, ComplexExtremes, Extremes
+from .layers import RootMeanSquare, Softmax, Standardise
 from .norms import LogSumExp, PowerNorm, Squares
 from .product import IntegerProduct, Product
 from .sums import Average, Count, IntegerSum, Sum
@@ -26,6 +27,9 @@ FAMILIES: dict[str, type[Reducer]] = {
     "describe": Describe,
     "squares": Squares,
     "power_norm": PowerNorm,
+    "standardise": Standardise,
+    "root_mean_square": RootMeanSquare,
+    "softmax": Softmax,
     "logsumexp": LogSumExp,
 }
 BY_KIND: dict[tuple[str, str], type[Reducer]] = {

@@ -34,12 +34,10 @@ from .tiles import single_tile
 
 
 def _label(layout: Layout, row: Position, ahead: Packet) -> Packet:
-    """Of the row that lies `ahead` rows on, or of the last one."""
-    rows = minimum(ahead, layout.run_length - 1 - row.along)
-    return Places(row, layout.run, [rows], 1).numbers("y", I64)[0]
+    return Places(row, layout.run, [ahead], 1).numbers("y", I64)[0]
 
 
-read_label = packet_func(_label)
+read_label = packet_func(lambda layout, row: _label(layout, row, constant(0, I64)))
 
 
 @packet_func
@@ -120,7 +118,8 @@ def groups_kernel(reducer: Reducer, spec: ReducerSpec) -> Any:
     @packet_func
     def look_ahead(arguments: Arguments, layout: Layout, row: Position) -> None:
         def fetch() -> None:
-            slot = row.out + _label(layout, row, layout.ahead) * layout.lane.out
+            ahead = minimum(layout.ahead, layout.run_length - 1 - row.along)
+            slot = row.out + _label(layout, row, ahead) * layout.lane.out
             prefetch(arguments.result0 + slot * spec.record_bytes)
 
         when(switches().prefetch != 0, fetch)
@@ -137,12 +136,9 @@ def groups_kernel(reducer: Reducer, spec: ReducerSpec) -> Any:
         for label in range(first_label, last_label):
             for column in range(_columns(layout)):
                 clear(arguments, layout, locate_step(arguments, layout, origin, column), label)
-        rows = length_of_block(layout, origin)
-        next_label = read_label(layout, row, 0) if rows > 0 else 0
-        for _ in range(rows):
+        for _ in range(length_of_block(layout, origin)):
             look_ahead(arguments, layout, row)
-            # Read before this row's stores, since a load may wait for every store before it.
-            label, next_label = next_label, read_label(layout, row, 1)
+            label = read_label(layout, row)
             if first_label <= label < last_label:
                 for column in range(_columns(layout)):
                     add(arguments, layout, locate_step(arguments, layout, row, column), label)

@@ -27,7 +27,7 @@ def merge_lanes(reducer: Reducer, state: Any, width: int) -> Any:
     return state
 
 
-def inner_kernel(reducer: Reducer, width: int) -> Any:
+def row_reducer(reducer: Reducer, width: int) -> Any:
     def tile_of(cut: Cut) -> Tile:
         layout = cut.layout._replace(fold=constant(width, I64), lane=cut.layout.run)
         is_short = (switches().spans != 0) & (switches().x_access != Access.CONTIGUOUS)
@@ -36,13 +36,17 @@ def inner_kernel(reducer: Reducer, width: int) -> Any:
             reducer, width, cut._replace(layout=layout), lane_numbers(width), last_lane
         )
 
+    return block_reducer(reducer, tile_of)
+
+
+def inner_kernel(reducer: Reducer, width: int) -> Any:
     @packet_func
     def finish(state: Any, arguments: Arguments, layout: Layout, origin: Position) -> None:
         state = merge_lanes(states.bound(reducer, arguments), state, width)
         states.finish(reducer, state, arguments, layout.reduced_count, origin.out)
 
     identity = packet_func(lambda arguments: states.identity(reducer, arguments, width))
-    reduce_block = block_reducer(reducer, tile_of)
+    reduce_block = row_reducer(reducer, width)
 
     @dpex.kernel
     def inner(item: Any, scratch: Any, arguments: Arguments) -> None:

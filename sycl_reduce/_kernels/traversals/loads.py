@@ -1,6 +1,7 @@
 """From stored bytes to packets of a reducer's element type."""
 
 import operator
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -117,11 +118,16 @@ class Places:
         self.lane, self.last_lane, self.transposable = lane, last_lane, transposable
 
     def _part(self, operand: str, element: np.dtype, skip: Any = 0) -> list[Packet]:
-        start, run = getattr(self.start, operand) + skip, getattr(self.run, operand)
+        field = "mask" if operand == "bias" else operand
+        start, run = getattr(self.start, field) + skip, getattr(self.run, field)
         addresses = [start + run * offset for offset in self.offsets]
         if self.lane is None:
-            return _convert(operand, element, self.width, False, addresses, ())
-        stride = getattr(self.lane, operand)
+            packets = partial(_convert, operand, element, self.width, False, addresses, ())
+            if operand == "x" or self.width == 1:
+                return packets()
+            singles = partial(_convert, operand, element, 1, False, addresses, ())
+            return when(_access(operand) == Access.BROADCAST, singles, packets)
+        stride = getattr(self.lane, field)
         transposed = _access(operand) == Access.TRANSPOSED
         if self.transposable:
             addresses = [

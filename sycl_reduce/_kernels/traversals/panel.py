@@ -12,7 +12,7 @@ from .teams import team_kernel
 from .tiles import panel_tile
 
 
-def panel_kernel(reducer: Reducer, depth: int) -> Any:
+def share_reducer(reducer: Reducer, depth: int) -> Any:
     reduce_block = block_reducer(reducer, lambda cut: panel_tile(reducer, depth, cut))
 
     @dpex.device_func
@@ -26,4 +26,8 @@ def panel_kernel(reducer: Reducer, depth: int) -> Any:
             step += 1
         return state
 
-    return team_kernel(reducer, reduce_share)
+    return reduce_share
+
+
+def panel_kernel(reducer: Reducer, depth: int) -> Any:
+    return team_kernel(reducer, share_reducer(reducer, depth))

@@ -94,12 +94,12 @@ def _scatter(address: Packet, packet: Packet, stride: Packet, last: Packet) -> N
 
 def _write(address: Packet, packet: Packet, lanes: tuple[Packet, Packet] | None) -> None:
     if lanes is None:
-        store(address, packet)
+        store(address, packet, align=packet.width * packet.dtype.itemsize)
     else:
         _scatter(address, packet, *lanes)
 
 
-def _write_result(place: int, address: Packet, slot: Packet, number: Any, lanes: Any) -> None:
+def write_result(place: int, address: Packet, slot: Packet, number: Any, lanes: Any) -> None:
     """Narrow a result to the size that the host asked for, and store it."""
     parts = leaves(number)
     kind, widest = parts[0].dtype.kind, parts[0].dtype.itemsize
@@ -151,7 +151,7 @@ def finish(
             address = getattr(arguments, f"result{place}")
             when(
                 wanted(place),
-                partial(_write_result, place, address, slot, result, lanes),
+                partial(write_result, place, address, slot, result, lanes),
             )
 
     when(switches().writes_states != 0, write_state, write_results)

@@ -7,7 +7,7 @@ from numba_dpex import kernel_api as kapi
 
 from ..abi import Arguments, Layout, Position
 from ..dpex.bridge import packet_func
-from ..dpex.control import switches
+from ..dpex.control import switches, when
 from ..dpex.packet import I32, I64, Packet, constant, where
 from ..reducers.base import Reducer
 from . import states
@@ -30,14 +30,28 @@ def _seat(layout: Layout, item_id: Packet, items: Packet) -> tuple[Packet, Packe
     return teams.astype(I64), where(adjacent, slow, fast).astype(I64), member.astype(I64)
 
 
-def team_kernel(reducer: Reducer, reduce_share: Any) -> Any:
-    """`reduce_share(state, arguments, layout, origin, member)` does one member's part of a task."""
+def team_kernel(reducer: Reducer, reduce_share: Any, conclude: Any = None) -> Any:
+    """Both functions take (state, arguments, layout, origin, member).
+
+    `reduce_share` does one member's part of a task. Every member then calls `conclude` with the
+    team's state; by default the first one writes it, or its results.
+    """
     identity = packet_func(lambda arguments: states.identity(reducer, arguments, 1))
     merge = packet_func(lambda arguments, a, b: states.bound(reducer, arguments).merge(a, b))
 
     @packet_func
-    def finish(state: Any, arguments: Arguments, layout: Layout, origin: Position) -> None:
-        states.finish(reducer, state, arguments, layout.reduced_count, origin.out)
+    def finish(
+        state: Any, arguments: Arguments, layout: Layout, origin: Position, member: Packet
+    ) -> None:
+        when(
+            member == 0,
+            lambda: states.finish(reducer, state, arguments, layout.reduced_count, origin.out),
+        )
+
+    is_shared, conclude = conclude is not None, conclude or finish
+    has_tree = packet_func(
+        lambda: (switches().team > 1) & ((switches().fused != 0) | (not is_shared))
+    )
 
     @dpex.kernel
     def panel(item: Any, scratch: Any, arguments: Arguments) -> None:
@@ -53,7 +67,7 @@ def team_kernel(reducer: Reducer, reduce_share: Any) -> Any:
             state = identity(arguments)
             if busy:
                 state = reduce_share(state, arguments, layout, origin, member)
-            if team() > 1:
+            if has_tree():
                 # States cross a barrier only in local memory: Intel's CPU runtime has
                 # miscompiled private doubles that are updated on both sides of one.
                 store_state(state, scratch, plane, slot)
@@ -66,9 +80,11 @@ def team_kernel(reducer: Reducer, reduce_share: Any) -> Any:
                         store_state(merge(arguments, own, other), scratch, plane, slot)
                     half >>= 1
                 kapi.group_barrier(group, kapi.MemoryScope.WORK_GROUP)
-                state = load_state(state, scratch, plane, slot)
-            if busy and member == 0:
-                finish(state, arguments, layout, origin)
+                state = load_state(state, scratch, plane, slot - member if is_shared else slot)
+                if is_shared:
+                    kapi.group_barrier(group, kapi.MemoryScope.WORK_GROUP)
+            if busy:
+                conclude(state, arguments, layout, origin, member)
             first += teams
 
     return panel

@@ -1,0 +1,139 @@
+"""Against PyTorch in float64."""
+
+import numpy as np
+import pytest
+import torch
+from torch.nn import functional
+
+import sycl_reduce as sr
+
+from .devices import dtypes, get, put
+
+FLOATS = pytest.mark.parametrize("dtype", dtypes("f2 f4 f8"), ids=str)
+# Short, odd and packed rows; few long rows, which are split.
+ROWS = pytest.mark.parametrize("shape", [(50, 3), (9, 1001), (2, 150, 768), (2, 300_004)], ids=str)
+IMAGES = pytest.mark.parametrize(
+    ("shape", "channels_last"),
+    [((5, 12), False), ((3, 12, 7, 7), False), ((4, 36, 16, 16), False), ((4, 36, 9, 9), True)],
+    ids=str,
+)
+
+
+def normal(shape, dtype, seed=0, mean=0.0):
+    return (mean + np.random.default_rng(seed).standard_normal(shape)).astype(dtype)
+
+
+def tensor(x):
+    return torch.from_numpy(x.astype("f8")) if isinstance(x, np.ndarray) else x
+
+
+def placed(x):
+    return put(x) if isinstance(x, np.ndarray) else x
+
+
+def check(name, x, *arguments, on=None, **options):
+    result = get(
+        getattr(sr.nn, name)(put(x) if on is None else on, *map(placed, arguments), **options)
+    )
+    value = getattr(functional, name)(tensor(x), *map(tensor, arguments), **options).numpy()
+    assert (result.dtype, result.shape) == (x.dtype, x.shape)
+    tolerance = {2: 1e-3, 4: 2e-6, 8: 1e-12}[x.dtype.itemsize]
+    floor = np.finfo(x.dtype).smallest_normal if name == "softmax" else 4 * tolerance
+    np.testing.assert_allclose(result, value, rtol=tolerance, atol=floor)
+
+
+def image(shape, channels_last, dtype):
+    if not channels_last:
+        x = normal(shape, dtype, mean=30)
+        return x, put(x)
+    x = normal((shape[0], *shape[2:], shape[1]), dtype, mean=30)
+    return x.transpose(0, 3, 1, 2), put(x).transpose(0, 3, 1, 2)
+
+
+@FLOATS
+@ROWS
+def test_row_layers(shape, dtype):
+    x, row = normal(shape, dtype), shape[-1:]
+    check("layer_norm", x + 50, row, normal(row, dtype, 1), normal(row, dtype, 2))
+    check("rms_norm", x, row, normal(row, dtype, 1), eps=1e-6)
+    check("softmax", x, -1)
+    check("log_softmax", x, -1)
+
+
+@pytest.mark.parametrize("dtype", dtypes("f4 f8"), ids=str)
+def test_other_axes_views_and_host_data(dtype):
+    x = normal((70, 6, 45), dtype)
+    check("layer_norm", x, (6, 45))
+    check("layer_norm", x[::-1, :, ::-2], (23,), normal(23, "f8"), on=put(x)[::-1, :, ::-2])
+    check("layer_norm", x, (45,), on=x)
+    check("softmax", x, 0)
+    check("log_softmax", x, 1)
+    check("rms_norm", x.transpose(2, 1, 0), (70,), eps=0.1, on=put(x).transpose(2, 1, 0))
+    check("layer_norm", x[:0], (45,))
+
+
+@FLOATS
+@IMAGES
+def test_group_norm(shape, channels_last, dtype):
+    x, on = image(shape, channels_last, dtype)
+    check("group_norm", x, 3, normal(shape[1], dtype, 1), normal(shape[1], dtype, 2), on=on)
+
+
+@FLOATS
+@IMAGES
+@pytest.mark.parametrize("training", [True, False])
+def test_batch_norm(shape, channels_last, dtype, training):
+    x, on = image(shape, channels_last, dtype)
+    mean, var = normal(shape[1], dtype, 3, 30), 0.5 + abs(normal(shape[1], dtype, 4))
+    weight, bias = normal(shape[1], dtype, 1), normal(shape[1], dtype, 2)
+    check("batch_norm", x, mean, var, weight, bias, training, on=on)
+
+
+def test_running_and_saved_statistics():
+    x, ours = normal((8, 5, 30), "f4", mean=3), [put(np.ones(5, "f4")) for _ in range(2)]
+    theirs = [torch.ones(5, dtype=torch.float64) for _ in range(2)]
+    _, mean, inverse = sr.nn.batch_norm(
+        put(x), *ours, training=True, momentum=0.3, return_stats=True
+    )
+    functional.batch_norm(tensor(x), *theirs, training=True, momentum=0.3)
+    values = [*theirs, x.mean((0, 2), "f8"), (x.var((0, 2), "f8") + 1e-5) ** -0.5]
+    for result, value in zip([*ours, mean, inverse], values, strict=True):
+        np.testing.assert_allclose(get(result), value, rtol=1e-6)
+    _, mean, _ = sr.nn.layer_norm(put(x), 30, return_stats=True)
+    np.testing.assert_allclose(get(mean), x.mean(2, "f8"), rtol=1e-6)
+
+
+def test_reported_cases():
+    result = sr.nn.layer_norm(put([30001, 30003, 30005, 30007], "f4"), 4)  # pytorch#51102
+    np.testing.assert_allclose(get(result), [-1.341639, -0.447213, 0.447213, 1.341639], atol=1e-6)
+    for length in (7, 7000):  # onnxruntime#21935
+        assert not get(sr.nn.layer_norm(put(np.full(length, 300.3, "f4")), length)).any()
+
+
+def test_extreme_values():
+    x = normal((4, 100), "f4")
+    check("layer_norm", x * 1e30, (100,))
+    check("layer_norm", x + 1e6, (100,))
+    x[0, 5], x[1, 99], x[2], x[3, 0] = -np.inf, np.inf, -np.inf, np.nan
+    check("softmax", x, 1)
+    check("log_softmax", x, 1)
+
+
+@pytest.mark.parametrize(
+    ("error", "cause", "call"),
+    [
+        (ValueError, "does not end in", lambda x: sr.nn.layer_norm(x, (2,))),
+        (ValueError, r"weight has shape \(2,\)", lambda x: sr.nn.rms_norm(x, 6, x[:, 0])),
+        (ValueError, "num_groups=4", lambda x: sr.nn.group_norm(x, 4)),
+        (ValueError, "channel axis", lambda x: sr.nn.group_norm(x[0], 1)),
+        (ValueError, "running_mean and running_var", lambda x: sr.nn.batch_norm(x, None, None)),
+        (ValueError, "more than one", lambda x: sr.nn.batch_norm(x[:1], None, None, training=True)),
+        (TypeError, "in place", lambda x: sr.nn.batch_norm(x, [0.0] * 6, [1.0] * 6, training=True)),
+        (ValueError, "eps", lambda x: sr.nn.layer_norm(x, 6, eps=-1)),
+        (TypeError, "not int64", lambda _: sr.nn.softmax([1, 2], 0)),
+        (np.exceptions.AxisError, "axis 2", lambda x: sr.nn.softmax(x, 2)),
+    ],
+)
+def test_refused(error, cause, call):
+    with pytest.raises(error, match=cause):
+        call(put(np.ones((2, 6), "f4")))
