@@ -17,7 +17,7 @@ from ._api.arguments import as_array, checked_dtype
 from ._api.recipes import F32, SINGLE, Types
 from ._api.sources import readable
 from ._backends import select
-from ._backends.device import Array
+from ._backends.device import Array, Device
 from ._execution import layers, programs
 from ._planning.problem import Recipe
 
@@ -36,6 +36,13 @@ def _setting(
         f"{family}-{real.str[1:]}", tuple((n, real) for n in names), exponentiates=exponentiates
     )
     return recipe, programs.parameter_of(eps, real)
+
+
+@functools.lru_cache(maxsize=64)
+def _zeros(device: Device, shape: tuple[int, ...], dtype: np.dtype) -> Array:
+    zeros = device.stage(np.zeros(shape), dtype)
+    device.wait()  # so that any stream may use them
+    return zeros
 
 
 class _Call:
@@ -103,6 +110,10 @@ class _Call:
     ) -> tuple[Array, list[Array]]:
         recipe, parameter = _setting(family, self.real, names, float(eps), exponentiates)
         return layers.normalise(self.device, recipe, (self.x, weight, bias), axes, parameter, given)
+
+    def contiguous(self, array: Array) -> Array:
+        is_ready = array.dtype == self.real and array.flags.c_contiguous
+        return array if is_ready else self.device.stage(array, self.real)
 
     def back(self, array: Array) -> Array:
         return array if self.home else self.device.to_host(array)
@@ -235,8 +246,10 @@ def batch_norm(
             "running_mean and running_var go together, and only training can do without"
         )
     if not training:
-        shift, variance = (call.device.stage(array, call.real) for array in (mean, var))
-        given = [shift, select.namespace_of(shift).zeros_like(shift), (variance + eps) ** -0.5]
+        shift, variance = (call.contiguous(array) for array in (mean, var))
+        given = [shift, _zeros(call.device, channels, call.real), (variance + eps) ** -0.5]
+        if return_stats:
+            given[0] = shift.copy()
         return call.outcome(
             *call.run("standardise", axes, eps, weight, bias, given=given), return_stats
         )

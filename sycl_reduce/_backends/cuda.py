@@ -82,9 +82,9 @@ class CudaDevice(Device):
     def _load(self, key: KernelKey, switches: Switches, group_size: int) -> Any:
         if (entry := (key, switches, group_size)) not in self.kernels:
             module = cupy.cuda.Module()
-            is_small = (
-                switches.whole_tiles and spec_of(key.reducer).state_bytes <= SMALL_STATE_BYTES
-            )
+            # A layer's second sweep would spill under that bound.
+            is_reduction = switches.whole_tiles and key.traversal != "normalise_panel"
+            is_small = is_reduction and spec_of(key.reducer).state_bytes <= SMALL_STATE_BYTES
             groups = min(32, SMALL_STATE_THREADS // max(32, group_size)) if is_small else 0
             module.load(specialise.ptx(store.binary(key, "ptx"), switches, group_size, groups))
             kernel = module.get_function(ENTRY)

@@ -35,6 +35,10 @@ class Device(ABC):
     ) -> tuple[Array, int]:
         """A new C-ordered array in the same kind of memory as `like`, and its address."""
 
+    def output_like(self, shape: tuple[int, ...], like: Array) -> tuple[Array, int]:
+        """`empty`, for a result as large as the input."""
+        return self.empty(shape, like.dtype, like)
+
     def scratch(self, nbytes: int) -> tuple[Any, int]:
         """Something that owns `nbytes` of memory, and their address."""
         return self.empty((nbytes,), np.dtype("u1"))

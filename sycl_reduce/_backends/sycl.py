@@ -20,7 +20,7 @@ from .._kernels.catalog import KernelKey, spec_of
 from .._pack import specialise, store
 from .._planning.plan import Launch
 from .._planning.problem import Limits
-from . import lifetimes
+from . import lifetimes, recycling
 from .device import WORDS, Array, Device, Launcher
 from .opencl_setup import why_no_device
 
@@ -151,6 +151,16 @@ class SyclDevice(Device):
             first_page = ctypes.c_void_p(address - address % mmap.PAGESIZE)
             _libc.madvise(first_page, ctypes.c_size_t(nbytes), mmap.MADV_HUGEPAGE)
         return dpnp.ndarray._create_from_usm_ndarray(usm), address
+
+    def output_like(self, shape: tuple[int, ...], like: Array) -> tuple[Array, int]:
+        is_plain = self.limits.is_cpu and getattr(like, "usm_type", None) == "device"
+        if not (is_plain and recycling.SMALLEST <= like.nbytes <= recycling.LARGEST):
+            return super().output_like(shape, like)
+        block = recycling.take(
+            self.queue, like.nbytes, lambda: self.empty(shape, like.dtype)[0].get_array().usm_data
+        )
+        usm = usm_ndarray(shape, like.dtype, buffer=block)
+        return dpnp.ndarray._create_from_usm_ndarray(usm), usm._pointer
 
     def stage(self, array: Array, dtype: np.dtype) -> Array:
         if isinstance(array, np.ndarray):

@@ -71,7 +71,7 @@ def normalise(
             device, Job(recipe, (x, None, None), axes, None, parameter), kept
         )
         arguments = [0, *(device.locate(array)[0] for array in statistics[:3]), 0, 0, 0]
-    output, address = device.empty(tuple(x.shape[axis] for axis in order), x.dtype, x)
+    output, address = device.output_like(tuple(x.shape[axis] for axis in order), x)
     results = Results([output, *statistics], [*arguments[: 1 + LAYER_OUTPUT], address])
     programs.enqueue(device, program, operands, (*addresses, 0, *parameter), results)
     if order != sorted(order):

@@ -29,6 +29,8 @@ from .streaming import TASK_BYTES
 # A row this long is still in a cache for its second sweep. A longer one is split.
 CPU_ROW_BYTES, GPU_ROW_BYTES = 8 << 20, 1 << 19
 GPU_BLOCK = 1 << 13
+# Measured on an NVIDIA H200.
+MIN_TEAM, TILES_PER_MEMBER, ROUNDS = 8, 4, 4
 
 
 def fuses(problem: Problem, limits: Limits) -> bool:
@@ -90,17 +92,18 @@ def layer_launch(problem: Problem, limits: Limits, output_size: int, *, fused: b
         switches = Switches(tail=TILE_DEPTH if run.extent % (TILE_DEPTH * spec.width) else 0)
     else:
         traversal, full = "normalise_panel", _is_packed(problem, run, others)
-        # Two tiles each pay for a member's share of the tree; few rows need larger teams.
+        # A few tiles each pay for a member's share of the tree; few rows need larger teams.
         items = panels.group_size(
             limits, spec.state_bytes, 256 if tasks * 256 >= limits.resident_items else 512
         )
-        team = min(
-            items,
-            power_of_two_above(
-                ceil_div(block, spec.panel_depth * (2 if fused and block > 512 else 1))
-            ),
+        tiles = ceil_div(block, spec.panel_depth)
+        useful = power_of_two_above(tiles)
+        filling = power_of_two_above(ceil_div(limits.resident_items, tasks))
+        team = min(items, useful, max(MIN_TEAM, filling, useful // TILES_PER_MEMBER))
+        panel = panels.Panel(team, items // team)
+        per_group = panel.teams * max(
+            1, min(ROUNDS * team // (useful * steps), tasks * team // limits.resident_items)
         )
-        panel, per_group = panels.Panel(team, items // team), items // team
         tail = spec.panel_depth if run.extent % (spec.panel_depth * team) else 0
         switches = Switches(tail=tail, team=team, packed=2 * full)
     accesses = {

@@ -98,3 +98,20 @@ def test_a_failed_allocation_leaves_the_queue_usable():
     with pytest.raises(MemoryError):
         sr.sum(x, axis=1)
     assert sr.sum(x[:5]) == 10
+
+
+def test_a_layers_memory_is_used_again_only_when_nothing_can_see_it():
+    def layer(value):
+        weight = dpnp.full(512, value, dtype="f4")
+        return sr.nn.rms_norm(dpnp.ones((1024, 512), dtype="f4"), 512, weight, eps=0)
+
+    def settle():
+        dpctl.utils.SequentialOrderManager[kept.sycl_queue].wait()
+
+    kept, view, doubled = layer(1), layer(2)[5], layer(3) * 2
+    addresses = set()
+    for value in range(4, 12):
+        settle()
+        addresses.add(layer(value).get_array()._pointer)
+    assert [sr.minmax(array) for array in (kept, view, doubled)] == [(1, 1), (2, 2), (6, 6)]
+    assert len(addresses) <= 2
