@@ -67,6 +67,12 @@ def test_reducer_on_every_traversal(spec):
     grouped = sr.reduce_groups(getattr(sr, name), put(wide), put(labels), **options)
     rows = [np.flatnonzero(labels == label) for label in range(3)]
     check_each(name, grouped, [wide[r] for r in rows], rows_of=rows, **options)
+    # With this many groups, no table has queues.
+    many = sr.reduce_groups(
+        getattr(sr, name), put(wide[:, 0]), put(labels), 20_000, fill_value=0, **options
+    )
+    first = tuple(field[:3] for field in many) if isinstance(many, tuple) else many[:3]
+    check_each(name, first, [wide[r, 0] for r in rows], rows_of=rows, **options)
     reached.add((spec.name, "groups"))
     traversals = PORTABLE_TRAVERSALS + (CPU_TRAVERSALS if is_cpu() else ())
     assert reached == {(spec.name, traversal) for traversal in traversals}

@@ -110,6 +110,8 @@ def _load(queue: dpctl.SyclQueue, key: KernelKey, switches: Switches) -> dpctl.p
         if device.backend.name not in GPU_BUILD_OPTIONS:
             raise DeviceError(f"{device.name} does not take SPIR-V: use OpenCL or Level Zero")
         binary = specialise.spirv(store.binary(key, "spv"), switches)
+        if device.is_cpu and key.traversal == "groups":
+            binary = specialise.with_volatile_stores(binary)
         if specialise.declares_float64(binary) and not read_limits(device).has_fp64:
             raise KernelError(
                 f"the reducer computes in float64, which {device.name} lacks: "

@@ -8,6 +8,7 @@ from .._kernels.abi import Switches
 SPIRV_HEADER_WORDS = 5
 OP_SPEC_CONSTANT, OP_CONSTANT, OP_FUNCTION, OP_DECORATE = 50, 43, 54, 71
 SPEC_ID = 1
+OP_STORE, VOLATILE = 62, 1
 OP_CAPABILITY, FLOAT64 = 17, 10
 
 
@@ -31,6 +32,20 @@ def spirv(binary: bytes, switches: Switches) -> bytes:
             instruction[3] = switches[numbers[instruction[2]]]
         head += instruction
     return (head + words[start:]).tobytes()
+
+
+def with_volatile_stores(binary: bytes) -> bytes:
+    """Keeps a loop from being vectorised.
+
+    Intel's CPU runtime (2026.2) crashes as it vectorises `table[label] += value` on integers.
+    """
+    words, start = array("I", binary), SPIRV_HEADER_WORDS
+    while start < len(words):
+        length, opcode = divmod(words[start], 1 << 16)
+        if opcode == OP_STORE and length > 3:
+            words[start + 3] |= VOLATILE
+        start += length
+    return words.tobytes()
 
 
 def ptx(binary: bytes, switches: Switches, group_size: int, resident_groups: int = 0) -> bytes:
