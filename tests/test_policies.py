@@ -47,7 +47,7 @@ def test_xetla_presets_run(policy, shape, axis):
 
 @pytest.mark.parametrize("field", FIELDS)
 def test_each_number_shapes_the_launch(field):
-    x, policy = put(np.zeros((4, 1 << 14), "f4")), sr.TilePolicy(128, 4, 64, 64, 2)
+    x, policy = put(np.zeros((4, 1 << 13), "f4")), sr.TilePolicy(128, 4, 64, 64, 2)
     other = replace(policy, **{field: getattr(policy, field) // 2})
     first, second = (sr.plan(sr.sum, x, axis=1, policy=p).launches[0] for p in (policy, other))
     assert (first.groups, first.group_size) != (second.groups, second.group_size)
