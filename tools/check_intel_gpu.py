@@ -84,7 +84,7 @@ def build(target: str, launch: Launch) -> tuple[str | None, int]:
         "--format",
         "zebin",
         "-options",
-        build_options("level_zero", TARGETS[target], launch.kernel),
+        build_options("level_zero", TARGETS[target]),
     ]
     status, messages, built = _run(binary, *command, *options)
     if status:

@@ -16,7 +16,7 @@ from dpnp.tensor import usm_ndarray
 
 from .._errors import DeviceError, KernelError
 from .._kernels.abi import ENTRY, Switches
-from .._kernels.catalog import KernelKey, spec_of
+from .._kernels.catalog import KernelKey
 from .._pack import specialise, store
 from .._planning.plan import Launch
 from .._planning.problem import Limits
@@ -56,10 +56,9 @@ def read_limits(device: dpctl.SyclDevice) -> Limits:
     )
 
 
-def build_options(backend: str, limits: Limits, key: KernelKey) -> str:
-    """A GPU with no 8-lane sub-groups fits wide states only in its large register file."""
-    spec = spec_of(key.reducer)
-    is_wide = spec.panel_depth < 16 and min(limits.sub_group_sizes) > 8
+def build_options(backend: str, limits: Limits) -> str:
+    """A GPU with no 8-lane sub-groups fits a tile only in its large register file."""
+    is_wide = min(limits.sub_group_sizes) > 8
     return GPU_BUILD_OPTIONS[backend] + (f" {LARGE_REGISTER_FILE[backend]}" if is_wide else "")
 
 
@@ -117,9 +116,7 @@ def _load(queue: dpctl.SyclQueue, key: KernelKey, switches: Switches) -> dpctl.p
                 f"the reducer computes in float64, which {device.name} lacks: "
                 "write its constants as np.float32(...), and convert integers before dividing"
             )
-        options = (
-            build_options(device.backend.name, read_limits(device), key) if device.is_gpu else ""
-        )
+        options = build_options(device.backend.name, read_limits(device)) if device.is_gpu else ""
         try:
             program = dpctl.program.create_program_from_spirv(queue, binary, options)
         except dpctl.program.SyclProgramCompilationError as error:
