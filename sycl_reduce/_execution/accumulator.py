@@ -1,7 +1,6 @@
 """Running states on a device, for data that arrives in pieces."""
 
 import functools
-from collections.abc import Sequence
 from math import prod
 
 import numpy as np
@@ -11,11 +10,11 @@ from .._kernels.abi import Position
 from .._planning.planner import PLANE_ALIGNMENT, second_step
 from .._planning.problem import Axis, Recipe, round_up
 from . import programs
-from .programs import Job, Parameter, States
+from .programs import Job, Parameter, Program, States
 
 
 @functools.lru_cache(maxsize=programs.CACHED_PLANS)
-def merger(
+def _merger(
     device: Device,
     recipe: Recipe,
     x_dtype: np.dtype,
@@ -41,6 +40,29 @@ def merger(
     return device.launcher(launch)
 
 
+def merge_rows(
+    device: Device,
+    recipe: Recipe,
+    x_dtype: np.dtype,
+    parameter: Parameter,
+    source: States,
+    target: States | tuple[int, ...],
+    *,
+    outputs: int,
+    rows: int,
+    depth: int,
+) -> list[Array]:
+    """Enqueue a merge into states, or into new results of the shape `target`."""
+    slot = target.slot if isinstance(target, States) else None
+    # Only results depend on the depth, so every merge into states can share a launcher.
+    count = depth if slot is None else 0
+    launchers = [_merger(device, recipe, x_dtype, outputs, rows, count, slot)] if outputs else []
+    inputs = (source.address, source.plane, 0, 0, *parameter)
+    return programs.enqueue(
+        device, Program(recipe, launchers, 0, 0), (None,), inputs, target, source
+    )
+
+
 class Accumulator:
     """Two rows of states: all the pieces so far, and the newest."""
 
@@ -53,27 +75,18 @@ class Accumulator:
         memory, address = device.scratch(plane * recipe.spec.state_bytes)
         self.total = States(memory, address, plane)
 
-    def _merge(self, rows: int, outputs: Sequence[int], in_use: list[Array]) -> None:
-        is_final = bool(in_use)
-        count = self.count if is_final else 0
-        launch = merger(
+    def _merge(self, rows: int, target: States | tuple[int, ...]) -> list[Array]:
+        return merge_rows(
             self.device,
             self.recipe,
             self.x_dtype,
-            self.outputs,
-            rows,
-            count,
-            None if is_final else 0,
+            self.parameter,
+            self.total,
+            target,
+            outputs=self.outputs,
+            rows=rows,
+            depth=self.count,
         )
-        events = self.device.pending()
-        try:
-            events = launch(
-                (self.total.address, self.total.plane, 0, 0, *self.parameter, *outputs), events
-            )
-            self.device.retire(events, tuple(in_use), (self.total, launch))
-        except BaseException:
-            self.device.drain()
-            raise
 
     def add(self, job: Job, whole_shape: tuple[int, ...], first_index: int) -> None:
         x = job.operands[0]
@@ -82,10 +95,8 @@ class Accumulator:
         self.x_dtype: np.dtype = x.dtype
         self.count += prod(x.shape[axis] for axis in job.axes)
         if not self.is_empty:
-            self._merge(2, programs.state_arguments(self.total), [])
+            self._merge(2, self.total)
         self.is_empty = False
 
     def results(self) -> list[Array]:
-        results, outputs = programs.allocate_results(self.device, self.recipe, self.shape)
-        self._merge(1, outputs, results)
-        return results
+        return self._merge(1, self.shape)

@@ -1,6 +1,7 @@
 """States in host memory, so that they can move between devices and processes."""
 
 from collections.abc import Sequence
+from functools import partial
 from math import prod
 from typing import NamedTuple
 
@@ -9,8 +10,8 @@ import numpy as np
 from .._backends.device import Array, Device
 from .._planning.problem import Recipe
 from . import programs
-from .accumulator import merger
-from .programs import Job, Parameter, Program, States
+from .accumulator import merge_rows
+from .programs import Job, Parameter, States
 
 BYTE = np.dtype("u1")
 
@@ -44,29 +45,14 @@ def _merge(
     parameter: Parameter,
     destination: States | tuple[int, ...],
 ) -> list[Array]:
-    outputs, x_dtype = prod(parts[0].shape), parts[0].x_dtype
-
-    def step(
-        source: States, rows: int, depth: int, target: States | tuple[int, ...]
-    ) -> list[Array]:
-        slot = target.slot if isinstance(target, States) else None
-        launchers = [merger(device, recipe, x_dtype, outputs, rows, depth, slot)] if outputs else []
-        inputs = (source.address, source.plane, 0, 0, *parameter)
-        return programs.enqueue(
-            device, Program(recipe, launchers, 0, 0), (source.memory,), inputs, target
-        )
-
+    outputs = prod(parts[0].shape)
+    merge = partial(merge_rows, device, recipe, parts[0].x_dtype, parameter, outputs=outputs)
     rows = _buffer(device, recipe, len(parts) * outputs)
     for number, part in enumerate(parts):
         planes = device.stage(part.planes, BYTE)
-        step(
-            States(planes, device.locate(planes)[0], outputs),
-            1,
-            0,
-            rows._replace(slot=number * outputs),
-        )
-    depth = 0 if isinstance(destination, States) else sum(part.depth for part in parts)
-    return step(rows, len(parts), depth, destination)
+        source = States(planes, device.locate(planes)[0], outputs)
+        merge(source, rows._replace(slot=number * outputs), rows=1, depth=part.depth)
+    return merge(rows, destination, rows=len(parts), depth=sum(part.depth for part in parts))
 
 
 def merged(
