@@ -1,6 +1,7 @@
 """Normalisation layers in float32, beside PyTorch and the same formula in dpnp or CuPy."""
 
 import argparse
+import ctypes
 from collections.abc import Iterator
 from functools import partial
 from importlib import import_module
@@ -18,6 +19,7 @@ from sycl_reduce._cli.measuring import median_seconds
 TOKENS = [(8192, 768), (2048, 4096)]
 SCORES = [(96, 512, 512), (512, 32_000)]
 IMAGES = [(32, 64, 56, 56), (32, 1024, 14, 14)]
+M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
 
 
 def formula(arrays: Any, name: str, x: Any, *arguments: Any) -> Any:
@@ -60,12 +62,20 @@ def cases(scale: int) -> Iterator[tuple[str, str, np.ndarray, tuple]]:
             yield "batch_norm", f", inference{order}", x, (ones, ones, ones, ones, False)
 
 
+def keep_freed_memory() -> None:
+    """Lets PyTorch use its outputs' pages again, as we do. Left to glibc, that comes and goes."""
+    libc = ctypes.CDLL(None)
+    libc.mallopt(M_TRIM_THRESHOLD, 1 << 30)
+    libc.mallopt(M_MMAP_THRESHOLD, 32 << 20)  # the most that it takes
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
         "--cuda", action="store_true", help="on an NVIDIA card, with 8 times the batch"
     )
     cuda = parser.parse_args().cuda
+    keep_freed_memory()
     arrays = import_module("cupy" if cuda else "dpnp")
     wait = select.home_of(arrays.ones(1)).drain
 

@@ -203,3 +203,9 @@ def test_a_copy_of_refs_reads_its_own_members():
 def test_refused(error, cause, call):
     with pytest.raises(error, match=cause):
         call(put(np.ones(4, "f4")))
+
+
+@pytest.mark.parametrize(("op", "fill"), [(sr.min, False), (sr.max, True)])
+def test_an_empty_segment_of_bools_takes_the_fill_value(op, fill):
+    result = sr.reduce_segments(op, put([not fill] * 2), [0, 0, 2], fill_value=fill)
+    assert get(result).tolist() == [fill, not fill]

@@ -1,5 +1,7 @@
 """Against PyTorch in float64."""
 
+import random
+
 import numpy as np
 import pytest
 import torch
@@ -8,13 +10,21 @@ from torch.nn import functional
 import sycl_reduce as sr
 
 from .devices import dtypes, get, put
+from .test_large_layouts import stored_anyhow
 
 FLOATS = pytest.mark.parametrize("dtype", dtypes("f2 f4 f8"), ids=str)
 # Short, odd and packed rows; few long rows, which are split.
 ROWS = pytest.mark.parametrize("shape", [(50, 3), (9, 1001), (2, 150, 768), (2, 300_004)], ids=str)
 IMAGES = pytest.mark.parametrize(
     ("shape", "channels_last"),
-    [((5, 12), False), ((3, 12, 7, 7), False), ((4, 36, 16, 16), False), ((4, 36, 9, 9), True)],
+    [
+        ((5, 12), False),
+        ((3, 12, 7, 7), False),
+        ((4, 36, 16, 16), False),
+        ((4, 36, 9, 9), True),
+        ((2, 6, 30, 41), True),
+        ((2, 3, 5, 300), True),
+    ],
     ids=str,
 )
 
@@ -89,6 +99,25 @@ def test_batch_norm(shape, channels_last, dtype, training):
     check("batch_norm", x, mean, var, weight, bias, training, on=on)
 
 
+@pytest.mark.parametrize("seed", range(8))
+def test_any_layout(seed):
+    rng = random.Random(seed)
+    groups, dtype = rng.choice([1, 2, 5]), rng.choice(dtypes("f2 f4 f4 f8"))
+    extents = [rng.choice([2, 3, 4, 16, 17, 44]) for _ in range(4)]
+    x = normal((extents[0], groups * extents[1], *extents[2:]), dtype, mean=3)
+    on, channels = stored_anyhow(rng, x), x.shape[1]
+    mean, weight, bias = (normal(channels, dtype, seed) for seed in (1, 2, 3))
+    check("group_norm", x, groups, weight, bias, on=on)
+    check("batch_norm", x, mean, 1 + abs(mean), weight, bias, rng.random() < 0.5, on=on)
+    check("layer_norm", x, x.shape[2:], normal(x.shape[2:], dtype, 4), on=on)
+    check("softmax", x, rng.randrange(4), on=on)
+
+
+def test_statistics_in_another_order_than_the_input():
+    x = normal((5, 32, 8), "f4")
+    check("softmax", x.transpose(2, 1, 0), 1, on=put(x).transpose(2, 1, 0))
+
+
 def test_running_and_saved_statistics():
     x, ours = normal((8, 5, 30), "f4", mean=3), [put(np.ones(5, "f4")) for _ in range(2)]
     theirs = [torch.ones(5, dtype=torch.float64) for _ in range(2)]
@@ -101,6 +130,45 @@ def test_running_and_saved_statistics():
         np.testing.assert_allclose(get(result), value, rtol=1e-6)
     _, mean, _ = sr.nn.layer_norm(put(x), 30, return_stats=True)
     np.testing.assert_allclose(get(mean), x.mean(2, "f8"), rtol=1e-6)
+
+
+@pytest.mark.parametrize("running_dtype", dtypes("f2 f4 f8"), ids=str)
+@pytest.mark.parametrize("place", [put, np.array, lambda a: a.astype(a.dtype.newbyteorder())])
+def test_running_statistics_of_any_dtype_and_stride_move_in_place(running_dtype, place):
+    x, start = normal((8, 5, 30), "f4", mean=3), 1 + abs(normal((2, 11), running_dtype, 1))
+    whole, on = place(start), put(x) if place is put else x
+    theirs = [tensor(row[9::-2]) for row in start]
+    sr.nn.batch_norm(on, *(row[9::-2] for row in whole), training=True)
+    functional.batch_norm(tensor(x), *theirs, training=True)
+    tolerance = max(1e-6, np.finfo(running_dtype).eps)
+    np.testing.assert_allclose(get(whole)[:, 9::-2], np.stack(theirs), rtol=tolerance)
+    np.testing.assert_array_equal(get(whole)[:, ::2], start[:, ::2])
+    _, mean, inverse = sr.nn.batch_norm(on, *(row[9::-2] for row in whole), return_stats=True)
+    moved = get(whole)[:, 9::-2].astype("f8")
+    np.testing.assert_allclose([get(mean), get(inverse) ** -2 - 1e-5], moved, rtol=1e-6)
+
+
+def test_saved_statistics_of_groups_with_channels_last():
+    x, on = image((2, 6, 30, 41), True, "f4")
+    _, mean, inverse = sr.nn.group_norm(on, 3, eps=0, return_stats=True)
+    rows = x.reshape(2, 3, -1).astype("f8")
+    np.testing.assert_allclose([get(mean), 1 / get(inverse)], [rows.mean(2), rows.std(2)], 1e-6)
+
+
+def test_an_empty_batch_leaves_the_running_statistics():
+    running = [put(np.full(3, value, "f4")) for value in (2, 4)]
+    assert sr.nn.batch_norm(put(np.ones((0, 3), "f4")), *running, training=True).shape == (0, 3)
+    assert [get(array).tolist() for array in running] == [[2] * 3, [4] * 3]
+
+
+@pytest.mark.parametrize("length", [768, 196, 1001])
+@pytest.mark.parametrize("place", [put, np.array])
+def test_outputs_too_large_for_the_caches(length, place):
+    x, weight = normal((4_200_000 // length, length), "f4"), normal(length, "f4", 1)
+    check("layer_norm", x, (length,), on=place(x))
+    on, variance = (place(array) for array in (x, 1 + abs(weight)))
+    result = sr.nn.batch_norm(on, place(weight), variance, eps=0)
+    np.testing.assert_allclose(get(result), (x - weight) / np.sqrt(1 + abs(weight)), atol=2e-6)
 
 
 def test_reported_cases():

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 import sycl_reduce as sr
+from sycl_reduce._execution.accumulator import Accumulator
 
 from .devices import put
 from .reference import compare, sample
@@ -73,3 +74,18 @@ def test_a_version_1_pickle_loads_with_no_device_and_goes_on(monkeypatch):
     x = np.array([[1, 3, 8, 9, 10, 11, 12], [3e38, np.nan, 3e38, 2, 2, 2, 2]], "f4").T
     compare("describe", moments.result(), x, 0, skipna=True)
     assert moments.result().var[0] == pytest.approx(14.7755102)  # scikit-learn#16448
+
+
+@pytest.mark.parametrize("axis", [None, 0, (0, 2)])
+def test_a_chunk_that_must_be_copied_goes_in_pieces(small_pieces, monkeypatch, axis):
+    sizes, accumulate = [], Accumulator.add
+    monkeypatch.setattr(
+        Accumulator,
+        "add",
+        lambda self, job, *place: (
+            sizes.append(job.operands[0].nbytes) or accumulate(self, job, *place)
+        ),
+    )
+    x = sample((700, 4, 3), "f4")
+    compare("describe", fed(x.astype(">f4"), axis=axis).result(), x, axis)
+    assert (sum(sizes), max(sizes) <= 4096) == (x.nbytes, True)

@@ -20,10 +20,11 @@ from sycl_reduce._backends.sycl import build_options
 from sycl_reduce._kernels.catalog import KERNELS, LAYERS, REDUCERS, ReducerSpec
 from sycl_reduce._pack import specialise, store
 from sycl_reduce._planning.collections import group_launches
-from sycl_reduce._planning.layers import layer_launch
+from sycl_reduce._planning.layers import Layer, Operands, plan_layer
 from sycl_reduce._planning.plan import Launch
 from sycl_reduce._planning.planner import make_plan
 from sycl_reduce._planning.problem import Recipe, Stored, simplify
+from sycl_reduce._planning.sweeps import sweep_launch
 from tests.devices import INTEL_GPUS
 
 TARGETS = {"tgllp": INTEL_GPUS["iris-xe"], "acm-g10": INTEL_GPUS["arc"], "pvc": INTEL_GPUS["max"]}
@@ -64,15 +65,20 @@ def launches(spec: ReducerSpec, target: str) -> list[Launch]:
         simplify(recipe, SHAPE, (x, None, None), (axis,), SHAPE, (SHAPE[1], 1)) for axis in (0, 1)
     )
     if spec.family in LAYERS:
-        special = layer_launch(rows, limits, stored.itemsize, fused=True)
+        special = [sweep_launch(rows, limits, fused=True)]
+        if spec.family == "standardise":
+            running = x._replace(strides=x.strides[1:])
+            layer = Layer(spec.family, SHAPE, (0,), (1,), blends=True)
+            plan = plan_layer(layer, Operands(x, None, None, running, running), limits)
+            special += [plan.sweep, plan.blend]
     else:
         special = group_launches(
             columns._replace(operands={"x": x, "y": x._replace(dtype=np.dtype("i8"))}), limits, 10
-        )[0]
+        )[:1]
     return [
         *make_plan(columns, limits, None).launches,
         make_plan(rows, limits, None).launches[0],
-        special,
+        *special,
     ]
 
 

@@ -18,7 +18,8 @@ from .recipes import I64, SINGLE, Request, Types
 from .sources import ArraySource, Source, Wrapped, check_one_input, parameter, readable
 from .tensor_refs import TensorRefArray
 
-NEED_A_VALUE = ("min", "max", "ptp", "argmin", "argmax")
+# Of a request that lacks an identity. The extremes of bools go by the last two names.
+NEED_A_VALUE = ("min", "max", "ptp", "argmin", "argmax", "all", "any")
 DEFAULTS = {
     "axis": None,
     "keepdims": False,
@@ -70,7 +71,7 @@ class Collection(Source, Wrapped):
     def reduce(self, request: Request, number: Any = None, second: Any = None) -> list[Array]:
         check_one_input(request, second, f"by {self.noun}")
         for name, dtype in request.recipe.results:
-            if name in NEED_A_VALUE and self.fill_value is not None:
+            if request.lacks_identity and name in NEED_A_VALUE and self.fill_value is not None:
                 self._check_fill_value(dtype)
         empties = self._empties() if request.lacks_identity else np.empty(0, I64)
         if len(empties) and self.fill_value is None:

@@ -114,10 +114,11 @@ class Moments:
         if 0 in [x.shape[axis] for axis in source.axes]:
             self._add(source.shape, None)
             return
-        if not readable(device, source.home, types, x):
-            x = device.stage(x, types.available(types.dtype))
         job = Job(self._request(types).recipe, (x, None, None), source.axes, None, NO_PARAMETER)
-        states = host_states.of_job(device, job, x.shape)
+        if readable(device, source.home, types, x):
+            states = host_states.of_job(device, job, x.shape)
+        else:
+            states = host_states.of_copies(device, job, types.available(types.dtype))
         self._add(
             source.shape, Summary.of(states, source.shape, np.result_type(types.inexact, F32))
         )

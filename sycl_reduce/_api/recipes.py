@@ -140,6 +140,9 @@ def product(types: Types, result: np.dtype, skip_nan: bool, initial: bool) -> Re
 def extremes(types: Types, names: tuple[str, ...], skip_nan: bool, initial: bool) -> Request:
     dtype = types.available(types.dtype)
     operation = {"min": "minimum", "max": "maximum"}.get(names[0], "maximum")
+    if dtype == BOOL and names in (("min",), ("max",)) and not initial:
+        # These read bytes as they are, and stop at the first value that decides.
+        return truth("all" if names == ("min",) else "any")._replace(lacks_identity=operation)
     return _request(
         "extremes",
         _ordered(dtype),

@@ -15,8 +15,8 @@ from .._backends.device import Array, Device
 from .._backends.select import namespace_of
 from .._execution import programs
 from .._execution.pieces import Pieces
-from .._execution.programs import NO_PARAMETER, Job, Parameter
-from .._planning.plan import Plan
+from .._execution.programs import NO_PARAMETER, Job
+from .._planning.plan import Parameter, Plan, parameter_of
 from .._planning.policy import TilePolicy
 from .arguments import Axes, as_array, checked_axes, checked_dtype, result_shape
 from .recipes import BOOL, SINGLE, Request, Types, extremes
@@ -59,7 +59,7 @@ def source_of(a: Any, **options: Any) -> Source:
 
 @functools.lru_cache(maxsize=256, typed=True)
 def _parameter(number: Any, negative: bool, element: str) -> Parameter:
-    return programs.parameter_of(number, np.dtype(element.rpartition("_")[2]))
+    return parameter_of(number, np.dtype(element.rpartition("_")[2]))
 
 
 def parameter(request: Request, number: Any) -> Parameter:

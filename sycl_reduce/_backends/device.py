@@ -36,7 +36,7 @@ class Device(ABC):
         """A new C-ordered array in the same kind of memory as `like`, and its address."""
 
     def output_like(self, shape: tuple[int, ...], like: Array) -> tuple[Array, int]:
-        """`empty`, for a result as large as the input."""
+        """`empty`, for a result as large as the input. From BYPASS_BYTES, it has MAX_ALIGNMENT."""
         return self.empty(shape, like.dtype, like)
 
     def scratch(self, nbytes: int) -> tuple[Any, int]:

@@ -8,7 +8,7 @@ import dpctl
 
 # A host task frees memory on time, but takes longer than a small reduction. Small arrays wait
 # here instead, until a later call finds their kernels done.
-SMALL_BYTES = 1 << 18
+SMALL_BYTES = 1 << 22
 MAX_WAITING = 16
 
 _waiting: deque[tuple[list, object]] = deque()

@@ -29,7 +29,7 @@ def why_no_device() -> str:
     if selector := os.environ.get("ONEAPI_DEVICE_SELECTOR"):
         return f"ONEAPI_DEVICE_SELECTOR={selector!r} hides the others; unset it"
     if runtime is None:
-        return "install the CPU runtime with `pip install intel-opencl-rt`, or an Intel GPU driver"
+        return "install intel-opencl-rt (the CPU runtime) with pip or conda, or an Intel GPU driver"
     if str(runtime) not in os.environ.get(VARIABLE, ""):
         return f"{VARIABLE} does not name the CPU runtime; unset it, or add {runtime}"
     return "import sycl_reduce before anything asks dpctl for a device; the CPU must be x86-64"

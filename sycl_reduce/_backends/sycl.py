@@ -19,7 +19,8 @@ from .._kernels.abi import ENTRY, Switches
 from .._kernels.catalog import KernelKey
 from .._pack import specialise, store
 from .._planning.plan import Launch
-from .._planning.problem import Limits
+from .._planning.problem import MAX_ALIGNMENT, Limits
+from .._planning.sweeps import BYPASS_BYTES
 from . import lifetimes, recycling
 from .device import WORDS, Array, Device, Launcher
 from .opencl_setup import why_no_device
@@ -227,6 +228,13 @@ class InPlaceDevice(SyclDevice):
     ) -> tuple[Array, int]:
         array = np.empty(shape, dtype)
         return array, array.ctypes.data
+
+    def output_like(self, shape: tuple[int, ...], like: Array) -> tuple[Array, int]:
+        if like.nbytes < BYPASS_BYTES:
+            return self.empty(shape, like.dtype)
+        memory, address = self.scratch(like.nbytes + MAX_ALIGNMENT)
+        skip = -address % MAX_ALIGNMENT
+        return np.ndarray(shape, like.dtype, memory, skip), address + skip
 
     def stage(self, array: Array, dtype: np.dtype) -> Array:
         return array.astype(dtype, order="K")

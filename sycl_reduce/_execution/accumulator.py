@@ -98,5 +98,8 @@ class Accumulator:
             self._merge(2, self.total)
         self.is_empty = False
 
+    def store(self, target: States) -> None:
+        self._merge(1, target)
+
     def results(self) -> list[Array]:
         return self._merge(1, self.shape)

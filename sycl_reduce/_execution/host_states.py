@@ -11,6 +11,7 @@ from .._backends.device import Array, Device
 from .._planning.problem import Recipe
 from . import programs
 from .accumulator import merge_rows
+from .pieces import Pieces
 from .programs import Job, Parameter, States
 
 BYTE = np.dtype("u1")
@@ -36,6 +37,15 @@ def of_job(
     programs.run(device, job, states, whole_shape, first_index)
     depth = prod(x.shape[axis] for axis in job.axes)
     return HostStates(device.to_host(states.memory), shape, depth, x.dtype)
+
+
+def of_copies(device: Device, job: Job, dtype: np.dtype) -> HostStates:
+    """`of_job`, for host data that must be copied as `dtype`, a piece at a time."""
+    pieces = Pieces(device, job, (dtype, None, None), None, on_host=True, cuts_outputs=False)
+    total = pieces.accumulate((slice(None),) * len(pieces.shape), lambda _: None)
+    states = _buffer(device, job.recipe, total.outputs)
+    total.store(states)
+    return HostStates(device.to_host(states.memory), total.shape, total.count, dtype)
 
 
 def _merge(

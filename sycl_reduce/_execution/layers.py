@@ -1,79 +1,90 @@
-"""Running a normalisation layer."""
+"""Running a normalisation layer: its launches, in order, and the memory between them."""
 
 import functools
+import math
+from typing import NamedTuple
 
 import numpy as np
 
-from .._backends.device import Array, Device
-from .._backends.select import namespace_of
-from .._kernels.abi import LAYER_OUTPUT
-from .._planning.layers import fuses, layer_launch
-from .._planning.problem import MAX_ALIGNMENT, Recipe, Stored, c_strides, simplify
+from .._backends.device import Array, Device, Launcher
+from .._planning import layers as planning
+from .._planning.layers import Layer, Operands
+from .._planning.plan import Launch, parameter_of
 from . import programs
-from .programs import Job, Parameter, Program, Results
+from .programs import Program, Results
 
 
-@functools.lru_cache(maxsize=programs.CACHED_PLANS)
-def _program(
+class Schedule(NamedTuple):
+    """A layer's plan with its kernels loaded. A launch that is not needed is None."""
+
+    plan: planning.LayerPlan
+    reduction: Program | None
+    invert: Launcher | None
+    repeat: Launcher | None
+    sweep: Launcher | None
+    blend: Launcher | None
+
+
+def schedule(device: Device, layer: Layer, operands: Operands) -> Schedule:
+    def loaded(launch: Launch | None) -> Launcher | None:
+        return None if launch is None else device.launcher(launch)
+
+    plan = planning.plan_layer(layer, operands, device.limits)
+    reduction = programs.program_of(device, plan.recipe, plan.reduction) if plan.reduction else None
+    return Schedule(
+        plan, reduction, *map(loaded, (plan.invert, plan.repeat, plan.sweep, plan.blend))
+    )
+
+
+@functools.lru_cache(maxsize=256)
+def _bits(number: float, real: np.dtype) -> int:
+    return parameter_of(number, real)[0]
+
+
+def _table(
+    device: Device, shape: tuple[int, ...] | None, dtype: np.dtype, like: Array
+) -> tuple[Array, list[int]]:
+    """An array, and the addresses of four rows."""
+    if shape is None:
+        return None, [0] * 4
+    table, address = device.empty(shape, dtype, like)
+    row_bytes = math.prod(shape[1:]) * dtype.itemsize
+    return table, [address + row * row_bytes for row in range(4)]
+
+
+def run(
     device: Device,
-    recipe: Recipe,
-    shape: tuple[int, ...],
-    stored: tuple[Stored | None, ...],
-    axes: tuple[int, ...],
-    may_fuse: bool,
-) -> tuple[Program, bool, list[int]]:
-    """The program, whether it is fused, and the output's axes from slowest to fastest: x's own."""
-    x = stored[0]
-    assert x is not None
-    order = sorted(range(len(shape)), key=lambda axis: -(abs(x.strides[axis]) or np.inf))
-    dense = c_strides(tuple(shape[axis] for axis in order), tuple(range(len(shape))))
-    output_strides = tuple(dense[order.index(axis)] for axis in range(len(shape)))
-    problem = simplify(recipe, shape, stored, axes, shape, output_strides)
-    fused = may_fuse and fuses(problem, device.limits)
-    launch = layer_launch(problem, device.limits, x.dtype.itemsize, fused=fused)
-    return Program(recipe, [device.launcher(launch)], 0, 0), fused, order
-
-
-def normalise(
-    device: Device,
-    recipe: Recipe,
-    operands: tuple[Array, Array, Array],
-    axes: tuple[int, ...],
-    parameter: Parameter,
-    given: list[Array] | None = None,
-) -> tuple[Array, list[Array]]:
-    """The output and the statistics, from x and a weight and a bias that broadcast against it.
-
-    `given` are contiguous coefficients to use in place of x's own.
-    """
-    x = operands[0]
-    kept = tuple(extent for axis, extent in enumerate(x.shape) if axis not in axes)
-    if not x.size:
-        return device.empty(x.shape, x.dtype, x)[0], programs.run(
-            device, Job(recipe, (x, None, None), axes, None, parameter), kept
-        )
-    addresses: list[int] = [0, 0, 0]
-    stored: list[Stored | None] = [None, None, None]
-    for place, array in enumerate(operands):
-        if array is not None:
-            addresses[place], strides = device.locate(array)
-            strides = tuple(s if n > 1 else 0 for s, n in zip(strides, array.shape, strict=True))
-            stored[place] = Stored(
-                array.dtype,
-                (0,) * (x.ndim - array.ndim) + strides,
-                addresses[place] % MAX_ALIGNMENT,
-            )
-    program, fused, order = _program(device, recipe, x.shape, tuple(stored), axes, given is None)
-    if fused:
-        statistics, arguments = programs.allocate_results(device, recipe, kept, x)
-    else:
-        statistics = given or programs.run(
-            device, Job(recipe, (x, None, None), axes, None, parameter), kept
-        )
-        arguments = [0, *(device.locate(array)[0] for array in statistics[:3]), 0, 0, 0]
-    output, address = device.output_like(tuple(x.shape[axis] for axis in order), x)
-    results = Results([output, *statistics], [*arguments[: 1 + LAYER_OUTPUT], address])
-    programs.enqueue(device, program, operands, (*addresses, 0, *parameter), results)
-    if order != sorted(order):
-        output = namespace_of(output).transpose(output, np.argsort(order).tolist())
-    return output, statistics
+    schedule: Schedule,
+    arrays: list[Array],
+    addresses: list[int],
+    eps: float,
+    momentum: float,
+) -> tuple[Array, Array]:
+    """The output and the table of statistics, from arrays in the order of `Operands`."""
+    plan, reduction, invert, repeat, sweep, blend = schedule
+    x, weight, bias, mean, var = addresses
+    like, scratch, events = arrays[0], None, device.pending()
+    eps_bits = _bits(eps, plan.real)
+    try:
+        statistics, rows = _table(device, plan.statistics_shape, plan.real, like)
+        if reduction:
+            inputs, results = (x, 0, 0, 0, eps_bits, 0), Results([], (0, *rows, 0, 0))
+            _, scratch, events = programs.submit(device, reduction, inputs, results, like, events)
+        if invert:
+            bits = _bits(eps, plan.running_real)
+            events = invert((mean, var, 0, 0, bits, 0, 0, *rows, 0, 0), events)
+        repeated, coefficients = None, rows
+        if repeat:
+            repeated, coefficients = _table(device, plan.repeated_shape, plan.real, like)
+            events = repeat((rows[0], 0, 0, 0, 0, 0, 0, *coefficients, 0, 0), events)
+        output, address = device.output_like(plan.output_shape, like)
+        if sweep:
+            events = sweep((x, weight, bias, 0, eps_bits, 0, 0, *coefficients, 0, address), events)
+        if blend:
+            bits = _bits(momentum, plan.running_real)
+            events = blend((mean, var, rows[0], 0, bits, *[0] * 8), events)
+        device.retire(events, (like, output), (arrays, schedule, statistics, scratch, repeated))
+    except BaseException:
+        device.drain()
+        raise
+    return output.transpose(plan.output_order) if plan.output_order else output, statistics

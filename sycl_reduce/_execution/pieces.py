@@ -1,6 +1,6 @@
 """Reducing an array in bounded pieces, when the device cannot read it as it is."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from itertools import product
 from math import prod
 
@@ -24,10 +24,15 @@ def piece_shape(
     axes: tuple[int, ...],
     values: int,
     outputs: int,
+    whole: Sequence[int] = (),
 ) -> tuple[int, ...]:
-    """At most so many values and outputs, filling the fastest-varying axes first."""
-    piece = [1] * len(shape)
-    for axis in sorted(range(len(shape)), key=lambda axis: abs(strides[axis])):
+    """At most so many values and outputs, filling the fastest-varying axes first.
+
+    The axes in `whole` are not cut, even if that takes more.
+    """
+    piece = [max(1, extent) if axis in whole else 1 for axis, extent in enumerate(shape)]
+    values //= prod(piece)
+    for axis in sorted(set(range(len(shape))) - set(whole), key=lambda axis: abs(strides[axis])):
         piece[axis] = max(1, min(shape[axis], values, values if axis in axes else outputs))
         values //= piece[axis]
         outputs //= 1 if axis in axes else piece[axis]
@@ -53,6 +58,7 @@ class Pieces:
         nan_as: int | None,
         *,
         on_host: bool,
+        cuts_outputs: bool = True,
     ) -> None:
         self.device, self.job, self.staged_as, self.on_host = device, job, staged_as, on_host
         self.nan_as, x = nan_as, job.operands[0]
@@ -61,7 +67,8 @@ class Pieces:
         values = budget // copied if copied else IN_PLACE_PIECE_BYTES // x.dtype.itemsize
         outputs = budget // (2 * job.recipe.spec.state_bytes)
         self.shape = x.shape
-        self.piece = piece_shape(x.shape, x.strides, job.axes, values, outputs)
+        whole = () if cuts_outputs else [a for a in range(x.ndim) if a not in job.axes]
+        self.piece = piece_shape(x.shape, x.strides, job.axes, values, outputs, whole)
 
     def _job(self, window: tuple[slice, ...]) -> Job:
         def staged(piece: Array, dtype: np.dtype | None) -> Array:
@@ -77,7 +84,9 @@ class Pieces:
     def first_job(self) -> Job:
         return self._job(tuple(slice(0, extent) for extent in self.piece))
 
-    def _reduce(self, outputs: tuple[slice, ...], progress: Callable[[int], object]) -> list[Array]:
+    def accumulate(
+        self, outputs: tuple[slice, ...], progress: Callable[[int], object]
+    ) -> Accumulator:
         axes, index_strides = self.job.axes, c_strides(self.shape, self.job.axes)
         extents = [len(range(n)[cut]) for n, cut in zip(self.shape, outputs, strict=True)]
         shape = tuple(1 if axis in axes else extent for axis, extent in enumerate(extents))
@@ -89,7 +98,7 @@ class Pieces:
             job = self._in_flight = following
             total.add(job, self.shape, sum(window[a].start * index_strides[a] for a in axes))
             progress(job.operands[0].size)
-        return total.results()
+        return total
 
     def run(self, shape: tuple[int, ...], progress: Callable[[int], object]) -> list[Array]:
         job, device, rank = self.job, self.device, len(self.shape)
@@ -101,7 +110,9 @@ class Pieces:
             results, _ = programs.allocate_results(device, job.recipe, full, job.operands[0])
         everything = (slice(None),) * rank
         for outputs in _windows(self.shape, self.piece, kept, everything) if prod(full) else ():
-            for result, part in zip(results, self._reduce(outputs, progress), strict=True):
+            for result, part in zip(
+                results, self.accumulate(outputs, progress).results(), strict=True
+            ):
                 result[outputs] = device.to_host(part) if self.on_host else part
         device.wait()
         return [result.reshape(shape) for result in results]

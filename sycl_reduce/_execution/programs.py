@@ -5,11 +5,9 @@ import warnings
 from collections.abc import Sequence
 from typing import NamedTuple
 
-import numpy as np
-
 from .._backends.device import Array, Device, Launcher
 from .._kernels.abi import MAX_RESULTS
-from .._planning.plan import Plan
+from .._planning.plan import Parameter, Plan
 from .._planning.planner import make_plan, regime
 from .._planning.policy import TilePolicy
 from .._planning.problem import MAX_ALIGNMENT, Limits, Recipe, Stored, simplify
@@ -18,8 +16,6 @@ from . import tuning_file
 CACHED_PLANS = 1024
 NO_RESULTS = (0,) * MAX_RESULTS
 
-# The bits of a call's number: its real and its imaginary part.
-Parameter = tuple[int, int]
 NO_PARAMETER = (0, 0)
 
 
@@ -82,22 +78,30 @@ def _plan(
     return planned(policy)
 
 
-@functools.lru_cache(maxsize=CACHED_PLANS)
-def _program(device: Device, recipe: Recipe, *request: object) -> Program:
-    plan = _plan(device.limits, recipe, *request)
+def program_of(device: Device, recipe: Recipe, plan: Plan) -> Program:
     launchers = [device.launcher(launch) for launch in plan.launches]
     return Program(recipe, launchers, plan._plane, plan.scratch_bytes)
 
 
+@functools.lru_cache(maxsize=CACHED_PLANS)
+def _program(device: Device, recipe: Recipe, *request: object) -> Program:
+    return program_of(device, recipe, _plan(device.limits, recipe, *request))
+
+
+def survey(device: Device, arrays: Sequence[Array]) -> tuple[list[int], tuple]:
+    """The arrays' addresses, and for each the fields of a `Stored`, which key its plans."""
+    addresses = [0] * len(arrays)
+    stored: list[tuple | None] = [None] * len(arrays)
+    for place, array in enumerate(arrays):
+        if array is not None:
+            addresses[place], strides = device.locate(array)
+            stored[place] = array.dtype, strides, addresses[place] % MAX_ALIGNMENT
+    return addresses, tuple(stored)
+
+
 def _survey(device: Device, job: Job) -> tuple[list[int], tuple]:
-    """The operands' addresses, and the part of a plan's key that describes them."""
-    addresses = [0, 0, 0]
-    stored: list[tuple | None] = [None, None, None]
-    for place, operand in enumerate(job.operands):
-        if operand is not None:
-            addresses[place], strides = device.locate(operand)
-            stored[place] = operand.dtype, strides, addresses[place] % MAX_ALIGNMENT
-    return addresses, (job.recipe, job.operands[0].shape, tuple(stored), job.axes, job.policy)
+    addresses, stored = survey(device, job.operands)
+    return addresses, (job.recipe, job.operands[0].shape, stored, job.axes, job.policy)
 
 
 def plan_of(device: Device, job: Job) -> Plan:
@@ -112,10 +116,6 @@ def allocate_results(
         array, addresses[1 + names.index(name)] = device.empty(shape, dtype, like)
         arrays.append(array)
     return Results(arrays, addresses)
-
-
-def state_arguments(states: States) -> Sequence[int]:
-    return (states.plane, states.address, *NO_RESULTS[1:])
 
 
 def prepare(device: Device, job: Job) -> Program:
@@ -141,6 +141,37 @@ def run(
     )
 
 
+def submit(
+    device: Device,
+    program: Program,
+    inputs: tuple[int, ...],
+    destination: tuple[int, ...] | States | Results,
+    like: Array,
+    events: list,
+) -> tuple[list[Array], object, list]:
+    """Launch after `events`. Gives the results, the scratch to keep alive, and the last events.
+
+    `inputs` are the kernel's arguments from `x` to the parameter.
+    """
+    recipe, launchers, plane, scratch_bytes = program
+    results: list[Array] = []
+    scratch = None
+    if len(launchers) == 2:
+        # The device starts on this while the results are allocated.
+        scratch, address = device.scratch(scratch_bytes)
+        events = launchers[0]((*inputs, plane, address, *NO_RESULTS[1:]), events)
+        inputs = (address, plane, 0, 0, *inputs[-2:])
+    if isinstance(destination, States):
+        outputs: Sequence[int] = (destination.plane, destination.address, *NO_RESULTS[1:])
+    elif isinstance(destination, Results):
+        results, outputs = destination
+    else:
+        results, outputs = allocate_results(device, recipe, destination, like)
+    if launchers:
+        events = launchers[-1]((*inputs, *outputs), events)
+    return results, scratch, events
+
+
 def enqueue(
     device: Device,
     program: Program,
@@ -149,36 +180,13 @@ def enqueue(
     destination: tuple[int, ...] | States | Results,
     held: object = None,
 ) -> list[Array]:
-    """`inputs` are the kernel's arguments from `x` to the parameter.
-
-    `held` is whatever else the kernels read; it is taken to be large.
-    """
-    recipe, launchers, plane, scratch_bytes = program
-    results: list[Array] = []
-    scratch, events = None, device.pending()
+    """`submit`, in order with other work. `held` is whatever else it reads, taken to be large."""
     try:
-        if len(launchers) == 2:
-            # The device starts on this while the results are allocated.
-            scratch, address = device.scratch(scratch_bytes)
-            events = launchers[0]((*inputs, plane, address, *NO_RESULTS[1:]), events)
-            inputs = (address, plane, 0, 0, *inputs[-2:])
-        if isinstance(destination, States):
-            outputs = state_arguments(destination)
-        elif isinstance(destination, Results):
-            results, outputs = destination
-        else:
-            results, outputs = allocate_results(device, recipe, destination, operands[0])
-        if launchers:
-            events = launchers[-1]((*inputs, *outputs), events)
+        results, scratch, events = submit(
+            device, program, inputs, destination, operands[0], device.pending()
+        )
         device.retire(events, (*operands, *results), (program, scratch, destination), held)
     except BaseException:
-        device.drain()
+        device.drain()  # The traceback holds the scratch until then.
         raise
     return results
-
-
-def parameter_of(number: object, dtype: np.dtype) -> Parameter:
-    """`number` as `dtype`, each part's bits in the low bytes of a word."""
-    value = np.array([number]).astype(dtype)
-    parts = value.view(f"i{value.real.itemsize}").tolist()
-    return parts[0], parts[1] if dtype.kind == "c" else 0

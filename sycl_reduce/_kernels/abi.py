@@ -13,6 +13,8 @@ PANEL_PACKET = 4
 # A lane counts in float32 between merges, so it may take no more values than this.
 MAX_VALUES_PER_LANE = 1 << 24
 MAX_RESULTS = 6
+# Packets that a layer's sweep loads before it stores any.
+IN_FLIGHT = 4
 LAYER_OUTPUT = 5  # the place of a layer's output among the results
 ENTRY = "reduce"
 # In the compiler's messages, what follows this is about a user's own code.
@@ -31,6 +33,15 @@ class Access(IntEnum):
     GATHER = 3
     TRANSPOSED = 4  # each lane has its own short contiguous run
     MIXED = 5  # contiguous or a gather, as each span turns out
+    ALTERNATE = 6  # every other value, as in one part of complex data
+
+
+class Chore(IntEnum):
+    """What the channels kernel does."""
+
+    INVERT = 0  # running statistics to coefficients
+    BLEND = 1  # a batch's statistics into the running ones
+    REPEAT = 2  # a group's coefficients for each of its channels
 
 
 class Spans(IntEnum):
@@ -71,6 +82,9 @@ class Switches(NamedTuple):
     bias_access: Word = 0
     coefficient_access: Word = 0
     fused: Word = 0  # layers: each task finds its own statistics
+    bypass_alignment: Word = 0  # layers, CPU: the output's, if its stores go past the caches
+    packets_across: Word = 0  # layers, panel: lanes are channels, and the run goes through rows
+    chore: Word = 0
     exponentiates: Word = 0  # layers: softmax
     skip_nan: Word = 0
     magnitude: Word = 0  # reduce |x|
@@ -79,10 +93,11 @@ class Switches(NamedTuple):
     whole_tiles: Word = 1  # 0 if the run is shorter than a tile
     tail: Word = 0  # how many of the last tile's places can hold a value
     packed: Word = 0  # panel: 1 if whole tiles load as packets, 2 if the last tile does too
-    short_rows: Word = 0  # outer: each lane reads its own row
+    short_rows: Word = 0  # outer: each lane reads its own row; 2 if those are far apart
     prefetch: Word = 0  # CPU: ask for memory `ahead` of the loads
     run_step: Word = 0  # bytes between values of x along the run, if they are adjacent
     stream_doublings: Word = 0  # CPU: a tile takes from 2 ** this distant parts of its block
+    interleaved: Word = 0  # outer: a band's rows are far apart, and the next band's follow them
     folded: Word = 0  # outer: a packet's lanes span several rows
     team: Word = 1  # panel: work-items that share a task; a power of two
     task_rank: Word = 0  # panel: the table's number, if it is small
@@ -123,7 +138,7 @@ class Position(NamedTuple):
     out: Word = 0  # elements of the result, or states
     along: Word = 0  # place on the run axis
     across: Word = 0  # place on the lane axis
-    step: Word = 0  # a task's first step
+    step: Word = 0  # a task's first step; in a step, the number of its interleaved band
 
 
 class Layout(NamedTuple):
@@ -149,6 +164,7 @@ class Layout(NamedTuple):
     lane_length: Word = 1  # outer: extent of the lane axis, times `fold`
     strip: Word = 1  # outer: lanes in a task
     fold: Word = 1  # outer: rows laid side by side to fill the lanes
+    full_bands: Word = 0  # outer: later interleaved bands lack their last row
     spans: Word = 0  # the address of the offsets or of the list
     ahead: Word = 0  # from a load to its prefetch: bytes, or for groups, rows
     team_is_adjacent: Word = 0  # panel: neighbouring work-items share a task

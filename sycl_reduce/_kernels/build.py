@@ -7,6 +7,7 @@ from .dpex import emit
 from .dpex.packet import I64, constant
 from .reducers.registry import reducer_for
 from .traversals import normalise
+from .traversals.channels import channels_kernel
 from .traversals.groups import groups_kernel
 from .traversals.inner import inner_kernel
 from .traversals.outer import outer_kernel
@@ -28,6 +29,7 @@ def _kernel(key: KernelKey) -> Any:
         "groups": lambda: groups_kernel(reducer, spec),
         "normalise_stream": lambda: normalise.stream_kernel(reducer, spec),
         "normalise_panel": lambda: normalise.panel_kernel(reducer, spec),
+        "channels": lambda: channels_kernel(reducer.real),
         "second_step": lambda: second_step_kernel(reducer),
     }[key.traversal]()
 

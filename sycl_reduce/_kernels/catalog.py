@@ -72,7 +72,7 @@ REDUCERS = {
         _family("integer_sum", "sum any", i4=8, i8=8),
         _family("exact_sum", "sum", f4=64, f8=360),
         _family("average", "mean weight", f4=32, f8=64, c8=64, c16=128),
-        _family("count", "count any all", b1=12),
+        _family("count", "count any all", b1=10),
         _family("product", "product", i8=8, f4=12, f8=16, c8=16, c16=24),
         _family("extremes", "min max ptp", i4=8, i8=16, f4=8, f8=16, c8=32, c16=48),
         _family("arg", "argmin argmax", i4=12, i8=16, f4=12, f8=16, c8=16, c16=24),
@@ -101,10 +101,14 @@ def spec_of(reducer: str) -> ReducerSpec:
     return REDUCERS.get(reducer) or USER_REDUCERS[reducer]
 
 
+def _traversals(family: str) -> tuple[str, ...]:
+    if family == "standardise":
+        return (*LAYER_TRAVERSALS, "channels")
+    return LAYER_TRAVERSALS if family in LAYERS else CPU_TRAVERSALS + PORTABLE_TRAVERSALS
+
+
 KERNELS = tuple(
     KernelKey(reducer, traversal)
     for reducer, spec in REDUCERS.items()
-    for traversal in (
-        LAYER_TRAVERSALS if spec.family in LAYERS else CPU_TRAVERSALS + PORTABLE_TRAVERSALS
-    )
+    for traversal in _traversals(spec.family)
 )

@@ -2,6 +2,7 @@
 
 import re
 from array import array
+from collections.abc import Iterator
 
 from .._kernels.abi import Switches
 
@@ -17,13 +18,23 @@ def declares_float64(binary: bytes) -> bool:
     return array("I", [2 << 16 | OP_CAPABILITY, FLOAT64]).tobytes() in binary[:256]
 
 
+def _instructions(words: array) -> Iterator[tuple[int, int, int]]:
+    """Each one's opcode, start and length."""
+    start = SPIRV_HEADER_WORDS
+    while start < len(words):
+        length, opcode = divmod(words[start], 1 << 16)
+        yield opcode, start, length
+        start += length
+
+
 def spirv(binary: bytes, switches: Switches) -> bytes:
     """dpctl cannot set specialisation constants, so they become plain constants."""
     words = array("I", binary)
-    head, numbers, start = words[:SPIRV_HEADER_WORDS], {}, SPIRV_HEADER_WORDS
-    while (opcode := words[start] & 0xFFFF) != OP_FUNCTION:
-        instruction = words[start : start + (words[start] >> 16)]
-        start += len(instruction)
+    head, numbers = words[:SPIRV_HEADER_WORDS], {}
+    for opcode, start, length in _instructions(words):
+        instruction = words[start : start + length]
+        if opcode == OP_FUNCTION:
+            break
         if opcode == OP_DECORATE and instruction[2] == SPEC_ID:
             numbers[instruction[1]] = instruction[3]
             continue
@@ -35,16 +46,14 @@ def spirv(binary: bytes, switches: Switches) -> bytes:
 
 
 def with_volatile_stores(binary: bytes) -> bytes:
-    """Keeps a loop from being vectorised.
+    """Keeps a loop from being vectorised. A GPU runs the same binary, and needs no such brake.
 
     Intel's CPU runtime (2026.2) crashes as it vectorises `table[label] += value` on integers.
     """
-    words, start = array("I", binary), SPIRV_HEADER_WORDS
-    while start < len(words):
-        length, opcode = divmod(words[start], 1 << 16)
+    words = array("I", binary)
+    for opcode, start, length in _instructions(words):
         if opcode == OP_STORE and length > 3:
             words[start + 3] |= VOLATILE
-        start += length
     return words.tobytes()
 
 

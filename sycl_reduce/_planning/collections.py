@@ -6,7 +6,7 @@ from . import panels
 from .plan import Launch, table_of
 from .planner import PLANE_ALIGNMENT, moving, operand_switches, second_step
 from .problem import UNIT_AXIS, Axis, Limits, Problem, ceil_div, power_of_two_above, round_up, times
-from .streaming import TASK_BYTES
+from .streaming import BLOCK_PREFETCH_BYTES, TASK_BYTES
 
 GPU_SPAN_VALUES = 1 << 13
 SHORT_SPAN = 64
@@ -34,7 +34,8 @@ def _stream(
     layout = Layout(problem.start, run.stride, run.stride, tasks_per_group=per_group)
     if lane.extent < width // 2:
         access = Access.GATHER if not is_real else Access.CONTIGUOUS if is_dense else Access.MIXED
-        return "inner", layout, Switches(x_access=access, tail=TILE_DEPTH), list(problem.kept)
+        switches = Switches(x_access=access, tail=TILE_DEPTH, prefetch=1)
+        return "inner", layout._replace(ahead=BLOCK_PREFETCH_BYTES), switches, list(problem.kept)
     is_full = is_real and lane.extent >= width and lane.stride.x == problem.itemsize
     switches = Switches(x_access=Access.CONTIGUOUS if is_full else Access.GATHER, tail=TILE_DEPTH)
     layout = layout._replace(
@@ -58,7 +59,7 @@ def span_launch(
     `is_dense`: every span is contiguous, in an array no shorter than a packet.
     """
     spec, mean_length = problem.recipe.spec, max(1, mean_length)
-    panel = panels.Panel(1, 1)
+    panel = panels.ALONE
     # Merging a packet's lanes costs more than a short span's values do, one at a time.
     if limits.is_cpu and (mean_length >= SHORT_SPAN or problem.outputs > 1):
         traversal, layout, switches, axes = _stream(problem, mean_length, is_dense)

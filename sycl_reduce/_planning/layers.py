@@ -1,146 +1,198 @@
-"""The launch that writes a normalisation layer's output."""
+"""Which launches a normalisation layer takes."""
 
-from .._kernels.abi import (
-    LAYER_OUTPUT,
-    PANEL_PACKET,
-    TILE_DEPTH,
-    Access,
-    Layout,
-    Position,
-    Switches,
-)
+from math import prod
+from typing import NamedTuple
+
+import numpy as np
+
+from .._kernels.abi import Access, Chore, Layout, Position, Switches
 from .._kernels.catalog import KernelKey
-from . import panels
-from .plan import Launch, table_of
-from .planner import moving, operand_switches, type_code
-from .problem import (
-    Axis,
-    Limits,
-    Problem,
-    ceil_div,
-    pace,
-    power_of_two_above,
-    size_of,
-    times,
-    without,
-)
-from .streaming import TASK_BYTES
+from .plan import Launch, Plan, table_of
+from .planner import make_plan, moving, type_code
+from .problem import Axis, Limits, Problem, Recipe, Stored, c_strides, ceil_div, simplify, size_of
+from .sweeps import fuses, sweep_launch
 
-# A row this long is still in a cache for its second sweep. A longer one is split.
-CPU_ROW_BYTES, GPU_ROW_BYTES = 8 << 20, 1 << 19
-GPU_BLOCK = 1 << 13
-# Measured on an NVIDIA H200.
-MIN_TEAM, TILES_PER_MEMBER, ROUNDS = 8, 4, 4
+STATISTICS = ("shift", "remainder", "factor", "var")
+CPU_CHORES_PER_GROUP, GPU_CHORES_PER_GROUP = 1 << 14, 128
+# Values for each channel that pay for its own copy of the coefficients.
+MIN_VALUES_PER_REPEAT = 16
 
 
-def fuses(problem: Problem, limits: Limits) -> bool:
-    """Whether whole rows lie along memory, fit on chip, and are enough to fill the device."""
-    if not problem.runs_along_rows or problem.reduced[0].extent < problem.recipe.spec.width:
-        return False
-    row_bytes = problem.depth * problem.itemsize
-    if limits.is_cpu:
-        return row_bytes <= (
-            CPU_ROW_BYTES if problem.outputs >= 2 * limits.compute_units else TASK_BYTES
+class Layer(NamedTuple):
+    """What to compute. Axes are the input's."""
+
+    family: str
+    shape: tuple[int, ...]
+    axes: tuple[int, ...]  # reduced
+    weight_axes: tuple[int, ...] = ()
+    exponentiates: bool = False
+    groups: int = 0  # axis 1 is reduced only within each of these
+    blends: bool = False  # running statistics are moved, not used
+    returns_statistics: bool = False
+
+
+class Operands(NamedTuple):
+    x: Stored
+    weight: Stored | None = None
+    bias: Stored | None = None
+    running_mean: Stored | None = None
+    running_var: Stored | None = None
+
+
+class LayerPlan(NamedTuple):
+    recipe: Recipe
+    real: np.dtype
+    running_real: np.dtype  # wide enough for the running statistics too
+    output_shape: tuple[int, ...]  # in x's order in memory
+    output_order: tuple[int, ...]  # the transposition back to x's axes, or nothing
+    statistics_shape: tuple[int, ...] | None
+    repeated_shape: tuple[int, ...] | None
+    reduction: Plan | None
+    invert: Launch | None
+    repeat: Launch | None
+    sweep: Launch | None
+    blend: Launch | None
+
+
+class _View(NamedTuple):
+    """x, the weight, the bias and the output, all of one shape."""
+
+    shape: tuple[int, ...]
+    operands: tuple[Stored | None, ...]
+    output_strides: tuple[int, ...]
+    axes: tuple[int, ...]
+
+    @property
+    def kept_shape(self) -> tuple[int, ...]:
+        return tuple(extent for axis, extent in enumerate(self.shape) if axis not in self.axes)
+
+    def problem(self, recipe: Recipe) -> Problem:
+        return simplify(
+            recipe, self.shape, self.operands, self.axes, self.shape, self.output_strides
         )
-    return row_bytes <= (
-        GPU_ROW_BYTES if problem.outputs >= limits.resident_items // 1024 else 1 << 15
+
+    def in_groups(self, groups: int) -> "_View":
+        size = self.shape[1] // groups
+
+        def split(strides: tuple[int, ...]) -> tuple[int, ...]:
+            return (strides[0], strides[1] * size, *strides[1:])
+
+        return _View(
+            (self.shape[0], groups, size, *self.shape[2:]),
+            tuple(each and each._replace(strides=split(each.strides)) for each in self.operands),
+            split(self.output_strides),
+            tuple(axis + 1 for axis in self.axes),
+        )
+
+
+def _view(layer: Layer, operands: Operands, order: list[int]) -> _View:
+    every = range(len(layer.shape))
+
+    def broadcast(stored: Stored) -> Stored:
+        strides = dict(zip(layer.weight_axes, stored.strides, strict=True))
+        return stored._replace(strides=tuple(strides.get(axis, 0) for axis in every))
+
+    dense = c_strides(tuple(layer.shape[axis] for axis in order), tuple(every))
+    view = _View(
+        layer.shape,
+        (operands.x, *(each and broadcast(each) for each in (operands.weight, operands.bias))),
+        tuple(dense[order.index(axis)] for axis in every),
+        layer.axes,
     )
+    return view.in_groups(layer.groups) if layer.groups else view
 
 
-def _access(stride: int, itemsize: int, *, full: bool) -> Access:
-    if not full or stride not in (0, itemsize):
-        return Access.GATHER
-    return Access.CONTIGUOUS if stride else Access.BROADCAST
-
-
-def _is_packed(problem: Problem, run: Axis, others: tuple[Axis, ...]) -> bool:
-    """Whether each array is constant along the run, or in aligned packets."""
-    sizes = {name: stored.dtype.itemsize for name, stored in problem.operands.items()}
-    for name, size in (sizes | {"reduced_index": 1}).items():
-        if not getattr(run.stride, name) and name in ("y", "mask"):
-            continue
-        first = getattr(problem.start, name) + (
-            problem.operands[name].misalignment if name in sizes else 0
-        )
-        starts = [first, *(getattr(axis.stride, name) for axis in others)]
-        if getattr(run.stride, name) != size or any(s % (PANEL_PACKET * size) for s in starts):
-            return False
-    return run.extent % PANEL_PACKET == 0
-
-
-def layer_launch(problem: Problem, limits: Limits, output_size: int, *, fused: bool) -> Launch:
-    spec, every = problem.recipe.spec, tuple(sorted(problem.kept + problem.reduced, key=pace))
-    run = (
-        problem.reduced[0]
-        if fused
-        else next((a for a in every if a.extent >= PANEL_PACKET), every[0])
-    )
-    others = without(every, run)
-    block = (
-        run.extent
-        if fused
-        else min(run.extent, TASK_BYTES // problem.itemsize if limits.is_cpu else GPU_BLOCK)
-    )
-    stride = run.stride._replace(along=1)
-    blocks = Axis(ceil_div(run.extent, block), times(stride, block))
-    task_axes = moving(list(problem.kept) if fused else [blocks, *others])
-    step_axes = moving([*without(problem.reduced, run), blocks]) if fused else [Axis(1, Position())]
-    tasks, steps, panel = size_of(tuple(task_axes)), size_of(tuple(step_axes)), panels.Panel(1, 1)
-    if limits.is_cpu:
-        traversal, full = "normalise_stream", run.extent >= spec.width
-        per_group = max(1, TASK_BYTES // (steps * block * problem.itemsize))
-        switches = Switches(tail=TILE_DEPTH if run.extent % (TILE_DEPTH * spec.width) else 0)
-    else:
-        traversal, full = "normalise_panel", _is_packed(problem, run, others)
-        # A few tiles each pay for a member's share of the tree; few rows need larger teams.
-        items = panels.group_size(
-            limits, spec.state_bytes, 256 if tasks * 256 >= limits.resident_items else 512
-        )
-        tiles = ceil_div(block, spec.panel_depth)
-        useful = power_of_two_above(tiles)
-        filling = power_of_two_above(ceil_div(limits.resident_items, tasks))
-        team = min(items, useful, max(MIN_TEAM, filling, useful // TILES_PER_MEMBER))
-        panel = panels.Panel(team, items // team)
-        per_group = panel.teams * max(
-            1, min(ROUNDS * team // (useful * steps), tasks * team // limits.resident_items)
-        )
-        tail = spec.panel_depth if run.extent % (spec.panel_depth * team) else 0
-        switches = Switches(tail=tail, team=team, packed=2 * full)
-    accesses = {
-        f"{'bias' if name == 'mask' else name}_access": _access(
-            getattr(stride, name), stored.dtype.itemsize, full=full
-        )
-        for name, stored in problem.operands.items()
-    }
-    switches = switches._replace(**operand_switches(problem, writes_states=False), **accesses)
-    bias = problem.operands.get("mask")
-    switches = switches._replace(
-        bias_type=type_code(bias.dtype) if bias else 0,
-        coefficient_access=_access(stride.out, 1, full=full),
-        fused=int(fused),
-        run_step=problem.itemsize if stride.x == problem.itemsize else 0,
-        result_sizes=switches.result_sizes | output_size << 4 * LAYER_OUTPUT,
-        task_rank=len(task_axes) if len(task_axes) <= 3 else 0,
-        step_rank=len(step_axes) if len(step_axes) <= 2 else 0,
-    )
-    layout = Layout(
-        problem.start,
-        stride,
-        stride,
-        run_length=run.extent,
-        block=block,
-        steps=steps,
-        steps_per_task=steps,
-        tasks=tasks,
-        tasks_per_group=per_group,
-        reduced_count=problem.depth,
-        team_is_adjacent=1,
+def _chore(
+    chore: Chore,
+    real: np.dtype,
+    limits: Limits,
+    axes: list[Axis],
+    inputs: dict[str, np.dtype],
+    results: list[np.dtype],
+    layout: Layout | None = None,
+) -> Launch:
+    tasks = size_of(axes)
+    per_group = CPU_CHORES_PER_GROUP if limits.is_cpu else GPU_CHORES_PER_GROUP
+    layout = layout or Layout(Position(), Position(), Position())
+    switches = Switches(
+        chore=chore,
+        result_sizes=sum(dtype.itemsize << 4 * place for place, dtype in enumerate(results)),
+        **{f"{name}_type": type_code(dtype) for name, dtype in inputs.items()},
+        **{f"{name}_access": Access.GATHER for name in inputs},
     )
     return Launch(
-        KernelKey(spec.name, traversal),
+        KernelKey(f"standardise-{real.str[1:]}", "channels"),
         ceil_div(tasks, per_group),
-        panel.team * panel.teams,
-        panel.local_bytes(spec.state_bytes),
+        1 if limits.is_cpu else per_group,
+        0,
         switches,
-        table_of(layout, task_axes, step_axes),
+        table_of(layout._replace(tasks=tasks, tasks_per_group=per_group), moving(axes), []),
+    )
+
+
+def _running_chore(
+    layer: Layer, mean: Stored, var: Stored, real: np.dtype, limits: Limits
+) -> tuple[Launch, np.dtype]:
+    """The launch that reads or moves the running statistics, and the type that it works in."""
+    channels, inputs = layer.shape[1], {"x": mean.dtype, "y": var.dtype}
+    widest = np.result_type(real, *(dtype for dtype in inputs.values() if dtype.kind == "f"))
+    axes = [Axis(channels, Position(mean.strides[0], var.strides[0], real.itemsize, out=1))]
+    if not layer.blends:
+        launch = _chore(Chore.INVERT, widest, limits, axes, inputs, [real] * 3)
+        return launch, widest
+    to_variance = Position(mask=STATISTICS.index("var") * channels * real.itemsize)
+    layout = Layout(
+        Position(), to_variance, Position(), reduced_count=prod(layer.shape) // channels
+    )
+    launch = _chore(
+        Chore.BLEND, widest, limits, axes, inputs | {"bias": real}, [mean.dtype, var.dtype], layout
+    )
+    return launch, widest
+
+
+def _channels_lie_together(view: _View) -> bool:
+    """Whether a group's channels are the fastest axis, so that a packet may span several groups."""
+    strides = view.output_strides
+    is_fastest = view.shape[2] > 1 and strides[2] == 1
+    return is_fastest and prod(view.shape[3:]) >= MIN_VALUES_PER_REPEAT
+
+
+def plan_layer(layer: Layer, operands: Operands, limits: Limits) -> LayerPlan:
+    x, mean, var = operands.x, operands.running_mean, operands.running_var
+    real, has_values = np.promote_types(x.dtype, "f4"), prod(layer.shape) > 0
+    order = sorted(range(len(layer.shape)), key=lambda axis: -(abs(x.strides[axis]) or np.inf))
+    view = _view(layer, operands, order)
+    is_given = mean is not None and not layer.blends
+    recipe = Recipe(f"{layer.family}-{real.str[1:]}", (), exponentiates=layer.exponentiates)
+    fused = has_values and not is_given and fuses(view.problem(recipe), limits)
+    rows = 4 if layer.blends else 3 if layer.returns_statistics or not fused else 0
+    recipe = recipe._replace(results=tuple((name, real) for name in STATISTICS[:rows]))
+    statistics_shape = (rows, *view.kept_shape) if rows else None
+
+    reduction = running = repeat = repeated_shape = None
+    running_real = real
+    if not fused and not is_given:
+        alone = view._replace(operands=(view.operands[0], None, None), output_strides=())
+        reduction = make_plan(alone.problem(recipe), limits, None)
+    if mean and var and layer.shape[1] and (has_values or is_given):
+        running, running_real = _running_chore(layer, mean, var, real, limits)
+    if layer.groups and has_values and not fused and _channels_lie_together(view):
+        size, entries = view.shape[2], 3 * prod(view.kept_shape)
+        axes = [Axis(size, Position(out=1)), Axis(entries, Position(x=real.itemsize, out=size))]
+        repeat = _chore(Chore.REPEAT, real, limits, axes, {"x": real}, [real])
+        view = view._replace(axes=view.axes[1:])
+        repeated_shape = (3, *view.kept_shape)
+    return LayerPlan(
+        recipe,
+        real,
+        running_real,
+        tuple(layer.shape[axis] for axis in order),
+        () if order == sorted(order) else tuple(np.argsort(order).tolist()),
+        statistics_shape,
+        repeated_shape,
+        reduction,
+        running if is_given else None,
+        repeat,
+        sweep_launch(view.problem(recipe), limits, fused=fused) if has_values else None,
+        None if is_given else running,
     )

@@ -33,6 +33,9 @@ class Panel(NamedTuple):
         return round_up(self.teams * (self.team + 1) * state_bytes, 8) if self.team > 1 else 0
 
 
+ALONE = Panel(1, 1)
+
+
 def _sub_group_sizes(limits: Limits) -> list[int]:
     sizes = sorted(limits.sub_group_sizes, reverse=True)
     return [size for size in sizes if size <= WIDEST_SUB_GROUP] or sizes[-1:]

@@ -3,10 +3,15 @@
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+import numpy as np
+
 from .._kernels.abi import Layout, Switches
 from .._kernels.catalog import KernelKey
 from .policy import TilePolicy
 from .problem import Axis
+
+# The bits of a call's number: its real and its imaginary part.
+Parameter = tuple[int, int]
 
 
 class Launch(NamedTuple):
@@ -79,3 +84,10 @@ class Walk(NamedTuple):
     wanted_tasks: int  # enough to fill the device
     group_size: int = 1
     local_bytes: int = 0
+
+
+def parameter_of(number: object, dtype: np.dtype) -> Parameter:
+    """`number` as `dtype`, each part's bits in the low bytes of a word."""
+    value = np.array([number]).astype(dtype)
+    parts = value.view(f"i{value.real.itemsize}").tolist()
+    return parts[0], parts[1] if dtype.kind == "c" else 0

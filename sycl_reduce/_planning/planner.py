@@ -8,6 +8,7 @@ from . import panels, streaming
 from .plan import Launch, Plan, Walk, table_of
 from .policy import TilePolicy, sub_groups
 from .problem import (
+    UNIT_AXIS,
     Axis,
     Limits,
     Problem,
@@ -114,14 +115,19 @@ def second_step(
     partials: Axis,
     count: int,
     *,
+    within: Axis = UNIT_AXIS,
     first_output: int = 0,
     spans: int = 0,
     writes_states: bool = False,
 ) -> Launch:
-    """`outputs` and `partials` move through the states in `x`; `outputs` moves in `out` too."""
-    tasks, state_bytes = size_of(tuple(outputs)), recipe.spec.state_bytes
+    """`outputs` and `partials` move through the states in `x`; `outputs` moves in `out` too.
+
+    Each partial is a run of states along `within`.
+    """
+    within, partials = sorted((within, partials), key=lambda axis: axis.extent)
+    tasks, state_bytes = size_of(outputs), recipe.spec.state_bytes
     if limits.is_cpu:
-        panel, per_group = panels.Panel(1, 1), ceil_div(1024, partials.extent)
+        panel, per_group = panels.ALONE, ceil_div(1024, partials.extent * within.extent)
     else:
         items = panels.group_size(limits, state_bytes)
         team = min(items, power_of_two_above(ceil_div(partials.extent, 2)))
@@ -131,6 +137,8 @@ def second_step(
         partials.stride,
         Position(),
         run_length=partials.extent,
+        steps=within.extent,
+        steps_per_task=within.extent,
         tasks=tasks,
         tasks_per_group=per_group,
         reduced_count=count,
@@ -144,14 +152,17 @@ def second_step(
         panel.local_bytes(state_bytes),
         Switches(
             team=panel.team,
+            step_rank=1,
             spans=Spans.LIST if spans else Spans.NONE,
             **recipe_switches(recipe, x_dtype, writes_states=writes_states),
         ),
-        table_of(layout, outputs, []),
+        table_of(layout, outputs, [within]),
     )
 
 
-def _first_step(problem: Problem, walk: Walk, *, writes_states: bool) -> tuple[Launch, int]:
+def _first_step(
+    problem: Problem, walk: Walk, *, writes_states: bool, defers: bool
+) -> tuple[Launch, int]:
     """The launch, and how many partial states it leaves for each output."""
     strips = ceil_div(walk.layout.lane_length, walk.layout.strip)
     is_outer = walk.traversal == "outer"
@@ -159,7 +170,7 @@ def _first_step(problem: Problem, walk: Walk, *, writes_states: bool) -> tuple[L
     block, steps, per_task = _split(problem, walk, unsplit_tasks)
     splits, fold = max(1, ceil_div(steps, per_task)), walk.layout.fold
     partials, layout, task_axes = splits * fold, walk.layout, list(walk.kept)
-    if partials > 1:
+    if has_second_step := defers or partials > 1:
         task_axes = _into_partials(walk.kept, partials)
         layout = layout._replace(start=layout.start._replace(out=0))
     if is_outer:
@@ -185,7 +196,7 @@ def _first_step(problem: Problem, walk: Walk, *, writes_states: bool) -> tuple[L
     )
     is_contiguous = run.x == problem.itemsize and not problem.is_tiny
     switches = walk.switches._replace(
-        **operand_switches(problem, writes_states=writes_states or partials > 1),
+        **operand_switches(problem, writes_states=writes_states or has_second_step),
         run_step=problem.itemsize if is_contiguous else 0,
     )
     if walk.traversal == "panel" and max(len(task_axes), len(step_axes)) <= 2:
@@ -207,6 +218,23 @@ def moving(axes: list[Axis]) -> list[Axis]:
     return [axis for axis in axes if axis.extent > 1] or axes[:1]
 
 
+def _among_partials(
+    problem: Problem, walk: Walk, lanes: Axis, partials: int
+) -> tuple[list[Axis], Axis]:
+    """How the outputs move through partial states, and how the axis deferred in `lanes` does."""
+    outputs = [
+        Axis(axis.extent, Position(x=states.stride.out, out=axis.stride.out))
+        for axis, states in zip(walk.kept, _into_partials(walk.kept, partials), strict=True)
+    ]
+    if problem.deferred == UNIT_AXIS:
+        return outputs, UNIT_AXIS
+    place, around = walk.kept.index(lanes), problem.kept[0]
+    within = Axis(problem.deferred.extent, Position(x=outputs[place].stride.x))
+    stride = Position(x=within.stride.x * within.extent, out=around.stride.out)
+    outputs[place] = Axis(around.extent, stride)
+    return outputs, within
+
+
 def make_plan(
     problem: Problem,
     limits: Limits,
@@ -216,17 +244,15 @@ def make_plan(
 ) -> Plan:
     recipe = problem.recipe
     # An empty result launches nothing, but a policy must fit all the same.
-    shaped = problem if problem.outputs else problem._replace(kept=(Axis(1, Position()),))
+    shaped = problem.less_deferred() if problem.outputs else problem._replace(kept=(UNIT_AXIS,))
+    defers = len(shaped.reduced) < len(problem.reduced)
     policy = policy or default_policy(shaped, limits)
     walk = _walk(shaped, limits, policy)
-    first, partials = _first_step(shaped, walk, writes_states=writes_states)
+    first, partials = _first_step(shaped, walk, writes_states=writes_states, defers=defers)
     launches, plane = [first] if problem.outputs else [], 0
-    if launches and partials > 1:
-        plane = round_up(problem.outputs * partials, PLANE_ALIGNMENT)
-        outputs = [
-            Axis(axis.extent, Position(x=among.stride.out, out=axis.stride.out))
-            for axis, among in zip(walk.kept, _into_partials(walk.kept, partials), strict=True)
-        ]
+    if launches and (defers or partials > 1):
+        plane = round_up(size_of(walk.kept) * partials, PLANE_ALIGNMENT)
+        outputs, within = _among_partials(problem, walk, shaped.kept[0], partials)
         launches.append(
             second_step(
                 recipe,
@@ -235,6 +261,7 @@ def make_plan(
                 outputs,
                 Axis(partials, Position(x=walk.kept[0].extent)),
                 problem.depth,
+                within=within,
                 first_output=problem.start.out,
                 writes_states=writes_states,
             )

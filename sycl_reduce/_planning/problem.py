@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from math import prod
 from typing import NamedTuple
 
@@ -55,6 +56,7 @@ class Stored(NamedTuple):
 
 TINY_VALUES = 2048
 MAX_ALIGNMENT = 32
+DEFERRED_BYTES, MIN_DEFERRED_DEPTH = 256, 128
 OPERANDS = ("x", "y", "mask")
 
 
@@ -86,7 +88,7 @@ def power_of_two_above(n: int) -> int:
     return 1 << (max(n, 1) - 1).bit_length()
 
 
-def size_of(axes: tuple[Axis, ...]) -> int:
+def size_of(axes: Iterable[Axis]) -> int:
     return prod(axis.extent for axis in axes)
 
 
@@ -136,6 +138,31 @@ class Problem(NamedTuple):
     def runs_along_rows(self) -> bool:
         """Whether the fastest-varying axis is a reduced one."""
         return pace(self.reduced[0]) <= pace(self.kept[0])
+
+    @property
+    def deferred(self) -> Axis:
+        """A short, fastest reduced axis that is best left to the second step, or the unit axis.
+
+        It and the kept axis around it are then one axis of lanes, as in channels-last groups.
+        """
+        short, around = self.reduced[0], self.kept[0]
+        if (
+            0 < short.extent * short.stride.x <= DEFERRED_BYTES
+            and times(short.stride, short.extent)[:4] == around.stride[:4]
+            and not self.recipe.needs_index
+            and self.depth >= MIN_DEFERRED_DEPTH * short.extent
+            and self.affordable_partials >= short.extent
+            and not self.is_tiny
+        ):
+            return short
+        return UNIT_AXIS
+
+    def less_deferred(self) -> Problem:
+        """What the first step reduces."""
+        if (short := self.deferred) == UNIT_AXIS:
+            return self
+        lanes = Axis(short.extent * self.kept[0].extent, short.stride)
+        return self._replace(kept=(lanes, *self.kept[1:]), reduced=self.reduced[1:])
 
 
 def pace(axis: Axis) -> float:
@@ -190,7 +217,7 @@ def simplify(
             stride = times(stride, -1)
         if extent != 1:
             (reduced if number in axes else kept).append(Axis(extent, stride))
-    if not size_of(tuple(reduced)):
+    if not size_of(reduced):
         reduced = [Axis(0, Position())]
     present = {name: stored for name, stored in zip(OPERANDS, operands, strict=True) if stored}
     return Problem(recipe, present, start, _merged(kept), _merged(reduced))

@@ -27,12 +27,16 @@ PAGE_BYTES = 4096
 STREAM_BYTES = 1 << 14
 TASK_BYTES = 1 << 18
 TASKS_PER_CORE = 8
+MIN_SPLIT_BYTES = 3 << 19  # a core reads half of this in the time of a second launch
 # A task that leaves partial states should read this many times their size.
 BYTES_PER_PARTIAL_BYTE = 1000
+NARROW_PACKETS = 6  # a wider row wastes few lanes in its last packet
 MIN_FOLD_TILES = 32  # tiles that pay for each folded lane's partial state
 MAX_FOLDED_LANES = 1 << 15  # float32 finds a lane's row
 SHORT_RUN = 128  # below this a kernel is specialised to the length of its last tile
 ROW_PREFETCH_BYTES = 256
+STREAM_PREFETCH_BYTES = 384
+MIN_DISTANT_ROW_BYTES = 1024  # shorter rows lose more by scattered results than streams gain
 BLOCK_PREFETCH_BYTES = 2048
 
 
@@ -40,6 +44,8 @@ def _access(problem: Problem, name: str, run: Position, lane: Position, *, full:
     dtype = problem.operands[name].dtype
     if full and getattr(lane, name) == 0:
         return Access.BROADCAST
+    if full and getattr(lane, name) == dtype.itemsize * (1 if dtype.kind == "c" else 2):
+        return Access.ALTERNATE
     if full and dtype.kind != "c":
         if getattr(lane, name) == dtype.itemsize:
             return Access.CONTIGUOUS
@@ -62,7 +68,9 @@ def _fastest(axes: tuple[Axis, ...], at_least: int) -> Axis:
 def _wanted_tasks(
     problem: Problem, limits: Limits, passed_over: tuple[Axis, ...], walked: float, lanes: int
 ) -> int:
-    fitting = max(1, problem.nbytes // TASK_BYTES)
+    if problem.nbytes < MIN_SPLIT_BYTES:
+        return 1
+    fitting = problem.nbytes // TASK_BYTES
     if any(pace(axis) < min(walked, CACHE_LINE) for axis in passed_over):
         # Tasks that interleave in memory must be small, to find each other's cache lines.
         return fitting
@@ -83,9 +91,13 @@ def inner_run(problem: Problem) -> Axis:
 def inner_walk(problem: Problem, limits: Limits, policy: TilePolicy) -> Walk:
     run, span = inner_run(problem), TILE_DEPTH * problem.recipe.spec.width
     block = round_up(policy.wg_n * policy.k, span)
-    layout = Layout(problem.start, run.stride, run.stride, block=block, tasks_per_group=policy.wg_m)
+    doublings = _stream_doublings(run, block)
+    ahead = STREAM_PREFETCH_BYTES if doublings else BLOCK_PREFETCH_BYTES
+    layout = Layout(
+        problem.start, run.stride, run.stride, block=block, tasks_per_group=policy.wg_m, ahead=ahead
+    )
     switches = _accesses(problem, run.stride, run.stride)._replace(
-        tail=TILE_DEPTH, stream_doublings=_stream_doublings(run, block)
+        tail=TILE_DEPTH, stream_doublings=doublings, prefetch=int(not problem.is_tiny)
     )
     wanted = _wanted_tasks(problem, limits, problem.kept, pace(run), 1)
     return Walk("inner", layout, switches, problem.kept, run, without(problem.reduced, run), wanted)
@@ -99,10 +111,8 @@ def _lanes_that_fit(problem: Problem, limits: Limits) -> int:
 def _fold(problem: Problem, limits: Limits, columns: Axis, run: Axis) -> int:
     """How many rows to lay side by side, if they are narrow and follow one another in memory."""
     width = problem.recipe.spec.width
-    if (
-        times(columns.stride, columns.extent)[:3] != run.stride[:3]
-        or not 0 < run.stride.x < STREAM_BYTES // 2
-    ):
+    is_narrow = run.stride.x and columns.extent < NARROW_PACKETS * width
+    if not is_narrow or times(columns.stride, columns.extent)[:3] != run.stride[:3]:
         return 1
     # Best is one packet, whose state stays in registers; then rows that are each a stream.
     folds = [width // gcd(columns.extent, width)]
@@ -126,8 +136,14 @@ def outer_axes(problem: Problem, limits: Limits) -> tuple[Axis, Axis, int]:
     return _fastest(problem.kept, problem.recipe.spec.width), run, 1
 
 
+def _lanes_are_streams(lane: Axis, run: Axis) -> bool:
+    return pace(run) < CACHE_LINE and lane.stride.x >= STREAM_BYTES // 2
+
+
 def _prefetch_distance(lane: Axis, run: Axis, lanes: int, width: int, block: int) -> int:
     """0 where the hardware's own prefetcher does better alone."""
+    if _lanes_are_streams(lane, run):
+        return STREAM_PREFETCH_BYTES
     if pace(run) < pace(lane):
         is_dense = lane.stride.x < min(STREAM_BYTES // 2, 2 * run.extent * run.stride.x)
         return (
@@ -136,15 +152,36 @@ def _prefetch_distance(lane: Axis, run: Axis, lanes: int, width: int, block: int
             else 0
         )
     if lanes <= width:
-        return BLOCK_PREFETCH_BYTES
+        return STREAM_PREFETCH_BYTES if _stream_doublings(run, block) else BLOCK_PREFETCH_BYTES
     if lanes * lane.stride.x < PAGE_BYTES // 2:
         return max(BLOCK_PREFETCH_BYTES, block * run.stride.x)
     return ROW_PREFETCH_BYTES
 
 
+def _band_gap(lane: Axis, run: Axis, width: int, fold: int, band: int) -> int:
+    """Rows between the rows of an interleaved band, or 0 if they had better be neighbours."""
+    if fold > 1 or lane.extent <= width or pace(run) < pace(lane):
+        return 0
+    gap = ceil_div(run.extent, band)
+    # An odd gap keeps the streams out of one cache set. A band may lack its last row, but no other.
+    fitting = (rows for rows in (gap | 1, gap) if (band - 1) * rows <= run.extent)
+    return next(fitting, 0) if gap > 1 and gap * run.stride.x >= PAGE_BYTES else 0
+
+
+def _distant_lanes(lane: Axis, run: Axis, width: int) -> tuple[Axis, ...]:
+    """The lane axis, or two that make each lane a stream of rows. The streams overlap a little."""
+    gap = (lane.extent // width - 1) | 1
+    is_short_rows = pace(run) < pace(lane) and MIN_DISTANT_ROW_BYTES <= lane.stride.x < STREAM_BYTES
+    if not is_short_rows or gap * lane.stride.x < TASK_BYTES or gap < 64 * width:
+        return (lane,)
+    return Axis(width, times(lane.stride, gap)), Axis(lane.extent - (width - 1) * gap, lane.stride)
+
+
 def outer_walk(problem: Problem, limits: Limits, policy: TilePolicy) -> Walk:
     spec = problem.recipe.spec
     lane, run, fold = outer_axes(problem, limits)
+    kept = (*_distant_lanes(lane, run, spec.width), *without(problem.kept, lane))
+    lane = kept[0]
     lanes, others = lane.extent * fold, without(problem.reduced, run)
     strip = round_up(min(policy.wg_m * fold, lanes), spec.width)
     block = round_up(policy.k, TILE_DEPTH) * fold
@@ -165,20 +202,30 @@ def outer_walk(problem: Problem, limits: Limits, policy: TilePolicy) -> Walk:
         fold=fold,
         ahead=_prefetch_distance(lane, run, lanes, spec.width, block),
     )
-    is_short = run.extent < SHORT_RUN and fold == 1
-    # A transposing load takes four neighbours of one row, so it cannot span folded rows.
+    if gap := 0 if problem.is_tiny else _band_gap(lane, run, spec.width, fold, block):
+        full_bands = run.extent - (block - 1) * gap
+        others = (Axis(gap, run.stride._replace(step=1)), *others)
+        run = Axis(block, times(run.stride, gap))
+        layout = layout._replace(full_bands=full_bands, ahead=ROW_PREFETCH_BYTES)
+    is_short = run.extent < SHORT_RUN and fold == 1 and not gap
+    # A transposing load takes four neighbours of one row, so it cannot span folded rows,
+    # and a tile that has one can take from only two streams.
     along = run.stride if fold == 1 else Position()
-    switches = _accesses(problem, along, lane.stride, full=lanes >= spec.width)._replace(
+    switches = _accesses(problem, along, lane.stride, full=lanes >= spec.width)
+    doublings = _stream_doublings(run, block) if lanes <= spec.width else 0
+    if Access.TRANSPOSED in (switches.x_access, switches.y_access, switches.mask_access):
+        doublings = min(doublings, 1)
+    switches = switches._replace(
         tail=run.extent % TILE_DEPTH if is_short else TILE_DEPTH,
         whole_tiles=int(run.extent >= TILE_DEPTH),
-        short_rows=int(pace(run) < pace(lane)),
+        short_rows=int(pace(run) < pace(lane)) + _lanes_are_streams(lane, run),
         prefetch=int(layout.ahead > 0),
-        stream_doublings=_stream_doublings(run, block) if lanes <= spec.width else 0,
+        stream_doublings=doublings,
+        interleaved=int(gap > 0),
         folded=int(fold > 1),
     )
     if problem.is_tiny:
         switches = _accesses(problem, along, lane.stride, full=False)._replace(tail=TILE_DEPTH)
-    kept = (lane, *without(problem.kept, lane))
     wanted = _wanted_tasks(problem, limits, kept[1:], min(pace(run), pace(lane)), strip)
     return Walk("outer", layout, switches, kept, run, others, wanted, local_bytes=local_bytes)
 
@@ -193,7 +240,11 @@ def _prefers_inner(problem: Problem, limits: Limits) -> bool:
         access = _access(problem, "x", along, stride, full=True)
         # Narrow values fill a register poorly while they are transposed.
         transposed = 1.1 if problem.itemsize >= 4 else 2
-        load = {Access.GATHER: 3 + min(stride.x, 256) / 32, Access.TRANSPOSED: transposed}
+        load = {
+            Access.GATHER: 3 + min(stride.x, 256) / 32,
+            Access.TRANSPOSED: transposed,
+            Access.ALTERNATE: 1.5,
+        }
         return load.get(access, 1) * round_up(extent, unit) / extent
 
     inner = cost(run.stride, run.stride, run.extent, TILE_DEPTH * width)
@@ -204,12 +255,16 @@ def _prefers_inner(problem: Problem, limits: Limits) -> bool:
     return inner < cost(lane.stride, band.stride, lane.extent * fold, width)
 
 
-def _band_depth(problem: Problem, run: Axis, fold: int) -> int:
-    if run.extent <= 4 * TILE_DEPTH:
-        return 4 * TILE_DEPTH
+def _band_depth(problem: Problem, lane: Axis, run: Axis, fold: int) -> int:
+    spec = problem.recipe.spec
     # Rows a whole number of pages apart share a cache set, which holds eight lines.
-    collides = run.stride.x * fold % PAGE_BYTES == 0
-    return TILE_DEPTH if collides and problem.recipe.spec.state_bytes <= 32 else 2 * TILE_DEPTH
+    collides = run.stride.x * fold % PAGE_BYTES == 0 and spec.state_bytes <= 32
+    depths = [TILE_DEPTH] if collides else [2 * TILE_DEPTH, TILE_DEPTH]
+    interleaving = (depth for depth in depths if _band_gap(lane, run, spec.width, fold, depth))
+    # More than sixteen streams read at a third of the speed.
+    is_one_stream = run.extent <= 4 * TILE_DEPTH and run.stride.x < PAGE_BYTES // 8
+    is_one_band = is_one_stream or run.extent <= 2 * TILE_DEPTH
+    return next(interleaving, 4 * TILE_DEPTH if is_one_band else depths[0])
 
 
 def stream_policy(problem: Problem, limits: Limits) -> TilePolicy:
@@ -230,7 +285,7 @@ def stream_policy(problem: Problem, limits: Limits) -> TilePolicy:
         outputs = round_up(max(1, TASK_BYTES // (run.extent * problem.itemsize)), spec.width)
         outputs = outputs if run.extent == problem.depth <= depth else min(outputs, fitting)
     else:
-        depth = _band_depth(problem, run, fold)
+        depth = _band_depth(problem, lane, run, fold)
         strips = ceil_div(lane.extent, min(fitting, 2 * STREAM_BYTES // problem.itemsize))
         outputs = ceil_div(lane.extent, strips)
         if strips == 1 and size_of(problem.kept) > lane.extent:

@@ -106,7 +106,7 @@ ret void
 
 
 def spirv(text: str) -> bytes:
-    # A vector type hint stops the CPU runtime from vectorising across work-items as well.
+    # This tells the CPU runtime that the kernel is vectorised already.
     hint = " !vec_type_hint !{<8 x float> undef, i32 0}"
     text += _entry("spir_kernel", f", {SCRATCH_TYPE} %local", "%local", hint)
     module = _tidy(llvm.parse_assembly(text))

@@ -37,9 +37,11 @@ def load(address: Packet, dtype: np.dtype, width: int = 1, *, align: int = 0) ->
     return Packet(builder().load(pointer, align=align or dtype.itemsize), dtype, width)
 
 
-def store(address: Packet, packet: Packet, *, align: int = 0) -> None:
+def store(address: Packet, packet: Packet, *, align: int = 0, bypasses_cache: bool = False) -> None:
     pointer = builder().inttoptr(address.value, packet.value.type.as_pointer(GLOBAL))
-    builder().store(packet.value, pointer, align=align or packet.dtype.itemsize)
+    stored = builder().store(packet.value, pointer, align=align or packet.dtype.itemsize)
+    if bypasses_cache:
+        stored.set_metadata("nontemporal", builder().module.add_metadata([LANE_INDEX(1)]))
 
 
 def prefetch(address: Packet) -> None:

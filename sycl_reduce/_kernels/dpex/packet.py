@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 
-BOOL, I32, I64, U64 = np.dtype("?"), np.dtype("i4"), np.dtype("i8"), np.dtype("u8")
+BOOL, I8, I32, I64, U64 = map(np.dtype, ("?", "i1", "i4", "i8", "u8"))
 F32, F64 = np.dtype("f4"), np.dtype("f8")
 LANE_INDEX = ir.IntType(32)
 

@@ -83,6 +83,10 @@ class Reducer(ABC):
     @abstractmethod
     def update(self, state: Any, tile: Tile) -> Any: ...
 
+    def is_decided(self, state: Any) -> Packet:
+        """The lanes whose results no further value can change."""
+        return constant(False, BOOL)
+
     @abstractmethod
     def merge(self, a: Any, b: Any) -> Any: ...
 

@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..dpex.control import switches, when
-from ..dpex.packet import I32, I64, Packet, any_lane, constant, each, fma, leaves, where
+from ..dpex.packet import I8, I32, I64, Packet, any_lane, constant, each, fma, leaves, where
 from ..numerics import Complex, Pair, is_finite, multiply, pairwise
-from .base import Reducer, Tile
+from .base import Reducer, Tile, wanted
 
 SHRINK = 2.0**-64
 
@@ -162,20 +162,31 @@ class IntegerSum(Reducer):
 
 class Truths(NamedTuple):
     true_count: Packet
+    has_true: Packet
     has_false: Packet
 
 
 class Count(Reducer):
+    """A tile is counted in bytes, and only `count` pays for widening them."""
+
     def identity(self) -> Truths:
-        return Truths(constant(0, I64), constant(0, I32))
+        return Truths(constant(0, I64), constant(0, I8), constant(0, I8))
 
     def update(self, state: Truths, tile: Tile) -> Truths:
-        true_count = pairwise([value.astype(I32) for value in tile.filled(False)])
-        return self.merge(state, Truths(true_count.astype(I64), tile.count(I32) - true_count))
+        trues = pairwise([value.astype(I8) for value in tile.filled(False)])
+        return self.merge(state, Truths(trues.astype(I64), trues, tile.count(I8) - trues))
+
+    def is_decided(self, state: Truths) -> Packet:
+        knows_any, knows_all = (
+            ~wanted(1) | (state.has_true != 0),
+            ~wanted(2) | (state.has_false != 0),
+        )
+        return ~wanted(0) & knows_any & knows_all
 
     def merge(self, a: Truths, b: Truths) -> Truths:
-        return Truths(a.true_count + b.true_count, a.has_false | b.has_false)
+        merged = a.true_count + b.true_count, a.has_true | b.has_true, a.has_false | b.has_false
+        return Truths(*(where(wanted(n), merged[n], a[n]) for n in range(3)))
 
     def finalize(self, state: Truths, count: Packet) -> tuple:
-        any_true, all_true = state.true_count != 0, state.has_false == 0
+        any_true, all_true = state.has_true != 0, state.has_false == 0
         return state.true_count, any_true.astype(I32), all_true.astype(I32)

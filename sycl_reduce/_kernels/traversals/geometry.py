@@ -1,6 +1,7 @@
 """Reading a launch's table, and finding tasks and steps in it."""
 
 import operator
+from typing import Any
 
 import numba_dpex as dpex
 
@@ -90,10 +91,13 @@ def locate_task(arguments: Arguments, layout: Layout, task: int) -> Position:
     )
 
 
+_at_step_zero = packet_func(lambda origin: origin._replace(step=constant(0, I64)))
+
+
 @dpex.device_func
 def locate_step(arguments: Arguments, layout: Layout, origin: Position, step: int) -> Position:
     axes = arguments.table + 8 * LAYOUT_WORDS + layout.task_rank * AXIS_BYTES
-    return _locate(origin, axes, layout.step_rank, step)
+    return _locate(_at_step_zero(origin), axes, layout.step_rank, step)
 
 
 @packet_func
@@ -107,6 +111,24 @@ def steps_of(layout: Layout, origin: Position) -> tuple[Packet, Packet]:
     return origin.step, minimum(origin.step + layout.steps_per_task, layout.steps)
 
 
+def over_steps(visit: Any) -> Any:
+    """`state = visit(state, arguments, layout, position, member)` for each step of a task."""
+
+    @dpex.device_func
+    def walk(
+        state: Any, arguments: Arguments, layout: Layout, origin: Position, member: int
+    ) -> Any:
+        step, last_step = steps_of(layout, origin)
+        while step < last_step:
+            position = locate_step(arguments, layout, origin, step)
+            state = visit(state, arguments, layout, position, member)
+            step += 1
+        return state
+
+    return walk
+
+
 @packet_func
 def length_of_block(layout: Layout, position: Position) -> Packet:
-    return minimum(layout.block, layout.run_length - position.along)
+    is_short = (switches().interleaved != 0) & (position.step >= layout.full_bands)
+    return minimum(layout.block, layout.run_length - position.along) - is_short.astype(I64)

@@ -10,7 +10,7 @@ from ..dpex.control import switches
 from ..dpex.packet import I64, constant, each, lane_numbers, minimum, shuffle, where
 from ..reducers.base import Reducer, Tile
 from . import states
-from .geometry import locate_step, locate_task, read_layout, steps_of, tasks_of
+from .geometry import locate_task, over_steps, read_layout, tasks_of
 from .runs import block_reducer
 from .spans import enter_span
 from .tiles import Cut, packet_tile
@@ -36,7 +36,7 @@ def row_reducer(reducer: Reducer, width: int) -> Any:
             reducer, width, cut._replace(layout=layout), lane_numbers(width), last_lane
         )
 
-    return block_reducer(reducer, tile_of)
+    return over_steps(block_reducer(reducer, tile_of, lambda _: constant(TILE_DEPTH * width, I64)))
 
 
 def inner_kernel(reducer: Reducer, width: int) -> Any:
@@ -46,7 +46,7 @@ def inner_kernel(reducer: Reducer, width: int) -> Any:
         states.finish(reducer, state, arguments, layout.reduced_count, origin.out)
 
     identity = packet_func(lambda arguments: states.identity(reducer, arguments, width))
-    reduce_block = row_reducer(reducer, width)
+    reduce_task = row_reducer(reducer, width)
 
     @dpex.kernel
     def inner(item: Any, scratch: Any, arguments: Arguments) -> None:
@@ -54,12 +54,7 @@ def inner_kernel(reducer: Reducer, width: int) -> Any:
         task, last_task = tasks_of(table, item.get_group().get_group_id(0))
         while task < last_task:
             layout, origin = enter_span(table, locate_task(arguments, table, task))
-            state = identity(arguments)
-            step, last_step = steps_of(layout, origin)
-            while step < last_step:
-                position = locate_step(arguments, layout, origin, step)
-                state = reduce_block(state, arguments, layout, position, 0, TILE_DEPTH * width)
-                step += 1
+            state = reduce_task(identity(arguments), arguments, layout, origin, 0)
             finish(state, arguments, layout, origin)
             task += 1
 

@@ -48,6 +48,12 @@ def _fetch(
     cases = {
         Access.CONTIGUOUS: lambda: load(address, raw, width, align=1),
         Access.BROADCAST: lambda: load(address, raw, align=1).broadcast(width),
+        # The second load starts one value early, so that it ends where the last lane does.
+        Access.ALTERNATE: lambda: shuffle(
+            load(address, raw, width, align=1),
+            load(address + raw.itemsize * (width - 1), raw, width, align=1),
+            [2 * lane + (2 * lane >= width) for lane in range(width)],
+        ),
     }
     if whole:
         cases[Access.TRANSPOSED] = lambda: join(

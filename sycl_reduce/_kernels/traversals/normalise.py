@@ -9,65 +9,74 @@ from functools import partial
 from typing import Any
 
 import numba_dpex as dpex
+from numba_dpex import kernel_api as kapi
 
-from ..abi import LAYER_OUTPUT, PANEL_PACKET, TILE_DEPTH, Access, Arguments, Layout, Position
+from ..abi import IN_FLIGHT, LAYER_OUTPUT, PANEL_PACKET, Access, Arguments, Layout, Position
 from ..catalog import ReducerSpec
 from ..dpex.bridge import packet_func
-from ..dpex.control import switches, when
-from ..dpex.memory import load
-from ..dpex.packet import I64, Packet, constant, each, fma, join, maximum, minimum, where
+from ..dpex.control import choose, switches, when
+from ..dpex.memory import load, prefetch, store
+from ..dpex.packet import I64, Packet, constant, fma, join, maximum, minimum, where
 from ..numerics import exp
 from ..reducers.base import Reducer
 from ..reducers.layers import Coefficients
 from . import states
 from .geometry import (
     length_of_block,
-    locate_step,
     locate_task,
+    over_steps,
     read_layout,
-    steps_of,
     tasks_of,
     team_size,
 )
 from .inner import merge_lanes, row_reducer
-from .loads import Places
+from .loads import QUAD, Places
 from .panel import share_reducer
 from .teams import team_kernel
-
-IN_FLIGHT = 4  # packets that a work-item loads before it stores any
 
 is_fused = packet_func(lambda: switches().fused != 0)
 
 
-def _stored(reducer: Reducer, arguments: Arguments, places: Places) -> list[Coefficients]:
-    size, stride = reducer.real.itemsize, places.run.out
+def _stored(reducer: Reducer, arguments: Arguments, places: Places, offset: Packet) -> Coefficients:
+    real, width, stride = reducer.real, places.width, places.run.out
+    last = width - 1 if places.last_lane is None else places.last_lane
+    align = real.itemsize * (width if places.lane is None else 1)
 
-    def read(table: Packet, offset: Packet) -> Packet:
-        address = table + (places.start.out + stride * offset) * size
-        if places.width == 1:
-            return load(address, reducer.real)
-        last = places.width - 1 if places.last_lane is None else places.last_lane
-        lanes = [minimum(constant(lane, I64), last) for lane in range(places.width)]
-        return when(
-            switches().coefficient_access == Access.CONTIGUOUS,
-            lambda: load(address, reducer.real, places.width),
-            lambda: when(
-                switches().coefficient_access == Access.BROADCAST,
-                lambda: load(address, reducer.real),
-                lambda: join(
-                    [load(address + lane * stride * size, reducer.real) for lane in lanes]
-                ),
-            ),
-        )
+    def read(table: Packet) -> Packet:
+        first = table + (places.start.out + stride * offset) * real.itemsize
 
-    tables = arguments.result0, arguments.result1, arguments.result2
-    return [Coefficients(*(read(table, offset) for table in tables)) for offset in places.offsets]
+        def address(lane: int) -> Packet:
+            return first + stride * minimum(constant(lane, I64), last) * real.itemsize
+
+        cases = {
+            Access.CONTIGUOUS: lambda: load(first, real, width, align=align),
+            Access.BROADCAST: lambda: load(first, real),
+            Access.GATHER: lambda: join([load(address(lane), real) for lane in range(width)]),
+        }
+        return choose(switches().coefficient_access, cases)
+
+    return Coefficients(*map(read, (arguments.result0, arguments.result1, arguments.result2)))
 
 
-def _normalise(reducer: Reducer, arguments: Arguments, known: Coefficients, places: Places) -> None:
+def _known_run(run: Position) -> Position:
+    """Strides of 0 as constants, so that the driver loads such a value once for all packets."""
+    known, accesses = switches(), {"y": "y", "mask": "bias", "out": "coefficient"}
+
+    def stride(field: str) -> Packet:
+        is_broadcast = getattr(known, f"{accesses[field]}_access") == Access.BROADCAST
+        return where(is_broadcast | (known.packets_across != 0), 0, getattr(run, field))
+
+    return run._replace(**{field: stride(field) for field in accesses})
+
+
+def _normalise(
+    reducer: Reducer, arguments: Arguments, known: Coefficients, places: Places, write: Any
+) -> None:
     count, real = len(places.offsets), reducer.real
     coefficients = when(
-        switches().fused != 0, lambda: [known] * count, lambda: _stored(reducer, arguments, places)
+        switches().fused != 0,
+        lambda: [known] * count,
+        lambda: [_stored(reducer, arguments, places, offset) for offset in places.offsets],
     )
     weights, biases = (
         when(
@@ -85,9 +94,29 @@ def _normalise(reducer: Reducer, arguments: Arguments, known: Coefficients, plac
         shaped = when(switches().exponentiates != 0, partial(exp, centred), centred)
         slot = places.start.reduced_index + places.run.reduced_index * offset
         lanes = None if places.last_lane is None else (places.run.reduced_index, places.last_lane)
-        states.write_result(
-            LAYER_OUTPUT, arguments.result5, slot, fma(shaped * factor, weight, bias), lanes
+        write(arguments, slot, fma(shaped * factor, weight, bias), lanes)
+
+
+def _write(arguments: Arguments, slot: Packet, output: Packet, lanes: Any) -> None:
+    states.write_result(LAYER_OUTPUT, arguments.result5, slot, output, lanes)
+
+
+def _write_past_caches(arguments: Arguments, slot: Packet, output: Packet, lanes: Any) -> None:
+    """A CPU reads a line before it writes it, unless it is told that all of it will change."""
+    size = output.dtype.itemsize
+    cases = {
+        align: partial(
+            store,
+            arguments.result5 + slot * size,
+            output,
+            align=min(align, size * output.width),
+            bypasses_cache=True,
         )
+        for align in (16, 32)
+    }
+    choose(
+        switches().bypass_alignment, cases | {0: partial(_write, arguments, slot, output, lanes)}
+    )
 
 
 def _finalizer(reducer: Reducer, width: int) -> Any:
@@ -107,49 +136,54 @@ def _finalizer(reducer: Reducer, width: int) -> Any:
     return coefficients
 
 
-def _sweeper(normalise: Any, span_of: Any) -> Any:
-    @dpex.device_func
-    def sweep(
-        known: Coefficients, arguments: Arguments, layout: Layout, origin: Position, member: int
-    ) -> None:
-        step, last_step = steps_of(layout, origin)
-        while step < last_step:
-            position = locate_step(arguments, layout, origin, step)
-            done, length = 0, length_of_block(layout, position)
-            while done < length:
-                normalise(known, arguments, layout, position, member, done, length)
-                done += span_of()
-            step += 1
-
-    return sweep
-
-
 def stream_kernel(reducer: Reducer, spec: ReducerSpec) -> Any:
-    width = spec.width
+    width, flight = spec.width, IN_FLIGHT * spec.width
 
-    @packet_func
     def normalise(
         known: Coefficients,
         arguments: Arguments,
         layout: Layout,
         at: Position,
-        _: Packet,
-        done: Packet,
-        length: Packet,
+        offsets: list[Packet],
+        lanes: int,
     ) -> None:
-        # The last packets move back to fit, and store the same values again.
-        offsets = [
-            maximum(minimum(done + width * n, length - width), -at.along) for n in range(IN_FLIGHT)
-        ]
-        gathers = switches().x_access == Access.GATHER
-        last_lane = where(gathers, minimum(layout.run_length, width), width) - 1
-        _normalise(
-            reducer, arguments, known, Places(at, layout.run, offsets, width, layout.run, last_lane)
-        )
+        gathers, run = switches().x_access == Access.GATHER, _known_run(layout.run)
+        last_lane = where(gathers, minimum(layout.run_length, lanes), lanes) - 1
+        for offset in offsets[::2]:
+            prefetch(at.x + run.x * offset + layout.ahead)
+        places = Places(at, run, offsets, lanes, run, last_lane)
+        _normalise(reducer, arguments, known, places, _write_past_caches)
+
+    @packet_func
+    def normalise_flight(
+        known: Coefficients, arguments: Arguments, layout: Layout, at: Position, done: Packet
+    ) -> None:
+        normalise(known, arguments, layout, at, [done + width * n for n in range(IN_FLIGHT)], width)
+
+    @packet_func
+    def normalise_quad(
+        known: Coefficients, arguments: Arguments, layout: Layout, at: Position, done: Packet
+    ) -> None:
+        # The last one moves back to fit, and stores the same values again.
+        offset = maximum(minimum(done, layout.run_length - at.along - QUAD), -at.along)
+        normalise(known, arguments, layout, at, [offset], QUAD)
+
+    @over_steps
+    @dpex.device_func
+    def sweep(
+        known: Coefficients, arguments: Arguments, layout: Layout, position: Position, member: int
+    ) -> Coefficients:
+        done, length = 0, length_of_block(layout, position)
+        while done + flight <= length:
+            normalise_flight(known, arguments, layout, position, done)
+            done += flight
+        while done < length:
+            normalise_quad(known, arguments, layout, position, done)
+            done += QUAD
+        return known
 
     identity = packet_func(lambda arguments: states.identity(reducer, arguments, width))
-    reduce_block, coefficients = row_reducer(reducer, width), _finalizer(reducer, width)
-    sweep = _sweeper(normalise, packet_func(lambda: constant(IN_FLIGHT * width, I64)))
+    reduce_task, coefficients = row_reducer(reducer, width), _finalizer(reducer, width)
 
     @dpex.kernel
     def normalise_stream(item: Any, scratch: Any, arguments: Arguments) -> None:
@@ -157,20 +191,21 @@ def stream_kernel(reducer: Reducer, spec: ReducerSpec) -> Any:
         task, last_task = tasks_of(layout, item.get_group().get_group_id(0))
         while task < last_task:
             origin, state = locate_task(arguments, layout, task), identity(arguments)
-            step, last_step = steps_of(layout, origin)
-            while is_fused() and step < last_step:
-                position = locate_step(arguments, layout, origin, step)
-                state = reduce_block(state, arguments, layout, position, 0, TILE_DEPTH * width)
-                step += 1
+            if is_fused():
+                state = reduce_task(state, arguments, layout, origin, 0)
             sweep(coefficients(state, arguments, layout, origin, 0), arguments, layout, origin, 0)
             task += 1
+        # Stores that bypass the caches are otherwise unordered.
+        kapi.atomic_fence(kapi.MemoryOrder.SEQ_CST, kapi.MemoryScope.DEVICE)
 
     return normalise_stream
 
 
 def panel_kernel(reducer: Reducer, spec: ReducerSpec) -> Any:
-    def packet_width() -> Packet:
-        return where(switches().packed == 2, constant(PANEL_PACKET, I64), 1)
+    def pitch() -> Packet:
+        """Places along the run that a packet covers."""
+        is_along = (switches().packed == 2) & (switches().packets_across == 0)
+        return where(is_along, constant(PANEL_PACKET, I64), 1)
 
     @packet_func
     def normalise(
@@ -182,15 +217,28 @@ def panel_kernel(reducer: Reducer, spec: ReducerSpec) -> Any:
         done: Packet,
         length: Packet,
     ) -> None:
+        starts = [done + (member + team_size() * n) * pitch() for n in range(IN_FLIGHT)]
+        offsets = [minimum(start, length - pitch()) for start in starts]
+
         def by(width: int) -> None:
-            starts = [done + (member + team_size() * n) * width for n in range(IN_FLIGHT)]
-            offsets = each(lambda start: minimum(start, length - width), starts)
-            _normalise(reducer, arguments, known, Places(at, layout.run, offsets, width))
+            places = Places(at, _known_run(layout.run), offsets, width)
+            _normalise(reducer, arguments, known, places, _write)
 
         when(switches().packed == 2, lambda: by(PANEL_PACKET), lambda: by(1))
 
     reduce_share, coefficients = share_reducer(reducer, spec.panel_depth), _finalizer(reducer, 1)
-    sweep = _sweeper(normalise, packet_func(lambda: IN_FLIGHT * team_size() * packet_width()))
+    flight = packet_func(lambda: IN_FLIGHT * team_size() * pitch())
+
+    @over_steps
+    @dpex.device_func
+    def sweep(
+        known: Coefficients, arguments: Arguments, layout: Layout, position: Position, member: int
+    ) -> Coefficients:
+        done, length = 0, length_of_block(layout, position)
+        while done < length:
+            normalise(known, arguments, layout, position, member, done, length)
+            done += flight()
+        return known
 
     @dpex.device_func
     def reduce_if_fused(
@@ -202,12 +250,7 @@ def panel_kernel(reducer: Reducer, spec: ReducerSpec) -> Any:
     def conclude(
         state: Any, arguments: Arguments, layout: Layout, origin: Position, member: int
     ) -> None:
-        sweep(
-            coefficients(state, arguments, layout, origin, member),
-            arguments,
-            layout,
-            origin,
-            member,
-        )
+        known = coefficients(state, arguments, layout, origin, member)
+        sweep(known, arguments, layout, origin, member)
 
     return team_kernel(reducer, reduce_if_fused, conclude)

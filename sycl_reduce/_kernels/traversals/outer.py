@@ -1,7 +1,8 @@
 """CPU traversal with a packet's lanes along a kept axis.
 
 A task is a strip of outputs. It takes a band of rows at a time across the whole strip, so memory
-is read in long streams, and the strip's states wait in the local accessor between bands. Short
+is read in long streams, and the strip's states wait in the local accessor between bands. Where
+there are rows enough, bands interleave, and each stream runs on from one band to the next. Short
 rows are the same thing with a transposing load. Rows narrower than a packet are folded: several
 lie side by side, and the second step merges their lanes.
 """
@@ -70,12 +71,13 @@ def outer_kernel(reducer: Reducer, width: int) -> Any:
         states.finish(reducer, state, arguments, layout.reduced_count, position.out, lanes)
 
     identity = packet_func(lambda arguments: states.identity(reducer, arguments, width))
-    reduce_block = block_reducer(reducer, tile_of)
+    reduce_block = block_reducer(
+        reducer, tile_of, lambda layout: TILE_DEPTH * layout.fold, lanes_share_output=False
+    )
 
     @dpex.kernel
     def outer(item: Any, scratch: Any, arguments: Arguments) -> None:
         table = read_layout(arguments.table)
-        span = TILE_DEPTH * table.fold
         task, last_task = tasks_of(table, item.get_group().get_group_id(0))
         while task < last_task:
             layout, origin = enter_span(table, locate_task(arguments, table, task))
@@ -92,7 +94,7 @@ def outer_kernel(reducer: Reducer, width: int) -> Any:
                     state = identity(arguments)
                     if step > first_step:
                         state = load_state(state, scratch, lane)
-                    state = reduce_block(state, arguments, layout, position, 0, span)
+                    state = reduce_block(state, arguments, layout, position, 0)
                     if step + 1 < last_step:
                         store_state(state, scratch, lane)
                     else:

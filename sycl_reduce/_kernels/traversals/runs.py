@@ -8,7 +8,7 @@ import numba_dpex as dpex
 from ..abi import Arguments, Layout, Position
 from ..dpex.bridge import packet_func
 from ..dpex.control import switches
-from ..dpex.packet import I64, Packet, where
+from ..dpex.packet import I64, Packet, any_lane, where
 from ..reducers.base import Reducer, Tile
 from .geometry import advance, length_of_block
 from .states import bound
@@ -37,20 +37,34 @@ def _has_tail(remaining: Packet) -> Packet:
     return (switches().tail != 0) & (remaining > 0)
 
 
-def block_reducer(reducer: Reducer, tile_of: Callable[[Cut], Tile]) -> Any:
-    """A device function that updates a state with one block of the run, `span` rows a tile."""
+def block_reducer(
+    reducer: Reducer,
+    tile_of: Callable[[Cut], Tile],
+    rows_of: Callable[[Layout], Packet],
+    *,
+    lanes_share_output: bool = True,
+) -> Any:
+    """A device function that updates a state with one block of the run, `rows_of` rows a tile."""
+    span_of = packet_func(rows_of)
 
     @packet_func
     def update(state: Any, arguments: Arguments, *cut: Any) -> Any:
         return bound(reducer, arguments).update(state, tile_of(Cut(*cut)))
 
+    @packet_func
+    def is_decided(state: Any) -> Packet:
+        lanes = reducer.is_decided(state)
+        return any_lane(lanes) if lanes_share_output else ~any_lane(~lanes)
+
     @dpex.device_func
     def reduce_block(
-        state: Any, arguments: Arguments, layout: Layout, position: Position, member: int, span: int
+        state: Any, arguments: Arguments, layout: Layout, position: Position, member: int
     ) -> Any:
-        remaining = length_of_block(layout, position)
+        remaining, span = length_of_block(layout, position), span_of(layout)
         gap, stride, covered = _streams(remaining, span)
         while _has_whole_tile(remaining, span):
+            if is_decided(state):
+                return state
             state = update(state, arguments, layout, position, member, gap)
             position = advance(position, layout.run, stride)
             remaining -= span

@@ -9,7 +9,7 @@ from ..dpex.bridge import packet_func
 from ..dpex.packet import Packet
 from ..reducers.base import Reducer
 from . import states
-from .geometry import team
+from .geometry import over_steps, team
 from .teams import team_kernel
 
 
@@ -22,13 +22,15 @@ def second_step_kernel(reducer: Reducer) -> Any:
         return states.bound(reducer, arguments).merge(state, partial)
 
     @dpex.device_func
-    def reduce_share(
-        state: Any, arguments: Arguments, layout: Layout, origin: Position, member: int
+    def merge_run(
+        state: Any, arguments: Arguments, layout: Layout, position: Position, member: int
     ) -> Any:
         partial = member
         while partial < layout.run_length:
-            state = merge_partial(state, arguments, origin.x - arguments.x + partial * layout.run.x)
+            state = merge_partial(
+                state, arguments, position.x - arguments.x + partial * layout.run.x
+            )
             partial += team()
         return state
 
-    return team_kernel(reducer, reduce_share)
+    return team_kernel(reducer, over_steps(merge_run))

@@ -20,6 +20,7 @@ from ..reducers.base import NO_INDEX, Reducer, Tile
 from .geometry import team_size
 from .loads import Places
 
+PREFETCH_SKEW = 128  # bytes
 NO_OFFSET = np.iinfo(np.int32).max
 
 
@@ -69,7 +70,10 @@ def _prefetch(
     pitch = where(short_rows, layout.run.x * width, layout.run.x)
     start = position.x + (pitch - layout.run.x) * position.along + layout.ahead
     for depth, offset in enumerate(offsets):
-        address = start + pitch * offset
+        in_own_row = position.x + layout.lane.x * (depth * width // TILE_DEPTH) + layout.ahead
+        address = where(switches().short_rows == 2, in_own_row, start + pitch * offset)
+        # Streams a power of two apart would otherwise fill one cache set at the same moment.
+        address += where(switches().interleaved != 0, constant(PREFETCH_SKEW * depth, I64), 0)
         when(
             (switches().prefetch != 0) & (switches().tail > (depth if is_last else -1)),
             partial(prefetch, address),

@@ -1,0 +1,245 @@
+"""The launch that writes a normalisation layer's output."""
+
+from functools import partial
+from math import gcd
+from typing import NamedTuple
+
+from .._kernels.abi import (
+    LAYER_OUTPUT,
+    PANEL_PACKET,
+    TILE_DEPTH,
+    Access,
+    Layout,
+    Position,
+    Switches,
+)
+from .._kernels.catalog import KernelKey
+from . import panels
+from .plan import Launch, table_of
+from .planner import moving, operand_switches, type_code
+from .problem import (
+    MAX_ALIGNMENT,
+    UNIT_AXIS,
+    Axis,
+    Limits,
+    Problem,
+    ceil_div,
+    pace,
+    power_of_two_above,
+    size_of,
+    times,
+    without,
+)
+from .streaming import BLOCK_PREFETCH_BYTES, PAGE_BYTES, TASK_BYTES
+
+# A row this long is still in a cache for its second sweep. A longer one is split.
+CPU_ROW_BYTES, GPU_ROW_BYTES = 8 << 20, 1 << 19
+GPU_IDLE_ROW_BYTES = 1 << 15  # too few rows to fill the device, but quicker than three launches
+SCATTERED_BYTES = 1 << 20  # up to this, one launch beats three even on rows in small parts
+# A copy of 25 MB is a quarter faster past the caches, where it would not have stayed anyway.
+BYPASS_BYTES = 16 << 20
+GPU_BLOCK = 1 << 13
+# Measured on an NVIDIA H200.
+MIN_TEAM, TILES_PER_MEMBER, ROUNDS = 8, 4, 4
+ROWS_ACROSS = 16
+
+
+def _panel(problem: Problem, limits: Limits, tasks: int, block: int) -> panels.Panel:
+    """A few tiles each pay for a member's share of the tree; few rows need larger teams."""
+    spec = problem.recipe.spec
+    items = panels.group_size(
+        limits, spec.state_bytes, 256 if tasks * 256 >= limits.resident_items else 512
+    )
+    useful = power_of_two_above(ceil_div(block, spec.panel_depth))
+    filling = power_of_two_above(ceil_div(limits.resident_items, tasks))
+    team = min(items, useful, max(MIN_TEAM, filling, useful // TILES_PER_MEMBER))
+    return panels.Panel(team, items // team)
+
+
+def fuses(problem: Problem, limits: Limits) -> bool:
+    """Whether whole rows lie along memory, fit on chip, and are enough to fill the device."""
+    run, row_bytes = problem.reduced[0], problem.depth * problem.itemsize
+    if not problem.runs_along_rows or run.extent < problem.recipe.spec.width:
+        return False
+    is_interleaved = pace(problem.kept[0]) < pace(problem.reduced[-1])
+    is_scattered = is_interleaved and run.extent * problem.itemsize < PAGE_BYTES
+    if is_scattered and problem.nbytes > SCATTERED_BYTES:
+        return False
+    if limits.is_cpu:
+        is_busy = problem.outputs >= 2 * limits.compute_units
+        return row_bytes <= (CPU_ROW_BYTES if is_busy else TASK_BYTES)
+    items = problem.outputs * _panel(problem, limits, problem.outputs, run.extent).team
+    return row_bytes <= (
+        GPU_ROW_BYTES if 2 * items >= limits.resident_items else GPU_IDLE_ROW_BYTES
+    )
+
+
+def _access(stride: int, itemsize: int, *, full: bool) -> Access:
+    if not full or stride not in (0, itemsize):
+        return Access.GATHER
+    return Access.CONTIGUOUS if stride else Access.BROADCAST
+
+
+def _is_packed(problem: Problem, run: Axis, others: tuple[Axis, ...]) -> bool:
+    """Whether each array is constant along the run, or in aligned packets."""
+    sizes = {name: stored.dtype.itemsize for name, stored in problem.operands.items()}
+    for name, size in (sizes | {"reduced_index": 1}).items():
+        if not getattr(run.stride, name) and name in ("y", "mask"):
+            continue
+        first = getattr(problem.start, name) + (
+            problem.operands[name].misalignment if name in sizes else 0
+        )
+        starts = [first, *(getattr(axis.stride, name) for axis in others)]
+        if getattr(run.stride, name) != size or any(s % (PANEL_PACKET * size) for s in starts):
+            return False
+    return run.extent % PANEL_PACKET == 0
+
+
+def _bypass_alignment(problem: Problem, run: Axis) -> int:
+    """0 unless the output is too large to stay in cache, and is written once, in order."""
+    is_direct = run.stride.reduced_index == 1 and problem.itemsize >= 4
+    if problem.nbytes < BYPASS_BYTES or not is_direct or run.extent % PANEL_PACKET:
+        return 0
+    return gcd(run.extent * problem.itemsize, MAX_ALIGNMENT)
+
+
+class Sweep(NamedTuple):
+    """How a device's traversal cuts up the work."""
+
+    traversal: str
+    run: Axis
+    lane: Position
+    block: int
+    task_axes: list[Axis]
+    step_axes: list[Axis]
+    steps_per_task: int
+    tasks_per_group: int
+    has_full_packets: bool
+    switches: Switches
+    panel: panels.Panel = panels.ALONE
+
+
+def _run_and_others(problem: Problem, *, fused: bool) -> tuple[Axis, tuple[Axis, ...]]:
+    every = tuple(sorted(problem.kept + problem.reduced, key=pace))
+    long_enough = (axis for axis in every if axis.extent >= PANEL_PACKET)
+    run = problem.reduced[0] if fused else next(long_enough, every[0])
+    return run, without(every, run)
+
+
+def _blocks(run: Axis, block: int) -> Axis:
+    return Axis(ceil_div(run.extent, block), times(run.stride._replace(along=1), block))
+
+
+def _cut(problem: Problem, longest: int, *, fused: bool) -> tuple[int, list[Axis], list[Axis]]:
+    """(block, task axes, step axes). A fused task is a whole row, and any other a block."""
+    run, others = _run_and_others(problem, fused=fused)
+    if fused:
+        return run.extent, list(problem.kept), [*without(problem.reduced, run), UNIT_AXIS]
+    block = min(run.extent, longest)
+    return block, [_blocks(run, block), *others], [UNIT_AXIS]
+
+
+def _stream_sweep(problem: Problem, *, fused: bool) -> Sweep:
+    run, others = _run_and_others(problem, fused=fused)
+    task_values = TASK_BYTES // problem.itemsize
+    block, task_axes, step_axes = _cut(problem, task_values, fused=fused)
+    steps = size_of(step_axes)
+    if not fused and block == run.extent:
+        # Short runs follow one another as steps, which take no division to find.
+        step_axes, steps = [others[0]], min(others[0].extent, task_values // block)
+        task_axes = [Axis(ceil_div(others[0].extent, steps), Position(step=steps)), *others[1:]]
+    switches = Switches(
+        tail=TILE_DEPTH if run.extent % (TILE_DEPTH * problem.recipe.spec.width) else 0,
+        bypass_alignment=_bypass_alignment(problem, run),
+    )
+    per_group, is_full = max(1, task_values // (steps * block)), run.extent >= PANEL_PACKET
+    cuts = block, task_axes, step_axes, steps, per_group
+    return Sweep("normalise_stream", run, run.stride, *cuts, is_full, switches)
+
+
+def _sweep_across(
+    problem: Problem, limits: Limits, lanes: Axis, rows: Axis, *others: Axis
+) -> Sweep:
+    """A work-item keeps one packet of channels, and their coefficients, for a block of rows."""
+    packets = Axis(lanes.extent // PANEL_PACKET, times(lanes.stride, PANEL_PACKET))
+    items = panels.group_size(limits, problem.recipe.spec.state_bytes)
+    cuts = ROWS_ACROSS, [packets, _blocks(rows, ROWS_ACROSS), *others], [UNIT_AXIS], 1, items
+    switches = Switches(packed=2, packets_across=1)
+    return Sweep(
+        "normalise_panel", rows, lanes.stride, *cuts, True, switches, panels.Panel(1, items)
+    )
+
+
+def _panel_sweep(problem: Problem, limits: Limits, *, fused: bool) -> Sweep:
+    run, others = _run_and_others(problem, fused=fused)
+    is_packed, rows = _is_packed(problem, run, others), others[0]
+    is_shared = not (rows.stride.y or rows.stride.mask or rows.stride.out)
+    if is_packed and run.stride.out == 1 and is_shared and rows.extent >= ROWS_ACROSS:
+        return _sweep_across(problem, limits, run, *others)
+    block, task_axes, step_axes = _cut(problem, GPU_BLOCK, fused=fused)
+    tasks, steps, depth = size_of(task_axes), size_of(step_axes), problem.recipe.spec.panel_depth
+    panel = _panel(problem, limits, tasks, block)
+    tiles = steps * power_of_two_above(ceil_div(block, depth))
+    rounds = min(ROUNDS * panel.team // tiles, tasks * panel.team // limits.resident_items)
+    tail = depth if run.extent % (depth * panel.team) else 0
+    switches = Switches(tail=tail, team=panel.team, packed=2 * is_packed)
+    cuts = block, task_axes, step_axes, steps, panel.teams * max(1, rounds)
+    return Sweep("normalise_panel", run, run.stride, *cuts, is_packed, switches, panel)
+
+
+def _switches(problem: Problem, sweep: Sweep, *, fused: bool) -> Switches:
+    access = partial(_access, full=sweep.has_full_packets)
+    accesses = {
+        f"{'bias' if name == 'mask' else name}_access": access(
+            getattr(sweep.lane, name), stored.dtype.itemsize
+        )
+        for name, stored in problem.operands.items()
+    }
+    switches = sweep.switches._replace(**operand_switches(problem, writes_states=False), **accesses)
+    bias = problem.operands.get("mask")
+    return switches._replace(
+        bias_type=type_code(bias.dtype) if bias else 0,
+        coefficient_access=access(sweep.lane.out, 1),
+        fused=int(fused),
+        run_step=problem.itemsize if sweep.run.stride.x == problem.itemsize else 0,
+        result_sizes=switches.result_sizes | problem.itemsize << 4 * LAYER_OUTPUT,
+    )
+
+
+def sweep_launch(problem: Problem, limits: Limits, *, fused: bool) -> Launch:
+    if limits.is_cpu:
+        sweep = _stream_sweep(problem, fused=fused)
+    else:
+        sweep = _panel_sweep(problem, limits, fused=fused)
+    task_axes, step_axes, spec = (
+        moving(sweep.task_axes),
+        moving(sweep.step_axes),
+        problem.recipe.spec,
+    )
+    switches = _switches(problem, sweep, fused=fused)._replace(
+        task_rank=len(task_axes) if len(task_axes) <= 3 else 0,
+        step_rank=len(step_axes) if len(step_axes) <= 2 else 0,
+    )
+    layout = Layout(
+        problem.start,
+        sweep.run.stride,
+        sweep.lane,
+        run_length=sweep.run.extent,
+        block=sweep.block,
+        steps=size_of(step_axes),
+        steps_per_task=sweep.steps_per_task,
+        tasks=size_of(task_axes),
+        tasks_per_group=sweep.tasks_per_group,
+        reduced_count=problem.depth,
+        # A fused sweep reads from cache, which leaves time to fetch the next row.
+        ahead=task_axes[0].stride.x if fused else BLOCK_PREFETCH_BYTES,
+        team_is_adjacent=1,
+    )
+    return Launch(
+        KernelKey(spec.name, sweep.traversal),
+        ceil_div(layout.tasks, sweep.tasks_per_group),
+        sweep.panel.team * sweep.panel.teams,
+        sweep.panel.local_bytes(spec.state_bytes),
+        switches,
+        table_of(layout, task_axes, step_axes),
+    )
