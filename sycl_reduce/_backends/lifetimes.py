@@ -15,14 +15,14 @@ _waiting: deque[tuple[list, object]] = deque()
 _lock = threading.Lock()
 
 
-def are_done(events: list) -> bool:
+def _are_done(events: list) -> bool:
     return all(e.execution_status == dpctl.event_status_type.complete for e in events)
 
 
 def hold(queue: dpctl.SyclQueue, events: list, objects: object, *, is_small: bool) -> list:
     """Keep `objects` until `events` are done. Gives the event of the host task, if one is used."""
     with _lock:
-        while _waiting and are_done(_waiting[0][0]):
+        while _waiting and _are_done(_waiting[0][0]):
             _waiting.popleft()
         if is_small and len(_waiting) < MAX_WAITING:
             _waiting.append((events, objects))

@@ -1,46 +1,64 @@
-"""Using a layer's output memory again on the CPU device, once nothing refers to it.
+"""Using the CPU device's memory again, once nothing refers to it.
 
-The runtime maps new pages for every large allocation, and clearing them takes as long as the
-layer itself. glibc keeps freed blocks of up to 32 MiB for the same reason.
+The runtime maps new pages for every allocation, and faulting them in can take longer than the
+reduction. glibc keeps freed blocks of up to 32 MiB for the same reason.
 """
 
-import sys
-import threading
+import ctypes
+import mmap
 from collections import deque
-from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 import dpctl
-from dpctl.utils import SequentialOrderManager
+from dpctl.memory import MemoryUSMDevice
 
-from .lifetimes import are_done
+SMALLEST, MEDIUM, LARGEST = 1 << 15, 4 << 20, 32 << 20
+HUGE_PAGE_BYTES = 2 << 20
 
-SMALLEST, LARGEST = 1 << 20, 32 << 20
-
-_blocks: deque[tuple[dpctl.SyclQueue, Any]] = deque(maxlen=2)
-_lock = threading.Lock()
-
-
-def _references(entry: tuple) -> int:
-    return sys.getrefcount(entry[1])
+# A lease may end on any thread and at any moment, so these are changed only by single calls.
+_small_blocks: deque[MemoryUSMDevice] = deque(maxlen=8)
+_large_blocks: deque[MemoryUSMDevice] = deque(maxlen=2)
+_libc = ctypes.CDLL(None)
 
 
-_UNUSED = _references((None, object()))
+class _Lease:
+    """Gives its block back when it dies.
+
+    dpnp's kernels hold memory that dpctl owns with no Python reference. Memory that another object
+    lends them they hold by reference, so a lease outlives every kernel that uses it.
+    """
+
+    def __init__(self, block: MemoryUSMDevice, nbytes: int, shelf: deque) -> None:
+        self.block, self.shelf = block, shelf
+        self.__sycl_usm_array_interface__ = block.__sycl_usm_array_interface__ | {
+            "shape": (nbytes,)
+        }
+
+    def __del__(self) -> None:
+        self.shelf.append(self.block)
 
 
-def _others_are_idle(queue: dpctl.SyclQueue) -> bool:
-    """dpnp's kernels hold memory with no Python reference, and ours follow only `queue`'s."""
-    managers = list(SequentialOrderManager._map.get().items())
-    return all(other == queue or are_done(manager.submitted_events) for other, manager in managers)
+def _new(queue: dpctl.SyclQueue, nbytes: int) -> Any:
+    block = MemoryUSMDevice(nbytes, queue=queue, alignment=64)
+    if nbytes >= 2 * HUGE_PAGE_BYTES:
+        first_page = ctypes.c_void_p(block._pointer - block._pointer % mmap.PAGESIZE)
+        _libc.madvise(first_page, ctypes.c_size_t(nbytes), mmap.MADV_HUGEPAGE)
+    return block
 
 
-def take(queue: dpctl.SyclQueue, nbytes: int, allocate: Callable[[], Any]) -> Any:
-    """A kept block of this size that is free, or else a new one, which is kept."""
-    with _lock:
-        for entry in _blocks:
-            is_free = entry[0] == queue and _references(entry) == _UNUSED
-            if is_free and entry[1].nbytes == nbytes and _others_are_idle(queue):
-                return entry[1]
-        block = allocate()
-        _blocks.append((queue, block))
-        return block
+def _kept(shelf: deque, queue: dpctl.SyclQueue, nbytes: int) -> Any:
+    for block in reversed(shelf.copy()):
+        if nbytes <= block.nbytes <= nbytes * 1.25 and block.sycl_queue == queue:
+            with suppress(ValueError):  # another thread was quicker
+                shelf.remove(block)
+                return block
+    return None
+
+
+def take(queue: dpctl.SyclQueue, nbytes: int) -> MemoryUSMDevice:
+    if nbytes > LARGEST:
+        return _new(queue, nbytes)
+    shelf = _small_blocks if nbytes <= MEDIUM else _large_blocks
+    block = _kept(shelf, queue, nbytes) or _new(queue, nbytes)
+    return MemoryUSMDevice(_Lease(block, nbytes, shelf))

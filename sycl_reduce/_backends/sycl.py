@@ -1,8 +1,7 @@
 """The SYCL back end, through dpctl."""
 
-import ctypes
 import functools
-import mmap
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -37,10 +36,6 @@ LARGE_REGISTER_FILE = {
 }
 # Intel GPUs report vector engines as compute units; each runs 7 or 8 threads of 16 lanes.
 ITEMS_PER_GPU_UNIT = 128
-HUGE_PAGE_BYTES = 2 << 20
-
-
-_libc = ctypes.CDLL(None)
 
 
 def read_limits(device: dpctl.SyclDevice) -> Limits:
@@ -140,26 +135,13 @@ class SyclDevice(Device):
     def empty(
         self, shape: tuple[int, ...], dtype: np.dtype, like: Array = None
     ) -> tuple[Array, int]:
-        memory = getattr(like, "usm_type", "device")
+        memory, nbytes = getattr(like, "usm_type", "device"), math.prod(shape) * dtype.itemsize
         try:
+            if nbytes >= recycling.SMALLEST and self.limits.is_cpu and memory == "device":
+                memory = recycling.take(self.queue, nbytes)
             usm = usm_ndarray(shape, dtype, buffer=memory, buffer_ctor_kwargs={"queue": self.queue})
-        except dpctl.memory.USMAllocationError as error:
+        except (dpctl.memory.USMAllocationError, OverflowError) as error:
             raise MemoryError(f"{self.limits.name} has no room for {shape} of {dtype}") from error
-        address, nbytes = usm._pointer, usm.nbytes
-        if self.limits.is_cpu and nbytes >= 2 * HUGE_PAGE_BYTES:
-            # As NumPy does: faulting in small pages takes longer than the reduction.
-            first_page = ctypes.c_void_p(address - address % mmap.PAGESIZE)
-            _libc.madvise(first_page, ctypes.c_size_t(nbytes), mmap.MADV_HUGEPAGE)
-        return dpnp.ndarray._create_from_usm_ndarray(usm), address
-
-    def output_like(self, shape: tuple[int, ...], like: Array) -> tuple[Array, int]:
-        is_plain = self.limits.is_cpu and getattr(like, "usm_type", None) == "device"
-        if not (is_plain and recycling.SMALLEST <= like.nbytes <= recycling.LARGEST):
-            return super().output_like(shape, like)
-        block = recycling.take(
-            self.queue, like.nbytes, lambda: self.empty(shape, like.dtype)[0].get_array().usm_data
-        )
-        usm = usm_ndarray(shape, like.dtype, buffer=block)
         return dpnp.ndarray._create_from_usm_ndarray(usm), usm._pointer
 
     def stage(self, array: Array, dtype: np.dtype) -> Array:

@@ -114,4 +114,25 @@ def test_a_layers_memory_is_used_again_only_when_nothing_can_see_it():
         settle()
         addresses.add(layer(value).get_array()._pointer)
     assert [sr.minmax(array) for array in (kept, view, doubled)] == [(1, 1), (2, 2), (6, 6)]
-    assert len(addresses) <= 2
+    assert len(addresses) <= 4
+
+
+def test_memory_is_not_used_again_while_another_threads_kernel_reads_it():
+    ones, twos = (dpnp.full((2, 1 << 16), value, dtype="f4") for value in (1, 2))
+    sr.max(twos, axis=0)
+    results = [sr.max(ones, axis=0)]
+    address = results[0].get_array()._pointer
+    for _ in range(3):  # until sycl_reduce itself lets go of it
+        float(sr.sum(ones))
+
+    def slow_read():
+        total = dpnp.broadcast_to(results.pop(), (2000, 1 << 16)).max(axis=1)
+        return total, dpctl.utils.SequentialOrderManager[total.sycl_queue]
+
+    with ThreadPoolExecutor(1) as pool:
+        total, manager = pool.submit(slow_read).result()
+    other = sr.max(twos, axis=0)
+    is_done = manager.submitted_events[-1].execution_status == dpctl.event_status_type.complete
+    assert is_done or other.get_array()._pointer != address
+    manager.wait()
+    assert sr.minmax(total) == (1, 1)
