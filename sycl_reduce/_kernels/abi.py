@@ -12,6 +12,7 @@ TILE_DEPTH = 8
 PANEL_PACKET = 4
 # A lane counts in float32 between merges, so it may take no more values than this.
 MAX_VALUES_PER_LANE = 1 << 24
+CACHE_LINE, MAX_PREFETCH_LINES = 64, 4
 MAX_RESULTS = 6
 # Packets that a layer's sweep loads before it stores any.
 IN_FLIGHT = 4
@@ -94,7 +95,7 @@ class Switches(NamedTuple):
     tail: Word = 0  # how many of the last tile's places can hold a value
     packed: Word = 0  # panel: 1 if whole tiles load as packets, 2 if the last tile does too
     short_rows: Word = 0  # outer: each lane reads its own row; 2 if those are far apart
-    prefetch: Word = 0  # CPU: ask for memory `ahead` of the loads
+    prefetch: Word = 0  # CPU: cache lines to ask for, `ahead` of each packet's load
     run_step: Word = 0  # bytes between values of x along the run, if they are adjacent
     stream_doublings: Word = 0  # CPU: a tile takes from 2 ** this distant parts of its block
     interleaved: Word = 0  # outer: a band's rows are far apart, and the next band's follow them

@@ -5,7 +5,15 @@ The constants were measured on two cores of an AMD EPYC (Zen 3), against a four-
 
 from math import gcd
 
-from .._kernels.abi import TILE_DEPTH, Access, Layout, Position, Switches
+from .._kernels.abi import (
+    CACHE_LINE,
+    MAX_PREFETCH_LINES,
+    TILE_DEPTH,
+    Access,
+    Layout,
+    Position,
+    Switches,
+)
 from .plan import Walk
 from .policy import TilePolicy
 from .problem import (
@@ -21,7 +29,6 @@ from .problem import (
     without,
 )
 
-CACHE_LINE = 64
 PAGE_BYTES = 4096
 # One stream reads at 0.7; eight of this length at 0.9; eight of 2 KiB slower than one.
 STREAM_BYTES = 1 << 14
@@ -84,6 +91,11 @@ def _stream_doublings(run: Axis, block: int) -> int:
     return min(power_of_two_below(streams), TILE_DEPTH).bit_length() - 1
 
 
+def _packet_lines(problem: Problem, fastest: Axis) -> int:
+    packet_bytes = problem.recipe.spec.width * fastest.stride.x
+    return min(ceil_div(packet_bytes, CACHE_LINE), MAX_PREFETCH_LINES)
+
+
 def inner_run(problem: Problem) -> Axis:
     return _fastest(problem.reduced, 2 * problem.recipe.spec.width)
 
@@ -97,7 +109,9 @@ def inner_walk(problem: Problem, limits: Limits, policy: TilePolicy) -> Walk:
         problem.start, run.stride, run.stride, block=block, tasks_per_group=policy.wg_m, ahead=ahead
     )
     switches = _accesses(problem, run.stride, run.stride)._replace(
-        tail=TILE_DEPTH, stream_doublings=doublings, prefetch=int(not problem.is_tiny)
+        tail=TILE_DEPTH,
+        stream_doublings=doublings,
+        prefetch=0 if problem.is_tiny else _packet_lines(problem, run),
     )
     wanted = _wanted_tasks(problem, limits, problem.kept, pace(run), 1)
     return Walk("inner", layout, switches, problem.kept, run, without(problem.reduced, run), wanted)
@@ -219,7 +233,7 @@ def outer_walk(problem: Problem, limits: Limits, policy: TilePolicy) -> Walk:
         tail=run.extent % TILE_DEPTH if is_short else TILE_DEPTH,
         whole_tiles=int(run.extent >= TILE_DEPTH),
         short_rows=int(pace(run) < pace(lane)) + _lanes_are_streams(lane, run),
-        prefetch=int(layout.ahead > 0),
+        prefetch=_packet_lines(problem, min(lane, run, key=pace)) if layout.ahead else 0,
         stream_doublings=doublings,
         interleaved=int(gap > 0),
         folded=int(fold > 1),

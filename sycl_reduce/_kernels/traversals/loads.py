@@ -75,9 +75,10 @@ def _convert(
     def read(stored: np.dtype) -> list[Packet]:
         raw = np.dtype(f"i{stored.itemsize}")
         if lanes:
-            packets = [_fetch(operand, raw, width, whole, a, *lanes) for a in addresses]
+            # Each is decoded before the next is loaded: a tile of wide values would be spilled.
+            packets = (_fetch(operand, raw, width, whole, a, *lanes) for a in addresses)
         else:
-            packets = [load(a, raw, width, align=width * raw.itemsize) for a in addresses]
+            packets = (load(a, raw, width, align=width * raw.itemsize) for a in addresses)
         return [_decode(packet, stored, element) for packet in packets]
 
     if operand == "mask":

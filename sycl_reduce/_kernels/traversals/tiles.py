@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..abi import PANEL_PACKET, TILE_DEPTH, Layout, Position, Spans
-from ..dpex.control import switches, when
+from ..abi import CACHE_LINE, MAX_PREFETCH_LINES, PANEL_PACKET, TILE_DEPTH, Layout, Position, Spans
+from ..dpex.control import shared, switches, when
 from ..dpex.memory import prefetch
 from ..dpex.packet import BOOL, I32, I64, Packet, constant, each, maximum, minimum, where
 from ..numerics import is_nan
@@ -20,7 +20,7 @@ from ..reducers.base import NO_INDEX, Reducer, Tile
 from .geometry import team_size
 from .loads import Places
 
-PREFETCH_SKEW = 128  # bytes
+PREFETCH_SKEW = 2 * CACHE_LINE
 NO_OFFSET = np.iinfo(np.int32).max
 
 
@@ -61,6 +61,12 @@ def _first_index(
     return where(lowest == NO_OFFSET, NO_INDEX, index)
 
 
+@shared
+def _prefetch_packet(address: Packet) -> None:
+    for line in range(MAX_PREFETCH_LINES):
+        when(switches().prefetch > line, partial(prefetch, address + CACHE_LINE * line))
+
+
 def _prefetch(
     width: int, layout: Layout, position: Position, offsets: list[Packet], *, is_last: bool
 ) -> None:
@@ -74,10 +80,7 @@ def _prefetch(
         address = where(switches().short_rows == 2, in_own_row, start + pitch * offset)
         # Streams a power of two apart would otherwise fill one cache set at the same moment.
         address += where(switches().interleaved != 0, constant(PREFETCH_SKEW * depth, I64), 0)
-        when(
-            (switches().prefetch != 0) & (switches().tail > (depth if is_last else -1)),
-            partial(prefetch, address),
-        )
+        when(switches().tail > (depth if is_last else -1), partial(_prefetch_packet, address))
 
 
 def packet_tile(
