@@ -4,6 +4,7 @@ import argparse
 import json
 from collections.abc import Callable
 from functools import partial
+from importlib import import_module
 from pathlib import Path
 from statistics import geometric_mean
 from typing import Any
@@ -143,6 +144,7 @@ def main() -> None:
     parser.add_argument("--no-peers", action="store_true", help="only the roofs")
     parser.add_argument("--repeats", type=int, default=9)
     parser.add_argument("--save", type=Path, help="write the cells as JSON")
+    parser.add_argument("--chart", type=Path, help="draw the first suite; needs matplotlib")
     options = parser.parse_args()
     rivals = peers.on_cuda() if options.cuda else peers.on_cpu()
     rivals = {OURS: rivals[OURS]} if options.no_peers else rivals
@@ -156,6 +158,9 @@ def main() -> None:
         print(report(saved[suite]), flush=True)
     if options.save:
         options.save.write_text(json.dumps({"device": device, "mib": options.mib, **saved}))
+    if options.chart:
+        title = f"{options.mib} MiB of {options.dtype} on {device}"
+        import_module(".chart", __package__).draw(saved[options.suites[0]], title, options.chart)
 
 
 if __name__ == "__main__":
