@@ -151,7 +151,8 @@ def outer_axes(problem: Problem, limits: Limits) -> tuple[Axis, Axis, int]:
 
 
 def _lanes_are_streams(lane: Axis, run: Axis) -> bool:
-    return pace(run) < CACHE_LINE and lane.stride.x >= STREAM_BYTES // 2
+    """Whether each lane reads on for far longer than a row, which makes a prefetch pay."""
+    return pace(run) < CACHE_LINE and lane.stride.x >= TASK_BYTES
 
 
 def _prefetch_distance(lane: Axis, run: Axis, lanes: int, width: int, block: int) -> int:

@@ -150,6 +150,7 @@ def _stream_sweep(problem: Problem, *, fused: bool) -> Sweep:
         task_axes = [Axis(ceil_div(others[0].extent, steps), Position(step=steps)), *others[1:]]
     switches = Switches(
         tail=TILE_DEPTH if run.extent % (TILE_DEPTH * problem.recipe.spec.width) else 0,
+        prefetch=int(fused),
         bypass_alignment=_bypass_alignment(problem, run),
     )
     per_group, is_full = max(1, task_values // (steps * block)), run.extent >= PANEL_PACKET
@@ -231,7 +232,7 @@ def sweep_launch(problem: Problem, limits: Limits, *, fused: bool) -> Launch:
         tasks=size_of(task_axes),
         tasks_per_group=sweep.tasks_per_group,
         reduced_count=problem.depth,
-        # A fused sweep reads from cache, which leaves time to fetch the next row.
+        # A fused task fetches the next row while it works on its own.
         ahead=task_axes[0].stride.x if fused else BLOCK_PREFETCH_BYTES,
         team_is_adjacent=1,
     )
