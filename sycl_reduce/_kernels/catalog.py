@@ -2,8 +2,6 @@
 
 from typing import NamedTuple
 
-REAL = ("f4", "f8")
-COMPLEX = ("c8", "c16")
 CPU_TRAVERSALS = ("inner", "outer")
 PORTABLE_TRAVERSALS = ("panel", "groups", "second_step")
 LAYERS = ("standardise", "root_mean_square", "softmax")
