@@ -13,7 +13,7 @@ from dask.core import flatten
 
 from ._api.arguments import Axes, as_array, checked_axes, checked_dtype, checked_op, result_shape
 from ._api.recipes import Request, Types
-from ._api.sources import Source, Wrapped, check_one_input, parameter, readable, refuse_empty
+from ._api.sources import Source, Wrapped, check_one_input, parameter, refuse_empty, within_reach
 from ._backends import select
 from ._backends.device import Device
 from ._errors import DeviceError
@@ -60,10 +60,7 @@ class _Work(NamedTuple):
     def chunk(self, block: Any, block_info: Any = None) -> _Partial:
         x, home = as_array(block)
         device, types = self.device(home), Types(checked_dtype(x.dtype), True)
-        if (convert_to := self.request.convert_to) is not None:
-            x = device.stage(x, convert_to)
-        elif not readable(device, home, types, x):
-            x = device.stage(x, types.dtype)
+        x = within_reach(device, home, types, x, self.request.convert_to)
         job = Job(self.request.recipe, (x, None, None), self.axes, self.policy, self.parameter)
         if not job.recipe.needs_index:
             return _Partial(host_states.of_job(device, job, x.shape))

@@ -15,7 +15,15 @@ from .._planning.problem import Recipe
 from . import recipes
 from .arguments import as_array, checked_dtype, checked_op
 from .recipes import I64, SINGLE, Request, Types
-from .sources import ArraySource, Source, Wrapped, check_one_input, parameter, readable
+from .sources import (
+    ArraySource,
+    Source,
+    Wrapped,
+    check_one_input,
+    parameter,
+    readable,
+    within_reach,
+)
 from .tensor_refs import TensorRefArray
 
 # Of a request that lacks an identity. The extremes of bools go by the last two names.
@@ -141,11 +149,7 @@ class ByRows(Collection):
         return low, high
 
     def _values(self, request: Request) -> Array:
-        if request.convert_to is not None:
-            return self.device.stage(self.x, request.convert_to)
-        if readable(self.device, self.home, self.types, self.x):
-            return self.x
-        return self.device.stage(self.x, self.types.available(self.types.dtype))
+        return within_reach(self.device, self.home, self.types, self.x, request.convert_to)
 
 
 class Segments(ByRows):

@@ -75,6 +75,17 @@ def readable(device: Device, home: Device | None, types: Types, array: Array) ->
     return is_within_reach and array.dtype == types.available(checked_dtype(array.dtype))
 
 
+def within_reach(
+    device: Device, home: Device | None, types: Types, array: Array, convert_to: np.dtype | None
+) -> Array:
+    """The array itself if the device can read it and no cast is asked for, or else a whole copy."""
+    if convert_to is not None:
+        return device.stage(array, convert_to)
+    if readable(device, home, types, array):
+        return array
+    return device.stage(array, types.available(checked_dtype(array.dtype)))
+
+
 def check_one_input(request: Request, second: Any, how: str) -> None:
     if second is not None:
         raise TypeError(f"a reduction {how} has one input, so mean= does not apply")

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._kernels.abi import Access, Chore, Layout, Position, Switches
+from .._kernels.abi import Chore, Layout, Position, Switches
 from .._kernels.catalog import KernelKey
 from .plan import Launch, Plan, table_of
 from .planner import make_plan, moving, type_code
@@ -118,7 +118,6 @@ def _chore(
         chore=chore,
         result_sizes=sum(dtype.itemsize << 4 * place for place, dtype in enumerate(results)),
         **{f"{name}_type": type_code(dtype) for name, dtype in inputs.items()},
-        **{f"{name}_access": Access.GATHER for name in inputs},
     )
     return Launch(
         KernelKey(f"standardise-{real.str[1:]}", "channels"),

@@ -13,6 +13,7 @@ from .problem import (
     Limits,
     Problem,
     Recipe,
+    blocks_of,
     ceil_div,
     pace,
     power_of_two_above,
@@ -179,7 +180,7 @@ def _first_step(
         task_axes.sort(key=pace)
     task_axes.append(Axis(splits, Position(out=walk.kept[0].extent * fold, step=per_task)))
     run = walk.run.stride._replace(along=1)
-    blocks = Axis(ceil_div(walk.run.extent, block), times(run, block))
+    blocks = blocks_of(walk.run, block)
     tasks, per_group = unsplit_tasks * splits, layout.tasks_per_group
     layout = layout._replace(
         run=run,

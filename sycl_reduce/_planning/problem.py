@@ -92,6 +92,11 @@ def size_of(axes: Iterable[Axis]) -> int:
     return prod(axis.extent for axis in axes)
 
 
+def blocks_of(run: Axis, block: int) -> Axis:
+    """The axis that goes from one block of a run to the next."""
+    return Axis(ceil_div(run.extent, block), times(run.stride._replace(along=1), block))
+
+
 def without(axes: tuple[Axis, ...], axis: Axis) -> tuple[Axis, ...]:
     place = axes.index(axis)
     return axes[:place] + axes[place + 1 :]

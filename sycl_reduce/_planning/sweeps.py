@@ -23,6 +23,7 @@ from .problem import (
     Axis,
     Limits,
     Problem,
+    blocks_of,
     ceil_div,
     pace,
     power_of_two_above,
@@ -126,23 +127,20 @@ def _run_and_others(problem: Problem, *, fused: bool) -> tuple[Axis, tuple[Axis,
     return run, without(every, run)
 
 
-def _blocks(run: Axis, block: int) -> Axis:
-    return Axis(ceil_div(run.extent, block), times(run.stride._replace(along=1), block))
-
-
-def _cut(problem: Problem, longest: int, *, fused: bool) -> tuple[int, list[Axis], list[Axis]]:
+def _cut(
+    problem: Problem, run: Axis, others: tuple[Axis, ...], longest: int, *, fused: bool
+) -> tuple[int, list[Axis], list[Axis]]:
     """(block, task axes, step axes). A fused task is a whole row, and any other a block."""
-    run, others = _run_and_others(problem, fused=fused)
     if fused:
         return run.extent, list(problem.kept), [*without(problem.reduced, run), UNIT_AXIS]
     block = min(run.extent, longest)
-    return block, [_blocks(run, block), *others], [UNIT_AXIS]
+    return block, [blocks_of(run, block), *others], [UNIT_AXIS]
 
 
 def _stream_sweep(problem: Problem, *, fused: bool) -> Sweep:
     run, others = _run_and_others(problem, fused=fused)
     task_values = TASK_BYTES // problem.itemsize
-    block, task_axes, step_axes = _cut(problem, task_values, fused=fused)
+    block, task_axes, step_axes = _cut(problem, run, others, task_values, fused=fused)
     steps = size_of(step_axes)
     if not fused and block == run.extent:
         # Short runs follow one another as steps, which take no division to find.
@@ -164,7 +162,7 @@ def _sweep_across(
     """A work-item keeps one packet of channels, and their coefficients, for a block of rows."""
     packets = Axis(lanes.extent // PANEL_PACKET, times(lanes.stride, PANEL_PACKET))
     items = panels.group_size(limits, problem.recipe.spec.state_bytes)
-    cuts = ROWS_ACROSS, [packets, _blocks(rows, ROWS_ACROSS), *others], [UNIT_AXIS], 1, items
+    cuts = ROWS_ACROSS, [packets, blocks_of(rows, ROWS_ACROSS), *others], [UNIT_AXIS], 1, items
     switches = Switches(packed=2, packets_across=1)
     return Sweep(
         "normalise_panel", rows, lanes.stride, *cuts, True, switches, panels.Panel(1, items)
@@ -177,7 +175,7 @@ def _panel_sweep(problem: Problem, limits: Limits, *, fused: bool) -> Sweep:
     is_shared = not (rows.stride.y or rows.stride.mask or rows.stride.out)
     if is_packed and run.stride.out == 1 and is_shared and rows.extent >= ROWS_ACROSS:
         return _sweep_across(problem, limits, run, *others)
-    block, task_axes, step_axes = _cut(problem, GPU_BLOCK, fused=fused)
+    block, task_axes, step_axes = _cut(problem, run, others, GPU_BLOCK, fused=fused)
     tasks, steps, depth = size_of(task_axes), size_of(step_axes), problem.recipe.spec.panel_depth
     panel = _panel(problem, limits, tasks, block)
     tiles = steps * power_of_two_above(ceil_div(block, depth))
