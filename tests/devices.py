@@ -1,9 +1,11 @@
 """The device under test."""
 
+from array import array
 from importlib import import_module
 
 import numpy as np
 
+from sycl_reduce._pack import specialise
 from sycl_reduce._planning.problem import Limits
 
 
@@ -27,13 +29,38 @@ INTEL_GPUS = {
     "arc": _gpu("Arc A770", 512, 1024, 64, (8, 16, 32), False),
     "max": _gpu("Max 1550", 512, 1024, 128, (16, 32), True),
 }
+HIGH_BITS = 0xFFFF << 48  # as in the device addresses of Arc and Max
+OP_TYPE_INT, OP_CONVERT_U_TO_PTR, OP_BITWISE_XOR = 21, 120, 198
 _chosen = {}
+
+
+def _taking_high_addresses(binary):
+    """Flips those bits wherever an integer becomes a pointer, so one that lost them faults."""
+    words = array("I", binary)
+    changed, bits = words[: specialise.SPIRV_HEADER_WORDS], words[3]
+    changed[3] += 1  # the bound on ids
+    for opcode, start, length in specialise._instructions(words):
+        instruction = words[start : start + length]
+        if opcode == OP_TYPE_INT and instruction[2] == 64:
+            word = instruction[1]
+            instruction.extend([5 << 16 | specialise.OP_CONSTANT, word, bits, 0, HIGH_BITS >> 32])
+        if opcode == OP_CONVERT_U_TO_PTR:
+            changed.extend([5 << 16 | OP_BITWISE_XOR, word, changed[3], instruction[3], bits])
+            instruction[3] = changed[3]
+            changed[3] += 1
+        changed += instruction
+    return changed.tobytes()
 
 
 def choose(backend, simulated):
     _chosen.update(backend=backend, limits=INTEL_GPUS.get(simulated))
     if simulated:
-        import_module("sycl_reduce._backends.sycl").read_limits = lambda _: INTEL_GPUS[simulated]
+        sycl = import_module("sycl_reduce._backends.sycl")
+        sycl.read_limits = lambda _: INTEL_GPUS[simulated]
+    if simulated in ("arc", "max"):
+        sycl.pointer_of = lambda memory: memory._pointer | HIGH_BITS
+        plain = specialise.spirv
+        specialise.spirv = lambda *arguments: _taking_high_addresses(plain(*arguments))
 
 
 def arrays():

@@ -27,7 +27,7 @@ class Device(ABC):
 
     @abstractmethod
     def locate(self, array: Array) -> tuple[int, tuple[int, ...]]:
-        """The address of the first element, and the strides in bytes."""
+        """The address of the first element, as a signed word, and the strides in bytes."""
 
     @abstractmethod
     def empty(

@@ -2,6 +2,7 @@
 
 import functools
 import math
+import operator
 from collections.abc import Sequence
 from typing import Any
 
@@ -36,6 +37,14 @@ LARGE_REGISTER_FILE = {
 }
 # Intel GPUs report vector engines as compute units; each runs 7 or 8 threads of 16 lanes.
 ITEMS_PER_GPU_UNIT = 128
+
+pointer_of = operator.attrgetter("_pointer")
+
+
+def address_of(memory: Any) -> int:
+    """As a signed word, like all that a kernel is given. Arc and Max set an address's top bit."""
+    pointer = pointer_of(memory)
+    return pointer - (pointer >> 63 << 64)
 
 
 def read_limits(device: dpctl.SyclDevice) -> Limits:
@@ -130,7 +139,7 @@ class SyclDevice(Device):
     def locate(self, array: Array) -> tuple[int, tuple[int, ...]]:
         usm = dpnp.get_usm_ndarray(array)
         size = usm.itemsize
-        return usm._pointer, tuple([stride * size for stride in usm.strides])
+        return address_of(usm), tuple([stride * size for stride in usm.strides])
 
     def empty(
         self, shape: tuple[int, ...], dtype: np.dtype, like: Array = None
@@ -142,7 +151,7 @@ class SyclDevice(Device):
             usm = usm_ndarray(shape, dtype, buffer=memory, buffer_ctor_kwargs={"queue": self.queue})
         except (dpctl.memory.USMAllocationError, OverflowError) as error:
             raise MemoryError(f"{self.limits.name} has no room for {shape} of {dtype}") from error
-        return dpnp.ndarray._create_from_usm_ndarray(usm), usm._pointer
+        return dpnp.ndarray._create_from_usm_ndarray(usm), address_of(usm)
 
     def stage(self, array: Array, dtype: np.dtype) -> Array:
         if isinstance(array, np.ndarray):
@@ -176,7 +185,7 @@ class SyclDevice(Device):
         ranges = [launch.groups * launch.group_size], [launch.group_size]
 
         def run(arguments: Sequence[int], after: list) -> list:
-            packed = dpctl.RawKernelArg(WORDS.pack(table._pointer, *arguments))
+            packed = dpctl.RawKernelArg(WORDS.pack(address_of(table), *arguments))
             return [self.queue.submit_async(kernel, [packed, local], *ranges, after)]
 
         return run
