@@ -21,7 +21,7 @@ from .._pack import specialise, store
 from .._planning.plan import Launch
 from .._planning.problem import MAX_ALIGNMENT, Limits
 from .._planning.sweeps import BYPASS_BYTES
-from . import lifetimes, recycling
+from . import level_zero, lifetimes, recycling
 from .device import WORDS, Array, Device, Launcher
 from .opencl_setup import why_no_device
 
@@ -126,7 +126,10 @@ def _load(queue: dpctl.SyclQueue, key: KernelKey, switches: Switches) -> dpctl.p
             program = dpctl.program.create_program_from_spirv(queue, binary, options)
         except dpctl.program.SyclProgramCompilationError as error:
             raise KernelError(f"the driver of {device.name} could not build {key}") from error
-        _kernels[entry] = program.get_sycl_kernel(ENTRY)
+        kernel = program.get_sycl_kernel(ENTRY)
+        if device.backend.name == "level_zero":
+            level_zero.allow_indirect_access(kernel)
+        _kernels[entry] = kernel
     return _kernels[entry]
 
 
