@@ -94,7 +94,7 @@ class Collection(Source, Wrapped):
             missing = results[0] < 0
             if self.fill_value is not None:
                 self._fill(results[0], missing)
-            elif ArraySource(missing).one(recipes.truth("any")):
+            elif ArraySource(missing).holds("any"):
                 raise ValueError("All-NaN slice encountered")
         for (name, _), result in zip(request.recipe.results, results, strict=True):
             if len(empties) and name in NEED_A_VALUE:
@@ -145,7 +145,7 @@ class ByRows(Collection):
         job_types = self.types._replace(dtype=values.dtype)
         recipe = recipes.extremes(job_types, ("min", "max"), False, False).recipe
         job = programs.Job(recipe, (values, minus, None), (0,), None, programs.NO_PARAMETER)
-        low, high = map(int, programs.run(self.device, job, ()))
+        low, high = (int(self.device.to_host(end)) for end in programs.run(self.device, job, ()))
         return low, high
 
     def _values(self, request: Request) -> Array:

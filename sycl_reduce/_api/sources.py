@@ -19,7 +19,7 @@ from .._execution.programs import NO_PARAMETER, Job
 from .._planning.plan import Parameter, Plan, parameter_of
 from .._planning.policy import TilePolicy
 from .arguments import Axes, as_array, checked_axes, checked_dtype, result_shape
-from .recipes import BOOL, SINGLE, Request, Types, extremes
+from .recipes import BOOL, SINGLE, Request, Types, extremes, truth
 
 
 class Planned(Exception):
@@ -209,12 +209,20 @@ class ArraySource(Source):
             self._check_found(results[0])
         return results
 
+    def _fetched(self, request: Request, number: Any = None) -> np.ndarray:
+        (result,) = self.reduce(request, number)
+        return result if self.home is None else self.home.to_host(result)
+
+    def holds(self, quantifier: str) -> bool:
+        """Whether "any" or "all" values are true. It waits."""
+        return bool(self._fetched(truth(quantifier)))
+
     def _check_found(self, indices: Array) -> None:
         source = copy(self)
         source.x, source.axes, source.shape = indices, tuple(range(indices.ndim)), ()
         source.policy = source.progress = None
         types = Types(indices.dtype, self.types.has_fp64)
-        if source.reduce(extremes(types, ("min",), False, True), 0)[0] < 0:
+        if source._fetched(extremes(types, ("min",), False, True), 0) < 0:
             raise ValueError("All-NaN slice encountered")
 
     def deliver(self, result: Array) -> Any:

@@ -319,7 +319,7 @@ def average(
         dtype = types.available(np.result_type(types.inexact, checked_dtype(weights.dtype)))
         request = recipes.average(types._replace(dtype=dtype), dtype)
         result, weight = source.reduce(request, None, weights)
-        if not ArraySource(weight, device=device).one(recipes.truth("all")):
+        if not ArraySource(weight, device=device).holds("all"):
             raise ZeroDivisionError("Weights sum to zero, can't be normalized")
     else:
         raise TypeError("weights can be given only with a single array")

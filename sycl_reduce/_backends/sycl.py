@@ -172,6 +172,8 @@ class SyclDevice(Device):
         return dpnp.transpose(copy, np.argsort(order).tolist())
 
     def to_host(self, array: Array) -> np.ndarray:
+        # dpnp waits for the queue, which returns early while another thread waits for it too.
+        dpctl.SyclEvent.wait_for(self.pending())
         return dpnp.asnumpy(array)
 
     def launcher(self, launch: Launch) -> Launcher:

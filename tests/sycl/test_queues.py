@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 import sycl_reduce as sr
+from sycl_reduce._backends import select
 
 
 def test_ordered_with_dpnp_in_both_directions():
@@ -136,3 +137,15 @@ def test_memory_is_not_used_again_while_another_threads_kernel_reads_it():
     assert is_done or other.get_array()._pointer != address
     manager.wait()
     assert sr.minmax(total) == (1, 1)
+
+
+def test_threads_on_one_queue_fetch_only_finished_results():
+    device = select.home_of(dpnp.ones(1))
+
+    def work(number):
+        x = dpnp.full((400, 2000), number, dtype="f4")
+        found = [device.to_host(sr.sum(x, axis=0, initial=turn))[-1] - turn for turn in range(150)]
+        return set(found)
+
+    with ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(work, range(4))) == [{400 * number} for number in range(4)]
