@@ -47,13 +47,13 @@ class _Work(NamedTuple):
     shape: tuple[int, ...]
     policy: TilePolicy | None
     named_device: Any
+    needs_fp64: bool
 
     def device(self, home: Device | None = None) -> Device:
         if self.spec.source:
             USER_REDUCERS.setdefault(self.spec.name, self.spec)
-        needs_fp64 = self.spec.element.endswith(("f8", "c16"))
-        device = home or select.for_host_data(self.named_device, needs_fp64=needs_fp64)
-        if needs_fp64 and not device.limits.has_fp64:
+        device = home or select.for_host_data(self.named_device, needs_fp64=self.needs_fp64)
+        if self.needs_fp64 and not device.limits.has_fp64:
             raise DeviceError(f"this reduction needs float64, which {device.limits.name} lacks")
         return device
 
@@ -120,6 +120,7 @@ class _Lazy(Source, Wrapped):
             array.shape,
             options["policy"],
             options["device"],
+            request.needs_fp64(array),
         )
         chunks = [
             (1,) * len(sizes) if axis in self.axes else sizes

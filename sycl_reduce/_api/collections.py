@@ -14,7 +14,7 @@ from .._execution.programs import Parameter
 from .._planning.problem import Recipe
 from . import recipes
 from .arguments import as_array, checked_dtype, checked_op
-from .recipes import I64, SINGLE, Request, Types
+from .recipes import I64, Request, Types
 from .sources import (
     ArraySource,
     Source,
@@ -47,12 +47,17 @@ class Collection(Source, Wrapped):
     device: Device
     home: Device | None
     fill_value: Any
+    named_device: Any
 
     def source(self, **options: Any) -> Source:
         for name, value in options.items():
             if value is not DEFAULTS[name]:
                 raise TypeError(f"{name}= does not apply to a reduction by {self.noun}")
         return self
+
+    def _place(self, request: Request) -> None:
+        needs_fp64 = request.needs_fp64(self.types)
+        self.device = select.device_for(self.home, self.named_device, needs_fp64=needs_fp64)
 
     @abstractmethod
     def _run(self, request: Request, bits: Parameter) -> list[Array]: ...
@@ -78,6 +83,7 @@ class Collection(Source, Wrapped):
 
     def reduce(self, request: Request, number: Any = None, second: Any = None) -> list[Array]:
         check_one_input(request, second, f"by {self.noun}")
+        self._place(request)
         for name, dtype in request.recipe.results:
             if request.lacks_identity and name in NEED_A_VALUE and self.fill_value is not None:
                 self._check_fill_value(dtype)
@@ -107,7 +113,7 @@ class Batch(Collection):
 
     def __init__(self, refs: TensorRefArray, fill_value: Any) -> None:
         self.refs, self.fill_value = refs, fill_value
-        self.device, self.home, self.types = refs._device, refs._home, refs._types
+        self.named_device, self.home, self.types = refs._named_device, refs._home, refs._types
 
     def _empties(self) -> np.ndarray:
         return np.flatnonzero([view.size == 0 for view in self.refs._views])
@@ -115,7 +121,7 @@ class Batch(Collection):
     def _run(self, request: Request, bits: Parameter) -> list[Array]:
         if not self.refs:
             return programs.allocate_results(self.device, request.recipe, (0,))[0]
-        tables = self.refs._tables(request.recipe, request.convert_to)
+        tables = self.refs._tables(self.device, request.recipe, request.convert_to)
         return collections.reduce_batch(self.device, *tables, bits)
 
 
@@ -127,7 +133,10 @@ class ByRows(Collection):
         dtype = checked_dtype(self.x.dtype)
         if self.x.ndim == 0:
             raise ValueError(f"x needs a first axis to be reduced by {self.noun}")
-        self.device = select.device_for(self.home, device, needs_fp64=dtype in SINGLE)
+        self.named_device, self.device = (
+            device,
+            select.device_for(self.home, device, needs_fp64=True),
+        )
         self.types = Types(dtype, self.device.limits.has_fp64)
         keys, keys_home = as_array(keys)
         if keys_home is not None and keys_home is not self.home:
@@ -136,9 +145,13 @@ class ByRows(Collection):
             raise TypeError(f"{keys_name} must be integers, not {keys.dtype}")
         if keys.ndim != 1:
             raise ValueError(f"{keys_name} must have one axis, not shape {keys.shape}")
-        if not (keys.size and readable(self.device, keys_home, self.types, keys)):
-            keys = self.device.stage(keys, checked_dtype(keys.dtype) if keys.size else I64)
-        self.keys = keys
+        self.keys, self.keys_home = keys, keys_home
+
+    def _place(self, request: Request) -> None:
+        super()._place(request)
+        keys = self.keys
+        if not (keys.size and readable(self.device, self.keys_home, self.types, keys)):
+            self.keys = self.device.stage(keys, checked_dtype(keys.dtype) if keys.size else I64)
 
     def _range_of(self, values: Array, minus: Array = None) -> tuple[int, int]:
         """The extremes of integers, or of their differences. It waits for them."""
@@ -161,6 +174,9 @@ class Segments(ByRows):
             raise ValueError(
                 "offsets needs one more entry than there are segments, so at least one"
             )
+
+    def _place(self, request: Request) -> None:
+        super()._place(request)
         low, high = self._range_of(self.keys)
         if low < 0 or high > self.x.shape[0]:
             raise ValueError(
@@ -198,6 +214,11 @@ class Groups(ByRows):
             raise ValueError(
                 f"there are {self.keys.shape[0]} labels for x's {self.x.shape[0]} rows"
             )
+        self.given_count = count
+
+    def _place(self, request: Request) -> None:
+        super()._place(request)
+        count = self.given_count
         needed = max(0, self._range_of(self.keys)[1] + 1) if self.keys.size else 0
         self.count = needed if count is None else operator.index(count)
         if not 0 <= self.count <= MAX_GROUPS:

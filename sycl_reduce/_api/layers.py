@@ -80,9 +80,10 @@ def apply_layer(
     if eps is not None and not float(eps) >= 0:
         raise ValueError(f"eps must not be negative, but is {eps}")
     found = [as_array(operands[0]), *[ABSENT if o is None else as_array(o) for o in operands[1:]]]
-    x, home = found[0]
+    home = found[0][1]
     if home is None or device is not None:
-        target = select.device_for(home, device, needs_fp64=checked_dtype(x.dtype) in SINGLE)
+        needs_fp64 = any(a is not None and checked_dtype(a.dtype) in SINGLE for a, _ in found)
+        target = select.device_for(home, device, needs_fp64=needs_fp64)
     else:
         target = home
     copies = _staged_as(target, *[None if a is None else (at, a.dtype) for a, at in found])

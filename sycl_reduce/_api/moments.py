@@ -108,6 +108,7 @@ class Moments:
         """Take in a chunk, and wait for it. If this raises, the state is as it was."""
         source = ArraySource(x, axis=self.axis)
         self._check_shape(source.shape)
+        source.place(self._request(source.types))
         types, device, x = source.types, source.device, source.x
         if types.dtype.kind == "c":
             raise TypeError(f"Moments needs real numbers, not {types.dtype}")

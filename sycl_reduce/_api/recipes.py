@@ -50,6 +50,13 @@ class Request(NamedTuple):
     convert_to: np.dtype | None = None  # a cast of each value that no kernel makes
     nan_as: int | None = None  # what a NaN becomes before that cast
     lacks_identity: str | None = None  # the operation's name, if it needs a value
+    has_fp64_state: bool = False  # beyond what its element type says
+
+    def needs_fp64(self, *operands: Any) -> bool:
+        dtypes = [checked_dtype(operand.dtype) for operand in operands if operand is not None]
+        dtypes += [dtype for _, dtype in self.recipe.results]
+        is_wide = self.recipe.spec.element.endswith(("f8", "c16")) or self.has_fp64_state
+        return is_wide or any(dtype in SINGLE for dtype in dtypes)
 
 
 def real_type(dtype: np.dtype) -> np.dtype:

@@ -13,7 +13,7 @@ from .._planning.policy import TilePolicy
 from .._planning.problem import Recipe
 from .arguments import Axes, checked_dtype
 from .function_source import FunctionTable
-from .recipes import F32, I64, U64, Request, Types
+from .recipes import F32, F64, I64, U64, Request, Types
 from .sources import source_of
 
 MAX_FIELDS = 32
@@ -127,6 +127,6 @@ class Reducer:
         spec = self._specs[source.types]
         USER_REDUCERS.setdefault(spec.name, spec)
         results = (("result", source.types.available(self._dtype)),)
-        return source.one(
-            Request(Recipe(spec.name, results, bool(skipna) and spec.element[0] == "f"))
-        )
+        recipe = Recipe(spec.name, results, bool(skipna) and spec.element[0] == "f")
+        is_wide = any(source.types.available(field) == F64 for field in self._fields)
+        return source.one(Request(recipe, has_fp64_state=is_wide))

@@ -19,7 +19,7 @@ from .._execution.programs import NO_PARAMETER, Job
 from .._planning.plan import Parameter, Plan, parameter_of
 from .._planning.policy import TilePolicy
 from .arguments import Axes, as_array, checked_axes, checked_dtype, result_shape
-from .recipes import BOOL, SINGLE, Request, Types, extremes, truth
+from .recipes import BOOL, Request, Types, extremes, truth
 
 
 class Planned(Exception):
@@ -120,7 +120,7 @@ class ArraySource(Source):
         self.shape = result_shape(x.shape, self.axes, keepdims)
         if policy is not None and not isinstance(policy, TilePolicy):
             raise TypeError(f"policy must be a TilePolicy, not {policy!r}")
-        self.device = select.device_for(home, device, needs_fp64=dtype in SINGLE)
+        self.named_device, self.device = device, select.device_for(home, device, needs_fp64=True)
         self.types, self.policy, self.out = Types(dtype, self.device.limits.has_fp64), policy, out
         self.is_masked = where is not True
         self.mask = self._mask(where) if self.is_masked else None
@@ -179,10 +179,16 @@ class ArraySource(Source):
             return None
         return self.types.available(checked_dtype(operand.dtype))
 
+    def place(self, request: Request, second: Array = None) -> None:
+        if self.home is None:
+            needs_fp64 = request.needs_fp64(self.x, second)
+            self.device = select.for_host_data(self.named_device, needs_fp64=needs_fp64)
+
     def reduce(self, request: Request, number: Any = None, second: Any = None) -> list[Array]:
         if request.lacks_identity:
             self._check_identity(request.lacks_identity)
         y = None if second is None else self._beside(second, "the second input")
+        self.place(request, y)
         job = Job(
             request.recipe,
             (self.x, y, self.mask),

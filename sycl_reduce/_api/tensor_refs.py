@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 
 from .._backends import select
-from .._backends.device import Array
+from .._backends.device import Array, Device
 from .._execution import collections
 from .._planning.problem import Recipe
 from .arguments import as_array, checked_dtype
-from .recipes import SINGLE, Types
+from .recipes import Types
 from .sources import readable
 
 
@@ -39,13 +39,13 @@ class TensorRefArray(Sequence):
                 raise TypeError(
                     f"member {number} has dtype {array.dtype}, but member 0 has {dtype}"
                 )
-        self._home = home
-        self._device = select.device_for(home, device, needs_fp64=dtype in SINGLE)
+        self._home, self._named_device = home, device
+        self._device = select.device_for(home, device, needs_fp64=True)
         self._types = Types(dtype, self._device.limits.has_fp64)
         # Views, since NumPy lets an array change its shape in place.
         self._views = tuple(array if home else array.view() for array in self._members)
         self._prepared: dict[Recipe, collections.Prepared] = {}
-        self._is_in_place = all(readable(self._device, home, self._types, v) for v in self._views)
+        self._dtypes = {view.dtype: view for view in self._views}
 
     def __len__(self) -> int:
         return len(self._members)
@@ -61,12 +61,15 @@ class TensorRefArray(Sequence):
         return TensorRefArray, (self._members,)
 
     def _tables(
-        self, recipe: Recipe, convert_to: np.dtype | None
+        self, device: Device, recipe: Recipe, convert_to: np.dtype | None
     ) -> tuple[collections.Prepared, tuple[Array, ...]]:
-        if not self._is_in_place or convert_to is not None:
+        is_in_place = all(
+            readable(device, self._home, self._types, v) for v in self._dtypes.values()
+        )
+        if not is_in_place or convert_to is not None:
             dtype = self._types.available(self._types.dtype) if convert_to is None else convert_to
-            copies = tuple(self._device.stage(view, dtype) for view in self._views)
-            return collections.prepare_batch(self._device, recipe, copies), copies
+            copies = tuple(device.stage(view, dtype) for view in self._views)
+            return collections.prepare_batch(device, recipe, copies), copies
         if recipe not in self._prepared:
-            self._prepared[recipe] = collections.prepare_batch(self._device, recipe, self._views)
+            self._prepared[recipe] = collections.prepare_batch(device, recipe, self._views)
         return self._prepared[recipe], self._views
