@@ -25,9 +25,9 @@ requirements:
     - pip
   run:
     - python >=3.11,<3.15
-    - dpctl >=0.22
-    - dpnp >=0.20
-    - intel-opencl-rt >=2026
+    - dpctl >=0.22.1,<0.23
+    - dpnp >=0.20,<0.21
+    - intel-opencl-rt >=2026,<2027
     - numpy >=2
     - filelock >=3.13
     - platformdirs >=4
