@@ -6,14 +6,23 @@ from pathlib import Path
 
 from .._errors import DeviceError
 
+# The SYCL runtime loads these at the first device query, whoever makes it.
+DRIVERS = ("libur_adapter", "libintelocl", "libigdrcl")
+
 _inherited_runtime = False
+
+
+def loaded_libraries() -> set[Path]:
+    if sys.platform != "linux":
+        return set()
+    lines = os.fsdecode(Path("/proc/self/maps").read_bytes()).splitlines()
+    return {Path(name) for name in {line.split(maxsplit=5)[-1] for line in lines}}
 
 
 def _note_fork() -> None:
     global _inherited_runtime
-    # The runtime loads its adapters at the first device query, whoever makes it.
     if "dpctl" in sys.modules:
-        _inherited_runtime = b"libur_adapter" in Path("/proc/self/maps").read_bytes()
+        _inherited_runtime = any(path.name.startswith(DRIVERS) for path in loaded_libraries())
 
 
 def check_not_forked() -> None:
@@ -23,4 +32,5 @@ def check_not_forked() -> None:
         )
 
 
-os.register_at_fork(after_in_child=_note_fork)
+if sys.platform == "linux":
+    os.register_at_fork(after_in_child=_note_fork)

@@ -6,6 +6,7 @@ reduction. glibc keeps freed blocks of up to 32 MiB for the same reason.
 
 import ctypes
 import mmap
+import sys
 from collections import deque
 from contextlib import suppress
 from typing import Any
@@ -19,7 +20,6 @@ HUGE_PAGE_BYTES = 2 << 20
 # A lease may end on any thread and at any moment, so these are changed only by single calls.
 _small_blocks: deque[MemoryUSMDevice] = deque(maxlen=8)
 _large_blocks: deque[MemoryUSMDevice] = deque(maxlen=2)
-_libc = ctypes.CDLL(None)
 
 
 class _Lease:
@@ -41,9 +41,9 @@ class _Lease:
 
 def _new(queue: dpctl.SyclQueue, nbytes: int) -> Any:
     block = MemoryUSMDevice(nbytes, queue=queue, alignment=64)
-    if nbytes >= 2 * HUGE_PAGE_BYTES:
+    if sys.platform == "linux" and nbytes >= 2 * HUGE_PAGE_BYTES:
         first_page = ctypes.c_void_p(block._pointer - block._pointer % mmap.PAGESIZE)
-        _libc.madvise(first_page, ctypes.c_size_t(nbytes), mmap.MADV_HUGEPAGE)
+        ctypes.CDLL(None).madvise(first_page, ctypes.c_size_t(nbytes), mmap.MADV_HUGEPAGE)
     return block
 
 

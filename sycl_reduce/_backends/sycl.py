@@ -23,7 +23,7 @@ from .._planning.problem import MAX_ALIGNMENT, Limits
 from .._planning.sweeps import BYPASS_BYTES
 from . import level_zero, lifetimes, recycling
 from .device import WORDS, Array, Device, Launcher
-from .opencl_setup import why_no_device
+from .opencl_setup import why_no_device, withdraw_cpu_runtime
 
 ARRAY_TYPES = (dpnp.ndarray, usm_ndarray)
 # Without these, Intel's GPU compiler addresses buffers with 32 bits and divides to 2.5 ulp.
@@ -138,6 +138,7 @@ class SyclDevice(Device):
 
     def __init__(self, queue: dpctl.SyclQueue) -> None:
         self.queue, self.limits = queue, read_limits(queue.sycl_device)
+        withdraw_cpu_runtime()
 
     def locate(self, array: Array) -> tuple[int, tuple[int, ...]]:
         usm = dpnp.get_usm_ndarray(array)

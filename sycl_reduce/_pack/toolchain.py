@@ -35,8 +35,17 @@ def is_installed() -> bool:
     return (_prefix() / "complete").exists()
 
 
+def _check_platform() -> None:
+    if sys.platform != "linux":
+        raise KernelError(
+            "the kernel compiler runs only on Linux (or WSL), and a Reducer of your own needs it; "
+            "the built-in functions do not"
+        )
+
+
 def install() -> Path:
     """Create the environment unless it exists. uv finds or fetches Python 3.11."""
+    _check_platform()
     prefix = _prefix()
     with FileLock(f"{prefix}.lock"):
         if is_installed():
@@ -70,6 +79,7 @@ def compile_kernels(
     keys: Sequence[KernelKey], on_done: Callable[[], object] = lambda: None
 ) -> dict[str, bytes]:
     """Every format of every key, by file name."""
+    _check_platform()
     users = [spec for key in keys if (spec := spec_of(key.reducer)).source]
     if not is_installed():
         need = "a Reducer is compiled on first use" if users else "the kernel sources were edited"

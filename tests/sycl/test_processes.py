@@ -7,14 +7,15 @@ from pathlib import Path
 
 import pytest
 
+from sycl_reduce._backends import opencl_setup
+
 EXAMPLES = Path(__file__).parents[2] / "examples"
 
 
 def python(*arguments, **settings):
-    inherited = {name: value for name, value in os.environ.items() if name != "OCL_ICD_FILENAMES"}
     return subprocess.run(
         [sys.executable, *arguments],
-        env=inherited | settings,
+        env=os.environ | settings,
         capture_output=True,
         text=True,
         timeout=120,
@@ -31,6 +32,31 @@ def test_importing_loads_no_back_end_and_keeps_the_users_setting():
     code = "import os, sys, sycl_reduce\n"
     code += "print(os.environ['OCL_ICD_FILENAMES'], 'dpctl' in sys.modules)"
     assert python("-c", code, OCL_ICD_FILENAMES="mine.so").stdout == "mine.so False\n"
+
+
+@pytest.mark.parametrize("selector", ["opencl:*", "opencl:cpu", "*:cpu"])
+def test_a_selector_that_admits_the_cpu_finds_it(selector):
+    code = "import sycl_reduce as sr; print(sr.sum([1, 2]))"
+    assert python("-c", code, ONEAPI_DEVICE_SELECTOR=selector).stdout == "3\n"
+
+
+def test_the_loaders_setting_does_not_outlive_its_use():
+    code = (
+        "import os, sycl_reduce as sr; sr.sum([1]); print([n for n in os.environ if 'ICD_F' in n])"
+    )
+    assert python("-c", code).stdout == "[]\n"
+
+
+def test_another_environments_setting_is_replaced():
+    inherited = dict.fromkeys([opencl_setup.VARIABLE, opencl_setup.OURS], "elsewhere.so")
+    assert python("-c", "import sycl_reduce as sr; print(sr.sum([1]))", **inherited).stdout == "1\n"
+
+
+def test_a_loader_that_came_first_is_named(monkeypatch):
+    monkeypatch.setattr(opencl_setup, "loaded_libraries", lambda: {Path("/other/libOpenCL.so.1")})
+    advice = opencl_setup.why_no_device()
+    assert "/other/libOpenCL.so.1" in advice
+    assert advice.endswith(f"OCL_ICD_VENDORS={opencl_setup.bundled_runtime()}")
 
 
 @pytest.mark.parametrize("command", [["devices"], ["describe", str(EXAMPLES / "wine.npy")]])
@@ -76,7 +102,8 @@ for x in np.ones((3000, 700), "f4"), dpnp.ones((3000, 700), dtype="f4"):
     ("before", "outcome"),
     [("sr.sum([1.0])", "after fork()"), ("dpnp.ones(9).sum()", "after fork()"), ("pass", "1.0")],
 )
-def test_use_after_fork_works_or_is_an_error(before, outcome):
+@pytest.mark.parametrize("selector", ["*:*", "opencl:*"])
+def test_use_after_fork_works_or_is_an_error(before, outcome, selector):
     code = f"""
 import os, dpnp, sycl_reduce as sr
 {before}
@@ -88,7 +115,7 @@ if os.fork() == 0:
     os._exit(0)
 os.wait()
 """
-    assert outcome in python("-c", code).stdout
+    assert outcome in python("-c", code, ONEAPI_DEVICE_SELECTOR=selector).stdout
 
 
 @pytest.mark.compiles
@@ -103,3 +130,14 @@ def test_bench_prints_a_row_for_each_cell():
     lines = python("-m", "sycl_reduce", "bench", "--mib", "16").stdout.splitlines()
     assert len(lines) == 3 + 3 * 6
     assert all(float(line.split()[-3]) > 0 for line in lines[3:])
+
+
+def test_dask_with_query_planning():
+    code = """
+import dask.array as da, sycl_reduce as sr, sycl_reduce.dask
+x = da.arange(12.0, chunks=2)
+print(sr.dask.reduce(sr.argmax, x, split_every=2).compute())
+print(sr.dask.reduce(sr.describe, da.stack([x, x + 2]), 0, keepdims=True).var.compute().sum())
+print(sr.dask.reduce(sr.max, da.stack([x, x + 2]), 1).compute())
+"""
+    assert python("-c", code, DASK_ARRAY__QUERY_PLANNING="True").stdout == "11\n12.0\n[11. 13.]\n"
