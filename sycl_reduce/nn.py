@@ -9,6 +9,7 @@ import operator
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
 from ._api.arguments import as_array
@@ -151,7 +152,9 @@ def batch_norm(
 
 
 def _softmax(data: Any, dim: int | None, dtype: Any, device: Any, *, exponentiates: bool) -> Array:
-    x = data if dtype is None else as_array(data)[0].astype(dtype)
+    x, home = as_array(data)
+    if dtype is not None:
+        x = x.astype(dtype) if home is None else home.stage(x, np.dtype(dtype))
     form = _along, None if dim is None else operator.index(dim), exponentiates
     return apply_layer(form, (x, None, None, None, None), device)
 

@@ -83,6 +83,10 @@ class Collection(Source, Wrapped):
 
     def reduce(self, request: Request, number: Any = None, second: Any = None) -> list[Array]:
         check_one_input(request, second, f"by {self.noun}")
+        with select.device_for(self.home, self.named_device, needs_fp64=True).current():
+            return self._reduce(request, number)
+
+    def _reduce(self, request: Request, number: Any) -> list[Array]:
         self._place(request)
         for name, dtype in request.recipe.results:
             if request.lacks_identity and name in NEED_A_VALUE and self.fill_value is not None:

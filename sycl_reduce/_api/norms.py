@@ -39,7 +39,7 @@ def vector_norm(
         raise ValueError(f"Invalid norm order {ord!r} for vectors")
     if ord == 0:
         count = source.reduce(recipes.truth("count"))[0]
-        return source.deliver(count.astype(recipes.real_type(source.types.inexact)))
+        return source.deliver(source.cast(count, recipes.real_type(source.types.inexact)))
     # The largest magnitude starts from 0, so that an empty vector has a norm.
     return source.one(
         recipes.norm(source.types, float(ord)), 0.0 if ord == math.inf else float(ord)

@@ -42,6 +42,10 @@ class Source(ABC):
     def deliver(self, result: Array) -> Any:
         return result[()] if isinstance(result, np.ndarray) else result
 
+    def cast(self, result: Array, dtype: np.dtype) -> Array:
+        home = select.home_of(result)
+        return result.astype(dtype) if home is None else home.stage(result, dtype)
+
     def one(self, request: Request, number: Any = None, second: Any = None) -> Any:
         return self.deliver(self.reduce(request, number, second)[0])
 
@@ -208,7 +212,8 @@ class ArraySource(Source):
         if self.only_plans:
             raise Planned(programs.plan_of(device, pieces.first_job() if pieces else job))
         if pieces:
-            results = pieces.run(self.shape, self.progress or (lambda _: None))
+            with device.current():
+                results = pieces.run(self.shape, self.progress or (lambda _: None))
         else:
             results = programs.run(device, job, self.shape)
         if request.recipe.skip_nan and request.recipe.spec.family == "arg":
@@ -235,7 +240,8 @@ class ArraySource(Source):
         if self.out is None:
             return super().deliver(result)
         # The result is complete before this copy, so `out` may overlap the input.
-        namespace_of(result).copyto(self.out, result, casting="unsafe")
+        with self.device.current():
+            namespace_of(result).copyto(self.out, result, casting="unsafe")
         return self.out
 
 

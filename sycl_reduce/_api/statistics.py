@@ -40,7 +40,7 @@ def _mean(source: Source, dtype: Any, out: Array, *, skip_nan: bool) -> Any:
     whole = types._replace(dtype=result)
     request = recipes.mean(whole, whole.inexact, False, source.is_masked)
     request = request._replace(convert_to=None if types.dtype == result else result)
-    return source.deliver(source.reduce(request)[0].astype(result))
+    return source.deliver(source.cast(source.reduce(request)[0], result))
 
 
 def _spread(
@@ -57,7 +57,7 @@ def _spread(
         types = types._replace(dtype=np.result_type(types.inexact, checked_dtype(mean.dtype)))
     request = recipes.spread(types, name, floating, skip_nan, mean is not None)
     value = source.reduce(request, ddof, mean)[0]
-    return source.deliver(value if result == floating else value.astype(result))
+    return source.deliver(value if result == floating else source.cast(value, result))
 
 
 @remembered

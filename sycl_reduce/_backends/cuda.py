@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from typing import Any
 
 import cupy
@@ -16,6 +17,7 @@ from .._planning.problem import Limits
 from .device import WORDS, Array, Device, Launcher
 
 MAX_DYNAMIC_SHARED_SIZE = 8  # CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
+OLDEST_CAPABILITY = (7, 5)  # of the packed PTX
 PACKED_WORDS = np.dtype(f"V{WORDS.size}")
 # Left alone, the driver gives a small reducer twice the registers and half the threads.
 SMALL_STATE_BYTES, SMALL_STATE_THREADS = 32, 1024
@@ -28,6 +30,11 @@ class CudaDevice(Device):
         self.number, self.card = number, cupy.cuda.Device(number)
         self.kernels: dict[tuple, Any] = {}
         card = cupy.cuda.runtime.getDeviceProperties(number)
+        if (capability := (card["major"], card["minor"])) < OLDEST_CAPABILITY:
+            raise DeviceError(
+                f"{card['name'].decode()} has compute capability {capability[0]}.{capability[1]}; "
+                "the kernels need 7.5 or later"
+            )
         self.limits = Limits(
             name=card["name"].decode(),
             driver=f"cuda {cupy.cuda.runtime.driverGetVersion()}",
@@ -77,7 +84,10 @@ class CudaDevice(Device):
         return copy
 
     def to_host(self, array: Array) -> np.ndarray:
-        return cupy.asnumpy(array)
+        return self._on_card(cupy.asnumpy, array)
+
+    def current(self) -> AbstractContextManager:
+        return cupy.cuda.Device(self.number)
 
     def _load(self, key: KernelKey, switches: Switches, group_size: int) -> Any:
         if (entry := (key, switches, group_size)) not in self.kernels:

@@ -3,6 +3,7 @@
 import struct
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import numpy as np
@@ -57,6 +58,10 @@ class Device(ABC):
     @abstractmethod
     def launcher(self, launch: Launch) -> Launcher:
         """Load a launch's kernel and its table. The launcher takes the other arguments."""
+
+    def current(self) -> AbstractContextManager:
+        """Inside this, the array library's own functions run on this device."""
+        return nullcontext()
 
     def pending(self) -> list:
         """The events that new work must follow."""
