@@ -5,6 +5,7 @@ It needs the extra `dask`.
 
 from collections.abc import Callable
 from functools import partial
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import dask.array as da
@@ -68,12 +69,18 @@ class _Work(NamedTuple):
         first_index = int(np.dot(corner, c_strides(self.shape, self.axes)))
         return _Partial(host_states.of_job(device, job, self.shape, first_index))
 
-    def combine(self, parts: Any, **_: Any) -> _Partial:
+    def combine(self, parts: Any, computing_meta: bool = False, **_: Any) -> Any:
+        if computing_meta:
+            return np.empty((0,) * len(self.shape), object)
         return _Partial(
             host_states.merged(self.device(), self.request.recipe, _states(parts), self.parameter)
         )
 
-    def aggregate(self, parts: Any, keepdims: bool = False, **_: Any) -> np.ndarray:
+    def aggregate(
+        self, parts: Any, keepdims: bool = False, computing_meta: bool = False, **_: Any
+    ) -> np.ndarray:
+        if computing_meta:
+            return parts
         recipe, states = self.request.recipe, _states(parts)
         if self.request.lacks_identity and not any(part.depth for part in states):
             raise refuse_empty(self.request.lacks_identity)
@@ -144,7 +151,10 @@ class _Lazy(Source, Wrapped):
             concatenate=False,
             meta=np.empty((0,) * rank, dtype),
         )
-        return [records[name] for name, _ in recipe.results]
+        return [
+            records.map_blocks(itemgetter(name), meta=np.empty((0,) * rank, dtype))
+            for name, dtype in recipe.results
+        ]
 
 
 def reduce(
