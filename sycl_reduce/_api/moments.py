@@ -85,7 +85,7 @@ class Moments:
 
     @staticmethod
     def _device() -> Device:
-        device = select.for_host_data(needs_fp64=True)
+        device = select.nearest_to_host()
         if not device.limits.has_fp64:
             raise DeviceError(f"Moments merges in float64, which {device.limits.name} lacks")
         return device

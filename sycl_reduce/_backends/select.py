@@ -69,6 +69,14 @@ def for_host_data(device: Any = None, *, needs_fp64: bool = False) -> Device:
         return sycl.for_host_data(queue)
 
 
+def nearest_to_host() -> Device:
+    """For work on a few host bytes a result, which a GPU's copies would only slow down."""
+    check_not_forked()
+    return for_host_data(
+        backend("sycl").cpu_queue() if is_installed("sycl") else None, needs_fp64=True
+    )
+
+
 def _names(device: Any, home: Device) -> bool:
     """Whether a `device=` argument means the device that an array is already on."""
     named = for_host_data(device)

@@ -90,6 +90,11 @@ def default_queue(needs_fp64: bool = False) -> dpctl.SyclQueue:
     return dpctl.get_device_cached_queue(best)
 
 
+@functools.cache
+def cpu_queue() -> dpctl.SyclQueue | None:
+    return next((dpctl.get_device_cached_queue(d) for d in usable_devices() if d.is_cpu), None)
+
+
 def queue_for(device: Any) -> dpctl.SyclQueue:
     """From a filter string, a dpctl device or queue, or an array's `.device`."""
     if isinstance(queue := getattr(device, "sycl_queue", device), dpctl.SyclQueue):
