@@ -1,15 +1,25 @@
 import json
 import pickle
+import re
+import sys
 from pathlib import Path
 
 import numpy as np
 import pytest
 
+import sycl_reduce as sr
+from sycl_reduce._backends import select
+from sycl_reduce._cli import cases, check
 from sycl_reduce._cli.main import main
+from sycl_reduce._execution import programs
+from sycl_reduce._kernels.catalog import CPU_TRAVERSALS, KERNELS, REDUCERS
 
+from .devices import is_cpu
 from .reference import sample
 
 WINE = Path(__file__).parents[1] / "examples" / "wine.npy"
+
+ODD_NAME = "odd\u2028name.npy" if sys.platform == "win32" else "odd\nname.npy"
 
 
 @pytest.fixture
@@ -76,7 +86,7 @@ def claiming(shape):
     ("write", "cause"),
     [
         (lambda file: None, "No such file"),
-        (Path.mkdir, "directory"),
+        (Path.mkdir, "Permission denied" if sys.platform == "win32" else "directory"),
         (Path.touch, "truncated"),
         (lambda file: file.write_bytes(WINE.read_bytes()[:-8]), "truncated"),
         (lambda file: file.write_bytes(WINE.read_bytes()[:40]), "truncated"),
@@ -90,7 +100,7 @@ def claiming(shape):
     ],
 )
 def test_a_bad_file_is_one_line(cli, tmp_path, write, cause):
-    write(file := tmp_path / "odd\nname.npy")
+    write(file := tmp_path / ODD_NAME)
     status, out, err = cli("describe", file)
     assert (status, out, err.count("\n")) == (1, "", 1)
     assert cause in err
@@ -109,3 +119,41 @@ def test_devices(cli):
     assert status == 0
     assert "local KiB" in out
     assert out.splitlines()[2].startswith("*")
+
+
+def test_check_passes_and_reaches_every_family_and_traversal(cli, monkeypatch):
+    kind, reached = type(select.for_host_data()), set()
+    kind = next(owner for owner in kind.__mro__ if "launcher" in vars(owner))
+    launcher = kind.launcher
+    monkeypatch.setattr(
+        kind, "launcher", lambda self, launch: reached.add(launch.kernel) or launcher(self, launch)
+    )
+    programs._program.cache_clear()
+    status, out, _ = cli("check", "--mib", 17, "--json")
+    report = json.loads(out)
+    assert [case for case in report["cases"] if not case["passed"]] == []
+    assert (status, len(report["cases"])) == (0, len(cases.CASES))
+    assert all(case["gb_per_second"] > 0 for case in report["cases"])
+    assert {REDUCERS[key.reducer].family for key in reached} == {
+        spec.family for spec in REDUCERS.values()
+    }
+    others = {"normalise_panel"} if is_cpu() else {*CPU_TRAVERSALS, "normalise_stream"}
+    assert {key.traversal for key in reached} >= {key.traversal for key in KERNELS} - others
+
+
+def test_check_names_every_function():
+    named = set(re.findall(r"\w+", " ".join(case.name for case in cases.CASES)))
+    functions = {name for name in sr.__all__ if name.islower()} | set(sr.nn.__all__)
+    assert functions - named == {"nn", "plan", "patch_dpnp", "unpatch_dpnp"}
+
+
+def test_check_reports_a_wrong_value_and_an_error_and_goes_on(cli, monkeypatch):
+    good = cases.CASES[0]
+    off = good._replace(name="off", reference=lambda x: x.sum() * 1.0001)
+    broken = good._replace(name="broken", call=lambda x: sr.sum(x, axis=9))
+    monkeypatch.setattr(check, "CASES", [off, broken, good])
+    status, out, err = cli("check", "--mib", 16)
+    assert [line.split()[0] for line in out.splitlines()[1:]] == ["FAIL", "FAIL", "pass"]
+    assert "1 of 1 are wrong" in out
+    assert "AxisError" in out
+    assert (status, "2 of 3 checks failed" in err) == (1, True)

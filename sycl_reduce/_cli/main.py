@@ -10,7 +10,7 @@ from typing import NoReturn
 from .. import __version__
 from .._errors import DeviceError, KernelError
 from .._pack import rebuild, toolchain
-from . import bench, describe, devices, tune
+from . import bench, check, describe, devices, tune
 
 PROGRAM = "sycl-reduce"
 
@@ -31,8 +31,8 @@ def _mebibytes(text: str) -> int:
     return int(text)
 
 
-def _pack(check: int | None) -> None:
-    rebuild.rebuild() if check is None else rebuild.check(check)
+def _pack(sample_size: int | None) -> None:
+    rebuild.rebuild() if sample_size is None else rebuild.check(sample_size)
     print(f"the kernel pack is current: {rebuild.size()} bytes")
 
 
@@ -71,6 +71,13 @@ def _parser() -> Parser:
     added.add_argument("--json", action="store_true", dest="as_json", help="print one JSON object")
 
     command("devices", devices.run, "list devices and their limits")
+    added = command(
+        "check", check.run, "run every kind of kernel against float64 references", on_device=True
+    )
+    added.add_argument(
+        "--mib", type=_mebibytes, default=32, help="size of the test array (default: 32)"
+    )
+    added.add_argument("--json", action="store_true", dest="as_json", help="print a full report")
     for name, run, summary in (
         ("bench", bench.run, "measure reductions beside NumPy and the device's array library"),
         ("tune", tune.run, "measure tile policies on a device, and keep the fastest"),
@@ -95,6 +102,7 @@ def _parser() -> Parser:
         type=int,
         nargs="?",
         const=12,
+        dest="sample_size",
         metavar="N",
         help="only verify them, rebuilding a sample of N",
     )

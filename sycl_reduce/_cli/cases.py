@@ -1,0 +1,193 @@
+"""Calls that reach every function, reducer family and traversal, each with its reference."""
+
+from collections.abc import Callable
+from functools import partial
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+
+import sycl_reduce as sr
+
+COLUMNS, GROUPS, EPS = 1032, 12, 1e-5
+LAYOUTS = {"all": None, "rows": 1, "columns": 0}
+IMAGE = (-1, 12, 2, 43)  # a row, as channels and a plane
+
+
+class Case(NamedTuple):
+    """Both functions take the named inputs: `call` on the device, `reference` in float64."""
+
+    name: str
+    inputs: tuple[str, ...]
+    call: Callable[..., Any]
+    reference: Callable[..., Any]
+    on_host: bool = False  # `call` takes host data, and then the device
+
+
+def make_inputs(mib: int) -> dict[str, np.ndarray]:
+    """Means are far enough from zero for every result to have a relative error."""
+    rng, rows = np.random.default_rng(0), (mib << 18) // COLUMNS
+    noise = rng.standard_normal((rows, COLUMNS), "f4")
+    lengths = rng.integers(1, 600, noise.size // 700)
+    return {
+        "x": noise + 3,
+        "y": rng.random(noise.shape, "f4") + 1,
+        "gaps": np.where(rng.random(noise.shape, "f4") < 0.01, np.nan, noise + 3),
+        # Powers of two keep a product exact, so a fault cannot hide in its rounding.
+        "factors": np.copysign(np.where(abs(noise) > 3, 2, 1).astype("f4"), noise),
+        "integers": rng.integers(-1000, 30_000, noise.shape, "i2"),
+        "complex": noise[:, ::2] + 3 + 1j * noise[:, 1::2],
+        "mask": noise > -3,
+        "labels": rng.integers(0, GROUPS, noise.size, "i4"),
+        "offsets": np.append(np.cumsum([0, *lengths]), noise.size),
+        "weight": rng.random(COLUMNS, "f4") + 1,
+    }
+
+
+def _like_numpy(name: str, data: str, layout: str, reference: Any = None, **options: Any) -> Case:
+    settings = "".join(f", {option}={value}" for option, value in options.items())
+    return Case(
+        f"{name} of {data}, {layout}{settings}",
+        (data,),
+        partial(getattr(sr, name), axis=LAYOUTS[layout], **options),
+        partial(reference or partial(getattr(np, name), **options), axis=LAYOUTS[layout]),
+    )
+
+
+def _several(*names: str) -> Callable[..., tuple]:
+    return lambda x, axis: tuple(getattr(np, name)(x, axis) for name in names)
+
+
+def _description(x: np.ndarray, axis: int | None) -> tuple:
+    return np.ones_like(x).sum(axis), *_several("mean", "var", "std", "min", "max")(x, axis)
+
+
+def _logsumexp(x: np.ndarray, axis: int | None) -> np.ndarray:
+    return np.log(np.exp(x).sum(axis))
+
+
+def _reductions() -> list[Case]:
+    core = ("sum", "max", "argmax", "var")
+    norm = np.linalg.vector_norm
+    return [
+        *(_like_numpy(name, "x", layout) for name in core for layout in LAYOUTS),
+        *(_like_numpy(name, "x", "rows") for name in ("mean", "std", "min", "argmin", "ptp")),
+        *(_like_numpy(f"nan{name}", "gaps", "columns") for name in (*core, "mean", "std")),
+        *(_like_numpy(f"nan{name}", "gaps", "rows") for name in ("min", "argmin")),
+        *(_like_numpy(name, "factors", "rows") for name in ("prod", "nanprod")),
+        *(_like_numpy(name, "mask", "rows") for name in ("any", "all", "count_nonzero")),
+        *(_like_numpy(name, "integers", "all") for name in ("sum", "mean")),
+        _like_numpy("var", "complex", "columns"),
+        _like_numpy("sum", "x", "all", np.sum, exact=True),
+        _like_numpy("minmax", "x", "columns", _several("min", "max")),
+        _like_numpy("mean_var", "x", "rows", _several("mean", "var")),
+        _like_numpy("describe", "x", "columns", _description),
+        _like_numpy("logsumexp", "x", "rows", _logsumexp),
+        _like_numpy("vector_norm", "x", "columns", norm),
+        _like_numpy("vector_norm", "x", "rows", partial(norm, ord=3), ord=3),
+        Case("vecdot, rows", ("x", "y"), sr.vecdot, np.vecdot),
+        Case(
+            "average, columns",
+            ("x", "y"),
+            lambda x, y: sr.average(x, 0, y),
+            lambda x, y: np.average(x, 0, y),
+        ),
+        Case(
+            "sum with a mask, all",
+            ("x", "mask"),
+            lambda x, mask: sr.sum(x, where=mask),
+            lambda x, mask: np.sum(x, where=mask),
+        ),
+        Case(
+            "var of host data, columns",
+            ("x",),
+            lambda x, device: sr.var(x, 0, device=device),
+            partial(np.var, axis=0),
+            on_host=True,
+        ),
+    ]
+
+
+def _members(x: Any) -> list[Any]:
+    return [x[:3], x[3:9, ::-2], x[9:]]
+
+
+def _moments(x: Any) -> sr.Description:
+    moments = sr.Moments(axis=0)
+    moments.update(x[:5])
+    moments.update(x[5:])
+    return moments.result()
+
+
+def _collections() -> list[Case]:
+    return [
+        Case(
+            "reduce_batch of a TensorRefArray",
+            ("x",),
+            lambda x: sr.reduce_batch(sr.var, sr.TensorRefArray(_members(x))),
+            lambda x: np.array([member.var() for member in _members(x)]),
+        ),
+        Case(
+            "reduce_segments",
+            ("x", "offsets"),
+            lambda x, offsets: sr.reduce_segments(sr.sum, x.reshape(-1), offsets),
+            lambda x, offsets: np.array([x.ravel()[a:b].sum() for a, b in pairwise(offsets)]),
+        ),
+        Case(
+            "reduce_groups",
+            ("x", "labels"),
+            lambda x, labels: sr.reduce_groups(sr.mean, x.reshape(-1), labels, GROUPS),
+            lambda x, labels: np.bincount(labels, x.ravel()) / np.bincount(labels),
+        ),
+        Case("Moments, columns", ("x",), _moments, partial(_description, axis=0)),
+    ]
+
+
+def _standardised(x: np.ndarray, axis: int | tuple[int, ...]) -> np.ndarray:
+    return (x - x.mean(axis, keepdims=True)) / np.sqrt(x.var(axis, keepdims=True) + EPS)
+
+
+def _batch_norm(x: Any, weight: Any) -> tuple:
+    mean, var = weight.copy(), weight.copy()
+    return sr.nn.batch_norm(x, mean, var, training=True, momentum=0.5), mean
+
+
+def _layers() -> list[Case]:
+    return [
+        Case(
+            "layer_norm",
+            ("x", "weight"),
+            lambda x, weight: sr.nn.layer_norm(x, COLUMNS, weight, weight),
+            lambda x, weight: (_standardised(x, 1) + 1) * weight,
+        ),
+        Case(
+            "rms_norm",
+            ("x",),
+            lambda x: sr.nn.rms_norm(x, COLUMNS, eps=0),
+            lambda x: x / np.sqrt((x * x).mean(1, keepdims=True)),
+        ),
+        Case(
+            "group_norm",
+            ("x",),
+            lambda x: sr.nn.group_norm(x.reshape(IMAGE), 3),
+            lambda x: _standardised(x.reshape(len(x), 3, -1), 2).reshape(IMAGE),
+        ),
+        Case(
+            "batch_norm",
+            ("x", "weight"),
+            _batch_norm,
+            lambda x, weight: (_standardised(x, 0), (weight + x.mean(0)) / 2),
+        ),
+        Case(
+            "softmax",
+            ("x",),
+            lambda x: sr.nn.softmax(x, 1),
+            lambda x: np.exp(x - _logsumexp(x, 1)[:, None]),
+        ),
+        Case(
+            "log_softmax", ("x",), lambda x: sr.nn.log_softmax(x, 0), lambda x: x - _logsumexp(x, 0)
+        ),
+    ]
+
+
+CASES = [*_reductions(), *_collections(), *_layers()]
