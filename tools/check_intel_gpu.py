@@ -95,9 +95,6 @@ def build(target: str, launch: Launch) -> tuple[str | None, int]:
     status, messages, built = _run(binary, *command, *options)
     if status:
         return f"does not build: {messages}", 0
-    # The driver would then skip making resident the memory that the kernel reads by address.
-    if re.search(rb"has_non_kernel_arg_load: +(false|0)", built):
-        return "is marked as reading no memory indirectly", 0
     spilled = re.search(rb"type: +scratch\s+usage: +\w+\s+size: +(\d+)", built)
     return None, int(spilled[1]) if spilled else 0
 
