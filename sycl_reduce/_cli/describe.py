@@ -16,7 +16,11 @@ from .._api.statistics import Description, describe
 
 TABLE_ROWS = 1000
 REASONS = {
-    "mmap length is greater": "it is truncated: its header claims more data than it holds",
+    # Windows reports a mapping past the end of a file as a lack of memory.
+    **dict.fromkeys(
+        ("mmap length is greater", "[WinError 8]"),
+        "it is truncated: its header claims more data than it holds",
+    ),
     "Python objects": "it holds pickled Python objects, which are never loaded",
     "EOF": "it is empty, or truncated inside its header",
     "magic string": "it is not a .npy file (pickles and .npz archives are not read)",
@@ -28,13 +32,11 @@ def open_array(file: Path) -> np.ndarray:
     try:
         with np.errstate(over="raise"):
             return np.lib.format.open_memmap(file, mode="r")
-    except OSError as error:
-        raise OSError(f"cannot read {file}: {error.strerror or error}") from error
-    except (ValueError, ArithmeticError, TokenError) as error:
-        reason = next((plain for words, plain in REASONS.items() if words in str(error)), None)
-        raise ValueError(
-            f"cannot read {file}: {reason or f'its header is not valid ({error})'}"
-        ) from error
+    except (OSError, ValueError, ArithmeticError, TokenError) as error:
+        words = getattr(error, "strerror", None) or f"its header is not valid ({error})"
+        message = str(error).replace(str(file), "")
+        reason = next((plain for sign, plain in REASONS.items() if sign in message), words)
+        raise ValueError(f"cannot read {file}: {reason}") from error
 
 
 def _for_json(value: Any) -> Any:
