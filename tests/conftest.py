@@ -1,4 +1,5 @@
 import os
+import sys
 import tempfile
 
 import pytest
@@ -7,6 +8,8 @@ from hypothesis import HealthCheck, settings
 from sycl_reduce._pack import toolchain
 
 from . import devices
+
+CONFIG_FOLDER_SETTINGS = ("XDG_CONFIG_HOME", "WIN_PD_OVERRIDE_LOCAL_APPDATA")
 
 settings.register_profile(
     "seeded",
@@ -32,7 +35,7 @@ def pytest_configure(config):
     # The user's own tuning file must not steer the tests, nor be written by them.
     folder = tempfile.TemporaryDirectory()
     config.add_cleanup(folder.cleanup)
-    os.environ["XDG_CONFIG_HOME"] = folder.name
+    os.environ.update(dict.fromkeys(CONFIG_FOLDER_SETTINGS, folder.name))
     devices.choose(config.getoption("backend"), config.getoption("simulate"))
 
 
@@ -44,6 +47,8 @@ def pytest_ignore_collect(collection_path, config):
 def pytest_collection_modifyitems(config, items):
     def applies(item):
         if item.get_closest_marker("slow") and not config.getoption("slow"):
+            return False
+        if sys.platform != "linux" and any(map(item.get_closest_marker, ("compiles", "linux"))):
             return False
         return devices.has_fp64() or not item.get_closest_marker("fp64")
 

@@ -20,7 +20,9 @@ CALLS = [
     (TypeError, "dtype object", lambda _: sr.sum([1, None])),
     (TypeError, "dtype <U1", lambda _: sr.max(["a", "b"])),
     (TypeError, "datetime64", lambda _: sr.max(np.zeros(2, "M8[s]"))),
-    (TypeError, "float128", lambda _: sr.sum(np.zeros(2, np.longdouble))),
+    pytest.param(
+        TypeError, "float128", lambda _: sr.sum(np.zeros(2, np.longdouble)), marks=pytest.mark.linux
+    ),
     (TypeError, "dtype object", lambda x: sr.sum(x, dtype=object)),
     (TypeError, "masked", lambda _: sr.mean(np.ma.array([1.0], mask=[True]))),
     (TypeError, "masked", lambda x: sr.sum(x, where=np.ma.array([True]))),

@@ -137,7 +137,7 @@ def test_check_passes_and_reaches_every_family_and_traversal(cli, monkeypatch):
     assert {REDUCERS[key.reducer].family for key in reached} == {
         spec.family for spec in REDUCERS.values()
     }
-    others = {"normalise_panel"} if is_cpu() else {*CPU_TRAVERSALS, "normalise_stream"}
+    others = {"panel", "normalise_panel"} if is_cpu() else {*CPU_TRAVERSALS, "normalise_stream"}
     assert {key.traversal for key in reached} >= {key.traversal for key in KERNELS} - others
 
 

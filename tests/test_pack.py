@@ -69,3 +69,10 @@ def test_a_damaged_pack(copy, name):
     (copy / "pack" / name).write_bytes((copy / "pack" / name).read_bytes()[:-20])
     with pytest.raises(sr.KernelError, match=f"damaged .*{name}"):
         store.binary(KEY, "spv")
+
+
+def test_the_compiler_says_that_it_needs_linux(monkeypatch):
+    monkeypatch.setattr("sys.platform", "win32")
+    for call in (toolchain.install, lambda: toolchain.compile_kernels([KEY])):
+        with pytest.raises(sr.KernelError, match="only on Linux"):
+            call()

@@ -11,6 +11,7 @@ from sycl_reduce._cli import tune
 from sycl_reduce._cli.main import main
 from sycl_reduce._execution import programs, tuning_file
 
+from .conftest import CONFIG_FOLDER_SETTINGS
 from .devices import put
 
 VERSION_1 = Path(__file__).with_name("stored") / "tuning-1.json"
@@ -25,8 +26,9 @@ def as_a_new_process():
 
 @pytest.fixture
 def file(tmp_path, monkeypatch):
-    monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path))
-    tuning_file.path().parent.mkdir()
+    for name in CONFIG_FOLDER_SETTINGS:
+        monkeypatch.setenv(name, str(tmp_path))
+    tuning_file.path().parent.mkdir(parents=True)
     as_a_new_process()
     yield tuning_file.path()
     as_a_new_process()

@@ -24,6 +24,7 @@ DEBIAN_PACKAGES = [
 ]
 # The other receivers that need no card would connect to a simulator's port.
 RECEIVER_THAT_WRITES_A_FILE = "1"
+COMMANDS_FILE = "AUBDumpCaptureFileName"
 
 
 def _set_up(home: Path) -> None:
@@ -48,7 +49,7 @@ def run(gpu: str, command: Sequence[str], **options: Any) -> subprocess.Complete
             "OCL_ICD_VENDORS": folder,
             "NEOReadDebugKeys": "1",
             "SetCommandStreamReceiver": RECEIVER_THAT_WRITES_A_FILE,
-            "AUBDumpCaptureFileName": f"{folder}/commands.aub",
+            COMMANDS_FILE: f"{folder}/commands.aub",
             "ProductFamilyOverride": GPUS[gpu][0],
             "HardwareInfoOverride": GPUS[gpu][1],
         }

@@ -75,7 +75,7 @@ def _launch(case: Case, inputs: dict, gpu: dpctl.SyclQueue, twin: dpctl.SyclQueu
 
 def _check_residency(gpu: dpctl.SyclQueue) -> None:
     """The driver copies into its file whatever it makes resident for a launch."""
-    folder = Path(os.environ["AUBDumpCaptureFileName"]).parent
+    folder = Path(os.environ[intel_driver.COMMANDS_FILE]).parent
     for usm_type in ("host", "shared"):
         x = dpnp.empty(1 << 20, dtype="f4", usm_type=usm_type, sycl_queue=gpu)
         mark = memoryview(x.get_array().usm_data)[:64] = os.urandom(64)

@@ -30,13 +30,14 @@ def _wine(home: Path, *command: Any, **settings: str) -> int:
     settings |= {
         "WINEPREFIX": str(home / "wine"),
         "WINEDEBUG": "-all",
+        "PYTHONSAFEPATH": "1",  # the wheel is under test, not the checkout
         "WINEDLLOVERRIDES": f"{NATIVE_LIBRARIES}=n,b;winedbg.exe=d",
         "WINEPATH": _windows_path(home / "python"),
     }
     # Windows' Python cannot start with a file or a terminal of ours as a standard stream.
     with subprocess.Popen(
         ["wine", *command],
-        env=os.environ | settings,
+        env=os.environ | {"PYTHONPATH": ""} | settings,
         stdin=subprocess.DEVNULL,
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
@@ -63,6 +64,14 @@ def _set_up(home: Path) -> None:
     # The `platform` module would ask WMI, which Wine 8 cannot answer.
     startup = home / "python/Lib/site-packages/sitecustomize.py"
     startup.write_text('import sys\n\nsys.modules["_wmi"] = None\n')
+    _register_runtime(home)
+
+
+def _register_runtime(home: Path) -> None:
+    """Wine's processes are elevated, and for those the OpenCL loader reads only the registry."""
+    runtime = _windows_path(home / "python/Library/bin/intelocl64.dll")
+    key = r"HKLM\SOFTWARE\Khronos\OpenCL\Vendors"
+    _must(_wine(home, "reg", "add", key, "/v", runtime, "/t", "REG_DWORD", "/d", "0", "/f"))
 
 
 def _install(home: Path) -> None:

@@ -1,10 +1,13 @@
 """What only a new process can show."""
 
 import os
+import shutil
 import subprocess
 import sys
+import sysconfig
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from sycl_reduce._backends import opencl_setup
@@ -34,6 +37,14 @@ def test_importing_loads_no_back_end_and_keeps_the_users_setting():
     assert python("-c", code, OCL_ICD_FILENAMES="mine.so").stdout == "mine.so False\n"
 
 
+def test_the_installed_command_describes_real_data():
+    command = shutil.which("sycl-reduce", path=sysconfig.get_path("scripts"))
+    table = subprocess.check_output([command, "describe", EXAMPLES / "wine.npy", "--axis", "0"])
+    x, rows = np.load(EXAMPLES / "wine.npy"), np.loadtxt(table.decode().splitlines()[2:])
+    columns = [range(13), [178] * 13, x.mean(0), x.var(0), x.std(0), x.min(0), x.max(0)]
+    np.testing.assert_allclose(rows.T, columns, rtol=1e-6)
+
+
 @pytest.mark.parametrize("selector", ["opencl:*", "opencl:cpu", "*:cpu"])
 def test_a_selector_that_admits_the_cpu_finds_it(selector):
     code = "import sycl_reduce as sr; print(sr.sum([1, 2]))"
@@ -52,6 +63,7 @@ def test_another_environments_setting_is_replaced():
     assert python("-c", "import sycl_reduce as sr; print(sr.sum([1]))", **inherited).stdout == "1\n"
 
 
+@pytest.mark.linux
 def test_a_loader_that_came_first_is_named(monkeypatch):
     monkeypatch.setattr(opencl_setup, "loaded_libraries", lambda: {Path("/other/libOpenCL.so.1")})
     advice = opencl_setup.why_no_device()
@@ -80,6 +92,7 @@ def test_exit_with_work_pending(size):
     assert (done.returncode, done.stderr) == (0, "")
 
 
+@pytest.mark.linux
 def test_interrupts_leave_the_device_usable():
     code = """
 import signal, numpy as np, sycl_reduce as sr, dpnp
@@ -98,6 +111,7 @@ for x in np.ones((3000, 700), "f4"), dpnp.ones((3000, 700), dtype="f4"):
     assert python("-c", code).stdout == "3000.0\n3000.0\n"
 
 
+@pytest.mark.linux
 @pytest.mark.parametrize(
     ("before", "outcome"),
     [("sr.sum([1.0])", "after fork()"), ("dpnp.ones(9).sum()", "after fork()"), ("pass", "1.0")],

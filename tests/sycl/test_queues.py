@@ -9,7 +9,9 @@ import numpy as np
 import pytest
 
 import sycl_reduce as sr
-from sycl_reduce._backends import select
+from sycl_reduce._backends import level_zero, select, sycl
+from sycl_reduce._kernels.abi import Switches
+from sycl_reduce._kernels.catalog import KERNELS
 
 
 def test_ordered_with_dpnp_in_both_directions():
@@ -149,3 +151,8 @@ def test_threads_on_one_queue_fetch_only_finished_results():
 
     with ThreadPoolExecutor(4) as pool:
         assert list(pool.map(work, range(4))) == [{400 * number} for number in range(4)]
+
+
+def test_the_runtime_gives_a_kernels_native_handle():
+    queue = dpctl.SyclQueue("cpu")
+    assert level_zero.native_handle(sycl._load(queue, KERNELS[0], Switches())).value
