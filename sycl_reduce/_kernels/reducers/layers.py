@@ -48,4 +48,4 @@ class Softmax(LogSumExp):
         # As in PyTorch, a row with +inf, or with only -inf, is all NaN.
         shift = where(is_finite(state.reference), state.reference, math.nan)
         remainder = where(exponentiates, 0, self.log_of_total(state))
-        return shift, remainder, where(exponentiates, 1 / state.total.high, 1)
+        return shift, remainder, where(exponentiates, 1 / state.total().high, 1)

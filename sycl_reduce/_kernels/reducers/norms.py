@@ -16,6 +16,7 @@ from ..numerics import (
     log_ratio,
     pairwise,
     sum_of_squares,
+    two_sum,
     unit_of,
 )
 from .base import Reducer, Tile, from_bits
@@ -73,11 +74,17 @@ class Squares(Reducer):
 
 class Relative(NamedTuple):
     reference: Packet  # a value whose term is near the largest
-    total: Pair  # the sum of the terms, over the reference's term
+    others: Pair  # the sum of all terms but the reference's own, over that one
+
+    def total(self) -> Pair:
+        return self.others.plus(constant(1, self.reference.dtype))
 
 
 class RelativeSum(Reducer):
-    """A sum of exp(level(value)), where levels may be far too large to exponentiate."""
+    """A sum of exp(level(value)), where levels may be far too large to exponentiate.
+
+    The reference's term of 1 is left out, since small terms would be lost beside it.
+    """
 
     @abstractmethod
     def level(self, value: Packet, reference: Packet) -> Packet:
@@ -95,7 +102,7 @@ class RelativeSum(Reducer):
         return where(value == reference, 1, exp(self.level(value, reference)))
 
     def _rebased(self, state: Relative, reference: Packet) -> Pair:
-        return state.total.times(self._term(state.reference, reference))
+        return state.total().times(self._term(state.reference, reference))
 
     def identity(self) -> Relative:
         return Relative(self.nothing(), Pair.zero(self.real))
@@ -108,19 +115,27 @@ class RelativeSum(Reducer):
 
         def rebase() -> Relative:
             reference = where(moves, top, state.reference)
-            return Relative(reference, self._rebased(state, reference))
+            return Relative(reference, where(moves, self._rebased(state, reference), state.others))
 
-        reference, total = when(any_lane(moves), rebase, state)
+        reference, others = when(any_lane(moves), rebase, state)
         terms = [self._term(value, reference) for value in values]
-        return Relative(reference, total.plus(pairwise(terms)))
+
+        def less_the_new_reference() -> Packet:
+            ties = [moves & (value == reference) for value in values]
+            rest = pairwise([where(tie, 0, term) for tie, term in zip(ties, terms, strict=True)])
+            return rest + maximum(pairwise([tie.astype(self.real) for tie in ties]) - 1, 0)
+
+        addend = when(any_lane(moves), less_the_new_reference, lambda: pairwise(terms))
+        return Relative(reference, others.plus(addend))
 
     def merge(self, a: Relative, b: Relative) -> Relative:
         reference = self.stronger(a.reference, b.reference)
-        return Relative(reference, self._rebased(a, reference).merged(self._rebased(b, reference)))
+        strong, weak = where(a.reference == reference, (a, b), (b, a))
+        return Relative(reference, strong.others.merged(self._rebased(weak, reference)))
 
     def log_of_total(self, state: Relative) -> Packet:
-        high, low = state.total
-        return log(high) + where(high > 0, low / high, 0)
+        high, low = two_sum(constant(1, self.real), state.others.high)
+        return log(high) + (low + state.others.low) / high
 
 
 class LogSumExp(RelativeSum):
@@ -159,5 +174,5 @@ class PowerNorm(RelativeSum):
         # The root is applied in two halves, since it may overflow where the norm does not.
         half = exp(self.log_of_total(state) / (2 * self.order))
         reference = state.reference
-        is_limit = ((reference == 0) | ~is_finite(reference)) & ~is_nan(state.total.high)
+        is_limit = ((reference == 0) | ~is_finite(reference)) & ~is_nan(state.others.high)
         return (where(is_limit, reference, reference * half * half),)
