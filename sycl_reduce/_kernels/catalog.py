@@ -71,7 +71,7 @@ REDUCERS = {
         _family("exact_sum", "sum", f4=64, f8=360),
         _family("average", "mean weight", f4=32, f8=64, c8=64, c16=128),
         _family("count", "count any all", b1=10),
-        _family("product", "product", i8=8, f4=12, f8=16, c8=16, c16=24),
+        _family("product", "product", i8=8, f4=16, f8=24, c8=24, c16=40),
         _family("extremes", "min max ptp", i4=8, i8=16, f4=8, f8=16, c8=32, c16=48),
         _family("arg", "argmin argmax", i4=12, i8=16, f4=12, f8=16, c8=16, c16=24),
         _family("welford", "var std", f4=28, f8=56, c8=56, c16=112),

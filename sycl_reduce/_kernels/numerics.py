@@ -9,12 +9,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .dpex.packet import I32, Packet, constant, fma, leaves, maximum, minimum, sqrt, where
+from .dpex.packet import I32, Packet, constant, each, fma, leaves, maximum, minimum, sqrt, where
 
 
 class Complex(NamedTuple):
     real: Packet
     imag: Packet
+
+
+def number_of(parts: Sequence[Packet]) -> Any:
+    return Complex(*parts) if len(parts) == 2 else parts[0]
 
 
 class Pair(NamedTuple):
@@ -126,6 +130,13 @@ def inverse_of_unit(unit: Packet) -> Packet:
     """Exactly 1 / unit, with no division. It is finite for a unit of 0."""
     info = np.finfo(unit.dtype)
     return (((2 * info.maxexp - 2) << info.nmant) - unit.bits).view(unit.dtype)
+
+
+def split(number: Any, by: Sequence[Packet] = ()) -> tuple[Any, Packet]:
+    """(mantissa, exponent). The largest of `by`, or of the number's parts, comes near 1."""
+    parts = by or leaves(number)
+    unit = unit_of(parts, constant(0, parts[0].dtype))
+    return each(lambda part: part * inverse_of_unit(unit), number), exponent_of(unit)
 
 
 def hypot(real: Packet, imag: Packet) -> Packet:

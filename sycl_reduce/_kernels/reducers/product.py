@@ -1,9 +1,10 @@
 """Products."""
 
+import operator
 from typing import Any, NamedTuple
 
-from ..dpex.packet import I64, Packet, constant, each, leaves
-from ..numerics import Complex, exponent_of, inverse_of_unit, multiply, pairwise, scaled, unit_of
+from ..dpex.packet import I64, Packet, constant, each, fma, leaves, where
+from ..numerics import Complex, is_finite, multiply, pairwise, scaled, split, two_sum
 from .base import Reducer, Tile
 
 
@@ -24,8 +25,45 @@ class IntegerProduct(Reducer):
 
 
 class Scaled(NamedTuple):
-    mantissa: Any
+    """(high + low) * 2 ** exponent. The roundings of factors near 1 all lean the same way."""
+
+    high: Any
+    low: Any  # None for a value as it was loaded
     exponent: Packet
+
+
+def _exact_product(a: Any, b: Any) -> tuple[Any, Any]:
+    """The rounded product, and what the rounding lost."""
+    if not isinstance(a, Complex):
+        return (rounded := a * b), fma(a, b, -rounded)
+
+    def part(*pairs: tuple[Packet, Packet]) -> tuple[Packet, Packet]:
+        (first, first_loss), (second, second_loss) = (_exact_product(*pair) for pair in pairs)
+        rounded, loss = two_sum(first, second)
+        return rounded, loss + (first_loss + second_loss)
+
+    real = part((a.real, b.real), (-a.imag, b.imag))
+    imag = part((a.real, b.imag), (a.imag, b.real))
+    return Complex(real[0], imag[0]), Complex(real[1], imag[1])
+
+
+def _times(a: Scaled, b: Scaled) -> Scaled:
+    high, low = _exact_product(a.high, b.high)
+    for large, small in ((a.high, b.low), (b.high, a.low)):
+        if isinstance(small, Complex):
+            low = each(operator.add, low, multiply(large, small))
+        elif small is not None:
+            low = fma(large, small, low)
+    return Scaled(high, low, a.exponent + b.exponent.astype(a.exponent.dtype))
+
+
+def _normalised(number: Scaled) -> Scaled:
+    # An infinite product leaves NaN in `low`, and a zero must keep its sign.
+    high = each(lambda h, lo: where(abs(lo) > 0, h + lo, h), number.high, number.low)
+    high = each(lambda new, old: where(is_finite(old), new, old), high, number.high)
+    low = each(lambda new, old, lo: lo - (new - old), high, number.high, number.low)
+    (high, low), carry = split((high, low), by=leaves(high))
+    return Scaled(high, low, number.exponent + carry.astype(I64))
 
 
 class Product(Reducer):
@@ -33,34 +71,22 @@ class Product(Reducer):
 
     takes_initial = True
 
-    def _one(self) -> Any:
-        one = constant(1, self.real)
-        return Complex(one, constant(0, self.real)) if self.element.kind == "c" else one
-
-    def _split(self, number: Any) -> Scaled:
-        unit = unit_of(leaves(number), constant(0, self.real))
-        scale = inverse_of_unit(unit)
-        return Scaled(each(lambda part: part * scale, number), exponent_of(unit))
-
-    def _times(self, a: Scaled, b: Scaled) -> Scaled:
-        mantissa, carry = self._split(multiply(a.mantissa, b.mantissa))
-        return Scaled(mantissa, a.exponent + b.exponent + carry.astype(a.exponent.dtype))
+    def _number(self, real: int) -> Any:
+        number = constant(real, self.real)
+        return Complex(number, constant(0, self.real)) if self.element.kind == "c" else number
 
     def identity(self) -> Scaled:
-        return Scaled(self._one(), constant(0, I64))
+        return Scaled(self._number(1), self._number(0), constant(0, I64))
 
     def update(self, state: Scaled, tile: Tile) -> Scaled:
-        factors = [self._split(value) for value in tile.filled(self._one())]
+        factors = [Scaled(m, None, e) for m, e in map(split, tile.filled(self._number(1)))]
         # A subnormal's mantissa is far below 1, so no more than four go without a rescale.
-        quads = [factors[start : start + 4] for start in range(0, len(factors), 4)]
-        for quad in quads:
-            mantissa = pairwise([factor.mantissa for factor in quad], multiply)
-            exponent = pairwise([factor.exponent for factor in quad])
-            state = self._times(state, Scaled(mantissa, exponent.astype(I64)))
+        for start in range(0, len(factors), 4):
+            state = self.merge(state, pairwise(factors[start : start + 4], _times))
         return state
 
     def merge(self, a: Scaled, b: Scaled) -> Scaled:
-        return self._times(a, b)
+        return _normalised(_times(a, b))
 
     def finalize(self, state: Scaled, count: Packet) -> tuple:
-        return (each(lambda part: scaled(part, state.exponent), state.mantissa),)
+        return (each(lambda part: scaled(part, state.exponent), state.high),)
