@@ -174,8 +174,8 @@ def mean(types: Types, result: np.dtype, skip_nan: bool, is_masked: bool) -> Req
 
 
 @functools.cache
-def average(types: Types, result: np.dtype) -> Request:
-    return _request("average", types.working(result), {"mean": result, "weight": result})
+def average(types: Types, result: np.dtype, family: str = "average") -> Request:
+    return _request(family, types.working(result), {"mean": result, "weight": result})
 
 
 @functools.cache
@@ -203,7 +203,7 @@ def summary(types: Types, names: tuple[str, ...], skip_nan: bool) -> Request:
 @functools.cache
 def dot(types: Types, result: np.dtype) -> Request:
     if result.kind in "fc":
-        return _request("sum", types.working(result), {"sum": result})
+        return _request("dot", types.working(result), {"sum": result})
     # 32-bit lanes wrap, which a result of up to 32 bits does anyway.
     element = "i4" if np.can_cast(np.result_type(types.dtype, result), "i4") else "i8"
     return _request("integer_sum", element, {"any" if result == BOOL else "sum": result})

@@ -317,7 +317,7 @@ def average(
     elif isinstance(source, ArraySource):
         weights = _aligned_weights(as_array(weights)[0], source.x.shape, axis)
         dtype = types.available(np.result_type(types.inexact, checked_dtype(weights.dtype)))
-        request = recipes.average(types._replace(dtype=dtype), dtype)
+        request = recipes.average(types._replace(dtype=dtype), dtype, "weighted_mean")
         result, weight = source.reduce(request, None, weights)
         if not ArraySource(weight, device=device).holds("all"):
             raise ZeroDivisionError("Weights sum to zero, can't be normalized")

@@ -16,7 +16,7 @@ from .._errors import KernelError
 from .._kernels.catalog import KERNELS, KernelKey
 from . import store, toolchain
 
-MAX_PACK_BYTES = 5_000_000
+MAX_PACK_BYTES = 10_000_000
 # A compiler process slows down as it fills with Numba's registrations.
 KERNELS_PER_PROCESS = 15
 

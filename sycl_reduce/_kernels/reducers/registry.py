@@ -5,6 +5,7 @@ import numpy as np
 from ..catalog import ReducerSpec
 from .base import Reducer
 from .describe import Describe
+from .dots import Dot, WeightedMean
 from .exact import ExactSum
 from .extremes import Arg, ComplexExtremes, Extremes
 from .layers import RootMeanSquare, Softmax, Standardise
@@ -19,6 +20,8 @@ FAMILIES: dict[str, type[Reducer]] = {
     "integer_sum": IntegerSum,
     "exact_sum": ExactSum,
     "average": Average,
+    "dot": Dot,
+    "weighted_mean": WeightedMean,
     "count": Count,
     "product": Product,
     "extremes": Extremes,

@@ -4,9 +4,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..dpex.control import switches, when
-from ..dpex.packet import I8, I32, I64, Packet, any_lane, constant, each, fma, leaves, where
-from ..numerics import Complex, Pair, is_finite, multiply, pairwise
+from ..dpex.control import when
+from ..dpex.packet import I8, I32, I64, Packet, any_lane, constant, leaves, where
+from ..numerics import Pair, multiply, number_of, pairwise
 from .base import Reducer, Tile, wanted
 
 SHRINK = 2.0**-64
@@ -60,16 +60,8 @@ class Total(NamedTuple):
         return pair.over(divisor) * unit
 
 
-def _conjugate(number: Any) -> Any:
-    return Complex(number.real, -number.imag) if isinstance(number, Complex) else number
-
-
-def _number(parts: list[Packet]) -> Any:
-    return Complex(*parts) if len(parts) == 2 else parts[0]
-
-
 class Sum(Reducer):
-    """One `Total` for each real part. With a second input it is the dot product."""
+    """One `Total` for each real part."""
 
     takes_initial = takes_magnitude = True
 
@@ -82,64 +74,41 @@ class Sum(Reducer):
 
     def update(self, state: tuple[Total, ...], tile: Tile) -> tuple[Total, ...]:
         # Adding -0.0 changes nothing, so the driver can drop places that are never valid.
-        terms = tile.with_second(lambda x, y: multiply(_conjugate(x), y)).filled(-0.0)
-        return self.add(state, terms)
+        return self.add(state, tile.filled(-0.0))
 
     def merge(self, a: tuple[Total, ...], b: tuple[Total, ...]) -> tuple[Total, ...]:
         return tuple(map(Total.merged, a, b))
 
     def value(self, state: tuple[Total, ...]) -> Any:
-        return _number([total.value() for total in state])
+        return number_of([total.value() for total in state])
 
     def over(self, state: tuple[Total, ...], divisor: Pair) -> Any:
-        return _number([total.over(divisor) for total in state])
+        return number_of([total.over(divisor) for total in state])
 
     def finalize(self, state: tuple[Total, ...], count: Packet) -> tuple:
         return self.value(state), self.over(state, Pair.of_integer(count, self.real))
 
 
 class Average(Reducer):
-    """A sum over the sum of its weights, which are 1 for each valid value unless given."""
+    """A mean that counts its own values, since some are masked or skipped."""
 
     def __init__(self, element: np.dtype) -> None:
         super().__init__(element)
         self.sum = Sum(element)
 
     def identity(self) -> tuple:
-        return self.sum.identity(), self.sum.identity()
+        return self.sum.identity(), Pair.zero(self.real)
 
     def update(self, state: tuple, tile: Tile) -> tuple:
-        one = constant(1, self.real)
-        unit = Complex(one, constant(0, self.real)) if self.element.kind == "c" else one
-
-        def weighted() -> tuple:
-            weights = tile.second()
-            return list(map(multiply, tile.values, weights)), weights
-
-        unweighted = tile.values, [unit] * len(tile.values)
-        terms = when(switches().y_access != 0, weighted, unweighted)
-        return tuple(
-            self.sum.add(s, tile.masked(t, -0.0)) for s, t in zip(state, terms, strict=True)
-        )
+        return self.sum.update(state[0], tile), tile.added_to(state[1])
 
     def merge(self, a: tuple, b: tuple) -> tuple:
-        return tuple(map(self.sum.merge, a, b))
+        return self.sum.merge(a[0], b[0]), a[1].merged(b[1])
 
     def finalize(self, state: tuple, count: Packet) -> tuple:
-        terms, weights = state
-        weight = self.sum.value(weights)
-        divisor, unit = weights[0].in_units()
-        parts = [total.in_units() for total in terms]
-        mean = _number([pair.over(divisor) * (own / unit) for pair, own in parts])
-        if self.element.kind == "c":
-            # z / w = (z / Re w) / (1 + i t), with t = Im w / Re w, unless w is imaginary.
-            slope = weight.imag / weight.real
-            turned = multiply(mean, Complex(constant(1, self.real), -slope))
-            turned = each(lambda part: part / fma(slope, slope, 1), turned)
-            total = self.sum.value(terms)
-            upright = Complex(total.imag / weight.imag, -total.real / weight.imag)
-            mean = where(weight.imag == 0, mean, where(is_finite(slope * slope), turned, upright))
-        return mean, weight
+        total, size = state
+        zeros = [size.high * 0] * (len(total) - 1)
+        return self.sum.over(total, size), number_of([size.high, *zeros])
 
 
 class IntegerSum(Reducer):
