@@ -123,15 +123,10 @@ def total(
         )
     if result not in (F32, F64):
         raise TypeError(f"exact=True needs a float32 or float64 sum, not {result}")
-    convert_to = None if np.can_cast(types.dtype, result) else result
-    return _request(
-        "exact_sum",
-        result.str[1:],
-        {"sum": result},
-        skip_nan=skip_nan,
-        initial=initial,
-        convert_to=convert_to,
-    )
+    # No value may be rounded as it is loaded.
+    is_long_integer = types.dtype.kind in "iu" and types.dtype.itemsize >= result.itemsize
+    element = f"i8_{result.str[1:]}" if is_long_integer else types.working(result)
+    return _request("exact_sum", element, {"sum": result}, skip_nan=skip_nan, initial=initial)
 
 
 @functools.cache

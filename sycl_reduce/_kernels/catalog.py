@@ -68,7 +68,7 @@ REDUCERS = {
     for family in (
         _family("sum", "sum mean", f4=16, f8=32, c8=32, c16=64),
         _family("integer_sum", "sum any", i4=8, i8=8),
-        _family("exact_sum", "sum", f4=64, f8=360),
+        _family("exact_sum", "sum", f4=64, f8=360, i8_f4=64, i8_f8=360),
         _family("average", "mean weight", f4=24, f8=48, c8=40, c16=80),
         _family("dot", "sum", f4=20, f8=36, c8=40, c16=72),
         _family("weighted_mean", "mean weight", f4=36, f8=68, c8=72, c16=136),

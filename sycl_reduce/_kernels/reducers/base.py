@@ -10,7 +10,7 @@ import numpy as np
 
 from ..dpex.control import switches, when
 from ..dpex.packet import BOOL, Packet, constant, where
-from ..numerics import Pair, pairwise
+from ..numerics import Complex, Pair, pairwise
 
 NO_INDEX = np.iinfo(np.int64).max
 
@@ -82,6 +82,13 @@ class Reducer(ABC):
 
     @abstractmethod
     def update(self, state: Any, tile: Tile) -> Any: ...
+
+    def with_initial(self, state: Any, words: tuple[Packet, Packet], width: int) -> Any:
+        """One more value, from the bits of its real and imaginary parts."""
+        parts = [from_bits(word, self.real).broadcast(width) for word in words]
+        return self.update(
+            state, Tile.of(Complex(*parts) if self.element.kind == "c" else parts[0])
+        )
 
     def is_decided(self, state: Any) -> Packet:
         """The lanes whose results no further value can change."""

@@ -9,10 +9,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..dpex.control import repeat, shared, when
-from ..dpex.packet import F32, I32, I64, Packet, any_lane, constant, maximum, where
+from ..abi import STORED_TYPES
+from ..dpex.control import repeat, shared, switches, when
+from ..dpex.packet import F32, I32, I64, U64, Packet, any_lane, constant, maximum, where
 from ..numerics import exponent_of, is_finite, pairwise, two_sum
-from .base import Reducer, Tile
+from .base import Reducer, Tile, from_bits, result_size
 
 LIMB_BITS = (
     52  # a float64's mantissa then spans two limbs at most, and 11 bits are left for carries
@@ -79,8 +80,8 @@ def _bit_length(number: Packet) -> Packet:
     return where(number == 0, 0, where((number >> maximum(guess - 1, 0)) == 0, guess - 1, guess))
 
 
-def _rounded(limbs: Limbs, dtype: np.dtype) -> Packet:
-    """The nearest float, ties to even."""
+def _rounded(limbs: Limbs, dtype: np.dtype, to_odd: Packet) -> Packet:
+    """The nearest float, ties to even. Rounding to odd first makes a later narrowing exact."""
     info = np.finfo(dtype)
     negative = limbs[-1] < 0
     limbs = _carried((*(where(negative, -limb, limb) for limb in limbs), constant(0, I64)))
@@ -96,8 +97,9 @@ def _rounded(limbs: Limbs, dtype: np.dtype) -> Packet:
         down = where(up < -62, 62, maximum(-up, 0))
         doubled |= (limb >> down) << (maximum(up, 0) & 63)
         sticky |= limb & ((1 << down) - 1)
-    mantissa = doubled >> 1
-    mantissa += doubled & ((sticky != 0).astype(I64) | mantissa) & 1
+    mantissa, sticky = doubled >> 1, (sticky != 0).astype(I64)
+    nearest = mantissa + (doubled & (sticky | mantissa) & 1)
+    mantissa = where(to_odd, mantissa | sticky | (doubled & 1), nearest)
     infinite_place = 2 * info.maxexp - 2
     bits = where(
         place < infinite_place, (place << info.nmant) + mantissa, (infinite_place + 1) << info.nmant
@@ -107,10 +109,29 @@ def _rounded(limbs: Limbs, dtype: np.dtype) -> Packet:
 
 
 class ExactSum(Reducer):
+    """An integer element is cut into parts that `floating` holds exactly."""
+
     takes_initial = True
 
+    def __init__(self, element: np.dtype, floating: np.dtype | None = None) -> None:
+        super().__init__(element)
+        self.floating = element if floating is None else floating
+
+    def with_initial(self, state: Exact, words: tuple[Packet, Packet], width: int) -> Exact:
+        return self._plus(state, [from_bits(words[0], self.floating).broadcast(width)])
+
+    def _parts(self, value: Packet) -> list[Packet]:
+        if value.dtype == self.floating:
+            return [value]
+        bits = 22 if self.floating == F32 else 32
+        *lower, top = range(0, 64, bits)
+        is_unsigned = switches().x_type == STORED_TYPES.index("u8")
+        parts = [((value >> place) & ((1 << bits) - 1), place) for place in lower]
+        parts.append((where(is_unsigned, (value.view(U64) >> top).view(I64), value >> top), top))
+        return [part.astype(self.floating) * 2.0**place for part, place in parts]
+
     def identity(self) -> Exact:
-        info, zero = np.finfo(self.real), constant(0, self.real)
+        info, zero = np.finfo(self.floating), constant(0, self.floating)
         limb_count = (2 * info.maxexp + info.nmant) // LIMB_BITS + 1
         return Exact((zero,) * TERMS, (constant(0, I64),) * limb_count, zero)
 
@@ -125,7 +146,7 @@ class ExactSum(Reducer):
         return when(any_lane(lost), lambda: where(lost, _flush(state, values), lossless), lossless)
 
     def update(self, state: Exact, tile: Tile) -> Exact:
-        return self._plus(state, tile.filled(0))
+        return self._plus(state, [part for value in tile.filled(0) for part in self._parts(value)])
 
     def merge(self, a: Exact, b: Exact) -> Exact:
         limbs = _carried(tuple(map(operator.add, a.limbs, b.limbs)))
@@ -133,4 +154,5 @@ class ExactSum(Reducer):
 
     def finalize(self, state: Exact, count: Packet) -> tuple:
         _, limbs, non_finite = _flush(state, [])
-        return (where(non_finite == 0, _rounded(limbs, self.real), non_finite),)
+        rounded = _rounded(limbs, self.floating, result_size(0) < self.floating.itemsize)
+        return (where(non_finite == 0, rounded, non_finite),)

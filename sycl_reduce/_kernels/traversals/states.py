@@ -13,8 +13,7 @@ from ..abi import Arguments
 from ..dpex.control import choose, repeat, shared, switches, trace, when
 from ..dpex.memory import Local, load, store
 from ..dpex.packet import I64, Packet, constant, each, leaves, minimum
-from ..numerics import Complex
-from ..reducers.base import Reducer, Tile, from_bits, result_size, wanted
+from ..reducers.base import Reducer, result_size, wanted
 
 
 def bound(reducer: Reducer, arguments: Arguments) -> Reducer:
@@ -114,13 +113,6 @@ def write_result(place: int, address: Packet, slot: Packet, number: Any, lanes: 
     choose(result_size(place), {size: partial(write, size) for size in sizes})
 
 
-def _with_initial(reducer: Reducer, state: Any, arguments: Arguments, width: int) -> Any:
-    value: Any = from_bits(arguments.parameter, reducer.real)
-    if reducer.element.kind == "c":
-        value = Complex(value, from_bits(arguments.imaginary_parameter, reducer.real))
-    return reducer.update(state, Tile.of(each(lambda part: part.broadcast(width), value)))
-
-
 def finish(
     reducer: Reducer,
     state: Any,
@@ -144,9 +136,8 @@ def finish(
         final = state
         if reducer.takes_initial:
             has_initial = switches().initial != 0
-            final = when(
-                has_initial, lambda: _with_initial(reducer, state, arguments, width), state
-            )
+            words = arguments.parameter, arguments.imaginary_parameter
+            final = when(has_initial, lambda: reducer.with_initial(state, words, width), state)
         for place, result in enumerate(reducer.finalize(final, count)):
             address = getattr(arguments, f"result{place}")
             when(
