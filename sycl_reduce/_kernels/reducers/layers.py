@@ -1,14 +1,14 @@
 """The statistics of normalisation layers, which are other reducers with a new finalize.
 
-Every layer is `f((x - shift) - remainder) * factor`, where f is exp or nothing.
+Every layer is `f(x - shift - remainder) * factor`, where f is exp or nothing.
 """
 
 import math
 from typing import Any, NamedTuple
 
-from ..dpex.control import switches
-from ..dpex.packet import Packet, constant, sqrt, where
-from ..numerics import hypot, is_finite
+from ..dpex.control import switches, when
+from ..dpex.packet import Packet, constant, fma, sqrt, where
+from ..numerics import exp, hypot, is_finite
 from .base import from_bits
 from .norms import LogSumExp, Relative, Squares, SquareSum
 from .welford import Spread, Welford
@@ -26,6 +26,12 @@ def _inverse(deviation: Packet, eps: Packet) -> Packet:
 
 
 class Standardise(Welford):
+    @staticmethod
+    def normalised(x: Packet, known: Coefficients) -> Packet:
+        # The whole difference may overflow.
+        half = fma(x, 0.5, known.shift * -0.5) - known.remainder * 0.5
+        return half * (known.factor * 2)
+
     def finalize(self, state: tuple[Spread, ...], count: Packet) -> tuple:
         ((size, unit, mean, squares),) = state
         variance = squares.high / size.high
@@ -36,6 +42,10 @@ class Standardise(Welford):
 class RootMeanSquare(Squares):
     reads_second = False
 
+    @staticmethod
+    def normalised(x: Packet, known: Coefficients) -> Packet:
+        return x * known.factor
+
     def finalize(self, state: SquareSum, count: Packet) -> tuple:
         root, zero = sqrt(state.squares.high / state.size.high) * state.unit, constant(0, self.real)
         zero = zero.broadcast(root.width)
@@ -43,6 +53,11 @@ class RootMeanSquare(Squares):
 
 
 class Softmax(LogSumExp):
+    @staticmethod
+    def normalised(x: Packet, known: Coefficients) -> Packet:
+        level = (x - known.shift) - known.remainder
+        return when(switches().exponentiates != 0, lambda: exp(level) * known.factor, level)
+
     def finalize(self, state: Relative, count: Packet) -> tuple:
         exponentiates = switches().exponentiates != 0
         # As in PyTorch, a row with +inf, or with only -inf, is all NaN.

@@ -8,8 +8,9 @@ import numpy as np
 from ..abi import Arguments, Chore, Layout, Position
 from ..dpex.bridge import packet_func
 from ..dpex.control import choose, switches
-from ..dpex.packet import I64, Packet, constant, fma, sqrt
-from ..reducers.base import from_bits
+from ..dpex.packet import F32, I64, Packet, constant, fma, sqrt, where
+from ..numerics import is_finite
+from ..reducers.base import from_bits, result_size
 from .geometry import locate_task, read_layout, tasks_of
 from .loads import Places
 from .states import write_result
@@ -23,7 +24,9 @@ def _invert(real: np.dtype, arguments: Arguments, layout: Layout, at: Position) 
     """x and y are the running mean and variance, and the parameter is eps."""
     mean, variance = (_read(operand, real, layout, at) for operand in "xy")
     factor = 1 / sqrt(variance + from_bits(arguments.parameter, real))
-    for place, coefficient in enumerate((mean, constant(0, real), factor)):
+    # A float32 layer keeps the rest of a float64 mean.
+    rest = where(result_size(0) == 4, mean - mean.astype(F32).astype(real), 0)
+    for place, coefficient in enumerate((mean, where(is_finite(rest), rest, 0), factor)):
         write_result(place, getattr(arguments, f"result{place}"), at.out, coefficient, None)
 
 

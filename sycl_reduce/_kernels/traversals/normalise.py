@@ -17,7 +17,6 @@ from ..dpex.bridge import packet_func
 from ..dpex.control import choose, switches, when
 from ..dpex.memory import load, prefetch, store
 from ..dpex.packet import I64, Packet, constant, fma, join, maximum, minimum, where
-from ..numerics import exp
 from ..reducers.base import Reducer
 from ..reducers.layers import Coefficients
 from . import states
@@ -70,7 +69,7 @@ def _known_run(run: Position) -> Position:
 
 
 def _normalise(
-    reducer: Reducer, arguments: Arguments, known: Coefficients, places: Places, write: Any
+    reducer: Any, arguments: Arguments, known: Coefficients, places: Places, write: Any
 ) -> None:
     count, real = len(places.offsets), reducer.real
     coefficients = when(
@@ -89,12 +88,10 @@ def _normalise(
     values = zip(
         places.offsets, places.numbers("x", real), coefficients, weights, biases, strict=True
     )
-    for offset, x, (shift, remainder, factor), weight, bias in values:
-        centred = (x - shift) - remainder
-        shaped = when(switches().exponentiates != 0, partial(exp, centred), centred)
+    for offset, x, own, weight, bias in values:
         slot = places.start.reduced_index + places.run.reduced_index * offset
         lanes = None if places.last_lane is None else (places.run.reduced_index, places.last_lane)
-        write(arguments, slot, fma(shaped * factor, weight, bias), lanes)
+        write(arguments, slot, fma(reducer.normalised(x, own), weight, bias), lanes)
 
 
 def _write(arguments: Arguments, slot: Packet, output: Packet, lanes: Any) -> None:
