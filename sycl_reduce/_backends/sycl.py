@@ -3,6 +3,7 @@
 import functools
 import math
 import operator
+import os
 from collections.abc import Sequence
 from typing import Any
 
@@ -48,12 +49,14 @@ def address_of(memory: Any) -> int:
 
 
 def read_limits(device: dpctl.SyclDevice) -> Limits:
+    # Plans decide the last bits, so they are made for all of a CPU's cores, allowed or not.
+    units = (device.is_cpu and os.cpu_count()) or device.max_compute_units
     return Limits(
         name=device.name.strip(),
         driver=f"{device.backend.name} {device.driver_version}",
         is_cpu=device.is_cpu,
-        compute_units=device.max_compute_units,
-        resident_items=device.max_compute_units * ITEMS_PER_GPU_UNIT,
+        compute_units=units,
+        resident_items=units * ITEMS_PER_GPU_UNIT,
         max_group_size=device.max_work_group_size,
         local_bytes=device.local_mem_size,
         sub_group_sizes=tuple(device.sub_group_sizes),

@@ -94,6 +94,7 @@ class Switches(NamedTuple):
     whole_tiles: Word = 1  # 0 if the run is shorter than a tile
     tail: Word = 0  # how many of the last tile's places can hold a value
     packed: Word = 0  # panel: 1 if whole tiles load as packets, 2 if the last tile does too
+    misaligned: Word = 0  # panel: an array starts off a packet's boundary
     short_rows: Word = 0  # outer: each lane reads its own row; 2 if those are far apart
     prefetch: Word = 0  # CPU: cache lines to ask for, `ahead` of each packet's load
     run_step: Word = 0  # bytes between values of x along the run, if they are adjacent

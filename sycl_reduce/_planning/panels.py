@@ -73,15 +73,22 @@ def panel_run(problem: Problem) -> Axis:
 
 
 def _packs(problem: Problem, run: Axis, others: tuple[Axis, ...]) -> bool:
-    """Whether every run is contiguous and starts on a packet's boundary, in every operand."""
+    """Whether every run is contiguous and whole packets from the first, in every operand."""
     for name, stored in problem.operands.items():
         packet_bytes = PANEL_PACKET * stored.dtype.itemsize
         starts = [getattr(axis.stride, name) for axis in problem.kept + others]
-        starts.append(stored.misalignment + getattr(problem.start, name))
         contiguous = getattr(run.stride, name) == stored.dtype.itemsize and stored.dtype.kind != "c"
         if not contiguous or any(start % packet_bytes for start in starts):
             return False
     return True
+
+
+def is_misaligned(problem: Problem) -> bool:
+    return any(
+        (stored.misalignment + getattr(problem.start, name))
+        % (PANEL_PACKET * stored.dtype.itemsize)
+        for name, stored in problem.operands.items()
+    )
 
 
 def panel_walk(problem: Problem, limits: Limits, policy: TilePolicy) -> Walk:
@@ -104,6 +111,7 @@ def panel_walk(problem: Problem, limits: Limits, policy: TilePolicy) -> Walk:
     switches = Switches(
         tail=tail,
         packed=packed,
+        misaligned=int(packed and is_misaligned(problem)),
         team=panel.team,
         whole_tiles=int(run.extent >= span),
         **{f"{name}_access": Access.GATHER for name in problem.operands},

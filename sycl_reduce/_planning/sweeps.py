@@ -82,15 +82,12 @@ def _access(stride: int, itemsize: int, *, full: bool) -> Access:
 
 
 def _is_packed(problem: Problem, run: Axis, others: tuple[Axis, ...]) -> bool:
-    """Whether each array is constant along the run, or in aligned packets."""
+    """Whether each array is constant along the run, or in whole packets."""
     sizes = {name: stored.dtype.itemsize for name, stored in problem.operands.items()}
     for name, size in (sizes | {"reduced_index": 1}).items():
         if not getattr(run.stride, name) and name in ("y", "mask"):
             continue
-        first = getattr(problem.start, name) + (
-            problem.operands[name].misalignment if name in sizes else 0
-        )
-        starts = [first, *(getattr(axis.stride, name) for axis in others)]
+        starts = [getattr(axis.stride, name) for axis in others]
         if getattr(run.stride, name) != size or any(s % (PANEL_PACKET * size) for s in starts):
             return False
     return run.extent % PANEL_PACKET == 0
@@ -200,6 +197,7 @@ def _switches(problem: Problem, sweep: Sweep, *, fused: bool) -> Switches:
         bias_type=type_code(bias.dtype) if bias else 0,
         coefficient_access=access(sweep.lane.out, 1),
         fused=int(fused),
+        misaligned=int(switches.packed and panels.is_misaligned(problem)),
         run_step=problem.itemsize if sweep.run.stride.x == problem.itemsize else 0,
         result_sizes=switches.result_sizes | problem.itemsize << 4 * LAYER_OUTPUT,
     )

@@ -66,11 +66,22 @@ def _fetch(
     return choose(where((access == Access.MIXED) & is_dense, Access.CONTIGUOUS, access), cases)
 
 
+def _panel_packet(address: Packet, raw: np.dtype, width: int) -> Packet:
+    """The same values at any address, since which lane takes which decides the last bits."""
+    if width == 1:
+        return load(address, raw)
+    return when(
+        switches().misaligned != 0,
+        lambda: join([load(address + lane * raw.itemsize, raw) for lane in range(width)]),
+        lambda: load(address, raw, width, align=width * raw.itemsize),
+    )
+
+
 @shared
 def _convert(
     operand: str, element: np.dtype, width: int, whole: bool, addresses: list[Packet], lanes: tuple
 ) -> list[Packet]:
-    """`lanes` is (stride, last) on the CPU, and empty for the panel's aligned packets."""
+    """`lanes` is (stride, last) on the CPU, and empty for the panel's packets."""
 
     def read(stored: np.dtype) -> list[Packet]:
         raw = np.dtype(f"i{stored.itemsize}")
@@ -78,7 +89,7 @@ def _convert(
             # Each is decoded before the next is loaded: a tile of wide values would be spilled.
             packets = (_fetch(operand, raw, width, whole, a, *lanes) for a in addresses)
         else:
-            packets = (load(a, raw, width, align=width * raw.itemsize) for a in addresses)
+            packets = (_panel_packet(address, raw, width) for address in addresses)
         return [_decode(packet, stored, element) for packet in packets]
 
     if operand == "mask":
