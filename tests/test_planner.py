@@ -26,7 +26,15 @@ def planned(shape, axes, limits=DEVICES[0], reducer="sum-f4", policy=None, items
     strides = tuple(itemsize * s for s in c_strides(shape, tuple(range(len(shape)))))
     x = Stored(np.dtype(f"i{itemsize}"), strides, 0)
     return make_plan(
-        simplify(Recipe(reducer, ()), shape, (x, None, None), axes, shape), limits, policy
+        simplify(
+            Recipe(reducer, ((REDUCERS[reducer].results[0], np.dtype("f4")),)),
+            shape,
+            (x, None, None),
+            axes,
+            shape,
+        ),
+        limits,
+        policy,
     )
 
 

@@ -1,6 +1,8 @@
 """Plans with their kernels loaded, cached, and how one runs."""
 
 import functools
+import itertools
+import secrets
 import warnings
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -17,6 +19,8 @@ CACHED_PLANS = 1024
 NO_RESULTS = (0,) * MAX_RESULTS
 
 NO_PARAMETER = (0, 0)
+# Words that no scratch memory holds yet, so that a shared verdict needs no clearing.
+_tickets = itertools.count(secrets.randbits(62))
 
 
 class Job(NamedTuple):
@@ -159,6 +163,8 @@ def submit(
     if len(launchers) == 2:
         # The device starts on this while the results are allocated.
         scratch, address = device.scratch(scratch_bytes)
+        if recipe.may_stop_early:
+            inputs = (*inputs[:-2], next(_tickets), 0)
         events = launchers[0]((*inputs, plane, address, *NO_RESULTS[1:]), events)
         inputs = (address, plane, 0, 0, *inputs[-2:])
     if isinstance(destination, States):

@@ -88,7 +88,7 @@ class Switches(NamedTuple):
     chore: Word = 0
     exponentiates: Word = 0  # layers: softmax
     skip_nan: Word = 0
-    magnitude: Word = 0  # reduce |x|
+    magnitude: Word = 0  # reduce |x|; or if 2, whether x is not zero
     initial: Word = 0  # the two parameters hold one more value to reduce
     result_sizes: Word = 0  # four bits a result: bytes of its real type, or 0 if not wanted
     whole_tiles: Word = 1  # 0 if the run is shorter than a tile
@@ -108,6 +108,7 @@ class Switches(NamedTuple):
     queues: Word = 0  # groups: values wait until they fill a tile
     one_column: Word = 0  # groups: a task has no more
     reads_records: Word = 0  # second step: each state's fields lie together, as groups leave them
+    shares_verdict: Word = 0  # a decided task leaves the parameter after the states; others stop
     writes_states: Word = 0  # store states for a later merge, not results
 
 

@@ -271,4 +271,7 @@ def make_plan(
         tuple(axis.extent for axis in axes) for axes in (problem.kept, problem.reduced)
     )
     scratch = plane * recipe.spec.state_bytes
+    if plane and problem.outputs == 1 and recipe.may_stop_early:
+        launches[0] = first._replace(switches=first.switches._replace(shares_verdict=1))
+        scratch += 8
     return Plan(limits.name, kept, reduced, walk.traversal, policy, tuple(launches), scratch, plane)

@@ -32,13 +32,17 @@ class Recipe(NamedTuple):
     reducer: str
     results: tuple[tuple[str, np.dtype], ...]
     skip_nan: bool = False
-    magnitude: bool = False
+    magnitude: int = 0
     initial: bool = False
     exponentiates: bool = False
 
     @property
     def spec(self) -> ReducerSpec:
         return spec_of(self.reducer)
+
+    @property
+    def may_stop_early(self) -> bool:
+        return self.spec.family == "count" and self.results[0][0] != "count"
 
     @property
     def needs_index(self) -> bool:

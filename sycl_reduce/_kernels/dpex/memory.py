@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from llvmlite import ir
 
-from .packet import LANE_INDEX, Packet, builder, call, llvm_type
+from .packet import I64, LANE_INDEX, Packet, builder, call, llvm_type
 
 GLOBAL, LOCAL = 1, 3
 
@@ -35,6 +35,19 @@ class Local:
 def load(address: Packet, dtype: np.dtype, width: int = 1, *, align: int = 0) -> Packet:
     pointer = builder().inttoptr(address.value, llvm_type(dtype, width).as_pointer(GLOBAL))
     return Packet(builder().load(pointer, align=align or dtype.itemsize), dtype, width)
+
+
+class _VolatileLoad(ir.LoadInstr):
+    def descr(self, text: list[str]) -> None:
+        super().descr(text)
+        text[-1] = text[-1].replace("load", "load volatile", 1)
+
+
+def poll(address: Packet) -> Packet:
+    """A word that another work-group may have written meanwhile."""
+    word = load(address, I64)
+    word.value.__class__ = _VolatileLoad
+    return word
 
 
 def store(address: Packet, packet: Packet, *, align: int = 0, bypasses_cache: bool = False) -> None:

@@ -90,9 +90,9 @@ class Reducer(ABC):
             state, Tile.of(Complex(*parts) if self.element.kind == "c" else parts[0])
         )
 
-    def is_decided(self, state: Any) -> Packet:
-        """The lanes whose results no further value can change."""
-        return constant(False, BOOL)
+    def is_decided(self, state: Any) -> Packet | None:
+        """The lanes whose results no further value can change, if there can be any."""
+        return None
 
     @abstractmethod
     def merge(self, a: Any, b: Any) -> Any: ...

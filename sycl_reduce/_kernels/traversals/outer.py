@@ -35,9 +35,8 @@ from .tiles import Cut, packet_tile
 
 def _shelf(state: Any, scratch: Local, lane: Packet) -> tuple[Local, Packet, Packet]:
     """A packet's fields lie together: planes a whole strip long would share cache sets."""
-    fields = leaves(state)
-    size = sum(field.dtype.itemsize for field in fields)
-    return scratch.after(lane * size), constant(fields[0].width, I64), constant(0, I64)
+    width = constant(leaves(state)[0].width, I64)
+    return scratch.after(lane * states.size_of(state)), width, constant(0, I64)
 
 
 @packet_func

@@ -7,12 +7,15 @@ import numba_dpex as dpex
 
 from ..abi import Arguments, Layout, Position
 from ..dpex.bridge import packet_func
-from ..dpex.control import switches
-from ..dpex.packet import I64, Packet, any_lane, where
+from ..dpex.control import switches, when
+from ..dpex.memory import poll, store
+from ..dpex.packet import BOOL, I64, Packet, any_lane, constant, where
 from ..reducers.base import Reducer, Tile
 from .geometry import advance, length_of_block
-from .states import bound
+from .states import bound, size_of
 from .tiles import Cut
+
+POLL_VALUES = 1 << 16  # between a task's looks at the other tasks' verdict
 
 
 @packet_func
@@ -52,18 +55,24 @@ def block_reducer(
         return bound(reducer, arguments).update(state, tile_of(Cut(*cut)))
 
     @packet_func
-    def is_decided(state: Any) -> Packet:
-        lanes = reducer.is_decided(state)
-        return any_lane(lanes) if lanes_share_output else ~any_lane(~lanes)
+    def is_decided(state: Any, arguments: Arguments, done: Packet, span: Packet) -> Packet:
+        if (lanes := reducer.is_decided(state)) is None:
+            return constant(False, BOOL)
+        own = any_lane(lanes) if lanes_share_output else ~any_lane(~lanes)
+        verdict = arguments.result0 + arguments.plane * size_of(state)
+        shares = switches().shares_verdict != 0
+        when(shares & own, lambda: store(verdict, arguments.parameter))
+        is_due = shares & ((done & (POLL_VALUES - 1)) < span)
+        return when(is_due, lambda: own | (poll(verdict) == arguments.parameter), own)
 
     @dpex.device_func
     def reduce_block(
         state: Any, arguments: Arguments, layout: Layout, position: Position, member: int
     ) -> Any:
         remaining, span = length_of_block(layout, position), span_of(layout)
-        gap, stride, covered = _streams(remaining, span)
+        length, (gap, stride, covered) = remaining, _streams(remaining, span)
         while _has_whole_tile(remaining, span):
-            if is_decided(state):
+            if is_decided(state, arguments, length - remaining, span):
                 return state
             state = update(state, arguments, layout, position, member, gap)
             position = advance(position, layout.run, stride)

@@ -24,9 +24,12 @@ def identity(reducer: Reducer, arguments: Arguments, width: int) -> Any:
     return each(lambda field: field.broadcast(width), bound(reducer, arguments).identity())
 
 
+def size_of(state: Any) -> int:
+    return sum(field.dtype.itemsize for field in leaves(state))
+
+
 def state_bytes(reducer: Reducer, word: Packet) -> int:
-    fields = leaves(trace(lambda bits: reducer.given(bits).identity(), (word,)))
-    return sum(field.dtype.itemsize for field in fields)
+    return size_of(trace(lambda bits: reducer.given(bits).identity(), (word,)))
 
 
 def _by_field(
@@ -53,8 +56,7 @@ def _by_record_field(
     visit: Callable[[Packet, Packet], Any], state: Any, table: Packet, slot: Packet
 ) -> Any:
     """The same for a table in which each state's fields lie together."""
-    size = sum(field.dtype.itemsize for field in leaves(state))
-    record = table + slot * (-(-size // 8) * 8)
+    record = table + slot * (-(-size_of(state) // 8) * 8)
     return _by_field(
         lambda f, offset: visit(f, record + offset), state, constant(1, I64), constant(0, I64)
     )
