@@ -37,9 +37,6 @@ def vector_norm(
     ord = 2 if ord is None else ord
     if not isinstance(ord, Real) or math.isnan(ord):
         raise ValueError(f"Invalid norm order {ord!r} for vectors")
-    if ord == 0:
-        count = source.reduce(recipes.truth("count"))[0]
-        return source.deliver(source.cast(count, recipes.real_type(source.types.inexact)))
     # The largest magnitude starts from 0, so that an empty vector has a norm.
     return source.one(
         recipes.norm(source.types, float(ord)), 0.0 if ord == math.inf else float(ord)

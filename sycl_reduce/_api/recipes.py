@@ -81,7 +81,7 @@ def _request(
     results: dict[str, np.dtype],
     *,
     skip_nan: bool = False,
-    magnitude: bool = False,
+    magnitude: int = 0,
     initial: bool = False,
     **options: Any,
 ) -> Request:
@@ -210,8 +210,8 @@ def norm(types: Types, order: float) -> Request:
     element = types.working(result)
     if order == 2:
         return _request("squares", types.working(types.inexact), {"norm": result})
-    if order == 1:
-        return _request("sum", element, {"sum": result}, magnitude=True)
+    if order in (0, 1):
+        return _request("sum", element, {"sum": result}, magnitude=1 if order else 2)
     if order == np.inf:
         return _request("extremes", element, {"max": result}, magnitude=True, initial=True)
     if order == -np.inf:

@@ -183,10 +183,13 @@ class Places:
             return values
 
         def magnitudes() -> list[Packet]:
-            return when(
+            sizes = when(
                 switches().x_complex != 0,
                 lambda: list(map(shared(hypot), values, self._imaginary(operand, element))),
                 lambda: list(map(abs, values)),
+            )
+            return where(
+                switches().magnitude == 2, [(s != 0).astype(element) for s in sizes], sizes
             )
 
         return when(switches().magnitude != 0, magnitudes, values)
