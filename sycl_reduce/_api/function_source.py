@@ -33,7 +33,8 @@ def _node_of(function: FunctionType) -> tuple[ast.FunctionDef | ast.Lambda, str]
         start, end = (node.lineno, node.col_offset), (node.end_lineno, node.end_col_offset)
         return all(start <= place <= end for place in places)
 
-    for node in ast.walk(ast.parse(text)):
+    # The deepest first, since a lambda also holds the code of those inside it.
+    for node in reversed(list(ast.walk(ast.parse(text)))):
         if holds_the_code(node) and isinstance(node, ast.FunctionDef | ast.Lambda):
             return node, text
     raise TypeError(f"the source of {code.co_name} has changed since it was loaded")
@@ -84,7 +85,8 @@ class FunctionTable:
                 return "name", path
         raise TypeError(
             f"{user.__name__} uses {name}, a {type(value).__name__}; a reducer may use numbers, "
-            "tuples, math, NumPy's scalar types and other plain functions"
+            "tuples, NumPy's scalar types, other plain functions, and from math: "
+            + ", ".join(MATH_FUNCTIONS)
         )
 
     def add(self, function: Callable[..., Any]) -> int:

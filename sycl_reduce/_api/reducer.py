@@ -82,6 +82,7 @@ class Reducer:
         self._definition = {
             "identity": [field.item() for field in fields],
             "is_tuple": is_tuple,
+            "has_dtype": dtype is not None,
             "functions": table.entries,
             "roles": roles,
         }

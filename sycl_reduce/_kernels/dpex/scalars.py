@@ -15,7 +15,7 @@ from .. import numerics
 from ..abi import USER_ERROR
 from .bridge import context, from_numba, packet_func, to_numba
 from .control import is_tracing
-from .packet import F64, Packet, builder, sqrt, where
+from .packet import F64, Packet, builder, leaves, sqrt, where
 
 
 def _portable_math() -> ModuleType:
@@ -39,9 +39,14 @@ def _portable_math() -> ModuleType:
     return module
 
 
-def _refusal(function: dict, error: Exception) -> SystemExit:
+def _refusal(function: dict, error: object) -> SystemExit:
     """Numba's message names the line; it cannot for a wrong number of arguments or results."""
     return SystemExit(f'{USER_ERROR}File "{function["file"]}", line {function["line"]}: {error}')
+
+
+def _attributes_of(tree: ast.AST, names: list[str]) -> list[str]:
+    nodes = (node for node in ast.walk(tree) if isinstance(node, ast.Attribute))
+    return [node.attr for node in nodes if getattr(node.value, "id", None) in names]
 
 
 def load_functions(functions: list[dict]) -> list[Any]:
@@ -63,6 +68,10 @@ def load_functions(functions: list[dict]) -> list[Any]:
             tree = ast.parse(function["source"])
         except SyntaxError as error:  # newer than the toolchain's Python
             raise _refusal(function, error) from error
+        for name in _attributes_of(tree, [n for n, v in scope.items() if v is modules["math"]]):
+            if not hasattr(modules["math"], name):
+                known = ", ".join(n for n in sorted(vars(modules["math"])) if n[0] != "_")
+                raise _refusal(function, f"math.{name} is not supported; these are: {known}")
         ast.increment_lineno(tree, function["line"] - 2)
         exec(compile(tree, function["file"], "exec"), scope)
         loaded.append(dpex.device_func(error_model="numpy")(scope[function["name"]]))
@@ -77,15 +86,29 @@ def _numba_type(dtypes: Any) -> types.Type:
 
 
 class ScalarFunction:
-    """A `device_func` at one signature. Its result is cast to `returns`."""
+    """A `device_func` at one signature, whose result has as many fields as `returns`."""
 
     def __init__(self, function: Any, takes: tuple, returns: Any) -> None:
-        arguments = tuple(map(_numba_type, takes))
+        arguments, self.function = tuple(map(_numba_type, takes)), function
         try:
-            function.compile(_numba_type(returns)(*arguments))
+            function.compile(arguments)
         except (NumbaError, TypeError, NotImplementedError) as error:
-            raise _refusal(function.described, error) from error
+            raise self.refusal(error) from error
         self.compiled = function.overloads[arguments]
+        found = self.compiled.signature.return_type
+        fields = list(found) if isinstance(found, types.BaseTuple) else [found]
+        is_numbers = all(isinstance(f, types.Boolean | types.Integer | types.Float) for f in fields)
+        if not is_numbers or len(fields) != len(leaves(returns)):
+            raise self.refusal(f"it gives {found}, where {_numba_type(returns)} is needed")
+        # The places where a float would be cut to an integer.
+        self.truncated = [
+            place
+            for place, (field, dtype) in enumerate(zip(fields, leaves(returns), strict=True))
+            if isinstance(field, types.Float) and dtype.kind in "iu"
+        ]
+
+    def refusal(self, reason: object) -> SystemExit:
+        return _refusal(self.function.described, reason)
 
     def __call__(self, *arguments: Any) -> Any:
         signature = self.compiled.signature

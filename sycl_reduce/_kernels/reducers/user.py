@@ -31,20 +31,31 @@ class UserReducer(Reducer):
         self._update = ScalarFunction(update, (state, self.value_type), state)
         self._merge = ScalarFunction(merge, (state, state), state)
         self._finalize = ScalarFunction(finalize, (state,), self.result_type)
+        for role, function in (("update", self._update), ("merge", self._merge)):
+            for place in function.truncated:
+                raise function.refusal(
+                    f"{role} gives a float for field {place} of the state, which identity() makes "
+                    f"an {self.fields[place]}: start it as a float, or convert with int()"
+                )
+        if self._finalize.truncated and not definition["has_dtype"]:
+            raise self._finalize.refusal(
+                "finalize gives a float, but the result has the type of the state's field 0, "
+                f"{self.result_type}: pass dtype="
+            )
 
     def _shown(self, state: tuple) -> Any:
         fields = tuple(map(Packet.astype, state, self.fields))
         return fields if self.is_tuple else fields[0]
 
     @staticmethod
-    def _by_lane(function: ScalarFunction, *arguments: Any) -> tuple:
+    def _by_lane(function: ScalarFunction, dtypes: tuple, *arguments: Any) -> tuple:
         lanes = [
             leaves(function(*each(lambda packet, lane=lane: packet.lane(lane), arguments)))
             for lane in range(leaves(arguments)[0].width)
         ]
         return tuple(
-            join([lane.astype(_stored(lane.dtype)) for lane in field])
-            for field in zip(*lanes, strict=True)
+            join([lane.astype(dtype).astype(_stored(dtype)) for lane in field])
+            for dtype, *field in zip(dtypes, *lanes, strict=True)
         )
 
     def identity(self) -> tuple:
@@ -53,12 +64,14 @@ class UserReducer(Reducer):
     def update(self, state: tuple, tile: Tile) -> tuple:
         for ok, value in zip(tile.valid, tile.values, strict=True):
             value = value.view(U64) if self.value_type == U64 else value
-            state = where(ok, self._by_lane(self._update, self._shown(state), value), state)
+            state = where(
+                ok, self._by_lane(self._update, self.fields, self._shown(state), value), state
+            )
         return state
 
     def merge(self, a: tuple, b: tuple) -> tuple:
-        return self._by_lane(self._merge, self._shown(a), self._shown(b))
+        return self._by_lane(self._merge, self.fields, self._shown(a), self._shown(b))
 
     def finalize(self, state: tuple, count: Packet) -> tuple:
-        (result,) = self._by_lane(self._finalize, self._shown(state))
+        (result,) = self._by_lane(self._finalize, (self.result_type,), self._shown(state))
         return (result if result.dtype.kind == "f" else result.astype(I64),)
