@@ -13,6 +13,7 @@ import numpy as np
 from dask.core import flatten
 
 from ._api.arguments import Axes, as_array, checked_axes, checked_dtype, checked_op, result_shape
+from ._api.containers import as_declared
 from ._api.recipes import Request, Types
 from ._api.sources import Source, Wrapped, check_one_input, parameter, refuse_empty, within_reach
 from ._backends import select
@@ -49,17 +50,19 @@ class _Work(NamedTuple):
     policy: TilePolicy | None
     named_device: Any
     needs_fp64: bool
+    dtype: np.dtype
 
     def device(self, home: Device | None = None) -> Device:
         if self.spec.source:
             USER_REDUCERS.setdefault(self.spec.name, self.spec)
-        device = home or select.for_host_data(self.named_device, needs_fp64=self.needs_fp64)
+        device = select.device_for(home, self.named_device, needs_fp64=self.needs_fp64)
         if self.needs_fp64 and not device.limits.has_fp64:
             raise DeviceError(f"this reduction needs float64, which {device.limits.name} lacks")
         return device
 
     def chunk(self, block: Any, block_info: Any = None) -> _Partial:
         x, home = as_array(block)
+        x = as_declared(x, self.dtype)
         device, types = self.device(home), Types(checked_dtype(x.dtype), True)
         x = within_reach(device, home, types, x, self.request.convert_to)
         job = Job(self.request.recipe, (x, None, None), self.axes, self.policy, self.parameter)
@@ -128,6 +131,7 @@ class _Lazy(Source, Wrapped):
             options["policy"],
             options["device"],
             request.needs_fp64(array),
+            array.dtype,
         )
         chunks = [
             (1,) * len(sizes) if axis in self.axes else sizes
@@ -174,4 +178,8 @@ def reduce(
         >>> print(sr.dask.reduce(sr.var, da.arange(10.0, chunks=3)).compute())
         8.25
     """
-    return checked_op(op)(_Lazy(da.asarray(array), split_every), axis=axis, **options)
+    if not isinstance(array, da.Array):
+        # Unlike asarray, this keeps a mask for the chunks to refuse.
+        array = da.asanyarray(array if hasattr(array, "shape") else as_array(array)[0])
+    options |= {} if axis is None else {"axis": axis}
+    return checked_op(op)(_Lazy(array, split_every), **options)

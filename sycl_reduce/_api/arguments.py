@@ -11,6 +11,7 @@ from numpy.lib.array_utils import normalize_axis_tuple
 
 from .._backends.device import Array, Device
 from .._backends.select import home_of
+from .containers import host_array
 
 Axes = int | Sequence[int] | None
 REDUCTION_MODULES = {
@@ -36,9 +37,7 @@ def as_array(data: Any) -> tuple[Array, Device | None]:
         return data, None
     if (home := home_of(data)) is not None:
         return data, home
-    if isinstance(data, np.ma.MaskedArray):
-        raise TypeError("masked arrays are not supported: pass a.data with where=~a.mask")
-    return np.asarray(data), None
+    return host_array(data), None
 
 
 def _axis_number(axis: Any) -> int:
@@ -83,7 +82,7 @@ def checked_initial(initial: Any, dtype: np.dtype) -> Any:
     if np.ndim(initial) or isinstance(initial, str | bytes):
         raise ValueError(f"initial must be a single number, not {initial!r}")
     is_array = hasattr(initial, "dtype") and not isinstance(initial, np.generic)
-    return np.array(initial.item() if is_array else initial, dtype)[()]
+    return np.array(as_array(initial)[0].item() if is_array else initial, dtype)[()]
 
 
 def checked_op(op: Any) -> Any:

@@ -14,6 +14,7 @@ from .._execution.programs import Parameter
 from .._planning.problem import Recipe
 from . import recipes
 from .arguments import as_array, checked_dtype, checked_op
+from .containers import check_labels
 from .recipes import I64, Request, Types
 from .sources import (
     ArraySource,
@@ -213,14 +214,15 @@ class Groups(ByRows):
     def __init__(
         self, x: Any, labels: Any, count: int | None, fill_value: Any, device: Any
     ) -> None:
+        check_labels(labels)
         super().__init__(x, labels, "labels", fill_value, device)
+        self.given_count = count
+
+    def _place(self, request: Request) -> None:
         if self.keys.shape[0] != self.x.shape[0]:
             raise ValueError(
                 f"there are {self.keys.shape[0]} labels for x's {self.x.shape[0]} rows"
             )
-        self.given_count = count
-
-    def _place(self, request: Request) -> None:
         super()._place(request)
         count = self.given_count
         needed = max(0, self._range_of(self.keys)[1] + 1) if self.keys.size else 0

@@ -19,6 +19,7 @@ from .._execution.programs import NO_PARAMETER, Job
 from .._planning.plan import Parameter, Plan, parameter_of
 from .._planning.policy import TilePolicy
 from .arguments import Axes, as_array, checked_axes, checked_dtype, result_shape
+from .containers import host_array
 from .recipes import BOOL, Request, Types, extremes, truth
 
 
@@ -149,7 +150,7 @@ class ArraySource(Source):
             ) from None
 
     def _mask(self, where: Any) -> Array:
-        where = as_array(where)[0] if hasattr(where, "dtype") else np.asarray(where, BOOL)
+        where = as_array(where)[0] if hasattr(where, "dtype") else host_array(where, BOOL)
         if where.dtype != BOOL:
             raise TypeError(f"where must be boolean, not {where.dtype}")
         return self._beside(where, "where")

@@ -53,7 +53,7 @@ def _spread(
     _check_inexact(types, result, out, skip_nan=skip_nan)
     floating = recipes.real_type(result) if result.kind in "fc" else real.inexact
     if mean is not None:
-        mean = mean if hasattr(mean, "dtype") else np.asarray(mean)
+        mean = as_array(mean)[0]
         types = types._replace(dtype=np.result_type(types.inexact, checked_dtype(mean.dtype)))
     request = recipes.spread(types, name, floating, skip_nan, mean is not None)
     value = source.reduce(request, ddof, mean)[0]
@@ -322,5 +322,5 @@ def average(
         if not ArraySource(weight, device=device).holds("all"):
             raise ZeroDivisionError("Weights sum to zero, can't be normalized")
     else:
-        raise TypeError("weights can be given only with a single array")
+        raise TypeError("weights= is not supported in batches, segments, groups or Dask arrays")
     return (source.deliver(result), source.deliver(weight)) if returned else source.deliver(result)

@@ -1,6 +1,7 @@
 """CUTLASS's TensorRefArray: one launch's view of arrays in unrelated allocations."""
 
 from collections.abc import Iterable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -19,7 +20,8 @@ class TensorRefArray(Sequence):
 
     It keeps them alive, and keeps on the device the tables of their addresses, extents and
     strides, so that using it again costs two launches and no more. Each reduction reads the
-    members' present values; their shapes are those they had when it was made.
+    members' present values; their shapes are those they had when it was made. It follows memory,
+    not names: make a new one when a member is replaced, as gradients are by PyTorch's `zero_grad()`.
 
     Example:
         >>> refs = sr.TensorRefArray([np.ones((2, 3)), np.arange(4.0)[::-1]])
@@ -58,7 +60,8 @@ class TensorRefArray(Sequence):
 
     def __reduce__(self) -> tuple:
         # The tables hold addresses, which mean nothing to a copy.
-        return TensorRefArray, (self._members,)
+        device = self._named_device if isinstance(self._named_device, str) else None
+        return partial(TensorRefArray, device=device), (self._members,)
 
     def _tables(
         self, device: Device, recipe: Recipe, convert_to: np.dtype | None
