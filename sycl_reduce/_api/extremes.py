@@ -12,9 +12,17 @@ from .shortcuts import remembered
 from .sources import Source, source_of
 
 
-def _extreme(name: str, source: Source, initial: Any, *, skip_nan: bool) -> Any:
-    request = recipes.extremes(source.types, (name,), skip_nan, initial is not None)
-    initial = checked_initial(initial, source.types.available(source.types.dtype))
+def _extreme(name: str, source: Source, out: Array, initial: Any, *, skip_nan: bool) -> Any:
+    types = source.types
+    if (
+        initial is not None
+        and types.dtype.kind == "f"
+        and out is not None
+        and out.dtype.kind == "f"
+    ):
+        types = types._replace(dtype=types.no_narrower_than(out, types.dtype))
+    request = recipes.extremes(types, (name,), skip_nan, initial is not None)
+    initial = checked_initial(initial, types.available(types.dtype))
     if skip_nan and initial is not None and np.isnan(initial):
         request = request._replace(recipe=request.recipe._replace(initial=False))
     return source.one(request, initial)
@@ -47,7 +55,7 @@ def min(
     source = source_of(
         a, axis=axis, keepdims=keepdims, out=out, where=where, device=device, policy=policy
     )
-    return _extreme("min", source, initial, skip_nan=False)
+    return _extreme("min", source, out, initial, skip_nan=False)
 
 
 @remembered
@@ -71,7 +79,7 @@ def max(
     source = source_of(
         a, axis=axis, keepdims=keepdims, out=out, where=where, device=device, policy=policy
     )
-    return _extreme("max", source, initial, skip_nan=False)
+    return _extreme("max", source, out, initial, skip_nan=False)
 
 
 @remembered
@@ -95,7 +103,7 @@ def nanmin(
     source = source_of(
         a, axis=axis, keepdims=keepdims, out=out, where=where, device=device, policy=policy
     )
-    return _extreme("min", source, initial, skip_nan=True)
+    return _extreme("min", source, out, initial, skip_nan=True)
 
 
 @remembered
@@ -119,7 +127,7 @@ def nanmax(
     source = source_of(
         a, axis=axis, keepdims=keepdims, out=out, where=where, device=device, policy=policy
     )
-    return _extreme("max", source, initial, skip_nan=True)
+    return _extreme("max", source, out, initial, skip_nan=True)
 
 
 @remembered
@@ -239,7 +247,7 @@ def ptp(
     device: Any = None,
     policy: TilePolicy | None = None,
 ) -> Any:
-    """`max - min` in one read. As in NumPy it has the input's dtype, so integers may wrap.
+    """`max - min` in one read. Without `out` it has the input's dtype, so integers may wrap.
 
     Example:
         >>> print(sr.ptp([3, 1, 8]))
@@ -248,4 +256,9 @@ def ptp(
     source = source_of(a, axis=axis, keepdims=keepdims, out=out, device=device, policy=policy)
     if source.types.dtype == recipes.BOOL:
         raise TypeError("ptp subtracts, which is not defined for bool")
-    return source.one(recipes.extremes(source.types, ("ptp",), False, False))
+    dtype = source.types.available(source.types.dtype)
+    if out is not None and out.dtype != dtype:
+        # Every difference of two integers fits uint64.
+        dtype = recipes.U64 if dtype.kind in "iu" else source.types.no_narrower_than(out, dtype)
+    real = dtype if source.types.dtype.kind == "c" else recipes.real_type(dtype)
+    return source.one(recipes.peak_to_peak(source.types, real))

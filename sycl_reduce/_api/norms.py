@@ -128,4 +128,6 @@ def vecdot(
     result = types.available(result if dtype is None else checked_dtype(dtype))
     if out is not None and not np.can_cast(result, out.dtype, "same_kind"):
         raise TypeError(f"cannot store a vecdot of {result} in out of {out.dtype}")
+    if dtype is None:
+        result = types.no_narrower_than(out, result)
     return source.one(recipes.dot(types, result), None, second)

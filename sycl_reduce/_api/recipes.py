@@ -33,11 +33,18 @@ class Types(NamedTuple):
         widest = self.available(np.result_type(real_type(self.dtype), real_type(result), F32))
         return (np.result_type(widest, 1j) if result.kind == "c" else widest).str[1:]
 
+    def no_narrower_than(self, out: Any, dtype: np.dtype) -> np.dtype:
+        """A type that loses nothing which `out` could hold."""
+        if out is None or dtype == BOOL:
+            return self.available(dtype)
+        if dtype.kind in "iu" and out.dtype.kind in "iub":
+            return widened(dtype) if out.dtype.itemsize > dtype.itemsize else dtype
+        return self.available(np.result_type(dtype, checked_dtype(out.dtype)))
+
     def chosen(self, dtype: Any, default: np.dtype, out: Any) -> np.dtype:
         """The type to reduce in, from the `dtype` and `out` arguments."""
         if dtype is None:
-            wider = hasattr(out, "dtype") and out.dtype.kind in "fc"
-            return self.available(np.result_type(default, out.dtype) if wider else default)
+            return self.no_narrower_than(out, default)
         dtype = self.available(checked_dtype(dtype))
         if self.dtype.kind == "c" and dtype.kind not in "cb":
             message = "Casting complex values to real discards the imaginary part"
@@ -153,6 +160,12 @@ def extremes(types: Types, names: tuple[str, ...], skip_nan: bool, initial: bool
         initial=initial,
         lacks_identity=None if initial else operation,
     )
+
+
+@functools.cache
+def peak_to_peak(types: Types, result: np.dtype) -> Request:
+    element = "i8" if result == U64 else _ordered(result)
+    return _request("extremes", element, {"ptp": result}, lacks_identity="maximum")
 
 
 @functools.cache
