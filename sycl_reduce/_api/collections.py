@@ -27,8 +27,7 @@ from .sources import (
 )
 from .tensor_refs import TensorRefArray
 
-# Of a request that lacks an identity. The extremes of bools go by the last two names.
-NEED_A_VALUE = ("min", "max", "ptp", "argmin", "argmax", "all", "any")
+TALLIES = ("count", "weight")
 DEFAULTS = {
     "axis": None,
     "keepdims": False,
@@ -64,8 +63,8 @@ class Collection(Source, Wrapped):
     def _run(self, request: Request, bits: Parameter) -> list[Array]: ...
 
     @abstractmethod
-    def _empties(self) -> np.ndarray:
-        """The numbers of the members, segments or groups that have no values."""
+    def _is_empty(self) -> np.ndarray:
+        """For each member, segment or group, whether it has no values."""
 
     def _check_fill_value(self, dtype: np.dtype) -> None:
         value = np.asarray(self.fill_value)
@@ -80,7 +79,10 @@ class Collection(Source, Wrapped):
             )
 
     def _fill(self, result: Array, places: Any) -> None:
-        result[places] = np.asarray(self.fill_value).astype(result.dtype).item()
+        value = np.asarray(self.fill_value).astype(result.dtype)
+        value = value if self.home is None else self.home.stage(value, value.dtype)
+        places = places.reshape(places.shape + (1,) * (result.ndim - places.ndim))
+        select.namespace_of(result).copyto(result, value, where=places)
 
     def reduce(self, request: Request, number: Any = None, second: Any = None) -> list[Array]:
         check_one_input(request, second, f"by {self.noun}")
@@ -89,27 +91,33 @@ class Collection(Source, Wrapped):
 
     def _reduce(self, request: Request, number: Any) -> list[Array]:
         self._place(request)
-        for name, dtype in request.recipe.results:
-            if request.lacks_identity and name in NEED_A_VALUE and self.fill_value is not None:
-                self._check_fill_value(dtype)
-        empties = self._empties() if request.lacks_identity else np.empty(0, I64)
-        if len(empties) and self.fill_value is None:
+        fields = request.recipe.results
+        # Beside other results, these say that there was no value.
+        filled = [
+            n for n, (name, _) in enumerate(fields) if len(fields) == 1 or name not in TALLIES
+        ]
+        has_fill = self.fill_value is not None
+        is_empty = self._is_empty() if has_fill or request.lacks_identity else np.zeros(0, bool)
+        if (has_empties := is_empty.any()) and not has_fill:
             raise ValueError(
-                f"{self.noun} {empties[0]} is empty, and {request.lacks_identity} has no identity: "
-                "pass fill_value="
+                f"{self.noun} {is_empty.argmax()} is empty, and {request.lacks_identity} has no "
+                "identity: pass fill_value="
             )
+        for place in filled if has_fill and (has_empties or request.lacks_identity) else ():
+            self._check_fill_value(fields[place][1])
         results = self._run(request, parameter(request, number))
         if self.home is None:
             results = [self.device.to_host(result) for result in results]
         if request.recipe.skip_nan and request.recipe.spec.family == "arg":
             missing = results[0] < 0
-            if self.fill_value is not None:
+            if has_fill:
                 self._fill(results[0], missing)
-            elif ArraySource(missing).holds("any"):
+            elif ArraySource(missing, device=self.named_device).holds("any"):
                 raise ValueError("All-NaN slice encountered")
-        for (name, _), result in zip(request.recipe.results, results, strict=True):
-            if len(empties) and name in NEED_A_VALUE:
-                self._fill(result, empties if self.home is None else self.home.stage(empties, I64))
+        if has_empties:
+            is_empty = is_empty if self.home is None else self.home.stage(is_empty, recipes.BOOL)
+            for place in filled:
+                self._fill(results[place], is_empty)
         return results
 
 
@@ -120,8 +128,8 @@ class Batch(Collection):
         self.refs, self.fill_value = refs, fill_value
         self.named_device, self.home, self.types = refs._named_device, refs._home, refs._types
 
-    def _empties(self) -> np.ndarray:
-        return np.flatnonzero([view.size == 0 for view in self.refs._views])
+    def _is_empty(self) -> np.ndarray:
+        return np.array([view.size == 0 for view in self.refs._views], bool)
 
     def _run(self, request: Request, bits: Parameter) -> list[Array]:
         if not self.refs:
@@ -199,8 +207,8 @@ class Segments(ByRows):
     def _lengths(self) -> np.ndarray:
         return np.diff(self.device.to_host(self.keys))
 
-    def _empties(self) -> np.ndarray:
-        return np.flatnonzero(self._lengths() == 0 if self.shortest == 0 else [])
+    def _is_empty(self) -> np.ndarray:
+        return self._lengths() == 0 if self.shortest == 0 else np.zeros(0, bool)
 
     def _run(self, request: Request, bits: Parameter) -> list[Array]:
         return collections.reduce_segments(
@@ -235,11 +243,11 @@ class Groups(ByRows):
     def _by_label(self, recipe: Recipe, values: Array, bits: Parameter) -> list[Array]:
         return collections.reduce_groups(self.device, recipe, values, self.keys, self.count, bits)
 
-    def _empties(self) -> np.ndarray:
+    def _is_empty(self) -> np.ndarray:
         true = self.device.stage(np.ones(1, bool), recipes.BOOL)
         rows = select.namespace_of(true).broadcast_to(true, self.keys.shape)
         (is_seen,) = self._by_label(recipes.truth("any").recipe, rows, programs.NO_PARAMETER)
-        return np.flatnonzero(~self.device.to_host(is_seen))
+        return ~self.device.to_host(is_seen)
 
     def _run(self, request: Request, bits: Parameter) -> list[Array]:
         return self._by_label(request.recipe, self._values(request), bits)
@@ -255,8 +263,8 @@ def reduce_batch(
 ) -> Any:
     """`op` over the whole of each array, in at most two launches, without copying them.
 
-    `options` go to `op`. An empty member gives the identity, or NaN for a mean or a variance;
-    where there is none it gives `fill_value`, or raises. An index is flat in its member.
+    `options` go to `op`. An empty member gives `fill_value`, or else the identity, or NaN for a
+    mean or a variance; where there is none it raises. An index is flat in its member.
 
     Example:
         >>> print(sr.reduce_batch(sr.vector_norm, [np.array([3.0, 4.0]), np.ones((2, 2))]))
