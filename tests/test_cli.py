@@ -73,10 +73,10 @@ def test_a_long_table_says_what_it_left_out(cli, tmp_path):
     assert "3 more rows" in cli("describe", tmp_path / "x.npy", "--axis", 0)[1]
 
 
-def claiming(shape):
+def claiming(shape, descr="<f8"):
     def write(file):
         with file.open("wb") as stream:
-            header = {"descr": "<f8", "fortran_order": False, "shape": shape}
+            header = {"descr": descr, "fortran_order": False, "shape": shape}
             np.lib.format.write_array_header_1_0(stream, header)
 
     return write
@@ -93,6 +93,8 @@ def claiming(shape):
         (claiming((10**15,)), "claims more"),
         (claiming((10**15, 10**15)), "header"),
         (claiming((-5,)), "header"),
+        (claiming((5,), "<f8,,"), "header"),
+        (claiming((5,), [("a",)]), "header"),
         (lambda file: file.write_bytes(pickle.dumps([1.0, 2.0])), "pickle"),
         (lambda file: np.save(file, np.array([1, None])), "pickled"),
         (lambda file: np.save(file, np.array(["text"])), "dtype <U4"),
@@ -104,6 +106,14 @@ def test_a_bad_file_is_one_line(cli, tmp_path, write, cause):
     status, out, err = cli("describe", file)
     assert (status, out, err.count("\n")) == (1, "", 1)
     assert cause in err
+
+
+def test_the_file_may_follow_the_axes(cli):
+    assert cli("describe", "--axis", 0, WINE) == cli("describe", WINE, "--axis", 0)
+    assert cli("describe", "--axis", 0, -1, WINE, "--json") == cli("describe", "--json", WINE)
+    for wrong in (["--axis", 0], [WINE, "--axis", 0, WINE], ["--axis", "x", WINE]):
+        with pytest.raises(SystemExit, match="2"):
+            cli("describe", *wrong)
 
 
 def test_a_bad_axis_is_one_line(cli):

@@ -55,6 +55,7 @@ def test_a_version_1_file_steers_its_reducer_and_regime(file):
     [
         b"\xff{",
         b"[]",
+        pytest.param(b"[" * 100_000, id="deep"),
         VERSION_1.read_bytes(),
         VERSION_1.read_bytes().replace(b'"version": 1', b'"version": 99'),
         VERSION_1.read_bytes().replace(b"256", b'"many"'),

@@ -4,7 +4,6 @@ import json
 import math
 from itertools import islice
 from pathlib import Path
-from tokenize import TokenError
 from typing import Any
 
 import numpy as np
@@ -32,7 +31,7 @@ def open_array(file: Path) -> np.ndarray:
     try:
         with np.errstate(over="raise"):
             return np.lib.format.open_memmap(file, mode="r")
-    except (OSError, ValueError, ArithmeticError, TokenError) as error:
+    except Exception as error:  # a header is parsed as Python, which fails in many ways
         words = getattr(error, "strerror", None) or f"its header is not valid ({error})"
         message = str(error).replace(str(file), "")
         reason = next((plain for sign, plain in REASONS.items() if sign in message), words)

@@ -2,10 +2,11 @@
 
 import argparse
 import os
+import re
 import sys
 from collections.abc import Sequence
 from pathlib import Path
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from .. import __version__
 from .._errors import DeviceError, KernelError
@@ -23,6 +24,24 @@ def _one_line(message: object) -> str:
 class Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         self.exit(2, f"{self.prog}: {_one_line(message)}\n")
+
+
+class _Axes(argparse.Action):
+    """Integers, and then perhaps the file, which argparse hands to the option before it."""
+
+    def __call__(self, parser: Any, options: Any, words: Any, flag: Any = None) -> None:
+        if len(words) > 1 and not re.fullmatch(r"[-+]?\d+", words[-1]) and options.file is None:
+            options.late_file = Path(words.pop())
+        try:
+            options.axis = [*(options.axis or []), *map(int, words)]
+        except ValueError:
+            raise argparse.ArgumentError(self, f"axes must be integers, not {words}") from None
+
+
+def _describe(file: Path | None, late_file: Path | None = None, **options: Any) -> None:
+    if (file is None) == (late_file is None):
+        Parser(prog=f"{PROGRAM} describe").error("one FILE.npy is required")
+    describe.run(file or late_file or Path(), **options)
 
 
 def _mebibytes(text: str) -> int:
@@ -54,16 +73,15 @@ def _parser() -> Parser:
 
     added = command(
         "describe",
-        describe.run,
+        _describe,
         "count, mean, variance and extremes of a .npy file",
         on_device=True,
     )
-    added.add_argument("file", type=Path, metavar="FILE.npy")
+    added.add_argument("file", type=Path, nargs="?", metavar="FILE.npy")
     added.add_argument(
         "--axis",
-        type=int,
         nargs="+",
-        action="extend",
+        action=_Axes,
         metavar="N",
         help="axes to reduce (default: all)",
     )

@@ -46,7 +46,7 @@ def _read() -> dict[str, Winners] | None:
         return _parse(path().read_bytes())
     except (FileNotFoundError, NotADirectoryError):
         return {}
-    except (OSError, ValueError, TypeError, KeyError, AttributeError) as error:
+    except (OSError, ValueError, TypeError, KeyError, AttributeError, RecursionError) as error:
         warnings.warn(f"ignoring the tuning file {path()}: {error!r}", RuntimeWarning, stacklevel=2)
         return None
 
