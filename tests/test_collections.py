@@ -146,7 +146,7 @@ def test_many_groups():
 def test_scratch_is_bounded_with_a_million_groups():
     x = Stored(np.dtype("f4"), (4,), 0)
     problem = simplify(Recipe("welford-f4", ()), (1 << 32,), (x, None, None), (0,), (1 << 32,))
-    assert group_launches(problem, INTEL_GPUS["arc"], 1_000_000)[3] <= 32 << 20
+    assert group_launches(problem, INTEL_GPUS["arc"], range(1_000_000))[3] <= 32 << 20
 
 
 def test_refs_keep_members_alive_and_read_them_anew():

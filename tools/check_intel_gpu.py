@@ -73,7 +73,9 @@ def launches(spec: ReducerSpec, target: str) -> list[Launch]:
             special += [plan.sweep, plan.blend]
     else:
         special = group_launches(
-            columns._replace(operands={"x": x, "y": x._replace(dtype=np.dtype("i8"))}), limits, 10
+            columns._replace(operands={"x": x, "y": x._replace(dtype=np.dtype("i8"))}),
+            limits,
+            range(10),
         )[:1]
     return [
         *make_plan(columns, limits, None).launches,

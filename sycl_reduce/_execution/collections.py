@@ -10,14 +10,15 @@ from .._backends.select import namespace_of
 from .._kernels.abi import Position, Span, Spans
 from .._planning import collections as planning
 from .._planning.planner import PLANE_ALIGNMENT
-from .._planning.problem import Axis, Problem, Recipe, Stored, round_up, simplify
+from .._planning.problem import Axis, Problem, Recipe, Stored, round_up, simplify, size_of
 from . import programs
-from .programs import Parameter, Program
+from .programs import Job, Parameter, Program
 
 
 class Prepared(NamedTuple):
     program: Program
     tables: tuple[Array, ...]
+    scattered: tuple[int, ...] = ()  # members in too many runs to list
 
 
 def _by_rows(device: Device, recipe: Recipe, x: Array, labels: Array = None) -> tuple[Problem, int]:
@@ -93,8 +94,10 @@ def _listed(
     return Prepared(program, (span_table, merge_table))
 
 
-def _member_runs(device: Device, recipe: Recipe, member: Array) -> np.ndarray:
-    """Rows of (address, length, stride, first index, index stride), along the longest axis."""
+def _member_axes(
+    device: Device, recipe: Recipe, member: Array
+) -> tuple[Position, Axis, list[Axis]]:
+    """Its start, its longest axis, and the others."""
     address, strides = device.locate(member)
     every = tuple(range(member.ndim))
     problem = simplify(
@@ -106,7 +109,12 @@ def _member_runs(device: Device, recipe: Recipe, member: Array) -> np.ndarray:
             (i for i, a in enumerate(axes) if a.extent >= 256), np.argmax([a.extent for a in axes])
         )
     )
-    starts = np.array([[address + problem.start.x, problem.start.reduced_index]])
+    return problem.start._replace(x=address + problem.start.x), run, axes
+
+
+def _member_runs(start: Position, run: Axis, axes: list[Axis]) -> np.ndarray:
+    """Rows of (address, length, stride, first index, index stride)."""
+    starts = np.array([[start.x, start.reduced_index]])
     for extent, stride in axes:
         steps = np.arange(extent)[:, None, None] * [stride.x, stride.reduced_index]
         starts = (starts + steps).reshape(-1, 2)
@@ -115,12 +123,20 @@ def _member_runs(device: Device, recipe: Recipe, member: Array) -> np.ndarray:
 
 
 def prepare_batch(device: Device, recipe: Recipe, members: Sequence[Array]) -> Prepared:
-    rows = [_member_runs(device, recipe, member) for member in members]
+    layouts = [_member_axes(device, recipe, member) for member in members]
+    extra_runs = np.array([size_of(others) - 1 for _, _, others in layouts])
+    order = extra_runs.argsort(kind="stable")
+    affordable = planning.affordable_runs(sum(member.nbytes for member in members))
+    scattered = tuple(order[extra_runs[order].cumsum() > affordable].tolist())
+    for number in scattered:
+        layouts[number] = Position(), Axis(0, Position()), []
+    rows = [_member_runs(*layout) for layout in layouts]
     runs, dtype = Span(*np.concatenate(rows).T), members[0].dtype
     owners = np.repeat(np.arange(len(rows)), [len(row) for row in rows])
     problem = simplify(recipe, (2,), (Stored(dtype, (dtype.itemsize,), 0), None, None), (0,), (2,))
     is_dense = bool(np.all((runs.stride == dtype.itemsize) & (runs.length >= recipe.spec.width)))
-    return _listed(device, problem, runs, owners, np.arange(len(rows)), is_dense=is_dense)
+    listed = _listed(device, problem, runs, owners, np.arange(len(rows)), is_dense=is_dense)
+    return listed._replace(scattered=scattered)
 
 
 def reduce_batch(
@@ -128,9 +144,15 @@ def reduce_batch(
 ) -> list[Array]:
     # A span's address is absolute, so x is at 0.
     inputs = (0, 0, 0, 0, *parameter)
-    return programs.enqueue(
+    results = programs.enqueue(
         device, prepared.program, members[:1], inputs, (len(members),), held=(members, prepared)
     )
+    for number in prepared.scattered:
+        x = members[number]
+        job = Job(prepared.program.recipe, (x, None, None), tuple(range(x.ndim)), None, parameter)
+        for result, own in zip(results, programs.run(device, job, ()), strict=True):
+            result[number] = own
+    return results
 
 
 def _longer_than(device: Device, offsets: Array, limit: int, rows: int) -> np.ndarray:
@@ -184,12 +206,12 @@ def reduce_groups(
     device: Device, recipe: Recipe, x: Array, labels: Array, groups: int, parameter: Parameter
 ) -> list[Array]:
     problem, address = _by_rows(device, recipe, x, labels)
-    shape = (groups, *x.shape[1:])
-    if not groups * problem.outputs:
-        return programs.allocate_results(device, recipe, shape, x)[0]
-    *launches, plane, scratch_bytes = planning.group_launches(problem, device.limits, groups)
-    program = Program(
-        recipe, [device.launcher(launch) for launch in launches], plane, scratch_bytes
-    )
+    results = programs.allocate_results(device, recipe, (groups, *x.shape[1:]), x)
     inputs = (address, device.locate(labels)[0], 0, 0, *parameter)
-    return programs.enqueue(device, program, (x, labels), inputs, shape)
+    for some in planning.label_ranges(problem, groups) if problem.outputs else ():
+        if some.start:
+            device.wait()  # for the last pass's table to be freed
+        *launches, plane, scratch_bytes = planning.group_launches(problem, device.limits, some)
+        program = Program(recipe, list(map(device.launcher, launches)), plane, scratch_bytes)
+        programs.enqueue(device, program, (x, labels), inputs, results)
+    return results.arrays

@@ -10,13 +10,17 @@ from .streaming import BLOCK_PREFETCH_BYTES, TASK_BYTES
 
 GPU_SPAN_VALUES = 1 << 13
 SHORT_SPAN = 64
+HOST_BYTES_PER_RUN = 400  # while a batch's tables are built
 MIN_SPAN_ROWS = 1024  # so that partial states stay a small part of the input
-# Beyond one table of states, which is about the size of the result.
-GROUP_SCRATCH_BYTES = 32 << 20
+GROUP_SCRATCH_BYTES, TABLE_BYTES_PER_VALUE = 32 << 20, 8
 MIN_ROWS_PER_STATE = 4
 CACHED_TABLE_BYTES = 1 << 19
 TABLE_GAP = 256
 PREFETCH_ROWS = 16
+
+
+def affordable_runs(nbytes: int) -> int:
+    return max(4 << 20, nbytes // 200) // HOST_BYTES_PER_RUN
 
 
 def longest_span(problem: Problem, limits: Limits) -> int:
@@ -111,11 +115,19 @@ def span_merge(
     )
 
 
+def label_ranges(problem: Problem, groups: int) -> list[range]:
+    """The labels of each pass over the rows, so that a table is never much larger than they are."""
+    budget = max(GROUP_SCRATCH_BYTES, TABLE_BYTES_PER_VALUE * problem.outputs * problem.depth)
+    most = max(1, (budget // problem.recipe.spec.record_bytes - 2 * TABLE_GAP) // problem.outputs)
+    return [range(first, min(first + most, groups)) for first in range(0, groups, most)]
+
+
 def group_launches(
-    problem: Problem, limits: Limits, groups: int
+    problem: Problem, limits: Limits, labels: range
 ) -> tuple[Launch, Launch, int, int]:
     """Both steps, the number of entries in their tables, and their bytes."""
     spec, rows, columns = problem.recipe.spec, problem.reduced[0], problem.outputs
+    groups, first_output = len(labels), labels.start * columns
     states = groups * columns
     wanted = limits.compute_units if limits.is_cpu else ceil_div(limits.resident_items, columns)
     # Tables that share a cache line would stall each other.
@@ -138,14 +150,14 @@ def group_launches(
     task_axes = task_axes if limits.is_cpu else [*problem.kept, *task_axes]
     tasks = task_axes[-2].extent * tables * (1 if limits.is_cpu else columns)
     layout = Layout(
-        problem.start,
+        problem.start._replace(out=problem.start.out - first_output, across=labels.start),
         run,
         Position(out=columns),
         run_length=rows.extent,
         block=block,
         steps=columns if limits.is_cpu else 1,
         tasks=tasks,
-        lane_length=groups,
+        lane_length=labels.stop,
         strip=labels_per_task,
         ahead=PREFETCH_ROWS,
     )
@@ -162,7 +174,15 @@ def group_launches(
         KernelKey(spec.name, "groups"), ceil_div(tasks, items), items, 0, switches, table
     )
     outputs, partials = [Axis(states, Position(x=1, out=1))], Axis(tables, Position(x=spacing))
-    second = second_step(problem.recipe, problem.operands["x"].dtype, limits, outputs, partials, 0)
+    second = second_step(
+        problem.recipe,
+        problem.operands["x"].dtype,
+        limits,
+        outputs,
+        partials,
+        0,
+        first_output=first_output,
+    )
     second = second._replace(switches=second.switches._replace(reads_records=1))
     plane = round_up(tables * spacing, PLANE_ALIGNMENT)
     return first, second, plane, plane * entry_bytes

@@ -131,7 +131,7 @@ def groups_kernel(reducer: Reducer, spec: ReducerSpec) -> Any:
         if task >= layout.tasks:
             return
         row = origin = locate_task(arguments, layout, task)
-        first_label = origin.across
+        first_label = layout.start.across + origin.across
         last_label = smaller(first_label + layout.strip, layout.lane_length)
         for label in range(first_label, last_label):
             for column in range(_columns(layout)):
