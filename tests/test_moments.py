@@ -1,4 +1,6 @@
 import pickle
+import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -89,3 +91,29 @@ def test_a_chunk_that_must_be_copied_goes_in_pieces(small_pieces, monkeypatch, a
     x = sample((700, 4, 3), "f4")
     compare("describe", fed(x.astype(">f4"), axis=axis).result(), x, axis)
     assert (sum(sizes), max(sizes) <= 4096) == (x.nbytes, True)
+
+
+def test_threads_share_one():
+    moments = sr.Moments(0)
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(lambda n: moments.update(np.full((3, 2), n % 4, "f4")), range(400)))
+    assert [field[0] for field in moments.result()[:3]] == [1200, 1.5, 1.25]
+
+
+@pytest.mark.parametrize("dtype", ["u1", "f4", "f8"])
+@pytest.mark.parametrize("shape", [(70_001,), (3, 250, 100), (0, 4)])
+def test_outputs_in_several_blocks(shape, dtype):
+    x = sample((7, *shape), dtype)
+    moments = pickle.loads(pickle.dumps(fed(x[:2], np.asfortranarray(x[2:4]), axis=0)))
+    moments.merge(fed(put(x[4:]), axis=0))
+    compare("describe", moments.result(), x, 0)
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_memory_for_each_output(dtype):
+    x = sample((3, 1 << 21), dtype)
+    tracemalloc.start()
+    fed(x, x, axis=0).result()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 120 * x.shape[1]  # 480 MB for 4 million

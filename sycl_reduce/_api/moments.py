@@ -2,6 +2,10 @@
 
 from __future__ import annotations
 
+import threading
+from collections.abc import Iterable, Iterator
+from itertools import accumulate, pairwise
+from math import prod
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,60 +14,39 @@ from .._backends import select
 from .._backends.device import Device
 from .._errors import DeviceError
 from .._execution import host_states
-from .._execution.host_states import HostStates
+from .._execution.pieces import blocks_of
 from .._execution.programs import NO_PARAMETER, Job
 from . import recipes
 from .arguments import Axes, checked_ddof
-from .recipes import F32, F64, I64, U64, Request, Types
+from .recipes import F32, F64, I64, Request, Types
 from .sources import ArraySource, parameter, readable
 from .statistics import Description
+from .summaries import SUMS, Summary, stacked
 
 FORMAT_VERSION = 1
-# The stored format's fields, which today are those of the describe reducer, in its order.
-SUMS = (
-    "sum",
-    "sum_low",
-    "huge_sum",
-    "huge_sum_low",
-    "count",
-    "count_low",
-    "unit",
-    "mean",
-    "mean_low",
-    "squares",
-    "squares_low",
-)
-SIGN_BIT = np.iinfo(I64).min
+BLOCK_OUTPUTS = 1 << 15  # whose states stay in cache from one pass over them to the next
 
 
-class Summary(NamedTuple):
-    """A device's states, widened so that those of any dtype and device can merge."""
+class State(NamedTuple):
+    """Never changed, only replaced."""
 
-    sums: np.ndarray  # float64, with a first axis over SUMS
-    extremes: np.ndarray  # minimum and maximum, in the data's dtype
+    shape: tuple[int, ...] | None = None  # of the kept axes
+    dtype: np.dtype | None = None  # of the values, once there are any
+    blocks: tuple[Summary, ...] = ()
 
-    @staticmethod
-    def of(states: HostStates, shape: tuple[int, ...], floating: np.dtype) -> Summary:
-        dtype = states.x_dtype
-        ordered = floating if dtype.kind == "f" else I64
-        record = [("sums", floating, (len(SUMS), *shape)), ("extremes", ordered, (2, *shape))]
-        record.sort(key=lambda field: -field[1].itemsize)
-        (planes,) = np.ndarray(1, record, states.planes)
-        extremes = planes["extremes"] ^ SIGN_BIT if dtype == U64 else planes["extremes"]
-        return Summary(planes["sums"].astype(F64), extremes.astype(dtype))
 
-    def as_states(self, dtype: np.dtype) -> HostStates:
-        extremes: Any = self.extremes.astype(F64 if dtype.kind == "f" else I64)
-        extremes = extremes ^ SIGN_BIT if dtype == U64 else extremes
-        planes = np.frombuffer(self.sums.tobytes() + extremes.tobytes(), "u1")
-        return HostStates(planes, self.sums.shape[1:], 0, dtype)
+def _spans(shape: tuple[int, ...]) -> Iterator[slice]:
+    """Each block's place among the outputs, in C order."""
+    cube = np.broadcast_to(0, shape)
+    sizes = (cube[window].size for window in blocks_of(shape, BLOCK_OUTPUTS))
+    return (slice(*ends) for ends in pairwise(accumulate(sizes, initial=0)))
 
 
 class Moments:
     """`describe` for data that comes in chunks, from any device, thread or process.
 
-    Chunks may differ in dtype and along the reduced axes. The state is small and on the host: it
-    pickles, and loads with no device present. Complex data is refused.
+    Chunks may differ in dtype and along the reduced axes. The state is on the host: it pickles,
+    and loads with no device present. Threads may share one. Complex data is refused.
 
     Example:
         >>> first, second = sr.Moments(), sr.Moments()
@@ -77,52 +60,63 @@ class Moments:
     def __init__(self, axis: Axes = None, skipna: bool = False) -> None:
         self.axis = tuple(axis) if isinstance(axis, list) else axis
         self.skipna = bool(skipna)
-        self._shape: tuple[int, ...] | None = None
-        self._summary: Summary | None = None
+        self._state, self._lock = State(), threading.Lock()
 
     def _request(self, types: Types) -> Request:
         return recipes.summary(types, Description._fields, self.skipna)
 
-    @staticmethod
-    def _device() -> Device:
+    def _merging(self, dtype: np.dtype, *rows: Summary) -> tuple[Device, Request, np.dtype]:
+        """Where and how these merge, and in which float type."""
+        least = Types(dtype, True).inexact
+        floating = np.result_type(least, F32, *(row.floating for row in rows))
         device = select.nearest_to_host()
-        if not device.limits.has_fp64:
+        if floating == F64 and not device.limits.has_fp64:
             raise DeviceError(f"Moments merges in float64, which {device.limits.name} lacks")
-        return device
+        types = Types(floating if dtype.kind == "f" else dtype, True)
+        return device, self._request(types), floating
 
-    def _check_shape(self, shape: tuple[int, ...] | None) -> None:
-        if None not in (shape, self._shape) and shape != self._shape:
-            raise ValueError(f"the kept axes have shape {shape}, but so far they had {self._shape}")
+    def _merged(self, dtype: np.dtype, *rows: Summary) -> Summary:
+        device, request, floating = self._merging(dtype, *rows)
+        parts = [stacked(rows, dtype, floating)]
+        return Summary.of(host_states.merged(device, request.recipe, parts, NO_PARAMETER), floating)
 
-    def _add(self, shape: tuple[int, ...] | None, summary: Summary | None) -> None:
-        if summary is not None and self._summary is not None:
-            dtype = np.result_type(self._summary.extremes, summary.extremes)
-            recipe = self._request(Types(dtype if dtype.kind != "f" else F64, True)).recipe
-            parts = [part.as_states(dtype) for part in (self._summary, summary)]
-            states = host_states.merged(self._device(), recipe, parts, NO_PARAMETER)
-            summary = Summary.of(states, states.shape, F64)
-        self._shape = self._shape if shape is None else shape
-        self._summary = self._summary if summary is None else summary
+    def _add(self, shape: tuple[int, ...], dtype: np.dtype | None, blocks: Iterable) -> None:
+        with self._lock:
+            old = self._state
+            if old.shape not in (None, shape):
+                raise ValueError(
+                    f"the kept axes have shape {shape}, but so far they had {old.shape}"
+                )
+            if dtype is None:
+                self._state = old._replace(shape=shape)
+                return
+            if old.dtype is not None:
+                dtype = np.result_type(old.dtype, dtype)
+                blocks = (self._merged(dtype, *two) for two in zip(old.blocks, blocks, strict=True))
+            self._state = State(shape, dtype, tuple(block.compacted() for block in blocks))
+
+    def _summaries(self, source: ArraySource) -> Iterator[Summary]:
+        types, request = source.types, self._request(source.types)
+        source.place(request)
+        kept = [axis for axis in range(source.x.ndim) if axis not in source.axes]
+        for window in blocks_of(source.shape, BLOCK_OUTPUTS):
+            cuts = dict(zip(kept, window, strict=True))
+            x = source.x[(*(cuts.get(axis, slice(None)) for axis in range(source.x.ndim)), ...)]
+            job = Job(request.recipe, (x, None, None), source.axes, None, NO_PARAMETER)
+            if readable(source.device, source.home, types, x):
+                states = host_states.of_job(source.device, job, x.shape)
+            else:
+                states = host_states.of_copies(source.device, job, types.available(types.dtype))
+            yield Summary.of(states, np.result_type(types.inexact, F32))
 
     def update(self, x: Any) -> None:
         """Take in a chunk, and wait for it. If this raises, the state is as it was."""
         source = ArraySource(x, axis=self.axis)
-        self._check_shape(source.shape)
-        source.place(self._request(source.types))
-        types, device, x = source.types, source.device, source.x
-        if types.dtype.kind == "c":
-            raise TypeError(f"Moments needs real numbers, not {types.dtype}")
-        if 0 in [x.shape[axis] for axis in source.axes]:
-            self._add(source.shape, None)
-            return
-        job = Job(self._request(types).recipe, (x, None, None), source.axes, None, NO_PARAMETER)
-        if readable(device, source.home, types, x):
-            states = host_states.of_job(device, job, x.shape)
-        else:
-            states = host_states.of_copies(device, job, types.available(types.dtype))
-        self._add(
-            source.shape, Summary.of(states, source.shape, np.result_type(types.inexact, F32))
-        )
+        dtype = source.types.available(source.types.dtype)
+        if dtype.kind == "c":
+            raise TypeError(f"Moments needs real numbers, not {source.types.dtype}")
+        has_values = all(source.x.shape[axis] for axis in source.axes)
+        self._add(source.shape, dtype if has_values else None, self._summaries(source))
 
     def merge(self, other: Moments) -> None:
         """Take in everything that `other` has seen, and leave `other` as it is."""
@@ -130,60 +124,62 @@ class Moments:
             raise TypeError(f"cannot merge Moments with {type(other).__name__}")
         if other.skipna != self.skipna:
             raise ValueError("cannot merge Moments that differ in skipna")
-        self._check_shape(other._shape)
-        self._add(other._shape, other._summary)
+        shape, dtype, blocks = other._state
+        if shape is not None:
+            self._add(shape, dtype, blocks)
 
     def result(self, ddof: float = 0) -> Description:
         """What `describe` gives for all the data, in NumPy arrays; before any, 0 and NaNs."""
-        ddof = checked_ddof(ddof, None)
-        if self._summary is None:
-            shape = self._shape or ()
-            return Description(
-                np.zeros(shape, I64)[()], *(np.full(shape, np.nan)[()] for _ in range(5))
+        ddof, (shape, dtype, blocks) = checked_ddof(ddof, None), self._state
+        if shape is None or dtype is None:
+            nans = (np.full(shape or (), np.nan)[()] for _ in range(5))
+            return Description(np.zeros(shape or (), I64)[()], *nans)
+        results = self._request(Types(dtype, True)).recipe.results
+        fields = [np.empty(prod(shape), field_dtype) for _, field_dtype in results]
+        for span, block in zip(_spans(shape), blocks, strict=True):
+            device, request, floating = self._merging(dtype, block)
+            recipe, parts = (
+                request.recipe._replace(results=results),
+                [stacked([block], dtype, floating)],
             )
-        dtype = self._summary.extremes.dtype
-        wide = self._request(Types(dtype if dtype.kind != "f" else F64, True))
-        recipe = wide.recipe._replace(results=self._request(Types(dtype, True)).recipe.results)
-        parts = [self._summary.as_states(dtype)]
-        fields = host_states.results(self._device(), recipe, parts, parameter(wide, ddof))
-        return Description(*(field[()] for field in fields))
+            found = host_states.results(device, recipe, parts, parameter(request, ddof))
+            for field, part in zip(fields, found, strict=True):
+                field[span] = part
+        return Description(*(field.reshape(shape)[()] for field in fields))
 
     def __getstate__(self) -> dict[str, Any]:
+        shape, dtype, blocks = self._state
         state: dict[str, Any] = {
             "version": FORMAT_VERSION,
             "axis": self.axis,
             "skipna": self.skipna,
-            "shape": self._shape,
+            "shape": shape,
         }
-        if self._summary is not None:
-            state["sums"] = dict(
-                zip(
-                    SUMS,
-                    (plane.astype("<f8").tobytes() for plane in self._summary.sums),
-                    strict=True,
-                )
-            )
-            state["dtype"], state["extremes"] = (
-                self._summary.extremes.dtype.str,
-                self._summary.extremes.tobytes(),
+        if dtype is not None:
+            state["sums"] = {
+                name: b"".join(block.field(place).astype("<f8").tobytes() for block in blocks)
+                for place, name in enumerate(SUMS)
+            }
+            state["dtype"] = dtype.str
+            state["extremes"] = b"".join(
+                b.extremes[end].tobytes() for end in (0, 1) for b in blocks
             )
         return state
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         if state["version"] != FORMAT_VERSION:
             raise ValueError(f"these Moments are of format {state['version']}: upgrade sycl_reduce")
-        self.axis, self.skipna, self._shape, self._summary = (
-            state["axis"],
-            state["skipna"],
-            state["shape"],
-            None,
-        )
+        Moments.__init__(self, state["axis"], state["skipna"])
+        self._state = State(state["shape"])
         if "sums" in state:
-            sums = np.stack(
-                [np.frombuffer(state["sums"][name], "<f8").reshape(state["shape"]) for name in SUMS]
+            sums = [np.frombuffer(state["sums"][name], "<f8") for name in SUMS]
+            extremes = np.frombuffer(state["extremes"], state["dtype"])
+            ends = extremes.reshape(2, extremes.size // 2)
+            blocks = (
+                Summary(F64, tuple(field[span] for field in sums), ends[:, span])
+                for span in _spans(state["shape"])
             )
-            extremes = np.frombuffer(state["extremes"], state["dtype"]).reshape(2, *state["shape"])
-            self._summary = Summary(sums, extremes)
+            self._state = State(state["shape"], extremes.dtype, tuple(blocks))
 
 
 # Pickles name the class by this, so it must be the public one.

@@ -21,7 +21,7 @@ class TensorRefArray(Sequence):
     It keeps them alive, and keeps on the device the tables of their addresses, extents and
     strides, so that using it again costs two launches and no more. Each reduction reads the
     members' present values; their shapes are those they had when it was made. It follows memory,
-    not names: make a new one when a member is replaced, as gradients are by PyTorch's `zero_grad()`.
+    not names: make a new one when a member is replaced, as PyTorch's `zero_grad()` does.
 
     Example:
         >>> refs = sr.TensorRefArray([np.ones((2, 3)), np.arange(4.0)[::-1]])

@@ -22,6 +22,7 @@ class HostStates(NamedTuple):
     shape: tuple[int, ...]  # of the outputs, with the reduced axes kept
     depth: int  # values behind each output
     x_dtype: np.dtype
+    rows: int = 1  # of states that are still to be merged
 
 
 def _buffer(device: Device, recipe: Recipe, plane: int) -> States:
@@ -57,11 +58,16 @@ def _merge(
 ) -> list[Array]:
     outputs = prod(parts[0].shape)
     merge = partial(merge_rows, device, recipe, parts[0].x_dtype, parameter, outputs=outputs)
+
+    def placed(part: HostStates) -> States:
+        planes = part.planes if device.holds_host_arrays else device.stage(part.planes, BYTE)
+        return States(planes, device.locate(planes)[0], part.rows * outputs)
+
+    if len(parts) == 1:
+        return merge(placed(parts[0]), destination, rows=parts[0].rows, depth=parts[0].depth)
     rows = _buffer(device, recipe, len(parts) * outputs)
     for number, part in enumerate(parts):
-        planes = device.stage(part.planes, BYTE)
-        source = States(planes, device.locate(planes)[0], outputs)
-        merge(source, rows._replace(slot=number * outputs), rows=1, depth=part.depth)
+        merge(placed(part), rows._replace(slot=number * outputs), rows=part.rows, depth=part.depth)
     return merge(rows, destination, rows=len(parts), depth=sum(part.depth for part in parts))
 
 
@@ -71,7 +77,7 @@ def merged(
     states = _buffer(device, recipe, prod(parts[0].shape))
     _merge(device, recipe, parts, parameter, states)
     return parts[0]._replace(
-        planes=device.to_host(states.memory), depth=sum(part.depth for part in parts)
+        planes=device.to_host(states.memory), depth=sum(part.depth for part in parts), rows=1
     )
 
 

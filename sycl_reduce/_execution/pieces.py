@@ -47,6 +47,17 @@ def _windows(
         yield tuple(cuts.get(axis, whole) for axis, whole in enumerate(within))
 
 
+def blocks_of(shape: tuple[int, ...], size: int) -> Iterator[tuple[slice, ...]]:
+    """Windows of at most `size` values that follow one another in C order."""
+    every = tuple(range(len(shape)))
+    piece = piece_shape(shape, tuple(len(shape) - axis for axis in every), every, size, size)
+    return (
+        _windows(shape, piece, list(every), (slice(None),) * len(shape))
+        if prod(shape)
+        else iter(())
+    )
+
+
 class Pieces:
     """`staged_as` has the dtype that each operand is copied to, or None to read it in place."""
 
