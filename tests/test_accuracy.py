@@ -113,3 +113,18 @@ def test_the_same_bits_every_run(shape, axis, policy):
         b"".join(get(f).tobytes() for f in sr.describe(x, axis, policy=policy)) for _ in range(10)
     }
     assert len(runs) == 1
+
+
+@pytest.mark.parametrize("policy", [None, sr.TilePolicy(32, 2, 16, 16, 1)], ids=["own", "panel"])
+@pytest.mark.parametrize("dtype", dtypes("f2 f4 f8"), ids=str)
+def test_the_same_bits_at_any_address(policy, dtype):
+    values, runs = sample((40, 2048), dtype) ** 3, set()
+    for skip in (0, 1, 2, 4):
+        x = put(np.concatenate([np.zeros(skip, dtype), values.ravel()]))[skip:].reshape(40, -1)
+        results = (
+            sr.sum(x, 1, policy=policy),
+            sr.var(x, 1, policy=policy),
+            sr.nn.layer_norm(x, 2048),
+        )
+        runs.add(b"".join(get(result).tobytes() for result in results))
+    assert len(runs) == 1

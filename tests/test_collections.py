@@ -95,6 +95,10 @@ def three_ways(op, parts, **options):
         (sr.average, {}, [5.5, np.nan, 7]),
         (sr.count_nonzero, {}, [2, 0, 1]),
         (sr.vector_norm, {"ord": np.inf}, [6, 0, 7]),
+        (sr.sum, {"fill_value": np.nan}, [11, np.nan, 7]),
+        (sr.mean, {"fill_value": 0}, [5.5, 0, 7]),
+        (sr.count_nonzero, {"fill_value": -1}, [2, -1, 1]),
+        (sr.min, {"fill_value": -1, "initial": 6}, [5, -1, 6]),
         (sr.min, {"fill_value": -1}, [5, -1, 7]),
         (sr.min, {"initial": 6}, [5, 6, 6]),
         (sr.ptp, {"fill_value": np.nan}, [1, np.nan, 0]),
@@ -192,6 +196,9 @@ def test_a_copy_of_refs_reads_its_own_members():
         (ValueError, "different queues", lambda x: sr.reduce_groups(sr.sum, np.ones(1), put([0]))),
         (TypeError, "member 1 has dtype", lambda x: sr.TensorRefArray([x, put([1], "i4")])),
         (ValueError, "different queues", lambda x: sr.TensorRefArray([x, np.ones(1, "f4")])),
+        (TypeError, "axis= does", lambda x: sr.reduce_groups(sr.sum, x[None], [0] * 4, axis=-1)),
+        (TypeError, "weights= is not", lambda x: sr.reduce_batch(sr.average, [x], weights=x)),
+        (ValueError, "fill_value=nan", lambda x: sr.reduce_batch(sr.any, [[]], fill_value=np.nan)),
         (TypeError, "axis= does not apply", lambda x: sr.reduce_batch(sr.sum, [x], axis=0)),
         (TypeError, "reductions", lambda x: sr.reduce_batch(np.sum, [x])),
         (TypeError, "reductions", lambda x: sr.reduce_batch(sr.plan, [x])),
@@ -209,3 +216,24 @@ def test_refused(error, cause, call):
 def test_an_empty_segment_of_bools_takes_the_fill_value(op, fill):
     result = sr.reduce_segments(op, put([not fill] * 2), [0, 0, 2], fill_value=fill)
     assert get(result).tolist() == [fill, not fill]
+
+
+def test_a_fill_value_leaves_the_count_of_a_description():
+    for call in three_ways(sr.describe, [[], [4]], fill_value=-1):
+        assert [get(field)[0] for field in call()] == [0, -1, -1, -1, -1, -1]
+
+
+@pytest.mark.parametrize("name", ["sum", "argmax"])
+def test_a_member_in_too_many_runs_to_list(name):
+    window, whole = (slice(4),) * 9, sample((5,) * 9, "u1")
+    members = [put(whole)[window], put(whole[0, 0, 0]), put(whole)[window][::-1]]
+    results = sr.reduce_batch(getattr(sr, name), members)
+    check_each(name, results, [whole[window], whole[0, 0, 0], whole[window][::-1]], axis=None)
+
+
+def test_groups_in_several_passes():
+    labels = np.array([0, 2_999_999, 1_048_063, 1_048_064, 0, 2_999_999])
+    x = np.arange(12, dtype="f4").reshape(6, 2) ** 2
+    result = get(sr.reduce_groups(sr.var, put(x), put(labels)))
+    check_each("var", result[np.unique(labels)], [x[labels == n] for n in np.unique(labels)])
+    assert np.isnan(result).sum() == 2 * (3_000_000 - 4)

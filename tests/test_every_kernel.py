@@ -28,19 +28,20 @@ CALLS = {
     "power_norm": ("vector_norm", {"ord": 3.5}),
     "logsumexp": ("logsumexp", {}),
 }
+ELSEWHERE = (*LAYERS, "dot", "weighted_mean")  # in test_layers.py and test_range_and_rounding.py
 INPUTS = {"b1": "f4", "i4": "i2", "i8": "u8", "i8_f4": "i2", "i8_f8": "u8"}
 
 
 def runs_here(spec):
-    if spec.family in LAYERS:  # test_layers.py has those
+    if spec.family in ELSEWHERE:
         return False
     if spec.element.startswith("i8_"):
-        return (spec.element == "i8_f8") == has_fp64()
+        return (spec.element == "i8_f8") == has_fp64() and spec.family == "describe"
     return available(spec.element) == spec.element
 
 
 def test_calls_cover_the_catalog():
-    assert {*CALLS, *LAYERS} == {spec.family for spec in REDUCERS.values()}
+    assert {*CALLS, *ELSEWHERE} == {spec.family for spec in REDUCERS.values()}
 
 
 @pytest.mark.parametrize(

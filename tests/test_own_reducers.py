@@ -1,6 +1,7 @@
 """These compile, so the compiler is set up for them: a large download, once."""
 
 import linecache
+import math
 import runpy
 from pathlib import Path
 
@@ -110,3 +111,34 @@ def test_what_cannot_be_a_reducer():
     ]:
         with pytest.raises(TypeError, match=cause):
             sr.Reducer(*parts)
+
+
+def test_a_float_is_never_cut_to_an_integer_unasked():
+    def add(a, b):
+        return a[0] + b[0], a[1] + b[1]
+
+    def mean(count_first, **options):
+        update = (
+            (lambda s, x: (s[0] + 1, s[1] + x)) if count_first else (lambda s, x: add(s, (x, 1)))
+        )
+        return sr.Reducer(lambda: (0, 0.0), update, add, lambda s: s[1] / s[0], **options)
+
+    x = put([0.5, 0.5, 0.5, 1.5], "f4")
+    for reducer, cause in [
+        (sr.Reducer(lambda: 0, lambda s, x: s + x * x, lambda a, b: a + b), "update .* field 0"),
+        (mean(count_first=False), "update .* field 0"),
+        (mean(count_first=True), "finalize .* dtype="),
+    ]:
+        with pytest.raises(sr.KernelError, match=cause):
+            reducer(x)
+    assert get(mean(count_first=True, dtype="f4")(x)) == 0.75
+
+
+def test_lambdas_inside_a_lambda():
+    made = (lambda: sr.Reducer(lambda: np.float32(0), lambda s, x: s + x * x, lambda a, b: a + b))()
+    assert get(made(put([1, 2], "f4"))) == 5
+
+
+def test_an_unsupported_math_function_lists_the_others():
+    with pytest.raises(sr.KernelError, match=r"math.gamma is not supported; .*exp.*sqrt"):
+        sr.Reducer(lambda: 0.0, lambda s, x: s + math.gamma(x), lambda a, b: a + b)(put([1], "f4"))

@@ -4,6 +4,7 @@ from functools import partial
 
 import dask.array as da
 import numpy as np
+import pandas as pd
 import pytest
 import xarray
 from dask.distributed import Client, LocalCluster
@@ -78,3 +79,41 @@ def test_a_worker_that_dies_in_mid_run_changes_nothing(tmp_path):
     with cluster, Client(cluster):
         assert risky.compute().tobytes() == expected.tobytes()
     assert (tmp_path / "died").exists()
+
+
+def test_masked_chunks_are_refused():
+    masked = np.ma.masked_equal([1, 2, -999.0], -999)
+    lazy = da.ma.masked_equal(da.from_array(masked.data), -999)  # dask#2301
+    for call in (
+        lambda: sr.mean(lazy),
+        lambda: sr.dask.reduce(sr.mean, lazy).compute(),
+        lambda: sr.dask.reduce(sr.mean, masked).compute(),
+        lambda: sr.dask.reduce(sr.mean, [masked]).compute(),
+    ):
+        with pytest.raises(TypeError, match="masked"):
+            call()
+
+
+def test_chunks_of_another_dtype_than_their_array_claims():
+    def claiming(x, dtype):
+        return x.map_blocks(lambda block: block, dtype=dtype)
+
+    x = da.arange(20.0, chunks=4)
+    for dtype in ("f4", "i2", "c8"):
+        assert sr.dask.reduce(sr.mean, claiming(x, dtype)).compute() == 9.5
+    assert sr.dask.reduce(sr.max, claiming(x.astype("u8"), "i8")).compute() == 19
+    for dtype in ("f4", "i8"):
+        with pytest.raises(TypeError, match="holds float64"):
+            sr.dask.reduce(sr.mean, claiming(x + 0.1, dtype)).compute()
+
+
+def test_the_axis_of_a_partial_is_kept():
+    assert sr.dask.reduce(partial(sr.sum, axis=0), da.ones((2, 3))).shape == (3,)
+
+
+def test_a_negative_category_is_refused():
+    x = [1.0, 2, 3, 4]
+    for labels in (pd.Categorical([-1, 1, -1, 1]), pd.Series([-1, 1, -1, 1], dtype="category")):
+        with pytest.raises(ValueError, match="category -1"):
+            sr.reduce_groups(sr.mean, x, labels)
+    assert sr.reduce_groups(sr.mean, x, pd.Categorical([0, 1, 0, 1])).tolist() == [2, 3]
