@@ -13,7 +13,7 @@ import numpy as np
 
 import sycl_reduce as sr
 
-NUMPY_NAMES = ["sum", "max", "argmax", "var", "nanmean", "nanvar", "nanmax"]
+NUMPY_NAMES = ["sum", "prod", "max", "argmax", "var", "nanmean", "nanvar", "nanmax"]
 OURS = "ours"
 
 
@@ -49,6 +49,7 @@ def _torch(device: str) -> Peer:
 
     ops = {
         "sum": _unary(torch.sum, "dim"),
+        "prod": along(torch.prod),
         "max": along(torch.amax),
         "argmax": _unary(torch.argmax, "dim"),
         "var": _unary(partial(torch.var, correction=0), "dim"),

@@ -33,7 +33,7 @@ SUITES = {
     "core": (CORE, LAYOUTS),
     "odd": (CORE, ODD_LAYOUTS),
     "nan": (["nanmean", "nanvar", "nanmax"], LAYOUTS),
-    "more": (["vector_norm", "logsumexp", "vecdot"], LAYOUTS),
+    "more": (["prod", "vector_norm", "logsumexp", "vecdot"], LAYOUTS),
     "alone": (["describe", "exact"], LAYOUTS),
 }
 BIG_THREE = ("NumPy", "PyTorch", "JAX", "CuPy")

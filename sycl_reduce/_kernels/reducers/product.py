@@ -3,7 +3,21 @@
 import operator
 from typing import Any, NamedTuple
 
-from ..dpex.packet import I64, Packet, constant, each, fma, leaves, where
+import numpy as np
+
+from ..dpex.control import shared, when
+from ..dpex.packet import (
+    I64,
+    Packet,
+    any_lane,
+    constant,
+    each,
+    fma,
+    leaves,
+    maximum,
+    minimum,
+    where,
+)
 from ..numerics import Complex, is_finite, multiply, pairwise, scaled, split, two_sum
 from .base import Reducer, Tile
 
@@ -66,6 +80,36 @@ def _normalised(number: Scaled) -> Scaled:
     return Scaled(high, low, number.exponent + carry.astype(I64))
 
 
+@shared
+def _times_any(state: Scaled, values: list[Any]) -> Scaled:
+    factors = [Scaled(high, None, exponent.astype(I64)) for high, exponent in map(split, values)]
+    # A subnormal's mantissa is far below 1, so no more than four go without a rescale.
+    state = _normalised(state)
+    for start in range(0, len(factors), 4):
+        state = _normalised(_times(state, pairwise(factors[start : start + 4], _times)))
+    return state
+
+
+def _times_ordinary(state: Scaled, values: list[Packet]) -> Scaled:
+    """Eight real values. Where no pair of them is far from 1, none needs taking apart."""
+    factors = [Scaled(value, None, constant(0, I64)) for value in values]
+    pairs = list(map(_times, factors[::2], factors[1::2]))
+    (high, low), carry = split((state.high, state.low), by=[state.high])
+    sizes = [abs(high), *(abs(pair.high) for pair in pairs)]
+    far = 2.0 ** (np.finfo(high.dtype).maxexp * 3 // 16)
+    is_far = (pairwise(sizes, maximum) > far) | (pairwise(sizes, minimum) < 1 / far)
+
+    def directly() -> Scaled:
+        # The next tile waits for this, so it is kept to three steps.
+        tile = pairwise(pairs, _times)
+        small = fma(low, tile.high, high * tile.low)
+        product = fma(high, tile.high, small)
+        rest = fma(high, tile.high, -product) + small
+        return Scaled(product, rest, state.exponent + carry.astype(I64))
+
+    return when(any_lane(is_far), lambda: _times_any(state, values), directly)
+
+
 class Product(Reducer):
     """Keeps the exponent apart, or one lane could reach infinity and another zero."""
 
@@ -79,14 +123,16 @@ class Product(Reducer):
         return Scaled(self._number(1), self._number(0), constant(0, I64))
 
     def update(self, state: Scaled, tile: Tile) -> Scaled:
-        factors = [Scaled(m, None, e) for m, e in map(split, tile.filled(self._number(1)))]
-        # A subnormal's mantissa is far below 1, so no more than four go without a rescale.
-        for start in range(0, len(factors), 4):
-            state = self.merge(state, pairwise(factors[start : start + 4], _times))
+        values = tile.filled(self._number(1))
+        if self.element.kind == "c" or len(values) < 8:
+            return _times_any(state, values)
+        for start in range(0, len(values), 8):
+            state = _times_ordinary(state, values[start : start + 8])
         return state
 
     def merge(self, a: Scaled, b: Scaled) -> Scaled:
-        return _normalised(_times(a, b))
+        return _normalised(_times(_normalised(a), _normalised(b)))
 
     def finalize(self, state: Scaled, count: Packet) -> tuple:
-        return (each(lambda part: scaled(part, state.exponent), state.high),)
+        high, _, exponent = _normalised(state)
+        return (each(lambda part: scaled(part, exponent), high),)
