@@ -92,7 +92,7 @@ def prod(
     device: Any = None,
     policy: TilePolicy | None = None,
 ) -> Any:
-    """The product. It overflows or underflows only if the result does.
+    """The product, rounded about once. It overflows or underflows only if the result does.
 
     Example:
         >>> print(sr.prod([2.0**600, 2.0**600, 2.0**-1000, 2.0**-198]))
