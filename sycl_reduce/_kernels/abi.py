@@ -16,7 +16,6 @@ CACHE_LINE, MAX_PREFETCH_LINES = 64, 4
 MAX_RESULTS = 6
 # Packets that a layer's sweep loads before it stores any.
 IN_FLIGHT = 4
-LAYER_OUTPUT = 5  # the place of a layer's output among the results
 ENTRY = "reduce"
 # In the compiler's messages, what follows this is about a user's own code.
 USER_ERROR = "USER ERROR\n"
@@ -50,19 +49,21 @@ class Spans(IntEnum):
 
     NONE = 0
     OFFSETS = 1  # segment i is from entry i to entry i + 1 of the run axis
-    LIST = 2  # a table of Span
+    ROWS = 2  # a table of Span, on the run axis
+    MEMBERS = 3  # a table of Span, each on a run of its own
 
 
 class Span(NamedTuple):
-    """A run of its own length and stride. The host holds a table of them as arrays."""
+    """A part of a run. The host holds a table of them as arrays."""
 
-    x: Word  # from the task's position
+    row: Word
     length: Word
-    stride: Word
+    out: Word = 0  # from the task's position
+    # A member's run:
+    x: Word = 0
+    stride: Word = 0
     first_index: Word = 0
     index_stride: Word = 0
-    room: Word = 0  # values before it on the same axis, which a masked load may touch
-    out: Word = 0  # from the task's position
 
 
 class Switches(NamedTuple):
@@ -78,10 +79,17 @@ class Switches(NamedTuple):
     y_type: Word = 0
     y_complex: Word = 0
     y_access: Word = 0
-    mask_access: Word = 0
-    bias_type: Word = 0  # layers: the bias is where a reduction has its mask
+    weights_type: Word = 0
+    weights_complex: Word = 0
+    weights_access: Word = 0
+    bias_type: Word = 0
     bias_access: Word = 0
+    mask_access: Word = 0
+    labels_type: Word = 0
+    unsigned: Word = 0  # 64-bit integer elements are uint64
     coefficient_access: Word = 0
+    statistic_size: Word = 0  # chores: bytes of the statistics that are read
+    output_size: Word = 0  # layers: bytes of a value of the output
     fused: Word = 0  # layers: each task finds its own statistics
     bypass_alignment: Word = 0  # layers, CPU: the output's, if its stores go past the caches
     packets_across: Word = 0  # layers, panel: lanes are channels, and the run goes through rows
@@ -89,7 +97,7 @@ class Switches(NamedTuple):
     exponentiates: Word = 0  # layers: softmax
     skip_nan: Word = 0
     magnitude: Word = 0  # reduce |x|; or if 2, whether x is not zero
-    initial: Word = 0  # the two parameters hold one more value to reduce
+    initial: Word = 0  # the number is one more value to reduce
     result_sizes: Word = 0  # four bits a result: bytes of its real type, or 0 if not wanted
     whole_tiles: Word = 1  # 0 if the run is shorter than a tile
     tail: Word = 0  # how many of the last tile's places can hold a value
@@ -108,22 +116,36 @@ class Switches(NamedTuple):
     queues: Word = 0  # groups: values wait until they fill a tile
     one_column: Word = 0  # groups: a task has no more
     reads_records: Word = 0  # second step: each state's fields lie together, as groups leave them
-    shares_verdict: Word = 0  # a decided task leaves the parameter after the states; others stop
+    shares_verdict: Word = 0  # tasks stop once one of them is decided
     writes_states: Word = 0  # store states for a later merge, not results
 
 
 class Arguments(NamedTuple):
-    """The arguments of every kernel. All are addresses unless noted."""
+    """What a launch is given. All are addresses unless noted, and a kernel uses only some."""
 
     table: Word
     x: Word
-    y: Word  # second step: how many states a field's plane holds
+    y: Word
+    weights: Word
+    bias: Word
     mask: Word
+    labels: Word
     first_index: Word  # the index of x's first value, when x is a piece of a larger array
-    parameter: Word  # bits of ddof, of a norm's order, or of `initial`
-    imaginary_parameter: Word
-    plane: Word  # how many states a field's plane holds, when states are written
-    result0: Word  # or the states
+    number: Word  # bits of ddof, a norm's order, eps, a momentum or `initial`
+    imaginary_number: Word
+    spans: Word
+    partials: Word  # states to merge
+    partials_plane: Word  # how many of them a field's plane holds
+    states: Word  # states to write
+    states_plane: Word
+    verdict: Word  # where a decided task leaves the ticket, so that the others stop
+    ticket: Word  # a number that no earlier launch had
+    shift: Word  # statistics of a layer, from an earlier launch
+    remainder: Word
+    factor: Word
+    variance: Word
+    output: Word  # a layer's
+    result0: Word
     result1: Word
     result2: Word
     result3: Word
@@ -134,14 +156,27 @@ class Arguments(NamedTuple):
 class Position(NamedTuple):
     """Everything that moves linearly along an axis. An axis's stride is a Position too."""
 
-    x: Word = 0  # bytes
-    y: Word = 0  # bytes
-    mask: Word = 0  # bytes
+    # The operands, in bytes.
+    x: Word = 0
+    y: Word = 0  # a second input
+    weights: Word = 0
+    bias: Word = 0
+    mask: Word = 0
+    labels: Word = 0
+    # The rest count elements.
     reduced_index: Word = 0  # flat, in C order over the reduced axes
-    out: Word = 0  # elements of the result, or states
-    along: Word = 0  # place on the run axis
-    across: Word = 0  # place on the lane axis
-    step: Word = 0  # a task's first step; in a step, the number of its interleaved band
+    output: Word = 0  # in a layer's output
+    out: Word = 0  # among the results, or the states that are written in their place
+    state: Word = 0  # among the states that are read
+    along: Word = 0  # on the run axis
+    across: Word = 0  # on the lane axis
+    step: Word = 0  # a task's first
+    band: Word = 0  # among interleaved bands
+    span: Word = 0
+    label: Word = 0  # the first that a task takes
+
+
+OPERANDS = Position._fields[: Position._fields.index("reduced_index")]
 
 
 class Layout(NamedTuple):
@@ -168,8 +203,10 @@ class Layout(NamedTuple):
     strip: Word = 1  # outer: lanes in a task
     fold: Word = 1  # outer: rows laid side by side to fill the lanes
     full_bands: Word = 0  # outer: later interleaved bands lack their last row
-    spans: Word = 0  # the address of the offsets or of the list
-    ahead: Word = 0  # from a load to its prefetch: bytes, or for groups, rows
+    ahead: Word = 0  # bytes from a load to its prefetch
+    last_label: Word = 0  # groups: one past the launch's
+    labels_per_task: Word = 0
+    label_pitch: Word = 0  # states from one label's to the next one's
     team_is_adjacent: Word = 0  # panel: neighbouring work-items share a task
 
 

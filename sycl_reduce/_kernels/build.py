@@ -1,27 +1,21 @@
-"""A kernel's key to its binaries."""
+"""From a reducer and a traversal to their kernel's binaries."""
 
 from typing import Any
 
-from .catalog import KernelKey, spec_of
+from .catalog import KernelKey, ReducerSpec
 from .dpex import emit
-from .dpex.packet import I64, constant
-from .reducers.registry import reducer_for
+from .reducers import registry
 from .traversals import normalise
 from .traversals.channels import channels_kernel
 from .traversals.groups import groups_kernel
 from .traversals.inner import inner_kernel
 from .traversals.outer import outer_kernel
 from .traversals.panel import panel_kernel
-from .traversals.second_step import second_step_kernel
-from .traversals.states import state_bytes
+from .traversals.second_step import second_step_across_kernel, second_step_kernel
 
 
-def _kernel(key: KernelKey) -> Any:
-    spec = spec_of(key.reducer)
-    reducer = reducer_for(spec)
-    size = state_bytes(reducer, constant(0, I64))
-    if size != spec.state_bytes:
-        raise ValueError(f"{spec.name} has a state of {size} bytes; correct it in the catalog")
+def _kernel(spec: ReducerSpec, traversal: str) -> Any:
+    reducer = registry.reducer_for(spec.family, spec.element, spec.source)
     return {
         "inner": lambda: inner_kernel(reducer, spec.width),
         "outer": lambda: outer_kernel(reducer, spec.width),
@@ -31,12 +25,13 @@ def _kernel(key: KernelKey) -> Any:
         "normalise_panel": lambda: normalise.panel_kernel(reducer, spec),
         "channels": lambda: channels_kernel(reducer.real),
         "second_step": lambda: second_step_kernel(reducer),
-    }[key.traversal]()
+        "second_step_across": lambda: second_step_across_kernel(reducer, spec.width),
+    }[traversal]()
 
 
-def binaries(key: KernelKey) -> dict[str, bytes]:
-    text = emit.kernel_ir(_kernel(key))
+def binaries(spec: ReducerSpec, traversal: str) -> dict[str, bytes]:
+    text = emit.kernel_ir(_kernel(spec, traversal))
     built = {"spv": emit.spirv(text)}
-    if "ptx" in key.formats:
+    if "ptx" in KernelKey(spec.name, traversal).formats:
         built["ptx"] = emit.ptx(text)
     return built

@@ -1,7 +1,7 @@
-"""The compiler process. Usage: python worker.py OUT_DIR REDUCER.TRAVERSAL ...
+"""The compiler process. Usage: python worker.py OUT_DIR
 
-It writes each binary, and prints each key as it is done. Standard input holds a JSON list of the
-specs of users' reducers.
+Standard input holds a JSON list of (spec, traversal). It writes each kernel's binaries, and prints
+a line as each is done. For an empty list it writes the catalog.
 """
 
 import json
@@ -10,19 +10,18 @@ from importlib import import_module
 from pathlib import Path
 
 
-def main(folder: Path, names: list[str]) -> None:
+def main(folder: Path) -> None:
     # The library around this package needs NumPy 2, which the toolchain does not have.
     sys.path.append(str(Path(__file__).parents[1]))
-    build = import_module("_kernels.build")
-    catalog = import_module("_kernels.catalog")
-    for fields in json.load(sys.stdin):
-        spec = catalog.ReducerSpec(*fields)
-        catalog.USER_REDUCERS[spec.name] = spec
-    for name in names:
-        for suffix, binary in build.binaries(build.KernelKey(*name.split("."))).items():
-            (folder / f"{name}.{suffix}").write_bytes(binary)
-        print(name, flush=True)
+    build, kernels = import_module("_kernels.build"), json.load(sys.stdin)
+    if not kernels:
+        (folder / "catalog.json").write_text(json.dumps(build.registry.catalog()))
+    for entry, traversal in kernels:
+        spec = build.ReducerSpec.from_json(entry)
+        for suffix, binary in build.binaries(spec, traversal).items():
+            (folder / f"{spec.name}.{traversal}.{suffix}").write_bytes(binary)
+        print(flush=True)
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]), sys.argv[2:])
+    main(Path(sys.argv[1]))

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, cast
 
 from llvmlite import ir
 
@@ -12,14 +12,15 @@ from .packet import I32, LANE_INDEX, Packet, builder, call, constant, each, emit
 SWITCH_BUILTIN = "_Z20__spirv_SpecConstantii"
 
 
+class _Switches:
+    def __getattr__(self, name: str) -> Packet:
+        number = LANE_INDEX(Switches._fields.index(name))
+        return Packet(call(SWITCH_BUILTIN, LANE_INDEX, number, LANE_INDEX(0)), I32)
+
+
 def switches() -> Switches:
     """The load-time constants. A branch on one costs nothing when the kernel runs."""
-    return Switches(
-        *(
-            Packet(call(SWITCH_BUILTIN, LANE_INDEX, LANE_INDEX(number), LANE_INDEX(0)), I32)
-            for number in range(len(Switches._fields))
-        )
-    )
+    return cast(Switches, _Switches())
 
 
 def _rejoin(arms: Mapping[ir.Block, Callable[[], Any]]) -> Any:

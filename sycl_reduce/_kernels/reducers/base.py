@@ -8,9 +8,10 @@ from typing import Any
 
 import numpy as np
 
+from ..catalog import AXIS_TRAVERSALS
 from ..dpex.control import switches, when
 from ..dpex.packet import BOOL, Packet, constant, where
-from ..numerics import Complex, Pair, pairwise
+from ..numerics import Complex, Pair, is_nan, pairwise
 
 NO_INDEX = np.iinfo(np.int64).max
 
@@ -21,7 +22,7 @@ class Tile:
 
     values: list[Any]
     valid: list[Packet]  # false past the end, where masked, and for a NaN that is skipped
-    second: Callable[[], list[Any]]  # loads the same places of the second input
+    operand: Callable[[str], list[Any]]  # loads the same places of another operand
     first_index: Callable[[list[Packet]], Packet]  # the lowest index among marked places
     is_unbounded: bool = False  # its state may take more than MAX_VALUES_PER_LANE
 
@@ -45,7 +46,7 @@ class Tile:
         """Each value combined with the second input's, if the call has one."""
         values = when(
             switches().y_access != 0,
-            lambda: [combine(*pair) for pair in zip(self.values, self.second(), strict=True)],
+            lambda: [combine(*pair) for pair in zip(self.values, self.operand("y"), strict=True)],
             self.values,
         )
         return replace(self, values=values)
@@ -54,7 +55,7 @@ class Tile:
     def of(value: Any) -> "Tile":
         """A tile of one value that is not part of the array."""
         index = constant(0, np.dtype("i8"))
-        return Tile([value], [constant(True, BOOL)], lambda: [value], lambda _: index)
+        return Tile([value], [constant(True, BOOL)], lambda _: [value], lambda _: index)
 
 
 class Reducer(ABC):
@@ -63,18 +64,25 @@ class Reducer(ABC):
     `merge` may get its states in any order and grouping, and the identity among them.
     """
 
-    takes_initial = False
+    # A class that lists `elements` is in the catalog, once for each.
+    family: str
+    elements: str
+    results: tuple[str, ...]
+    traversals: tuple[str, ...] = (*AXIS_TRAVERSALS, "groups")
+    needs_index = False
+    stops_early: tuple[str, ...] = ()
+    takes_initial = skips_nan_initial = False
     takes_magnitude = False
-    parameter_bits: Packet
+    number_bits: Packet
 
     def __init__(self, element: np.dtype) -> None:
         self.element = element
         self.real = np.dtype(f"f{element.itemsize // 2}") if element.kind == "c" else element
 
-    def given(self, parameter_bits: Packet) -> "Reducer":
+    def given(self, number_bits: Packet) -> "Reducer":
         """This reducer, with the call's number (ddof, or a norm's order) at hand."""
         bound = copy(self)
-        bound.parameter_bits = parameter_bits
+        bound.number_bits = number_bits
         return bound
 
     @abstractmethod
@@ -86,9 +94,10 @@ class Reducer(ABC):
     def with_initial(self, state: Any, words: tuple[Packet, Packet], width: int) -> Any:
         """One more value, from the bits of its real and imaginary parts."""
         parts = [from_bits(word, self.real).broadcast(width) for word in words]
-        return self.update(
-            state, Tile.of(Complex(*parts) if self.element.kind == "c" else parts[0])
-        )
+        tile = Tile.of(Complex(*parts) if self.element.kind == "c" else parts[0])
+        if self.skips_nan_initial:
+            tile.valid = [(switches().skip_nan == 0) | ~is_nan(tile.values[0])]
+        return self.update(state, tile)
 
     def is_decided(self, state: Any) -> Packet | None:
         """The lanes whose results no further value can change, if there can be any."""
@@ -99,7 +108,7 @@ class Reducer(ABC):
 
     @abstractmethod
     def finalize(self, state: Any, count: Packet) -> tuple:
-        """The catalog's results, in its order. `count` includes masked and skipped values."""
+        """The `results`. `count` includes masked and skipped values."""
 
 
 def result_size(place: int) -> Packet:
@@ -108,6 +117,10 @@ def result_size(place: int) -> Packet:
 
 def wanted(place: int) -> Packet:
     return result_size(place) != 0
+
+
+def is_unsigned() -> Packet:
+    return switches().unsigned != 0
 
 
 def from_bits(word: Packet, dtype: np.dtype) -> Packet:

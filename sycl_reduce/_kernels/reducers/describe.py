@@ -5,10 +5,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..abi import STORED_TYPES
-from ..dpex.control import switches, when
+from ..dpex.control import when
 from ..dpex.packet import I64, U64, Packet
-from .base import Reducer, Tile
+from .base import Reducer, Tile, is_unsigned
 from .extremes import ComplexExtremes, Extremes
 from .sums import Sum
 from .welford import Welford
@@ -23,9 +22,13 @@ class Summary(NamedTuple):
 class Describe(Reducer):
     """Integers keep their type for the extremes, and are converted to `floating` for the rest."""
 
+    family, elements = "describe", "i8_f4 i8_f8 f4 f8 c8 c16"
+    results = ("count", "mean", "var", "std", "min", "max")
+
     def __init__(self, element: np.dtype, floating: np.dtype | None = None) -> None:
         super().__init__(element)
         self.floating = element if floating is None else floating
+        self.needs_index = element.kind == "c"
         self.sum, self.welford = Sum(self.floating), Welford(self.floating)
         self.extremes = (
             ComplexExtremes(element) if element.kind == "c" else Extremes(element, ([4], [5]))
@@ -36,7 +39,7 @@ class Describe(Reducer):
 
     def _converted(self, tile: Tile) -> Tile:
         values = when(
-            switches().x_type == STORED_TYPES.index("u8"),
+            is_unsigned(),
             lambda: [value.view(U64).astype(self.floating) for value in tile.values],
             lambda: [value.astype(self.floating) for value in tile.values],
         )
@@ -59,7 +62,7 @@ class Describe(Reducer):
 
     def finalize(self, state: Summary, count: Packet) -> tuple:
         size = state.spread[0].size
-        var, std = self.welford.given(self.parameter_bits).finalize(state.spread, count)
+        var, std = self.welford.given(self.number_bits).finalize(state.spread, count)
         low, high, _ = self.extremes.finalize(state.extremes, count)
         valid_count = size.high.astype(I64) + size.low.astype(I64)
         return valid_count, self.sum.over(state.total, size), var, std, low, high

@@ -98,6 +98,9 @@ class ProductTotal(NamedTuple):
 class Dot(Reducer):
     """The sum of conj(x) * y, with one `ProductTotal` for each real part."""
 
+    family, elements = "dot", "f4 f8 c8 c16"
+    results = ("sum",)
+
     def identity(self) -> tuple[ProductTotal, ...]:
         return (ProductTotal.zero(self.real),) * (2 if self.element.kind == "c" else 1)
 
@@ -112,7 +115,9 @@ class Dot(Reducer):
         return state[0].plus(real), state[1].plus(imag)
 
     def update(self, state: tuple, tile: Tile) -> tuple:
-        return self.add(state, tile.filled(-0.0), tile.masked(tile.second(), 0), conjugates=True)
+        return self.add(
+            state, tile.filled(-0.0), tile.masked(tile.operand("y"), 0), conjugates=True
+        )
 
     def merge(self, a: tuple, b: tuple) -> tuple:
         return tuple(map(ProductTotal.merged, a, b))
@@ -134,6 +139,9 @@ def _complex_quotient(dividend: list[Wide], divisor: list[Wide]) -> Complex:
 
 
 class WeightedMean(Reducer):
+    family, elements = "weighted_mean", "f4 f8 c8 c16"
+    results = ("mean", "weight")
+
     def __init__(self, element: np.dtype) -> None:
         super().__init__(element)
         self.dot, self.sum = Dot(element), Sum(element)
@@ -142,7 +150,7 @@ class WeightedMean(Reducer):
         return self.dot.identity(), self.sum.identity()
 
     def update(self, state: tuple, tile: Tile) -> tuple:
-        weights = tile.masked(tile.second(), 0)
+        weights = tile.masked(tile.operand("weights"), 0)
         terms = self.dot.add(state[0], tile.filled(-0.0), weights, conjugates=False)
         return terms, self.sum.add(state[1], weights)
 

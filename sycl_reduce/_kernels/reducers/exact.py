@@ -9,11 +9,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..abi import STORED_TYPES
-from ..dpex.control import repeat, shared, switches, when
+from ..dpex.control import repeat, shared, when
 from ..dpex.packet import F32, I32, I64, U64, Packet, any_lane, constant, maximum, where
 from ..numerics import exponent_of, is_finite, pairwise, two_sum
-from .base import Reducer, Tile, from_bits, result_size
+from .base import Reducer, Tile, from_bits, is_unsigned, result_size
 
 LIMB_BITS = (
     52  # a float64's mantissa then spans two limbs at most, and 11 bits are left for carries
@@ -111,6 +110,8 @@ def _rounded(limbs: Limbs, dtype: np.dtype, to_odd: Packet) -> Packet:
 class ExactSum(Reducer):
     """An integer element is cut into parts that `floating` holds exactly."""
 
+    family, elements = "exact_sum", "f4 f8 i8_f4 i8_f8"
+    results = ("sum",)
     takes_initial = True
 
     def __init__(self, element: np.dtype, floating: np.dtype | None = None) -> None:
@@ -125,9 +126,8 @@ class ExactSum(Reducer):
             return [value]
         bits = 22 if self.floating == F32 else 32
         *lower, top = range(0, 64, bits)
-        is_unsigned = switches().x_type == STORED_TYPES.index("u8")
         parts = [((value >> place) & ((1 << bits) - 1), place) for place in lower]
-        parts.append((where(is_unsigned, (value.view(U64) >> top).view(I64), value >> top), top))
+        parts.append((where(is_unsigned(), (value.view(U64) >> top).view(I64), value >> top), top))
         return [part.astype(self.floating) * 2.0**place for part, place in parts]
 
     def identity(self) -> Exact:

@@ -6,11 +6,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..abi import STORED_TYPES
 from ..dpex.control import switches, when
 from ..dpex.packet import I64, Packet, any_lane, constant, each, leaves, maximum, minimum, where
 from ..numerics import Complex, is_nan, pairwise
-from .base import NO_INDEX, Reducer, Tile, wanted
+from .base import NO_INDEX, Reducer, Tile, is_unsigned, wanted
 
 
 def _limits(dtype: np.dtype) -> tuple[Packet, Packet]:
@@ -23,8 +22,7 @@ def _signed_order(value: Packet) -> Packet:
     """Maps uint64 to int64 of the same order, and back. Other types have it already."""
     if value.dtype != I64:
         return value
-    is_uint64 = switches().x_type == STORED_TYPES.index("u8")
-    return value ^ where(is_uint64, _limits(I64)[0], 0)
+    return value ^ where(is_unsigned(), _limits(I64)[0], 0)
 
 
 def _extreme(values: list[Packet], pick: Any) -> Packet:
@@ -42,7 +40,9 @@ class Range(NamedTuple):
 class Extremes(Reducer):
     """`places` are where its minimum and maximum stand among the kernel's results."""
 
-    takes_initial = takes_magnitude = True
+    family, elements = "extremes", "i4 i8 f4 f8"
+    results = ("min", "max", "ptp")
+    takes_initial = skips_nan_initial = takes_magnitude = True
 
     def __init__(
         self, element: np.dtype, places: tuple[list[int], list[int]] = ([0, 2], [1, 2])
@@ -111,6 +111,10 @@ def _reversed_if(condition: Packet, number: Any) -> Any:
 class Arg(Reducer):
     """The index of the extreme, or -1 if there was no value."""
 
+    family, elements = "arg", "i4 i8 f4 f8 c8 c16"
+    results = ("argmin", "argmax")
+    needs_index = True
+
     def seeks_minimum(self) -> Packet:
         return wanted(0)
 
@@ -168,7 +172,9 @@ class _FixedArg(Arg):
 class ComplexExtremes(Reducer):
     """NumPy returns the first value with a NaN part, so indices are tracked too."""
 
-    takes_initial = True
+    family, elements = "extremes", "c8 c16"
+    results = ("min", "max", "ptp")
+    needs_index = takes_initial = skips_nan_initial = True
 
     def __init__(self, element: np.dtype) -> None:
         super().__init__(element)

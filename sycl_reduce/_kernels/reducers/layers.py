@@ -6,12 +6,15 @@ Every layer is `f(x - shift - remainder) * factor`, where f is exp or nothing.
 import math
 from typing import Any, NamedTuple
 
+from ..catalog import AXIS_TRAVERSALS
 from ..dpex.control import switches, when
 from ..dpex.packet import Packet, constant, fma, sqrt, where
 from ..numerics import exp, hypot, is_finite
 from .base import from_bits
 from .norms import LogSumExp, Relative, Squares, SquareSum
 from .welford import Spread, Welford
+
+TRAVERSALS = (*AXIS_TRAVERSALS, "normalise_stream", "normalise_panel")
 
 
 class Coefficients(NamedTuple):
@@ -26,6 +29,10 @@ def _inverse(deviation: Packet, eps: Packet) -> Packet:
 
 
 class Standardise(Welford):
+    family, elements = "standardise", "f4 f8"
+    results = ("shift", "remainder", "factor", "variance")  # type: ignore[assignment]
+    traversals = (*TRAVERSALS, "channels")
+
     @staticmethod
     def normalised(x: Packet, known: Coefficients) -> Packet:
         # The whole difference may overflow.
@@ -35,11 +42,14 @@ class Standardise(Welford):
     def finalize(self, state: tuple[Spread, ...], count: Packet) -> tuple:
         ((size, unit, mean, squares),) = state
         variance = squares.high / size.high
-        factor = _inverse(sqrt(variance) * unit, from_bits(self.parameter_bits, self.real))
+        factor = _inverse(sqrt(variance) * unit, from_bits(self.number_bits, self.real))
         return *mean.times(unit), factor, variance * unit * unit
 
 
 class RootMeanSquare(Squares):
+    family, elements = "root_mean_square", "f4 f8"
+    results = ("shift", "remainder", "factor")
+    traversals = TRAVERSALS
     reads_second = False
 
     @staticmethod
@@ -49,10 +59,14 @@ class RootMeanSquare(Squares):
     def finalize(self, state: SquareSum, count: Packet) -> tuple:
         root, zero = sqrt(state.squares.high / state.size.high) * state.unit, constant(0, self.real)
         zero = zero.broadcast(root.width)
-        return zero, zero, _inverse(root, from_bits(self.parameter_bits, self.real))
+        return zero, zero, _inverse(root, from_bits(self.number_bits, self.real))
 
 
 class Softmax(LogSumExp):
+    family, elements = "softmax", "f4 f8"
+    results = ("shift", "remainder", "factor")  # type: ignore[assignment]
+    traversals = TRAVERSALS
+
     @staticmethod
     def normalised(x: Packet, known: Coefficients) -> Packet:
         level = (x - known.shift) - known.remainder

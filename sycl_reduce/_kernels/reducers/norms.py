@@ -36,6 +36,8 @@ class SquareSum(NamedTuple):
 class Squares(Reducer):
     """The 2-norm; with a second input, the variance about that mean."""
 
+    family, elements = "squares", "f4 f8 c8 c16"
+    results = ("norm", "var", "std")
     reads_second = True
 
     def identity(self) -> SquareSum:
@@ -49,7 +51,7 @@ class Squares(Reducer):
             return unit, sum_of_squares([value * inverse_of_unit(unit) for value in values])
 
         def centred() -> tuple[Packet, Packet]:
-            centres = leaves(tile.masked(tile.second(), 0))
+            centres = leaves(tile.masked(tile.operand("y"), 0))
             unit = unit_of(values + centres, state.unit)
             scale = inverse_of_unit(unit)
             pairs = zip(values, centres, strict=True)
@@ -67,7 +69,7 @@ class Squares(Reducer):
         return SquareSum(a.size.merged(b.size), unit, squares)
 
     def finalize(self, state: SquareSum, count: Packet) -> tuple:
-        squares, ddof = state.squares.high, from_bits(self.parameter_bits, self.real)
+        squares, ddof = state.squares.high, from_bits(self.number_bits, self.real)
         spread = variance_and_deviation(squares, state.unit, state.size, ddof)
         return sqrt(squares) * state.unit, *spread
 
@@ -139,6 +141,9 @@ class RelativeSum(Reducer):
 
 
 class LogSumExp(RelativeSum):
+    family, elements = "logsumexp", "f4 f8"
+    results = ("logsumexp",)
+
     def level(self, value: Packet, reference: Packet) -> Packet:
         return value - reference
 
@@ -155,11 +160,13 @@ class LogSumExp(RelativeSum):
 class PowerNorm(RelativeSum):
     """The norm of any finite order but 0, on magnitudes."""
 
+    family, elements = "power_norm", "f4 f8"
+    results = ("norm",)
     takes_magnitude = True
 
     @property
     def order(self) -> Packet:
-        return from_bits(self.parameter_bits, self.real)
+        return from_bits(self.number_bits, self.real)
 
     def level(self, value: Packet, reference: Packet) -> Packet:
         return self.order * log_ratio(value, reference)

@@ -23,6 +23,8 @@ from .base import Reducer, Tile
 
 
 class IntegerProduct(Reducer):
+    family, elements = "product", "i8"
+    results = ("product",)
     takes_initial = True
 
     def identity(self) -> Packet:
@@ -113,6 +115,8 @@ def _times_ordinary(state: Scaled, values: list[Packet]) -> Scaled:
 class Product(Reducer):
     """Keeps the exponent apart, or one lane could reach infinity and another zero."""
 
+    family, elements = "product", "f4 f8 c8 c16"
+    results = ("product",)
     takes_initial = True
 
     def _number(self, real: int) -> Any:

@@ -63,6 +63,8 @@ class Total(NamedTuple):
 class Sum(Reducer):
     """One `Total` for each real part."""
 
+    family, elements = "sum", "f4 f8 c8 c16"
+    results = ("sum", "mean")
     takes_initial = takes_magnitude = True
 
     def identity(self) -> tuple[Total, ...]:
@@ -92,6 +94,9 @@ class Sum(Reducer):
 class Average(Reducer):
     """A mean that counts its own values, since some are masked or skipped."""
 
+    family, elements = "average", "f4 f8 c8 c16"
+    results = ("mean", "weight")
+
     def __init__(self, element: np.dtype) -> None:
         super().__init__(element)
         self.sum = Sum(element)
@@ -114,6 +119,8 @@ class Average(Reducer):
 class IntegerSum(Reducer):
     """Wraps at 64 bits. A tile is summed in the element type, so i4 is for 16 bits or fewer."""
 
+    family, elements = "integer_sum", "i4 i8"
+    results = ("sum", "any")
     takes_initial = True
 
     def identity(self) -> Packet:
@@ -137,6 +144,10 @@ class Truths(NamedTuple):
 
 class Count(Reducer):
     """A tile is counted in bytes, and only `count` pays for widening them."""
+
+    family, elements = "count", "b1"
+    results = ("count", "any", "all")
+    stops_early = ("any", "all")
 
     def identity(self) -> Truths:
         return Truths(constant(0, I64), constant(0, I8), constant(0, I8))

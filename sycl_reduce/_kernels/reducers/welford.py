@@ -104,6 +104,9 @@ def variance_and_deviation(squares: Packet, unit: Packet, size: Pair, ddof: Pack
 class Welford(Reducer):
     """One `Spread` for each real part."""
 
+    family, elements = "welford", "f4 f8 c8 c16"
+    results = ("var", "std")
+
     def identity(self) -> tuple[Spread, ...]:
         return (Spread.empty(self.real),) * (2 if self.element.kind == "c" else 1)
 
@@ -125,5 +128,5 @@ class Welford(Reducer):
             squares = pairwise(
                 [where(p.squares.high == 0, 0, p.in_unit(unit).squares.high) for p in state]
             )
-        ddof = from_bits(self.parameter_bits, self.real)
+        ddof = from_bits(self.number_bits, self.real)
         return variance_and_deviation(squares, unit, state[0].size, ddof)

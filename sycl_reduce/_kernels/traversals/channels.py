@@ -8,6 +8,7 @@ import numpy as np
 from ..abi import Arguments, Chore, Layout, Position
 from ..dpex.bridge import packet_func
 from ..dpex.control import choose, switches
+from ..dpex.memory import load
 from ..dpex.packet import F32, I64, Packet, constant, fma, sqrt, where
 from ..numerics import is_finite
 from ..reducers.base import from_bits, result_size
@@ -16,32 +17,47 @@ from .loads import Places
 from .states import write_result
 
 
-def _read(operand: str, real: np.dtype, layout: Layout, at: Position, row: int = 0) -> Packet:
-    return Places(at, layout.run, [constant(row, I64)], 1).numbers(operand, real)[0]
+def _running(real: np.dtype, layout: Layout, at: Position) -> list[Packet]:
+    """The two inputs: the running mean and variance."""
+    places = Places(at, layout.run, [constant(0, I64)], 1)
+    return [places.numbers(operand, real)[0] for operand in ("x", "y")]
+
+
+def _statistic(real: np.dtype, address: Packet, at: Position) -> Packet:
+    def read(stored: np.dtype) -> Packet:
+        return load(address + at.state * stored.itemsize, stored).astype(real)
+
+    return choose(
+        switches().statistic_size, {4: lambda: read(F32), real.itemsize: lambda: read(real)}
+    )
+
+
+def _write_coefficients(arguments: Arguments, at: Position, coefficients: Any) -> None:
+    for place, coefficient in enumerate(coefficients):
+        write_result(result_size(place), getattr(arguments, f"result{place}"), at.out, coefficient)
 
 
 def _invert(real: np.dtype, arguments: Arguments, layout: Layout, at: Position) -> None:
-    """x and y are the running mean and variance, and the parameter is eps."""
-    mean, variance = (_read(operand, real, layout, at) for operand in "xy")
-    factor = 1 / sqrt(variance + from_bits(arguments.parameter, real))
+    mean, variance = _running(real, layout, at)
+    factor = 1 / sqrt(variance + from_bits(arguments.number, real))
     # A float32 layer keeps the rest of a float64 mean.
     rest = where(result_size(0) == 4, mean - mean.astype(F32).astype(real), 0)
-    for place, coefficient in enumerate((mean, where(is_finite(rest), rest, 0), factor)):
-        write_result(place, getattr(arguments, f"result{place}"), at.out, coefficient, None)
+    _write_coefficients(arguments, at, (mean, where(is_finite(rest), rest, 0), factor))
 
 
 def _blend(real: np.dtype, arguments: Arguments, layout: Layout, at: Position) -> None:
-    """x and y move in place, by the parameter, towards the two rows where a layer has its bias."""
-    momentum, count = from_bits(arguments.parameter, real), layout.reduced_count.astype(real)
+    momentum, count = from_bits(arguments.number, real), layout.reduced_count.astype(real)
     shares = momentum, momentum * (count / (count - 1))
-    for place, (operand, share) in enumerate(zip("xy", shares, strict=True)):
-        kept = _read(operand, real, layout, at) * (1 - momentum)
-        blended = fma(share, _read("bias", real, layout, at, place), kept)
-        write_result(place, getattr(at, operand), constant(0, I64), blended, None)
+    targets = (_statistic(real, row, at) for row in (arguments.shift, arguments.variance))
+    moves = zip((at.x, at.y), _running(real, layout, at), shares, targets, strict=True)
+    for place, (address, old, share, target) in enumerate(moves):
+        blended = fma(share, target, old * (1 - momentum))
+        write_result(result_size(place), address, constant(0, I64), blended)
 
 
 def _repeat(real: np.dtype, arguments: Arguments, layout: Layout, at: Position) -> None:
-    write_result(0, arguments.result0, at.out, _read("x", real, layout, at), None)
+    rows = arguments.shift, arguments.remainder, arguments.factor
+    _write_coefficients(arguments, at, [_statistic(real, row, at) for row in rows])
 
 
 CHORES = {Chore.INVERT: _invert, Chore.BLEND: _blend, Chore.REPEAT: _repeat}

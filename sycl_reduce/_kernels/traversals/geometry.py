@@ -1,11 +1,10 @@
 """Reading a launch's table, and finding tasks and steps in it."""
 
-import operator
 from typing import Any
 
 import numba_dpex as dpex
 
-from ..abi import AXIS_WORDS, LAYOUT_WORDS, POSITION_WORDS, Arguments, Layout, Position
+from ..abi import AXIS_WORDS, LAYOUT_WORDS, OPERANDS, POSITION_WORDS, Arguments, Layout, Position
 from ..dpex.bridge import packet_func
 from ..dpex.control import switches
 from ..dpex.memory import load
@@ -65,10 +64,11 @@ def _read_axis(address: Packet) -> tuple[Packet, Position]:
 
 @packet_func
 def _start(arguments: Arguments, layout: Layout) -> Position:
-    bases = arguments.x, arguments.y, arguments.mask, arguments.first_index
-    zero = constant(0, I64)
-    return each(operator.add, Position(*bases, zero, zero, zero, zero), layout.start)._replace(
-        along=zero, across=zero, step=zero
+    start, zero = layout.start, constant(0, I64)
+    return start._replace(
+        **{name: getattr(arguments, name) + getattr(start, name) for name in OPERANDS},
+        **dict.fromkeys(("along", "across", "step", "band", "span"), zero),
+        reduced_index=arguments.first_index + start.reduced_index,
     )
 
 
@@ -91,13 +91,10 @@ def locate_task(arguments: Arguments, layout: Layout, task: int) -> Position:
     )
 
 
-_at_step_zero = packet_func(lambda origin: origin._replace(step=constant(0, I64)))
-
-
 @dpex.device_func
 def locate_step(arguments: Arguments, layout: Layout, origin: Position, step: int) -> Position:
     axes = arguments.table + 8 * LAYOUT_WORDS + layout.task_rank * AXIS_BYTES
-    return _locate(_at_step_zero(origin), axes, layout.step_rank, step)
+    return _locate(origin, axes, layout.step_rank, step)
 
 
 @packet_func
@@ -130,5 +127,5 @@ def over_steps(visit: Any) -> Any:
 
 @packet_func
 def length_of_block(layout: Layout, position: Position) -> Packet:
-    is_short = (switches().interleaved != 0) & (position.step >= layout.full_bands)
+    is_short = (switches().interleaved != 0) & (position.band >= layout.full_bands)
     return minimum(layout.block, layout.run_length - position.along) - is_short.astype(I64)

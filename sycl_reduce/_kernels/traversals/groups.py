@@ -32,9 +32,11 @@ from .geometry import (
 from .loads import Places
 from .tiles import single_tile
 
+PREFETCH_ROWS = 16
+
 
 def _label(layout: Layout, row: Position, ahead: Packet) -> Packet:
-    return Places(row, layout.run, [ahead], 1).numbers("y", I64)[0]
+    return Places(row, layout.run, [ahead], 1).numbers("labels", I64)[0]
 
 
 read_label = packet_func(lambda layout, row: _label(layout, row, constant(0, I64)))
@@ -53,10 +55,10 @@ class Entry:
         self, reducer: Reducer, spec: ReducerSpec, arguments: Arguments, slot: Packet
     ) -> None:
         self.reducer, self.depth = states.bound(reducer, arguments), spec.panel_depth
-        self.table, self.slot, self.identity = arguments.result0, slot, self.reducer.identity()
-        lengths = self.table + arguments.plane * spec.record_bytes
+        self.table, self.slot, self.identity = arguments.states, slot, self.reducer.identity()
+        lengths = self.table + arguments.states_plane * spec.record_bytes
         self.length = lengths + 4 * slot
-        self.queue = lengths + 4 * arguments.plane + slot * (spec.queue_bytes - 4)
+        self.queue = lengths + 4 * arguments.states_plane + slot * (spec.queue_bytes - 4)
         self.has_queue = switches().queues != 0
         self.part = I32 if reducer.real == BOOL else reducer.real
 
@@ -79,7 +81,7 @@ class Entry:
             for place in range(self.depth)
         ]
         valid = [length > place for place in range(self.depth)]
-        self._update(Tile(values, valid, lambda: values, lambda _: constant(0, I64)))
+        self._update(Tile(values, valid, lambda _: values, lambda _: constant(0, I64)))
 
     def clear(self) -> None:
         states.store_record(self.identity, self.table, self.slot)
@@ -103,10 +105,10 @@ class Entry:
 
 
 def groups_kernel(reducer: Reducer, spec: ReducerSpec) -> Any:
-    """Labels are the second input and the lane axis. The steps are a row's columns."""
+    """The steps are a row's columns."""
 
     def entry(arguments: Arguments, layout: Layout, at: Position, label: Packet) -> Entry:
-        return Entry(reducer, spec, arguments, at.out + label * layout.lane.out)
+        return Entry(reducer, spec, arguments, at.out + label * layout.label_pitch)
 
     clear = packet_func(lambda *place: entry(*place).clear())
     close = packet_func(lambda *place: entry(*place).close())
@@ -118,9 +120,9 @@ def groups_kernel(reducer: Reducer, spec: ReducerSpec) -> Any:
     @packet_func
     def look_ahead(arguments: Arguments, layout: Layout, row: Position) -> None:
         def fetch() -> None:
-            ahead = minimum(layout.ahead, layout.run_length - 1 - row.along)
-            slot = row.out + _label(layout, row, ahead) * layout.lane.out
-            prefetch(arguments.result0 + slot * spec.record_bytes)
+            ahead = minimum(layout.run_length - 1 - row.along, PREFETCH_ROWS)
+            slot = row.out + _label(layout, row, ahead) * layout.label_pitch
+            prefetch(arguments.states + slot * spec.record_bytes)
 
         when(switches().prefetch != 0, fetch)
 
@@ -131,8 +133,8 @@ def groups_kernel(reducer: Reducer, spec: ReducerSpec) -> Any:
         if task >= layout.tasks:
             return
         row = origin = locate_task(arguments, layout, task)
-        first_label = layout.start.across + origin.across
-        last_label = smaller(first_label + layout.strip, layout.lane_length)
+        first_label = origin.label
+        last_label = smaller(first_label + layout.labels_per_task, layout.last_label)
         for label in range(first_label, last_label):
             for column in range(_columns(layout)):
                 clear(arguments, layout, locate_step(arguments, layout, origin, column), label)

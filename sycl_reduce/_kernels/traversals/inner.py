@@ -53,7 +53,7 @@ def inner_kernel(reducer: Reducer, width: int) -> Any:
         table = read_layout(arguments.table)
         task, last_task = tasks_of(table, item.get_group().get_group_id(0))
         while task < last_task:
-            layout, origin = enter_span(table, locate_task(arguments, table, task))
+            layout, origin = enter_span(arguments, table, locate_task(arguments, table, task))
             state = reduce_task(identity(arguments), arguments, layout, origin, 0)
             finish(state, arguments, layout, origin)
             task += 1

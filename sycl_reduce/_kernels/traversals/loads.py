@@ -136,8 +136,7 @@ class Places:
         self.lane, self.last_lane, self.transposable = lane, last_lane, transposable
 
     def _part(self, operand: str, element: np.dtype, skip: Any = 0) -> list[Packet]:
-        field = "mask" if operand == "bias" else operand
-        start, run = getattr(self.start, field) + skip, getattr(self.run, field)
+        start, run = getattr(self.start, operand) + skip, getattr(self.run, operand)
         addresses = [start + run * offset for offset in self.offsets]
         if self.lane is None:
             packets = partial(_convert, operand, element, self.width, False, addresses, ())
@@ -145,7 +144,7 @@ class Places:
                 return packets()
             singles = partial(_convert, operand, element, 1, False, addresses, ())
             return when(_access(operand) == Access.BROADCAST, singles, packets)
-        stride = getattr(self.lane, field)
+        stride = getattr(self.lane, operand)
         transposed = _access(operand) == Access.TRANSPOSED
         if self.transposable:
             addresses = [

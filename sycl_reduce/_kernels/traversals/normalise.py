@@ -1,8 +1,6 @@
 """Normalisation layers: a task's statistics, then a second sweep over it while it is in cache.
 
 Without the switch `fused`, an earlier launch has stored the coefficients and only the sweep runs.
-A position's `y` is the weight, `mask` the bias, `reduced_index` the output in elements, and `out`
-the coefficients.
 """
 
 from functools import partial
@@ -11,7 +9,7 @@ from typing import Any
 import numba_dpex as dpex
 from numba_dpex import kernel_api as kapi
 
-from ..abi import IN_FLIGHT, LAYER_OUTPUT, PANEL_PACKET, Access, Arguments, Layout, Position
+from ..abi import IN_FLIGHT, PANEL_PACKET, Access, Arguments, Layout, Position
 from ..catalog import ReducerSpec
 from ..dpex.bridge import packet_func
 from ..dpex.control import choose, switches, when
@@ -54,12 +52,12 @@ def _stored(reducer: Reducer, arguments: Arguments, places: Places, offset: Pack
         }
         return choose(switches().coefficient_access, cases)
 
-    return Coefficients(*map(read, (arguments.result0, arguments.result1, arguments.result2)))
+    return Coefficients(*map(read, (arguments.shift, arguments.remainder, arguments.factor)))
 
 
 def _known_run(run: Position) -> Position:
     """Strides of 0 as constants, so that the driver loads such a value once for all packets."""
-    known, accesses = switches(), {"y": "y", "mask": "bias", "out": "coefficient"}
+    known, accesses = switches(), {"weights": "weights", "bias": "bias", "out": "coefficient"}
 
     def stride(field: str) -> Packet:
         is_broadcast = getattr(known, f"{accesses[field]}_access") == Access.BROADCAST
@@ -83,19 +81,19 @@ def _normalise(
             partial(places.numbers, operand, real),
             [constant(neutral, real)] * count,
         )
-        for operand, neutral in (("y", 1), ("bias", -0.0))
+        for operand, neutral in (("weights", 1), ("bias", -0.0))
     )
     values = zip(
         places.offsets, places.numbers("x", real), coefficients, weights, biases, strict=True
     )
     for offset, x, own, weight, bias in values:
-        slot = places.start.reduced_index + places.run.reduced_index * offset
-        lanes = None if places.last_lane is None else (places.run.reduced_index, places.last_lane)
+        slot = places.start.output + places.run.output * offset
+        lanes = None if places.last_lane is None else (places.run.output, places.last_lane)
         write(arguments, slot, fma(reducer.normalised(x, own), weight, bias), lanes)
 
 
 def _write(arguments: Arguments, slot: Packet, output: Packet, lanes: Any) -> None:
-    states.write_result(LAYER_OUTPUT, arguments.result5, slot, output, lanes)
+    states.write_result(switches().output_size, arguments.output, slot, output, lanes)
 
 
 def _write_past_caches(arguments: Arguments, slot: Packet, output: Packet, lanes: Any) -> None:
@@ -104,7 +102,7 @@ def _write_past_caches(arguments: Arguments, slot: Packet, output: Packet, lanes
     cases = {
         align: partial(
             store,
-            arguments.result5 + slot * size,
+            arguments.output + slot * size,
             output,
             align=min(align, size * output.width),
             bypasses_cache=True,

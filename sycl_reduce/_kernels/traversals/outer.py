@@ -79,7 +79,7 @@ def outer_kernel(reducer: Reducer, width: int) -> Any:
         table = read_layout(arguments.table)
         task, last_task = tasks_of(table, item.get_group().get_group_id(0))
         while task < last_task:
-            layout, origin = enter_span(table, locate_task(arguments, table, task))
+            layout, origin = enter_span(arguments, table, locate_task(arguments, table, task))
             lanes_left = layout.lane_length - origin.across
             # The last packet overlaps the one before, and writes the same results again.
             last_packet = larger(lanes_left - width, -origin.across)

@@ -12,7 +12,7 @@ from ..dpex.memory import poll, store
 from ..dpex.packet import BOOL, I64, Packet, any_lane, constant, where
 from ..reducers.base import Reducer, Tile
 from .geometry import advance, length_of_block
-from .states import bound, size_of
+from .states import bound
 from .tiles import Cut
 
 POLL_VALUES = 1 << 16  # between a task's looks at the other tasks' verdict
@@ -59,11 +59,10 @@ def block_reducer(
         if (lanes := reducer.is_decided(state)) is None:
             return constant(False, BOOL)
         own = any_lane(lanes) if lanes_share_output else ~any_lane(~lanes)
-        verdict = arguments.result0 + arguments.plane * size_of(state)
-        shares = switches().shares_verdict != 0
-        when(shares & own, lambda: store(verdict, arguments.parameter))
+        shares, verdict = switches().shares_verdict != 0, arguments.verdict
+        when(shares & own, lambda: store(verdict, arguments.ticket))
         is_due = shares & ((done & (POLL_VALUES - 1)) < span)
-        return when(is_due, lambda: own | (poll(verdict) == arguments.parameter), own)
+        return when(is_due, lambda: own | (poll(verdict) == arguments.ticket), own)
 
     @dpex.device_func
     def reduce_block(

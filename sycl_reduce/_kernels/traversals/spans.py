@@ -1,43 +1,40 @@
 """Tasks of uneven length, which is how every traversal serves segments and batches."""
 
-from ..abi import SPAN_WORDS, Layout, Position, Span, Spans
+from ..abi import SPAN_WORDS, Arguments, Layout, Position, Span, Spans
 from ..dpex.bridge import packet_func
 from ..dpex.control import choose, switches
 from ..dpex.memory import load
-from ..dpex.packet import I64, Packet, constant, where
+from ..dpex.packet import I64, Packet, where
 from .geometry import moved
 
 
-def _walk(
-    layout: Layout, origin: Position, room: Packet, length: Packet
-) -> tuple[Layout, Position]:
-    layout = layout._replace(run_length=room + length, block=length)
-    return layout, origin._replace(along=room, step=constant(0, I64))
+def _rows(layout: Layout, origin: Position, row: Packet, length: Packet) -> tuple[Layout, Position]:
+    return layout._replace(run_length=row + length, block=length), moved(origin, layout.run, row)
 
 
 @packet_func
-def enter_span(layout: Layout, origin: Position) -> tuple[Layout, Position]:
-    """Narrow a task to the span that `origin.step` numbers, if the launch has spans."""
+def enter_span(arguments: Arguments, layout: Layout, origin: Position) -> tuple[Layout, Position]:
+    """Narrow a task to the span that `origin.span` numbers, if the launch has spans."""
 
     def from_offsets() -> tuple[Layout, Position]:
-        start, stop = (load(layout.spans + 8 * (origin.step + end), I64) for end in (0, 1))
+        start, stop = (load(arguments.spans + 8 * (origin.span + end), I64) for end in (0, 1))
         # A segment that is too long is left empty here, and cut into listed spans.
-        length = where(stop - start > layout.block, 0, stop - start)
-        return _walk(layout, moved(origin, layout.run, start), start, length)
+        return _rows(layout, origin, start, where(stop - start > layout.block, 0, stop - start))
 
-    def from_list() -> tuple[Layout, Position]:
-        row = layout.spans + 8 * SPAN_WORDS * origin.step
-        span = Span(*(load(row + 8 * word, I64) for word in range(SPAN_WORDS)))
-        start = origin._replace(
-            x=origin.x + span.x, reduced_index=span.first_index, out=origin.out + span.out
-        )
-        stride = where(switches().run_step != 0, layout.run.x, span.stride)
-        run = layout.run._replace(x=stride, reduced_index=span.index_stride)
-        return _walk(layout._replace(run=run), start, span.room, span.length)
+    def from_list(*, of_members: bool) -> tuple[Layout, Position]:
+        entry = arguments.spans + 8 * SPAN_WORDS * origin.span
+        span = Span(*(load(entry + 8 * word, I64) for word in range(SPAN_WORDS)))
+        run, start = layout.run, origin._replace(out=origin.out + span.out)
+        if of_members:
+            stride = where(switches().run_step != 0, run.x, span.stride)
+            run = run._replace(x=stride, reduced_index=span.index_stride)
+            start = start._replace(x=span.x, reduced_index=span.first_index)
+        return _rows(layout._replace(run=run), start, span.row, span.length)
 
     cases = {
         Spans.OFFSETS: from_offsets,
-        Spans.LIST: from_list,
+        Spans.ROWS: lambda: from_list(of_members=False),
+        Spans.MEMBERS: lambda: from_list(of_members=True),
         Spans.NONE: lambda: (layout, origin),
     }
     return choose(switches().spans, cases)

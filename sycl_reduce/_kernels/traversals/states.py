@@ -10,14 +10,14 @@ from typing import Any
 import numpy as np
 
 from ..abi import Arguments
-from ..dpex.control import choose, repeat, shared, switches, trace, when
+from ..dpex.control import choose, repeat, shared, switches, when
 from ..dpex.memory import Local, load, store
 from ..dpex.packet import I64, Packet, constant, each, leaves, minimum
 from ..reducers.base import Reducer, result_size, wanted
 
 
 def bound(reducer: Reducer, arguments: Arguments) -> Reducer:
-    return reducer.given(arguments.parameter)
+    return reducer.given(arguments.number)
 
 
 def identity(reducer: Reducer, arguments: Arguments, width: int) -> Any:
@@ -26,10 +26,6 @@ def identity(reducer: Reducer, arguments: Arguments, width: int) -> Any:
 
 def size_of(state: Any) -> int:
     return sum(field.dtype.itemsize for field in leaves(state))
-
-
-def state_bytes(reducer: Reducer, word: Packet) -> int:
-    return size_of(trace(lambda bits: reducer.given(bits).identity(), (word,)))
 
 
 def _by_field(
@@ -70,11 +66,20 @@ def store_record(state: Any, table: Packet, slot: Packet) -> None:
     _by_record_field(lambda field, address: store(address, field), state, table, slot)
 
 
+def load_planes(like: Any, arguments: Arguments, slot: Packet) -> Any:
+    def read(field: Packet, offset: Packet) -> Packet:
+        return load(arguments.partials + offset, field.dtype, field.width)
+
+    return _by_field(read, like, arguments.partials_plane, slot)
+
+
 def load_partial(like: Any, arguments: Arguments, slot: Packet) -> Any:
+    if leaves(like)[0].width > 1:
+        return load_planes(like, arguments, slot)
     return when(
         switches().reads_records != 0,
-        lambda: load_record(like, arguments.x, slot),
-        lambda: _by_field(lambda f, at: load(arguments.x + at, f.dtype), like, arguments.y, slot),
+        lambda: load_record(like, arguments.partials, slot),
+        lambda: load_planes(like, arguments, slot),
     )
 
 
@@ -100,8 +105,10 @@ def _write(address: Packet, packet: Packet, lanes: tuple[Packet, Packet] | None)
         _scatter(address, packet, *lanes)
 
 
-def write_result(place: int, address: Packet, slot: Packet, number: Any, lanes: Any) -> None:
-    """Narrow a result to the size that the host asked for, and store it."""
+def write_result(
+    size: Packet, address: Packet, slot: Packet, number: Any, lanes: Any = None
+) -> None:
+    """Narrow a result to the size in bytes that the host asked for, and store it."""
     parts = leaves(number)
     kind, widest = parts[0].dtype.kind, parts[0].dtype.itemsize
     sizes = (1, 2, 4, 8) if kind == "i" else [s for s in (2, 4, 8) if s <= widest]
@@ -112,7 +119,7 @@ def write_result(place: int, address: Packet, slot: Packet, number: Any, lanes: 
             narrowed = part.astype(np.dtype(f"{kind}{size}"))
             _write(address + (slot * len(parts) + number) * size, narrowed, spaced)
 
-    choose(result_size(place), {size: partial(write, size) for size in sizes})
+    choose(size, {option: partial(write, option) for option in sizes})
 
 
 def finish(
@@ -128,9 +135,9 @@ def finish(
 
     def write_state() -> None:
         _by_field(
-            lambda f, offset: _write(arguments.result0 + offset, f, lanes),
+            lambda f, offset: _write(arguments.states + offset, f, lanes),
             state,
-            arguments.plane,
+            arguments.states_plane,
             slot,
         )
 
@@ -138,13 +145,13 @@ def finish(
         final = state
         if reducer.takes_initial:
             has_initial = switches().initial != 0
-            words = arguments.parameter, arguments.imaginary_parameter
+            words = arguments.number, arguments.imaginary_number
             final = when(has_initial, lambda: reducer.with_initial(state, words, width), state)
         for place, result in enumerate(reducer.finalize(final, count)):
             address = getattr(arguments, f"result{place}")
             when(
                 wanted(place),
-                partial(write_result, place, address, slot, result, lanes),
+                partial(write_result, result_size(place), address, slot, result, lanes),
             )
 
     when(switches().writes_states != 0, write_state, write_results)

@@ -63,7 +63,7 @@ def team_kernel(reducer: Reducer, reduce_share: Any, conclude: Any = None) -> An
         while first < last:
             busy = first + own_team < last
             task = first + own_team if busy else first
-            layout, origin = enter_span(table, locate_task(arguments, table, task))
+            layout, origin = enter_span(arguments, table, locate_task(arguments, table, task))
             state = identity(arguments)
             if busy:
                 state = reduce_share(state, arguments, layout, origin, member)

@@ -46,7 +46,7 @@ def _tile(
     if element.kind in "fc":
         keeps_nan = switches().skip_nan == 0
         valid = [ok & (keeps_nan | ~is_nan(v)) for ok, v in zip(valid, values, strict=True)]
-    return Tile(values, valid, lambda: read(lambda p: p.numbers("y", element)), first_index)
+    return Tile(values, valid, lambda name: read(lambda p: p.numbers(name, element)), first_index)
 
 
 def _first_index(
