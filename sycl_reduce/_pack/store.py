@@ -1,80 +1,69 @@
-"""Finding a binary that matches today's kernel sources."""
+"""The catalog and the binaries that match today's kernel sources."""
 
 import functools
-import hashlib
-import io
 import json
 import lzma
-import tarfile
-from contextlib import suppress
+import zlib
+from collections.abc import Callable
+from importlib import import_module
 from pathlib import Path
-
-from filelock import FileLock
+from typing import Any
 
 from .._errors import KernelError
-from .._kernels.catalog import REDUCERS, KernelKey
-from . import toolchain
+from .._kernels.catalog import ReducerSpec
+from . import sources
 
 PACK = Path(__file__).parent / "data"
 MANIFEST = "manifest.json"
 
 
-@functools.cache
-def source_hash() -> str:
-    digest = hashlib.sha256()
-    for path in sorted([toolchain.LOCK, *toolchain.SOURCES.rglob("*.py")]):
-        name = path.relative_to(toolchain.SOURCES).as_posix()
-        digest.update(f"{name}\0{path.read_text('utf-8')}\0".encode())
-    return digest.hexdigest()
-
-
-def _damaged(path: Path, error: Exception) -> KernelError:
-    return KernelError(f"the kernel pack is damaged ({path}: {error}); reinstall sycl_reduce")
+def _from_pack(name: str, parse: Callable[[bytes], Any]) -> Any:
+    try:
+        return parse((PACK / name).read_bytes())
+    except (OSError, ValueError, KeyError, lzma.LZMAError) as error:
+        raise KernelError(
+            f"the kernel pack is damaged ({PACK / name}: {error}); reinstall sycl_reduce"
+        ) from error
 
 
 @functools.cache
-def pack_is_current() -> bool:
-    try:
-        return bool(json.loads((PACK / MANIFEST).read_bytes())["sources"] == source_hash())
-    except (OSError, ValueError, KeyError) as error:
-        raise _damaged(PACK / MANIFEST, error) from error
+def manifest() -> dict[str, Any] | None:
+    """None if the kernel sources have changed since the pack was built."""
+    found = _from_pack(MANIFEST, json.loads)
+    is_current = found.get("text") == sources.text_hash()
+    return found if is_current or found.get("syntax") == sources.syntax_hash() else None
 
 
-def archive_of(key: KernelKey) -> str:
-    return f"{REDUCERS[key.reducer].family}.tar.xz"
+def _compiled(name: str, *kernels: tuple[ReducerSpec, str]) -> bytes:
+    # Most processes never compile, and its imports take as long as a kernel's build.
+    return bytes(import_module(".toolchain", __package__).cached(name, kernels))
 
 
-def file_name(key: KernelKey, suffix: str) -> str:
-    return ".".join([*key, suffix])
+@functools.cache
+def catalog() -> dict[str, ReducerSpec]:
+    packed = manifest()
+    entries = packed["catalog"] if packed else json.loads(_compiled("catalog.json"))
+    return {spec.name: spec for spec in map(ReducerSpec.from_json, entries)}
 
 
-@functools.lru_cache(maxsize=4)
-def unpack(archive: str) -> dict[str, bytes]:
-    try:
-        # Decompressing in one call checks the stream's checksum before anything is used.
-        content = io.BytesIO(lzma.decompress((PACK / archive).read_bytes()))
-        with tarfile.open(fileobj=content) as tar:
-            return {m.name: file.read() for m in tar if (file := tar.extractfile(m))}
-    except (OSError, lzma.LZMAError, tarfile.TarError) as error:
-        raise _damaged(PACK / archive, error) from error
+def kernels() -> list[tuple[ReducerSpec, str]]:
+    return [(spec, traversal) for spec in catalog().values() for traversal in spec.traversals]
 
 
-def _compiled_on_demand(key: KernelKey, suffix: str) -> bytes:
-    path = (
-        toolchain.cache_folder() / "kernels" / source_hash()[:16] / f"{file_name(key, suffix)}.xz"
-    )
-    try:
-        with FileLock(f"{path}.lock"):
-            with suppress(FileNotFoundError, lzma.LZMAError):
-                return lzma.decompress(path.read_bytes())
-            built = toolchain.compile_kernels([key])[file_name(key, suffix)]
-            path.write_bytes(lzma.compress(built))
-            return built
-    except OSError as error:
-        raise KernelError(f"cannot use the kernel cache: {error}") from error
+def archive_of(spec: ReducerSpec, suffix: str) -> str:
+    return f"{spec.family}.{suffix}.xz"
 
 
-def binary(key: KernelKey, suffix: str) -> bytes:
-    if key.reducer in REDUCERS and pack_is_current():
-        return unpack(archive_of(key))[file_name(key, suffix)]
-    return _compiled_on_demand(key, suffix)
+def binary(spec: ReducerSpec, traversal: str, suffix: str) -> bytes:
+    name = f"{spec.name}.{traversal}.{suffix}"
+    if spec.source or not (packed := manifest()):
+        return _compiled(name, (spec, traversal))
+    start, stop, checksum = packed["files"][name]
+
+    def extract(archive: bytes) -> bytes:
+        content = lzma.LZMADecompressor().decompress(archive, stop)[start:]
+        if zlib.crc32(content) != checksum:
+            raise ValueError(f"{name} has a wrong checksum")
+        return content
+
+    return bytes(_from_pack(archive_of(spec, suffix), extract))

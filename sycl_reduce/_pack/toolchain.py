@@ -2,11 +2,13 @@
 
 import hashlib
 import json
+import lzma
 import os
 import subprocess
 import sys
 import tempfile
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -15,10 +17,10 @@ from platformdirs import user_cache_path
 
 from .._errors import KernelError
 from .._kernels.abi import USER_ERROR
-from .._kernels.catalog import KernelKey, spec_of
+from .._kernels.catalog import ReducerSpec
+from . import sources
 
-SOURCES = Path(__file__).parents[1] / "_kernels"
-LOCK = SOURCES / "toolchain.lock"
+LOCK = sources.FOLDER / sources.LOCK
 # Settings that would change what is compiled, or hide the toolchain's own device from it.
 FOREIGN_SETTINGS = ("NUMBA_", "PYTHON", "ONEAPI_", "SYCL_", "OCL_ICD_")
 
@@ -75,14 +77,16 @@ def _environment(prefix: Path) -> dict[str, str]:
     }
 
 
-def compile_kernels(
-    keys: Sequence[KernelKey], on_done: Callable[[], object] = lambda: None
+def run(
+    kernels: Sequence[tuple[ReducerSpec, str]], on_done: Callable[[], object] = lambda: None
 ) -> dict[str, bytes]:
-    """Every format of every key, by file name."""
+    """Every format of every kernel, by file name; or for no kernels, the catalog."""
     _check_platform()
-    users = [spec for key in keys if (spec := spec_of(key.reducer)).source]
     if not is_installed():
-        need = "a Reducer is compiled on first use" if users else "the kernel sources were edited"
+        is_users = any(spec.source for spec, _ in kernels)
+        need = (
+            "a Reducer is compiled on first use" if is_users else "the kernel sources were edited"
+        )
         raise KernelError(
             f"{need}, and the compiler is not set up: "
             "run `sycl-reduce toolchain` (a large download)"
@@ -91,15 +95,15 @@ def compile_kernels(
     with (
         tempfile.TemporaryDirectory() as folder,
         tempfile.TemporaryFile("w+") as log,
-        tempfile.TemporaryFile("w+") as specs,
+        tempfile.TemporaryFile("w+") as order,
     ):
-        json.dump(users, specs)
-        specs.seek(0)
-        command = [prefix / "bin" / "python", "-P", SOURCES / "worker.py", folder]
+        json.dump(kernels, order)
+        order.seek(0)
+        command = [prefix / "bin" / "python", "-P", sources.FOLDER / "worker.py", folder]
         with subprocess.Popen(
-            [*map(str, command), *(".".join(key) for key in keys)],
+            list(map(str, command)),
             env=_environment(prefix),
-            stdin=specs,
+            stdin=order,
             stdout=subprocess.PIPE,
             stderr=log,
         ) as worker:
@@ -107,7 +111,20 @@ def compile_kernels(
                 on_done()
         if worker.returncode:
             log.seek(0)
-            _, is_users, message = log.read().rpartition(USER_ERROR)
-            what = "the reducer does not compile" if is_users else "the kernel compiler failed"
+            _, marker, message = log.read().rpartition(USER_ERROR)
+            what = "the reducer does not compile" if marker else "the kernel compiler failed"
             raise KernelError(f"{what}:\n{message}")
         return {path.name: path.read_bytes() for path in Path(folder).iterdir()}
+
+
+def cached(name: str, kernels: Sequence[tuple[ReducerSpec, str]]) -> bytes:
+    """One file of `run`, from the disk cache if these sources have made it before."""
+    path = cache_folder() / "kernels" / sources.text_hash()[:16] / f"{name}.xz"
+    try:
+        with FileLock(f"{path}.lock"):
+            with suppress(FileNotFoundError, lzma.LZMAError):
+                return lzma.decompress(path.read_bytes())
+            path.write_bytes(lzma.compress(built := run(kernels)[name]))
+            return built
+    except OSError as error:
+        raise KernelError(f"cannot use the kernel cache: {error}") from error

@@ -1,0 +1,145 @@
+"""Writing a call's switches into a SPIR-V module, and dropping the code that they rule out.
+
+A driver would drop it too, but only after it has translated and inlined all of it.
+"""
+
+import functools
+import operator
+from array import array
+from collections.abc import Callable, Iterator
+
+from .._kernels.abi import Switches
+
+HEADER_WORDS = 5
+CAPABILITY, FLOAT64, DECORATE, SPEC_ID, VOLATILE = 17, 10, 71, 1, 1
+TRUE, FALSE, CONSTANT, SPEC_CONSTANT = 41, 42, 43, 50
+FUNCTION, FUNCTION_END, CALL, STORE, SELECT = 54, 56, 57, 62, 169
+PHI, LABEL, BRANCH, BRANCH_IF, SWITCH = 245, 248, 249, 250, 251
+ENTRY_POINT, OR, AND = 15, 166, 167
+# What conditions on switches are made of. All their integers are small and not negative.
+FOLDS: dict[int, Callable[..., int]] = {
+    **dict.fromkeys((113, 114), int),
+    **dict.fromkeys((164, 170), operator.eq),
+    **dict.fromkeys((165, 171), operator.ne),
+    **dict.fromkeys((172, 173), operator.gt),
+    **dict.fromkeys((176, 177), operator.lt),
+    **dict.fromkeys((194, 195), operator.rshift),
+    OR: operator.or_,
+    AND: operator.and_,
+    168: operator.not_,
+    199: operator.and_,
+}
+
+Instruction = list[int]  # the opcode, and then the operands
+
+
+def parse(binary: bytes) -> tuple[list[int], list[Instruction]]:
+    words, start, instructions = array("I", binary).tolist(), HEADER_WORDS, []
+    while start < len(words):
+        length, words[start] = divmod(words[start], 1 << 16)
+        instructions.append(words[start : start + length])
+        start += length
+    return words[:HEADER_WORDS], instructions
+
+
+def assemble(header: list[int], instructions: list[Instruction]) -> bytes:
+    words = array("I", header)
+    for opcode, *operands in instructions:
+        words.extend([len(operands) + 1 << 16 | opcode, *operands])
+    return words.tobytes()
+
+
+def declares_float64(binary: bytes) -> bool:
+    """Capabilities are a module's first instructions."""
+    return array("I", [2 << 16 | CAPABILITY, FLOAT64]).tobytes() in binary[:256]
+
+
+def _split(instructions: list[Instruction], opcode: int) -> Iterator[list[Instruction]]:
+    """What comes before the first such instruction, and then the run that each one starts."""
+    starts = [place for place, words in enumerate(instructions) if words[0] == opcode]
+    return map(instructions.__getitem__, map(slice, [0, *starts], [*starts, None]))
+
+
+def _folder(instructions: list[Instruction]) -> Callable[[int], int | None]:
+    """A function from an id to its value, where the switches settle it."""
+    foldable = {*FOLDS, TRUE, FALSE, CONSTANT, SELECT}
+    definitions = {words[2]: words for words in instructions if words[0] in foldable}
+
+    @functools.cache
+    def value(name: int) -> int | None:
+        opcode, _, _, *operands = definitions.get(name, [0, 0, 0])
+        if opcode in (TRUE, FALSE):
+            return opcode == TRUE
+        if opcode == CONSTANT:
+            return operands[0] if operands[0] < 1 << 31 and not any(operands[1:]) else None
+        known = list(map(value, operands))
+        if opcode == SELECT:
+            return None if known[0] is None else known[1 if known[0] else 2]
+        if opcode in (OR, AND) and (opcode == OR) in known:
+            return opcode == OR
+        return None if not opcode or None in known else FOLDS[opcode](*known)
+
+    return value
+
+
+def _targets(jump: Instruction, value: Callable[[int], int | None]) -> list[int]:
+    """Where a block's last instruction may lead. One that is settled becomes a plain branch."""
+    if jump[0] in (BRANCH_IF, SWITCH) and (known := value(jump[1])) is not None:
+        if jump[0] == BRANCH_IF:
+            jump[:] = BRANCH, jump[2 if known else 3]
+        else:
+            jump[:] = BRANCH, dict(zip(jump[3::2], jump[4::2], strict=True)).get(known, jump[2])
+    return {BRANCH: jump[1:], BRANCH_IF: jump[2:4], SWITCH: jump[2::2]}.get(jump[0], [])
+
+
+def _reachable(
+    function: list[Instruction], value: Callable[[int], int | None]
+) -> list[Instruction]:
+    head, *blocks = _split(function[:-1], LABEL)
+    by_label = {block[0][1]: block for block in blocks}
+    sources: dict[int, set[int]] = {block[0][1]: set() for block in blocks[:1]}
+    waiting = list(sources)
+    while waiting:
+        for target in _targets(by_label[label := waiting.pop()][-1], value):
+            waiting += [target] * (target not in sources)
+            sources.setdefault(target, set()).add(label)
+    for label, block in by_label.items():
+        for words in block if label in sources else ():
+            if words[0] == PHI:
+                pairs = zip(words[3::2], words[4::2], strict=True)
+                words[3:] = [word for pair in pairs if pair[1] in sources[label] for word in pair]
+            head.append(words)
+    return [*head, function[-1]]
+
+
+def _with_constants(declarations: list[Instruction], switches: Switches) -> list[Instruction]:
+    """dpctl cannot set specialisation constants, so they become plain constants."""
+    numbers, kept = {}, []
+    for words in declarations:
+        if words[0] == DECORATE and words[2] == SPEC_ID:
+            numbers[words[1]] = words[3]
+        elif words[0] == SPEC_CONSTANT:
+            kept.append([CONSTANT, *words[1:3], switches[numbers[words[2]]]])
+        else:
+            kept.append(words)
+    return kept
+
+
+def specialise(binary: bytes, switches: Switches, *, scalar: bool = False) -> bytes:
+    header, instructions = parse(binary)
+    declarations, *functions = _split(instructions, FUNCTION)
+    declarations = _with_constants(declarations, switches)
+    value, by_name = _folder(declarations + instructions), {f[0][2]: f for f in functions}
+    waiting, called = [words[2] for words in declarations if words[0] == ENTRY_POINT], {}
+    while waiting:
+        if (name := waiting.pop()) not in called:
+            called[name] = _reachable(by_name[name], value)
+            waiting += [words[3] for words in called[name] if words[0] == CALL]
+    code = [words for name in by_name if name in called for words in called[name]]
+    for words in code if scalar else ():
+        # Intel's CPU runtime (2026.2) crashes as it vectorises `table[label] += value` on integers.
+        if words[0] == STORE and len(words) > 3:
+            words[3] |= VOLATILE
+    live = {words[2] for words in declarations + code if len(words) > 2 and words[0] != DECORATE}
+    kept = [words for words in declarations if words[0] != DECORATE or words[1] in live]
+    return assemble(header, kept + code)
