@@ -8,6 +8,7 @@ from math import gcd
 from .._kernels.abi import (
     CACHE_LINE,
     MAX_PREFETCH_LINES,
+    OPERANDS,
     TILE_DEPTH,
     Access,
     Layout,
@@ -81,7 +82,7 @@ def _wanted_tasks(
     if any(pace(axis) < min(walked, CACHE_LINE) for axis in passed_over):
         # Tasks that interleave in memory must be small, to find each other's cache lines.
         return fitting
-    partial_bytes = lanes * problem.recipe.spec.state_bytes * limits.compute_units
+    partial_bytes = lanes * problem.spec.state_bytes * limits.compute_units
     per_core = problem.nbytes // (BYTES_PER_PARTIAL_BYTE * partial_bytes)
     return min(fitting, max(1, min(per_core, TASKS_PER_CORE)) * limits.compute_units)
 
@@ -92,16 +93,16 @@ def _stream_doublings(run: Axis, block: int) -> int:
 
 
 def _packet_lines(problem: Problem, fastest: Axis) -> int:
-    packet_bytes = problem.recipe.spec.width * fastest.stride.x
+    packet_bytes = problem.spec.width * fastest.stride.x
     return min(ceil_div(packet_bytes, CACHE_LINE), MAX_PREFETCH_LINES)
 
 
 def inner_run(problem: Problem) -> Axis:
-    return _fastest(problem.reduced, 2 * problem.recipe.spec.width)
+    return _fastest(problem.reduced, 2 * problem.spec.width)
 
 
 def inner_walk(problem: Problem, limits: Limits, policy: TilePolicy) -> Walk:
-    run, span = inner_run(problem), TILE_DEPTH * problem.recipe.spec.width
+    run, span = inner_run(problem), TILE_DEPTH * problem.spec.width
     block = round_up(policy.wg_n * policy.k, span)
     doublings = _stream_doublings(run, block)
     ahead = STREAM_PREFETCH_BYTES if doublings else BLOCK_PREFETCH_BYTES
@@ -118,15 +119,18 @@ def inner_walk(problem: Problem, limits: Limits, policy: TilePolicy) -> Walk:
 
 
 def _lanes_that_fit(problem: Problem, limits: Limits) -> int:
-    spec = problem.recipe.spec
+    spec = problem.spec
     return limits.local_bytes // spec.state_bytes // spec.width * spec.width
 
 
 def _fold(problem: Problem, limits: Limits, columns: Axis, run: Axis) -> int:
     """How many rows to lay side by side, if they are narrow and follow one another in memory."""
-    width = problem.recipe.spec.width
+    width = problem.spec.width
     is_narrow = run.stride.x and columns.extent < NARROW_PACKETS * width
-    if not is_narrow or times(columns.stride, columns.extent)[:3] != run.stride[:3]:
+    if (
+        not is_narrow
+        or times(columns.stride, columns.extent)[: len(OPERANDS)] != run.stride[: len(OPERANDS)]
+    ):
         return 1
     # Best is one packet, whose state stays in registers; then rows that are each a stream.
     folds = [width // gcd(columns.extent, width)]
@@ -147,7 +151,7 @@ def outer_axes(problem: Problem, limits: Limits) -> tuple[Axis, Axis, int]:
     run = _fastest(problem.reduced, TILE_DEPTH)
     if not problem.is_tiny and (fold := _fold(problem, limits, problem.kept[0], run)) > 1:
         return problem.kept[0], run, fold
-    return _fastest(problem.kept, problem.recipe.spec.width), run, 1
+    return _fastest(problem.kept, problem.spec.width), run, 1
 
 
 def _lanes_are_streams(lane: Axis, run: Axis) -> bool:
@@ -193,7 +197,7 @@ def _distant_lanes(lane: Axis, run: Axis, width: int) -> tuple[Axis, ...]:
 
 
 def outer_walk(problem: Problem, limits: Limits, policy: TilePolicy) -> Walk:
-    spec = problem.recipe.spec
+    spec = problem.spec
     lane, run, fold = outer_axes(problem, limits)
     kept = (*_distant_lanes(lane, run, spec.width), *without(problem.kept, lane))
     lane = kept[0]
@@ -219,7 +223,7 @@ def outer_walk(problem: Problem, limits: Limits, policy: TilePolicy) -> Walk:
     )
     if gap := 0 if problem.is_tiny else _band_gap(lane, run, spec.width, fold, block):
         full_bands = run.extent - (block - 1) * gap
-        others = (Axis(gap, run.stride._replace(step=1)), *others)
+        others = (Axis(gap, run.stride._replace(band=1)), *others)
         run = Axis(block, times(run.stride, gap))
         layout = layout._replace(full_bands=full_bands, ahead=ROW_PREFETCH_BYTES)
     is_short = run.extent < SHORT_RUN and fold == 1 and not gap
@@ -228,7 +232,7 @@ def outer_walk(problem: Problem, limits: Limits, policy: TilePolicy) -> Walk:
     along = run.stride if fold == 1 else Position()
     switches = _accesses(problem, along, lane.stride, full=lanes >= spec.width)
     doublings = _stream_doublings(run, block) if lanes <= spec.width else 0
-    if Access.TRANSPOSED in (switches.x_access, switches.y_access, switches.mask_access):
+    if any(getattr(switches, f"{name}_access") == Access.TRANSPOSED for name in problem.operands):
         doublings = min(doublings, 1)
     switches = switches._replace(
         tail=run.extent % TILE_DEPTH if is_short else TILE_DEPTH,
@@ -247,7 +251,7 @@ def outer_walk(problem: Problem, limits: Limits, policy: TilePolicy) -> Walk:
 
 def _prefers_inner(problem: Problem, limits: Limits) -> bool:
     """Compare rough costs for each value, in which a contiguous packet counts 1."""
-    width, run = problem.recipe.spec.width, inner_run(problem)
+    width, run = problem.spec.width, inner_run(problem)
     if run.extent < width or problem.is_tiny:
         return not problem.depth
 
@@ -271,7 +275,7 @@ def _prefers_inner(problem: Problem, limits: Limits) -> bool:
 
 
 def _band_depth(problem: Problem, lane: Axis, run: Axis, fold: int) -> int:
-    spec = problem.recipe.spec
+    spec = problem.spec
     # Rows a whole number of pages apart share a cache set, which holds eight lines.
     collides = run.stride.x * fold % PAGE_BYTES == 0 and spec.state_bytes <= 32
     depths = [TILE_DEPTH] if collides else [2 * TILE_DEPTH, TILE_DEPTH]
@@ -283,7 +287,7 @@ def _band_depth(problem: Problem, lane: Axis, run: Axis, fold: int) -> int:
 
 
 def stream_policy(problem: Problem, limits: Limits) -> TilePolicy:
-    spec = problem.recipe.spec
+    spec = problem.spec
     rows_per_task = max(1, TASK_BYTES // max(1, problem.depth * problem.itemsize))
     if _prefers_inner(problem, limits):
         # Faster axes are walked once for each block, which must stay in cache meanwhile.

@@ -1,18 +1,20 @@
 """Which launches a normalisation layer takes."""
 
 from math import prod
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from .._kernels.abi import Chore, Layout, Position, Switches
-from .._kernels.catalog import KernelKey
-from .plan import Launch, Plan, table_of
-from .planner import make_plan, moving, type_code
-from .problem import Axis, Limits, Problem, Recipe, Stored, c_strides, ceil_div, simplify, size_of
-from .sweeps import fuses, sweep_launch
+from .._kernels.catalog import ReducerSpec
+from . import sweeps
+from .plan import Builder, Result
+from .problem import Axis, Problem, Request, Stored, c_strides, simplify
+from .reductions import add_reduction
+from .switches import operand_switches, result_sizes
 
-STATISTICS = ("shift", "remainder", "factor", "var")
+COEFFICIENTS = ("shift", "remainder", "factor")
+FACTORS: tuple[str, ...] = ("weights", "bias")
 CPU_CHORES_PER_GROUP, GPU_CHORES_PER_GROUP = 1 << 14, 128
 # Values for each channel that pay for its own copy of the coefficients.
 MIN_VALUES_PER_REPEAT = 16
@@ -21,44 +23,19 @@ MIN_VALUES_PER_REPEAT = 16
 class Layer(NamedTuple):
     """What to compute. Axes are the input's."""
 
-    family: str
-    shape: tuple[int, ...]
+    request: Request  # its results are the statistics that the call returns
     axes: tuple[int, ...]  # reduced
     weight_axes: tuple[int, ...] = ()
-    exponentiates: bool = False
     groups: int = 0  # axis 1 is reduced only within each of these
-    blends: bool = False  # running statistics are moved, not used
-    returns_statistics: bool = False
+    running_spec: ReducerSpec | None = None  # wide enough for the running statistics too
+    blends: bool = False  # those are moved, not used
 
 
-class Operands(NamedTuple):
-    x: Stored
-    weight: Stored | None = None
-    bias: Stored | None = None
-    running_mean: Stored | None = None
-    running_var: Stored | None = None
-
-
-class LayerPlan(NamedTuple):
-    recipe: Recipe
-    real: np.dtype
-    running_real: np.dtype  # wide enough for the running statistics too
-    output_shape: tuple[int, ...]  # in x's order in memory
-    output_order: tuple[int, ...]  # the transposition back to x's axes, or nothing
-    statistics_shape: tuple[int, ...] | None
-    repeated_shape: tuple[int, ...] | None
-    reduction: Plan | None
-    invert: Launch | None
-    repeat: Launch | None
-    sweep: Launch | None
-    blend: Launch | None
-
-
-class _View(NamedTuple):
-    """x, the weight, the bias and the output, all of one shape."""
+class _Frame(NamedTuple):
+    """x, the weights, the bias and the output, all of one shape."""
 
     shape: tuple[int, ...]
-    operands: tuple[Stored | None, ...]
+    operands: dict[str, Stored]
     output_strides: tuple[int, ...]
     axes: tuple[int, ...]
 
@@ -66,132 +43,130 @@ class _View(NamedTuple):
     def kept_shape(self) -> tuple[int, ...]:
         return tuple(extent for axis, extent in enumerate(self.shape) if axis not in self.axes)
 
-    def problem(self, recipe: Recipe) -> Problem:
-        return simplify(
-            recipe, self.shape, self.operands, self.axes, self.shape, self.output_strides
-        )
+    def problem(self, request: Request) -> Problem:
+        return simplify(request, self.shape, self.operands, self.axes, output=self.output_strides)
 
-    def in_groups(self, groups: int) -> "_View":
+    def in_groups(self, groups: int) -> "_Frame":
         size = self.shape[1] // groups
 
         def split(strides: tuple[int, ...]) -> tuple[int, ...]:
             return (strides[0], strides[1] * size, *strides[1:])
 
-        return _View(
+        return _Frame(
             (self.shape[0], groups, size, *self.shape[2:]),
-            tuple(each and each._replace(strides=split(each.strides)) for each in self.operands),
+            {name: o._replace(strides=split(o.strides)) for name, o in self.operands.items()},
             split(self.output_strides),
             tuple(axis + 1 for axis in self.axes),
         )
 
+    @property
+    def channels_lie_together(self) -> bool:
+        """Whether a group's channels are the fastest axis, so that a packet may span groups."""
+        is_fastest = self.shape[2] > 1 and self.output_strides[2] == 1
+        return is_fastest and prod(self.shape[3:]) >= MIN_VALUES_PER_REPEAT
 
-def _view(layer: Layer, operands: Operands, order: list[int]) -> _View:
-    every = range(len(layer.shape))
+
+def memory_order(x: Stored) -> list[int]:
+    """The axes, slowest first. The output is made in this order."""
+    return sorted(range(len(x.strides)), key=lambda axis: -(abs(x.strides[axis]) or np.inf))
+
+
+def _frame(layer: Layer, shape: tuple[int, ...], operands: dict[str, Stored]) -> _Frame:
+    every, order = range(len(shape)), memory_order(operands["x"])
 
     def broadcast(stored: Stored) -> Stored:
         strides = dict(zip(layer.weight_axes, stored.strides, strict=True))
         return stored._replace(strides=tuple(strides.get(axis, 0) for axis in every))
 
-    dense = c_strides(tuple(layer.shape[axis] for axis in order), tuple(every))
-    view = _View(
-        layer.shape,
-        (operands.x, *(each and broadcast(each) for each in (operands.weight, operands.bias))),
-        tuple(dense[order.index(axis)] for axis in every),
-        layer.axes,
-    )
-    return view.in_groups(layer.groups) if layer.groups else view
+    dense = c_strides(tuple(shape[axis] for axis in order), tuple(every))
+    factors = {name: broadcast(o) for name, o in operands.items() if name in FACTORS}
+    strides = tuple(dense[order.index(axis)] for axis in every)
+    frame = _Frame(shape, {"x": operands["x"], **factors}, strides, layer.axes)
+    return frame.in_groups(layer.groups) if layer.groups else frame
 
 
-def _chore(
-    chore: Chore,
-    real: np.dtype,
-    limits: Limits,
+def _add_chore(
+    builder: Builder,
+    spec: ReducerSpec,
+    switches: Switches,
     axes: list[Axis],
-    inputs: dict[str, np.dtype],
-    results: list[np.dtype],
-    layout: Layout | None = None,
-) -> Launch:
-    tasks = size_of(axes)
-    per_group = CPU_CHORES_PER_GROUP if limits.is_cpu else GPU_CHORES_PER_GROUP
-    layout = layout or Layout(Position(), Position(), Position())
-    switches = Switches(
-        chore=chore,
-        result_sizes=sum(dtype.itemsize << 4 * place for place, dtype in enumerate(results)),
-        **{f"{name}_type": type_code(dtype) for name, dtype in inputs.items()},
+    written: list[np.dtype],
+    count: int = 0,
+    **arguments: Any,
+) -> None:
+    is_cpu, nowhere = builder.limits.is_cpu, Position()
+    per_group = CPU_CHORES_PER_GROUP if is_cpu else GPU_CHORES_PER_GROUP
+    layout = Layout(nowhere, nowhere, nowhere, tasks_per_group=per_group, reduced_count=count)
+    switches = switches._replace(result_sizes=result_sizes(dict(enumerate(written))))
+    items = 1 if is_cpu else per_group
+    builder.launch(spec, "channels", layout, switches, axes, group_size=items, **arguments)
+
+
+def _add_running_chore(
+    builder: Builder, layer: Layer, shape: tuple[int, ...], mean: Stored, var: Stored
+) -> None:
+    assert layer.running_spec is not None
+    real = layer.request.spec.number_type
+    axes = [Axis(shape[1], Position(x=mean.strides[0], y=var.strides[0], state=1, out=1))]
+    switches = Switches(**operand_switches({"x": mean, "y": var}), statistic_size=real.itemsize)
+    arguments: Any = {"x": "running_mean", "y": "running_var", "number": "running_number"}
+    if layer.blends:
+        switches, written = switches._replace(chore=Chore.BLEND), [mean.dtype, var.dtype]
+        arguments["count"] = prod(shape) // shape[1]
+    else:
+        switches, written = switches._replace(chore=Chore.INVERT), [real] * 3
+        arguments |= {f"result{place}": name for place, name in enumerate(COEFFICIENTS)}
+    _add_chore(builder, layer.running_spec, switches, axes, written, **arguments)
+
+
+def _add_repeat(builder: Builder, spec: ReducerSpec, frame: _Frame) -> dict[str, str]:
+    """A group's coefficients for each of its channels. Gives their new names."""
+    size, groups, real = frame.shape[2], prod(frame.kept_shape), spec.number_type
+    names = {name: f"repeated {name}" for name in COEFFICIENTS}
+    for name in names.values():
+        builder.scratch(name, groups * size * real.itemsize)
+    axes = [Axis(size, Position(out=1)), Axis(groups, Position(state=1, out=size))]
+    switches = Switches(chore=Chore.REPEAT, statistic_size=real.itemsize)
+    written: Any = {f"result{place}": name for place, name in enumerate(names.values())}
+    _add_chore(builder, spec, switches, axes, [real] * 3, **written)
+    return names
+
+
+def add_layer(
+    builder: Builder, layer: Layer, shape: tuple[int, ...], operands: dict[str, Stored]
+) -> None:
+    x, spec, frame = operands["x"], layer.request.spec, _frame(layer, shape, operands)
+    real, has_values = spec.number_type, prod(shape) > 0
+    is_given = layer.running_spec is not None and not layer.blends
+    fused = (
+        has_values and not is_given and sweeps.fuses(frame.problem(layer.request), builder.limits)
     )
-    return Launch(
-        KernelKey(f"standardise-{real.str[1:]}", "channels"),
-        ceil_div(tasks, per_group),
-        1 if limits.is_cpu else per_group,
-        0,
-        switches,
-        table_of(layout._replace(tasks=tasks, tasks_per_group=per_group), moving(axes), []),
+    needed = (() if fused else COEFFICIENTS) + ("shift", "variance") * layer.blends
+    returned = dict(layer.request.results)
+    request = layer.request._replace(
+        results=tuple((dict.fromkeys(needed, real) | returned).items())
     )
 
+    order = tuple(shape[axis] for axis in memory_order(x))
+    is_large = prod(shape) * x.dtype.itemsize >= sweeps.BYPASS_BYTES
+    builder.results.append(Result("output", order, x.dtype, is_aligned=is_large))
+    builder.results += [Result(name, frame.kept_shape, real) for name in returned]
+    for name in needed:
+        if name not in returned:
+            builder.scratch(name, prod(frame.kept_shape) * real.itemsize)
 
-def _running_chore(
-    layer: Layer, mean: Stored, var: Stored, real: np.dtype, limits: Limits
-) -> tuple[Launch, np.dtype]:
-    """The launch that reads or moves the running statistics, and the type that it works in."""
-    channels, inputs = layer.shape[1], {"x": mean.dtype, "y": var.dtype}
-    widest = np.result_type(real, *(dtype for dtype in inputs.values() if dtype.kind == "f"))
-    axes = [Axis(channels, Position(mean.strides[0], var.strides[0], real.itemsize, out=1))]
-    if not layer.blends:
-        launch = _chore(Chore.INVERT, widest, limits, axes, inputs, [real] * 3)
-        return launch, widest
-    to_variance = Position(mask=STATISTICS.index("var") * channels * real.itemsize)
-    layout = Layout(
-        Position(), to_variance, Position(), reduced_count=prod(layer.shape) // channels
-    )
-    launch = _chore(
-        Chore.BLEND, widest, limits, axes, inputs | {"bias": real}, [mean.dtype, var.dtype], layout
-    )
-    return launch, widest
-
-
-def _channels_lie_together(view: _View) -> bool:
-    """Whether a group's channels are the fastest axis, so that a packet may span several groups."""
-    strides = view.output_strides
-    is_fastest = view.shape[2] > 1 and strides[2] == 1
-    return is_fastest and prod(view.shape[3:]) >= MIN_VALUES_PER_REPEAT
-
-
-def plan_layer(layer: Layer, operands: Operands, limits: Limits) -> LayerPlan:
-    x, mean, var = operands.x, operands.running_mean, operands.running_var
-    real, has_values = np.promote_types(x.dtype, "f4"), prod(layer.shape) > 0
-    order = sorted(range(len(layer.shape)), key=lambda axis: -(abs(x.strides[axis]) or np.inf))
-    view = _view(layer, operands, order)
-    is_given = mean is not None and not layer.blends
-    recipe = Recipe(f"{layer.family}-{real.str[1:]}", (), exponentiates=layer.exponentiates)
-    fused = has_values and not is_given and fuses(view.problem(recipe), limits)
-    rows = 4 if layer.blends else 3 if layer.returns_statistics or not fused else 0
-    recipe = recipe._replace(results=tuple((name, real) for name in STATISTICS[:rows]))
-    statistics_shape = (rows, *view.kept_shape) if rows else None
-
-    reduction = running = repeat = repeated_shape = None
-    running_real = real
-    if not fused and not is_given:
-        alone = view._replace(operands=(view.operands[0], None, None), output_strides=())
-        reduction = make_plan(alone.problem(recipe), limits, None)
-    if mean and var and layer.shape[1] and (has_values or is_given):
-        running, running_real = _running_chore(layer, mean, var, real, limits)
-    if layer.groups and has_values and not fused and _channels_lie_together(view):
-        size, entries = view.shape[2], 3 * prod(view.kept_shape)
-        axes = [Axis(size, Position(out=1)), Axis(entries, Position(x=real.itemsize, out=size))]
-        repeat = _chore(Chore.REPEAT, real, limits, axes, {"x": real}, [real])
-        view = view._replace(axes=view.axes[1:])
-        repeated_shape = (3, *view.kept_shape)
-    return LayerPlan(
-        recipe,
-        real,
-        running_real,
-        tuple(layer.shape[axis] for axis in order),
-        () if order == sorted(order) else tuple(np.argsort(order).tolist()),
-        statistics_shape,
-        repeated_shape,
-        reduction,
-        running if is_given else None,
-        repeat,
-        sweep_launch(view.problem(recipe), limits, fused=fused) if has_values else None,
-        None if is_given else running,
-    )
+    coefficients: dict[str, str] = {}
+    if is_given:
+        _add_running_chore(builder, layer, shape, operands["running_mean"], operands["running_var"])
+    elif not fused:
+        add_reduction(
+            builder, simplify(request, frame.shape, {"x": frame.operands["x"]}, frame.axes)
+        )
+    if layer.groups and has_values and not fused and frame.channels_lie_together:
+        coefficients, frame = _add_repeat(builder, spec, frame), frame._replace(axes=frame.axes[1:])
+    if has_values:
+        leads = fused or is_given
+        sweeps.add_sweep(builder, frame.problem(request), fused=fused, leads=leads, **coefficients)
+    builder.headline(frame.problem(request), "channels", builder.forced or sweeps.NO_POLICY)
+    if layer.blends and has_values:
+        _add_running_chore(builder, layer, shape, operands["running_mean"], operands["running_var"])

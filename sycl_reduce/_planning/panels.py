@@ -1,9 +1,10 @@
 """Laying out the panel traversal, in which a team of work-items shares each task."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from .._kernels.abi import PANEL_PACKET, Access, Layout, Position, Switches
-from .plan import Walk
+from .._kernels.catalog import ReducerSpec
+from .plan import Hints, Walk
 from .policy import TilePolicy, sub_groups
 from .problem import (
     Axis,
@@ -23,6 +24,7 @@ COLUMN_GROUP_SIZE, COLUMNS_PER_GROUP = 512, 128
 MIN_ROW_TEAM = 8  # whose packets fill a cache line of 128 bytes
 MIN_RUN = 8
 TILES_PER_ITEM = 16
+SMALL_STATE_BYTES = 32
 
 
 class Panel(NamedTuple):
@@ -31,6 +33,19 @@ class Panel(NamedTuple):
 
     def local_bytes(self, state_bytes: int) -> int:
         return round_up(self.teams * (self.team + 1) * state_bytes, 8) if self.team > 1 else 0
+
+    @property
+    def items(self) -> int:
+        return self.team * self.teams
+
+    def launch(self, spec: ReducerSpec) -> dict[str, Any]:
+        return {"group_size": self.items, "local_bytes": self.local_bytes(spec.state_bytes)}
+
+    def policy(self, limits: Limits, k: int, rounds: int = 1) -> TilePolicy:
+        """One that `fit` makes this panel of. Each team takes `rounds` tasks."""
+        lanes = min(_sub_group_sizes(limits)[0], self.items)
+        sg_n = min(self.team, lanes)
+        return TilePolicy(self.team, self.teams * rounds, k, sg_n, lanes // sg_n * rounds)
 
 
 ALONE = Panel(1, 1)
@@ -41,18 +56,27 @@ def _sub_group_sizes(limits: Limits) -> list[int]:
     return [size for size in sizes if size <= WIDEST_SUB_GROUP] or sizes[-1:]
 
 
-def fit(policy: TilePolicy, problem: Problem, limits: Limits) -> Panel:
+def applies(policy: TilePolicy, limits: Limits) -> bool:
+    """On the CPU, a single sub-group is one work-item's packet."""
+    return sub_groups(policy) != (1, 1) or not limits.is_cpu
+
+
+def hints(spec: ReducerSpec, switches: Switches) -> Hints:
+    return Hints(few_registers=bool(switches.whole_tiles) and spec.state_bytes <= SMALL_STATE_BYTES)
+
+
+def fit(policy: TilePolicy, spec: ReducerSpec, limits: Limits, along_rows: bool) -> Panel:
     """The widest sub-groups that the device has room for. Their items lie along memory."""
     along_n, along_m = sub_groups(policy)
     for size in _sub_group_sizes(limits):
-        if problem.runs_along_rows:
+        if along_rows:
             lanes_n = min(size, policy.sg_n)
             lanes_m = min(size // lanes_n, policy.sg_m)
         else:
             lanes_m = min(size, policy.sg_m)
             lanes_n = min(power_of_two_below(size // lanes_m), policy.sg_n)
         panel = Panel(along_n * lanes_n, along_m * lanes_m)
-        items, local = panel.team * panel.teams, panel.local_bytes(problem.recipe.spec.state_bytes)
+        items, local = panel.items, panel.local_bytes(spec.state_bytes)
         if items > limits.max_group_size:
             reason = f"{items} work-items in a group; the max work-group size"
             limit = limits.max_group_size
@@ -92,8 +116,8 @@ def is_misaligned(problem: Problem) -> bool:
 
 
 def panel_walk(problem: Problem, limits: Limits, policy: TilePolicy) -> Walk:
-    panel, run = fit(policy, problem, limits), panel_run(problem)
-    depth = problem.recipe.spec.panel_depth
+    panel, run = fit(policy, problem.spec, limits, problem.runs_along_rows), panel_run(problem)
+    depth = problem.spec.panel_depth
     others, span = without(problem.reduced, run), depth * panel.team
     packed = 0 if not _packs(problem, run, others) else 1 if run.extent % PANEL_PACKET else 2
     tail = depth if run.extent % span else 0
@@ -116,10 +140,9 @@ def panel_walk(problem: Problem, limits: Limits, policy: TilePolicy) -> Walk:
         whole_tiles=int(run.extent >= span),
         **{f"{name}_access": Access.GATHER for name in problem.operands},
     )
-    items = panel.team * panel.teams
-    wanted = ceil_div(limits.resident_items, items) * policy.wg_m
-    local_bytes = panel.local_bytes(problem.recipe.spec.state_bytes)
-    return Walk("panel", layout, switches, problem.kept, run, others, wanted, items, local_bytes)
+    wanted = ceil_div(limits.resident_items, panel.items) * policy.wg_m
+    axes = problem.kept, run, others
+    return Walk("panel", layout, switches, *axes, wanted, **panel.launch(problem.spec))
 
 
 def group_size(limits: Limits, state_bytes: int, wanted: int = GROUP_SIZE) -> int:
@@ -131,7 +154,7 @@ def group_size(limits: Limits, state_bytes: int, wanted: int = GROUP_SIZE) -> in
 
 def panel_policy(problem: Problem, limits: Limits) -> TilePolicy:
     """The decision tree: by the direction of memory, then by whether outputs fill the device."""
-    spec, along_rows = problem.recipe.spec, problem.runs_along_rows
+    spec, along_rows = problem.spec, problem.runs_along_rows
     items = group_size(limits, spec.state_bytes, GROUP_SIZE if along_rows else COLUMN_GROUP_SIZE)
     lanes = min(_sub_group_sizes(limits)[0], items)
     useful_team = power_of_two_above(ceil_div(panel_run(problem).extent, spec.panel_depth))

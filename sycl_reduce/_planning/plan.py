@@ -1,54 +1,71 @@
-"""What a call will launch."""
+"""What a call will launch, and the builder of it."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from .._kernels.abi import Layout, Switches
-from .._kernels.catalog import KernelKey
+from .._kernels.catalog import KernelKey, ReducerSpec
 from .policy import TilePolicy
-from .problem import Axis
+from .problem import MAX_ALIGNMENT, UNIT_AXIS, Axis, Limits, Problem, ceil_div, round_up, size_of
 
-# The bits of a call's number: its real and its imaginary part.
-Parameter = tuple[int, int]
+PLANE_ALIGNMENT = 16
+
+# Tuned policies, by reducer and regime.
+Winners = Mapping[tuple[str, str | None], TilePolicy]
+
+
+class Hints(NamedTuple):
+    """How a driver had best build a kernel."""
+
+    scalar: bool = False  # its loops must not be vectorised
+    few_registers: bool = False  # many resident work-items matter more than a few spills
 
 
 class Launch(NamedTuple):
-    kernel: KernelKey
+    spec: ReducerSpec
+    traversal: str
     groups: int
     group_size: int
     local_bytes: int
     switches: Switches
+    hints: Hints
     table: tuple[int, ...]
+    # A kernel's argument is the word of its own name, unless this names another or gives a number.
+    arguments: tuple[tuple[str, str | int], ...]
+
+    @property
+    def kernel(self) -> KernelKey:
+        return KernelKey(self.spec.name, self.traversal)
 
     def __repr__(self) -> str:
         return (
-            f"{self.kernel.traversal} of {self.kernel.reducer}: {self.groups} groups of "
+            f"{self.traversal} of {self.spec.name}: {self.groups} groups of "
             f"{self.group_size}, {self.local_bytes} B of local memory"
         )
 
 
-def table_of(layout: Layout, task_axes: list[Axis], step_axes: list[Axis]) -> tuple[int, ...]:
-    layout = layout._replace(task_rank=len(task_axes), step_rank=len(step_axes))
-    words = [*layout.start, *layout.run, *layout.lane, *layout[3:]]
-    for extent, stride in task_axes + step_axes:
-        words += [extent, *stride]
-    return tuple(words)
+class Result(NamedTuple):
+    name: str
+    shape: tuple[int, ...]
+    dtype: np.dtype
+    is_aligned: bool = False  # to MAX_ALIGNMENT, for stores that go past the caches
 
 
 @dataclass(frozen=True)
 class Plan:
-    """How a reduction will run. Print it to read it.
+    """How a call will run. Print it to read it.
 
     Attributes:
         device: The device's name.
         kept: Extents of the kept axes after merging, fastest-varying first.
         reduced: The same for the reduced axes.
-        traversal: "inner" or "outer" (one work-item streams a task), or "panel".
+        traversal: That of the launch which the policy shapes, such as "inner", "outer" or "panel".
         policy: The tile policy. Forcing it gives this plan.
-        launches: One entry for each kernel launch.
-        scratch_bytes: Memory for partial states.
+        launches: One entry for each kernel launch, in order.
+        scratch_bytes: Memory for what passes between the launches.
     """
 
     device: str
@@ -58,16 +75,18 @@ class Plan:
     policy: TilePolicy
     launches: tuple[Launch, ...]
     scratch_bytes: int
-    _plane: int = field(default=0, repr=False)
+    _scratch: tuple[tuple[str, int], ...] = field(default=(), repr=False)  # names and offsets
+    _results: tuple[Result, ...] = field(default=(), repr=False)
 
     def __str__(self) -> str:
+        names = ", ".join(name for name, _ in self._scratch)
         rows = [
             ("device", self.device),
             ("axes", f"kept {self.kept}, reduced {self.reduced}"),
             ("traversal", self.traversal),
             ("policy", self.policy),
             *((f"launch {number}", launch) for number, launch in enumerate(self.launches, 1)),
-            ("scratch", f"{self.scratch_bytes} B"),
+            ("scratch", f"{self.scratch_bytes} B" + (names and f" for {names}")),
         ]
         return "\n".join(f"{label:<10} {value}" for label, value in rows)
 
@@ -86,8 +105,79 @@ class Walk(NamedTuple):
     local_bytes: int = 0
 
 
-def parameter_of(number: object, dtype: np.dtype) -> Parameter:
-    """`number` as `dtype`, each part's bits in the low bytes of a word."""
-    value = np.array([number]).astype(dtype)
-    parts = value.view(f"i{value.real.itemsize}").tolist()
-    return parts[0], parts[1] if dtype.kind == "c" else 0
+def moving(axes: Sequence[Axis]) -> list[Axis]:
+    """An axis of extent 1 would only cost a division."""
+    return [axis for axis in axes if axis.extent > 1] or list(axes[:1])
+
+
+class Builder:
+    """Gathers launches, and the named buffers that they pass on."""
+
+    def __init__(
+        self, limits: Limits, forced: TilePolicy | None = None, tuned: Winners | None = None
+    ) -> None:
+        self.limits, self.forced, self.tuned = limits, forced, tuned or {}
+        self.launches: list[Launch] = []
+        self.results: list[Result] = []
+        self._scratch: dict[str, int] = {}
+        self._headline: tuple | None = None
+
+    def given_policy(self, problem: Problem, regime: str | None) -> TilePolicy | None:
+        """`regime` is the family of large problems that one tuned policy serves."""
+        is_large = problem.nbytes >= 1 << 24
+        return self.forced or self.tuned.get((problem.spec.name, regime if is_large else None))
+
+    def headline(self, problem: Problem, traversal: str, policy: TilePolicy) -> None:
+        """What the plan says of itself. The first one stands."""
+        extents = (tuple(a.extent for a in axes) for axes in (problem.kept, problem.reduced))
+        self._headline = self._headline or (self.limits.name, *extents, traversal, policy)
+
+    def scratch(self, name: str, nbytes: int) -> None:
+        """Launches that ask for one name share its memory."""
+        self._scratch[name] = max(self._scratch.get(name, 0), round_up(nbytes, MAX_ALIGNMENT))
+
+    def partials(self, count: int, state_bytes: int) -> int:
+        """Make room for states, and give the number that a field's plane holds."""
+        plane = round_up(count, PLANE_ALIGNMENT)
+        self.scratch("partials", plane * state_bytes)
+        return plane
+
+    def launch(
+        self,
+        spec: ReducerSpec,
+        traversal: str,
+        layout: Layout,
+        switches: Switches,
+        task_axes: Sequence[Axis],
+        step_axes: Sequence[Axis] = (UNIT_AXIS,),
+        *,
+        group_size: int = 1,
+        local_bytes: int = 0,
+        hints: Hints = Hints(),  # noqa: B008
+        known_ranks: int = 0,
+        **arguments: Any,
+    ) -> None:
+        """Up to `known_ranks` axes become a switch: without its loops a kernel saves registers."""
+        if not (tasks := size_of(task_axes)):
+            return
+        task_axes, step_axes = moving(task_axes), moving(step_axes)
+        ranks: dict[str, Any] = {"task_rank": len(task_axes), "step_rank": len(step_axes)}
+        switches = switches._replace(
+            **{n: rank for n, rank in ranks.items() if rank <= known_ranks}
+        )
+        layout = layout._replace(tasks=tasks, **ranks)
+        table = [*layout.start, *layout.run, *layout.lane, *layout[3:]]
+        for extent, stride in task_axes + step_axes:
+            table += [extent, *stride]
+        shape = ceil_div(tasks, layout.tasks_per_group), group_size, local_bytes
+        self.launches.append(
+            Launch(spec, traversal, *shape, switches, hints, tuple(table), tuple(arguments.items()))
+        )
+
+    def plan(self) -> Plan:
+        assert self._headline is not None
+        ends = np.cumsum([0, *self._scratch.values()]).tolist()
+        offsets = tuple(zip(self._scratch, ends, strict=False))
+        device, kept, reduced, traversal, policy = self._headline
+        launches, results = tuple(self.launches), tuple(self.results)
+        return Plan(device, kept, reduced, traversal, policy, launches, ends[-1], offsets, results)

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from math import prod
-from typing import NamedTuple
+from operator import itemgetter
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from .._kernels.abi import Position
-from .._kernels.catalog import ReducerSpec, spec_of
+from .._kernels.catalog import ReducerSpec
 
 
 class Limits(NamedTuple):
@@ -24,30 +25,29 @@ class Limits(NamedTuple):
     local_bytes: int
     sub_group_sizes: tuple[int, ...]
     has_fp64: bool
+    memory_bytes: int = 1 << 40
 
 
-class Recipe(NamedTuple):
+class Request(NamedTuple):
     """What to compute, whatever the shape."""
 
-    reducer: str
+    spec: ReducerSpec
     results: tuple[tuple[str, np.dtype], ...]
     skip_nan: bool = False
-    magnitude: int = 0
-    initial: bool = False
+    magnitude: int = 0  # as the switch
     exponentiates: bool = False
-
-    @property
-    def spec(self) -> ReducerSpec:
-        return spec_of(self.reducer)
-
-    @property
-    def may_stop_early(self) -> bool:
-        return self.spec.family == "count" and self.results[0][0] != "count"
-
-    @property
-    def needs_index(self) -> bool:
-        family, element = self.spec[:2]
-        return family == "arg" or (family in ("extremes", "describe") and element[0] == "c")
+    unsigned: bool = False
+    number: Any = None  # ddof, a norm's order, eps, or an `initial` of the operation's own
+    initial: np.dtype | None = None  # there is one, and it must be a value of this type
+    # The rest is done on the host.
+    cast_to: np.dtype | None = None  # a cast of each value that no kernel makes
+    nan_as: int | None = None  # what a NaN becomes before that cast
+    delivered_as: np.dtype | None = None  # a cast of the result
+    lacks_identity: str | None = None  # the operation's name, if it needs a value
+    marks_missing: bool = False  # a result of -1 says that all values were NaN
+    checks_weight: bool = False  # the last result must not be zero
+    discards_imaginary: bool = False
+    gather: Callable[[list], Any] = itemgetter(0)  # from the results to what the call returns
 
 
 class Stored(NamedTuple):
@@ -61,7 +61,8 @@ class Stored(NamedTuple):
 TINY_VALUES = 2048
 MAX_ALIGNMENT = 32
 DEFERRED_BYTES, MIN_DEFERRED_DEPTH = 256, 128
-OPERANDS = ("x", "y", "mask")
+# The words of a Position that say where a value is read.
+READ = slice(Position._fields.index("out"))
 
 
 class Axis(NamedTuple):
@@ -73,7 +74,11 @@ UNIT_AXIS = Axis(1, Position())
 
 
 def times(stride: Position, factor: int) -> Position:
-    return Position(*(step * factor for step in stride))
+    return Position._make([step * factor for step in stride])
+
+
+def real_type(dtype: np.dtype) -> np.dtype:
+    return np.dtype(f"f{dtype.itemsize // 2}") if dtype.kind == "c" else dtype
 
 
 def ceil_div(a: int, b: int) -> int:
@@ -109,11 +114,15 @@ def without(axes: tuple[Axis, ...], axis: Axis) -> tuple[Axis, ...]:
 class Problem(NamedTuple):
     """Both lists of axes are in memory order, fastest first, and neither is empty."""
 
-    recipe: Recipe
+    request: Request
     operands: dict[str, Stored]
     start: Position
     kept: tuple[Axis, ...]
     reduced: tuple[Axis, ...]
+
+    @property
+    def spec(self) -> ReducerSpec:
+        return self.request.spec
 
     @property
     def outputs(self) -> int:
@@ -136,7 +145,7 @@ class Problem(NamedTuple):
     def affordable_partials(self) -> int:
         """Partial states for each output that fit in 4 MiB, or in 0.5% of the input."""
         budget = max(4 << 20, self.nbytes // 200)
-        return budget // (self.outputs * self.recipe.spec.state_bytes)
+        return budget // (self.outputs * self.spec.state_bytes)
 
     @property
     def is_tiny(self) -> bool:
@@ -157,8 +166,8 @@ class Problem(NamedTuple):
         short, around = self.reduced[0], self.kept[0]
         if (
             0 < short.extent * short.stride.x <= DEFERRED_BYTES
-            and times(short.stride, short.extent)[:4] == around.stride[:4]
-            and not self.recipe.needs_index
+            and times(short.stride, short.extent)[READ] == around.stride[READ]
+            and not self.spec.needs_index
             and self.depth >= MIN_DEFERRED_DEPTH * short.extent
             and self.affordable_partials >= short.extent
             and not self.is_tiny
@@ -176,7 +185,7 @@ class Problem(NamedTuple):
 
 def pace(axis: Axis) -> float:
     """Sorts axes by how fast they move through memory. One that stands still comes last."""
-    return axis.stride.x or abs(axis.stride.y) or float("inf")
+    return axis.stride.x or abs(axis.stride.y or axis.stride.weights) or float("inf")
 
 
 def c_strides(shape: tuple[int, ...], among: tuple[int, ...]) -> tuple[int, ...]:
@@ -198,27 +207,29 @@ def _merged(axes: list[Axis]) -> tuple[Axis, ...]:
 
 
 def simplify(
-    recipe: Recipe,
+    request: Request,
     shape: tuple[int, ...],
-    operands: tuple[Stored | None, ...],
+    operands: dict[str, Stored],
     axes: tuple[int, ...],
-    whole_shape: tuple[int, ...],
-    output_strides: tuple[int, ...] | None = None,
+    whole_shape: tuple[int, ...] | None = None,
+    output: tuple[int, ...] | None = None,
 ) -> Problem:
     """Walk reversed axes forwards, sort by stride and merge neighbours.
 
-    Indices are those of an array of `whole_shape`, of which this may be a piece. A layer has no
-    indices, and its output moves in their place.
+    Indices are those of an array of `whole_shape`, of which this may be a piece. `output` has the
+    strides of a layer's.
     """
-    still = (0,) * len(shape)
-    columns = [operand.strides if operand else still for operand in operands]
-    columns.append(c_strides(whole_shape, axes) if recipe.needs_index else output_strides or still)
-    columns.append(c_strides(shape, tuple(a for a in range(len(shape)) if a not in axes)))
+    columns = {name: stored.strides for name, stored in operands.items()}
+    columns["out"] = c_strides(shape, tuple(a for a in range(len(shape)) if a not in axes))
+    if request.spec.needs_index:
+        columns["reduced_index"] = c_strides(whole_shape or shape, axes)
+    if output:
+        columns["output"] = output
     start = Position()
     kept: list[Axis] = []
     reduced: list[Axis] = []
     for number, extent in enumerate(shape):
-        stride = Position(*(column[number] for column in columns))
+        stride = Position(**{name: column[number] for name, column in columns.items()})
         if stride.x < 0 and extent > 1:
             start = Position(
                 *(s + step * (extent - 1) for s, step in zip(start, stride, strict=True))
@@ -228,5 +239,11 @@ def simplify(
             (reduced if number in axes else kept).append(Axis(extent, stride))
     if not size_of(reduced):
         reduced = [Axis(0, Position())]
-    present = {name: stored for name, stored in zip(OPERANDS, operands, strict=True) if stored}
-    return Problem(recipe, present, start, _merged(kept), _merged(reduced))
+    return Problem(request, operands, start, _merged(kept), _merged(reduced))
+
+
+def by_rows(request: Request, shape: tuple[int, ...], operands: dict[str, Stored]) -> Problem:
+    """A problem whose one reduced axis is the first, in its own direction."""
+    run = Position(**{name: o.strides[0] for name, o in operands.items()}, reduced_index=1)
+    row = simplify(request, (1, *shape[1:]), operands, (0,))
+    return row._replace(reduced=(Axis(shape[0], run),))

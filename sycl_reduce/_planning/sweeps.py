@@ -2,10 +2,9 @@
 
 from functools import partial
 from math import gcd
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from .._kernels.abi import (
-    LAYER_OUTPUT,
     PANEL_PACKET,
     TILE_DEPTH,
     Access,
@@ -13,10 +12,10 @@ from .._kernels.abi import (
     Position,
     Switches,
 )
-from .._kernels.catalog import KernelKey
 from . import panels
-from .plan import Launch, table_of
-from .planner import moving, operand_switches, type_code
+from .cpu import BLOCK_PREFETCH_BYTES, PAGE_BYTES, TASK_BYTES
+from .plan import Builder, moving
+from .policy import TilePolicy
 from .problem import (
     MAX_ALIGNMENT,
     UNIT_AXIS,
@@ -31,7 +30,7 @@ from .problem import (
     times,
     without,
 )
-from .streaming import BLOCK_PREFETCH_BYTES, PAGE_BYTES, TASK_BYTES
+from .switches import destination, reading_switches
 
 # A row this long is still in a cache for its second sweep. A longer one is split.
 CPU_ROW_BYTES, GPU_ROW_BYTES = 8 << 20, 1 << 19
@@ -43,11 +42,13 @@ GPU_BLOCK = 1 << 13
 # Measured on an NVIDIA H200.
 MIN_TEAM, TILES_PER_MEMBER, ROUNDS = 8, 4, 4
 ROWS_ACROSS = 16
+TUNED_ROWS = range(512, 8192)
+NO_POLICY = TilePolicy(1, 1, 1, 1, 1)  # of a layer with no values
 
 
 def _panel(problem: Problem, limits: Limits, tasks: int, block: int) -> panels.Panel:
     """A few tiles each pay for a member's share of the tree; few rows need larger teams."""
-    spec = problem.recipe.spec
+    spec = problem.spec
     items = panels.group_size(
         limits, spec.state_bytes, 256 if tasks * 256 >= limits.resident_items else 512
     )
@@ -60,7 +61,7 @@ def _panel(problem: Problem, limits: Limits, tasks: int, block: int) -> panels.P
 def fuses(problem: Problem, limits: Limits) -> bool:
     """Whether whole rows lie along memory, fit on chip, and are enough to fill the device."""
     run, row_bytes = problem.reduced[0], problem.depth * problem.itemsize
-    if not problem.runs_along_rows or run.extent < problem.recipe.spec.width:
+    if not problem.runs_along_rows or run.extent < problem.spec.width:
         return False
     is_interleaved = pace(problem.kept[0]) < pace(problem.reduced[-1])
     is_scattered = is_interleaved and run.extent * problem.itemsize < PAGE_BYTES
@@ -84,8 +85,8 @@ def _access(stride: int, itemsize: int, *, full: bool) -> Access:
 def _is_packed(problem: Problem, run: Axis, others: tuple[Axis, ...]) -> bool:
     """Whether each array is constant along the run, or in whole packets."""
     sizes = {name: stored.dtype.itemsize for name, stored in problem.operands.items()}
-    for name, size in (sizes | {"reduced_index": 1}).items():
-        if not getattr(run.stride, name) and name in ("y", "mask"):
+    for name, size in (sizes | {"output": 1}).items():
+        if not getattr(run.stride, name) and name in ("weights", "bias"):
             continue
         starts = [getattr(axis.stride, name) for axis in others]
         if getattr(run.stride, name) != size or any(s % (PANEL_PACKET * size) for s in starts):
@@ -95,7 +96,7 @@ def _is_packed(problem: Problem, run: Axis, others: tuple[Axis, ...]) -> bool:
 
 def _bypass_alignment(problem: Problem, run: Axis) -> int:
     """0 unless the output is too large to stay in cache, and is written once, in order."""
-    is_direct = run.stride.reduced_index == 1 and problem.itemsize >= 4
+    is_direct = run.stride.output == 1 and problem.itemsize >= 4
     if problem.nbytes < BYPASS_BYTES or not is_direct or run.extent % PANEL_PACKET:
         return 0
     return gcd(run.extent * problem.itemsize, MAX_ALIGNMENT)
@@ -111,7 +112,7 @@ class Sweep(NamedTuple):
     task_axes: list[Axis]
     step_axes: list[Axis]
     steps_per_task: int
-    tasks_per_group: int
+    policy: TilePolicy
     has_full_packets: bool
     switches: Switches
     panel: panels.Panel = panels.ALONE
@@ -134,7 +135,7 @@ def _cut(
     return block, [blocks_of(run, block), *others], [UNIT_AXIS]
 
 
-def _stream_sweep(problem: Problem, *, fused: bool) -> Sweep:
+def _stream_sweep(problem: Problem, policy: TilePolicy | None, *, fused: bool) -> Sweep:
     run, others = _run_and_others(problem, fused=fused)
     task_values = TASK_BYTES // problem.itemsize
     block, task_axes, step_axes = _cut(problem, run, others, task_values, fused=fused)
@@ -144,99 +145,100 @@ def _stream_sweep(problem: Problem, *, fused: bool) -> Sweep:
         step_axes, steps = [others[0]], min(others[0].extent, task_values // block)
         task_axes = [Axis(ceil_div(others[0].extent, steps), Position(step=steps)), *others[1:]]
     switches = Switches(
-        tail=TILE_DEPTH if run.extent % (TILE_DEPTH * problem.recipe.spec.width) else 0,
+        tail=TILE_DEPTH if run.extent % (TILE_DEPTH * problem.spec.width) else 0,
         prefetch=int(fused),
         bypass_alignment=_bypass_alignment(problem, run),
     )
     per_group, is_full = max(1, task_values // (steps * block)), run.extent >= PANEL_PACKET
-    cuts = block, task_axes, step_axes, steps, per_group
+    policy = policy or TilePolicy(problem.spec.width, per_group, 1, problem.spec.width, per_group)
+    cuts = block, task_axes, step_axes, steps, policy
     return Sweep("normalise_stream", run, run.stride, *cuts, is_full, switches)
 
 
 def _sweep_across(
-    problem: Problem, limits: Limits, lanes: Axis, rows: Axis, *others: Axis
+    problem: Problem,
+    limits: Limits,
+    policy: TilePolicy | None,
+    lanes: Axis,
+    rows: Axis,
+    *others: Axis,
 ) -> Sweep:
     """A work-item keeps one packet of channels, and their coefficients, for a block of rows."""
     packets = Axis(lanes.extent // PANEL_PACKET, times(lanes.stride, PANEL_PACKET))
-    items = panels.group_size(limits, problem.recipe.spec.state_bytes)
-    cuts = ROWS_ACROSS, [packets, blocks_of(rows, ROWS_ACROSS), *others], [UNIT_AXIS], 1, items
+    items = panels.group_size(limits, problem.spec.state_bytes)
+    policy = policy or panels.Panel(1, items).policy(limits, 1)
+    items = panels.fit(policy, problem.spec, limits, along_rows=True).items
+    cuts = ROWS_ACROSS, [packets, blocks_of(rows, ROWS_ACROSS), *others], [UNIT_AXIS], 1, policy
     switches = Switches(packed=2, packets_across=1)
     return Sweep(
         "normalise_panel", rows, lanes.stride, *cuts, True, switches, panels.Panel(1, items)
     )
 
 
-def _panel_sweep(problem: Problem, limits: Limits, *, fused: bool) -> Sweep:
+def _panel_sweep(
+    problem: Problem, limits: Limits, policy: TilePolicy | None, *, fused: bool
+) -> Sweep:
     run, others = _run_and_others(problem, fused=fused)
     is_packed, rows = _is_packed(problem, run, others), others[0]
-    is_shared = not (rows.stride.y or rows.stride.mask or rows.stride.out)
+    is_shared = not (rows.stride.weights or rows.stride.bias or rows.stride.out)
     if is_packed and run.stride.out == 1 and is_shared and rows.extent >= ROWS_ACROSS:
-        return _sweep_across(problem, limits, run, *others)
+        return _sweep_across(problem, limits, policy, run, *others)
     block, task_axes, step_axes = _cut(problem, run, others, GPU_BLOCK, fused=fused)
-    tasks, steps, depth = size_of(task_axes), size_of(step_axes), problem.recipe.spec.panel_depth
+    tasks, steps, depth = size_of(task_axes), size_of(step_axes), problem.spec.panel_depth
     panel = _panel(problem, limits, tasks, block)
     tiles = steps * power_of_two_above(ceil_div(block, depth))
     rounds = min(ROUNDS * panel.team // tiles, tasks * panel.team // limits.resident_items)
+    policy = policy or panel.policy(limits, 1, max(1, rounds))
+    panel = panels.fit(policy, problem.spec, limits, along_rows=True)
     tail = depth if run.extent % (depth * panel.team) else 0
     switches = Switches(tail=tail, team=panel.team, packed=2 * is_packed)
-    cuts = block, task_axes, step_axes, steps, panel.teams * max(1, rounds)
+    cuts = block, task_axes, step_axes, steps, policy
     return Sweep("normalise_panel", run, run.stride, *cuts, is_packed, switches, panel)
 
 
 def _switches(problem: Problem, sweep: Sweep, *, fused: bool) -> Switches:
     access = partial(_access, full=sweep.has_full_packets)
-    accesses = {
-        f"{'bias' if name == 'mask' else name}_access": access(
-            getattr(sweep.lane, name), stored.dtype.itemsize
-        )
-        for name, stored in problem.operands.items()
-    }
-    switches = sweep.switches._replace(**operand_switches(problem, writes_states=False), **accesses)
-    bias = problem.operands.get("mask")
-    return switches._replace(
-        bias_type=type_code(bias.dtype) if bias else 0,
+    return sweep.switches._replace(
+        **reading_switches(problem.request, problem.operands, writes_states=False),
+        **{
+            f"{name}_access": access(getattr(sweep.lane, name), stored.dtype.itemsize)
+            for name, stored in problem.operands.items()
+        },
         coefficient_access=access(sweep.lane.out, 1),
         fused=int(fused),
-        misaligned=int(switches.packed and panels.is_misaligned(problem)),
+        misaligned=int(sweep.switches.packed and panels.is_misaligned(problem)),
         run_step=problem.itemsize if sweep.run.stride.x == problem.itemsize else 0,
-        result_sizes=switches.result_sizes | problem.itemsize << 4 * LAYER_OUTPUT,
+        output_size=problem.itemsize,
     )
 
 
-def sweep_launch(problem: Problem, limits: Limits, *, fused: bool) -> Launch:
-    if limits.is_cpu:
-        sweep = _stream_sweep(problem, fused=fused)
+def add_sweep(
+    builder: Builder, problem: Problem, *, fused: bool, leads: bool, **arguments: Any
+) -> None:
+    """The call's policy is this launch's if it `leads`, and otherwise the reduction's before it."""
+    limits, regime = builder.limits, "layer" if fused and problem.depth in TUNED_ROWS else None
+    policy = builder.given_policy(problem, regime) if leads else None
+    if panels.applies(policy or NO_POLICY, limits):
+        sweep = _panel_sweep(problem, limits, policy, fused=fused)
     else:
-        sweep = _panel_sweep(problem, limits, fused=fused)
-    task_axes, step_axes, spec = (
-        moving(sweep.task_axes),
-        moving(sweep.step_axes),
-        problem.recipe.spec,
-    )
-    switches = _switches(problem, sweep, fused=fused)._replace(
-        task_rank=len(task_axes) if len(task_axes) <= 3 else 0,
-        step_rank=len(step_axes) if len(step_axes) <= 2 else 0,
-    )
+        sweep = _stream_sweep(problem, policy, fused=fused)
+    builder.headline(problem, sweep.traversal, sweep.policy)
     layout = Layout(
         problem.start,
         sweep.run.stride,
         sweep.lane,
         run_length=sweep.run.extent,
         block=sweep.block,
-        steps=size_of(step_axes),
+        steps=size_of(sweep.step_axes),
         steps_per_task=sweep.steps_per_task,
-        tasks=size_of(task_axes),
-        tasks_per_group=sweep.tasks_per_group,
+        tasks_per_group=sweep.policy.wg_m,
         reduced_count=problem.depth,
         # A fused task fetches the next row while it works on its own.
-        ahead=task_axes[0].stride.x if fused else BLOCK_PREFETCH_BYTES,
+        ahead=moving(sweep.task_axes)[0].stride.x if fused else BLOCK_PREFETCH_BYTES,
         team_is_adjacent=1,
     )
-    return Launch(
-        KernelKey(spec.name, sweep.traversal),
-        ceil_div(layout.tasks, sweep.tasks_per_group),
-        sweep.panel.team * sweep.panel.teams,
-        sweep.panel.local_bytes(spec.state_bytes),
-        switches,
-        table_of(layout, task_axes, step_axes),
+    arguments |= sweep.panel.launch(problem.spec) | destination(problem.request, 0)
+    switches, axes = _switches(problem, sweep, fused=fused), (sweep.task_axes, sweep.step_axes)
+    builder.launch(
+        problem.spec, sweep.traversal, layout, switches, *axes, known_ranks=3, **arguments
     )
