@@ -1,6 +1,8 @@
 """The CUDA back end: the same kernels as PTX, launched through CuPy on the current stream."""
 
+import ctypes
 import functools
+import threading
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from typing import Any
@@ -9,26 +11,38 @@ import cupy
 import numpy as np
 
 from .._errors import DeviceError
-from .._kernels.abi import ENTRY, Switches
-from .._kernels.catalog import KernelKey, spec_of
-from .._pack import specialise, store
+from .._kernels.abi import ENTRY
+from .._pack import ptx, store
 from .._planning.plan import Launch
 from .._planning.problem import Limits
-from .device import WORDS, Array, Device, Launcher
+from .device import WORDS, Array, Device, Launcher, Location, built
 
+ARRAY_TYPES = (cupy.ndarray,)
 MAX_DYNAMIC_SHARED_SIZE = 8  # CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
 OLDEST_CAPABILITY = (7, 5)  # of the packed PTX
-PACKED_WORDS = np.dtype(f"V{WORDS.size}")
 # Left alone, the driver gives a small reducer twice the registers and half the threads.
-SMALL_STATE_BYTES, SMALL_STATE_THREADS = 32, 1024
+SMALL_STATE_THREADS = 1024
+
+
+class _Staged(threading.local):
+    """A launch's one argument, and the list of its address. The driver copies it at once."""
+
+    def __init__(self) -> None:
+        self.words = ctypes.create_string_buffer(WORDS.size)
+        self.pointer = ctypes.c_void_p(ctypes.addressof(self.words))
+        self.address = ctypes.addressof(self.pointer)
+
+
+_staged = _Staged()
 
 
 class CudaDevice(Device):
     """CuPy's pool reuses memory in stream order, so nothing needs keeping alive."""
 
+    arrays = cupy
+
     def __init__(self, number: int) -> None:
-        self.number, self.card = number, cupy.cuda.Device(number)
-        self.kernels: dict[tuple, Any] = {}
+        self.number = number
         card = cupy.cuda.runtime.getDeviceProperties(number)
         if (capability := (card["major"], card["minor"])) < OLDEST_CAPABILITY:
             raise DeviceError(
@@ -46,19 +60,17 @@ class CudaDevice(Device):
             # No kernel depends on the warp's size, so a policy may use part of one.
             sub_group_sizes=(8, 16, 32),
             has_fp64=True,
+            memory_bytes=card["totalGlobalMem"],
         )
-
-    def locate(self, array: Array) -> tuple[int, tuple[int, ...]]:
-        return array.data.ptr, array.strides
 
     def _on_card(self, function: Any, *arguments: Any) -> Any:
         if cupy.cuda.runtime.getDevice() == self.number:
             return function(*arguments)
-        with self.card:
+        with self.current():
             return function(*arguments)
 
     def empty(
-        self, shape: tuple[int, ...], dtype: np.dtype, like: Array = None
+        self, shape: tuple[int, ...], dtype: np.dtype, like: Array = None, is_aligned: bool = False
     ) -> tuple[Array, int]:
         array = self._on_card(cupy.ndarray, shape, dtype)
         return array, array.data.ptr
@@ -68,7 +80,7 @@ class CudaDevice(Device):
         return memory, memory.ptr
 
     def stage(self, array: Array, dtype: np.dtype) -> Array:
-        with self.card:
+        with self.current():
             return cupy.asarray(array.astype(dtype, order="K"))
 
     @functools.cached_property
@@ -78,7 +90,7 @@ class CudaDevice(Device):
     def stage_early(self, array: Array, dtype: np.dtype) -> Array:
         if not isinstance(array, np.ndarray):
             return self.stage(array, dtype)
-        with self.card, self._copy_stream as stream:
+        with self.current(), self._copy_stream as stream:
             copy = cupy.asarray(array.astype(dtype, order="K", copy=False))
             stream.synchronize()
         return copy
@@ -89,49 +101,56 @@ class CudaDevice(Device):
     def current(self) -> AbstractContextManager:
         return cupy.cuda.Device(self.number)
 
-    def _load(self, key: KernelKey, switches: Switches, group_size: int) -> Any:
-        if (entry := (key, switches, group_size)) not in self.kernels:
-            module = cupy.cuda.Module()
-            # A layer's second sweep would spill under that bound.
-            is_reduction = switches.whole_tiles and key.traversal != "normalise_panel"
-            is_small = is_reduction and spec_of(key.reducer).state_bytes <= SMALL_STATE_BYTES
-            groups = min(32, SMALL_STATE_THREADS // max(32, group_size)) if is_small else 0
-            module.load(specialise.ptx(store.binary(key, "ptx"), switches, group_size, groups))
-            kernel = module.get_function(ENTRY)
-            cupy.cuda.driver.funcSetAttribute(
-                kernel.ptr, MAX_DYNAMIC_SHARED_SIZE, self.limits.local_bytes
-            )
-            self.kernels[entry] = kernel
-        return self.kernels[entry]
+    def _build(self, launch: Launch) -> Any:
+        groups = min(32, SMALL_STATE_THREADS // max(32, launch.group_size))
+        packed, module = store.binary(launch.spec, launch.traversal, "ptx"), cupy.cuda.Module()
+        bounds = launch.group_size, groups * launch.hints.few_registers
+        module.load(ptx.specialise(packed, launch.switches, *bounds))
+        kernel = module.get_function(ENTRY)
+        local_bytes = self.limits.local_bytes
+        cupy.cuda.driver.funcSetAttribute(kernel.ptr, MAX_DYNAMIC_SHARED_SIZE, local_bytes)
+        return kernel
 
     def launcher(self, launch: Launch) -> Launcher:
-        with self.card:
-            kernel = self._load(launch.kernel, launch.switches, launch.group_size)
+        key = self.number, launch.kernel, launch.switches, launch.hints, launch.group_size
+        with self.current():
+            kernel = built(key, lambda: self._build(launch))
             table = cupy.asarray(np.array(launch.table, "i8"))
             # Any stream may use the table from now on.
             cupy.cuda.get_current_stream().synchronize()
-        grid, block = (launch.groups,), (launch.group_size,)
+        # CuPy's own launch would take longer to convert its arguments than to enqueue them.
+        shape = kernel.handle.ptr, launch.groups, 1, 1, launch.group_size, 1, 1, launch.local_bytes
+        kept = table.data.ptr, table, kernel
 
         def run(arguments: Sequence[int], after: list) -> list:
-            words = np.frombuffer(WORDS.pack(table.data.ptr, *arguments), PACKED_WORDS)
-            self._on_card(kernel, grid, block, (words,), launch.local_bytes)
+            WORDS.pack_into(_staged.words, 0, kept[0], *arguments)
+            stream = cupy.cuda.get_current_stream(self.number).ptr
+            self._on_card(cupy.cuda.driver.launchKernel, *shape, stream, _staged.address, 0)
             return after
 
         return run
 
-    def retire(self, events: list, arrays: tuple, others: tuple, large: object = None) -> None:
+    def retire(self, events: list, used: object, nbytes: int) -> None:
         pass
 
     def wait(self) -> None:
         cupy.cuda.get_current_stream(self.number).synchronize()
 
 
-@functools.cache
+# Devices are compared by identity, so two threads must not each make one.
+_cards: dict[int, CudaDevice] = {}
+
+
 def on_card(number: int) -> CudaDevice:
     try:
-        return CudaDevice(number)
+        return _cards.get(number) or _cards.setdefault(number, CudaDevice(number))
     except cupy.cuda.runtime.CUDARuntimeError as error:
         raise DeviceError(f"CUDA device {number} cannot be used: {error}") from error
+
+
+def locate(array: Array) -> Location:
+    memory = array.data
+    return on_card(memory.device_id), array.dtype, array.shape, array.strides, memory.ptr, 0
 
 
 def device_names() -> list[str]:

@@ -1,8 +1,10 @@
 """What execution needs from a back end."""
 
+import ctypes
 import struct
+import weakref
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
@@ -13,36 +15,49 @@ from .._planning.plan import Launch
 from .._planning.problem import Limits
 
 WORDS = struct.Struct(f"{len(Arguments._fields)}q")
+BYTE = np.dtype("u1")
 
 # A NumPy, dpnp or CuPy array.
 Array = Any
-# Enqueues a launch with these arguments after these events, and gives the events to wait on next.
+# Enqueues a launch with its arguments but the table, after some events. Gives the next events.
 Launcher = Callable[[Sequence[int], list], list]
 
 
+def host_address(array: np.ndarray) -> int:
+    """NumPy's C structure starts with it. `array.ctypes.data` takes a tenth of a small call."""
+    return ctypes.c_ssize_t.from_address(id(array) + object.__basicsize__).value
+
+
+class Kernel:
+    """A built kernel. It lives as long as some launcher does."""
+
+    def __init__(self, handle: Any) -> None:
+        self.handle = handle
+
+
+kernels: weakref.WeakValueDictionary[Hashable, Kernel] = weakref.WeakValueDictionary()
+
+
+def built(key: Hashable, build: Callable[[], Any]) -> Kernel:
+    return kernels.get(key) or kernels.setdefault(key, Kernel(build()))
+
+
 class Device(ABC):
-    """A queue or stream, with the kind of array that lives on it."""
+    """A queue or stream, with the kind of array that lives on it. Addresses are signed words."""
 
     limits: Limits
+    arrays: Any  # the module whose functions take those arrays
     holds_host_arrays = False
 
     @abstractmethod
-    def locate(self, array: Array) -> tuple[int, tuple[int, ...]]:
-        """The address of the first element, as a signed word, and the strides in bytes."""
-
-    @abstractmethod
     def empty(
-        self, shape: tuple[int, ...], dtype: np.dtype, like: Array = None
+        self, shape: tuple[int, ...], dtype: np.dtype, like: Array = None, is_aligned: bool = False
     ) -> tuple[Array, int]:
         """A new C-ordered array in the same kind of memory as `like`, and its address."""
 
-    def output_like(self, shape: tuple[int, ...], like: Array) -> tuple[Array, int]:
-        """`empty`, for a result as large as the input. From BYPASS_BYTES, it has MAX_ALIGNMENT."""
-        return self.empty(shape, like.dtype, like)
-
     def scratch(self, nbytes: int) -> tuple[Any, int]:
         """Something that owns `nbytes` of memory, and their address."""
-        return self.empty((nbytes,), np.dtype("u1"))
+        return self.empty((nbytes,), BYTE)
 
     @abstractmethod
     def stage(self, array: Array, dtype: np.dtype) -> Array:
@@ -57,7 +72,7 @@ class Device(ABC):
 
     @abstractmethod
     def launcher(self, launch: Launch) -> Launcher:
-        """Load a launch's kernel and its table. The launcher takes the other arguments."""
+        """Load a launch's kernel and its table."""
 
     def current(self) -> AbstractContextManager:
         """Inside this, the array library's own functions run on this device."""
@@ -68,8 +83,8 @@ class Device(ABC):
         return []
 
     @abstractmethod
-    def retire(self, events: list, arrays: tuple, others: tuple, large: object = None) -> None:
-        """Order later work after `events`, and keep what they use alive until then."""
+    def retire(self, events: list, used: object, nbytes: int) -> None:
+        """Order later work after `events`, and until then keep alive those bytes that they use."""
 
     @abstractmethod
     def wait(self) -> None: ...
@@ -77,3 +92,7 @@ class Device(ABC):
     def drain(self) -> None:
         """After an error or Ctrl-C, wait for kernels that nothing keeps memory alive for."""
         self.wait()
+
+
+# Of an array on a device: (home, dtype, shape, strides in bytes, address, bytes that it keeps).
+Location = tuple[Device, np.dtype, tuple[int, ...], tuple[int, ...], int, int]

@@ -1,4 +1,4 @@
-"""The SYCL back end, through dpctl."""
+"""The SYCL back end, through dpctl. Host data on the CPU device needs no dpnp."""
 
 import functools
 import math
@@ -10,23 +10,18 @@ from typing import Any
 import dpctl
 import dpctl.memory
 import dpctl.program
-import dpnp
 import numpy as np
-from dpctl.utils import SequentialOrderManager
-from dpnp.tensor import usm_ndarray
 
 from .._errors import DeviceError, KernelError
-from .._kernels.abi import ENTRY, Switches
-from .._kernels.catalog import KernelKey
-from .._pack import specialise, store
+from .._kernels.abi import ENTRY
+from .._pack import spirv, store
 from .._planning.plan import Launch
 from .._planning.problem import MAX_ALIGNMENT, Limits
-from .._planning.sweeps import BYPASS_BYTES
-from . import level_zero, lifetimes, recycling
-from .device import WORDS, Array, Device, Launcher
+from . import level_zero
+from .device import BYTE, WORDS, Array, Device, Launcher, built, host_address
+from .forks import check_not_forked
 from .opencl_setup import why_no_device, withdraw_cpu_runtime
 
-ARRAY_TYPES = (dpnp.ndarray, usm_ndarray)
 # Without these, Intel's GPU compiler addresses buffers with 32 bits and divides to 2.5 ulp.
 GPU_BUILD_OPTIONS = {
     "level_zero": "-ze-opt-greater-than-4GB-buffer-required -ze-fp32-correctly-rounded-divide-sqrt",
@@ -61,6 +56,7 @@ def read_limits(device: dpctl.SyclDevice) -> Limits:
         local_bytes=device.local_mem_size,
         sub_group_sizes=tuple(device.sub_group_sizes),
         has_fp64=device.has_aspect_fp64,
+        memory_bytes=device.global_mem_size,
     )
 
 
@@ -112,134 +108,71 @@ def queue_for(device: Any) -> dpctl.SyclQueue:
         raise DeviceError(f"no SYCL device matches {device!r}: {advice}") from error
 
 
-_kernels: dict[tuple, dpctl.program.SyclKernel] = {}
-
-
-def _load(queue: dpctl.SyclQueue, key: KernelKey, switches: Switches) -> dpctl.program.SyclKernel:
-    device = queue.sycl_device
-    entry = (queue.sycl_context, device, key, switches)
-    if entry not in _kernels:
-        if device.backend.name not in GPU_BUILD_OPTIONS:
-            raise DeviceError(f"{device.name} does not take SPIR-V: use OpenCL or Level Zero")
-        binary = specialise.spirv(store.binary(key, "spv"), switches)
-        if device.is_cpu and key.traversal == "groups":
-            binary = specialise.with_volatile_stores(binary)
-        if specialise.declares_float64(binary) and not read_limits(device).has_fp64:
-            raise KernelError(
-                f"the reducer computes in float64, which {device.name} lacks: "
-                "write its constants as np.float32(...), and convert integers before dividing"
-            )
-        options = build_options(device.backend.name, read_limits(device)) if device.is_gpu else ""
-        try:
-            program = dpctl.program.create_program_from_spirv(queue, binary, options)
-        except dpctl.program.SyclProgramCompilationError as error:
-            raise KernelError(f"the driver of {device.name} could not build {key}") from error
-        kernel = program.get_sycl_kernel(ENTRY)
-        if device.backend.name == "level_zero":
-            level_zero.allow_indirect_access(kernel)
-        _kernels[entry] = kernel
-    return _kernels[entry]
-
-
 class SyclDevice(Device):
-    """A queue and its dpnp arrays. Work is ordered with dpnp's own, and never waited for."""
-
     def __init__(self, queue: dpctl.SyclQueue) -> None:
         self.queue, self.limits = queue, read_limits(queue.sycl_device)
         withdraw_cpu_runtime()
 
-    def locate(self, array: Array) -> tuple[int, tuple[int, ...]]:
-        usm = dpnp.get_usm_ndarray(array)
-        size = usm.itemsize
-        return address_of(usm), tuple([stride * size for stride in usm.strides])
-
-    def empty(
-        self, shape: tuple[int, ...], dtype: np.dtype, like: Array = None
-    ) -> tuple[Array, int]:
-        memory, nbytes = getattr(like, "usm_type", "device"), math.prod(shape) * dtype.itemsize
+    def _build(self, launch: Launch) -> dpctl.program.SyclKernel:
+        device = self.queue.sycl_device
+        if (backend := device.backend.name) not in GPU_BUILD_OPTIONS:
+            raise DeviceError(f"{device.name} does not take SPIR-V: use OpenCL or Level Zero")
+        packed = store.binary(launch.spec, launch.traversal, "spv")
+        binary = spirv.specialise(packed, launch.switches, scalar=launch.hints.scalar)
+        if spirv.declares_float64(binary) and not self.limits.has_fp64:
+            raise KernelError(
+                f"the reducer computes in float64, which {device.name} lacks: "
+                "write its constants as np.float32(...), and convert integers before dividing"
+            )
+        options = build_options(backend, self.limits) if device.is_gpu else ""
         try:
-            if nbytes >= recycling.SMALLEST and self.limits.is_cpu and memory == "device":
-                memory = recycling.take(self.queue, nbytes)
-            usm = usm_ndarray(shape, dtype, buffer=memory, buffer_ctor_kwargs={"queue": self.queue})
-        except (dpctl.memory.USMAllocationError, OverflowError) as error:
-            raise MemoryError(f"{self.limits.name} has no room for {shape} of {dtype}") from error
-        return dpnp.ndarray._create_from_usm_ndarray(usm), address_of(usm)
-
-    def stage(self, array: Array, dtype: np.dtype) -> Array:
-        if isinstance(array, np.ndarray):
-            return dpnp.asarray(array.astype(dtype, order="K"), sycl_queue=self.queue)
-        return dpnp.astype(array, dtype)
-
-    def stage_early(self, array: Array, dtype: np.dtype) -> Array:
-        if self.holds_host_arrays or not isinstance(array, np.ndarray) or not array.size:
-            return self.stage(array, dtype)
-        order = np.argsort([-abs(stride) for stride in array.strides], kind="stable")
-        dense = np.asarray(array.transpose(order), dtype, order="C")
-        copy, _ = self.empty(dense.shape, dtype)
-        # Unlike dpnp's own copies, this one follows no earlier event.
-        self.queue.memcpy(copy.get_array().usm_data, dense.reshape(-1).view("u1"), dense.nbytes)
-        return dpnp.transpose(copy, np.argsort(order).tolist())
-
-    def to_host(self, array: Array) -> np.ndarray:
-        # dpnp waits for the queue, which returns early while another thread waits for it too.
-        dpctl.SyclEvent.wait_for(self.pending())
-        return dpnp.asnumpy(array)
+            program = dpctl.program.create_program_from_spirv(self.queue, binary, options)
+        except dpctl.program.SyclProgramCompilationError as error:
+            raise KernelError(f"the driver of {device.name} could not build {launch}") from error
+        kernel = program.get_sycl_kernel(ENTRY)
+        if backend == "level_zero":
+            level_zero.allow_indirect_access(kernel)
+        return kernel
 
     def launcher(self, launch: Launch) -> Launcher:
-        kernel = _load(self.queue, launch.kernel, launch.switches)
-        if launch.group_size > kernel.work_group_size:
+        queue = self.queue
+        key = queue.sycl_context, queue.sycl_device, launch.kernel, launch.switches, launch.hints
+        kernel = built(key, lambda: self._build(launch))
+        if launch.group_size > kernel.handle.work_group_size:
             raise ValueError(
                 f"the policy needs {launch.group_size} work-items in a group; the max work-group "
-                f"size of this kernel on {self.limits.name} is {kernel.work_group_size}"
+                f"size of this kernel on {self.limits.name} is {kernel.handle.work_group_size}"
             )
         words = np.array(launch.table, "i8").view("u1")
-        table = dpctl.memory.MemoryUSMDevice(words.size, queue=self.queue)
-        table.copy_from_host(words)
+        memory = dpctl.memory.MemoryUSMDevice(words.size, queue=queue)
+        memory.copy_from_host(words)
+        table = address_of(memory), memory
         local = dpctl.LocalAccessor("i8", (max(1, -(-launch.local_bytes // 8)),))
-        ranges = [launch.groups * launch.group_size], [launch.group_size]
+        items, group = [launch.groups * launch.group_size], [launch.group_size]
 
         def run(arguments: Sequence[int], after: list) -> list:
-            packed = dpctl.RawKernelArg(WORDS.pack(address_of(table), *arguments))
-            return [self.queue.submit_async(kernel, [packed, local], *ranges, after)]
+            packed = dpctl.RawKernelArg(WORDS.pack(table[0], *arguments))
+            return [queue.submit_async(kernel.handle, [packed, local], items, group, after)]
 
         return run
-
-    def pending(self) -> list:
-        return list(SequentialOrderManager[self.queue].submitted_events)
-
-    def retire(self, events: list, arrays: tuple, others: tuple, large: object = None) -> None:
-        nbytes = sum([dpnp.get_usm_ndarray(a).usm_data.nbytes for a in arrays if a is not None])
-        is_small = large is None and nbytes <= lifetimes.SMALL_BYTES
-        released = lifetimes.hold(self.queue, events, (arrays, others, large), is_small=is_small)
-        SequentialOrderManager[self.queue].add_event_pair(released, events)
-
-    def wait(self) -> None:
-        SequentialOrderManager[self.queue].wait()
 
     def drain(self) -> None:
         self.queue.wait()
 
 
 class InPlaceDevice(SyclDevice):
-    """A CPU device with NumPy arrays, which it reads and writes where they are."""
+    """A CPU device with NumPy arrays, which it reads and writes where they are. Calls wait."""
 
-    holds_host_arrays = True
-
-    def locate(self, array: Array) -> tuple[int, tuple[int, ...]]:
-        return array.ctypes.data, array.strides
+    arrays, holds_host_arrays = np, True
 
     def empty(
-        self, shape: tuple[int, ...], dtype: np.dtype, like: Array = None
+        self, shape: tuple[int, ...], dtype: np.dtype, like: Array = None, is_aligned: bool = False
     ) -> tuple[Array, int]:
-        array = np.empty(shape, dtype)
-        return array, array.ctypes.data
-
-    def output_like(self, shape: tuple[int, ...], like: Array) -> tuple[Array, int]:
-        if like.nbytes < BYPASS_BYTES:
-            return self.empty(shape, like.dtype)
-        memory, address = self.scratch(like.nbytes + MAX_ALIGNMENT)
+        if not is_aligned:
+            return (array := np.empty(shape, dtype)), host_address(array)
+        memory, address = self.empty((math.prod(shape) * dtype.itemsize + MAX_ALIGNMENT,), BYTE)
         skip = -address % MAX_ALIGNMENT
-        return np.ndarray(shape, like.dtype, memory, skip), address + skip
+        return np.ndarray(shape, dtype, memory, skip), address + skip
 
     def stage(self, array: Array, dtype: np.dtype) -> Array:
         return array.astype(dtype, order="K")
@@ -247,16 +180,20 @@ class InPlaceDevice(SyclDevice):
     def to_host(self, array: Array) -> np.ndarray:
         return np.asarray(array)
 
-    def retire(self, events: list, arrays: tuple, others: tuple, large: object = None) -> None:
-        dpctl.SyclEvent.wait_for(events)
+    def pending(self) -> list:
+        check_not_forked()
+        return []
+
+    def retire(self, events: list, used: object, nbytes: int) -> None:
+        for event in events:
+            event.wait()
+
+    def wait(self) -> None:
+        pass
 
 
 @functools.lru_cache(maxsize=64)
-def on_queue(queue: dpctl.SyclQueue) -> SyclDevice:
-    return SyclDevice(queue)
-
-
-@functools.lru_cache(maxsize=64)
-def for_host_data(queue: dpctl.SyclQueue) -> SyclDevice:
-    in_place = queue.sycl_device.has_aspect_usm_system_allocations and on_queue(queue).limits.is_cpu
-    return InPlaceDevice(queue) if in_place else on_queue(queue)
+def in_place(queue: dpctl.SyclQueue) -> InPlaceDevice | None:
+    device = InPlaceDevice(queue)
+    is_host = device.limits.is_cpu and queue.sycl_device.has_aspect_usm_system_allocations
+    return device if is_host else None
