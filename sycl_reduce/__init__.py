@@ -1,9 +1,10 @@
 """Reductions for SYCL devices: one read, at memory speed, with the same bits every run."""
 
 from . import nn
-from ._api.collections import reduce_batch, reduce_groups, reduce_segments
-from ._api.dropin import patch_dpnp, unpatch_dpnp
-from ._api.extremes import (
+from ._backends.opencl_setup import register_cpu_runtime as _register_cpu_runtime
+from ._errors import DeviceError, KernelError
+from ._functions.collections import reduce_batch, reduce_groups, reduce_segments
+from ._functions.extremes import (
     argmax,
     argmin,
     max,
@@ -15,12 +16,11 @@ from ._api.extremes import (
     nanmin,
     ptp,
 )
-from ._api.moments import Moments
-from ._api.norms import logsumexp, vecdot, vector_norm
-from ._api.plans import plan
-from ._api.reducer import Reducer
-from ._api.statistics import (
-    Description,
+from ._functions.moments import Moments
+from ._functions.norms import logsumexp, vecdot, vector_norm
+from ._functions.plans import plan
+from ._functions.reducer import Reducer
+from ._functions.statistics import (
     average,
     describe,
     mean,
@@ -31,10 +31,10 @@ from ._api.statistics import (
     std,
     var,
 )
-from ._api.tensor_refs import TensorRefArray
-from ._api.totals import all, any, count_nonzero, nanprod, nansum, prod, sum
-from ._backends.opencl_setup import register_cpu_runtime as _register_cpu_runtime
-from ._errors import DeviceError, KernelError
+from ._functions.totals import all, any, count_nonzero, nanprod, nansum, prod, sum
+from ._inputs.tensor_refs import TensorRefArray
+from ._integrations.dropin import patch_dpnp, unpatch_dpnp
+from ._ops.statistics import Description
 from ._planning.plan import Plan
 from ._planning.policy import XETLA_PRESETS, TilePolicy
 

@@ -1,1 +1,1 @@
-"""The public functions: arguments, result dtypes and errors."""
+"""Only the path by which pickles from earlier releases name `Description`."""

@@ -7,17 +7,17 @@ import numpy as np
 from tabulate import tabulate
 from tqdm import tqdm
 
-from .._api.extremes import max as maximum
-from .._api.statistics import var
-from .._api.totals import sum as total
 from .._backends import select
+from .._functions.extremes import max as maximum
+from .._functions.statistics import var
+from .._functions.totals import sum as total
 from .measuring import LAYOUTS, median_seconds, on_device, random_values, shaped
 
 
 def run(device: str | None, mib: int) -> None:
     host = random_values(mib)
-    values, wait = on_device(host, device)
-    library, rows = select.namespace_of(values), []
+    values, home = on_device(host, device)
+    library, rows = home.arrays, []
     cells = list(product((total, maximum, var), LAYOUTS))
     for op, layout in tqdm(cells, leave=False, disable=None):
         trailing, axis = LAYOUTS[layout]
@@ -27,7 +27,7 @@ def run(device: str | None, mib: int) -> None:
             "library": partial(getattr(library, op.__name__), x, axis=axis),
             "numpy": partial(getattr(np, op.__name__), shaped(host, trailing), axis=axis),
         }
-        seconds = median_seconds(calls, wait, repeats=3)
+        seconds = median_seconds(calls, home.wait, repeats=3)
         rows.append([op.__name__, layout, *(x.nbytes / s / 1e9 for s in seconds.values())])
     print(f"{select.for_host_data(device).limits.name}: {mib} MiB of float32, GB/s, medians of 3")
     print(

@@ -66,7 +66,7 @@ def bound(case: Case, inputs: dict[str, np.ndarray], device: Any) -> Callable[[]
 
 
 def _outcome(case: Case, inputs: dict[str, np.ndarray], device: str | None) -> Outcome:
-    wait = on_device(np.zeros(1, "f4"), device)[1]
+    wait = on_device(np.zeros(1, "f4"), device)[1].wait
     call, start = bound(case, inputs, device), time.perf_counter()
     result = call()
     wait()

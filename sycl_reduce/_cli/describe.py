@@ -10,8 +10,11 @@ import numpy as np
 from tabulate import tabulate
 from tqdm import tqdm
 
-from .._api.sources import Watched
-from .._api.statistics import Description, describe
+from .._execution import calls
+from .._functions.public import apply
+from .._functions.statistics import describe
+from .._ops.operation import Call
+from .._ops.statistics import Description
 
 TABLE_ROWS = 1000
 REASONS = {
@@ -69,8 +72,12 @@ def run(
     with tqdm(
         total=array.nbytes, unit="B", unit_scale=True, delay=1, leave=False, disable=None
     ) as bar:
-        watched = Watched(array, lambda values: bar.update(values * array.itemsize))
-        result = describe(watched, axis, skipna=skipna, device=device)
+
+        def in_pieces(call: Call) -> Description:
+            job, views = calls.prepared(call)
+            return job.run(call, views, lambda values: bar.update(values * array.itemsize))
+
+        result = apply(describe, in_pieces, array, axis, skipna=skipna, device=device)
     if as_json:
         print(json.dumps({name: _for_json(v.tolist()) for name, v in result._asdict().items()}))
     else:

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from .._backends import select
-from .._backends.device import Array
+from .._backends.device import Array, Device
 
 Name = TypeVar("Name", bound=Hashable)
 
@@ -35,11 +35,13 @@ def shaped(values: Array, trailing: tuple[int, ...]) -> Array:
     return values[: values.shape[0] // row * row].reshape((-1, *trailing))
 
 
-def on_device(values: np.ndarray, device: str | None) -> tuple[Array, Callable[[], None]]:
-    """A copy in the device's own kind of array, and a function that waits for the device."""
+def on_device(values: np.ndarray, device: str | None) -> tuple[Array, Device]:
+    """A copy in the device's own kind of array, and that device."""
     target = select.for_host_data(device)
-    home = select.backend("sycl").on_queue(target.queue) if hasattr(target, "queue") else target
-    return home.stage(values, values.dtype), home.wait
+    home = (
+        select.backend("sycl_arrays").on_queue(target.queue) if hasattr(target, "queue") else target
+    )
+    return home.stage(values, values.dtype), home
 
 
 def median_seconds(

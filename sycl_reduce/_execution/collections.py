@@ -1,217 +1,275 @@
-"""Running reductions over batches, segments and groups."""
+"""Calls that give a result for each member of a batch, each segment, or each group."""
 
-from collections.abc import Sequence
-from typing import NamedTuple
+import operator
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Hashable
+from math import prod
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._backends.device import Array, Device
-from .._backends.select import namespace_of
-from .._kernels.abi import Position, Span, Spans
-from .._planning import collections as planning
-from .._planning.planner import PLANE_ALIGNMENT
-from .._planning.problem import Axis, Problem, Recipe, Stored, round_up, simplify, size_of
-from . import programs
-from .programs import Job, Parameter, Program
+from .._backends.device import Array
+from .._inputs.arguments import checked_fill_value
+from .._inputs.views import FORM, View, copied, view_of, within_reach
+from .._kernels.abi import Spans
+from .._ops.extremes import MINMAX, MINMAX_OF_DIFFERENCES
+from .._ops.operation import Call, Parts, Reduction
+from .._ops.totals import ANY
+from .._ops.types import BOOL, I64, Types
+from .._planning import spans
+from .._planning.groups import add_groups
+from .._planning.plan import Builder, Plan
+from .._planning.problem import Problem, Stored, by_rows, simplify
+from .._planning.reductions import add_reduction
+from . import span_tables
+from .cache import cached
+from .programs import planned
+from .reductions import bound, cast, initial_words
+from .work import Shape, Work, add_results, check_results, has_missing, probe
+
+MAX_GROUPS = 1 << 40
+# Beside other results, these say that there was no value, so they are not filled.
+TALLIES = ("count", "weight")
 
 
-class Prepared(NamedTuple):
-    program: Program
-    tables: tuple[Array, ...]
-    scattered: tuple[int, ...] = ()  # members in too many runs to list
+class Division(NamedTuple):
+    """One call's parts, once their data has been checked."""
+
+    facts: Hashable  # all that the plan depends on
+    add: Callable[[Builder], None]
+    shape: Shape
+    views: dict[str, View]
+    is_empty: Callable[[], np.ndarray]  # for each part
 
 
-def _by_rows(device: Device, recipe: Recipe, x: Array, labels: Array = None) -> tuple[Problem, int]:
-    """A problem whose reduced axis is x's first, in its own direction; and x's address."""
-    address, strides = device.locate(x)
-    stored = Stored(x.dtype, strides, 0)
-    problem = simplify(recipe, (1, *x.shape[1:]), (stored, None, None), (0,), x.shape)
-    run = Position(x=strides[0], reduced_index=1)
-    if labels is not None:
-        run = run._replace(y=device.locate(labels)[1][0])
-        problem.operands["y"] = Stored(labels.dtype, (), 0)
-    return problem._replace(reduced=(Axis(x.shape[0], run),)), address
+def check_one_input(call: Call, how: str) -> None:
+    _, *others = call.operation.arrays.values()
+    for name, absent in (dict.fromkeys([*others, "out"]) | {"where": True}).items():
+        if call.arguments.get(name, absent) is not absent:
+            raise TypeError(f"a reduction {how} has one input, so {name}= is not supported")
 
 
-def _cut(runs: Span, longest: int) -> tuple[Span, np.ndarray]:
-    """Each run as spans of at most `longest` values, and how many each became."""
-    counts = -(-runs.length // longest)
-    whole = Span(*(np.repeat(np.broadcast_to(column, counts.shape), counts) for column in runs))
-    start = (np.arange(counts.sum()) - np.repeat(counts.cumsum() - counts, counts)) * longest
-    spans = whole._replace(
-        x=whole.x + start * whole.stride,
-        length=np.minimum(whole.length - start, longest),
-        room=whole.room + start,
-        first_index=whole.first_index + start * whole.index_stride,
+def _program(work: Work, division: Division) -> Any:
+    return cached(
+        (work, division.facts, division.shape), lambda: work.loaded(_plan(work, division))
     )
-    return spans, counts
 
 
-def _upload(device: Device, spans: Span) -> tuple[Array, int]:
-    table = device.stage(np.stack(np.broadcast_arrays(*spans), axis=1), np.dtype("i8"))
-    return table, device.locate(table)[0]
+def _plan(work: Work, division: Division) -> Plan:
+    limits, dtypes = work.device.limits, dict(work.request.results).values()
+    if prod(division.shape) * sum(dtype.itemsize for dtype in dtypes) > limits.memory_bytes:
+        raise MemoryError(f"{limits.name} has no room for results of shape {division.shape}")
+
+    def add(builder: Builder) -> None:
+        add_results(builder, work.request, division.shape)
+        division.add(builder)
+
+    return planned(work.device, work.policy, add)
 
 
-def _listed(
-    device: Device,
-    problem: Problem,
-    runs: Span,
-    owners: np.ndarray,
-    outputs: np.ndarray,
-    *,
-    is_dense: bool,
-) -> Prepared:
-    """Run i belongs to the result numbered `outputs[owners[i]]`; `owners` never falls."""
-    limits, columns = device.limits, problem.outputs
-    spans, counts = _cut(runs, planning.longest_span(problem, limits))
-    partials = np.bincount(owners, counts, len(outputs)).astype("i8")
-    merges = Span(
-        (partials.cumsum() - partials) * columns, partials, columns, out=outputs * columns
-    )
-    (span_table, span_address), (merge_table, merge_address) = (
-        _upload(device, spans),
-        _upload(device, merges),
-    )
-    count = len(spans.x)
-    launches = [
-        planning.span_merge(problem, limits, merge_address, len(outputs), int(partials.max()))
-    ]
-    if count:
-        mean_length = int(spans.length.mean())
-        launches.insert(
-            0,
-            planning.span_launch(
-                problem, limits, Spans.LIST, span_address, count, mean_length, is_dense=is_dense
-            ),
+class CollectionJob(ABC):
+    noun: str
+
+    def __init__(self, operation: Reduction, views: dict[str, View], options: dict) -> None:
+        for name, default in (("axis", None), ("keepdims", False)):
+            if options.pop(name) is not default:
+                raise TypeError(f"{name}= does not apply to a reduction by {self.noun}")
+        self.work = bound(operation, {"x": views["x"]}, options, has_parts=True)
+        self.device, self.request = self.work.device, self.work.request
+        if self.request.nan_as is not None:
+            raise TypeError(f"a reduction by {self.noun} cannot skip NaNs with an integer dtype=")
+
+    @abstractmethod
+    def _divide(self, parts: Parts, views: dict[str, View]) -> Division: ...
+
+    def _span_policy(self, problem: Problem, mean_length: int) -> Any:
+        """It decides where spans are cut, so it comes before their tables and their plan."""
+
+        def add(builder: Builder) -> None:
+            policy = spans.span_policy(builder, problem, mean_length)
+            spans.add_segments(builder, problem, policy, 0, None)
+
+        key = self, mean_length, problem.nbytes
+        return cached(key, lambda: planned(self.device, self.work.policy, add).policy)
+
+    def _fill(self, result: Array, places: Array, value: Any) -> None:
+        arrays, value = self.device.arrays, checked_fill_value(value, result.dtype)
+        if isinstance(result, np.ndarray):
+            arrays = np
+        else:
+            value, places = self.device.stage(value, value.dtype), self.device.stage(places, BOOL)
+        places = places.reshape(places.shape + (1,) * (result.ndim - places.ndim))
+        arrays.copyto(result, value, where=places)
+
+    def plan(self, call: Call, views: dict[str, View]) -> Plan:
+        assert call.parts is not None
+        with self.device.current():
+            return _plan(self.work, self._divide(call.parts, views))
+
+    def run(self, call: Call, views: dict[str, View]) -> Any:
+        assert call.parts is not None
+        request, fill, words = (
+            self.request,
+            call.parts.fill_value,
+            initial_words(self.request, call),
         )
-    plane = round_up(count * columns, PLANE_ALIGNMENT)
-    program = Program(
-        problem.recipe,
-        [device.launcher(launch) for launch in launches],
-        plane,
-        plane * problem.recipe.spec.state_bytes,
-    )
-    return Prepared(program, (span_table, merge_table))
+        with self.device.current():
+            division = self._divide(call.parts, views)
+            program = _program(self.work, division)
+            is_asked = fill is not None or request.lacks_identity
+            is_empty = division.is_empty() if is_asked else np.zeros(0, bool)
+            if is_empty.any() and fill is None:
+                raise ValueError(
+                    f"{self.noun} {is_empty.argmax()} is empty, and {request.lacks_identity} has "
+                    "no identity: pass fill_value="
+                )
+            results = cast(self.work, program.run(division.views, words))
+            if views["x"].home is None:
+                results = list(map(self.device.to_host, results))
+            if fill is None:
+                check_results(request, results)
+                return request.gather(results)
+            if request.marks_missing and has_missing(results[0]):
+                self._fill(results[0], results[0] < 0, fill)
+            for (name, _), result in zip(request.results, results, strict=True):
+                if len(results) == 1 or name not in TALLIES:
+                    if is_empty.any():
+                        self._fill(result, is_empty, fill)
+                    elif request.lacks_identity:
+                        checked_fill_value(fill, result.dtype)
+        return request.gather(results)
 
 
-def _member_axes(
-    device: Device, recipe: Recipe, member: Array
-) -> tuple[Position, Axis, list[Axis]]:
-    """Its start, its longest axis, and the others."""
-    address, strides = device.locate(member)
-    every = tuple(range(member.ndim))
-    problem = simplify(
-        recipe, member.shape, (Stored(member.dtype, strides, 0), None, None), every, member.shape
-    )
-    axes = list(problem.reduced)
-    run = axes.pop(
-        next(
-            (i for i, a in enumerate(axes) if a.extent >= 256), np.argmax([a.extent for a in axes])
+class BatchJob(CollectionJob):
+    noun = "member"
+
+    def _tabled(self, members: tuple[View, ...], like: View) -> Division:
+        request, dtype = self.request, members[0].dtype if members else like.dtype
+        runs, owners, scattered = span_tables.runs_of(request, members)
+        values = int(runs.length.sum())
+        problem = by_rows(request, (values,), {"x": Stored(dtype, (dtype.itemsize,), 0)})
+        policy = self._span_policy(problem, values // max(1, len(owners)))
+        outs, longest = np.arange(len(members)), spans.longest_span(policy)
+        listed, tables = span_tables.tables_of(self.device, runs, owners, outs, longest)
+        is_dense = bool(
+            np.all((runs.stride == dtype.itemsize) & (runs.length >= request.spec.width))
         )
-    )
-    return problem.start._replace(x=address + problem.start.x), run, axes
+        alone = {f"member {number}": members[number] for number in scattered}
+
+        def add(builder: Builder) -> None:
+            spans.add_listed(builder, problem, policy, listed, Spans.MEMBERS, is_dense=is_dense)
+            for number, (name, x) in zip(scattered, alone.items(), strict=True):
+                own = simplify(request, x.shape, {"x": x.stored}, tuple(range(len(x.shape))))
+                add_reduction(builder, own._replace(start=own.start._replace(out=number)), x=name)
+
+        held = like._replace(owner=members, kept_bytes=sum(view.kept_bytes for view in members))
+        facts = dtype, values, policy, listed, is_dense, *[(n, x[FORM]) for n, x in alone.items()]
+        views = {"x": like, "members": held, **tables, **alone}
+        is_empty = np.array([not view.size for view in members], bool)
+        return Division(facts, add, (len(members),), views, is_empty.copy)
+
+    def _divide(self, parts: Parts, views: dict[str, View]) -> Division:
+        refs, cast_to = parts.keys, self.request.cast_to
+        if (division := refs._divisions.get(self.work)) is None:
+            members = tuple(within_reach(view, self.device, cast_to) for view in refs._views)
+            division = self._tabled(members, views["x"])
+            # Copies would go stale.
+            if all(map(operator.is_, members, refs._views)):
+                refs._divisions[self.work] = division
+        return division
 
 
-def _member_runs(start: Position, run: Axis, axes: list[Axis]) -> np.ndarray:
-    """Rows of (address, length, stride, first index, index stride)."""
-    starts = np.array([[start.x, start.reduced_index]])
-    for extent, stride in axes:
-        steps = np.arange(extent)[:, None, None] * [stride.x, stride.reduced_index]
-        starts = (starts + steps).reshape(-1, 2)
-    columns = starts[:, 0], run.extent, run.stride.x, starts[:, 1], run.stride.reduced_index
-    return np.stack(np.broadcast_arrays(*columns), axis=1)
+class RowsJob(CollectionJob):
+    keys_name: str
+
+    def _checked(self, views: dict[str, View]) -> tuple[View, View]:
+        """x, and the offsets or labels, where the device can read them."""
+        x, keys, name = views["x"], views["keys"], self.keys_name
+        if not x.shape:
+            raise ValueError(f"x needs a first axis to be reduced by {self.noun}")
+        if keys.dtype.kind not in "iu" and keys.size:
+            raise TypeError(f"{name} must be integers, not {keys.dtype}")
+        if len(keys.shape) != 1:
+            raise ValueError(f"{name} must have one axis, not shape {keys.shape}")
+        keys = within_reach(keys, self.device, None if keys.size else I64)
+        return within_reach(x, self.device, self.request.cast_to), keys
 
 
-def prepare_batch(device: Device, recipe: Recipe, members: Sequence[Array]) -> Prepared:
-    layouts = [_member_axes(device, recipe, member) for member in members]
-    extra_runs = np.array([size_of(others) - 1 for _, _, others in layouts])
-    order = extra_runs.argsort(kind="stable")
-    affordable = planning.affordable_runs(sum(member.nbytes for member in members))
-    scattered = tuple(order[extra_runs[order].cumsum() > affordable].tolist())
-    for number in scattered:
-        layouts[number] = Position(), Axis(0, Position()), []
-    rows = [_member_runs(*layout) for layout in layouts]
-    runs, dtype = Span(*np.concatenate(rows).T), members[0].dtype
-    owners = np.repeat(np.arange(len(rows)), [len(row) for row in rows])
-    problem = simplify(recipe, (2,), (Stored(dtype, (dtype.itemsize,), 0), None, None), (0,), (2,))
-    is_dense = bool(np.all((runs.stride == dtype.itemsize) & (runs.length >= recipe.spec.width)))
-    listed = _listed(device, problem, runs, owners, np.arange(len(rows)), is_dense=is_dense)
-    return listed._replace(scattered=scattered)
+class SegmentsJob(RowsJob):
+    noun, keys_name = "segment", "offsets"
+
+    def _divide(self, parts: Parts, views: dict[str, View]) -> Division:
+        device, (x, offsets) = self.device, self._checked(views)
+        rows, count = x.shape[0], offsets.size - 1
+        if count < 0:
+            raise ValueError(
+                "offsets needs one more entry than there are segments, so at least one"
+            )
+        low, high = probe(device, MINMAX.bind, {"x": offsets}, skipna=False)
+        if low < 0 or high > rows:
+            raise ValueError(f"offset {low if low < 0 else high} is outside x's {rows} rows")
+        if offsets.dtype != I64 or offsets.strides != (8,):
+            offsets = view_of(device.arrays.ascontiguousarray(offsets.owner, dtype=I64))
+        ends = {"x": offsets.window([slice(1, None)]), "y": offsets.window([slice(-1)])}
+        differences = MINMAX_OF_DIFFERENCES.bind
+        shortest, longest = probe(device, differences, ends, skipna=False) if count else (1, 0)
+
+        def lengths() -> np.ndarray:
+            return np.diff(device.to_host(offsets.owner))
+
+        if shortest < 0:
+            place = np.argmax(lengths() < 0)
+            raise ValueError(f"offsets must not fall, but do from entry {place} to {place + 1}")
+        problem = cached((self, x[FORM]), by_rows, self.request, x.shape, {"x": x.stored})
+        policy, listed = self._span_policy(problem, rows // max(1, count)), None
+        views = {"x": x, "offsets": offsets}
+        if longest > (limit := spans.longest_span(policy)) and problem.outputs:
+            listed, tables = span_tables.long_segments(
+                device, offsets, rows, problem.outputs, limit
+            )
+            views |= tables
+        return Division(
+            (x[FORM], policy, listed),
+            lambda builder: spans.add_segments(builder, problem, policy, count, listed),
+            (count, *x.shape[1:]),
+            views,
+            lambda: lengths() == 0 if shortest == 0 else np.zeros(0, bool),
+        )
 
 
-def reduce_batch(
-    device: Device, prepared: Prepared, members: tuple, parameter: Parameter
-) -> list[Array]:
-    # A span's address is absolute, so x is at 0.
-    inputs = (0, 0, 0, 0, *parameter)
-    results = programs.enqueue(
-        device, prepared.program, members[:1], inputs, (len(members),), held=(members, prepared)
-    )
-    for number in prepared.scattered:
-        x = members[number]
-        job = Job(prepared.program.recipe, (x, None, None), tuple(range(x.ndim)), None, parameter)
-        for result, own in zip(results, programs.run(device, job, ()), strict=True):
-            result[number] = own
-    return results
+class GroupsJob(RowsJob):
+    noun, keys_name = "group", "labels"
+
+    def _by_label(self, work: Work, x: View, labels: View, count: int) -> Division:
+        def add(builder: Builder) -> None:
+            strides = labels.strides + (0,) * (len(x.shape) - 1)
+            operands = {"x": x.stored, "labels": labels.stored._replace(strides=strides)}
+            add_groups(builder, by_rows(work.request, x.shape, operands), count)
+
+        def is_empty() -> np.ndarray:
+            true = copied(view_of(True), self.device).broadcast_to(labels.shape, "x")
+            seeing = Work(self.device, ANY.bind(Types(BOOL, False)))
+            seen = self._by_label(seeing, true, labels, count)
+            return ~self.device.to_host(_program(seeing, seen).run(seen.views)[0])
+
+        views = {"x": x, "labels": labels}
+        return Division((x[FORM], labels[FORM]), add, (count, *x.shape[1:]), views, is_empty)
+
+    def _divide(self, parts: Parts, views: dict[str, View]) -> Division:
+        x, labels = self._checked(views)
+        if labels.size != x.shape[0]:
+            raise ValueError(f"there are {labels.size} labels for x's {x.shape[0]} rows")
+        largest = (
+            probe(self.device, MINMAX.bind, {"x": labels}, skipna=False)[1] if labels.size else -1
+        )
+        count = (
+            max(0, largest + 1) if parts.num_groups is None else operator.index(parts.num_groups)
+        )
+        if not 0 <= count <= MAX_GROUPS:
+            raise ValueError(f"the number of groups must be from 0 to 2**40, not {count}")
+        if largest >= count:
+            raise ValueError(f"label {largest} is past num_groups={count}")
+        return self._by_label(self.work, x, labels, count)
 
 
-def _longer_than(device: Device, offsets: Array, limit: int, rows: int) -> np.ndarray:
-    """Those segments' numbers, starts and stops. Each holds a row that is a multiple of `limit`."""
-    probes = device.stage(np.arange(0, rows, limit), offsets.dtype)
-    arrays = namespace_of(offsets)
-    ends = arrays.clip(arrays.searchsorted(offsets, probes, side="right"), 1, offsets.shape[0] - 1)
-    found = device.to_host(arrays.stack([ends - 1, offsets[ends - 1], offsets[ends]]))
-    return np.unique(found[:, found[2] - found[1] > limit], axis=1)
-
-
-def reduce_segments(
-    device: Device,
-    recipe: Recipe,
-    x: Array,
-    offsets: Array,
-    longest_segment: int,
-    parameter: Parameter,
-) -> list[Array]:
-    """`offsets` are contiguous int64, and known to be valid."""
-    problem, address = _by_rows(device, recipe, x)
-    count, shape = offsets.shape[0] - 1, (offsets.shape[0] - 1, *x.shape[1:])
-    results = programs.allocate_results(device, recipe, shape, x)
-    if not count * problem.outputs:
-        return results[0]
-    stride, inputs = problem.reduced[0].stride.x, (address, 0, 0, 0, *parameter)
-    is_dense = stride == problem.itemsize and x.shape[0] >= recipe.spec.width
-    launch = planning.span_launch(
-        problem,
-        device.limits,
-        Spans.OFFSETS,
-        device.locate(offsets)[0],
-        count,
-        x.shape[0] // count,
-        is_dense=is_dense,
-    )
-    long = None
-    if longest_segment > (limit := planning.longest_span(problem, device.limits)):
-        chosen, start, stop = _longer_than(device, offsets, limit, x.shape[0])
-        runs = Span(start * stride, stop - start, stride, start, 1, room=start)
-        long = _listed(device, problem, runs, np.arange(len(chosen)), chosen, is_dense=is_dense)
-    programs.enqueue(
-        device, Program(recipe, [device.launcher(launch)], 0, 0), (x, offsets), inputs, results
-    )
-    if long:
-        programs.enqueue(device, long.program, (x,), inputs, results, held=long)
-    return results[0]
-
-
-def reduce_groups(
-    device: Device, recipe: Recipe, x: Array, labels: Array, groups: int, parameter: Parameter
-) -> list[Array]:
-    problem, address = _by_rows(device, recipe, x, labels)
-    results = programs.allocate_results(device, recipe, (groups, *x.shape[1:]), x)
-    inputs = (address, device.locate(labels)[0], 0, 0, *parameter)
-    for some in planning.label_ranges(problem, groups) if problem.outputs else ():
-        if some.start:
-            device.wait()  # for the last pass's table to be freed
-        *launches, plane, scratch_bytes = planning.group_launches(problem, device.limits, some)
-        program = Program(recipe, list(map(device.launcher, launches)), plane, scratch_bytes)
-        programs.enqueue(device, program, (x, labels), inputs, results)
-    return results.arrays
+JOBS = {job.noun: job for job in (BatchJob, SegmentsJob, GroupsJob)}

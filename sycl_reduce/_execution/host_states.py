@@ -1,90 +1,78 @@
 """States in host memory, so that they can move between devices and processes."""
 
-from collections.abc import Sequence
-from functools import partial
+from collections.abc import Mapping, Sequence
 from math import prod
-from typing import NamedTuple
 
 import numpy as np
 
-from .._backends.device import Array, Device
-from .._planning.problem import Recipe
-from . import programs
-from .accumulator import merge_rows
-from .pieces import Pieces
-from .programs import Job, Parameter, States
+from .._backends.device import BYTE, Array
+from .._inputs.arguments import result_shape
+from .._inputs.views import View, view_of, within_reach
+from .._kernels.catalog import ReducerSpec
+from .pieces import Pieces, staging
+from .programs import Words
+from .work import Shape, Slot, Work
 
-BYTE = np.dtype("u1")
-
-
-class HostStates(NamedTuple):
-    planes: np.ndarray  # bytes: one plane for each field, the widest types first
-    shape: tuple[int, ...]  # of the outputs, with the reduced axes kept
-    depth: int  # values behind each output
-    x_dtype: np.dtype
-    rows: int = 1  # of states that are still to be merged
+# An array for each field of a state, by name.
+Planes = Mapping[str, np.ndarray]
 
 
-def _buffer(device: Device, recipe: Recipe, plane: int) -> States:
-    return States(*device.empty((plane * recipe.spec.state_bytes,), BYTE), plane)
+def _planes(memory: np.ndarray, spec: ReducerSpec, shape: Shape) -> Planes:
+    fields = (spec.planes(()).fields or {}).items()
+    return {name: np.ndarray(shape, f[0], memory, f[1] * prod(shape)) for name, f in fields}
 
 
-def of_job(
-    device: Device, job: Job, whole_shape: tuple[int, ...], first_index: int = 0
-) -> HostStates:
-    x = job.operands[0]
-    shape = tuple(1 if axis in job.axes else extent for axis, extent in enumerate(x.shape))
-    states = _buffer(device, job.recipe, prod(shape))
-    programs.run(device, job, states, whole_shape, first_index)
-    depth = prod(x.shape[axis] for axis in job.axes)
-    return HostStates(device.to_host(states.memory), shape, depth, x.dtype)
-
-
-def of_copies(device: Device, job: Job, dtype: np.dtype) -> HostStates:
-    """`of_job`, for host data that must be copied as `dtype`, a piece at a time."""
-    pieces = Pieces(device, job, (dtype, None, None), None, on_host=True, cuts_outputs=False)
-    total = pieces.accumulate((slice(None),) * len(pieces.shape), lambda _: None)
-    states = _buffer(device, job.recipe, total.outputs)
-    total.store(states)
-    return HostStates(device.to_host(states.memory), total.shape, total.count, dtype)
-
-
-def _merge(
-    device: Device,
-    recipe: Recipe,
-    parts: Sequence[HostStates],
-    parameter: Parameter,
-    destination: States | tuple[int, ...],
-) -> list[Array]:
-    outputs = prod(parts[0].shape)
-    merge = partial(merge_rows, device, recipe, parts[0].x_dtype, parameter, outputs=outputs)
-
-    def placed(part: HostStates) -> States:
-        planes = part.planes if device.holds_host_arrays else device.stage(part.planes, BYTE)
-        return States(planes, device.locate(planes)[0], part.rows * outputs)
-
-    if len(parts) == 1:
-        return merge(placed(parts[0]), destination, rows=parts[0].rows, depth=parts[0].depth)
-    rows = _buffer(device, recipe, len(parts) * outputs)
-    for number, part in enumerate(parts):
-        merge(placed(part), rows._replace(slot=number * outputs), rows=part.rows, depth=part.depth)
-    return merge(rows, destination, rows=len(parts), depth=sum(part.depth for part in parts))
-
-
-def merged(
-    device: Device, recipe: Recipe, parts: Sequence[HostStates], parameter: Parameter
-) -> HostStates:
-    states = _buffer(device, recipe, prod(parts[0].shape))
-    _merge(device, recipe, parts, parameter, states)
-    return parts[0]._replace(
-        planes=device.to_host(states.memory), depth=sum(part.depth for part in parts), rows=1
+def _buffer(work: Work, shape: Shape) -> tuple[View, Slot]:
+    plane = max(1, prod(shape))
+    return view_of(work.device.empty((plane * work.request.spec.state_bytes,), BYTE)[0]), Slot(
+        plane
     )
 
 
+def _fetched(work: Work, states: View, shape: Shape) -> Planes:
+    return _planes(work.device.to_host(states.owner), work.request.spec, shape)
+
+
+def reduced(work: Work, views: dict[str, View], whole: Shape, first_index: int = 0) -> Planes:
+    """The states of a part of an array, with the reduced axes kept."""
+    shape = result_shape(views["x"].shape, work.axes, keepdims=True)
+    states, slot = _buffer(work, shape)
+    with work.device.current():
+        if staging(work, views):
+            pieces = Pieces(work, views, cuts_outputs=False)
+            pieces.accumulate((), whole, first_index, bool).finish(slot, {}, states=states)
+        else:
+            program = work.program(views, slot, whole)
+            program.run(views | {"states": states}, {"first_index": first_index})
+        return _fetched(work, states, shape)
+
+
+def _merge(
+    work: Work,
+    rows: Sequence[Planes],
+    shape: Shape,
+    into: Shape | Slot,
+    depth: int,
+    words: Words,
+    **views: View,
+) -> list[Array]:
+    spec, count = work.request.spec, len(rows) * prod(shape)
+    memory = np.empty(count * spec.state_bytes, BYTE)
+    for name, plane in _planes(memory, spec, (len(rows), *shape)).items():
+        for number, row in enumerate(rows):
+            plane[number] = row[name]
+    views["partials"] = within_reach(view_of(memory), work.device)
+    return work.merger(Slot(count), len(rows), prod(shape), into, depth).run(views, words)
+
+
+def merged(work: Work, rows: Sequence[Planes], shape: Shape) -> Planes:
+    """The rows' fields are broadcast to the shape, and cast to the reducer's types."""
+    states, slot = _buffer(work, shape)
+    _merge(work, rows, shape, slot, 0, {}, states=states)
+    return _fetched(work, states, shape)
+
+
 def results(
-    device: Device, recipe: Recipe, parts: Sequence[HostStates], parameter: Parameter
+    work: Work, rows: Sequence[Planes], shape: Shape, depth: int, words: Words
 ) -> list[np.ndarray]:
-    return [
-        device.to_host(result)
-        for result in _merge(device, recipe, parts, parameter, parts[0].shape)
-    ]
+    return list(map(work.device.to_host, _merge(work, rows, shape, shape, depth, words)))

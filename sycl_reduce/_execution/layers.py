@@ -1,90 +1,102 @@
-"""Running a normalisation layer: its launches, in order, and the memory between them."""
+"""Calls of normalisation layers."""
 
-import functools
-import math
-from typing import NamedTuple
+from typing import Any
 
 import numpy as np
 
-from .._backends.device import Array, Device, Launcher
-from .._planning import layers as planning
-from .._planning.layers import Layer, Operands
-from .._planning.plan import Launch, parameter_of
-from . import programs
-from .programs import Program, Results
+from .._backends import select
+from .._inputs.views import FORM, View, is_writable, within_reach
+from .._ops.layers import RUNNING
+from .._ops.operation import Call, Normalisation
+from .._planning.layers import add_layer, memory_order
+from .._planning.plan import Plan
+from .cache import cached
+from .programs import Program, number_words, planned
+from .work import needs_fp64, types_of
 
 
-class Schedule(NamedTuple):
-    """A layer's plan with its kernels loaded. A launch that is not needed is None."""
+class LayerJob:
+    def __init__(self, operation: Normalisation, views: dict[str, View], options: dict) -> None:
+        named, self.policy, x = options.pop("device"), options.pop("policy"), views["x"]
+        types = types_of(views, named, may_be_empty=False)
+        self.layer = layer = operation.bind(types, x.shape, **options)
+        self.device = select.device_for(x.home, named, needs_fp64=needs_fp64(layer.request, types))
+        needed, real = (
+            tuple(x.shape[axis] for axis in layer.weight_axes),
+            layer.request.spec.number_type,
+        )
+        self.casts = {"x": layer.request.cast_to}
+        for name, dtype in types.others.items():
+            parameter, shape = operation.arrays[name], views[name].shape
+            if dtype.kind == "c":
+                raise TypeError(f"{parameter} must be real, not {dtype}")
+            if shape != needed:
+                raise ValueError(f"{parameter} has shape {shape}, but the input needs {needed}")
+            is_too_wide = dtype.kind == "f" and dtype.itemsize > real.itemsize
+            self.casts[name] = real if is_too_wide and name not in RUNNING else None
+        self.is_direct = all(
+            view.is_readable(self.device) and self.casts[name] is None
+            for name, view in views.items()
+        )
+        self.loaded: tuple[Program, list[int] | None] | None = None
 
-    plan: planning.LayerPlan
-    reduction: Program | None
-    invert: Launcher | None
-    repeat: Launcher | None
-    sweep: Launcher | None
-    blend: Launcher | None
+    def _ready(self, views: dict[str, View]) -> dict[str, View]:
+        return {
+            name: within_reach(view, self.device, self.casts[name]) for name, view in views.items()
+        }
 
+    def _plan(self, views: dict[str, View]) -> Plan:
+        shape, operands = views["x"].shape, {name: view.stored for name, view in views.items()}
+        return planned(
+            self.device, self.policy, lambda b: add_layer(b, self.layer, shape, operands)
+        )
 
-def schedule(device: Device, layer: Layer, operands: Operands) -> Schedule:
-    def loaded(launch: Launch | None) -> Launcher | None:
-        return None if launch is None else device.launcher(launch)
+    def _load(self, views: dict[str, View]) -> tuple[Program, list[int] | None]:
+        """The program, and the transposition from its output to x's axes."""
+        request, running, order = (
+            self.layer.request,
+            self.layer.running_spec,
+            memory_order(views["x"].stored),
+        )
+        words = number_words(request.number, request.spec.number_type)
+        if running:
+            words |= number_words(request.number, running.number_type, "running_number")
+        axes = None if order == sorted(order) else np.argsort(order).tolist()
+        return Program(self.device, self._plan(views), words), axes
 
-    plan = planning.plan_layer(layer, operands, device.limits)
-    reduction = programs.program_of(device, plan.recipe, plan.reduction) if plan.reduction else None
-    return Schedule(
-        plan, reduction, *map(loaded, (plan.invert, plan.repeat, plan.sweep, plan.blend))
-    )
+    def _momentum(self, call: Call, views: dict[str, View]) -> dict[str, int]:
+        assert self.layer.running_spec is not None
+        for name in RUNNING:
+            given, view = call.arguments[name], views[name]
+            is_in_place = view.owner is given if view.home else isinstance(given, np.ndarray)
+            if not is_in_place or view.dtype.kind != "f":
+                raise TypeError(
+                    f"{name} is updated in place, so it must be a float array beside the input"
+                )
+            if not is_writable(given):
+                raise ValueError(f"{name} is read-only")
+        momentum = float(call.arguments["momentum"])
+        return number_words(momentum, self.layer.running_spec.number_type, "running_number")
 
+    def plan(self, call: Call, views: dict[str, View]) -> Plan:
+        return self._plan(self._ready(views))
 
-@functools.lru_cache(maxsize=256)
-def _bits(number: float, real: np.dtype) -> int:
-    return parameter_of(number, real)[0]
-
-
-def _table(
-    device: Device, shape: tuple[int, ...] | None, dtype: np.dtype, like: Array
-) -> tuple[Array, list[int]]:
-    """An array, and the addresses of four rows."""
-    if shape is None:
-        return None, [0] * 4
-    table, address = device.empty(shape, dtype, like)
-    row_bytes = math.prod(shape[1:]) * dtype.itemsize
-    return table, [address + row * row_bytes for row in range(4)]
-
-
-def run(
-    device: Device,
-    schedule: Schedule,
-    arrays: list[Array],
-    addresses: list[int],
-    eps: float,
-    momentum: float,
-) -> tuple[Array, Array]:
-    """The output and the table of statistics, from arrays in the order of `Operands`."""
-    plan, reduction, invert, repeat, sweep, blend = schedule
-    x, weight, bias, mean, var = addresses
-    like, scratch, events = arrays[0], None, device.pending()
-    eps_bits = _bits(eps, plan.real)
-    try:
-        statistics, rows = _table(device, plan.statistics_shape, plan.real, like)
-        if reduction:
-            inputs, results = (x, 0, 0, 0, eps_bits, 0), Results([], (0, *rows, 0, 0))
-            _, scratch, events = programs.submit(device, reduction, inputs, results, like, events)
-        if invert:
-            bits = _bits(eps, plan.running_real)
-            events = invert((mean, var, 0, 0, bits, 0, 0, *rows, 0, 0), events)
-        repeated, coefficients = None, rows
-        if repeat:
-            repeated, coefficients = _table(device, plan.repeated_shape, plan.real, like)
-            events = repeat((rows[0], 0, 0, 0, 0, 0, 0, *coefficients, 0, 0), events)
-        output, address = device.output_like(plan.output_shape, like)
-        if sweep:
-            events = sweep((x, weight, bias, 0, eps_bits, 0, 0, *coefficients, 0, address), events)
-        if blend:
-            bits = _bits(momentum, plan.running_real)
-            events = blend((mean, var, rows[0], 0, bits, *[0] * 8), events)
-        device.retire(events, (like, output), (arrays, schedule, statistics, scratch, repeated))
-    except BaseException:
-        device.drain()
-        raise
-    return output.transpose(plan.output_order) if plan.output_order else output, statistics
+    def run(self, call: Call, views: dict[str, View]) -> Any:
+        words = self._momentum(call, views) if self.layer.blends else None
+        if self.is_direct:
+            program, axes = self.loaded = self.loaded or self._load(views)
+            results = program.run(views, words)
+        else:
+            ready = self._ready(views)
+            program, axes = cached(
+                (self, *[view[FORM] for view in ready.values()]), self._load, ready
+            )
+            results = program.run(ready, words)
+            if views["x"].home is None:
+                results = list(map(self.device.to_host, results))
+            for name in RUNNING if self.layer.blends else ():
+                if ready[name] is not views[name]:
+                    views[name].owner[...] = self.device.to_host(ready[name].owner)
+        if axes:
+            results[0] = results[0].transpose(axes)
+        return self.layer.request.gather(results)

@@ -3,29 +3,28 @@
 from collections.abc import Callable, Iterator, Sequence
 from itertools import product
 from math import prod
+from typing import Any
 
 import numpy as np
 
-from .._backends.device import Array, Device
-from .._backends.select import namespace_of
-from .._planning.problem import c_strides
-from . import programs
-from .accumulator import Accumulator
-from .programs import Job
+from .._backends.device import BYTE, Array
+from .._inputs.arguments import result_shape
+from .._inputs.views import View, available, view_of
+from .._planning.plan import PLANE_ALIGNMENT
+from .._planning.problem import c_strides, round_up
+from .programs import Words
+from .work import Shape, Slot, Work
 
 CPU_PIECE_BYTES = 2 << 20
 GPU_PIECE_BYTES = 64 << 20
 IN_PLACE_PIECE_BYTES = 256 << 20
 
+Window = tuple[slice, ...]
+
 
 def piece_shape(
-    shape: tuple[int, ...],
-    strides: tuple[int, ...],
-    axes: tuple[int, ...],
-    values: int,
-    outputs: int,
-    whole: Sequence[int] = (),
-) -> tuple[int, ...]:
+    shape: Shape, strides: Shape, axes: Shape, values: int, outputs: int, whole: Sequence[int] = ()
+) -> Shape:
     """At most so many values and outputs, filling the fastest-varying axes first.
 
     The axes in `whole` are not cut, even if that takes more.
@@ -40,90 +39,109 @@ def piece_shape(
 
 
 def _windows(
-    shape: tuple[int, ...], piece: tuple[int, ...], among: list[int], within: tuple[slice, ...]
-) -> Iterator[tuple[slice, ...]]:
+    shape: Shape, piece: Shape, among: Sequence[int], within: Window = ()
+) -> Iterator[Window]:
     for starts in product(*(range(0, max(1, shape[axis]), piece[axis]) for axis in among)):
         cuts = {a: slice(s, s + piece[a]) for a, s in zip(among, starts, strict=True)}
-        yield tuple(cuts.get(axis, whole) for axis, whole in enumerate(within))
+        yield tuple(cuts.get(a, cut) for a, cut in enumerate(within or [slice(None)] * len(shape)))
 
 
-def blocks_of(shape: tuple[int, ...], size: int) -> Iterator[tuple[slice, ...]]:
+def blocks_of(shape: Shape, size: int) -> Iterator[Window]:
     """Windows of at most `size` values that follow one another in C order."""
     every = tuple(range(len(shape)))
     piece = piece_shape(shape, tuple(len(shape) - axis for axis in every), every, size, size)
-    return (
-        _windows(shape, piece, list(every), (slice(None),) * len(shape))
-        if prod(shape)
-        else iter(())
-    )
+    return _windows(shape, piece, every) if prod(shape) else iter(())
+
+
+def staging(work: Work, views: dict[str, View]) -> dict[str, np.dtype]:
+    """The dtype that each operand is copied to, if it must be."""
+    has_fp64, cast_to = work.device.limits.has_fp64, work.request.cast_to
+    unreadable = {name: view for name, view in views.items() if not view.is_readable(work.device)}
+    dtypes = {name: available(view.dtype, has_fp64) for name, view in unreadable.items()}
+    return dtypes if cast_to is None else dtypes | {"x": cast_to}
+
+
+class Accumulator:
+    """Three rows of states. A piece's go in the middle, and the total moves from end to end."""
+
+    def __init__(self, work: Work, shape: Shape) -> None:
+        self.work, self.outputs, self.depth = work, prod(shape), 0
+        self.plane, self.row = round_up(3 * max(1, self.outputs), PLANE_ALIGNMENT), -1
+        nbytes = self.plane * work.request.spec.state_bytes
+        memory = view_of(work.device.empty((nbytes,), BYTE)[0])
+        self.views = {"states": memory, "partials": memory}
+
+    def _slot(self, row: int) -> Slot:
+        return Slot(self.plane, row * self.outputs)
+
+    def add(self, views: dict[str, View], whole: Shape, words: Words) -> None:
+        program = self.work.program(views, self._slot(int(self.row >= 0)), whole)
+        program.run(views | {"states": self.views["states"]}, words)
+        self.depth += prod(views["x"].shape[axis] for axis in self.work.axes)
+        if self.row >= 0:
+            pair, other_end = self._slot(self.row // 2), self._slot(2 - self.row)
+            self.work.merger(pair, 2, self.outputs, other_end, 0).run(self.views)
+        self.row = 2 - self.row if self.row >= 0 else 0
+
+    def finish(self, into: Shape | Slot, words: Words, **views: View) -> list[Array]:
+        merger = self.work.merger(self._slot(self.row), 1, self.outputs, into, self.depth)
+        return merger.run(self.views | views, words)
 
 
 class Pieces:
-    """`staged_as` has the dtype that each operand is copied to, or None to read it in place."""
-
-    def __init__(
-        self,
-        device: Device,
-        job: Job,
-        staged_as: tuple[np.dtype | None, ...],
-        nan_as: int | None,
-        *,
-        on_host: bool,
-        cuts_outputs: bool = True,
-    ) -> None:
-        self.device, self.job, self.staged_as, self.on_host = device, job, staged_as, on_host
-        self.nan_as, x = nan_as, job.operands[0]
-        copied = sum(dtype.itemsize for dtype in staged_as if dtype is not None)
-        budget = CPU_PIECE_BYTES if device.limits.is_cpu else GPU_PIECE_BYTES
+    def __init__(self, work: Work, views: dict[str, View], *, cuts_outputs: bool = True) -> None:
+        self.work, self.views, self.staging, x = work, views, staging(work, views), views["x"]
+        copied = sum(dtype.itemsize for dtype in self.staging.values())
+        budget = CPU_PIECE_BYTES if work.device.limits.is_cpu else GPU_PIECE_BYTES
         values = budget // copied if copied else IN_PLACE_PIECE_BYTES // x.dtype.itemsize
-        outputs = budget // (2 * job.recipe.spec.state_bytes)
-        self.shape = x.shape
-        whole = () if cuts_outputs else [a for a in range(x.ndim) if a not in job.axes]
-        self.piece = piece_shape(x.shape, x.strides, job.axes, values, outputs, whole)
+        outputs = budget // (3 * work.request.spec.state_bytes)
+        self.shape, self.kept = x.shape, [a for a in range(len(x.shape)) if a not in work.axes]
+        whole = () if cuts_outputs else self.kept
+        self.piece = piece_shape(x.shape, x.strides, work.axes, values, outputs, whole)
 
-    def _job(self, window: tuple[slice, ...]) -> Job:
-        def staged(piece: Array, dtype: np.dtype | None) -> Array:
-            return piece if dtype is None else self.device.stage_early(piece, dtype)
+    def _staged(self, name: str, window: Window) -> View:
+        view, device, nan_as = self.views[name], self.work.device, self.work.request.nan_as
+        if name not in self.staging:
+            return view.window(window)
+        # Only an x that is cast comes from the device, and no such one is rearranged.
+        piece = view.owner[(*window, ...)] if view.home else view.window(window).to_numpy()
+        if name == "x" and nan_as is not None:
+            arrays = view.home.arrays if view.home else np
+            piece = arrays.where(arrays.isnan(piece), nan_as, piece)
+        return view_of(device.stage_early(piece, self.staging[name]))
 
-        cuts = [None if whole is None else whole[(*window, ...)] for whole in self.job.operands]
-        if self.nan_as is not None:
-            arrays = namespace_of(cuts[0])
-            cuts[0] = arrays.where(arrays.isnan(cuts[0]), self.nan_as, cuts[0])
-        x, y, mask = map(staged, cuts, self.staged_as)
-        return self.job._replace(operands=(x, y, mask))
-
-    def first_job(self) -> Job:
-        return self._job(tuple(slice(0, extent) for extent in self.piece))
+    def at(self, window: Window) -> dict[str, View]:
+        return {name: self._staged(name, window) for name in self.views}
 
     def accumulate(
-        self, outputs: tuple[slice, ...], progress: Callable[[int], object]
+        self, outputs: Window, whole: Shape, first_index: int, progress: Callable[[int], Any]
     ) -> Accumulator:
-        axes, index_strides = self.job.axes, c_strides(self.shape, self.job.axes)
-        extents = [len(range(n)[cut]) for n, cut in zip(self.shape, outputs, strict=True)]
-        shape = tuple(1 if axis in axes else extent for axis, extent in enumerate(extents))
-        total = Accumulator(self.device, self.job.recipe, shape, self.job.parameter)
-        for window in _windows(self.shape, self.piece, list(axes), outputs):
+        axes, index_strides = self.work.axes, c_strides(whole, self.work.axes)
+        kept = self.views["x"].window(outputs or [slice(None)] * len(self.shape)).shape
+        total = Accumulator(self.work, result_shape(kept, axes, keepdims=True))
+        for window in _windows(self.shape, self.piece, axes, outputs):
             # This piece is copied while the last one runs. Waiting then bounds what is in flight.
-            following = self._job(window)
-            self.device.wait()
-            job = self._in_flight = following
-            total.add(job, self.shape, sum(window[a].start * index_strides[a] for a in axes))
-            progress(job.operands[0].size)
+            following = self.at(window)
+            self.work.device.wait()
+            views = self._in_flight = following
+            index = first_index + sum(window[axis].start * index_strides[axis] for axis in axes)
+            total.add(views, whole, {"first_index": index})
+            progress(views["x"].size)
         return total
 
-    def run(self, shape: tuple[int, ...], progress: Callable[[int], object]) -> list[Array]:
-        job, device, rank = self.job, self.device, len(self.shape)
-        kept = [axis for axis in range(rank) if axis not in job.axes]
-        full = tuple(self.shape[axis] if axis in kept else 1 for axis in range(rank))
-        if self.on_host:
-            results = [np.empty(full, dtype) for _, dtype in job.recipe.results]
-        else:
-            results, _ = programs.allocate_results(device, job.recipe, full, job.operands[0])
-        everything = (slice(None),) * rank
-        for outputs in _windows(self.shape, self.piece, kept, everything) if prod(full) else ():
-            for result, part in zip(
-                results, self.accumulate(outputs, progress).results(), strict=True
-            ):
-                result[outputs] = device.to_host(part) if self.on_host else part
+    def run(self, shape: Shape, words: Words, progress: Callable[[int], Any]) -> list[Array]:
+        x, device = self.views["x"], self.work.device
+        full = result_shape(self.shape, self.work.axes, keepdims=True)
+        results = [
+            x.home.empty(full, dtype, x.owner)[0] if x.home else np.empty(full, dtype)
+            for _, dtype in self.work.request.results
+        ]
+        for outputs in _windows(self.shape, self.piece, self.kept) if prod(full) else ():
+            total = self.accumulate(outputs, self.shape, 0, progress)
+            parts = total.finish(
+                result_shape(x.window(outputs).shape, self.work.axes, keepdims=True), words
+            )
+            for result, part in zip(results, parts, strict=True):
+                result[outputs] = part if x.home else device.to_host(part)
         device.wait()
         return [result.reshape(shape) for result in results]

@@ -6,7 +6,6 @@ import warnings
 from dataclasses import astuple
 from pathlib import Path
 
-from filelock import FileLock
 from platformdirs import user_config_path
 
 from .._planning.policy import TilePolicy, sub_groups
@@ -63,6 +62,9 @@ def winners(limits: Limits) -> Winners:
 
 def save(limits: Limits, found: Winners) -> None:
     """Add to the file. One that cannot be read is kept beside it."""
+    # Importing it takes as long as all the rest of sycl_reduce.
+    from filelock import FileLock
+
     with FileLock(f"{path()}.lock"):
         devices = _read()
         if devices is None:

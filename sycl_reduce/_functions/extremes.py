@@ -2,39 +2,15 @@
 
 from typing import Any
 
-import numpy as np
-
 from .._backends.device import Array
+from .._inputs.arguments import Axes
+from .._ops import extremes as ops
+from .._ops.operation import Call
 from .._planning.policy import TilePolicy
-from . import recipes
-from .arguments import Axes, checked_initial
-from .shortcuts import remembered
-from .sources import Source, source_of
+from .public import public
 
 
-def _extreme(name: str, source: Source, out: Array, initial: Any, *, skip_nan: bool) -> Any:
-    types = source.types
-    if (
-        initial is not None
-        and types.dtype.kind == "f"
-        and out is not None
-        and out.dtype.kind == "f"
-    ):
-        types = types._replace(dtype=types.no_narrower_than(out, types.dtype))
-    request = recipes.extremes(types, (name,), skip_nan, initial is not None)
-    initial = checked_initial(initial, types.available(types.dtype))
-    if skip_nan and initial is not None and np.isnan(initial):
-        request = request._replace(recipe=request.recipe._replace(initial=False))
-    return source.one(request, initial)
-
-
-def _index(name: str, source: Source, out: Array, *, skip_nan: bool) -> Any:
-    if out is not None and not np.can_cast(out.dtype, np.intp):
-        raise TypeError(f"out must hold integers that fit int64, not {out.dtype}")
-    return source.one(recipes.arg(source.types, name, skip_nan))
-
-
-@remembered
+@public
 def min(
     a: Any,
     axis: Axes = None,
@@ -45,20 +21,17 @@ def min(
     *,
     device: Any = None,
     policy: TilePolicy | None = None,
-) -> Any:
+) -> Call:
     """The minimum, or NaN if there is one.
 
     Example:
         >>> print(sr.min([[3, 1], [2, 4]], axis=0))
         [2 1]
     """
-    source = source_of(
-        a, axis=axis, keepdims=keepdims, out=out, where=where, device=device, policy=policy
-    )
-    return _extreme("min", source, out, initial, skip_nan=False)
+    return Call(ops.MIN, locals())
 
 
-@remembered
+@public
 def max(
     a: Any,
     axis: Axes = None,
@@ -69,20 +42,17 @@ def max(
     *,
     device: Any = None,
     policy: TilePolicy | None = None,
-) -> Any:
+) -> Call:
     """The maximum, or NaN if there is one.
 
     Example:
         >>> print(sr.max([[3, 1], [2, 4]], axis=0))
         [3 4]
     """
-    source = source_of(
-        a, axis=axis, keepdims=keepdims, out=out, where=where, device=device, policy=policy
-    )
-    return _extreme("max", source, out, initial, skip_nan=False)
+    return Call(ops.MAX, locals())
 
 
-@remembered
+@public
 def nanmin(
     a: Any,
     axis: Axes = None,
@@ -93,20 +63,17 @@ def nanmin(
     *,
     device: Any = None,
     policy: TilePolicy | None = None,
-) -> Any:
+) -> Call:
     """`min`, skipping NaNs. A slice of only NaNs gives NaN.
 
     Example:
         >>> print(sr.nanmin([3, np.nan, 1]))
         1.0
     """
-    source = source_of(
-        a, axis=axis, keepdims=keepdims, out=out, where=where, device=device, policy=policy
-    )
-    return _extreme("min", source, out, initial, skip_nan=True)
+    return Call(ops.NANMIN, locals())
 
 
-@remembered
+@public
 def nanmax(
     a: Any,
     axis: Axes = None,
@@ -117,20 +84,17 @@ def nanmax(
     *,
     device: Any = None,
     policy: TilePolicy | None = None,
-) -> Any:
+) -> Call:
     """`max`, skipping NaNs. A slice of only NaNs gives NaN.
 
     Example:
         >>> print(sr.nanmax([3, np.nan, 1]))
         3.0
     """
-    source = source_of(
-        a, axis=axis, keepdims=keepdims, out=out, where=where, device=device, policy=policy
-    )
-    return _extreme("max", source, out, initial, skip_nan=True)
+    return Call(ops.NANMAX, locals())
 
 
-@remembered
+@public
 def argmin(
     a: Any,
     axis: Axes = None,
@@ -139,7 +103,7 @@ def argmin(
     keepdims: bool = False,
     device: Any = None,
     policy: TilePolicy | None = None,
-) -> Any:
+) -> Call:
     """The index of the first minimum, or of the first NaN.
 
     Over several axes the index is flat, in C order over those axes.
@@ -148,11 +112,10 @@ def argmin(
         >>> print(sr.argmin([[3, 1], [2, 4]], axis=0))
         [1 0]
     """
-    source = source_of(a, axis=axis, keepdims=keepdims, out=out, device=device, policy=policy)
-    return _index("argmin", source, out, skip_nan=False)
+    return Call(ops.ARGMIN, locals())
 
 
-@remembered
+@public
 def argmax(
     a: Any,
     axis: Axes = None,
@@ -161,7 +124,7 @@ def argmax(
     keepdims: bool = False,
     device: Any = None,
     policy: TilePolicy | None = None,
-) -> Any:
+) -> Call:
     """The index of the first maximum, or of the first NaN.
 
     Over several axes the index is flat, in C order over those axes.
@@ -170,10 +133,10 @@ def argmax(
         >>> print(sr.argmax([[3, 1], [2, 4]], axis=0))
         [0 1]
     """
-    source = source_of(a, axis=axis, keepdims=keepdims, out=out, device=device, policy=policy)
-    return _index("argmax", source, out, skip_nan=False)
+    return Call(ops.ARGMAX, locals())
 
 
+@public
 def nanargmin(
     a: Any,
     axis: Axes = None,
@@ -182,7 +145,7 @@ def nanargmin(
     keepdims: bool = False,
     device: Any = None,
     policy: TilePolicy | None = None,
-) -> Any:
+) -> Call:
     """`argmin`, skipping NaNs.
 
     A slice of only NaNs raises ValueError, so this call waits for its result.
@@ -191,10 +154,10 @@ def nanargmin(
         >>> print(sr.nanargmin([3, np.nan, 1]))
         2
     """
-    source = source_of(a, axis=axis, keepdims=keepdims, out=out, device=device, policy=policy)
-    return _index("argmin", source, out, skip_nan=True)
+    return Call(ops.NANARGMIN, locals())
 
 
+@public
 def nanargmax(
     a: Any,
     axis: Axes = None,
@@ -203,7 +166,7 @@ def nanargmax(
     keepdims: bool = False,
     device: Any = None,
     policy: TilePolicy | None = None,
-) -> Any:
+) -> Call:
     """`argmax`, skipping NaNs.
 
     A slice of only NaNs raises ValueError, so this call waits for its result.
@@ -212,10 +175,10 @@ def nanargmax(
         >>> print(sr.nanargmax([3, np.nan, 1]))
         0
     """
-    source = source_of(a, axis=axis, keepdims=keepdims, out=out, device=device, policy=policy)
-    return _index("argmax", source, out, skip_nan=True)
+    return Call(ops.NANARGMAX, locals())
 
 
+@public
 def minmax(
     a: Any,
     axis: Axes = None,
@@ -224,20 +187,17 @@ def minmax(
     skipna: bool = False,
     device: Any = None,
     policy: TilePolicy | None = None,
-) -> tuple[Any, Any]:
+) -> Call:
     """`(min, max)` in one read.
 
     Example:
         >>> print(*sr.minmax([3, 1, 2]))
         1 3
     """
-    source = source_of(a, axis=axis, keepdims=keepdims, device=device, policy=policy)
-    request = recipes.extremes(source.types, ("min", "max"), bool(skipna), False)
-    low, high = map(source.deliver, source.reduce(request))
-    return low, high
+    return Call(ops.MINMAX, locals())
 
 
-@remembered
+@public
 def ptp(
     a: Any,
     axis: Axes = None,
@@ -246,19 +206,11 @@ def ptp(
     *,
     device: Any = None,
     policy: TilePolicy | None = None,
-) -> Any:
+) -> Call:
     """`max - min` in one read. Without `out` it has the input's dtype, so integers may wrap.
 
     Example:
         >>> print(sr.ptp([3, 1, 8]))
         7
     """
-    source = source_of(a, axis=axis, keepdims=keepdims, out=out, device=device, policy=policy)
-    if source.types.dtype == recipes.BOOL:
-        raise TypeError("ptp subtracts, which is not defined for bool")
-    dtype = source.types.available(source.types.dtype)
-    if out is not None and out.dtype != dtype:
-        # Every difference of two integers fits uint64.
-        dtype = recipes.U64 if dtype.kind in "iu" else source.types.no_narrower_than(out, dtype)
-    real = dtype if source.types.dtype.kind == "c" else recipes.real_type(dtype)
-    return source.one(recipes.peak_to_peak(source.types, real))
+    return Call(ops.PTP, locals())

@@ -11,17 +11,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._backends import select
-from .._backends.device import Device
 from .._errors import DeviceError
 from .._execution import host_states
 from .._execution.pieces import blocks_of
-from .._execution.programs import NO_PARAMETER, Job
-from . import recipes
-from .arguments import Axes, checked_ddof
-from .recipes import F32, F64, I64, Request, Types
-from .sources import ArraySource, parameter, readable
-from .statistics import Description
-from .summaries import SUMS, Summary, stacked
+from .._execution.reductions import bound
+from .._execution.summaries import SUMS, Summary
+from .._execution.work import Work
+from .._inputs.arguments import Axes, checked_axes, checked_ddof, result_shape
+from .._inputs.views import View, available, view_of
+from .._ops.statistics import DESCRIBE, Description
+from .._ops.types import F32, F64, I64, Types
 
 FORMAT_VERSION = 1
 BLOCK_OUTPUTS = 1 << 15  # whose states stay in cache from one pass over them to the next
@@ -62,23 +61,21 @@ class Moments:
         self.skipna = bool(skipna)
         self._state, self._lock = State(), threading.Lock()
 
-    def _request(self, types: Types) -> Request:
-        return recipes.summary(types, Description._fields, self.skipna)
-
-    def _merging(self, dtype: np.dtype, *rows: Summary) -> tuple[Device, Request, np.dtype]:
-        """Where and how these merge, and in which float type."""
-        least = Types(dtype, True).inexact
-        floating = np.result_type(least, F32, *(row.floating for row in rows))
+    def _merging(self, dtype: np.dtype, *rows: Summary, ddof: float = 0) -> Work:
+        """In the widest float type among these, and for results of that dtype."""
+        floating = np.result_type(Types(dtype, True).inexact, F32, *(row.floating for row in rows))
         device = select.nearest_to_host()
         if floating == F64 and not device.limits.has_fp64:
             raise DeviceError(f"Moments merges in float64, which {device.limits.name} lacks")
-        types = Types(floating if dtype.kind == "f" else dtype, True)
-        return device, self._request(types), floating
+        own, wide = (
+            DESCRIBE.bind(Types(each, True), ddof=ddof, skipna=self.skipna)
+            for each in (dtype, floating if dtype.kind == "f" else dtype)
+        )
+        return Work(device, wide._replace(results=own.results))
 
     def _merged(self, dtype: np.dtype, *rows: Summary) -> Summary:
-        device, request, floating = self._merging(dtype, *rows)
-        parts = [stacked(rows, dtype, floating)]
-        return Summary.of(host_states.merged(device, request.recipe, parts, NO_PARAMETER), floating)
+        planes, shape = [row.planes(dtype) for row in rows], rows[0].extremes.shape[1:]
+        return Summary.of(host_states.merged(self._merging(dtype, *rows), planes, shape), dtype)
 
     def _add(self, shape: tuple[int, ...], dtype: np.dtype | None, blocks: Iterable) -> None:
         with self._lock:
@@ -95,28 +92,33 @@ class Moments:
                 blocks = (self._merged(dtype, *two) for two in zip(old.blocks, blocks, strict=True))
             self._state = State(shape, dtype, tuple(block.compacted() for block in blocks))
 
-    def _summaries(self, source: ArraySource) -> Iterator[Summary]:
-        types, request = source.types, self._request(source.types)
-        source.place(request)
-        kept = [axis for axis in range(source.x.ndim) if axis not in source.axes]
-        for window in blocks_of(source.shape, BLOCK_OUTPUTS):
-            cuts = dict(zip(kept, window, strict=True))
-            x = source.x[(*(cuts.get(axis, slice(None)) for axis in range(source.x.ndim)), ...)]
-            job = Job(request.recipe, (x, None, None), source.axes, None, NO_PARAMETER)
-            if readable(source.device, source.home, types, x):
-                states = host_states.of_job(source.device, job, x.shape)
-            else:
-                states = host_states.of_copies(source.device, job, types.available(types.dtype))
-            yield Summary.of(states, np.result_type(types.inexact, F32))
+    @staticmethod
+    def _summaries(work: Work, x: View, shape: tuple[int, ...]) -> Iterator[Summary]:
+        dtype, every = available(x.dtype, work.device.limits.has_fp64), range(len(x.shape))
+        for window in blocks_of(shape, BLOCK_OUTPUTS):
+            cuts = dict(zip((axis for axis in every if axis not in work.axes), window, strict=True))
+            block = x.window([cuts.get(axis, slice(None)) for axis in every])
+            yield Summary.of(host_states.reduced(work, {"x": block}, block.shape), dtype)
 
     def update(self, x: Any) -> None:
         """Take in a chunk, and wait for it. If this raises, the state is as it was."""
-        source = ArraySource(x, axis=self.axis)
-        dtype = source.types.available(source.types.dtype)
+        x, options = view_of(x), {"ddof": 0, "skipna": self.skipna, "device": None, "policy": None}
+        work, axes = (
+            bound(DESCRIBE, {"x": x}, options, has_parts=False),
+            checked_axes(self.axis, len(x.shape)),
+        )
+        dtype, shape = (
+            dict(work.request.results)["min"],
+            result_shape(x.shape, axes, keepdims=False),
+        )
         if dtype.kind == "c":
-            raise TypeError(f"Moments needs real numbers, not {source.types.dtype}")
-        has_values = all(source.x.shape[axis] for axis in source.axes)
-        self._add(source.shape, dtype if has_values else None, self._summaries(source))
+            raise TypeError(f"Moments needs real numbers, not {x.dtype}")
+        has_values = all(x.shape[axis] for axis in axes)
+        self._add(
+            shape,
+            dtype if has_values else None,
+            self._summaries(work._replace(axes=axes), x, shape),
+        )
 
     def merge(self, other: Moments) -> None:
         """Take in everything that `other` has seen, and leave `other` as it is."""
@@ -134,15 +136,11 @@ class Moments:
         if shape is None or dtype is None:
             nans = (np.full(shape or (), np.nan)[()] for _ in range(5))
             return Description(np.zeros(shape or (), I64)[()], *nans)
-        results = self._request(Types(dtype, True)).recipe.results
+        results = self._merging(dtype).request.results
         fields = [np.empty(prod(shape), field_dtype) for _, field_dtype in results]
         for span, block in zip(_spans(shape), blocks, strict=True):
-            device, request, floating = self._merging(dtype, block)
-            recipe, parts = (
-                request.recipe._replace(results=results),
-                [stacked([block], dtype, floating)],
-            )
-            found = host_states.results(device, recipe, parts, parameter(request, ddof))
+            work, outputs = self._merging(dtype, block, ddof=ddof), block.extremes.shape[1:]
+            found = host_states.results(work, [block.planes(dtype)], outputs, 0, {})
             for field, part in zip(fields, found, strict=True):
                 field[span] = part
         return Description(*(field.reshape(shape)[()] for field in fields))
@@ -157,8 +155,8 @@ class Moments:
         }
         if dtype is not None:
             state["sums"] = {
-                name: b"".join(block.field(place).astype("<f8").tobytes() for block in blocks)
-                for place, name in enumerate(SUMS)
+                name: b"".join(block.field(name).astype("<f8").tobytes() for block in blocks)
+                for name in SUMS
             }
             state["dtype"] = dtype.str
             state["extremes"] = b"".join(
@@ -172,11 +170,11 @@ class Moments:
         Moments.__init__(self, state["axis"], state["skipna"])
         self._state = State(state["shape"])
         if "sums" in state:
-            sums = [np.frombuffer(state["sums"][name], "<f8") for name in SUMS]
+            sums = {name: np.frombuffer(state["sums"][name], "<f8") for name in SUMS}
             extremes = np.frombuffer(state["extremes"], state["dtype"])
             ends = extremes.reshape(2, extremes.size // 2)
             blocks = (
-                Summary(F64, tuple(field[span] for field in sums), ends[:, span])
+                Summary(F64, {name: sums[name][span] for name in SUMS}, ends[:, span])
                 for span in _spans(state["shape"])
             )
             self._state = State(state["shape"], extremes.dtype, tuple(blocks))

@@ -3,28 +3,14 @@
 from typing import Any
 
 from .._backends.device import Array
+from .._inputs.arguments import Axes
+from .._ops import totals as ops
+from .._ops.operation import Call
 from .._planning.policy import TilePolicy
-from . import recipes
-from .arguments import Axes, checked_initial
-from .shortcuts import remembered
-from .sources import Source, source_of
+from .public import public
 
 
-def _total(
-    source: Source, dtype: Any, out: Array, initial: Any, *, skip_nan: bool, exact: bool = False
-) -> Any:
-    result = source.types.chosen(dtype, recipes.widened(source.types.dtype), out)
-    request = recipes.total(source.types, result, skip_nan, initial is not None, bool(exact))
-    return source.one(request, checked_initial(initial, result))
-
-
-def _product(source: Source, dtype: Any, out: Array, initial: Any, *, skip_nan: bool) -> Any:
-    result = source.types.chosen(dtype, recipes.widened(source.types.dtype), out)
-    request = recipes.product(source.types, result, skip_nan, initial is not None)
-    return source.one(request, checked_initial(initial, result))
-
-
-@remembered
+@public
 def sum(
     a: Any,
     axis: Axes = None,
@@ -37,7 +23,7 @@ def sum(
     exact: bool = False,
     device: Any = None,
     policy: TilePolicy | None = None,
-) -> Any:
+) -> Call:
     """The sum, within 4 eps of the sum of magnitudes on any axis.
 
     With `exact=True` it is the true sum rounded once, for float32 and float64, and has the same
@@ -47,13 +33,10 @@ def sum(
         >>> print(sr.sum([[1, 2], [3, 4]], axis=0), sr.sum([1e16, 3, -1e16, 4], exact=True))
         [4 6] 7.0
     """
-    source = source_of(
-        a, axis=axis, keepdims=keepdims, out=out, where=where, device=device, policy=policy
-    )
-    return _total(source, dtype, out, initial, skip_nan=False, exact=exact)
+    return Call(ops.SUM, locals())
 
 
-@remembered
+@public
 def nansum(
     a: Any,
     axis: Axes = None,
@@ -66,20 +49,17 @@ def nansum(
     exact: bool = False,
     device: Any = None,
     policy: TilePolicy | None = None,
-) -> Any:
+) -> Call:
     """`sum`, skipping NaNs.
 
     Example:
         >>> print(sr.nansum([1, np.nan, 2]))
         3.0
     """
-    source = source_of(
-        a, axis=axis, keepdims=keepdims, out=out, where=where, device=device, policy=policy
-    )
-    return _total(source, dtype, out, initial, skip_nan=True, exact=exact)
+    return Call(ops.NANSUM, locals())
 
 
-@remembered
+@public
 def prod(
     a: Any,
     axis: Axes = None,
@@ -91,20 +71,17 @@ def prod(
     *,
     device: Any = None,
     policy: TilePolicy | None = None,
-) -> Any:
+) -> Call:
     """The product, rounded about once. It overflows or underflows only if the result does.
 
     Example:
         >>> print(sr.prod([2.0**600, 2.0**600, 2.0**-1000, 2.0**-198]))
         4.0
     """
-    source = source_of(
-        a, axis=axis, keepdims=keepdims, out=out, where=where, device=device, policy=policy
-    )
-    return _product(source, dtype, out, initial, skip_nan=False)
+    return Call(ops.PROD, locals())
 
 
-@remembered
+@public
 def nanprod(
     a: Any,
     axis: Axes = None,
@@ -116,20 +93,17 @@ def nanprod(
     *,
     device: Any = None,
     policy: TilePolicy | None = None,
-) -> Any:
+) -> Call:
     """`prod`, skipping NaNs.
 
     Example:
         >>> print(sr.nanprod([3, np.nan, 2]))
         6.0
     """
-    source = source_of(
-        a, axis=axis, keepdims=keepdims, out=out, where=where, device=device, policy=policy
-    )
-    return _product(source, dtype, out, initial, skip_nan=True)
+    return Call(ops.NANPROD, locals())
 
 
-@remembered
+@public
 def any(
     a: Any,
     axis: Axes = None,
@@ -139,20 +113,17 @@ def any(
     where: Any = True,
     device: Any = None,
     policy: TilePolicy | None = None,
-) -> Any:
+) -> Call:
     """Whether some value is not zero. NaN is not zero.
 
     Example:
         >>> print(sr.any([[0, 0], [0, 3]], axis=1))
         [False  True]
     """
-    source = source_of(
-        a, axis=axis, keepdims=keepdims, out=out, where=where, device=device, policy=policy
-    )
-    return source.one(recipes.truth("any"))
+    return Call(ops.ANY, locals())
 
 
-@remembered
+@public
 def all(
     a: Any,
     axis: Axes = None,
@@ -162,20 +133,17 @@ def all(
     where: Any = True,
     device: Any = None,
     policy: TilePolicy | None = None,
-) -> Any:
+) -> Call:
     """Whether no value is zero.
 
     Example:
         >>> print(sr.all([[1, 2], [0, 3]], axis=1))
         [ True False]
     """
-    source = source_of(
-        a, axis=axis, keepdims=keepdims, out=out, where=where, device=device, policy=policy
-    )
-    return source.one(recipes.truth("all"))
+    return Call(ops.ALL, locals())
 
 
-@remembered
+@public
 def count_nonzero(
     a: Any,
     axis: Axes = None,
@@ -184,12 +152,11 @@ def count_nonzero(
     out: Array = None,
     device: Any = None,
     policy: TilePolicy | None = None,
-) -> Any:
+) -> Call:
     """How many values are not zero.
 
     Example:
         >>> print(sr.count_nonzero([0.0, -0.0, 2.0, np.nan]))
         2
     """
-    source = source_of(a, axis=axis, keepdims=keepdims, out=out, device=device, policy=policy)
-    return source.one(recipes.truth("count"))
+    return Call(ops.COUNT_NONZERO, locals())

@@ -1,7 +1,5 @@
 """Checking what users pass."""
 
-import functools
-import inspect
 import operator
 from collections.abc import Sequence
 from typing import Any
@@ -9,14 +7,10 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from .._backends.device import Array, Device
 from .._backends.select import home_of
 from .containers import host_array
 
 Axes = int | Sequence[int] | None
-REDUCTION_MODULES = {
-    f"{__package__}.{name}" for name in ("extremes", "norms", "reducer", "statistics", "totals")
-}
 WIDEST = {"b": 1, "i": 8, "u": 8, "f": 8, "c": 16}
 
 
@@ -31,22 +25,12 @@ def checked_dtype(dtype: Any) -> np.dtype:
     return dtype if dtype.isnative else dtype.newbyteorder()
 
 
-def as_array(data: Any) -> tuple[Array, Device | None]:
-    """The array, and its device unless it is host data."""
-    if type(data) is np.ndarray:
-        return data, None
-    if (home := home_of(data)) is not None:
-        return data, home
-    return host_array(data), None
-
-
 def _axis_number(axis: Any) -> int:
     if isinstance(axis, bool | np.bool_):
         raise TypeError("an axis must be an integer, not a bool")
     return operator.index(axis)
 
 
-@functools.lru_cache(maxsize=1024)
 def _normalised(axes: tuple[int, ...], rank: int) -> tuple[int, ...]:
     return tuple(sorted(normalize_axis_tuple(axes, rank)))
 
@@ -77,18 +61,23 @@ def checked_ddof(ddof: float, correction: float | None) -> float:
 
 
 def checked_initial(initial: Any, dtype: np.dtype) -> Any:
-    if initial is None:
-        return None
-    if np.ndim(initial) or isinstance(initial, str | bytes):
-        raise ValueError(f"initial must be a single number, not {initial!r}")
-    is_array = hasattr(initial, "dtype") and not isinstance(initial, np.generic)
-    return np.array(as_array(initial)[0].item() if is_array else initial, dtype)[()]
+    if not isinstance(initial, int | float | complex | np.number):
+        if np.ndim(initial) or isinstance(initial, str | bytes):
+            raise ValueError(f"initial must be a single number, not {initial!r}")
+        initial = (initial if home_of(initial) else host_array(initial)).item()
+    return np.array(initial, dtype)
 
 
-def checked_op(op: Any) -> Any:
-    """A reduction of ours, a `Reducer` or its subclass, or a `functools.partial` of one."""
-    target = op.func if isinstance(op, functools.partial) else op
-    owners = [target] if inspect.isfunction(target) else type(target).__mro__
-    if not any(owner.__module__ in REDUCTION_MODULES for owner in owners):
-        raise TypeError(f"op must be one of sycl_reduce's reductions or a Reducer, not {op!r}")
-    return op
+def checked_fill_value(fill_value: Any, dtype: np.dtype) -> np.ndarray:
+    value = np.asarray(fill_value)
+    if value.ndim == 0 and value.dtype.kind in ("biufc" if dtype.kind == "c" else "biuf"):
+        with np.errstate(invalid="ignore"):
+            if dtype.kind in "fc" or value.astype(dtype).item() == value.item():
+                return value.astype(dtype)
+    raise ValueError(f"fill_value={fill_value!r} is not a value of the result's {dtype}")
+
+
+def refuse_empty(operation: str) -> ValueError:
+    if operation.startswith("arg"):
+        return ValueError(f"attempt to get {operation} of an empty sequence")
+    return ValueError(f"zero-size array to reduction operation {operation} which has no identity")

@@ -12,7 +12,7 @@ from typing import Any
 
 from .._backends import select
 from .._errors import DeviceError, KernelError
-from . import extremes, norms, statistics, totals
+from .._functions import extremes, norms, statistics, totals
 
 logger = logging.getLogger("sycl_reduce")
 
@@ -48,7 +48,7 @@ def _redirected(
     def our_result(arguments: tuple, options: dict) -> Any:
         given = signature.bind(*arguments, **options).arguments
         first = next(iter(given.values()))
-        if not isinstance(first, select.backend("sycl").ARRAY_TYPES):
+        if not isinstance(first, select.backend("sycl_arrays").ARRAY_TYPES):
             raise TypeError("the input is not a dpnp array")
         for second in (given.get(parameter) for parameter in SECOND_INPUTS):
             if second is not None and getattr(second, "usm_type", None) != first.usm_type:
@@ -89,7 +89,7 @@ def patch_dpnp() -> AbstractContextManager[Any]:
         ...     print(dpnp.full(4, 2e38, dtype="f4").mean() < np.inf)
         True
     """
-    select.backend("sycl")
+    select.backend("sycl_arrays")
     undo = ExitStack()
     with _lock:
         if not _originals:

@@ -1,113 +1,105 @@
-"""Checking a layer's arrays and placing them. Both depend on metadata alone, and are cached."""
+"""Normalisation layers."""
 
-import functools
+import math
+import operator
+from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
+from numpy.lib.array_utils import normalize_axis_index
 
-from .._backends import select
-from .._backends.device import Array, Device
-from .._execution import layers, programs
-from .._planning.layers import Operands
-from .._planning.problem import Stored
-from .arguments import as_array, checked_dtype
-from .recipes import F32, SINGLE, Types
+from .._pack import store
+from .._planning.layers import Layer
+from .._planning.problem import Request
+from .operation import Normalisation
+from .types import F32, Types
 
 Shape = tuple[int, ...]
-# A function from the input's shape to a `Layer`, followed by its other arguments.
-Form = tuple
-RUNNING = Operands._fields[3:]
-ABSENT: tuple[Array, None] = (None, None)
+RUNNING = ("running_mean", "running_var")
 
 
-@functools.lru_cache(maxsize=256)
-def _staged_as(device: Device, *kinds: tuple[Device | None, np.dtype] | None) -> list | None:
-    """From each operand's home and dtype, the dtype to copy it to; or None if none needs a copy."""
-    assert kinds[0] is not None
-    home, x_dtype = kinds[0][0], checked_dtype(kinds[0][1])
-    if x_dtype.kind != "f":
-        raise TypeError(f"the input must be float16, float32 or float64, not {x_dtype}")
-    available = Types(x_dtype, device.limits.has_fp64).available
-    real = np.promote_types(available(x_dtype), F32)
-
-    def copy_for(name: str, own_home: Device | None, stored: np.dtype) -> np.dtype | None:
-        if own_home is not None and own_home is not home:
-            raise ValueError(f"{name} and the input are on different queues or devices")
-        if (dtype := available(checked_dtype(stored))).kind == "c":
-            raise TypeError(f"{name} must be real, not {stored}")
-        if dtype.kind == "f" and dtype.itemsize > real.itemsize and name not in RUNNING:
-            dtype = real
-        is_within_reach = own_home is not None or device.holds_host_arrays
-        return None if is_within_reach and dtype == stored else dtype
-
-    copies = [k and copy_for(name, *k) for name, k in zip(Operands._fields, kinds, strict=True)]
-    return copies if any(dtype is not None for dtype in copies) else None
-
-
-@functools.lru_cache(maxsize=programs.CACHED_PLANS)
-def _schedule(
-    device: Device, form: Form, shapes: tuple, stored: tuple, blends: bool, return_stats: bool
-) -> layers.Schedule:
-    describe, *arguments = form
-    layer = describe(shapes[0], *arguments)._replace(blends=blends, returns_statistics=return_stats)
-    needed = tuple(layer.shape[axis] for axis in layer.weight_axes)
-    for name, shape in zip(Operands._fields[1:], shapes[1:], strict=True):
-        if shape not in (None, needed):
-            raise ValueError(f"{name} has shape {shape}, but the input needs {needed}")
-    return layers.schedule(device, layer, Operands(*(each and Stored(*each) for each in stored)))
-
-
-def _check_running(running: Any, own_home: Device | None, home: Device | None, name: str) -> None:
-    is_array = own_home is not None or isinstance(running, np.ndarray)
-    if not is_array or own_home is not home or running.dtype.kind != "f":
-        raise TypeError(f"{name} is updated in place, so it must be a float array beside the input")
-    if not select.is_writable(running):
-        raise ValueError(f"{name} is read-only")
-
-
-def apply_layer(
-    form: Form,
-    operands: tuple,
-    device: Any,
-    eps: float | None = 0,
-    return_stats: bool = False,
-    momentum: float | None = None,
-) -> Any:
-    """The output, or that with the mean and the inverse deviation.
-
-    `operands` are in the order of `Operands`. With a momentum, the running statistics move.
-    """
+def _request(types: Types, family: str, eps: Any, returned: Sequence[str], **given: Any) -> Request:
+    if types.dtype.kind != "f":
+        raise TypeError(f"the input must be float16, float32 or float64, not {types.dtype}")
     if eps is not None and not float(eps) >= 0:
         raise ValueError(f"eps must not be negative, but is {eps}")
-    found = [as_array(operands[0]), *[ABSENT if o is None else as_array(o) for o in operands[1:]]]
-    home = found[0][1]
-    if home is None or device is not None:
-        needs_fp64 = any(a is not None and checked_dtype(a.dtype) in SINGLE for a, _ in found)
-        target = select.device_for(home, device, needs_fp64=needs_fp64)
-    else:
-        target = home
-    copies = _staged_as(target, *[None if a is None else (at, a.dtype) for a, at in found])
-    if momentum is not None:
-        for name, running, (_, own_home) in zip(RUNNING, operands[3:], found[3:], strict=True):
-            _check_running(running, own_home, home, name)
-    arrays: list[Array] = [array for array, _ in found]
-    if copies:
-        arrays = [
-            a if to is None else target.stage(a, to) for a, to in zip(arrays, copies, strict=True)
-        ]
-    addresses, stored = programs.survey(target, arrays)
-    shapes = tuple([None if array is None else array.shape for array in arrays])
-    schedule = _schedule(target, form, shapes, stored, momentum is not None, bool(return_stats))
-    eps = float(np.finfo(schedule.plan.real).eps if eps is None else eps)
-    output, statistics = layers.run(target, schedule, arrays, addresses, eps, momentum or 0)
+    real = np.promote_types(types.available(types.dtype), F32)
+    given |= {"number": float(np.finfo(real).eps if eps is None else eps)}
+    given |= {"gather": tuple} if returned else {}
+    return types.request(family, real.str[1:], dict.fromkeys(returned, real), **given)
 
-    def back(array: Array) -> Array:
-        return array if home else target.to_host(array)
 
-    if copies and momentum is not None:
-        for running, moved, copy in zip(operands[3:], arrays[3:], copies[3:], strict=True):
-            if copy is not None:
-                running[...] = back(moved)
-    if return_stats:
-        return back(output), back(statistics[0, ...]), back(statistics[2, ...])
-    return back(output)
+def _standardise(types: Types, eps: float, return_stats: bool) -> Request:
+    return _request(types, "standardise", eps, ("shift", "factor") if return_stats else ())
+
+
+def _over_rows(request: Request, shape: Shape, normalized_shape: Any) -> Layer:
+    extents = normalized_shape if isinstance(normalized_shape, Sequence) else [normalized_shape]
+    row = tuple(map(operator.index, extents))
+    if not row or shape[-len(row) :] != row:
+        raise ValueError(f"the input's shape {shape} does not end in normalized_shape {row}")
+    axes = tuple(range(len(shape) - len(row), len(shape)))
+    return Layer(request, axes, axes)
+
+
+def _layer_norm(types: Types, shape: Shape, normalized_shape: Any, **options: Any) -> Layer:
+    return _over_rows(_standardise(types, **options), shape, normalized_shape)
+
+
+def _rms_norm(
+    types: Types, shape: Shape, normalized_shape: Any, eps: Any, return_stats: bool
+) -> Layer:
+    request = _request(types, "root_mean_square", eps, ("factor",) if return_stats else ())
+    return _over_rows(request, shape, normalized_shape)
+
+
+def _channels(shape: Shape) -> int:
+    if len(shape) < 2:
+        raise ValueError(f"the input needs a batch axis and a channel axis, not shape {shape}")
+    return shape[1]
+
+
+def _group_norm(types: Types, shape: Shape, num_groups: int, **options: Any) -> Layer:
+    channels, groups = _channels(shape), operator.index(num_groups)
+    if groups < 1 or channels % groups:
+        raise ValueError(f"{channels} channels cannot be split into num_groups={groups}")
+    return Layer(_standardise(types, **options), tuple(range(1, len(shape))), (1,), groups)
+
+
+def _batch_norm(
+    types: Types, shape: Shape, training: bool, momentum: bool, **options: Any
+) -> Layer:
+    running = [types.available(types.others[name]) for name in RUNNING if name in types.others]
+    if len(running) == 1 or not (running or training):
+        raise ValueError(
+            "running_mean and running_var go together, and only training can do without"
+        )
+    if _channels(shape) == math.prod(shape) > 0 and training:
+        raise ValueError(f"training needs more than one value for each channel, not shape {shape}")
+    layer = Layer(_standardise(types, **options), (0, *range(2, len(shape))), (1,))
+    if not running:
+        return layer
+    widest = np.result_type(layer.request.spec.number_type, *(d for d in running if d.kind == "f"))
+    spec = store.catalog()[f"standardise-{widest.str[1:]}"]
+    return layer._replace(running_spec=spec, blends=bool(training))
+
+
+def _softmax(exponentiates: bool, types: Types, shape: Shape, dim: int | None, dtype: Any) -> Layer:
+    rank = len(shape)
+    dim = (0 if rank in (0, 1, 3) else 1) if dim is None else dim  # PyTorch's old rule
+    axis = normalize_axis_index(operator.index(dim), max(rank, 1))
+    cast_to = None if dtype is None else types.available(dtype)
+    types = types if cast_to is None else types.of(cast_to)
+    request = _request(types, "softmax", 0, (), exponentiates=exponentiates, cast_to=cast_to)
+    return Layer(request, (axis,) if rank else ())
+
+
+SCALED = {"x": "input", "weights": "weight"}
+AFFINE = SCALED | {"bias": "bias"}
+LAYER_NORM = Normalisation(_layer_norm, AFFINE)
+RMS_NORM = Normalisation(_rms_norm, SCALED)
+GROUP_NORM = Normalisation(_group_norm, AFFINE)
+BATCH_NORM = Normalisation(_batch_norm, AFFINE | {name: name for name in RUNNING})
+SOFTMAX = Normalisation(partial(_softmax, True), {"x": "input"})
+LOG_SOFTMAX = Normalisation(partial(_softmax, False), {"x": "input"})

@@ -1,0 +1,3 @@
+from .._ops.statistics import Description
+
+__all__ = ["Description"]

@@ -1,0 +1,113 @@
+"""Calls that reduce arrays over axes."""
+
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from .._backends import select
+from .._backends.device import Array
+from .._inputs.arguments import checked_axes, checked_initial, refuse_empty, result_shape
+from .._inputs.views import View, is_writable
+from .._ops.operation import Call, Reduction
+from .._planning.plan import Plan
+from .._planning.problem import Request
+from .pieces import Pieces, staging
+from .programs import Program, Words, number_words
+from .work import Work, check_results, needs_fp64, types_of
+
+
+def initial_words(request: Request, call: Call) -> Words:
+    """Also the warning that every call owes."""
+    if request.discards_imaginary:
+        message = "Casting complex values to real discards the imaginary part"
+        warnings.warn(message, np.exceptions.ComplexWarning, stacklevel=5)
+    if request.initial is None or request.number is not None:
+        return {}
+    initial = checked_initial(call.arguments["initial"], request.initial)
+    return number_words(initial, request.spec.number_type)
+
+
+def bound(operation: Reduction, views: dict[str, View], options: dict, *, has_parts: bool) -> Work:
+    """The request and its device. It takes the options that it uses."""
+    named, policy = options.pop("device"), options.pop("policy")
+    types = types_of(views, named, may_be_empty=has_parts or "mask" in views)
+    request = operation.bind(types, **options)
+    device = select.device_for(views["x"].home, named, needs_fp64=needs_fp64(request, types))
+    return Work(device, request, (), policy)
+
+
+def cast(work: Work, results: list[Array]) -> list[Array]:
+    if (dtype := work.request.delivered_as) is None:
+        return results
+    (result,) = results
+    return [
+        result.astype(dtype) if isinstance(result, np.ndarray) else work.device.stage(result, dtype)
+    ]
+
+
+class ReductionJob:
+    """What the calls of one form share."""
+
+    def __init__(self, operation: Reduction, views: dict[str, View], options: dict) -> None:
+        axis, keepdims, views = options.pop("axis"), options.pop("keepdims"), views.copy()
+        if operation.arrange:
+            axis = operation.arrange(views, axis, keepdims)
+        x = views["x"]
+        axes = checked_axes(axis, len(x.shape))
+        self.shape, self.on_host = result_shape(x.shape, axes, keepdims), x.home is None
+        self.work = bound(operation, views, options, has_parts=False)._replace(axes=axes)
+        if (out := views.pop("out", None)) and out.shape != self.shape:
+            raise ValueError(f"out has shape {out.shape}, but the result has shape {self.shape}")
+        request = self.request = self.work.request
+        if request.lacks_identity and "mask" in views:
+            raise ValueError(
+                f"reduction operation '{request.lacks_identity}' does not have an identity, "
+                "so to use a where mask one has to specify 'initial'"
+            )
+        if request.lacks_identity and not all(x.shape[axis] for axis in axes):
+            raise refuse_empty(request.lacks_identity)
+        parameters = {"mask": "where", **operation.arrays}
+        # A cached job must keep no array alive.
+        self.forms = {
+            name: view.broadcast_to(x.shape, parameters[name])._replace(owner=None)
+            for name, view in views.items()
+        }
+        self.is_direct = not staging(self.work, self.forms)
+        self.program: Program | None = None
+        self.is_plain = not out and not any(
+            [request.marks_missing, request.checks_weight, request.delivered_as is not None]
+        )
+
+    def _pieces(self, views: dict[str, View]) -> Pieces:
+        arranged = {
+            n: views[n]._replace(shape=f.shape, strides=f.strides) for n, f in self.forms.items()
+        }
+        return Pieces(self.work, arranged)
+
+    def plan(self, call: Call, views: dict[str, View]) -> Plan:
+        if self.is_direct:
+            return self.work.plan(self.forms, self.shape)
+        pieces = self._pieces(views)
+        return self.work.plan(pieces.at(tuple(map(slice, pieces.piece))), self.shape)
+
+    def run(self, call: Call, views: dict[str, View], progress: Callable | None = None) -> Any:
+        request, words = self.request, initial_words(self.request, call)
+        if "out" in views and not is_writable(views["out"].owner):
+            raise ValueError("out is read-only")
+        if self.is_direct and not progress:
+            self.program = self.program or self.work.loaded(self.plan(call, views))
+            results = self.program.run(views, words)
+        else:
+            with self.work.device.current():
+                results = self._pieces(views).run(self.shape, words, progress or bool)
+        if not self.is_plain:
+            check_results(request, results)
+            results, home = cast(self.work, results), views["x"].home
+            if "out" in views:
+                # The result is complete before this copy, so `out` may overlap the input.
+                with self.work.device.current():
+                    (home.arrays if home else np).copyto(views["out"].owner, results[0], "unsafe")
+                return call.arguments["out"]
+        return request.gather([result[()] for result in results] if self.on_host else results)

@@ -1,0 +1,94 @@
+"""The tables that cut members and long segments into spans."""
+
+import functools
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from .._backends.device import Device
+from .._inputs.views import View, view_of
+from .._kernels.abi import Position, Span
+from .._planning.problem import Axis, Request, Stored, simplify, size_of
+from .._planning.spans import Listed
+
+HOST_BYTES_PER_RUN = 400  # while a batch's tables are built
+LONG_RUN = 256
+
+
+class Tables(NamedTuple):
+    listed: Listed
+    views: dict[str, View]
+
+
+class Runs(NamedTuple):
+    """A batch as runs that each go along one axis."""
+
+    runs: Span
+    owners: np.ndarray  # the member of each
+    scattered: tuple[int, ...]  # members in too many runs to list, which are left empty
+
+
+def _uploaded(device: Device, spans: Span) -> View:
+    return view_of(device.stage(np.stack(np.broadcast_arrays(*spans), axis=1), np.dtype("i8")))
+
+
+def tables_of(
+    device: Device, runs: Span, owners: np.ndarray, outs: np.ndarray, longest: int
+) -> Tables:
+    """Run i belongs to the part whose results start at `outs[owners[i]]`; `owners` never falls."""
+    counts = -(-runs.length // longest)
+    whole = Span(*(np.repeat(np.broadcast_to(column, counts.shape), counts) for column in runs))
+    start = (np.arange(counts.sum()) - np.repeat(counts.cumsum() - counts, counts)) * longest
+    spans = whole._replace(row=whole.row + start, length=np.minimum(whole.length - start, longest))
+    partials = np.bincount(owners, counts, len(outs)).astype("i8")
+    merges = Span(partials.cumsum() - partials, partials, outs)
+    views = {"listed": _uploaded(device, spans), "merges": _uploaded(device, merges)}
+    return Tables(Listed(len(start), len(outs), int(partials.max(initial=0))), views)
+
+
+@functools.lru_cache(maxsize=4096)
+def _axes(
+    request: Request, shape: tuple, stored: Stored
+) -> tuple[Position, Axis, tuple[Axis, ...]]:
+    """A member's start, the axis of its runs, and the others."""
+    problem = simplify(request, shape, {"x": stored}, tuple(range(len(shape))))
+    axes, longest = list(problem.reduced), np.argmax([axis.extent for axis in problem.reduced])
+    run = axes.pop(next((i for i, axis in enumerate(axes) if axis.extent >= LONG_RUN), longest))
+    return problem.start, run, tuple(axes)
+
+
+def _runs(address: int, start: Position, run: Axis, others: Sequence[Axis]) -> list[tuple]:
+    starts = [(address + start.x, start.reduced_index)]
+    for extent, step in others:
+        starts = [
+            (x + n * step.x, i + n * step.reduced_index) for n in range(extent) for x, i in starts
+        ]
+    return [
+        (0, run.extent, 0, x, run.stride.x, index, run.stride.reduced_index) for x, index in starts
+    ]
+
+
+def runs_of(request: Request, members: Sequence[View]) -> Runs:
+    layouts = [_axes(request, view.shape, view.stored._replace(misalignment=0)) for view in members]
+    counts = np.array([size_of(others) for _, _, others in layouts], "i8")
+    budget = max(4 << 20, sum(view.size * view.dtype.itemsize for view in members) // 200)
+    order = counts.argsort(kind="stable")
+    scattered = order[(counts[order] - 1).cumsum() > budget // HOST_BYTES_PER_RUN]
+    counts[scattered] = 0
+    parts = zip(members, layouts, counts, strict=True)
+    rows = [row for view, layout, count in parts if count for row in _runs(view.address, *layout)]
+    runs = Span(*np.array(rows, "i8").reshape(-1, len(Span._fields)).T)
+    return Runs(runs, np.repeat(np.arange(len(members)), counts), tuple(scattered.tolist()))
+
+
+def long_segments(device: Device, offsets: View, rows: int, columns: int, longest: int) -> Tables:
+    """Each of them holds a row that is a multiple of `longest`."""
+    arrays, ends = device.arrays, offsets.owner
+    probes = device.stage(np.arange(0, rows, longest), offsets.dtype)
+    after = arrays.clip(arrays.searchsorted(ends, probes, side="right"), 1, offsets.size - 1)
+    found = device.to_host(arrays.stack([after - 1, ends[after - 1], ends[after]]))
+    chosen, start, stop = np.unique(found[:, found[2] - found[1] > longest], axis=1)
+    return tables_of(
+        device, Span(start, stop - start), np.arange(len(chosen)), chosen * columns, longest
+    )

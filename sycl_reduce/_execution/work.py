@@ -1,0 +1,129 @@
+"""A request that has been placed on a device, and the programs that carry it out."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._backends import select
+from .._backends.device import Array, Device
+from .._inputs.arguments import checked_dtype
+from .._inputs.views import FORM, SINGLE, View, view_of
+from .._kernels.abi import Position
+from .._ops.extremes import MIN
+from .._ops.totals import ALL
+from .._ops.types import Types
+from .._planning.merges import Partials, add_merge, adjacent
+from .._planning.plan import Builder, Plan, Result
+from .._planning.policy import TilePolicy
+from .._planning.problem import UNIT_AXIS, Axis, Problem, Request, simplify
+from .._planning.reductions import add_reduction
+from .cache import cached
+from .programs import Program, number_words, planned
+
+Shape = tuple[int, ...]
+
+
+class Slot(NamedTuple):
+    """A place in a buffer of states, whose planes each hold `plane`."""
+
+    plane: int
+    first: int = 0
+
+
+def types_of(views: dict[str, View], named_device: Any, *, may_be_empty: bool) -> Types:
+    """Host data has float64 if any device that it could go to has."""
+    x, *_ = views.values()
+    others = {name: checked_dtype(view.dtype) for name, view in views.items() if name != "x"}
+    has_fp64 = select.device_for(x.home, named_device, needs_fp64=True).limits.has_fp64
+    return Types(checked_dtype(x.dtype), has_fp64, others, may_be_empty)
+
+
+def needs_fp64(request: Request, types: Types) -> bool:
+    inputs = [types.dtype, *(dtype for name, dtype in types.others.items() if name != "out")]
+    dtypes = [*inputs, *dict(request.results).values(), request.cast_to]
+    return request.spec.needs_fp64 or any(dtype in SINGLE for dtype in dtypes)
+
+
+def add_results(builder: Builder, request: Request, shape: Shape) -> None:
+    builder.results += [Result(name, shape, dtype) for name, dtype in request.results]
+
+
+class Work(NamedTuple):
+    device: Device
+    request: Request
+    axes: Shape = ()
+    policy: TilePolicy | None = None
+
+    def loaded(self, plan: Plan) -> Program:
+        words = number_words(self.request.number, self.request.spec.number_type)
+        return Program(self.device, plan, words)
+
+    def plan(self, views: dict[str, View], into: Shape | Slot, whole: Shape | None = None) -> Plan:
+        """It gives results of the shape `into`, or writes the view "states".
+
+        For a piece of a larger array, `whole` is the shape in which its indices count.
+        """
+        operands = {name: view.stored for name, view in views.items()}
+        problem = simplify(self.request, views["x"].shape, operands, self.axes, whole)
+
+        def add(builder: Builder) -> None:
+            if isinstance(into, Slot):
+                start = problem.start._replace(out=problem.start.out + into.first)
+                add_reduction(builder, problem._replace(start=start), into.plane)
+            else:
+                add_results(builder, self.request, into)
+                add_reduction(builder, problem)
+
+        return planned(self.device, self.policy, add)
+
+    def program(
+        self, views: dict[str, View], into: Shape | Slot, whole: Shape | None = None
+    ) -> Program:
+        key = self, type(into), into, whole, *[(name, view[FORM]) for name, view in views.items()]
+        return cached(key, lambda: self.loaded(self.plan(views, into, whole)))
+
+    def merger(
+        self, source: Slot, rows: int, outputs: int, into: Shape | Slot, depth: int
+    ) -> Program:
+        """It merges rows of states that follow one another in the view "partials"."""
+        slot = into if isinstance(into, Slot) else Slot(0)
+        # Only results depend on the depth, so merges into states can share a program.
+        depth *= slot is not into
+
+        def add(builder: Builder) -> None:
+            axes = [adjacent(outputs)], Axis(rows, Position(state=outputs))
+            start = Position(state=source.first, out=slot.first)
+            problem = Problem(self.request, {}, start, (axes[0][0],), (UNIT_AXIS,))
+            builder.headline(problem, "second_step", TilePolicy(1, 1, 1, 1, 1))
+            if slot is not into:
+                add_results(builder, self.request, into)
+            add_merge(
+                builder, self.request, Partials(source.plane, *axes, start=start), depth, slot.plane
+            )
+
+        key = self, source, rows, outputs, type(into), into, depth
+        return cached(key, lambda: self.loaded(planned(self.device, None, add)))
+
+
+def probe(device: Device, bind: Any, views: dict[str, View], **options: Any) -> list[Any]:
+    """The results of a reduction over all axes, as Python numbers. It waits for them."""
+    others = {name: view.dtype for name, view in views.items() if name != "x"}
+    request = bind(Types(views["x"].dtype, device.limits.has_fp64, others), **options)
+    program = Work(device, request, tuple(range(len(views["x"].shape)))).program(views, ())
+    return [device.to_host(result).item() for result in program.run(views)]
+
+
+def has_missing(indices: Array) -> bool:
+    if (view := view_of(indices)).home is None:
+        return bool(view.owner.min(initial=0) < 0)
+    return bool(probe(view.home, MIN.bind, {"x": view}, initial=True)[0] < 0)
+
+
+def check_results(request: Request, results: list[Array]) -> None:
+    """The errors that depend on the data."""
+    if request.marks_missing and has_missing(results[0]):
+        raise ValueError("All-NaN slice encountered")
+    if request.checks_weight:
+        view = view_of(results[-1])
+        if not (probe(view.home, ALL.bind, {"x": view})[0] if view.home else np.all(view.owner)):
+            raise ZeroDivisionError("Weights sum to zero, can't be normalized")

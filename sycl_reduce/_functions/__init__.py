@@ -1,0 +1,1 @@
+"""Public signatures and docstrings. Each function only states its call."""

@@ -1,0 +1,1 @@
+"""What users pass: arrays as views, batches, and checked arguments."""

@@ -1,0 +1,112 @@
+"""The one form in which the library sees any array."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from math import prod
+from types import SimpleNamespace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._backends.device import Array, Device, host_address
+from .._backends.select import locator
+from .._planning.problem import MAX_ALIGNMENT, Stored
+from .arguments import checked_dtype
+from .containers import host_array
+
+# The fields of a view that a plan depends on.
+FORM = slice(5)
+
+
+class View(NamedTuple):
+    home: Device | None  # None for host data
+    dtype: np.dtype
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]  # bytes
+    misalignment: int
+    address: int
+    kept_bytes: int  # of device memory that `owner` keeps alive
+    owner: Array  # the array that the view was made from, before any of the changes below
+
+    @property
+    def stored(self) -> Stored:
+        return Stored(self.dtype, self.strides, self.misalignment)
+
+    @property
+    def size(self) -> int:
+        return prod(self.shape)
+
+    def is_readable(self, device: Device) -> bool:
+        """Whether the device's kernels can read it where and as it is."""
+        is_within_reach = self.home is not None or device.holds_host_arrays
+        return is_within_reach and self.dtype == available(self.dtype, device.limits.has_fp64)
+
+    def with_axes(self, axes: Sequence[int | None]) -> View:
+        """Its axes in that order, with a new one for each None."""
+        shape = tuple(1 if axis is None else self.shape[axis] for axis in axes)
+        strides = tuple(0 if axis is None else self.strides[axis] for axis in axes)
+        return self._replace(shape=shape, strides=strides)
+
+    def broadcast_to(self, shape: tuple[int, ...], name: str) -> View:
+        new = len(shape) - len(self.shape)
+        padded = self.with_axes([*[None] * new, *range(len(self.shape))])
+        if new < 0 or any(own not in (1, n) for own, n in zip(padded.shape, shape, strict=True)):
+            raise ValueError(f"{name} of shape {self.shape} cannot be broadcast to {shape}")
+        axes = zip(padded.strides, padded.shape, shape, strict=True)
+        return self._replace(shape=shape, strides=tuple(step * (a == b) for step, a, b in axes))
+
+    def window(self, cuts: Sequence[slice]) -> View:
+        """Slices with no step."""
+        spans = [range(extent)[cut] for extent, cut in zip(self.shape, cuts, strict=True)]
+        address = self.address + sum(r.start * s for r, s in zip(spans, self.strides, strict=True))
+        return self._replace(
+            shape=tuple(map(len, spans)), address=address, misalignment=address % MAX_ALIGNMENT
+        )
+
+    def to_numpy(self) -> np.ndarray:
+        """Host data as it is now arranged, with no copy."""
+        fields = {"shape": self.shape, "strides": self.strides, "typestr": self.dtype.str}
+        interface = fields | {"data": (self.address, True), "version": 3}
+        return np.asarray(SimpleNamespace(__array_interface__=interface, owner=self.owner))
+
+
+SINGLE = {np.dtype("f8"): np.dtype("f4"), np.dtype("c16"): np.dtype("c8")}
+
+
+def available(dtype: np.dtype, has_fp64: bool) -> np.dtype:
+    """The type that stands for this one on a device."""
+    dtype = checked_dtype(dtype)
+    return dtype if has_fp64 else SINGLE.get(dtype, dtype)
+
+
+_new: Any = tuple.__new__  # a named tuple's own constructor is a Python function
+
+
+def view_of(data: Any) -> View:
+    kind: type = type(data)
+    if kind is not np.ndarray:
+        if locate := locator(kind):
+            home, dtype, shape, strides, address, kept = locate(data)
+            offset = address % MAX_ALIGNMENT
+            return _new(View, (home, dtype, shape, strides, offset, address, kept, data))
+        data = host_array(data)
+    address = host_address(data)
+    form = None, data.dtype, data.shape, data.strides, address % MAX_ALIGNMENT, address, 0, data
+    return _new(View, form)
+
+
+def copied(view: View, device: Device, dtype: np.dtype | None = None) -> View:
+    """A whole copy of an array that has not been rearranged, which the device can read."""
+    dtype = view.dtype if dtype is None else dtype
+    return view_of(device.stage(view.owner, available(dtype, device.limits.has_fp64)))
+
+
+def within_reach(view: View, device: Device, cast_to: np.dtype | None = None) -> View:
+    is_ready = view.is_readable(device) and (cast_to is None or cast_to == view.dtype)
+    return view if is_ready else copied(view, device, cast_to)
+
+
+def is_writable(array: Array) -> bool:
+    """NumPy and dpnp spell the flag differently, and CuPy has none."""
+    return bool(getattr(array.flags, "writeable", getattr(array.flags, "writable", True)))

@@ -1,0 +1,1 @@
+"""Other libraries, served by our kernels."""

@@ -1,0 +1,1 @@
+"""Operations as records, with their dtype rules. A file holds one family."""

@@ -1,0 +1,74 @@
+"""Minima, maxima and their indices."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from .._planning.problem import Request
+from .operation import Reduction
+from .totals import truth
+from .types import BOOL, F32, I64, U64, Types
+
+
+def _ordered(dtype: np.dtype) -> str:
+    """An element type that holds every value of `dtype`, in order."""
+    if dtype.kind in "fc":
+        return np.result_type(dtype, F32).str[1:]
+    return "i4" if np.can_cast(dtype, "i4") else "i8"
+
+
+def _extreme(name: str, types: Types, initial: bool, skip_nan: bool = False) -> Request:
+    dtype, operation = types.available(types.dtype), f"{name}imum"
+    if dtype == BOOL and not initial:
+        # These read bytes as they are, and stop at the first value that decides.
+        return truth("all" if name == "min" else "any", types)._replace(lacks_identity=operation)
+    if initial and dtype.kind == types.others.get("out", BOOL).kind == "f":
+        dtype = types.chosen(None, dtype)
+    given: Any = {"initial": dtype} if initial else {"lacks_identity": operation}
+    return types.request("extremes", _ordered(dtype), {name: dtype}, skip_nan=skip_nan, **given)
+
+
+def _both(types: Types, skipna: bool) -> Request:
+    dtype = types.available(types.dtype)
+    # With a second input they are those of the differences, which int64 alone computes.
+    element, results = (
+        "i8" if "y" in types.others else _ordered(dtype),
+        {"min": dtype, "max": dtype},
+    )
+    return types.request(
+        "extremes", element, results, skip_nan=skipna, lacks_identity="minimum", gather=tuple
+    )
+
+
+def _peak_to_peak(types: Types) -> Request:
+    dtype = types.available(types.dtype)
+    if dtype == BOOL:
+        raise TypeError("ptp subtracts, which is not defined for bool")
+    out = types.others.get("out", dtype)
+    if out != dtype and dtype.kind in "iu":
+        dtype = U64  # which holds every difference
+    elif dtype.kind == "c" or out.kind != "c":
+        dtype = types.chosen(None, dtype)
+    return types.request("extremes", _ordered(dtype), {"ptp": dtype}, lacks_identity="maximum")
+
+
+def _index(name: str, types: Types, skip_nan: bool = False) -> Request:
+    if not np.can_cast(out := types.others.get("out", I64), I64):
+        raise TypeError(f"out must hold integers that fit int64, not {out}")
+    element = _ordered(types.available(types.dtype))
+    request = types.request("arg", element, {name: I64}, skip_nan=skip_nan, lacks_identity=name)
+    return request._replace(marks_missing=request.skip_nan)
+
+
+MIN = Reduction(partial(_extreme, "min"))
+MAX = Reduction(partial(_extreme, "max"))
+NANMIN = Reduction(partial(_extreme, "min", skip_nan=True))
+NANMAX = Reduction(partial(_extreme, "max", skip_nan=True))
+MINMAX = Reduction(_both)
+MINMAX_OF_DIFFERENCES = Reduction(_both, {"x": "a", "y": "b"})
+PTP = Reduction(_peak_to_peak)
+ARGMIN = Reduction(partial(_index, "argmin"))
+ARGMAX = Reduction(partial(_index, "argmax"))
+NANARGMIN = Reduction(partial(_index, "argmin", skip_nan=True))
+NANARGMAX = Reduction(partial(_index, "argmax", skip_nan=True))

@@ -1,0 +1,51 @@
+"""What an operation is, and a call of one."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from .._inputs.views import View
+from .._planning.layers import Layer
+from .._planning.problem import Request
+
+
+# Operations key the cache, by identity.
+@dataclass(frozen=True, eq=False)
+class Reduction:
+    """`bind(types, **options)` gives a request.
+
+    The options are the function's own parameters: all but its arrays, and `axis`, `keepdims`,
+    `out`, `where`, `device` and `policy`, which mean the same everywhere.
+    """
+
+    bind: Callable[..., Request]
+    # The parameter that holds each operand.
+    arrays: Mapping[str, str] = field(default_factory=lambda: {"x": "a"})
+    # `arrange(views, axis, keepdims)` aligns the views in place, and gives the axis to reduce.
+    arrange: Callable[[dict[str, View], Any, bool], Any] | None = None
+    # A number that may change from call to call. `bind` is told only whether it was given.
+    variable = "initial"
+
+
+@dataclass(frozen=True, eq=False)
+class Normalisation:
+    """`bind(types, shape, **options)` gives a layer."""
+
+    bind: Callable[..., Layer]
+    arrays: Mapping[str, str]
+    variable = "momentum"
+
+
+class Parts(NamedTuple):
+    """How a collection divides its input."""
+
+    noun: str  # "member", "segment" or "group"
+    keys: Any  # a TensorRefArray, the offsets or the labels
+    fill_value: Any
+    num_groups: int | None = None
+
+
+class Call(NamedTuple):
+    operation: Reduction | Normalisation
+    arguments: dict[str, Any]  # by parameter
+    parts: Parts | None = None
