@@ -1,11 +1,10 @@
 """The device under test."""
 
-from array import array
 from importlib import import_module
 
 import numpy as np
 
-from sycl_reduce._pack import specialise
+from sycl_reduce._pack import spirv
 from sycl_reduce._planning.problem import Limits
 
 
@@ -36,20 +35,17 @@ _chosen = {}
 
 def _taking_high_addresses(binary):
     """Flips those bits wherever an integer becomes a pointer, so one that lost them faults."""
-    words = array("I", binary)
-    changed, bits = words[: specialise.SPIRV_HEADER_WORDS], words[3]
-    changed[3] += 1  # the bound on ids
-    for opcode, start, length in specialise._instructions(words):
-        instruction = words[start : start + length]
-        if opcode == OP_TYPE_INT and instruction[2] == 64:
-            word = instruction[1]
-            instruction.extend([5 << 16 | specialise.OP_CONSTANT, word, bits, 0, HIGH_BITS >> 32])
-        if opcode == OP_CONVERT_U_TO_PTR:
-            changed.extend([5 << 16 | OP_BITWISE_XOR, word, changed[3], instruction[3], bits])
-            instruction[3] = changed[3]
-            changed[3] += 1
-        changed += instruction
-    return changed.tobytes()
+    (header, instructions), changed = spirv.parse(binary), []
+    integer = next(words[1] for words in instructions if words[::2] == [OP_TYPE_INT, 64])
+    bits, header[3] = header[3], header[3] + 1  # the bound on ids
+    for words in instructions:
+        if words[0] == OP_CONVERT_U_TO_PTR:
+            changed.append([OP_BITWISE_XOR, integer, header[3], words[3], bits])
+            words[3], header[3] = header[3], header[3] + 1
+        changed.append(words)
+        if words[:2] == [OP_TYPE_INT, integer]:
+            changed.append([spirv.CONSTANT, integer, bits, 0, HIGH_BITS >> 32])
+    return spirv.assemble(header, changed)
 
 
 def choose(backend, simulated):
@@ -59,8 +55,8 @@ def choose(backend, simulated):
         sycl.read_limits = lambda _: INTEL_GPUS[simulated]
     if simulated in ("arc", "max"):
         sycl.pointer_of = lambda memory: memory._pointer | HIGH_BITS
-        plain = specialise.spirv
-        specialise.spirv = lambda *arguments: _taking_high_addresses(plain(*arguments))
+        plain = spirv.specialise
+        spirv.specialise = lambda *given, **hints: _taking_high_addresses(plain(*given, **hints))
 
 
 def arrays():

@@ -65,13 +65,13 @@ def rounded(number, dtype):
     return dtype.type(float(nearest))
 
 
-def exact_sum(x, axis):
+def exact_sum(x, axis, dtype):
     table = rows(x, axis)
     sums = [
-        rounded(sum(map(Fraction, table[index].tolist()), Fraction()), x.dtype)
+        rounded(sum(map(Fraction, table[index].tolist()), Fraction()), dtype)
         for index in np.ndindex(table.shape[:-1])
     ]
-    return np.array(sums, x.dtype).reshape(table.shape[:-1])
+    return np.array(sums, dtype).reshape(table.shape[:-1])
 
 
 def _logsumexp(x, axis, where=True):
@@ -154,7 +154,8 @@ def compare(name, result, x, axis, **options):
             if part == "count":
                 assert_near(found, (~np.isnan(x) | (not prefix)).sum(axis), np.dtype("i8"), 0)
             elif options.get("exact"):
-                assert_near(found, exact_sum(x, axis), x.dtype, 0)
+                dtype = options.get("dtype", x.dtype)
+                assert_near(found, exact_sum(x, axis, dtype), dtype, 0)
             else:
                 own = options if name not in fused or part in ("var", "std") else {}
                 assert_near(found, *expected(prefix + part, x, axis, **own))

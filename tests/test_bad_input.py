@@ -54,6 +54,8 @@ CALLS = [
 
 @pytest.mark.parametrize(("error", "cause", "call"), CALLS)
 def test_refused(error, cause, call, monkeypatch):
-    monkeypatch.setattr("sycl_reduce._execution.programs.run", lambda *_: pytest.fail("launched"))
+    monkeypatch.setattr(
+        "sycl_reduce._execution.programs.Program.run", lambda *_: pytest.fail("launched")
+    )
     with pytest.raises(error, match=cause):
         call(put(np.ones((2, 3), "f4")))

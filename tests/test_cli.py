@@ -11,8 +11,9 @@ import sycl_reduce as sr
 from sycl_reduce._backends import select
 from sycl_reduce._cli import cases, check
 from sycl_reduce._cli.main import main
-from sycl_reduce._execution import programs
-from sycl_reduce._kernels.catalog import CPU_TRAVERSALS, KERNELS, REDUCERS
+from sycl_reduce._execution import cache
+from sycl_reduce._kernels.catalog import CPU_TRAVERSALS
+from sycl_reduce._pack import store
 
 from .devices import is_cpu
 from .reference import sample
@@ -138,17 +139,17 @@ def test_check_passes_and_reaches_every_family_and_traversal(cli, monkeypatch):
     monkeypatch.setattr(
         kind, "launcher", lambda self, launch: reached.add(launch.kernel) or launcher(self, launch)
     )
-    programs._program.cache_clear()
+    cache.entries.clear()
     status, out, _ = cli("check", "--mib", 17, "--json")
     report = json.loads(out)
     assert [case for case in report["cases"] if not case["passed"]] == []
     assert (status, len(report["cases"])) == (0, len(cases.CASES))
     assert all(case["gb_per_second"] > 0 for case in report["cases"])
-    assert {REDUCERS[key.reducer].family for key in reached} == {
-        spec.family for spec in REDUCERS.values()
+    assert {store.catalog()[key.reducer].family for key in reached} == {
+        spec.family for spec in store.catalog().values()
     }
     others = {"panel", "normalise_panel"} if is_cpu() else {*CPU_TRAVERSALS, "normalise_stream"}
-    assert {key.traversal for key in reached} >= {key.traversal for key in KERNELS} - others
+    assert {key.traversal for key in reached} >= {name for _, name in store.kernels()} - others
 
 
 def test_check_names_every_function():

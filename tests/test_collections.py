@@ -10,8 +10,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import sycl_reduce as sr
-from sycl_reduce._planning.collections import group_launches
-from sycl_reduce._planning.problem import Recipe, Stored, simplify
+from sycl_reduce._execution import programs
+from sycl_reduce._pack import store
+from sycl_reduce._planning.groups import add_groups
+from sycl_reduce._planning.plan import Builder
+from sycl_reduce._planning.problem import Request, Stored, by_rows
 
 from .devices import INTEL_GPUS, dtypes, get, put
 from .reference import check_each, sample
@@ -148,9 +151,10 @@ def test_many_groups():
 
 
 def test_scratch_is_bounded_with_a_million_groups():
-    x = Stored(np.dtype("f4"), (4,), 0)
-    problem = simplify(Recipe("welford-f4", ()), (1 << 32,), (x, None, None), (0,), (1 << 32,))
-    assert group_launches(problem, INTEL_GPUS["arc"], range(1_000_000))[3] <= 32 << 20
+    x, builder = Stored(np.dtype("f4"), (4,), 0), Builder(INTEL_GPUS["arc"])
+    request = Request(store.catalog()["welford-f4"], ())
+    add_groups(builder, by_rows(request, (1 << 32,), {"x": x, "labels": x}), 1_000_000)
+    assert 0 < builder.plan().scratch_bytes <= 32 << 20
 
 
 def test_refs_keep_members_alive_and_read_them_anew():
@@ -160,8 +164,7 @@ def test_refs_keep_members_alive_and_read_them_anew():
     assert get(sr.reduce_batch(sr.max, refs)).tolist() == [1, 300_000, 20]
     refs[-1][3] = 99
     assert get(sr.reduce_batch(sr.max, refs)).tolist() == [1, 300_000, 99]
-    (prepared,) = refs._prepared.values()
-    assert len(prepared.program.launchers) == 2
+    assert len(sr.plan(sr.reduce_batch, sr.max, refs).launches) == 2
 
 
 def test_a_copy_of_refs_reads_its_own_members():
@@ -204,6 +207,8 @@ def test_a_copy_of_refs_reads_its_own_members():
         (TypeError, "reductions", lambda x: sr.reduce_batch(sr.plan, [x])),
         (ValueError, "fill_value=0.5", lambda x: sr.reduce_batch(sr.argmin, [x], fill_value=0.5)),
         (ValueError, "fill_value=-1", lambda _: sr.reduce_batch(sr.min, [[True]], fill_value=-1)),
+        (TypeError, "reductions", lambda x: sr.reduce_batch(sr.nn.softmax, [x])),
+        (MemoryError, "no room", lambda x: sr.reduce_groups(sr.sum, x, [0, 0, 0, 2**39])),
         (TypeError, "one input", lambda x: sr.reduce_batch(sr.var, [x], mean=0.0)),
     ],
 )
@@ -237,3 +242,27 @@ def test_groups_in_several_passes():
     result = get(sr.reduce_groups(sr.var, put(x), put(labels)))
     check_each("var", result[np.unique(labels)], [x[labels == n] for n in np.unique(labels)])
     assert np.isnan(result).sum() == 2 * (3_000_000 - 4)
+
+
+def test_a_repeated_call_is_not_planned_again(monkeypatch):
+    calls = list(three_ways(sr.max, [[5, 6], [], np.arange(70_000)], fill_value=-1))
+    first = [get(call()).tolist() for call in calls]
+    monkeypatch.setattr(programs, "Builder", None)
+    assert [get(call()).tolist() for call in calls] == first == [[6, -1, 69_999]] * 3
+
+
+@pytest.mark.parametrize("trailing", [(), (12,)])
+def test_plans_print_and_policies_shape_them(trailing):
+    x, labels = sample((9000, *trailing), "f4"), np.arange(9000) // 3000
+    parts, on = np.split(x, 3), put(x)
+    for call, axis in [
+        ((sr.reduce_batch, sr.var, [put(part) for part in parts]), None),
+        ((sr.reduce_segments, sr.var, on, [0, 3000, 6000, 9000]), 0),
+        ((sr.reduce_groups, sr.var, on, put(labels)), 0),
+    ]:
+        own = sr.plan(*call)
+        assert f"{own.traversal} of welford-f4" in str(own)
+        assert sr.plan(*call, policy=own.policy) == own
+        for policy in (sr.TilePolicy(8, 4, 128, 4, 2), sr.TilePolicy(1, 2, 1024, 1, 2)):
+            assert sr.plan(*call, policy=policy).launches != own.launches
+            check_each("var", call[0](*call[1:], policy=policy), parts, axis)

@@ -1,17 +1,19 @@
-"""Each reducer in the catalog, through each traversal."""
+"""Each reducer in the catalog, through each of its traversals."""
 
 import numpy as np
 import pytest
 
 import sycl_reduce as sr
-from sycl_reduce._kernels.catalog import CPU_TRAVERSALS, LAYERS, PORTABLE_TRAVERSALS, REDUCERS
+from sycl_reduce._kernels.catalog import CPU_TRAVERSALS
+from sycl_reduce._pack import store
 
-from .devices import available, has_fp64, is_cpu, put
-from .reference import check, check_each, sample
+from .devices import available, get, has_fp64, is_cpu, put
+from .reference import check_each, compare, sample
 
 PANEL = sr.TilePolicy(wg_n=8, wg_m=4, k=32, sg_n=4, sg_m=2)
 INNER = sr.TilePolicy(wg_n=8, wg_m=1, k=64, sg_n=8, sg_m=1)
 OUTER = sr.TilePolicy(wg_n=1, wg_m=32, k=16, sg_n=1, sg_m=32)
+SPLITTING = sr.TilePolicy(wg_n=2, wg_m=256, k=8, sg_n=1, sg_m=256)
 
 CALLS = {
     "sum": ("sum", {}),
@@ -28,52 +30,102 @@ CALLS = {
     "power_norm": ("vector_norm", {"ord": 3.5}),
     "logsumexp": ("logsumexp", {}),
 }
-ELSEWHERE = (*LAYERS, "dot", "weighted_mean")  # in test_layers.py and test_range_and_rounding.py
+TWO_INPUTS = {
+    "dot": (lambda x, y, axis: (sr.vecdot, x, y), np.vecdot),
+    "weighted_mean": (
+        lambda x, y, axis: (sr.average, x),
+        lambda x, y, axis: np.average(x, axis, y),
+    ),
+}
+LAYERS = {"standardise": "layer_norm", "root_mean_square": "rms_norm", "softmax": "softmax"}
 INPUTS = {"b1": "f4", "i4": "i2", "i8": "u8", "i8_f4": "i2", "i8_f8": "u8"}
 
 
-def runs_here(spec):
-    if spec.family in ELSEWHERE:
-        return False
-    if spec.element.startswith("i8_"):
-        return (spec.element == "i8_f8") == has_fp64() and spec.family == "describe"
-    return available(spec.element) == spec.element
+def specs(families):
+    def runs_here(spec):
+        if spec.name == "describe-i8_f4":
+            return not has_fp64()
+        return spec.family in families and available(spec.number_type) == spec.number_type
+
+    found = [
+        spec for spec in store.catalog().values() if spec.family in families and runs_here(spec)
+    ]
+    return pytest.mark.parametrize("spec", found, ids=lambda spec: spec.name)
+
+
+class Reach(set):
+    """Makes calls, and gathers the kernels of their plans."""
+
+    def __call__(self, function, *arguments, **options):
+        self.update(launch.kernel for launch in sr.plan(function, *arguments, **options).launches)
+        return function(*arguments, **options)
+
+    def missed(self, spec):
+        here = (name for name in spec.traversals if is_cpu() or name not in CPU_TRAVERSALS)
+        return {name for name in here if (spec.name, name) not in self}
+
+
+def over_axes(dtype, nans=0.0, length=200_003):
+    """(values, axis, policy) for every traversal over axes."""
+    long = sample((3, length // dtype.itemsize if is_cpu() else 2_503), dtype, nans=nans)
+    yield long[:, :2_503], 1, PANEL
+    yield sample((77, 43), dtype), 0, OUTER if is_cpu() else None
+    if is_cpu():
+        yield long, 1, INNER
+        # A split leaves states for many neighbouring outputs.
+        yield sample((2100, 67), dtype), 0, SPLITTING
 
 
 def test_calls_cover_the_catalog():
-    assert {*CALLS, *ELSEWHERE} == {spec.family for spec in REDUCERS.values()}
+    assert {*CALLS, *TWO_INPUTS, *LAYERS} == {spec.family for spec in store.catalog().values()}
 
 
-@pytest.mark.parametrize(
-    "spec", list(filter(runs_here, REDUCERS.values())), ids=lambda spec: spec.name
-)
+@specs(CALLS)
 def test_reducer_on_every_traversal(spec):
-    name, options = CALLS[spec.family]
-    dtype = np.dtype(INPUTS.get(spec.element, spec.element))
-    shape = (
-        (3, 200_003 // dtype.itemsize) if is_cpu() and spec.family != "exact_sum" else (3, 2_503)
-    )
-    long, wide = sample(shape, dtype, nans=0.1 * (name == "nanmean")), sample((77, 43), dtype)
-    if name == "prod":
-        long = (1 + long / 300).astype(dtype) if dtype.kind in "fc" else long | 1
-    cases = [(long[:, :2_503], 1, PANEL), (wide, 0, OUTER if is_cpu() else None)]
-    if is_cpu():
-        cases.append((long, 1, INNER))
-    reached = set()
-    for x, axis, policy in cases:
-        check(name, x, axis, policy=policy, **options)
-        plan = sr.plan(getattr(sr, name), put(x), axis=axis, policy=policy, **options)
-        reached |= {launch.kernel for launch in plan.launches}
-    labels = np.arange(len(wide)) % 3
-    grouped = sr.reduce_groups(getattr(sr, name), put(wide), put(labels), **options)
+    (name, options), call = CALLS[spec.family], Reach()
+    dtype, op = np.dtype(INPUTS.get(spec.element, spec.element)), getattr(sr, name)
+    is_exact = spec.family == "exact_sum"
+    if is_exact and "_" in spec.element:
+        dtype, options = np.dtype("i8"), options | {"dtype": spec.number_type}
+    for x, axis, policy in over_axes(
+        dtype, 0.1 * (name == "nanmean"), 20_003 if is_exact else 200_003
+    ):
+        if name == "prod":
+            x = (1 + x / 300).astype(dtype) if dtype.kind in "fc" else x | 1
+        compare(name, call(op, put(x), axis=axis, policy=policy, **options), x, axis, **options)
+    wide, labels = sample((77, 43), dtype), np.arange(77) % 3
     rows = [np.flatnonzero(labels == label) for label in range(3)]
+    grouped = call(sr.reduce_groups, op, put(wide), put(labels), **options)
     check_each(name, grouped, [wide[r] for r in rows], rows_of=rows, **options)
     # With this many groups, no table has queues.
-    many = sr.reduce_groups(
-        getattr(sr, name), put(wide[:, 0]), put(labels), 20_000, fill_value=0, **options
-    )
+    many = call(sr.reduce_groups, op, put(wide[:, 0]), put(labels), 20_000, fill_value=0, **options)
     first = tuple(field[:3] for field in many) if isinstance(many, tuple) else many[:3]
     check_each(name, first, [wide[r, 0] for r in rows], rows_of=rows, **options)
-    reached.add((spec.name, "groups"))
-    traversals = PORTABLE_TRAVERSALS + (CPU_TRAVERSALS if is_cpu() else ())
-    assert reached == {(spec.name, traversal) for traversal in traversals}
+    assert call.missed(spec) == set()
+
+
+@specs(TWO_INPUTS)
+def test_reducer_of_two_inputs_on_every_traversal_over_axes(spec):
+    call, dtype = Reach(), np.dtype(spec.element)
+    for x, axis, policy in over_axes(dtype):
+        x, y = x + 9, (sample(x.shape, dtype, seed=1) + 9).astype(dtype)
+        (op, *arrays), reference = (
+            TWO_INPUTS[spec.family][0](put(x), put(y), axis),
+            TWO_INPUTS[spec.family][1],
+        )
+        options = {"weights": put(y)} if op is sr.average else {}
+        result = call(op, *arrays, axis=axis, policy=policy, **options)
+        np.testing.assert_allclose(get(result), reference(x.astype("c16"), y, axis=axis), rtol=1e-6)
+    assert call.missed(spec) == {"groups"}
+
+
+@specs(LAYERS)
+def test_a_layer_gives_the_same_under_every_policy(spec):
+    layer, call = getattr(sr.nn, LAYERS[spec.family]), Reach()
+    for x in (sample((40, 300), spec.element), np.asfortranarray(sample((67, 2100), spec.element))):
+        last = -1 if spec.family == "softmax" else x.shape[1]
+        on = put(x) if x.flags.c_contiguous else put(x.T).T
+        for policy in (PANEL, INNER, OUTER, SPLITTING):
+            result = call(layer, on, last, policy=policy)
+            np.testing.assert_allclose(get(result), get(layer(on, last)), rtol=1e-5, atol=1e-6)
+    assert call.missed(spec) <= {"channels", "second_step", "inner"}

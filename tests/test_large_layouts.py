@@ -15,9 +15,11 @@ NAMES = pytest.mark.parametrize("name", ["sum", "argmax", "describe"])
 
 
 @NAMES
-@pytest.mark.parametrize("shape", [(333, 777), (337, 300), (56, 1024), (2, 1024, 100), (9, 4100)])
+@pytest.mark.parametrize("shape", [(333, 777), (337, 300), (56, 1024), (2, 1024, 100), (40, 4100)])
 def test_interleaved_bands(name, shape):
     x = sample(shape, "f4").round()  # ties, which the first must win
+    first, *_ = sr.plan(getattr(sr, name), put(x), axis=-2).launches
+    assert first.switches.interleaved == is_cpu()
     check(name, x, -2)
     check(name, x[..., ::-1, :], -2, on=put(x)[..., ::-1, :])
 
@@ -25,7 +27,10 @@ def test_interleaved_bands(name, shape):
 @NAMES
 @pytest.mark.parametrize("rows", [8200, 8215])
 def test_rows_in_distant_lanes(name, rows):
-    check(name, sample((rows, 257), "f4"), 1)
+    x = sample((rows, 257), "f4")
+    first, *_ = sr.plan(getattr(sr, name), put(x), axis=1).launches
+    assert (first.switches.short_rows == 2) == is_cpu()
+    check(name, x, 1)
 
 
 @pytest.mark.parametrize("name", ["sum", "max", "describe"])

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import sycl_reduce as sr
-from sycl_reduce._execution.accumulator import Accumulator
+from sycl_reduce._execution.pieces import Accumulator
 
 from .devices import put
 from .reference import compare, sample
@@ -81,13 +81,12 @@ def test_a_version_1_pickle_loads_with_no_device_and_goes_on(monkeypatch):
 @pytest.mark.parametrize("axis", [None, 0, (0, 2)])
 def test_a_chunk_that_must_be_copied_goes_in_pieces(small_pieces, monkeypatch, axis):
     sizes, accumulate = [], Accumulator.add
-    monkeypatch.setattr(
-        Accumulator,
-        "add",
-        lambda self, job, *place: (
-            sizes.append(job.operands[0].nbytes) or accumulate(self, job, *place)
-        ),
-    )
+
+    def counted(self, views, *place):
+        sizes.append(views["x"].owner.nbytes)
+        accumulate(self, views, *place)
+
+    monkeypatch.setattr(Accumulator, "add", counted)
     x = sample((700, 4, 3), "f4")
     compare("describe", fed(x.astype(">f4"), axis=axis).result(), x, axis)
     assert (sum(sizes), max(sizes) <= 4096) == (x.nbytes, True)
@@ -117,3 +116,8 @@ def test_memory_for_each_output(dtype):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 120 * x.shape[1]  # 480 MB for 4 million
+
+
+def test_a_description_from_an_earlier_release_loads():
+    stored = b"csycl_reduce._api.statistics\nDescription\n(I1\nI2\nI3\nI4\nI5\nI6\ntR."
+    assert pickle.loads(stored) == pickle.loads(pickle.dumps(sr.Description(*range(1, 7))))

@@ -68,9 +68,9 @@ def test_outside_values_are_part_of_a_reducer_and_the_disk_cache_serves_the_next
     x = put([3, 2**63 + 1], "u8")
     limits = [np.uint64(2**63), np.uint64(2**63 + 1)]
     assert [get(above(limit)(x)).item() for limit in limits] == [True, False]
-    monkeypatch.setattr(toolchain, "compile_kernels", lambda _: pytest.fail("compiled again"))
-    kernel = sr.plan(above(limits[0]), x).launches[0].kernel
-    assert store.binary(kernel, "spv")
+    monkeypatch.setattr(toolchain, "run", lambda _: pytest.fail("compiled again"))
+    (launch,) = sr.plan(above(limits[0]), x).launches
+    assert store.binary(launch.spec, launch.traversal, "spv")
 
 
 def test_functions_from_a_notebook_cell(monkeypatch):
@@ -142,3 +142,12 @@ def test_lambdas_inside_a_lambda():
 def test_an_unsupported_math_function_lists_the_others():
     with pytest.raises(sr.KernelError, match=r"math.gamma is not supported; .*exp.*sqrt"):
         sr.Reducer(lambda: 0.0, lambda s, x: s + math.gamma(x), lambda a, b: a + b)(put([1], "f4"))
+
+
+def test_a_subclass_may_wrap_the_call():
+    class Doubled(sr.Reducer):
+        def __call__(self, a, **options):
+            return 2 * super().__call__(a, skipna=True, **options)
+
+    doubled = Doubled(lambda: np.float32(0), lambda s, x: s + x * x, lambda a, b: a + b)
+    assert get(sr.reduce_groups(doubled, put([1, np.nan, 3], "f4"), [0, 1, 1])).tolist() == [2, 18]

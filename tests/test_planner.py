@@ -8,9 +8,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import sycl_reduce as sr
-from sycl_reduce._kernels.catalog import REDUCERS
-from sycl_reduce._planning.planner import make_plan
-from sycl_reduce._planning.problem import Limits, Recipe, Stored, c_strides, simplify
+from sycl_reduce._pack import store
+from sycl_reduce._planning.plan import Builder
+from sycl_reduce._planning.problem import Limits, Request, Stored, c_strides, simplify
+from sycl_reduce._planning.reductions import add_reduction
 
 from .devices import INTEL_GPUS
 
@@ -25,17 +26,9 @@ DEVICES = [
 def planned(shape, axes, limits=DEVICES[0], reducer="sum-f4", policy=None, itemsize=4):
     strides = tuple(itemsize * s for s in c_strides(shape, tuple(range(len(shape)))))
     x = Stored(np.dtype(f"i{itemsize}"), strides, 0)
-    return make_plan(
-        simplify(
-            Recipe(reducer, ((REDUCERS[reducer].results[0], np.dtype("f4")),)),
-            shape,
-            (x, None, None),
-            axes,
-            shape,
-        ),
-        limits,
-        policy,
-    )
+    builder = Builder(limits, policy)
+    add_reduction(builder, simplify(Request(store.catalog()[reducer], ()), shape, {"x": x}, axes))
+    return builder.plan()
 
 
 @settings(max_examples=1500)
@@ -44,7 +37,7 @@ def planned(shape, axes, limits=DEVICES[0], reducer="sum-f4", policy=None, items
         st.sampled_from([0, 1, 2, 3, 8, 13, 50, 300, 1001, 4096, 70_001, 1 << 23]), max_size=5
     ),
     st.sampled_from(DEVICES),
-    st.sampled_from(list(REDUCERS)),
+    st.sampled_from(list(store.catalog())),
     st.sampled_from([1, 4, 8]),
     st.data(),
 )
@@ -76,7 +69,11 @@ def test_a_gpu_splits_only_when_outputs_cannot_fill_it(limits):
 @pytest.mark.parametrize("limits", INTEL_GPUS.values(), ids=lambda limits: limits.name)
 def test_xetla_presets_fit_intel_gpus(limits):
     for policy in sr.XETLA_PRESETS:
-        assert planned((999, 999), (0,), limits, "welford-f4", policy).policy == policy
+        first, *_ = planned((999, 999), (0,), limits, "welford-f4", policy).launches
+        sub_groups = policy.wg_n // policy.sg_n * policy.wg_m // policy.sg_m
+        assert first.group_size // sub_groups in limits.sub_group_sizes
+        assert first.group_size <= limits.max_group_size
+        assert 0 < first.local_bytes <= limits.local_bytes
 
 
 def test_local_memory_is_named_when_it_is_the_limit():

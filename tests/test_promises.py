@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 
 import sycl_reduce as sr
 from sycl_reduce._backends import select
+from sycl_reduce._backends.device import Device
 
 from .devices import arrays, get, put
 from .reference import check, precise, rows, sample
@@ -91,12 +92,12 @@ def allocated(monkeypatch):
     device, sizes = select.home_of(put([0])), []
     empty, scratch = device.empty, device.scratch
 
-    def counted(shape, dtype, like=None):
+    def counted(shape, dtype, *rest):
         sizes.append(math.prod(shape) * dtype.itemsize)
-        return empty(shape, dtype, like)
+        return empty(shape, dtype, *rest)
 
     monkeypatch.setattr(device, "empty", counted)
-    if type(device).scratch is not type(device).__mro__[-3].scratch:
+    if type(device).scratch is not Device.scratch:
         monkeypatch.setattr(device, "scratch", lambda n: sizes.append(n) or scratch(n))
 
     def measure(call):

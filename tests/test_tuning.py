@@ -5,11 +5,10 @@ import numpy as np
 import pytest
 
 import sycl_reduce as sr
-from sycl_reduce._api import shortcuts
 from sycl_reduce._backends import select
 from sycl_reduce._cli import tune
 from sycl_reduce._cli.main import main
-from sycl_reduce._execution import programs, tuning_file
+from sycl_reduce._execution import cache, tuning_file
 
 from .conftest import CONFIG_FOLDER_SETTINGS
 from .devices import put
@@ -19,9 +18,8 @@ POLICY = sr.TilePolicy(32, 2, 256, 16, 1)
 
 
 def as_a_new_process():
-    for cached in (tuning_file.winners, programs._plan, programs._program):
-        cached.cache_clear()
-    shortcuts.known.clear()
+    tuning_file.winners.cache_clear()
+    cache.entries.clear()
 
 
 @pytest.fixture
@@ -89,7 +87,14 @@ def test_tune_stores_what_measured_fastest(file, monkeypatch, capsys):
 
     monkeypatch.setattr(tune, "candidates", lambda current, is_cpu: [current, POLICY])
     monkeypatch.setattr(tune, "median_seconds", stopwatch)
-    assert main(["tune", "--ops", "max", "--mib", "16"]) == 0
+    assert main(["tune", "--ops", "max", "softmax", "--mib", "16"]) == 0
     assert str(file) in capsys.readouterr().out
     as_a_new_process()
     assert [policy_of(sr.max, axis) for axis in (None, 0, 1)] == [POLICY] * 3
+    x = put(np.zeros(1 << 22, "f4"))
+    for call in [
+        (sr.reduce_segments, sr.max, x, np.arange(0, x.size, 500)),
+        (sr.reduce_groups, sr.max, x, np.arange(x.size) % 7),
+        (sr.nn.softmax, x.reshape(-1, 2048), 1),
+    ]:
+        assert sr.plan(*call).policy == POLICY

@@ -17,22 +17,18 @@ import numpy as np
 from tqdm import tqdm
 
 from sycl_reduce._backends.sycl import build_options
-from sycl_reduce._kernels.catalog import KERNELS, LAYERS, REDUCERS, ReducerSpec
-from sycl_reduce._pack import specialise, store
-from sycl_reduce._planning.collections import group_launches
-from sycl_reduce._planning.layers import Layer, Operands, plan_layer
-from sycl_reduce._planning.plan import Launch
-from sycl_reduce._planning.planner import make_plan
-from sycl_reduce._planning.problem import Recipe, Stored, simplify
-from sycl_reduce._planning.sweeps import sweep_launch
+from sycl_reduce._kernels.catalog import ReducerSpec
+from sycl_reduce._pack import spirv, store
+from sycl_reduce._planning.groups import add_groups
+from sycl_reduce._planning.layers import Layer, add_layer
+from sycl_reduce._planning.plan import Builder, Launch
+from sycl_reduce._planning.problem import Request, Stored, by_rows, simplify
+from sycl_reduce._planning.reductions import add_reduction
 from tests.devices import INTEL_GPUS
 
 TARGETS = {"tgllp": INTEL_GPUS["iris-xe"], "acm-g10": INTEL_GPUS["arc"], "pvc": INTEL_GPUS["max"]}
 SHAPE = (4100, 4100)
-
-
-def needs_fp64(spec: ReducerSpec) -> bool:
-    return spec.element.endswith(("f8", "c16"))
+OTHER_OPERANDS = {"dot": ["y"], "weighted_mean": ["weights"]}
 
 
 def _run(binary: bytes, *command: str) -> tuple[int, str, bytes]:
@@ -45,48 +41,43 @@ def _run(binary: bytes, *command: str) -> tuple[int, str, bytes]:
 
 
 def validate() -> Iterator[str]:
-    for key in KERNELS:
-        binary = store.binary(key, "spv")
+    for spec, traversal in store.kernels():
+        binary = store.binary(spec, traversal, "spv")
         status, messages, _ = _run(binary, "spirv-val", "kernel.spv")
         if status:
-            yield f"{key} is not valid: {messages}"
-        if specialise.declares_float64(binary) and not needs_fp64(REDUCERS[key.reducer]):
-            yield f"{key} declares Float64"
+            yield f"{spec.name}.{traversal} is not valid: {messages}"
+        if spirv.declares_float64(binary) and not spec.needs_fp64:
+            yield f"{spec.name}.{traversal} declares Float64"
 
 
 def launches(spec: ReducerSpec, target: str) -> list[Launch]:
-    """One launch of each GPU kernel, and a second of the panel, as the planner has them."""
-    stored = np.dtype(spec.element.partition("_")[0])
+    """A launch or two of each GPU kernel, as the planner has them."""
+    stored, builder = np.dtype(spec.element.partition("_")[0]), Builder(TARGETS[target])
     x = Stored(stored, (SHAPE[1] * stored.itemsize, stored.itemsize), 0)
     results = spec.results if spec.family == "describe" else spec.results[:1]
-    recipe = Recipe(spec.name, tuple((name, np.dtype("f4")) for name in results))
-    limits = TARGETS[target]
-    columns, rows = (
-        simplify(recipe, SHAPE, (x, None, None), (axis,), SHAPE, (SHAPE[1], 1)) for axis in (0, 1)
-    )
-    if spec.family in LAYERS:
-        special = [sweep_launch(rows, limits, fused=True)]
-        if spec.family == "standardise":
-            running = x._replace(strides=x.strides[1:])
-            layer = Layer(spec.family, SHAPE, (0,), (1,), blends=True)
-            plan = plan_layer(layer, Operands(x, None, None, running, running), limits)
-            special += [plan.sweep, plan.blend]
+    request = Request(spec, tuple((name, np.dtype("f4")) for name in results))
+    operands = {"x": x} | dict.fromkeys(OTHER_OPERANDS.get(spec.family, ()), x)
+    for axis in (0, 1):
+        add_reduction(builder, simplify(request, SHAPE, operands, (axis,)))
+    if "groups" in spec.traversals:
+        labels = Stored(np.dtype("i8"), (8, 0), 0)
+        add_groups(builder, by_rows(request, SHAPE, operands | {"labels": labels}), 10)
     else:
-        special = group_launches(
-            columns._replace(operands={"x": x, "y": x._replace(dtype=np.dtype("i8"))}),
-            limits,
-            range(10),
-        )[:1]
-    return [
-        *make_plan(columns, limits, None).launches,
-        make_plan(rows, limits, None).launches[0],
-        *special,
-    ]
+        add_layer(builder, Layer(request._replace(results=()), (1,)), SHAPE, operands)
+    if "channels" in spec.traversals:
+        running = dict.fromkeys(("running_mean", "running_var"), x._replace(strides=x.strides[1:]))
+        layer = Layer(request._replace(results=()), (0,), (1,), running_spec=spec, blends=True)
+        add_layer(builder, layer, SHAPE, operands | running)
+    # Second steps differ too little to build each.
+    return list({n if n.traversal != "second_step" else 0: n for n in builder.launches}.values())
 
 
 def build(target: str, launch: Launch) -> tuple[str | None, int]:
     """(what is wrong, bytes of spilled registers)"""
-    binary = specialise.spirv(store.binary(launch.kernel, "spv"), launch.switches)
+    binary = spirv.specialise(store.binary(launch.spec, launch.traversal, "spv"), launch.switches)
+    status, messages, _ = _run(binary, "spirv-val", "kernel.spv")
+    if status:
+        return f"is not valid once specialised: {messages}", 0
     command = ["ocloc", "compile", "-spirv_input", "-file", "kernel.spv", "-device", target]
     options = [
         "--format",
@@ -108,11 +99,11 @@ def main() -> int:
         action="store_true",
         help="build one launch of each reducer, with every launch kind and target in turn",
     )
-    parser.add_argument("reducers", nargs="*", default=list(REDUCERS))
+    parser.add_argument("reducers", nargs="*", default=list(store.catalog()))
     options = parser.parse_args()
     faults, builds = list(validate()), []
-    for number, spec in enumerate(REDUCERS[name] for name in options.reducers):
-        targets = [t for t, limits in TARGETS.items() if limits.has_fp64 or not needs_fp64(spec)]
+    for number, spec in enumerate(store.catalog()[name] for name in options.reducers):
+        targets = [t for t, limits in TARGETS.items() if limits.has_fp64 or not spec.needs_fp64]
         every = [(target, launch) for target in targets for launch in launches(spec, target)]
         builds += [every[number % len(every)]] if options.sample else every
     with ThreadPoolExecutor(os.cpu_count()) as pool:
@@ -127,7 +118,7 @@ def main() -> int:
             print(f"{label} spills {spilled} bytes")
     print(
         *faults,
-        f"{len(KERNELS)} kernels validated, {len(builds)} built, {len(faults)} faults",
+        f"{len(store.kernels())} kernels validated, {len(builds)} built, {len(faults)} faults",
         sep="\n",
     )
     return bool(faults)

@@ -21,7 +21,7 @@ import numpy as np
 
 import sycl_reduce as sr
 import sycl_reduce.dask
-from sycl_reduce._backends import sycl
+from sycl_reduce._backends import sycl, sycl_arrays
 from sycl_reduce._cli.cases import CASES, Case, make_inputs
 from sycl_reduce._cli.check import bound, problem_with
 from sycl_reduce._pack import toolchain
@@ -61,8 +61,8 @@ MORE_CASES = [
 
 def _launch(case: Case, inputs: dict, gpu: dpctl.SyclQueue, twin: dpctl.SyclQueue) -> float:
     """The seconds of the first call on the GPU."""
-    read, to_host = deque(), sycl.SyclDevice.to_host
-    on_gpu, on_twin = sycl.on_queue(gpu), sycl.on_queue(twin)
+    read, to_host = deque(), sycl_arrays.DpnpDevice.to_host
+    on_gpu, on_twin = sycl_arrays.on_queue(gpu), sycl_arrays.on_queue(twin)
     on_twin.to_host = lambda array: read.append(to_host(on_twin, array)) or read[-1]
     on_gpu.to_host = lambda array: (to_host(on_gpu, array), read.popleft())[1]
     if problem := problem_with(case, bound(case, inputs, twin)(), inputs):
@@ -90,7 +90,9 @@ def _check_residency(gpu: dpctl.SyclQueue) -> None:
 def _inside_driver(number: int, *, sample: bool) -> None:
     name, backend = TARGETS[number]
     gpu, twin = dpctl.SyclQueue(f"{backend}:gpu"), dpctl.SyclQueue("cpu")
-    sycl.on_queue(twin).limits = limits = sycl.on_queue(gpu).limits
+    sycl_arrays.on_queue(twin).limits = limits = sycl_arrays.on_queue(gpu).limits
+    in_place = sycl.in_place
+    sycl.in_place = lambda queue: None if queue == twin else in_place(queue)
     _check_residency(gpu)
     if not limits.has_fp64 and sr.var([100_000_001, 100_000_003]) != 1:
         sys.exit("host data lost float64, which the CPU device has")

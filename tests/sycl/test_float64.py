@@ -7,7 +7,8 @@ import pytest
 
 import sycl_reduce as sr
 import sycl_reduce.dask
-from sycl_reduce._backends import sycl
+from sycl_reduce._backends import sycl, sycl_arrays
+from sycl_reduce._execution import cache
 
 from ..devices import INTEL_GPUS
 
@@ -18,11 +19,15 @@ SINGLES = np.array([2**24, 1], "f4")
 @pytest.fixture(autouse=True)
 def gpu(monkeypatch):
     queue, default_queue = dpctl.SyclQueue("cpu"), sycl.default_queue
-    sycl.on_queue(queue).limits = INTEL_GPUS["iris-xe"]
+    sycl_arrays.on_queue(queue).limits = INTEL_GPUS["iris-xe"]
+    in_place = sycl.in_place
+    monkeypatch.setattr(sycl, "in_place", lambda own: None if own == queue else in_place(own))
+    cache.entries.clear()
     monkeypatch.setattr(
         sycl, "default_queue", lambda needs_fp64=False: default_queue(True) if needs_fp64 else queue
     )
-    return queue
+    yield queue
+    cache.entries.clear()
 
 
 def moments(x):

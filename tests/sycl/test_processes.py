@@ -155,3 +155,8 @@ print(sr.dask.reduce(sr.describe, da.stack([x, x + 2]), 0, keepdims=True).var.co
 print(sr.dask.reduce(sr.max, da.stack([x, x + 2]), 1).compute())
 """
     assert python("-c", code, DASK_ARRAY__QUERY_PLANNING="True").stdout == "11\n12.0\n[11. 13.]\n"
+
+
+def test_host_data_on_the_cpu_needs_no_dpnp():
+    code = "import sys, sycl_reduce as sr; print(sr.var([1, 3]), 'dpnp' in sys.modules)"
+    assert python("-c", code).stdout == "1.0 False\n"

@@ -9,9 +9,7 @@ import numpy as np
 import pytest
 
 import sycl_reduce as sr
-from sycl_reduce._backends import level_zero, select, sycl
-from sycl_reduce._kernels.abi import Switches
-from sycl_reduce._kernels.catalog import KERNELS
+from sycl_reduce._backends import level_zero, select
 
 
 def test_ordered_with_dpnp_in_both_directions():
@@ -121,24 +119,28 @@ def test_a_layers_memory_is_used_again_only_when_nothing_can_see_it():
 
 
 def test_memory_is_not_used_again_while_another_threads_kernel_reads_it():
-    ones, twos = (dpnp.full((2, 1 << 16), value, dtype="f4") for value in (1, 2))
-    sr.max(twos, axis=0)
+    ones = dpnp.ones((2, 1 << 16), dtype="f4")
     results = [sr.max(ones, axis=0)]
     address = results[0].get_array()._pointer
     for _ in range(3):  # until sycl_reduce itself lets go of it
         float(sr.sum(ones))
 
+    manager = dpctl.utils.SequentialOrderManager[ones.sycl_queue]
+
     def slow_read():
-        total = dpnp.broadcast_to(results.pop(), (2000, 1 << 16)).max(axis=1)
-        return total, dpctl.utils.SequentialOrderManager[total.sycl_queue]
+        total = dpnp.broadcast_to(results.pop(), (20_000, 1 << 16))[:, ::16].max(axis=1)
+        return total, manager.submitted_events[-1]
 
     with ThreadPoolExecutor(1) as pool:
-        total, manager = pool.submit(slow_read).result()
-    other = sr.max(twos, axis=0)
-    is_done = manager.submitted_events[-1].execution_status == dpctl.event_status_type.complete
-    assert is_done or other.get_array()._pointer != address
+        total, reading = pool.submit(slow_read).result()
+    other, other_address = select.home_of(ones).empty((1 << 16,), ones.dtype)
+    assert reading.execution_status != dpctl.event_status_type.complete
+    assert other_address != address
     manager.wait()
     assert sr.minmax(total) == (1, 1)
+    del other
+    again = [select.home_of(ones).empty((1 << 16,), ones.dtype) for _ in range(8)]
+    assert address in dict(map(reversed, again))
 
 
 def test_threads_on_one_queue_fetch_only_finished_results():
@@ -154,5 +156,5 @@ def test_threads_on_one_queue_fetch_only_finished_results():
 
 
 def test_the_runtime_gives_a_kernels_native_handle():
-    queue = dpctl.SyclQueue("cpu")
-    assert level_zero.native_handle(sycl._load(queue, KERNELS[0], Switches())).value
+    (launch,) = sr.plan(sr.sum, [1]).launches
+    assert level_zero.native_handle(select.for_host_data()._build(launch)).value

@@ -1,7 +1,9 @@
 """Long runs, and several processes at once."""
 
 import gc
+import weakref
 from concurrent.futures import ThreadPoolExecutor
+from itertools import product
 
 import dpnp
 import numpy as np
@@ -9,7 +11,8 @@ import psutil
 import pytest
 
 import sycl_reduce as sr
-from sycl_reduce._execution.programs import CACHED_PLANS
+from sycl_reduce._backends.device import kernels
+from sycl_reduce._execution import cache
 from sycl_reduce._pack import toolchain
 
 from .test_processes import python
@@ -53,20 +56,38 @@ def test_memory_is_flat_over_many_shapes(shapes):
         x = values[: rows * columns].reshape(rows, columns)
         assert sr.sum(x, axis=turn % 2)[-1] == x.shape[turn % 2]
 
-    assert growth(step, 2 * CACHED_PLANS, shapes) < ALLOWED_GROWTH
+    assert growth(step, 2 * cache.MAX_ENTRIES, shapes) < ALLOWED_GROWTH
+
+
+def test_built_kernels_are_bounded(monkeypatch):
+    monkeypatch.setattr(cache, "MAX_KERNELS", 24)
+    for dtype, op in product("?bBhHiIefd", (sr.sum, sr.max, sr.min, sr.any)):
+        assert op(np.ones(1, dtype)) == 1
+        assert len(kernels) <= 26
+
+
+def test_the_cache_keeps_no_array_alive():
+    x = np.ones((2, 3), "f4")
+    watch = weakref.ref(x)
+    sr.var(x, mean=x, where=x > 0, out=x[0, 0, ...])
+    sr.nn.layer_norm(x, (2, 3), x)
+    sr.reduce_segments(sr.sum, x, [0, 2])
+    sr.reduce_batch(sr.sum, [x])
+    del x
+    assert watch() is None
 
 
 @pytest.mark.compiles
 def test_two_processes_fill_one_kernel_cache(tmp_path):
-    installed, cache = toolchain.install(), tmp_path / "sycl_reduce"
-    cache.mkdir()
-    (cache / installed.name).symlink_to(installed)
+    installed, folder = toolchain.install(), tmp_path / "sycl_reduce"
+    folder.mkdir()
+    (folder / installed.name).symlink_to(installed)
     script = tmp_path / "script.py"
     script.write_text(
         "import numpy as np, sycl_reduce as sr\n"
         "from sycl_reduce._pack import toolchain\n"
-        "compile_kernels = toolchain.compile_kernels\n"
-        "toolchain.compile_kernels = lambda keys: print('compiled') or compile_kernels(keys)\n"
+        "run = toolchain.run\n"
+        "toolchain.run = lambda kernels: print('compiled') or run(kernels)\n"
         "def add(a, b):\n"
         "    return a + b\n"
         "def zero():\n"
@@ -76,4 +97,4 @@ def test_two_processes_fill_one_kernel_cache(tmp_path):
     with ThreadPoolExecutor(2) as pool:
         runs = list(pool.map(lambda _: python(script, XDG_CACHE_HOME=str(tmp_path)), range(2)))
     assert sorted(run.stdout for run in runs) == ["100.0\n", "compiled\n100.0\n"]
-    assert len(list((cache / "kernels").rglob("*.xz"))) == 1
+    assert len(list((folder / "kernels").rglob("*.xz"))) == 1
