@@ -3,7 +3,6 @@
 import ctypes
 import functools
 import threading
-from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from typing import Any
 
@@ -11,29 +10,33 @@ import cupy
 import numpy as np
 
 from .._errors import DeviceError
-from .._kernels.abi import ENTRY
+from .._kernels.abi import ENTRY, Arguments
 from .._pack import ptx, store
 from .._planning.plan import Launch
 from .._planning.problem import Limits
-from .device import WORDS, Array, Device, Launcher, Location, built
+from .device import WORD, Array, Device, Launcher, Location, built
 
 ARRAY_TYPES = (cupy.ndarray,)
 MAX_DYNAMIC_SHARED_SIZE = 8  # CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
 OLDEST_CAPABILITY = (7, 5)  # of the packed PTX
 # Left alone, the driver gives a small reducer twice the registers and half the threads.
 SMALL_STATE_THREADS = 1024
+KEPT_SCRATCH_BYTES = 1 << 20
 
 
-class _Staged(threading.local):
-    """A launch's one argument, and the list of its address. The driver copies it at once."""
+class _PerThread(threading.local):
+    device: Any = None
+    stream: Any = None
+    scratch: Any = None
 
     def __init__(self) -> None:
-        self.words = ctypes.create_string_buffer(WORDS.size)
+        # A launch's one argument, and the list of its address. The driver copies it at once.
+        self.words = ctypes.create_string_buffer(WORD.size * len(Arguments._fields))
         self.pointer = ctypes.c_void_p(ctypes.addressof(self.words))
         self.address = ctypes.addressof(self.pointer)
 
 
-_staged = _Staged()
+_own = _PerThread()
 
 
 class CudaDevice(Device):
@@ -76,8 +79,15 @@ class CudaDevice(Device):
         return array, array.data.ptr
 
     def scratch(self, nbytes: int) -> tuple[Any, int]:
-        memory = self._on_card(cupy.cuda.alloc, nbytes)
-        return memory, memory.ptr
+        if nbytes > KEPT_SCRATCH_BYTES:
+            memory = self._on_card(cupy.cuda.alloc, nbytes)
+            return memory, memory.ptr
+        # One thread's calls on one stream follow each other, so they can share.
+        stream = self.pending()
+        if _own.device is not self or _own.stream is not stream:
+            _own.device, _own.stream = self, stream
+            _own.scratch = self._on_card(cupy.cuda.alloc, KEPT_SCRATCH_BYTES)
+        return _own.scratch, _own.scratch.ptr
 
     def stage(self, array: Array, dtype: np.dtype) -> Array:
         with self.current():
@@ -120,17 +130,19 @@ class CudaDevice(Device):
             cupy.cuda.get_current_stream().synchronize()
         # CuPy's own launch would take longer to convert its arguments than to enqueue them.
         shape = kernel.handle.ptr, launch.groups, 1, 1, launch.group_size, 1, 1, launch.local_bytes
-        kept = table.data.ptr, table, kernel
+        kept = WORD.pack(table.data.ptr), table, kernel
 
-        def run(arguments: Sequence[int], after: list) -> list:
-            WORDS.pack_into(_staged.words, 0, kept[0], *arguments)
-            stream = cupy.cuda.get_current_stream(self.number).ptr
-            self._on_card(cupy.cuda.driver.launchKernel, *shape, stream, _staged.address, 0)
-            return after
+        def run(arguments: bytes, stream: Any) -> Any:
+            _own.words.raw = kept[0] + arguments
+            self._on_card(cupy.cuda.driver.launchKernel, *shape, stream.ptr, _own.address, 0)
+            return stream
 
         return run
 
-    def retire(self, events: list, used: object, nbytes: int) -> None:
+    def pending(self) -> Any:
+        return cupy.cuda.get_current_stream(self.number)
+
+    def retire(self, events: Any, used: object, nbytes: int) -> None:
         pass
 
     def wait(self) -> None:

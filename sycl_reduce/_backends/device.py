@@ -4,23 +4,23 @@ import ctypes
 import struct
 import weakref
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import numpy as np
 
-from .._kernels.abi import Arguments
 from .._planning.plan import Launch
 from .._planning.problem import Limits
 
-WORDS = struct.Struct(f"{len(Arguments._fields)}q")
+WORD = struct.Struct("q")
 BYTE = np.dtype("u1")
 
 # A NumPy, dpnp or CuPy array.
 Array = Any
-# Enqueues a launch with its arguments but the table, after some events. Gives the next events.
-Launcher = Callable[[Sequence[int], list], list]
+# Enqueues a launch, given its arguments after the table and what it must follow: SYCL's events,
+# or a CUDA stream. It gives what the next one must follow.
+Launcher = Callable[[bytes, Any], Any]
 
 
 def host_address(array: np.ndarray) -> int:
@@ -78,12 +78,12 @@ class Device(ABC):
         """Inside this, the array library's own functions run on this device."""
         return nullcontext()
 
-    def pending(self) -> list:
-        """The events that new work must follow."""
-        return []
+    @abstractmethod
+    def pending(self) -> Any:
+        """What new work must follow."""
 
     @abstractmethod
-    def retire(self, events: list, used: object, nbytes: int) -> None:
+    def retire(self, events: Any, used: object, nbytes: int) -> None:
         """Order later work after `events`, and until then keep alive those bytes that they use."""
 
     @abstractmethod

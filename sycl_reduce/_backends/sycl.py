@@ -4,7 +4,6 @@ import functools
 import math
 import operator
 import os
-from collections.abc import Sequence
 from typing import Any
 
 import dpctl
@@ -18,7 +17,7 @@ from .._pack import spirv, store
 from .._planning.plan import Launch
 from .._planning.problem import MAX_ALIGNMENT, Limits
 from . import level_zero
-from .device import BYTE, WORDS, Array, Device, Launcher, built, host_address
+from .device import BYTE, WORD, Array, Device, Launcher, built, host_address
 from .forks import check_not_forked
 from .opencl_setup import why_no_device, withdraw_cpu_runtime
 
@@ -146,12 +145,12 @@ class SyclDevice(Device):
         words = np.array(launch.table, "i8").view("u1")
         memory = dpctl.memory.MemoryUSMDevice(words.size, queue=queue)
         memory.copy_from_host(words)
-        table = address_of(memory), memory
+        table = WORD.pack(address_of(memory)), memory
         local = dpctl.LocalAccessor("i8", (max(1, -(-launch.local_bytes // 8)),))
         items, group = [launch.groups * launch.group_size], [launch.group_size]
 
-        def run(arguments: Sequence[int], after: list) -> list:
-            packed = dpctl.RawKernelArg(WORDS.pack(table[0], *arguments))
+        def run(arguments: bytes, after: Any) -> Any:
+            packed = dpctl.RawKernelArg(table[0] + arguments)
             return [queue.submit_async(kernel.handle, [packed, local], items, group, after)]
 
         return run
@@ -184,9 +183,18 @@ class InPlaceDevice(SyclDevice):
         check_not_forked()
         return []
 
-    def retire(self, events: list, used: object, nbytes: int) -> None:
-        for event in events:
-            event.wait()
+    def launcher(self, launch: Launch) -> Launcher:
+        enqueue = super().launcher(launch)
+
+        def run(arguments: bytes, after: Any) -> Any:
+            # The thread that waits takes part in the work, but only in that which it waits for.
+            enqueue(arguments, after)[0].wait()
+            return after
+
+        return run
+
+    def retire(self, events: Any, used: object, nbytes: int) -> None:
+        pass
 
     def wait(self) -> None:
         pass

@@ -1,5 +1,6 @@
 """From a call to its job: arrays become views, and the rest becomes a key of the cache."""
 
+from collections.abc import Hashable
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,7 @@ from .collections import JOBS, check_one_input
 from .layers import LayerJob
 from .reductions import ReductionJob
 
-SEQUENCES = frozenset([tuple, list])
+PLAIN = frozenset([type(None), bool, int, float, str, type, TilePolicy])
 
 
 def _beside(x: View, data: Any, name: str) -> View:
@@ -49,12 +50,11 @@ def _out(x: View, out: Any) -> View:
 def options_of(call: Call) -> tuple[Any, dict[str, Any]]:
     """The first input, and the arguments that are not arrays."""
     operation, options = call.operation, call.arguments.copy()
-    first, *_ = map(options.pop, operation.arrays.values())
-    options.pop("where", None)
-    options.pop("out", None)
+    for name in operation.array_parameters:
+        options.pop(name, None)
     if operation.variable in options:
         options[operation.variable] = options[operation.variable] is not None
-    return first, options
+    return call.arguments[operation.array_parameters[0]], options
 
 
 def _views(call: Call, first: Any) -> dict[str, View]:
@@ -75,9 +75,12 @@ def _views(call: Call, first: Any) -> dict[str, View]:
     return views
 
 
-def _typed(values: Any) -> tuple:
-    """Equal for arguments that mean the same, where 1 == True == 1.0 would not be."""
-    return tuple([(type(v), _typed(v) if type(v) in SEQUENCES else v) for v in values])
+def _typed(values: Any) -> Any:
+    """Equal for arguments that mean the same, where (1,) == (True,) would not be."""
+    if isinstance(values, tuple | list):
+        return tuple([(type(v), v if type(v) in PLAIN else _typed(v)) for v in values])
+    # An array as an option may have changed by the next call, so it matches nothing.
+    return values if isinstance(values, Hashable) else object()
 
 
 def _job(call: Call, views: dict[str, View], options: dict[str, Any]) -> Any:
@@ -94,24 +97,12 @@ def prepared(call: Call) -> tuple[Any, dict[str, View]]:
     first, options = options_of(call)
     views, values = _views(call, first), tuple(options.values())
     kinds = tuple(map(type, values))
-    if not SEQUENCES.isdisjoint(kinds):
+    if not PLAIN.issuperset(kinds):
         values = _typed(values)
-    forms = [view[FORM] for view in views.values()]
-    key = call.operation, call.parts and call.parts.noun, values, kinds, *views, *forms
-    try:
-        return cached(key, _job, call, views, options), views
-    except TypeError:
-        if _is_hashable(key):
-            raise
-    return _job(call, views, options), views  # an option is an array, say
-
-
-def _is_hashable(key: tuple) -> bool:
-    try:
-        hash(key)
-    except TypeError:
-        return False
-    return True
+    key: tuple = call.operation, call.parts and call.parts.noun, values, kinds
+    for name, view in views.items():
+        key += name, view[FORM]
+    return cached(key, _job, call, views, options), views
 
 
 def run(call: Call) -> Any:

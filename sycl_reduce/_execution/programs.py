@@ -2,6 +2,7 @@
 
 import itertools
 import random
+import struct
 import warnings
 from collections.abc import Callable, Mapping
 from functools import partial
@@ -55,48 +56,65 @@ def planned(device: Device, policy: TilePolicy | None, add: Callable[[Builder], 
 
 
 class Program:
-    def __init__(self, device: Device, plan: Plan, words: Words) -> None:
-        """`words` are those that are the same in every run."""
-        self.device, self.plan = device, plan
-        self.words: dict[Any, int] = {**dict.fromkeys(Arguments._fields, 0), **words}
-        self.nbytes = plan.scratch_bytes + sum(
-            prod(r.shape) * r.dtype.itemsize for r in plan._results
+    def __init__(self, device: Device, plan: Plan, fixed: Words) -> None:
+        """`fixed` has the words that are the same in every run."""
+        self.device, self.plan, self.fixed = device, plan, fixed
+        results = sum(prod(result.shape) * result.dtype.itemsize for result in plan._results)
+        self.nbytes, self.launchers = (
+            plan.scratch_bytes + results,
+            list(map(device.launcher, plan.launches)),
         )
-        self.early: list = []  # these run while the results are allocated
-        self.late: list = []
-        results = {result.name for result in plan._results}
-        for launch in plan.launches:
-            given = dict(launch.arguments)
-            names = [given.get(name, name) for name in Arguments._fields[1:]]
-            self.words |= {name: name for name in names if isinstance(name, int)}
-            is_late = self.late or results.intersection(names)
-            (self.late if is_late else self.early).append(
-                (device.launcher(launch), itemgetter(*names))
-            )
+        self.linked: dict[tuple, tuple[dict, list, list]] = {}  # by the names of the given words
+
+    def _link(self, words: Words) -> tuple[dict, list, list]:
+        """The constants, the launches that run while the results are allocated, and the rest."""
+        results = {result.name for result in self.plan._results}
+        varying = {*words, *results, *dict(self.plan._scratch)}
+        constants: dict[Any, int] = {}
+        stages: tuple[list, list] = [], []
+        for launch, launcher in zip(self.plan.launches, self.launchers, strict=True):
+            names = [dict(launch.arguments).get(name, name) for name in Arguments._fields[1:]]
+            fields = [
+                n if n in varying or isinstance(n, int) else self.fixed.get(n, 0) for n in names
+            ]
+            constants |= {field: field for field in fields if isinstance(field, int)}
+            # Most words are 0, and padding takes no time to pack.
+            pack = struct.Struct("=" + "".join("q" if field else "8x" for field in fields)).pack
+            is_late = bool(stages[1] or results.intersection(names))
+            stages[is_late].append((launcher, pack, itemgetter(*filter(None, fields))))
+        return constants, *stages
 
     def run(self, views: Mapping[str, View], given: Words | None = None) -> list[Array]:
         """Enqueue it, in order with other work. Results are in the same kind of memory as x."""
-        device, plan, words, nbytes = self.device, self.plan, self.words.copy(), self.nbytes
+        device, plan, nbytes, words = (
+            self.device,
+            self.plan,
+            self.nbytes,
+            {"ticket": next(_tickets)},
+        )
         for name, view in views.items():
             words[name] = view.address
             nbytes += view.kept_bytes
         if given:
             words.update(given)
+        if (linked := self.linked.get(names := tuple(words))) is None:
+            linked = self.linked[names] = self._link(words)
+        constants, early, late = linked
+        words.update(constants)
         like, scratch, results = views["x"].owner if "x" in views else None, None, []
         events = device.pending()
         try:
             if plan.scratch_bytes:
                 scratch, address = device.scratch(plan.scratch_bytes)
-                words["ticket"] = next(_tickets)
                 for name, offset in plan._scratch:
                     words[name] = address + offset
-            for launcher, arguments in self.early:
-                events = launcher(arguments(words), events)
+            for launcher, pack, pick in early:
+                events = launcher(pack(*pick(words)), events)
             for name, shape, dtype, is_aligned in plan._results:
                 result, words[name] = device.empty(shape, dtype, like, is_aligned)
                 results.append(result)
-            for launcher, arguments in self.late:
-                events = launcher(arguments(words), events)
+            for launcher, pack, pick in late:
+                events = launcher(pack(*pick(words)), events)
             device.retire(events, (self, views, scratch, *results), nbytes)
         except BaseException:
             device.drain()  # The traceback holds the scratch until then.

@@ -75,6 +75,7 @@ class ReductionJob:
             for name, view in views.items()
         }
         self.is_direct = not staging(self.work, self.forms)
+        self.has_chores = request.discards_imaginary or request.initial is not None
         self.program: Program | None = None
         self.is_plain = not out and not any(
             [request.marks_missing, request.checks_weight, request.delivered_as is not None]
@@ -93,7 +94,8 @@ class ReductionJob:
         return self.work.plan(pieces.at(tuple(map(slice, pieces.piece))), self.shape)
 
     def run(self, call: Call, views: dict[str, View], progress: Callable | None = None) -> Any:
-        request, words = self.request, initial_words(self.request, call)
+        request = self.request
+        words = initial_words(request, call) if self.has_chores else None
         if "out" in views and not is_writable(views["out"].owner):
             raise ValueError("out is read-only")
         if self.is_direct and not progress:
@@ -101,7 +103,7 @@ class ReductionJob:
             results = self.program.run(views, words)
         else:
             with self.work.device.current():
-                results = self._pieces(views).run(self.shape, words, progress or bool)
+                results = self._pieces(views).run(self.shape, words or {}, progress or bool)
         if not self.is_plain:
             check_results(request, results)
             results, home = cast(self.work, results), views["x"].home

@@ -36,7 +36,8 @@ def _used(stated: Call | Divided, use: Use) -> Any:
 def public(state: Callable[P, Call | Divided]) -> Callable[P, Any]:
     @functools.wraps(state)
     def function(*arguments: Any, **options: Any) -> Any:
-        return _used(state(*arguments, **options), run)
+        stated = state(*arguments, **options)
+        return run(stated) if type(stated) is Call else _used(stated, run)
 
     function.__annotations__ = state.__annotations__ | {"return": Any}
     _statements[function] = state

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, NamedTuple
 
 from .._inputs.views import View
@@ -9,9 +10,19 @@ from .._planning.layers import Layer
 from .._planning.problem import Request
 
 
-# Operations key the cache, by identity.
-@dataclass(frozen=True, eq=False)
-class Reduction:
+class Operation:
+    """It keys the cache, by identity."""
+
+    arrays: Mapping[str, str]  # the parameter that holds each operand, with x first
+    variable: str  # a number that may change from call to call. `bind` is told if it was given
+
+    @cached_property
+    def array_parameters(self) -> tuple[str, ...]:
+        return *self.arrays.values(), "where", "out"
+
+
+@dataclass(eq=False)
+class Reduction(Operation):
     """`bind(types, **options)` gives a request.
 
     The options are the function's own parameters: all but its arrays, and `axis`, `keepdims`,
@@ -19,16 +30,14 @@ class Reduction:
     """
 
     bind: Callable[..., Request]
-    # The parameter that holds each operand.
     arrays: Mapping[str, str] = field(default_factory=lambda: {"x": "a"})
     # `arrange(views, axis, keepdims)` aligns the views in place, and gives the axis to reduce.
     arrange: Callable[[dict[str, View], Any, bool], Any] | None = None
-    # A number that may change from call to call. `bind` is told only whether it was given.
     variable = "initial"
 
 
-@dataclass(frozen=True, eq=False)
-class Normalisation:
+@dataclass(eq=False)
+class Normalisation(Operation):
     """`bind(types, shape, **options)` gives a layer."""
 
     bind: Callable[..., Layer]
