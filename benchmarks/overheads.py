@@ -1,35 +1,75 @@
-"""What a call costs besides reading: a small call, the first call, and memory."""
+"""What a call costs besides reading: a small call, a new process, and memory."""
 
 import subprocess
 import sys
+import time
 from functools import partial
 from statistics import median
 
+import dpctl
 import dpnp
 import numpy as np
 
 import sycl_reduce as sr
+from sycl_reduce._backends import select
 from sycl_reduce._cli.measuring import LAYOUTS, median_seconds, shaped
+from sycl_reduce._kernels.abi import Arguments
 
-FIRST_CALL = """
-import time, dpnp, numpy, sycl_reduce as sr
-start = time.perf_counter()
-x = dpnp.asarray(numpy.ones((4096, 500), "f4"))
-sr.{op}(x, axis=0)
-x.sycl_queue.wait()
-print(time.perf_counter() - start)
+SCRIPT = """
+import numpy as np, sycl_reduce as sr
+x = np.ones((4096, 500), "f4")
+sr.sum(x), sr.var(x, axis=0), sr.max(x, axis=1), sr.argmax(x, axis=0), sr.mean(x, axis=1)
 """
+SMALL_CALLS = {
+    "sum": sr.sum,
+    "var(axis=0, ddof=1.0)": partial(sr.var, axis=0, ddof=1.0),
+    'sum(axis=(0,), dtype="f4", keepdims=True)': partial(
+        sr.sum, axis=(0,), dtype="f4", keepdims=True
+    ),
+    "max(initial=0.5)": partial(sr.max, initial=0.5),
+}
+
+
+def bare_launch(x: np.ndarray) -> partial:
+    """dpctl's submit and wait of the kernel of `sum(x)`, with its arguments ready."""
+    device, (launch,) = select.for_host_data("cpu"), sr.plan(sr.sum, x, device="cpu").launches
+    table, result = np.array(launch.table, "i8"), np.empty((), x.dtype)
+    given = {"table": table.ctypes.data, "x": x.ctypes.data, "result0": result.ctypes.data}
+    words = np.array([given.get(name, 0) for name in Arguments._fields], "i8").tobytes()
+    arguments = [dpctl.RawKernelArg(words), dpctl.LocalAccessor("i8", (1,))]
+    submit = partial(device.queue.submit_async, device._build(launch), arguments, [1], [1])
+    return partial(lambda *_: submit().wait(), table, result)
+
+
+def small_calls() -> None:
+    host = np.ones(1000, "f4")
+    on_device, bare = dpnp.asarray(host, device="cpu"), bare_launch(host)
+    wait = on_device.sycl_queue.wait
+    for name, call in SMALL_CALLS.items():
+        turns = {
+            "bare launch": bare,
+            "NumPy input": partial(call, host),
+            "dpnp input": lambda call=call: (call(on_device), wait()),
+        }
+        seconds = median_seconds(turns, lambda: None, repeats=5000)
+        cells = (
+            f"{n} {s * 1e6:.1f} us ({s / seconds['bare launch']:.1f})" for n, s in seconds.items()
+        )
+        print(f"{name} of 1,000 values:", ", ".join(cells))
+
+
+def new_process() -> None:
+    def once() -> float:
+        start = time.perf_counter()
+        subprocess.run([sys.executable, "-c", SCRIPT], check=True)
+        return time.perf_counter() - start
+
+    print(f"a process that does five reductions: {median(once() for _ in range(7)):.2f} s")
 
 
 def main() -> None:
-    small = dpnp.ones(1000, dtype="f4")
-    calls = {"sycl_reduce": partial(sr.sum, small), "dpnp": partial(dpnp.sum, small)}
-    for name, seconds in median_seconds(calls, small.sycl_queue.wait, repeats=3000).items():
-        print(f"sum of 1,000 values, waited for, {name}: {seconds * 1e6:.0f} us")
-    for op in ("sum", "var", "describe"):
-        command = [sys.executable, "-c", FIRST_CALL.format(op=op)]
-        seconds = median(float(subprocess.check_output(command)) for _ in range(5))
-        print(f"first {op} in a new process, with finding the device: {seconds:.2f} s")
+    small_calls()
+    new_process()
     values = np.empty(1 << 26, "f4")
     scratch = max(
         sr.plan(op, shaped(values, trailing), axis=axis).scratch_bytes
