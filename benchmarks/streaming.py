@@ -1,9 +1,11 @@
-"""A 2 GiB Dask array beside Dask's own reductions, and `describe` on files of 1 and 10 GiB."""
+"""A 2 GiB Dask array beside Dask's own reductions, wide `Moments`, and `describe` on large files."""
 
 import subprocess
 import sys
 import tempfile
 import time
+import tracemalloc
+from itertools import product
 from pathlib import Path
 
 import dask.array as da
@@ -49,7 +51,27 @@ def describe_file(gib: int) -> None:
     print(f"describe of {gib} GiB: {seconds:.1f} s, {private >> 20} MiB besides mapped files")
 
 
+def wide_moments(rows: int, dtype: str) -> None:
+    x = np.random.default_rng(0).standard_normal((rows, 4_000_000), dtype)
+    moments = sr.Moments(axis=0)
+    calls = {
+        "update": lambda: moments.update(x),
+        "result": moments.result,
+        "NumPy": lambda: (x.mean(0), x.var(0), x.min(0), x.max(0)),
+    }
+    times = ", ".join(f"{n} {s:.2f} s" for n, s in median_seconds(calls, lambda: None, 5).items())
+    tracemalloc.start()
+    moments = sr.Moments(axis=0)
+    for call in (calls["update"], calls["update"], moments.result):
+        call()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    print(f"Moments of {rows} rows of 4 million {dtype}: {times}; at most {peak / 1e6:.0f} MB")
+
+
 if __name__ == "__main__":
+    for chunk in product((4, 16), ("f4", "f8")):
+        wide_moments(*chunk)
     dask_reductions()
     for size in (1, 10):
         describe_file(size)
