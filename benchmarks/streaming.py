@@ -1,4 +1,4 @@
-"""A 2 GiB Dask array beside Dask's own reductions, wide `Moments`, and `describe` on large files."""
+"""A 2 GiB Dask array beside Dask's own reductions, wide `Moments`, and `describe` on files."""
 
 import subprocess
 import sys

@@ -7,15 +7,15 @@ Channels are axis 1; for channels-last data, pass a view such as `moveaxis(x, -1
 from collections.abc import Sequence
 from typing import Any
 
-from ._functions.public import public
+from ._functions.public import like, public
 from ._ops import layers as ops
-from ._ops.operation import Call
+from ._ops.operation import Arguments
 from ._planning.policy import TilePolicy
 
 __all__ = ["batch_norm", "group_norm", "layer_norm", "log_softmax", "rms_norm", "softmax"]
 
 
-@public
+@public(ops.LAYER_NORM)
 def layer_norm(
     input: Any,
     normalized_shape: int | Sequence[int],
@@ -26,17 +26,17 @@ def layer_norm(
     return_stats: bool = False,
     device: Any = None,
     policy: TilePolicy | None = None,
-) -> Call:
+) -> Arguments:
     """Standardise over the last axes. With `return_stats`: `(output, mean, inverse deviation)`.
 
     Example:
         >>> print(sr.nn.layer_norm(np.array([30001, 30003], "f4"), (2,), eps=0))
         [-1.  1.]
     """
-    return Call(ops.LAYER_NORM, locals())
+    return locals()
 
 
-@public
+@public(ops.RMS_NORM)
 def rms_norm(
     input: Any,
     normalized_shape: int | Sequence[int],
@@ -46,7 +46,7 @@ def rms_norm(
     return_stats: bool = False,
     device: Any = None,
     policy: TilePolicy | None = None,
-) -> Call:
+) -> Arguments:
     """Divide by the root mean square of the last axes. With `return_stats`: `(output, inverse)`.
 
     `eps` is by default the machine epsilon of float32, or of float64 for such input.
@@ -55,10 +55,10 @@ def rms_norm(
         >>> print(sr.nn.rms_norm([1.0, 7.0], (2,), eps=0))
         [0.2 1.4]
     """
-    return Call(ops.RMS_NORM, locals())
+    return locals()
 
 
-@public
+@public(ops.GROUP_NORM)
 def group_norm(
     input: Any,
     num_groups: int,
@@ -69,17 +69,17 @@ def group_norm(
     return_stats: bool = False,
     device: Any = None,
     policy: TilePolicy | None = None,
-) -> Call:
+) -> Arguments:
     """Standardise each sample's groups of channels. The statistics have shape `(N, num_groups)`.
 
     Example:
         >>> print(sr.nn.group_norm([[1.0, 3.0, 10.0, 30.0]], 2, eps=0))
         [[-1.  1. -1.  1.]]
     """
-    return Call(ops.GROUP_NORM, locals())
+    return locals()
 
 
-@public
+@public(ops.BATCH_NORM)
 def batch_norm(
     input: Any,
     running_mean: Any,
@@ -93,7 +93,7 @@ def batch_norm(
     return_stats: bool = False,
     device: Any = None,
     policy: TilePolicy | None = None,
-) -> Call:
+) -> Arguments:
     """Standardise each channel, by the batch's statistics in training and else by the running ones.
 
     Training moves the running statistics in place, with the unbiased variance, as PyTorch does.
@@ -103,10 +103,10 @@ def batch_norm(
         >>> print(sr.nn.batch_norm([[1.0], [3.0]], mean, var, training=True, eps=0).T, mean, var)
         [[-1.  1.]] [0.2] [1.1]
     """
-    return Call(ops.BATCH_NORM, locals())
+    return locals()
 
 
-@public
+@public(ops.SOFTMAX)
 def softmax(
     input: Any,
     dim: int | None = None,
@@ -114,29 +114,21 @@ def softmax(
     dtype: Any = None,
     device: Any = None,
     policy: TilePolicy | None = None,
-) -> Call:
+) -> Arguments:
     """`exp(x) / sum(exp(x))` along `dim`. `dtype` casts the input first.
 
     Example:
         >>> print(sr.nn.softmax([1000.0, 1000.0, -np.inf], dim=0))
         [0.5 0.5 0. ]
     """
-    return Call(ops.SOFTMAX, locals())
+    return locals()
 
 
-@public
-def log_softmax(
-    input: Any,
-    dim: int | None = None,
-    *,
-    dtype: Any = None,
-    device: Any = None,
-    policy: TilePolicy | None = None,
-) -> Call:
+@like(softmax, ops.LOG_SOFTMAX)
+def log_softmax() -> None:
     """`x - logsumexp(x)` along `dim`. `dtype` casts the input first.
 
     Example:
         >>> print(sr.nn.log_softmax([0.0, -2000.0], dim=0))
         [    0. -2000.]
     """
-    return Call(ops.LOG_SOFTMAX, locals())

@@ -26,22 +26,15 @@ class Parser(argparse.ArgumentParser):
         self.exit(2, f"{self.prog}: {_one_line(message)}\n")
 
 
-class _Axes(argparse.Action):
-    """Integers, and then perhaps the file, which argparse hands to the option before it."""
-
-    def __call__(self, parser: Any, options: Any, words: Any, flag: Any = None) -> None:
-        if len(words) > 1 and not re.fullmatch(r"[-+]?\d+", words[-1]) and options.file is None:
-            options.late_file = Path(words.pop())
-        try:
-            options.axis = [*(options.axis or []), *map(int, words)]
-        except ValueError:
-            raise argparse.ArgumentError(self, f"axes must be integers, not {words}") from None
-
-
-def _describe(file: Path | None, late_file: Path | None = None, **options: Any) -> None:
-    if (file is None) == (late_file is None):
-        Parser(prog=f"{PROGRAM} describe").error("one FILE.npy is required")
-    describe.run(file or late_file or Path(), **options)
+def _describe(file: Path | None, axis: list[str] | None, **options: Any) -> None:
+    refuse = Parser(prog=f"{PROGRAM} describe").error
+    # argparse hands a file that follows the axes to their option.
+    if file is None and len(axis or ()) < 2:
+        refuse("the following arguments are required: FILE.npy")
+    file = file or Path((axis or []).pop())
+    if not all(re.fullmatch(r"[-+]?\d+", word) for word in axis or ()):
+        refuse(f"argument --axis: expected integers, not {axis}")
+    describe.run(file, None if axis is None else list(map(int, axis)), **options)
 
 
 def _mebibytes(text: str) -> int:
@@ -81,7 +74,7 @@ def _parser() -> Parser:
     added.add_argument(
         "--axis",
         nargs="+",
-        action=_Axes,
+        action="extend",
         metavar="N",
         help="axes to reduce (default: all)",
     )

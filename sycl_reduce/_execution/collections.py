@@ -12,7 +12,7 @@ from .._backends.device import Array
 from .._inputs.arguments import checked_fill_value
 from .._inputs.views import FORM, View, copied, view_of, within_reach
 from .._kernels.abi import Spans
-from .._ops.extremes import MINMAX, MINMAX_OF_DIFFERENCES
+from .._ops.extremes import MINMAX
 from .._ops.operation import Call, Parts, Reduction
 from .._ops.totals import ANY
 from .._ops.types import BOOL, I64, Types
@@ -211,8 +211,7 @@ class SegmentsJob(RowsJob):
         if offsets.dtype != I64 or offsets.strides != (8,):
             offsets = view_of(device.arrays.ascontiguousarray(offsets.owner, dtype=I64))
         ends = {"x": offsets.window([slice(1, None)]), "y": offsets.window([slice(-1)])}
-        differences = MINMAX_OF_DIFFERENCES.bind
-        shortest, longest = probe(device, differences, ends, skipna=False) if count else (1, 0)
+        shortest, longest = probe(device, MINMAX.bind, ends, skipna=False) if count else (1, 0)
 
         def lengths() -> np.ndarray:
             return np.diff(device.to_host(offsets.owner))

@@ -6,10 +6,10 @@ from typing import Any
 from .._inputs.containers import check_labels
 from .._inputs.tensor_refs import TensorRefArray
 from .._ops.operation import Parts
-from .public import Divided, public
+from .public import Divided, divides
 
 
-@public
+@divides
 def reduce_batch(
     op: Callable[..., Any],
     arrays_or_refs: Iterable[Any],
@@ -20,7 +20,7 @@ def reduce_batch(
 ) -> Divided:
     """`op` over the whole of each array, in two launches, without copying them.
 
-    `options`, such as `policy`, go to `op`. An empty member gives `fill_value`, or else the identity, or NaN for a
+    `options` go to `op`. An empty member gives `fill_value`, or else the identity, or NaN for a
     mean or a variance; where there is none it raises. An index is flat in its member.
 
     Example:
@@ -31,10 +31,10 @@ def reduce_batch(
     if not isinstance(refs, TensorRefArray) or device is not None:
         refs = TensorRefArray(refs, device=device)
     options |= {"device": refs._named_device}
-    return Divided(op, refs._first, options, Parts("member", refs, fill_value))
+    return op, refs._first, options, Parts("member", refs, fill_value)
 
 
-@public
+@divides
 def reduce_segments(
     op: Callable[..., Any],
     x: Any,
@@ -53,10 +53,10 @@ def reduce_segments(
         >>> print(sr.reduce_segments(sr.sum, [5, 6, 7], [0, 2, 2, 3]))
         [11  0  7]
     """
-    return Divided(op, x, options | {"device": device}, Parts("segment", offsets, fill_value))
+    return op, x, options | {"device": device}, Parts("segment", offsets, fill_value)
 
 
-@public
+@divides
 def reduce_groups(
     op: Callable[..., Any],
     x: Any,
@@ -79,4 +79,4 @@ def reduce_groups(
     """
     check_labels(labels)
     parts = Parts("group", labels, fill_value, num_groups)
-    return Divided(op, x, options | {"device": device}, parts)
+    return op, x, options | {"device": device}, parts

@@ -5,12 +5,12 @@ from typing import Any
 from .._backends.device import Array
 from .._inputs.arguments import Axes
 from .._ops import extremes as ops
-from .._ops.operation import Call
+from .._ops.operation import Arguments
 from .._planning.policy import TilePolicy
-from .public import public
+from .public import like, public
 
 
-@public
+@public(ops.MIN)
 def min(
     a: Any,
     axis: Axes = None,
@@ -21,80 +21,47 @@ def min(
     *,
     device: Any = None,
     policy: TilePolicy | None = None,
-) -> Call:
+) -> Arguments:
     """The minimum, or NaN if there is one.
 
     Example:
         >>> print(sr.min([[3, 1], [2, 4]], axis=0))
         [2 1]
     """
-    return Call(ops.MIN, locals())
+    return locals()
 
 
-@public
-def max(
-    a: Any,
-    axis: Axes = None,
-    out: Array = None,
-    keepdims: bool = False,
-    initial: Any = None,
-    where: Any = True,
-    *,
-    device: Any = None,
-    policy: TilePolicy | None = None,
-) -> Call:
+@like(min, ops.MAX)
+def max() -> None:
     """The maximum, or NaN if there is one.
 
     Example:
         >>> print(sr.max([[3, 1], [2, 4]], axis=0))
         [3 4]
     """
-    return Call(ops.MAX, locals())
 
 
-@public
-def nanmin(
-    a: Any,
-    axis: Axes = None,
-    out: Array = None,
-    keepdims: bool = False,
-    initial: Any = None,
-    where: Any = True,
-    *,
-    device: Any = None,
-    policy: TilePolicy | None = None,
-) -> Call:
+@like(min, ops.NANMIN)
+def nanmin() -> None:
     """`min`, skipping NaNs. A slice of only NaNs gives NaN.
 
     Example:
         >>> print(sr.nanmin([3, np.nan, 1]))
         1.0
     """
-    return Call(ops.NANMIN, locals())
 
 
-@public
-def nanmax(
-    a: Any,
-    axis: Axes = None,
-    out: Array = None,
-    keepdims: bool = False,
-    initial: Any = None,
-    where: Any = True,
-    *,
-    device: Any = None,
-    policy: TilePolicy | None = None,
-) -> Call:
+@like(min, ops.NANMAX)
+def nanmax() -> None:
     """`max`, skipping NaNs. A slice of only NaNs gives NaN.
 
     Example:
         >>> print(sr.nanmax([3, np.nan, 1]))
         3.0
     """
-    return Call(ops.NANMAX, locals())
 
 
-@public
+@public(ops.ARGMIN)
 def argmin(
     a: Any,
     axis: Axes = None,
@@ -103,7 +70,7 @@ def argmin(
     keepdims: bool = False,
     device: Any = None,
     policy: TilePolicy | None = None,
-) -> Call:
+) -> Arguments:
     """The index of the first minimum, or of the first NaN.
 
     Over several axes the index is flat, in C order over those axes.
@@ -112,19 +79,11 @@ def argmin(
         >>> print(sr.argmin([[3, 1], [2, 4]], axis=0))
         [1 0]
     """
-    return Call(ops.ARGMIN, locals())
+    return locals()
 
 
-@public
-def argmax(
-    a: Any,
-    axis: Axes = None,
-    out: Array = None,
-    *,
-    keepdims: bool = False,
-    device: Any = None,
-    policy: TilePolicy | None = None,
-) -> Call:
+@like(argmin, ops.ARGMAX)
+def argmax() -> None:
     """The index of the first maximum, or of the first NaN.
 
     Over several axes the index is flat, in C order over those axes.
@@ -133,19 +92,10 @@ def argmax(
         >>> print(sr.argmax([[3, 1], [2, 4]], axis=0))
         [0 1]
     """
-    return Call(ops.ARGMAX, locals())
 
 
-@public
-def nanargmin(
-    a: Any,
-    axis: Axes = None,
-    out: Array = None,
-    *,
-    keepdims: bool = False,
-    device: Any = None,
-    policy: TilePolicy | None = None,
-) -> Call:
+@like(argmin, ops.NANARGMIN)
+def nanargmin() -> None:
     """`argmin`, skipping NaNs.
 
     A slice of only NaNs raises ValueError, so this call waits for its result.
@@ -154,19 +104,10 @@ def nanargmin(
         >>> print(sr.nanargmin([3, np.nan, 1]))
         2
     """
-    return Call(ops.NANARGMIN, locals())
 
 
-@public
-def nanargmax(
-    a: Any,
-    axis: Axes = None,
-    out: Array = None,
-    *,
-    keepdims: bool = False,
-    device: Any = None,
-    policy: TilePolicy | None = None,
-) -> Call:
+@like(argmin, ops.NANARGMAX)
+def nanargmax() -> None:
     """`argmax`, skipping NaNs.
 
     A slice of only NaNs raises ValueError, so this call waits for its result.
@@ -175,10 +116,9 @@ def nanargmax(
         >>> print(sr.nanargmax([3, np.nan, 1]))
         0
     """
-    return Call(ops.NANARGMAX, locals())
 
 
-@public
+@public(ops.MINMAX)
 def minmax(
     a: Any,
     axis: Axes = None,
@@ -187,17 +127,17 @@ def minmax(
     skipna: bool = False,
     device: Any = None,
     policy: TilePolicy | None = None,
-) -> Call:
+) -> Arguments:
     """`(min, max)` in one read.
 
     Example:
         >>> print(*sr.minmax([3, 1, 2]))
         1 3
     """
-    return Call(ops.MINMAX, locals())
+    return locals()
 
 
-@public
+@public(ops.PTP)
 def ptp(
     a: Any,
     axis: Axes = None,
@@ -206,11 +146,11 @@ def ptp(
     *,
     device: Any = None,
     policy: TilePolicy | None = None,
-) -> Call:
+) -> Arguments:
     """`max - min` in one read. Without `out` it has the input's dtype, so integers may wrap.
 
     Example:
         >>> print(sr.ptp([3, 1, 8]))
         7
     """
-    return Call(ops.PTP, locals())
+    return locals()

@@ -5,12 +5,12 @@ from typing import Any
 from .._backends.device import Array
 from .._inputs.arguments import Axes
 from .._ops import norms as ops
-from .._ops.operation import Call
+from .._ops.operation import Arguments
 from .._planning.policy import TilePolicy
 from .public import public
 
 
-@public
+@public(ops.VECTOR_NORM)
 def vector_norm(
     x: Any,
     /,
@@ -20,17 +20,17 @@ def vector_norm(
     ord: float = 2,
     device: Any = None,
     policy: TilePolicy | None = None,
-) -> Call:
+) -> Arguments:
     """As `numpy.linalg.vector_norm`, for any order. It overflows only if the norm does.
 
     Example:
         >>> print(sr.vector_norm(np.array([300, 400], "f2")), sr.vector_norm([3, -4], ord=1))
         500.0 7.0
     """
-    return Call(ops.VECTOR_NORM, locals())
+    return locals()
 
 
-@public
+@public(ops.LOGSUMEXP)
 def logsumexp(
     x: Any,
     /,
@@ -42,17 +42,17 @@ def logsumexp(
     where: Any = True,
     device: Any = None,
     policy: TilePolicy | None = None,
-) -> Call:
+) -> Arguments:
     """`log(sum(exp(x)))` in one read, without overflow. An empty slice gives -inf.
 
     Example:
         >>> print(sr.logsumexp([-np.inf, 1000.0]))
         1000.0
     """
-    return Call(ops.LOGSUMEXP, locals())
+    return locals()
 
 
-@public
+@public(ops.VECDOT)
 def vecdot(
     x1: Any,
     x2: Any,
@@ -64,11 +64,11 @@ def vecdot(
     keepdims: bool = False,
     device: Any = None,
     policy: TilePolicy | None = None,
-) -> Call:
+) -> Arguments:
     """`sum(conj(x1) * x2)` along `axis`, with the other axes broadcast, and no temporary.
 
     Example:
         >>> print(sr.vecdot([[1, 2], [3, 4]], [10, 1]))
         [12 34]
     """
-    return Call(ops.VECDOT, locals())
+    return locals()

@@ -2,46 +2,58 @@
 
 import copy
 import functools
+import inspect
 from collections.abc import Callable
-from typing import Any, NamedTuple, ParamSpec
+from types import FunctionType
+from typing import Any, ParamSpec
 
 from .._execution.calls import run
-from .._ops.operation import Call, Parts, Reduction
+from .._ops.operation import Arguments, Call, Normalisation, Parts, Reduction
 
 P = ParamSpec("P")
 Use = Callable[[Call], Any]
 
 
-class Divided(NamedTuple):
-    """The call of `op`, for each of the parts."""
-
-    op: Any
-    x: Any
-    options: dict[str, Any]
-    parts: Parts
+# An op, its input, its options, and the parts that it gives a result for.
+Divided = tuple[Any, Any, Arguments, Parts]
+# For each public function, the same function with another use of its call.
+_variants: dict[Callable, Callable[[Use], Callable]] = {}
 
 
-_statements: dict[Callable, Callable[..., Call | Divided]] = {}
+def _registered(state: Callable, variant: Callable[[Use], Callable]) -> Any:
+    function = functools.wraps(state)(variant(run))
+    state.__annotations__["return"] = Any
+    _variants[function] = variant
+    return function
 
 
-def _used(stated: Call | Divided, use: Use) -> Any:
-    if isinstance(stated, Call):
-        return use(stated)
-    op, x, options, parts = stated
-    return apply(
-        op, reductions_only(op, lambda call: use(call._replace(parts=parts))), x, **options
+def public(operation: Reduction | Normalisation) -> Callable[[Callable[P, Any]], Callable[P, Any]]:
+    """For a function that gives its own arguments."""
+    return lambda state: _registered(
+        state, lambda use: lambda *given, **named: use(Call(operation, state(*given, **named)))
     )
 
 
-def public(state: Callable[P, Call | Divided]) -> Callable[P, Any]:
-    @functools.wraps(state)
-    def function(*arguments: Any, **options: Any) -> Any:
-        stated = state(*arguments, **options)
-        return run(stated) if type(stated) is Call else _used(stated, run)
+def like(original: Callable[P, Any], operation: Any) -> Callable[[Callable], Callable[P, Any]]:
+    """For a function with another one's parameters, and its own name and docstring."""
 
-    function.__annotations__ = state.__annotations__ | {"return": Any}
-    _statements[function] = state
-    return function
+    def decorate(documented: Callable) -> Callable[P, Any]:
+        own = inspect.unwrap(original)
+        state = FunctionType(own.__code__, own.__globals__, documented.__name__, own.__defaults__)
+        state.__kwdefaults__, state.__annotations__ = own.__kwdefaults__, own.__annotations__
+        state.__qualname__, state.__doc__ = documented.__qualname__, documented.__doc__
+        return public(operation)(state)
+
+    return decorate
+
+
+def divides(state: Callable[P, Divided]) -> Callable[P, Any]:
+    def used(use: Use, op: Any, x: Any, options: Arguments, parts: Parts) -> Any:
+        return apply(op, reductions_only(op, lambda c: use(c._replace(parts=parts))), x, **options)
+
+    return _registered(
+        state, lambda use: lambda *given, **named: used(use, *state(*given, **named))
+    )
 
 
 class Stating:
@@ -71,6 +83,6 @@ def apply(op: Any, use: Use, /, *arguments: Any, **options: Any) -> Any:
         twin: Any = copy.copy(op)
         twin._use = use
         return twin(*arguments, **options)
-    if not callable(op) or op not in _statements:
+    if not callable(op) or op not in _variants:
         raise _refusal(op)
-    return _used(_statements[op](*arguments, **options), use)
+    return _variants[op](use)(*arguments, **options)

@@ -5,12 +5,12 @@ from typing import Any
 from .._backends.device import Array
 from .._inputs.arguments import Axes
 from .._ops import statistics as ops
-from .._ops.operation import Call
+from .._ops.operation import Arguments
 from .._planning.policy import TilePolicy
-from .public import public
+from .public import like, public
 
 
-@public
+@public(ops.MEAN)
 def mean(
     a: Any,
     axis: Axes = None,
@@ -21,38 +21,27 @@ def mean(
     where: Any = True,
     device: Any = None,
     policy: TilePolicy | None = None,
-) -> Call:
+) -> Arguments:
     """The mean. It is finite whenever the values are, and NaN for an empty slice.
 
     Example:
         >>> print(sr.mean(np.full(4, 2e38, 'f4')))
         2e+38
     """
-    return Call(ops.MEAN, locals())
+    return locals()
 
 
-@public
-def nanmean(
-    a: Any,
-    axis: Axes = None,
-    dtype: Any = None,
-    out: Array = None,
-    keepdims: bool = False,
-    *,
-    where: Any = True,
-    device: Any = None,
-    policy: TilePolicy | None = None,
-) -> Call:
+@like(mean, ops.NANMEAN)
+def nanmean() -> None:
     """`mean`, skipping NaNs.
 
     Example:
         >>> print(sr.nanmean([1, np.nan, 2]))
         1.5
     """
-    return Call(ops.NANMEAN, locals())
 
 
-@public
+@public(ops.VAR)
 def var(
     a: Any,
     axis: Axes = None,
@@ -66,7 +55,7 @@ def var(
     correction: float | None = None,
     device: Any = None,
     policy: TilePolicy | None = None,
-) -> Call:
+) -> Arguments:
     """The variance, in one read, and accurate far from zero. It is NaN if `ddof >= n`.
 
     `correction` is another name for `ddof`. `mean` gives the centre to measure from.
@@ -75,82 +64,40 @@ def var(
         >>> print(sr.var(1e6 + np.arange(4, dtype='f4')))
         1.25
     """
-    return Call(ops.VAR, locals())
+    return locals()
 
 
-@public
-def std(
-    a: Any,
-    axis: Axes = None,
-    dtype: Any = None,
-    out: Array = None,
-    ddof: float = 0,
-    keepdims: bool = False,
-    *,
-    where: Any = True,
-    mean: Any = None,
-    correction: float | None = None,
-    device: Any = None,
-    policy: TilePolicy | None = None,
-) -> Call:
+@like(var, ops.STD)
+def std() -> None:
     """The square root of `var`. It does not overflow where only the variance would.
 
     Example:
         >>> print(sr.std(np.array([-3e20, 3e20], 'f4')))
         3e+20
     """
-    return Call(ops.STD, locals())
 
 
-@public
-def nanvar(
-    a: Any,
-    axis: Axes = None,
-    dtype: Any = None,
-    out: Array = None,
-    ddof: float = 0,
-    keepdims: bool = False,
-    *,
-    where: Any = True,
-    mean: Any = None,
-    correction: float | None = None,
-    device: Any = None,
-    policy: TilePolicy | None = None,
-) -> Call:
+@like(var, ops.NANVAR)
+def nanvar() -> None:
     """`var`, skipping NaNs.
 
     Example:
         >>> print(sr.nanvar([1, np.nan, 3], ddof=1))
         2.0
     """
-    return Call(ops.NANVAR, locals())
 
 
-@public
-def nanstd(
-    a: Any,
-    axis: Axes = None,
-    dtype: Any = None,
-    out: Array = None,
-    ddof: float = 0,
-    keepdims: bool = False,
-    *,
-    where: Any = True,
-    mean: Any = None,
-    correction: float | None = None,
-    device: Any = None,
-    policy: TilePolicy | None = None,
-) -> Call:
+@like(var, ops.NANSTD)
+def nanstd() -> None:
     """`std`, skipping NaNs.
 
     Example:
         >>> print(sr.nanstd([1, np.nan, 5]))
         2.0
     """
-    return Call(ops.NANSTD, locals())
 
 
-@public
+@public(ops.MEAN_VAR)
 def mean_var(
     a: Any,
     axis: Axes = None,
@@ -161,17 +108,17 @@ def mean_var(
     keepdims: bool = False,
     device: Any = None,
     policy: TilePolicy | None = None,
-) -> Call:
+) -> Arguments:
     """`(mean, var)` in one read.
 
     Example:
         >>> print(*sr.mean_var([1, 2, 3, 4]))
         2.5 1.25
     """
-    return Call(ops.MEAN_VAR, locals())
+    return locals()
 
 
-@public
+@public(ops.DESCRIBE)
 def describe(
     x: Any,
     axis: Axes = None,
@@ -181,7 +128,7 @@ def describe(
     keepdims: bool = False,
     device: Any = None,
     policy: TilePolicy | None = None,
-) -> Call:
+) -> Arguments:
     """Count, mean, variance, standard deviation, minimum and maximum in one read.
 
     The extremes have the input's dtype. Like `min`, it raises ValueError for an empty axis.
@@ -190,10 +137,10 @@ def describe(
         >>> print(*sr.describe([1, np.nan, 5], skipna=True))
         2 3.0 4.0 2.0 1.0 5.0
     """
-    return Call(ops.DESCRIBE, locals())
+    return locals()
 
 
-@public
+@public(ops.AVERAGE)
 def average(
     a: Any,
     axis: Axes = None,
@@ -203,7 +150,7 @@ def average(
     keepdims: bool = False,
     device: Any = None,
     policy: TilePolicy | None = None,
-) -> Call:
+) -> Arguments:
     """The weighted mean; with `returned`, also the sum of the weights.
 
     `weights` has the reduced axes alone, or all of `a`'s, where an extent of 1 is broadcast.
@@ -213,4 +160,4 @@ def average(
         >>> print(sr.average([[1, 2], [3, 6]], axis=1, weights=[3, 1]))
         [1.25 3.75]
     """
-    return Call(ops.AVERAGE, locals())
+    return locals()

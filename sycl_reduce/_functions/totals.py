@@ -5,12 +5,12 @@ from typing import Any
 from .._backends.device import Array
 from .._inputs.arguments import Axes
 from .._ops import totals as ops
-from .._ops.operation import Call
+from .._ops.operation import Arguments
 from .._planning.policy import TilePolicy
-from .public import public
+from .public import like, public
 
 
-@public
+@public(ops.SUM)
 def sum(
     a: Any,
     axis: Axes = None,
@@ -23,7 +23,7 @@ def sum(
     exact: bool = False,
     device: Any = None,
     policy: TilePolicy | None = None,
-) -> Call:
+) -> Arguments:
     """The sum, within 4 eps of the sum of magnitudes on any axis.
 
     With `exact=True` it is the true sum rounded once, for float32 and float64, and has the same
@@ -33,33 +33,20 @@ def sum(
         >>> print(sr.sum([[1, 2], [3, 4]], axis=0), sr.sum([1e16, 3, -1e16, 4], exact=True))
         [4 6] 7.0
     """
-    return Call(ops.SUM, locals())
+    return locals()
 
 
-@public
-def nansum(
-    a: Any,
-    axis: Axes = None,
-    dtype: Any = None,
-    out: Array = None,
-    keepdims: bool = False,
-    initial: Any = None,
-    where: Any = True,
-    *,
-    exact: bool = False,
-    device: Any = None,
-    policy: TilePolicy | None = None,
-) -> Call:
+@like(sum, ops.NANSUM)
+def nansum() -> None:
     """`sum`, skipping NaNs.
 
     Example:
         >>> print(sr.nansum([1, np.nan, 2]))
         3.0
     """
-    return Call(ops.NANSUM, locals())
 
 
-@public
+@public(ops.PROD)
 def prod(
     a: Any,
     axis: Axes = None,
@@ -71,39 +58,27 @@ def prod(
     *,
     device: Any = None,
     policy: TilePolicy | None = None,
-) -> Call:
+) -> Arguments:
     """The product, rounded about once. It overflows or underflows only if the result does.
 
     Example:
         >>> print(sr.prod([2.0**600, 2.0**600, 2.0**-1000, 2.0**-198]))
         4.0
     """
-    return Call(ops.PROD, locals())
+    return locals()
 
 
-@public
-def nanprod(
-    a: Any,
-    axis: Axes = None,
-    dtype: Any = None,
-    out: Array = None,
-    keepdims: bool = False,
-    initial: Any = None,
-    where: Any = True,
-    *,
-    device: Any = None,
-    policy: TilePolicy | None = None,
-) -> Call:
+@like(prod, ops.NANPROD)
+def nanprod() -> None:
     """`prod`, skipping NaNs.
 
     Example:
         >>> print(sr.nanprod([3, np.nan, 2]))
         6.0
     """
-    return Call(ops.NANPROD, locals())
 
 
-@public
+@public(ops.ANY)
 def any(
     a: Any,
     axis: Axes = None,
@@ -113,37 +88,27 @@ def any(
     where: Any = True,
     device: Any = None,
     policy: TilePolicy | None = None,
-) -> Call:
+) -> Arguments:
     """Whether some value is not zero. NaN is not zero.
 
     Example:
         >>> print(sr.any([[0, 0], [0, 3]], axis=1))
         [False  True]
     """
-    return Call(ops.ANY, locals())
+    return locals()
 
 
-@public
-def all(
-    a: Any,
-    axis: Axes = None,
-    out: Array = None,
-    keepdims: bool = False,
-    *,
-    where: Any = True,
-    device: Any = None,
-    policy: TilePolicy | None = None,
-) -> Call:
+@like(any, ops.ALL)
+def all() -> None:
     """Whether no value is zero.
 
     Example:
         >>> print(sr.all([[1, 2], [0, 3]], axis=1))
         [ True False]
     """
-    return Call(ops.ALL, locals())
 
 
-@public
+@public(ops.COUNT_NONZERO)
 def count_nonzero(
     a: Any,
     axis: Axes = None,
@@ -152,11 +117,11 @@ def count_nonzero(
     out: Array = None,
     device: Any = None,
     policy: TilePolicy | None = None,
-) -> Call:
+) -> Arguments:
     """How many values are not zero.
 
     Example:
         >>> print(sr.count_nonzero([0.0, -0.0, 2.0, np.nan]))
         2
     """
-    return Call(ops.COUNT_NONZERO, locals())
+    return locals()

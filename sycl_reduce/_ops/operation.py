@@ -9,6 +9,8 @@ from .._inputs.views import View
 from .._planning.layers import Layer
 from .._planning.problem import Request
 
+Arguments = dict[str, Any]  # by parameter
+
 
 class Operation:
     """It keys the cache, by identity."""
@@ -56,5 +58,5 @@ class Parts(NamedTuple):
 
 class Call(NamedTuple):
     operation: Reduction | Normalisation
-    arguments: dict[str, Any]  # by parameter
+    arguments: Arguments
     parts: Parts | None = None
