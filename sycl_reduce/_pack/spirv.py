@@ -7,6 +7,7 @@ import functools
 import operator
 from array import array
 from collections.abc import Callable, Iterator
+from heapq import heappop, heappush
 
 from .._kernels.abi import Switches
 
@@ -95,20 +96,23 @@ def _targets(jump: Instruction, value: Callable[[int], int | None]) -> list[int]
 def _reachable(
     function: list[Instruction], value: Callable[[int], int | None]
 ) -> list[Instruction]:
+    """A block must come after its dominators, so it waits until one that leads to it is out."""
     head, *blocks = _split(function[:-1], LABEL)
-    by_label = {block[0][1]: block for block in blocks}
+    places = {block[0][1]: place for place, block in enumerate(blocks)}
     sources: dict[int, set[int]] = {block[0][1]: set() for block in blocks[:1]}
-    waiting = list(sources)
+    waiting = [places[label] for label in sources]
     while waiting:
-        for target in _targets(by_label[label := waiting.pop()][-1], value):
-            waiting += [target] * (target not in sources)
-            sources.setdefault(target, set()).add(label)
-    for label, block in by_label.items():
-        for words in block if label in sources else ():
-            if words[0] == PHI:
-                pairs = zip(words[3::2], words[4::2], strict=True)
-                words[3:] = [word for pair in pairs if pair[1] in sources[label] for word in pair]
-            head.append(words)
+        head += (block := blocks[heappop(waiting)])
+        for target in _targets(block[-1], value):
+            if target not in sources:
+                heappush(waiting, places[target])
+            sources.setdefault(target, set()).add(block[0][1])
+    for words in head:
+        if words[0] == LABEL:
+            arrivals = sources[words[1]]
+        elif words[0] == PHI:
+            pairs = zip(words[3::2], words[4::2], strict=True)
+            words[3:] = [word for pair in pairs if pair[1] in arrivals for word in pair]
     return [*head, function[-1]]
 
 
