@@ -30,6 +30,5 @@ def run(device: str | None, mib: int) -> None:
         seconds = median_seconds(calls, home.wait, repeats=3)
         rows.append([op.__name__, layout, *(x.nbytes / s / 1e9 for s in seconds.values())])
     print(f"{select.for_host_data(device).limits.name}: {mib} MiB of float32, GB/s, medians of 3")
-    print(
-        tabulate(rows, ["op", "layout", "sycl_reduce", library.__name__, "numpy"], floatfmt=".1f")
-    )
+    headers = ["op", "layout", "sycl_reduce", library.__name__, "numpy"]
+    print(tabulate(rows, headers, floatfmt=".1f"))

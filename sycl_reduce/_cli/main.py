@@ -65,18 +65,11 @@ def _parser() -> Parser:
         return added
 
     added = command(
-        "describe",
-        _describe,
-        "count, mean, variance and extremes of a .npy file",
-        on_device=True,
+        "describe", _describe, "count, mean, variance and extremes of a .npy file", on_device=True
     )
     added.add_argument("file", type=Path, nargs="?", metavar="FILE.npy")
     added.add_argument(
-        "--axis",
-        nargs="+",
-        action="extend",
-        metavar="N",
-        help="axes to reduce (default: all)",
+        "--axis", nargs="+", action="extend", metavar="N", help="axes to reduce (default: all)"
     )
     added.add_argument("--skipna", action="store_true", help="leave NaNs out")
     added.add_argument("--json", action="store_true", dest="as_json", help="print one JSON object")

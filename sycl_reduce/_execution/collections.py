@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._backends.device import Array
+from .._backends.device import Array, Device
 from .._inputs.arguments import checked_fill_value
 from .._inputs.views import FORM, View, copied, view_of, within_reach
 from .._kernels.abi import Spans
@@ -49,10 +49,14 @@ def check_one_input(call: Call, how: str) -> None:
             raise TypeError(f"a reduction {how} has one input, so {name}= is not supported")
 
 
+def _range_of(device: Device, **views: View) -> list[int]:
+    """The least and the greatest of x, or of x - y."""
+    return probe(device, MINMAX.bind, views, skipna=False)
+
+
 def _program(work: Work, division: Division) -> Any:
-    return cached(
-        (work, division.facts, division.shape), lambda: work.loaded(_plan(work, division))
-    )
+    key = work, division.facts, division.shape
+    return cached(key, lambda: work.loaded(_plan(work, division)))
 
 
 def _plan(work: Work, division: Division) -> Plan:
@@ -108,11 +112,8 @@ class CollectionJob(ABC):
 
     def run(self, call: Call, views: dict[str, View]) -> Any:
         assert call.parts is not None
-        request, fill, words = (
-            self.request,
-            call.parts.fill_value,
-            initial_words(self.request, call),
-        )
+        request, fill = self.request, call.parts.fill_value
+        words = initial_words(request, call)
         with self.device.current():
             division = self._divide(call.parts, views)
             program = _program(self.work, division)
@@ -151,9 +152,8 @@ class BatchJob(CollectionJob):
         policy = self._span_policy(problem, values // max(1, len(owners)))
         outs, longest = np.arange(len(members)), spans.longest_span(policy)
         listed, tables = span_tables.tables_of(self.device, runs, owners, outs, longest)
-        is_dense = bool(
-            np.all((runs.stride == dtype.itemsize) & (runs.length >= request.spec.width))
-        )
+        has_packets = (runs.stride == dtype.itemsize) & (runs.length >= request.spec.width)
+        is_dense = bool(has_packets.all())
         alone = {f"member {number}": members[number] for number in scattered}
 
         def add(builder: Builder) -> None:
@@ -202,16 +202,14 @@ class SegmentsJob(RowsJob):
         device, (x, offsets) = self.device, self._checked(views)
         rows, count = x.shape[0], offsets.size - 1
         if count < 0:
-            raise ValueError(
-                "offsets needs one more entry than there are segments, so at least one"
-            )
-        low, high = probe(device, MINMAX.bind, {"x": offsets}, skipna=False)
+            raise ValueError("offsets needs at least one entry: one more than there are segments")
+        low, high = _range_of(device, x=offsets)
         if low < 0 or high > rows:
             raise ValueError(f"offset {low if low < 0 else high} is outside x's {rows} rows")
         if offsets.dtype != I64 or offsets.strides != (8,):
             offsets = view_of(device.arrays.ascontiguousarray(offsets.owner, dtype=I64))
         ends = {"x": offsets.window([slice(1, None)]), "y": offsets.window([slice(-1)])}
-        shortest, longest = probe(device, MINMAX.bind, ends, skipna=False) if count else (1, 0)
+        shortest, longest = _range_of(device, **ends) if count else (1, 0)
 
         def lengths() -> np.ndarray:
             return np.diff(device.to_host(offsets.owner))
@@ -258,12 +256,9 @@ class GroupsJob(RowsJob):
         x, labels = self._checked(views)
         if labels.size != x.shape[0]:
             raise ValueError(f"there are {labels.size} labels for x's {x.shape[0]} rows")
-        largest = (
-            probe(self.device, MINMAX.bind, {"x": labels}, skipna=False)[1] if labels.size else -1
-        )
-        count = (
-            max(0, largest + 1) if parts.num_groups is None else operator.index(parts.num_groups)
-        )
+        largest = _range_of(self.device, x=labels)[1] if labels.size else -1
+        asked = parts.num_groups
+        count = max(0, largest + 1) if asked is None else operator.index(asked)
         if not 0 <= count <= MAX_GROUPS:
             raise ValueError(f"the number of groups must be from 0 to 2**40, not {count}")
         if largest >= count:

@@ -24,9 +24,8 @@ def _planes(memory: np.ndarray, spec: ReducerSpec, shape: Shape) -> Planes:
 
 def _buffer(work: Work, shape: Shape) -> tuple[View, Slot]:
     plane = max(1, prod(shape))
-    return view_of(work.device.empty((plane * work.request.spec.state_bytes,), BYTE)[0]), Slot(
-        plane
-    )
+    nbytes = plane * work.request.spec.state_bytes
+    return view_of(work.device.empty((nbytes,), BYTE)[0]), Slot(plane)
 
 
 def _fetched(work: Work, states: View, shape: Shape) -> Planes:

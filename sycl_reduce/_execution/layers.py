@@ -1,5 +1,6 @@
 """Calls of normalisation layers."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -21,10 +22,8 @@ class LayerJob:
         types = types_of(views, named, may_be_empty=False)
         self.layer = layer = operation.bind(types, x.shape, **options)
         self.device = select.device_for(x.home, named, needs_fp64=needs_fp64(layer.request, types))
-        needed, real = (
-            tuple(x.shape[axis] for axis in layer.weight_axes),
-            layer.request.spec.number_type,
-        )
+        needed = tuple(x.shape[axis] for axis in layer.weight_axes)
+        real = layer.request.spec.number_type
         self.casts = {"x": layer.request.cast_to}
         for name, dtype in types.others.items():
             parameter, shape = operation.arrays[name], views[name].shape
@@ -41,23 +40,17 @@ class LayerJob:
         self.loaded: tuple[Program, list[int] | None] | None = None
 
     def _ready(self, views: dict[str, View]) -> dict[str, View]:
-        return {
-            name: within_reach(view, self.device, self.casts[name]) for name, view in views.items()
-        }
+        return {n: within_reach(view, self.device, self.casts[n]) for n, view in views.items()}
 
     def _plan(self, views: dict[str, View]) -> Plan:
         shape, operands = views["x"].shape, {name: view.stored for name, view in views.items()}
-        return planned(
-            self.device, self.policy, lambda b: add_layer(b, self.layer, shape, operands)
-        )
+        add = partial(add_layer, layer=self.layer, shape=shape, operands=operands)
+        return planned(self.device, self.policy, add)
 
     def _load(self, views: dict[str, View]) -> tuple[Program, list[int] | None]:
         """The program, and the transposition from its output to x's axes."""
-        request, running, order = (
-            self.layer.request,
-            self.layer.running_spec,
-            memory_order(views["x"].stored),
-        )
+        request, running = self.layer.request, self.layer.running_spec
+        order = memory_order(views["x"].stored)
         words = number_words(request.number, request.spec.number_type)
         if running:
             words |= number_words(request.number, running.number_type, "running_number")
@@ -88,9 +81,8 @@ class LayerJob:
             results = program.run(views, words)
         else:
             ready = self._ready(views)
-            program, axes = cached(
-                (self, *[view[FORM] for view in ready.values()]), self._load, ready
-            )
+            key = self, *[view[FORM] for view in ready.values()]
+            program, axes = cached(key, self._load, ready)
             results = program.run(ready, words)
             if views["x"].home is None:
                 results = list(map(self.device.to_host, results))

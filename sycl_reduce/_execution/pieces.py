@@ -138,9 +138,8 @@ class Pieces:
         ]
         for outputs in _windows(self.shape, self.piece, self.kept) if prod(full) else ():
             total = self.accumulate(outputs, self.shape, 0, progress)
-            parts = total.finish(
-                result_shape(x.window(outputs).shape, self.work.axes, keepdims=True), words
-            )
+            block = result_shape(x.window(outputs).shape, self.work.axes, keepdims=True)
+            parts = total.finish(block, words)
             for result, part in zip(results, parts, strict=True):
                 result[outputs] = part if x.home else device.to_host(part)
         device.wait()

@@ -60,10 +60,8 @@ class Program:
         """`fixed` has the words that are the same in every run."""
         self.device, self.plan, self.fixed = device, plan, fixed
         results = sum(prod(result.shape) * result.dtype.itemsize for result in plan._results)
-        self.nbytes, self.launchers = (
-            plan.scratch_bytes + results,
-            list(map(device.launcher, plan.launches)),
-        )
+        self.nbytes = plan.scratch_bytes + results
+        self.launchers = list(map(device.launcher, plan.launches))
         self.linked: dict[tuple, tuple[dict, list, list]] = {}  # by the names of the given words
 
     def _link(self, words: Words) -> tuple[dict, list, list]:

@@ -89,6 +89,5 @@ def long_segments(device: Device, offsets: View, rows: int, columns: int, longes
     after = arrays.clip(arrays.searchsorted(ends, probes, side="right"), 1, offsets.size - 1)
     found = device.to_host(arrays.stack([after - 1, ends[after - 1], ends[after]]))
     chosen, start, stop = np.unique(found[:, found[2] - found[1] > longest], axis=1)
-    return tables_of(
-        device, Span(start, stop - start), np.arange(len(chosen)), chosen * columns, longest
-    )
+    runs, owners = Span(start, stop - start), np.arange(len(chosen))
+    return tables_of(device, runs, owners, chosen * columns, longest)

@@ -79,7 +79,6 @@ def save(limits: Limits, found: Winners) -> None:
             for device, policies in devices.items()
         }
         draft = path().with_suffix(".draft")
-        draft.write_text(
-            json.dumps({"format": FORMAT, "version": VERSION, "devices": entries}, indent=1)
-        )
+        contents = {"format": FORMAT, "version": VERSION, "devices": entries}
+        draft.write_text(json.dumps(contents, indent=1))
         draft.replace(path())

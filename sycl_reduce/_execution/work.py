@@ -91,15 +91,14 @@ class Work(NamedTuple):
         depth *= slot is not into
 
         def add(builder: Builder) -> None:
-            axes = [adjacent(outputs)], Axis(rows, Position(state=outputs))
+            kept, merged = adjacent(outputs), Axis(rows, Position(state=outputs))
             start = Position(state=source.first, out=slot.first)
-            problem = Problem(self.request, {}, start, (axes[0][0],), (UNIT_AXIS,))
+            problem = Problem(self.request, {}, start, (kept,), (UNIT_AXIS,))
             builder.headline(problem, "second_step", TilePolicy(1, 1, 1, 1, 1))
             if slot is not into:
                 add_results(builder, self.request, into)
-            add_merge(
-                builder, self.request, Partials(source.plane, *axes, start=start), depth, slot.plane
-            )
+            partials = Partials(source.plane, [kept], merged, start=start)
+            add_merge(builder, self.request, partials, depth, slot.plane)
 
         key = self, source, rows, outputs, type(into), into, depth
         return cached(key, lambda: self.loaded(planned(self.device, None, add)))

@@ -103,22 +103,15 @@ class Moments:
     def update(self, x: Any) -> None:
         """Take in a chunk, and wait for it. If this raises, the state is as it was."""
         x, options = view_of(x), {"ddof": 0, "skipna": self.skipna, "device": None, "policy": None}
-        work, axes = (
-            bound(DESCRIBE, {"x": x}, options, has_parts=False),
-            checked_axes(self.axis, len(x.shape)),
-        )
-        dtype, shape = (
-            dict(work.request.results)["min"],
-            result_shape(x.shape, axes, keepdims=False),
-        )
+        work = bound(DESCRIBE, {"x": x}, options, has_parts=False)
+        axes = checked_axes(self.axis, len(x.shape))
+        dtype = dict(work.request.results)["min"]
+        shape = result_shape(x.shape, axes, keepdims=False)
         if dtype.kind == "c":
             raise TypeError(f"Moments needs real numbers, not {x.dtype}")
         has_values = all(x.shape[axis] for axis in axes)
-        self._add(
-            shape,
-            dtype if has_values else None,
-            self._summaries(work._replace(axes=axes), x, shape),
-        )
+        summaries = self._summaries(work._replace(axes=axes), x, shape)
+        self._add(shape, dtype if has_values else None, summaries)
 
     def merge(self, other: Moments) -> None:
         """Take in everything that `other` has seen, and leave `other` as it is."""
@@ -159,9 +152,8 @@ class Moments:
                 for name in SUMS
             }
             state["dtype"] = dtype.str
-            state["extremes"] = b"".join(
-                b.extremes[end].tobytes() for end in (0, 1) for b in blocks
-            )
+            ends = (block.extremes[end] for end in (0, 1) for block in blocks)
+            state["extremes"] = b"".join(end.tobytes() for end in ends)
         return state
 
     def __setstate__(self, state: dict[str, Any]) -> None:

@@ -115,10 +115,8 @@ def lazily(call: Call, split_every: Any) -> Any:
     task = _Task(request, initial_words(request, call), axes, array.shape, dtype, *placement)
     chunks = [(1,) * len(n) if axis in axes else n for axis, n in enumerate(array.chunks)]
     partials = array.map_blocks(task.chunk, chunks=chunks, meta=np.empty((0,) * array.ndim, object))
-    fields, nothing = (
-        np.dtype(list(request.results)),
-        (0,) * len(result_shape(array.shape, axes, keepdims)),
-    )
+    fields = np.dtype(list(request.results))
+    nothing = (0,) * len(result_shape(array.shape, axes, keepdims))
     records = da.reduction(
         partials,
         _as_it_is,

@@ -32,10 +32,8 @@ def _extreme(name: str, types: Types, initial: bool, skip_nan: bool = False) -> 
 def _both(types: Types, skipna: bool) -> Request:
     dtype = types.available(types.dtype)
     # With a second input they are those of the differences, which int64 alone computes.
-    element, results = (
-        "i8" if "y" in types.others else _ordered(dtype),
-        {"min": dtype, "max": dtype},
-    )
+    element = "i8" if "y" in types.others else _ordered(dtype)
+    results = {"min": dtype, "max": dtype}
     return types.request(
         "extremes", element, results, skip_nan=skipna, lacks_identity="minimum", gather=tuple
     )

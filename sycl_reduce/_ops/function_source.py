@@ -47,11 +47,8 @@ def _source_of(function: FunctionType) -> dict[str, Any]:
         raise TypeError(f"{function.__name__} may have only plain positional parameters")
     names = ", ".join(argument.arg for argument in node.args.posonlyargs + node.args.args)
     if isinstance(node, ast.Lambda):
-        body, line, name = (
-            f" return ({ast.get_source_segment(text, node.body)})",
-            node.body.lineno,
-            "function",
-        )
+        body = f" return ({ast.get_source_segment(text, node.body)})"
+        line, name = node.body.lineno, "function"
     else:
         first, name = node.body[0], node.name
         lines = text.split("\n")[first.lineno - 1 : node.end_lineno]

@@ -42,9 +42,8 @@ def _mean(types: Types, dtype: Any, skip_nan: bool = False) -> Request:
         types, result = types.of(result), types.of(result).inexact
     skip_nan = skip_nan and types.dtype.kind in "fc"
     family = "average" if skip_nan or types.may_be_empty else "sum"
-    return types.request(
-        family, types.working(result), {"mean": result}, skip_nan=skip_nan, **given
-    )
+    element = types.working(result)
+    return types.request(family, element, {"mean": result}, skip_nan=skip_nan, **given)
 
 
 def _spread(
@@ -89,11 +88,9 @@ def _average(types: Types, returned: bool) -> Request:
     weights = types.others.get("weights")
     if weights is None and not returned:
         return _mean(types, None)
-    dtype = (
-        types.inexact
-        if weights is None
-        else types.available(np.result_type(types.inexact, weights))
-    )
+    dtype = types.inexact
+    if weights is not None:
+        dtype = types.available(np.result_type(dtype, weights))
     request = types.request(
         "average" if weights is None else "weighted_mean",
         types.of(dtype).working(dtype),

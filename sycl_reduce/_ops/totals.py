@@ -24,9 +24,8 @@ def _in_integers(
     if name == "product":
         return types.request("product", "i8", {name: result}, **given)
     element = "i4" if types.dtype.itemsize <= 2 and given["initial"] is None else "i8"
-    return types.request(
-        "integer_sum", element, {"any" if result == BOOL else name: result}, **given
-    )
+    results = {"any" if result == BOOL else name: result}
+    return types.request("integer_sum", element, results, **given)
 
 
 def _total(

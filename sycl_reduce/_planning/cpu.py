@@ -127,10 +127,8 @@ def _fold(problem: Problem, limits: Limits, columns: Axis, run: Axis) -> int:
     """How many rows to lay side by side, if they are narrow and follow one another in memory."""
     width = problem.spec.width
     is_narrow = run.stride.x and columns.extent < NARROW_PACKETS * width
-    if (
-        not is_narrow
-        or times(columns.stride, columns.extent)[: len(OPERANDS)] != run.stride[: len(OPERANDS)]
-    ):
+    row_end = times(columns.stride, columns.extent)
+    if not is_narrow or row_end[: len(OPERANDS)] != run.stride[: len(OPERANDS)]:
         return 1
     # Best is one packet, whose state stays in registers; then rows that are each a stream.
     folds = [width // gcd(columns.extent, width)]
@@ -165,11 +163,8 @@ def _prefetch_distance(lane: Axis, run: Axis, lanes: int, width: int, block: int
         return STREAM_PREFETCH_BYTES
     if pace(run) < pace(lane):
         is_dense = lane.stride.x < min(STREAM_BYTES // 2, 2 * run.extent * run.stride.x)
-        return (
-            round_up(BLOCK_PREFETCH_BYTES, width * lane.stride.x)
-            if is_dense and lane.stride.x
-            else 0
-        )
+        packet_bytes = width * lane.stride.x
+        return round_up(BLOCK_PREFETCH_BYTES, packet_bytes) if is_dense and packet_bytes else 0
     if lanes <= width:
         return STREAM_PREFETCH_BYTES if _stream_doublings(run, block) else BLOCK_PREFETCH_BYTES
     if lanes * lane.stride.x < PAGE_BYTES // 2:
@@ -297,10 +292,8 @@ def stream_policy(problem: Problem, limits: Limits) -> TilePolicy:
     lane, run, fold = outer_axes(problem, limits)
     fitting = _lanes_that_fit(problem, limits) // fold
     if pace(run) < pace(lane) or lane.extent * fold <= spec.width:
-        depth = round_up(
-            ceil_div(TASK_BYTES, max(problem.itemsize, run.stride.x * fold)), TILE_DEPTH
-        )
-        depth = max(depth, 8 * TILE_DEPTH)
+        rows = ceil_div(TASK_BYTES, max(problem.itemsize, run.stride.x * fold))
+        depth = max(round_up(rows, TILE_DEPTH), 8 * TILE_DEPTH)
         outputs = round_up(max(1, TASK_BYTES // (run.extent * problem.itemsize)), spec.width)
         outputs = outputs if run.extent == problem.depth <= depth else min(outputs, fitting)
     else:

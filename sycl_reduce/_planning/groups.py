@@ -24,9 +24,8 @@ def _wanted_tasks(problem: Problem, limits: Limits) -> int:
 
 
 def _default_policy(problem: Problem, limits: Limits, groups: int) -> TilePolicy:
-    tables = min(
-        _wanted_tasks(problem, limits), problem.depth // (MIN_ROWS_PER_STATE * groups or 1)
-    )
+    worthwhile = problem.depth // (MIN_ROWS_PER_STATE * groups or 1)
+    tables = min(_wanted_tasks(problem, limits), worthwhile)
     rows = min(max(1, ceil_div(problem.depth, max(1, tables))), (1 << 31) - 1)
     items = 1 if limits.is_cpu else min(64, limits.max_group_size)
     return panels.Panel(1, items).policy(limits, rows)

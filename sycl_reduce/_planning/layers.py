@@ -143,9 +143,8 @@ def add_layer(
     )
     needed = (() if fused else COEFFICIENTS) + ("shift", "variance") * layer.blends
     returned = dict(layer.request.results)
-    request = layer.request._replace(
-        results=tuple((dict.fromkeys(needed, real) | returned).items())
-    )
+    results = dict.fromkeys(needed, real) | returned
+    request = layer.request._replace(results=tuple(results.items()))
 
     order = tuple(shape[axis] for axis in memory_order(x))
     is_large = prod(shape) * x.dtype.itemsize >= sweeps.BYPASS_BYTES
@@ -159,9 +158,8 @@ def add_layer(
     if is_given:
         _add_running_chore(builder, layer, shape, operands["running_mean"], operands["running_var"])
     elif not fused:
-        add_reduction(
-            builder, simplify(request, frame.shape, {"x": frame.operands["x"]}, frame.axes)
-        )
+        statistics = simplify(request, frame.shape, {"x": frame.operands["x"]}, frame.axes)
+        add_reduction(builder, statistics)
     if layer.groups and has_values and not fused and frame.channels_lie_together:
         coefficients, frame = _add_repeat(builder, spec, frame), frame._replace(axes=frame.axes[1:])
     if has_values:

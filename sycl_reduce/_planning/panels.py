@@ -81,10 +81,8 @@ def fit(policy: TilePolicy, spec: ReducerSpec, limits: Limits, along_rows: bool)
             reason = f"{items} work-items in a group; the max work-group size"
             limit = limits.max_group_size
         elif local > limits.local_bytes:
-            reason, limit = (
-                f"{local} bytes of local memory; the local memory size",
-                limits.local_bytes,
-            )
+            reason = f"{local} bytes of local memory; the local memory size"
+            limit = limits.local_bytes
         else:
             return panel
     raise ValueError(f"{policy} needs {reason} of {limits.name} is {limit}")

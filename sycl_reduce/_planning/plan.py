@@ -162,17 +162,15 @@ class Builder:
             return
         task_axes, step_axes = moving(task_axes), moving(step_axes)
         ranks: dict[str, Any] = {"task_rank": len(task_axes), "step_rank": len(step_axes)}
-        switches = switches._replace(
-            **{n: rank for n, rank in ranks.items() if rank <= known_ranks}
-        )
+        known = {name: rank for name, rank in ranks.items() if rank <= known_ranks}
+        switches = switches._replace(**known)
         layout = layout._replace(tasks=tasks, **ranks)
         table = [*layout.start, *layout.run, *layout.lane, *layout[3:]]
         for extent, stride in task_axes + step_axes:
             table += [extent, *stride]
         shape = ceil_div(tasks, layout.tasks_per_group), group_size, local_bytes
-        self.launches.append(
-            Launch(spec, traversal, *shape, switches, hints, tuple(table), tuple(arguments.items()))
-        )
+        words = tuple(table), tuple(arguments.items())
+        self.launches.append(Launch(spec, traversal, *shape, switches, hints, *words))
 
     def plan(self) -> Plan:
         assert self._headline is not None

@@ -231,9 +231,8 @@ def simplify(
     for number, extent in enumerate(shape):
         stride = Position(**{name: column[number] for name, column in columns.items()})
         if stride.x < 0 and extent > 1:
-            start = Position(
-                *(s + step * (extent - 1) for s, step in zip(start, stride, strict=True))
-            )
+            ends = (s + step * (extent - 1) for s, step in zip(start, stride, strict=True))
+            start = Position(*ends)
             stride = times(stride, -1)
         if extent != 1:
             (reduced if number in axes else kept).append(Axis(extent, stride))

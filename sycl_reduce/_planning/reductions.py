@@ -117,10 +117,8 @@ def add_reduction(builder: Builder, problem: Problem, into_plane: int = 0, **giv
     if not problem.outputs:
         return
     block, steps, per_task = _split(shaped, walk)
-    layout, fold = (
-        walk.layout._replace(block=block, steps=steps, steps_per_task=per_task),
-        walk.layout.fold,
-    )
+    layout = walk.layout._replace(block=block, steps=steps, steps_per_task=per_task)
+    fold = layout.fold
     stride = Position(out=walk.kept[0].extent * fold, step=per_task)
     splits = Axis(max(1, ceil_div(steps, per_task)), stride)
     if (count := splits.extent * fold) == 1 and len(shaped.reduced) == len(problem.reduced):
@@ -136,8 +134,7 @@ def add_reduction(builder: Builder, problem: Problem, into_plane: int = 0, **giv
         switches=walk.switches._replace(shares_verdict=int(shares_verdict)),
         kept=tuple(_into_partials(walk.kept, count)),
     )
-    _add_first_step(
-        builder, shaped, first, splits, **destination(request, plane, "partials"), **given
-    )
+    into = destination(request, plane, "partials")
+    _add_first_step(builder, shaped, first, splits, **into, **given)
     partials = _among_partials(problem, walk, shaped.kept[0], plane, count)
     add_merge(builder, request, partials, problem.depth, into_plane)

@@ -4,14 +4,7 @@ from functools import partial
 from math import gcd
 from typing import Any, NamedTuple
 
-from .._kernels.abi import (
-    PANEL_PACKET,
-    TILE_DEPTH,
-    Access,
-    Layout,
-    Position,
-    Switches,
-)
+from .._kernels.abi import PANEL_PACKET, TILE_DEPTH, Access, Layout, Position, Switches
 from . import panels
 from .cpu import BLOCK_PREFETCH_BYTES, PAGE_BYTES, TASK_BYTES
 from .plan import Builder, moving
@@ -49,9 +42,8 @@ NO_POLICY = TilePolicy(1, 1, 1, 1, 1)  # of a layer with no values
 def _panel(problem: Problem, limits: Limits, tasks: int, block: int) -> panels.Panel:
     """A few tiles each pay for a member's share of the tree; few rows need larger teams."""
     spec = problem.spec
-    items = panels.group_size(
-        limits, spec.state_bytes, 256 if tasks * 256 >= limits.resident_items else 512
-    )
+    wanted = 256 if tasks * 256 >= limits.resident_items else 512
+    items = panels.group_size(limits, spec.state_bytes, wanted)
     useful = power_of_two_above(ceil_div(block, spec.panel_depth))
     filling = power_of_two_above(ceil_div(limits.resident_items, tasks))
     team = min(items, useful, max(MIN_TEAM, filling, useful // TILES_PER_MEMBER))
@@ -71,9 +63,8 @@ def fuses(problem: Problem, limits: Limits) -> bool:
         is_busy = problem.outputs >= 2 * limits.compute_units
         return row_bytes <= (CPU_ROW_BYTES if is_busy else TASK_BYTES)
     items = problem.outputs * _panel(problem, limits, problem.outputs, run.extent).team
-    return row_bytes <= (
-        GPU_ROW_BYTES if 2 * items >= limits.resident_items else GPU_IDLE_ROW_BYTES
-    )
+    is_busy = 2 * items >= limits.resident_items
+    return row_bytes <= (GPU_ROW_BYTES if is_busy else GPU_IDLE_ROW_BYTES)
 
 
 def _access(stride: int, itemsize: int, *, full: bool) -> Access:
@@ -156,23 +147,17 @@ def _stream_sweep(problem: Problem, policy: TilePolicy | None, *, fused: bool) -
 
 
 def _sweep_across(
-    problem: Problem,
-    limits: Limits,
-    policy: TilePolicy | None,
-    lanes: Axis,
-    rows: Axis,
-    *others: Axis,
+    problem: Problem, limits: Limits, policy: TilePolicy | None, axes: tuple[Axis, ...]
 ) -> Sweep:
     """A work-item keeps one packet of channels, and their coefficients, for a block of rows."""
+    lanes, rows, *others = axes
     packets = Axis(lanes.extent // PANEL_PACKET, times(lanes.stride, PANEL_PACKET))
     items = panels.group_size(limits, problem.spec.state_bytes)
     policy = policy or panels.Panel(1, items).policy(limits, 1)
-    items = panels.fit(policy, problem.spec, limits, along_rows=True).items
+    panel = panels.Panel(1, panels.fit(policy, problem.spec, limits, along_rows=True).items)
     cuts = ROWS_ACROSS, [packets, blocks_of(rows, ROWS_ACROSS), *others], [UNIT_AXIS], 1, policy
     switches = Switches(packed=2, packets_across=1)
-    return Sweep(
-        "normalise_panel", rows, lanes.stride, *cuts, True, switches, panels.Panel(1, items)
-    )
+    return Sweep("normalise_panel", rows, lanes.stride, *cuts, True, switches, panel)
 
 
 def _panel_sweep(
@@ -182,7 +167,7 @@ def _panel_sweep(
     is_packed, rows = _is_packed(problem, run, others), others[0]
     is_shared = not (rows.stride.weights or rows.stride.bias or rows.stride.out)
     if is_packed and run.stride.out == 1 and is_shared and rows.extent >= ROWS_ACROSS:
-        return _sweep_across(problem, limits, policy, run, *others)
+        return _sweep_across(problem, limits, policy, (run, *others))
     block, task_axes, step_axes = _cut(problem, run, others, GPU_BLOCK, fused=fused)
     tasks, steps, depth = size_of(task_axes), size_of(step_axes), problem.spec.panel_depth
     panel = _panel(problem, limits, tasks, block)
