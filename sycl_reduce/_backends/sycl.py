@@ -117,7 +117,9 @@ class SyclDevice(Device):
         if (backend := device.backend.name) not in GPU_BUILD_OPTIONS:
             raise DeviceError(f"{device.name} does not take SPIR-V: use OpenCL or Level Zero")
         packed = store.binary(launch.spec, launch.traversal, "spv")
-        binary = spirv.specialise(packed, launch.switches, scalar=launch.hints.scalar)
+        binary = spirv.specialise(
+            packed, launch.switches, scalar=launch.hints.scatters and device.is_cpu
+        )
         if spirv.declares_float64(binary) and not self.limits.has_fp64:
             raise KernelError(
                 f"the reducer computes in float64, which {device.name} lacks: "

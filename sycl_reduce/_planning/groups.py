@@ -73,7 +73,7 @@ def _add_pass(builder: Builder, problem: Problem, policy: TilePolicy, labels: ra
         step_rank=int(len(step_axes) == 1),
     )
     plane = builder.partials(tables * spacing, entry_bytes)
-    hints = panels.hints(spec, switches)._replace(scalar=limits.is_cpu)
+    hints = panels.hints(spec, switches)._replace(scatters=True)
     arguments: Any = destination(request, plane, "partials") | {"group_size": items, "hints": hints}
     builder.launch(spec, "groups", layout, switches, task_axes, step_axes, **arguments)
     partials = Partials(plane, [adjacent(states)], Axis(tables, Position(state=spacing)))

@@ -20,7 +20,7 @@ Winners = Mapping[tuple[str, str | None], TilePolicy]
 class Hints(NamedTuple):
     """How a driver had best build a kernel."""
 
-    scalar: bool = False  # its loops must not be vectorised
+    scatters: bool = False  # its loops store to places that the data decides
     few_registers: bool = False  # many resident work-items matter more than a few spills
 
 
