@@ -8,10 +8,9 @@ import numpy as np
 import pytest
 
 import sycl_reduce as sr
-from sycl_reduce._backends import select
 from sycl_reduce._cli import cases, check
 from sycl_reduce._cli.main import main
-from sycl_reduce._execution import cache
+from sycl_reduce._execution import cache, programs
 from sycl_reduce._kernels.catalog import CPU_TRAVERSALS
 from sycl_reduce._pack import store
 
@@ -133,12 +132,13 @@ def test_devices(cli):
 
 
 def test_check_passes_and_reaches_every_family_and_traversal(cli, monkeypatch):
-    kind, reached = type(select.for_host_data()), set()
-    kind = next(owner for owner in kind.__mro__ if "launcher" in vars(owner))
-    launcher = kind.launcher
-    monkeypatch.setattr(
-        kind, "launcher", lambda self, launch: reached.add(launch.kernel) or launcher(self, launch)
-    )
+    load, reached = programs.Program.__init__, set()
+
+    def recording(program, device, plan, words):
+        reached.update(launch.kernel for launch in plan.launches)
+        load(program, device, plan, words)
+
+    monkeypatch.setattr(programs.Program, "__init__", recording)
     cache.entries.clear()
     status, out, _ = cli("check", "--mib", 17, "--json")
     report = json.loads(out)
