@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .dpex.packet import I32, Packet, constant, each, fma, leaves, maximum, minimum, sqrt, where
+from .packets.packet import I32, Packet, constant, each, fma, leaves, maximum, minimum, sqrt, where
 
 
 class Complex(NamedTuple):

@@ -15,9 +15,10 @@ from numba_dpex.core.descriptor import dpex_kernel_target
 from numba_dpex.core.types.kernel_api.local_accessor import LocalAccessorType
 from numba_dpex.kernel_api_impl.spirv.target import SPIRV_TARGET_NAME
 
+from ..packets.packet import Packet
 from .control import trace
-from .memory import LOCAL, Local
-from .packet import Packet, builder, emitting_to, llvm_type
+from .llvm_writer import LOCAL, builder, emitting_to, llvm_type
+from .memory import Local
 
 # Without this, `range` has no lowering when no kernel was ever launched.
 cpu_target.target_context.refresh()

@@ -1,4 +1,4 @@
-"""Branches, loops and shared functions inside packet code."""
+"""What only the compiler's packet code has: switches and shared functions."""
 
 import functools
 from collections.abc import Callable, Mapping
@@ -7,7 +7,9 @@ from typing import Any, cast
 from llvmlite import ir
 
 from ..abi import Switches
-from .packet import I32, LANE_INDEX, Packet, builder, call, constant, each, emitting_to, leaves
+from ..packets.flow import rejoin
+from ..packets.packet import I32, Packet, each, leaves
+from .llvm_writer import LANE_INDEX, builder, call, emitting_to
 
 SWITCH_BUILTIN = "_Z20__spirv_SpecConstantii"
 
@@ -23,41 +25,6 @@ def switches() -> Switches:
     return cast(Switches, _Switches())
 
 
-def _rejoin(arms: Mapping[ir.Block, Callable[[], Any]]) -> Any:
-    """Emit each arm in its block, and give the value of whichever ran."""
-    emit = builder()
-    done = emit.append_basic_block()
-    values, exits = [], []
-    for block, arm in arms.items():
-        emit.position_at_end(block)
-        values.append(arm())
-        exits.append(emit.block)
-    if values[0] is not None:
-        widths = each(lambda *packets: max(p.width for p in packets), *values)
-    for place, block in enumerate(exits):
-        emit.position_at_end(block)
-        if values[place] is not None:
-            values[place] = each(Packet.broadcast, values[place], widths)
-        emit.branch(done)
-    emit.position_at_end(done)
-
-    def phi(*packets: Packet) -> Packet:
-        node = emit.phi(packets[0].value.type)
-        for packet, block in zip(packets, exits, strict=True):
-            node.add_incoming(packet.value, block)
-        return packets[0].like(node)
-
-    return None if values[0] is None else each(phi, *values)
-
-
-def when(condition: Packet, then: Callable[[], Any], otherwise: Any = None) -> Any:
-    """`then()` if the one-lane condition holds, else `otherwise`, a value or a function."""
-    emit = builder()
-    yes, no = emit.append_basic_block(), emit.append_basic_block()
-    emit.cbranch(condition.value, yes, no)
-    return _rejoin({yes: then, no: otherwise if callable(otherwise) else lambda: otherwise})
-
-
 def choose(selector: Packet, cases: Mapping[Any, Callable[[], Any]]) -> Any:
     """The case that `selector` names; the last one if it names none."""
     emit = builder()
@@ -66,24 +33,7 @@ def choose(selector: Packet, cases: Mapping[Any, Callable[[], Any]]) -> Any:
     jump = emit.switch(selector.value, blocks[last])
     for code in named:
         jump.add_case(selector.value.type(int(code)), blocks[code])
-    return _rejoin({blocks[code]: case for code, case in cases.items()})
-
-
-def repeat(times: int, body: Callable[[Packet, Any], Any], carried: Any = ()) -> Any:
-    """`carried = body(turn, carried)`, at least once, in a loop that is not unrolled here."""
-    emit = builder()
-    entry, loop, done = emit.block, emit.append_basic_block(), emit.append_basic_block()
-    emit.branch(loop)
-    emit.position_at_end(loop)
-    first = (constant(0, I32), carried)
-    turn, current = nodes = each(lambda packet: packet.like(emit.phi(packet.value.type)), first)
-    following = (turn + 1, body(turn, current))
-    for node, start, end in zip(leaves(nodes), leaves(first), leaves(following), strict=True):
-        node.value.add_incoming(start.value, entry)
-        node.value.add_incoming(end.value, emit.block)
-    emit.cbranch((following[0] < times).value, loop, done)
-    emit.position_at_end(done)
-    return following[1]
+    return rejoin({blocks[code]: case for code, case in cases.items()})
 
 
 def trace(function: Callable[..., Any], arguments: Any) -> Any:

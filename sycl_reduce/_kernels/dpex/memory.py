@@ -1,13 +1,12 @@
-"""Loads and stores of packets, in global memory by address and in a local accessor."""
+"""Stores of packets by address, prefetches, and local accessors."""
 
 from dataclasses import dataclass
 
 import numpy as np
 from llvmlite import ir
 
-from .packet import I64, LANE_INDEX, Packet, builder, call, llvm_type
-
-GLOBAL, LOCAL = 1, 3
+from ..packets.packet import I64, Packet, load
+from .llvm_writer import GLOBAL, LANE_INDEX, LOCAL, builder, call, llvm_type
 
 
 @dataclass
@@ -30,11 +29,6 @@ class Local:
     def store(self, offset: Packet, packet: Packet) -> None:
         pointer = self._pointer(offset, packet.value.type)
         builder().store(packet.value, pointer, align=packet.dtype.itemsize)
-
-
-def load(address: Packet, dtype: np.dtype, width: int = 1, *, align: int = 0) -> Packet:
-    pointer = builder().inttoptr(address.value, llvm_type(dtype, width).as_pointer(GLOBAL))
-    return Packet(builder().load(pointer, align=align or dtype.itemsize), dtype, width)
 
 
 class _VolatileLoad(ir.LoadInstr):

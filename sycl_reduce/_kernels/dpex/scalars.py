@@ -13,9 +13,10 @@ from numba.core.errors import NumbaError
 
 from .. import numerics
 from ..abi import USER_ERROR
+from ..packets.packet import F64, Packet, leaves, sqrt, where
 from .bridge import context, from_numba, packet_func, to_numba
 from .control import is_tracing
-from .packet import F64, Packet, builder, leaves, sqrt, where
+from .llvm_writer import builder
 
 
 def _portable_math() -> ModuleType:

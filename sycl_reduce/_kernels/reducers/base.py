@@ -9,9 +9,10 @@ from typing import Any
 import numpy as np
 
 from ..catalog import AXIS_TRAVERSALS
-from ..dpex.control import switches, when
-from ..dpex.packet import BOOL, Packet, constant, where
+from ..dpex.control import switches
 from ..numerics import Complex, Pair, is_nan, pairwise
+from ..packets.flow import when
+from ..packets.packet import BOOL, Packet, constant, where
 
 NO_INDEX = np.iinfo(np.int64).max
 

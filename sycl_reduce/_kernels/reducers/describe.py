@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..dpex.control import when
-from ..dpex.packet import I64, U64, Packet
+from ..packets.flow import when
+from ..packets.packet import I64, U64, Packet
 from .base import Reducer, Tile, is_unsigned
 from .extremes import ComplexExtremes, Extremes
 from .sums import Sum

@@ -5,9 +5,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..dpex.control import shared, when
-from ..dpex.packet import I32, Packet, any_lane, constant, each, fma, maximum, where
+from ..dpex.control import shared
 from ..numerics import Complex, Pair, number_of, pairwise, scaled, split
+from ..packets.flow import when
+from ..packets.packet import I32, Packet, any_lane, constant, each, fma, maximum, where
 from .base import Reducer, Tile
 from .sums import SHRINK, Sum
 

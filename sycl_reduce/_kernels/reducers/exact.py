@@ -9,9 +9,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..dpex.control import repeat, shared, when
-from ..dpex.packet import F32, I32, I64, U64, Packet, any_lane, constant, maximum, where
+from ..dpex.control import shared
 from ..numerics import exponent_of, is_finite, pairwise, two_sum
+from ..packets.flow import repeat, when
+from ..packets.packet import F32, I32, I64, U64, Packet, any_lane, constant, maximum, where
 from .base import Reducer, Tile, from_bits, is_unsigned, result_size
 
 LIMB_BITS = (

@@ -6,9 +6,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..dpex.control import switches, when
-from ..dpex.packet import I64, Packet, any_lane, constant, each, leaves, maximum, minimum, where
+from ..dpex.control import switches
 from ..numerics import Complex, is_nan, pairwise
+from ..packets.flow import when
+from ..packets.packet import I64, Packet, any_lane, constant, each, leaves, maximum, minimum, where
 from .base import NO_INDEX, Reducer, Tile, is_unsigned, wanted
 
 

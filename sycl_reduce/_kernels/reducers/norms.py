@@ -4,8 +4,7 @@ import math
 from abc import abstractmethod
 from typing import NamedTuple
 
-from ..dpex.control import switches, when
-from ..dpex.packet import Packet, any_lane, constant, fma, leaves, maximum, minimum, sqrt, where
+from ..dpex.control import switches
 from ..numerics import (
     Pair,
     exp,
@@ -19,6 +18,8 @@ from ..numerics import (
     two_sum,
     unit_of,
 )
+from ..packets.flow import when
+from ..packets.packet import Packet, any_lane, constant, fma, leaves, maximum, minimum, sqrt, where
 from .base import Reducer, Tile, from_bits
 from .welford import variance_and_deviation
 

@@ -5,8 +5,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..dpex.control import shared, when
-from ..dpex.packet import (
+from ..dpex.control import shared
+from ..numerics import Complex, is_finite, multiply, pairwise, scaled, split, two_sum
+from ..packets.flow import when
+from ..packets.packet import (
     I64,
     Packet,
     any_lane,
@@ -18,7 +20,6 @@ from ..dpex.packet import (
     minimum,
     where,
 )
-from ..numerics import Complex, is_finite, multiply, pairwise, scaled, split, two_sum
 from .base import Reducer, Tile
 
 

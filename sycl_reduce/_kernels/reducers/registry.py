@@ -10,7 +10,7 @@ import numpy as np
 
 from ..catalog import ReducerSpec
 from ..dpex.control import trace
-from ..dpex.packet import I64, constant
+from ..packets.packet import I64, constant
 from .base import Reducer
 from .user import UserReducer
 
@@ -42,7 +42,7 @@ def _fields(state: Any, *path: str) -> Iterator[tuple[str, str]]:
 
 def _spec(family: str, element: str) -> ReducerSpec:
     reducer = reducer_for(family, element)
-    state = trace(lambda bits: reducer.given(bits).identity(), (constant(0, I64),))
+    state = trace(lambda: reducer.given(constant(0, I64)).identity(), ())
     traits = reducer.traversals, reducer.needs_index, reducer.stops_early
     return ReducerSpec(family, element, reducer.results, tuple(_fields(state)), *traits)
 

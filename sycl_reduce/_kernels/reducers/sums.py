@@ -4,9 +4,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..dpex.control import when
-from ..dpex.packet import I8, I32, I64, Packet, any_lane, constant, leaves, where
 from ..numerics import Pair, multiply, number_of, pairwise
+from ..packets.flow import when
+from ..packets.packet import I8, I32, I64, Packet, any_lane, constant, leaves, where
 from .base import Reducer, Tile, wanted
 
 SHRINK = 2.0**-64

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from ..dpex.packet import BOOL, I32, I64, U64, Packet, constant, each, join, leaves, where
 from ..dpex.scalars import ScalarFunction, load_functions
+from ..packets.packet import BOOL, I32, I64, U64, Packet, constant, each, join, leaves, where
 from .base import Reducer, Tile
 
 

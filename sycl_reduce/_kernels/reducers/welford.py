@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..dpex.control import when
-from ..dpex.packet import Packet, any_lane, constant, fma, leaves, maximum, sqrt, where
 from ..numerics import Pair, inverse_of_unit, pairwise, sum_of_squares, two_sum, unit_of
+from ..packets.flow import when
+from ..packets.packet import Packet, any_lane, constant, fma, leaves, maximum, sqrt, where
 from .base import Reducer, Tile, from_bits
 
 # In squared units. 2**64 tiles of this size still sum in float32.

@@ -7,8 +7,7 @@ import numba_dpex as dpex
 from ..abi import AXIS_WORDS, LAYOUT_WORDS, OPERANDS, POSITION_WORDS, Arguments, Layout, Position
 from ..dpex.bridge import packet_func
 from ..dpex.control import switches
-from ..dpex.memory import load
-from ..dpex.packet import I64, U64, Packet, constant, each, maximum, minimum, where
+from ..packets.packet import I64, U64, Packet, constant, each, load, maximum, minimum, where
 
 AXIS_BYTES = 8 * AXIS_WORDS
 

@@ -15,10 +15,11 @@ import numba_dpex as dpex
 from ..abi import Arguments, Layout, Position
 from ..catalog import ReducerSpec
 from ..dpex.bridge import packet_func
-from ..dpex.control import switches, when
-from ..dpex.memory import load, prefetch, store
-from ..dpex.packet import BOOL, I32, I64, Packet, constant, each, leaves, minimum, where
+from ..dpex.control import switches
+from ..dpex.memory import prefetch, store
 from ..numerics import Complex
+from ..packets.flow import when
+from ..packets.packet import BOOL, I32, I64, Packet, constant, each, leaves, load, minimum, where
 from ..reducers.base import Reducer, Tile
 from . import states
 from .geometry import (

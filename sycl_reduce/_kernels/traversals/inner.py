@@ -7,7 +7,7 @@ import numba_dpex as dpex
 from ..abi import TILE_DEPTH, Access, Arguments, Layout, Position
 from ..dpex.bridge import packet_func
 from ..dpex.control import switches
-from ..dpex.packet import I64, constant, each, lane_numbers, minimum, shuffle, where
+from ..packets.packet import I64, constant, each, lane_numbers, minimum, shuffle, where
 from ..reducers.base import Reducer, Tile
 from . import states
 from .geometry import locate_task, over_steps, read_layout, tasks_of

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from ..abi import STORED_TYPES, Access
-from ..dpex.control import choose, shared, switches, when
-from ..dpex.memory import load
-from ..dpex.packet import BOOL, I32, I64, Packet, constant, join, minimum, shuffle, where
+from ..dpex.control import choose, shared, switches
 from ..numerics import Complex, hypot
+from ..packets.flow import when
+from ..packets.packet import BOOL, I32, I64, Packet, constant, join, load, minimum, shuffle, where
 
 QUAD = 4
 

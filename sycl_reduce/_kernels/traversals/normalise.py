@@ -12,9 +12,10 @@ from numba_dpex import kernel_api as kapi
 from ..abi import IN_FLIGHT, PANEL_PACKET, Access, Arguments, Layout, Position
 from ..catalog import ReducerSpec
 from ..dpex.bridge import packet_func
-from ..dpex.control import choose, switches, when
-from ..dpex.memory import load, prefetch, store
-from ..dpex.packet import I64, Packet, constant, fma, join, maximum, minimum, where
+from ..dpex.control import choose, switches
+from ..dpex.memory import prefetch, store
+from ..packets.flow import when
+from ..packets.packet import I64, Packet, constant, fma, join, load, maximum, minimum, where
 from ..reducers.base import Reducer
 from ..reducers.layers import Coefficients
 from . import states

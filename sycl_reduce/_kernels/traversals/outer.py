@@ -15,7 +15,7 @@ from ..abi import TILE_DEPTH, Access, Arguments, Layout, Position
 from ..dpex.bridge import packet_func
 from ..dpex.control import switches
 from ..dpex.memory import Local
-from ..dpex.packet import F32, I32, I64, Packet, constant, lane_numbers, leaves, minimum, where
+from ..packets.packet import F32, I32, I64, Packet, constant, lane_numbers, leaves, minimum, where
 from ..reducers.base import Reducer, Tile
 from . import states
 from .geometry import (

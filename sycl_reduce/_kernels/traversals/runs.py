@@ -7,9 +7,10 @@ import numba_dpex as dpex
 
 from ..abi import Arguments, Layout, Position
 from ..dpex.bridge import packet_func
-from ..dpex.control import switches, when
+from ..dpex.control import switches
 from ..dpex.memory import poll, store
-from ..dpex.packet import BOOL, I64, Packet, any_lane, constant, where
+from ..packets.flow import when
+from ..packets.packet import BOOL, I64, Packet, any_lane, constant, where
 from ..reducers.base import Reducer, Tile
 from .geometry import advance, length_of_block
 from .states import bound

@@ -6,7 +6,7 @@ import numba_dpex as dpex
 
 from ..abi import Arguments, Layout, Position
 from ..dpex.bridge import packet_func
-from ..dpex.packet import Packet, constant, minimum
+from ..packets.packet import Packet, constant, minimum
 from ..reducers.base import Reducer
 from . import states
 from .geometry import locate_step, locate_task, moved, over_steps, read_layout, tasks_of, team

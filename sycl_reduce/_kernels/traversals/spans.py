@@ -3,8 +3,7 @@
 from ..abi import SPAN_WORDS, Arguments, Layout, Position, Span, Spans
 from ..dpex.bridge import packet_func
 from ..dpex.control import choose, switches
-from ..dpex.memory import load
-from ..dpex.packet import I64, Packet, where
+from ..packets.packet import I64, Packet, load, where
 from .geometry import moved
 
 

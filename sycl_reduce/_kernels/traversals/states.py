@@ -10,9 +10,11 @@ from typing import Any
 import numpy as np
 
 from ..abi import Arguments
-from ..dpex.control import choose, repeat, shared, switches, when
-from ..dpex.memory import Local, load, store
-from ..dpex.packet import I64, Packet, constant, each, leaves, minimum
+from ..dpex.control import choose, shared, switches
+from ..dpex.llvm_writer import lane_at
+from ..dpex.memory import Local, store
+from ..packets.flow import repeat, when
+from ..packets.packet import I64, Packet, constant, each, leaves, load, minimum
 from ..reducers.base import Reducer, result_size, wanted
 
 
@@ -89,7 +91,7 @@ def _scatter(address: Packet, packet: Packet, stride: Packet, last: Packet) -> N
     size = packet.dtype.itemsize
 
     def store_lane(lane: Packet, _: tuple) -> tuple:
-        store(address + minimum(lane.astype(I64), last) * stride * size, packet.lane(lane))
+        store(address + minimum(lane.astype(I64), last) * stride * size, lane_at(packet, lane))
         return ()
 
     def lane_by_lane() -> None:

@@ -7,8 +7,9 @@ from numba_dpex import kernel_api as kapi
 
 from ..abi import Arguments, Layout, Position
 from ..dpex.bridge import packet_func
-from ..dpex.control import switches, when
-from ..dpex.packet import I32, I64, Packet, constant, where
+from ..dpex.control import switches
+from ..packets.flow import when
+from ..packets.packet import I32, I64, Packet, constant, where
 from ..reducers.base import Reducer
 from . import states
 from .geometry import locate_task, read_layout, tasks_of, team

@@ -12,10 +12,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..abi import CACHE_LINE, MAX_PREFETCH_LINES, PANEL_PACKET, TILE_DEPTH, Layout, Position, Spans
-from ..dpex.control import shared, switches, when
+from ..dpex.control import shared, switches
 from ..dpex.memory import prefetch
-from ..dpex.packet import BOOL, I32, I64, Packet, constant, each, maximum, minimum, where
 from ..numerics import is_nan
+from ..packets.flow import when
+from ..packets.packet import BOOL, I32, I64, Packet, constant, each, maximum, minimum, where
 from ..reducers.base import NO_INDEX, Reducer, Tile
 from .geometry import team_size
 from .loads import Places

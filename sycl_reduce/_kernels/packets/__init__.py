@@ -1,0 +1,1 @@
+"""Packet code: Python that writes instructions, for the compiler or into a packed kernel."""
