@@ -1,5 +1,6 @@
 """Kernel sources.
 
-Only `abi` and `catalog` are imported by the library. The rest runs in the compiler process,
-which loads this package on its own, so nothing here may import from outside it.
+The library imports `abi` and `catalog`, and to splice an expression, `packets`, `numerics` and
+`elementwise`. The rest runs in the compiler process, which loads this package on its own, so
+nothing here may import from outside it.
 """

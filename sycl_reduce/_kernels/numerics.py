@@ -72,11 +72,14 @@ def pairwise(items: Sequence[Any], combine: Callable[[Any, Any], Any] = operator
     return combine(pairwise(items[:half], combine), pairwise(items[half:], combine))
 
 
+def sum_of_products(a: Sequence[Packet], b: Sequence[Packet]) -> Packet:
+    if len(a) == 1:
+        return a[0] * b[0]
+    return pairwise([fma(a[n], b[n], a[n + 1] * b[n + 1]) for n in range(0, len(a), 2)])
+
+
 def sum_of_squares(values: Sequence[Packet]) -> Packet:
-    if len(values) == 1:
-        return values[0] * values[0]
-    pairs = zip(values[::2], values[1::2], strict=True)
-    return pairwise([fma(a, a, b * b) for a, b in pairs])
+    return sum_of_products(values, values)
 
 
 def is_finite(value: Packet) -> Packet:
@@ -85,6 +88,15 @@ def is_finite(value: Packet) -> Packet:
 
 def is_nan(number: Packet | Complex) -> Packet:
     return pairwise([part != part for part in leaves(number)], operator.or_)
+
+
+def copysign(size: Packet, sign: Packet) -> Packet:
+    return (abs(size).bits | (sign.bits & np.iinfo(sign.bits.dtype).min)).view(size.dtype)
+
+
+def from_bits(word: Packet, dtype: np.dtype) -> Packet:
+    """The number that the host put in the low bytes of a 64-bit argument."""
+    return word.astype(np.dtype(f"i{dtype.itemsize}")).view(dtype)
 
 
 def multiply(a: Any, b: Any) -> Any:
@@ -146,14 +158,14 @@ def hypot(real: Packet, imag: Packet) -> Packet:
     return where((abs(real) == math.inf) | (abs(imag) == math.inf), math.inf, length)
 
 
-def _polynomial(variable: Packet, coefficients: Sequence[float]) -> Packet:
+def polynomial(variable: Packet, coefficients: Sequence[float]) -> Packet:
     total = constant(coefficients[-1], variable.dtype)
     for coefficient in reversed(coefficients[:-1]):
         total = fma(total, variable, coefficient)
     return total
 
 
-def _log_of_two(dtype: np.dtype) -> tuple[float, float]:
+def log_of_two(dtype: np.dtype) -> tuple[float, float]:
     high = float(dtype.type(math.log(2)))
     beyond_float64 = 2.3190468138462996e-17
     return high, math.log(2) - high + beyond_float64
@@ -162,7 +174,7 @@ def _log_of_two(dtype: np.dtype) -> tuple[float, float]:
 def exp(value: Packet) -> Packet:
     """e ** value, within about an ulp. It is 0 below the normal range, and NaN stays NaN."""
     info = np.finfo(value.dtype)
-    high, low = _log_of_two(value.dtype)
+    high, low = log_of_two(value.dtype)
     value = minimum(info.maxexp * high, maximum(-(info.maxexp - 1) * high, value))
     # Adding this rounds to an integer and leaves it, biased, in the low bits.
     rounder = 1.5 * 2.0**info.nmant + (info.maxexp - 1)
@@ -170,30 +182,35 @@ def exp(value: Packet) -> Packet:
     exponent = biased - rounder
     rest = fma(exponent, -low, fma(exponent, -high, value))
     terms = 8 if value.dtype.itemsize == 4 else 14
-    series = _polynomial(rest, [1 / math.factorial(n) for n in range(terms)])
+    series = polynomial(rest, [1 / math.factorial(n) for n in range(terms)])
     return series * (biased.bits << info.nmant).view(value.dtype)
 
 
-def _log_parts(value: Packet) -> tuple[Packet, Packet]:
-    """(e, l) with log(value) = e log(2) + l."""
+def around_one(value: Packet) -> tuple[Packet, Packet]:
+    """(e, m) with value = m 2 ** e, and m within a factor of sqrt(2) of 1. Both are floats."""
     info = np.finfo(value.dtype)
     tiny = value < info.smallest_normal
     normal = where(tiny, value * 2.0**info.nmant, value)
     above_root = normal.bits - constant(math.sqrt(0.5), value.dtype).bits
     exponent = above_root >> info.nmant
     mantissa = (normal.bits - (exponent << info.nmant)).view(value.dtype)
+    exponent = exponent.astype(I32).astype(value.dtype)
+    return where(tiny, exponent - info.nmant, exponent), mantissa
+
+
+def _log_parts(value: Packet) -> tuple[Packet, Packet]:
+    """(e, l) with log(value) = e log(2) + l."""
+    exponent, mantissa = around_one(value)
     ratio = (mantissa - 1) / (mantissa + 1)
     terms = 5 if value.dtype.itemsize == 4 else 11
-    series = ratio * _polynomial(ratio * ratio, [2 / (2 * n + 1) for n in range(terms)])
-    series = where(value == 0, -math.inf, where(value < math.inf, series, value))
-    exponent = exponent.astype(I32).astype(value.dtype)
-    return where(tiny, exponent - info.nmant, exponent), series
+    series = ratio * polynomial(ratio * ratio, [2 / (2 * n + 1) for n in range(terms)])
+    return exponent, where(value == 0, -math.inf, where(value < math.inf, series, value))
 
 
 def log_ratio(value: Packet, reference: Packet) -> Packet:
     """log(value / reference) for non-negative numbers, even if the ratio would overflow."""
     (exponent, series), (base_exponent, base_series) = _log_parts(value), _log_parts(reference)
-    high, low = _log_of_two(value.dtype)
+    high, low = log_of_two(value.dtype)
     exponent -= base_exponent
     return fma(exponent, high, fma(exponent, low, series - base_series))
 

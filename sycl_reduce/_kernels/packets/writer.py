@@ -80,3 +80,10 @@ def writing_to(target: Writer) -> Iterator[None]:
         yield
     finally:
         _current.reset(token)
+
+
+def bits_of(number: float, dtype: np.dtype) -> int:
+    """A constant as an unsigned integer of its own size."""
+    if dtype.kind == "f":
+        return int(np.array(number, dtype).view(f"u{dtype.itemsize}"))
+    return int(number) % (1 << 8 * dtype.itemsize)

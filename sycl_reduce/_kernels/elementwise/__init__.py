@@ -1,0 +1,1 @@
+"""NumPy's element-wise functions on packets, for expressions and for users' reducers."""
