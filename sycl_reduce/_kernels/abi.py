@@ -1,7 +1,11 @@
 """What the host and the kernels agree on: arguments, tables and switches."""
 
+from collections.abc import Sequence
 from enum import IntEnum
+from itertools import islice
 from typing import Any, NamedTuple
+
+import numpy as np
 
 # An int on the host, a 64-bit integer in a kernel.
 Word = Any
@@ -14,11 +18,21 @@ PANEL_PACKET = 4
 MAX_VALUES_PER_LANE = 1 << 24
 CACHE_LINE, MAX_PREFETCH_LINES = 64, 4
 MAX_RESULTS = 6
+# The arrays, and the real parts of scalars, in all the expressions of a call.
+MAX_LEAVES, MAX_SCALARS = 8, 24
 # Packets that a layer's sweep loads before it stores any.
 IN_FLIGHT = 4
 ENTRY = "reduce"
 # In the compiler's messages, what follows this is about a user's own code.
 USER_ERROR = "USER ERROR\n"
+# What a user's reducer may call from `math`, with NumPy's name for each.
+MATH_FUNCTIONS = {
+    **{name: name for name in ("exp", "expm1", "log", "log1p", "sin", "cos", "tanh", "sqrt")},
+    **{name: name for name in ("hypot", "copysign", "fabs", "floor", "ceil")},
+    **{name: name for name in ("isfinite", "isinf", "isnan")},
+    "atan2": "arctan2",
+    "pow": "power",
+}
 
 # A stored type's code is its place here. Complex data is read as two of its real type.
 STORED_TYPES = ("b1", "i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8", "f2", "f4", "f8")
@@ -64,6 +78,65 @@ class Span(NamedTuple):
     stride: Word = 0
     first_index: Word = 0
     index_stride: Word = 0
+
+
+class Node(NamedTuple):
+    """A step of an expression."""
+
+    name: str  # NumPy's for the function, or "array" or "scalar"
+    dtype: np.dtype
+    inputs: tuple[int, ...]  # earlier nodes; an array's leaf; or the words of a scalar's parts
+
+
+Formula = tuple[Node, ...]  # the last node is the result
+
+
+class Leaf(NamedTuple):
+    """How one of an expression's arrays is read."""
+
+    dtype: np.dtype
+    access: Access
+
+
+class HookInputs(NamedTuple):
+    """A packet of a leaf starts at `start + run * offset`."""
+
+    starts: Sequence[Word]
+    runs: Sequence[Word]
+    lanes: Sequence[Word]
+    last_lane: Sequence[Word]
+    offsets: Sequence[Word]
+    scalars: Sequence[Word]
+
+
+class Hook(NamedTuple):
+    """A function that a packed kernel calls but lacks. It gives a tile of a computed operand."""
+
+    operand: str
+    element: str
+    part: int  # 1 for the imaginary one
+    count: int  # type: ignore[assignment]
+    width: int
+    has_lanes: int  # they have a stride of their own, as on the CPU
+    is_whole: int  # the tile may be transposed
+
+    @property
+    def name(self) -> str:
+        return ".".join(map(str, ("hook", *self)))
+
+    @staticmethod
+    def named(name: str) -> "Hook":
+        _, operand, element, *numbers = name.split(".")
+        return Hook(operand, element, *map(int, numbers))
+
+    @property
+    def returned(self) -> np.dtype:
+        return np.dtype("i4" if self.element == "b1" else self.element)
+
+    def inputs(self, words: Sequence[Word]) -> HookInputs:
+        sizes = MAX_LEAVES, MAX_LEAVES, MAX_LEAVES * self.has_lanes, self.has_lanes, self.count
+        source = iter(words)
+        return HookInputs(*(list(islice(source, size)) for size in (*sizes, MAX_SCALARS)))
 
 
 class Switches(NamedTuple):
@@ -118,6 +191,14 @@ class Switches(NamedTuple):
     reads_records: Word = 0  # second step: each state's fields lie together, as groups leave them
     shares_verdict: Word = 0  # tasks stop once one of them is decided
     writes_states: Word = 0  # store states for a later merge, not results
+    computed: Word = 0  # a bit for each operand that comes from a hook
+    companions: Word = 0  # CPU: a bit for each operand that lies as x does, and is prefetched too
+    tests_nan: Word = 0  # a bool of x says whether the value is NaN, not whether it is nonzero
+    skips_weightless: Word = 0  # a value of weight 0 is left out, whatever it is
+    marks_empty: Word = 0  # a mask may leave an extreme with no value
+    # What the hooks are filled with.
+    formulas: Any = ()  # pairs of an operand and its Formula
+    leaves: Any = ()  # a Leaf for each slot
 
 
 class Arguments(NamedTuple):
@@ -130,6 +211,14 @@ class Arguments(NamedTuple):
     bias: Word
     mask: Word
     labels: Word
+    leaf0: Word
+    leaf1: Word
+    leaf2: Word
+    leaf3: Word
+    leaf4: Word
+    leaf5: Word
+    leaf6: Word
+    leaf7: Word
     first_index: Word  # the index of x's first value, when x is a piece of a larger array
     number: Word  # bits of ddof, a norm's order, eps, a momentum or `initial`
     imaginary_number: Word
@@ -151,6 +240,30 @@ class Arguments(NamedTuple):
     result3: Word
     result4: Word
     result5: Word
+    scalar0: Word
+    scalar1: Word
+    scalar2: Word
+    scalar3: Word
+    scalar4: Word
+    scalar5: Word
+    scalar6: Word
+    scalar7: Word
+    scalar8: Word
+    scalar9: Word
+    scalar10: Word
+    scalar11: Word
+    scalar12: Word
+    scalar13: Word
+    scalar14: Word
+    scalar15: Word
+    scalar16: Word
+    scalar17: Word
+    scalar18: Word
+    scalar19: Word
+    scalar20: Word
+    scalar21: Word
+    scalar22: Word
+    scalar23: Word
 
 
 class Position(NamedTuple):
@@ -163,6 +276,14 @@ class Position(NamedTuple):
     bias: Word = 0
     mask: Word = 0
     labels: Word = 0
+    leaf0: Word = 0  # the arrays of expressions
+    leaf1: Word = 0
+    leaf2: Word = 0
+    leaf3: Word = 0
+    leaf4: Word = 0
+    leaf5: Word = 0
+    leaf6: Word = 0
+    leaf7: Word = 0
     # The rest count elements.
     reduced_index: Word = 0  # flat, in C order over the reduced axes
     output: Word = 0  # in a layer's output
@@ -177,6 +298,10 @@ class Position(NamedTuple):
 
 
 OPERANDS = Position._fields[: Position._fields.index("reduced_index")]
+LEAVES = OPERANDS[-MAX_LEAVES:]
+SCALARS = Arguments._fields[-MAX_SCALARS:]
+COMPUTABLE = ("x", "y", "weights", "mask")
+COMPANIONS = ("y", "weights", *LEAVES)
 
 
 class Layout(NamedTuple):

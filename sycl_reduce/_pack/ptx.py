@@ -1,13 +1,23 @@
-"""Writing a call's switches into PTX."""
+"""Writing a call's switches and expressions into PTX."""
 
 import re
 
-from .._kernels.abi import Switches
+from .._kernels.abi import Hook, Switches
+
+
+def _filled(match: re.Match[bytes], switches: Switches) -> bytes:
+    name, *registers = match[1].decode().split()
+    if (hook := Hook.named(name)).operand not in dict(switches.formulas):
+        return b""
+    from .ptx_writer import PtxWriter  # most processes have no expression
+
+    return PtxWriter(f"hook{match.start()}").filled(hook, switches, registers).encode()
 
 
 def specialise(binary: bytes, switches: Switches, group_size: int, resident_groups: int) -> bytes:
     """The driver fits its registers to the group's size, and to how many must run together."""
     text = re.sub(rb"SWITCH_(\d+)_", lambda match: b"%d" % switches[int(match[1])], binary)
+    text = re.sub(rb"(hook\.[^;]*);", lambda match: _filled(match, switches), text)
     bounds = b" .maxntid %d" % group_size
     if resident_groups:
         bounds += b" .minnctapersm %d" % resident_groups

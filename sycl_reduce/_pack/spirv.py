@@ -9,14 +9,14 @@ from array import array
 from collections.abc import Callable, Iterator
 from heapq import heappop, heappush
 
-from .._kernels.abi import Switches
+from .._kernels.abi import Hook, Switches
 
 HEADER_WORDS = 5
 CAPABILITY, FLOAT64, DECORATE, SPEC_ID, VOLATILE = 17, 10, 71, 1, 1
 TRUE, FALSE, CONSTANT, SPEC_CONSTANT = 41, 42, 43, 50
 FUNCTION, FUNCTION_END, CALL, STORE, SELECT = 54, 56, 57, 62, 169
 PHI, LABEL, BRANCH, BRANCH_IF, SWITCH = 245, 248, 249, 250, 251
-ENTRY_POINT, OR, AND = 15, 166, 167
+ENTRY_POINT, OR, AND, LINKAGE = 15, 166, 167, 41
 # What conditions on switches are made of. All their integers are small and not negative.
 FOLDS: dict[int, Callable[..., int]] = {
     **dict.fromkeys((113, 114), int),
@@ -129,6 +129,21 @@ def _with_constants(declarations: list[Instruction], switches: Switches) -> list
     return kept
 
 
+def _spliced(
+    header: list[int], declarations: list[Instruction], called: dict[int, list], switches: Switches
+) -> dict[int, list[Instruction]]:
+    """The hooks that are called, with bodies. They are no longer declared as imports."""
+    from .spirv_writer import SpirvWriter  # most processes have no expression
+
+    writer, filled = SpirvWriter(header, declarations), {}
+    for words in [w for w in declarations if w[0] == DECORATE and w[2] == LINKAGE]:
+        name = array("I", words[3:-1]).tobytes().rstrip(b"\0").decode()
+        if name.startswith("hook.") and words[1] in called:
+            declarations.remove(words)
+            filled[words[1]] = writer.filled(Hook.named(name), switches, called.pop(words[1]))
+    return filled
+
+
 def specialise(binary: bytes, switches: Switches, *, scalar: bool = False) -> bytes:
     header, instructions = parse(binary)
     declarations, *functions = _split(instructions, FUNCTION)
@@ -139,7 +154,9 @@ def specialise(binary: bytes, switches: Switches, *, scalar: bool = False) -> by
         if (name := waiting.pop()) not in called:
             called[name] = _reachable(by_name[name], value)
             waiting += [words[3] for words in called[name] if words[0] == CALL]
-    code = [words for name in by_name if name in called for words in called[name]]
+    hooks = _spliced(header, declarations, called, switches) if switches.formulas else {}
+    functions = [called[name] for name in by_name if name in called] + list(hooks.values())
+    code = [words for function in functions for words in function]
     for words in code if scalar else ():
         # Intel's CPU runtime (2026.2) crashes as it vectorises `table[label] += value` on integers.
         if words[0] == STORE and len(words) > 3:

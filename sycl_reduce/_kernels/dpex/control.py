@@ -1,4 +1,4 @@
-"""What only the compiler's packet code has: switches and shared functions."""
+"""What only the compiler's packet code has: switches, hooks and shared functions."""
 
 import functools
 from collections.abc import Callable, Mapping
@@ -6,10 +6,10 @@ from typing import Any, cast
 
 from llvmlite import ir
 
-from ..abi import Switches
+from ..abi import Hook, Switches
 from ..packets.flow import rejoin
 from ..packets.packet import I32, Packet, each, leaves
-from .llvm_writer import LANE_INDEX, builder, call, emitting_to
+from .llvm_writer import LANE_INDEX, builder, call, emitting_to, llvm_type
 
 SWITCH_BUILTIN = "_Z20__spirv_SpecConstantii"
 
@@ -23,6 +23,13 @@ class _Switches:
 def switches() -> Switches:
     """The load-time constants. A branch on one costs nothing when the kernel runs."""
     return cast(Switches, _Switches())
+
+
+def call_hook(hook: Hook, words: list[Packet]) -> list[Packet]:
+    returned = ir.LiteralStructType([llvm_type(hook.returned, hook.width)] * hook.count)
+    tile = call(hook.name, returned, *(word.value for word in words))
+    values = (builder().extract_value(tile, place) for place in range(hook.count))
+    return [Packet(value, hook.returned, hook.width) for value in values]
 
 
 def choose(selector: Packet, cases: Mapping[Any, Callable[[], Any]]) -> Any:

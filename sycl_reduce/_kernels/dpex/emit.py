@@ -12,9 +12,10 @@ from numba_dpex.core.types.kernel_api.index_space_ids import NdItemType
 from numba_dpex.core.types.kernel_api.local_accessor import LocalAccessorType
 from numba_dpex.kernel_api_impl.spirv import spirv_generator
 
-from ..abi import ENTRY, Arguments
+from ..abi import ENTRY, Arguments, Hook
 from .control import SWITCH_BUILTIN
 
+REGISTER_KINDS = {"i32": "r", "i64": "l", "float": "f", "double": "d"}
 SCRATCH_TYPE = "i64 addrspace(3)*"
 OP_NAME = 5
 PTX_REGISTERS = {"LocalInvocationId": "tid", "WorkgroupSize": "ntid", "WorkgroupId": "ctaid"}
@@ -147,6 +148,32 @@ def _without_names(binary: bytes) -> bytes:
     return np.array(kept, "<u4").tobytes()
 
 
+def _marked_hook(match: re.Match[str]) -> str:
+    """PTX has no functions left after inlining, so a hook is a line that names its registers."""
+    returned, name, parameters = match.groups()
+    hook, words = Hook.named(name), range(parameters.count("i64"))
+    lane = returned.replace("<", " ").replace(">", " ").replace(",", " ").split()[-2]
+    count, kind = hook.count * hook.width, REGISTER_KINDS[lane]
+    flat, inputs = "{" + ", ".join([lane] * count) + "}", ", ".join(f"i64 %w{n}" for n in words)
+    marker = " ".join([name, *(f"${n}" for n in range(count + len(words)))])
+    registers = ",".join([f"={kind}"] * count + ["l"] * len(words))
+    assembly = f'asm sideeffect "{marker};", "{registers}"'
+    lines = [f"%all = call {flat if count > 1 else lane} {assembly}({inputs})"]
+    tile, packet_type = "undef", lane if hook.width == 1 else f"<{hook.width} x {lane}>"
+    for place in range(hook.count):
+        packet = "undef" if count > 1 else "%all"
+        for n in range(place * hook.width, (place + 1) * hook.width) if count > 1 else ():
+            lines.append(f"%v{n} = extractvalue {flat} %all, {n}")
+            if hook.width > 1:
+                spot = f"{lane} %v{n}, i32 {n % hook.width}"
+                lines.append(f"%p{n} = insertelement {packet_type} {packet}, {spot}")
+            packet = f"%p{n}" if hook.width > 1 else f"%v{n}"
+        lines.append(f"%t{place} = insertvalue {returned} {tile}, {packet_type} {packet}, {place}")
+        tile = f"%t{place}"
+    body = "\n".join([*lines, f"ret {returned} {tile}"])
+    return f"define internal {returned} @{name}({inputs}) alwaysinline {{\n{body}\n}}"
+
+
 def ptx(text: str) -> bytes:
     """SPIR and NVPTX number global and local memory alike, so only builtins differ."""
     text = re.sub(r"^(target |declare .*__spirv_|.*@llvm\.prefetch).*\n", "", text, flags=re.M)
@@ -155,6 +182,7 @@ def ptx(text: str) -> bytes:
         r'call i32 asm "mov.u32 $0, SWITCH_\1_;", "=r"() nounwind readnone',
         text,
     )
+    text = re.sub(r"^declare spir_func ({.*}) @(hook\S+)\((.*)\).*", _marked_hook, text, flags=re.M)
     text += "@local = external addrspace(3) global [0 x i64], align 16\n"
     local = "getelementptr ([0 x i64], [0 x i64] addrspace(3)* @local, i64 0, i64 0)"
     text += _entry("ptx_kernel", "", local)

@@ -8,9 +8,9 @@ import numpy as np
 from ..abi import Arguments, Chore, Layout, Position
 from ..dpex.bridge import packet_func
 from ..dpex.control import choose, switches
-from ..numerics import is_finite
+from ..numerics import from_bits, is_finite
 from ..packets.packet import F32, I64, Packet, constant, fma, load, sqrt, where
-from ..reducers.base import from_bits, result_size
+from ..reducers.base import result_size
 from .geometry import locate_task, read_layout, tasks_of
 from .loads import Places
 from .states import write_result

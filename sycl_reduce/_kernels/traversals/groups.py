@@ -82,7 +82,7 @@ class Entry:
             for place in range(self.depth)
         ]
         valid = [length > place for place in range(self.depth)]
-        self._update(Tile(values, valid, lambda _: values, lambda _: constant(0, I64)))
+        self._update(Tile.of(*values, valid=valid))
 
     def clear(self) -> None:
         states.store_record(self.identity, self.table, self.slot)
@@ -116,7 +116,7 @@ def groups_kernel(reducer: Reducer, spec: ReducerSpec) -> Any:
 
     @packet_func
     def add(arguments: Arguments, layout: Layout, at: Position, label: Packet) -> None:
-        entry(arguments, layout, at, label).add(single_tile(reducer, layout, at))
+        entry(arguments, layout, at, label).add(single_tile(reducer, arguments, layout, at))
 
     @packet_func
     def look_ahead(arguments: Arguments, layout: Layout, row: Position) -> None:

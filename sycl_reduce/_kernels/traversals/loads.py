@@ -1,18 +1,18 @@
 """From stored bytes to packets of a reducer's element type."""
 
 import operator
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from ..abi import STORED_TYPES, Access
-from ..dpex.control import choose, shared, switches
+from ..abi import COMPUTABLE, LEAVES, STORED_TYPES, Access, Hook
+from ..dpex.control import call_hook, choose, shared, switches
 from ..numerics import Complex, hypot
+from ..packets import lanes as packed
 from ..packets.flow import when
-from ..packets.packet import BOOL, I32, I64, Packet, constant, join, load, minimum, shuffle, where
-
-QUAD = 4
+from ..packets.packet import BOOL, I32, I64, Packet, constant, where
 
 
 def _readable(stored: np.dtype, element: np.dtype) -> bool:
@@ -22,16 +22,23 @@ def _readable(stored: np.dtype, element: np.dtype) -> bool:
     return element == BOOL or stored.kind != "f" or stored.itemsize <= element.itemsize
 
 
-def _decode(raw: Packet, stored: np.dtype, element: np.dtype) -> Packet:
-    if element == BOOL and stored.kind == "f":
-        return (raw << 1) != 0
-    if stored == BOOL or element == BOOL:
-        return (raw != 0).astype(element)
-    return raw.view(stored).astype(element)
+def _decode(operand: str, raw: Packet, stored: np.dtype, element: np.dtype) -> Packet:
+    if element != BOOL:
+        return (raw != 0).astype(element) if stored == BOOL else raw.view(stored).astype(element)
+    is_nonzero, is_nan = raw != 0, constant(False, BOOL)
+    if stored.kind == "f":
+        infinity = int(np.array(np.inf, stored).view(raw.dtype))
+        is_nonzero, is_nan = (raw << 1) != 0, (raw & np.iinfo(raw.dtype).max) > infinity
+    return where(switches().tests_nan != 0, is_nan, is_nonzero) if operand == "x" else is_nonzero
 
 
 def _access(operand: str) -> Packet:
     return getattr(switches(), f"{operand}_access")
+
+
+def _part_bytes(operand: str) -> Packet:
+    is_double = getattr(switches(), f"{operand}_type") == STORED_TYPES.index("f8")
+    return where(is_double, constant(8, I32), 4).astype(I64)
 
 
 @shared
@@ -44,36 +51,19 @@ def _fetch(
     stride: Packet,
     last: Packet,
 ) -> Packet:
-    """A CPU packet whose lanes are `stride` apart. Lanes past `last` repeat that one."""
-    cases = {
-        Access.CONTIGUOUS: lambda: load(address, raw, width, align=1),
-        Access.BROADCAST: lambda: load(address, raw, align=1).broadcast(width),
-        # The second load starts one value early, so that it ends where the last lane does.
-        Access.ALTERNATE: lambda: shuffle(
-            load(address, raw, width, align=1),
-            load(address + raw.itemsize * (width - 1), raw, width, align=1),
-            [2 * lane + (2 * lane >= width) for lane in range(width)],
-        ),
-    }
-    if whole:
-        cases[Access.TRANSPOSED] = lambda: join(
-            [load(address + stride * row, raw, QUAD, align=1) for row in range(0, width, QUAD)]
-        )
-    cases[Access.GATHER] = lambda: join(
-        [load(address + stride * minimum(last, lane), raw, align=1) for lane in range(width)]
-    )
-    access, is_dense = _access(operand), (stride == raw.itemsize) & (last == width - 1)
+    cases = packed.fetchers(raw, width, address, stride, last, whole=whole)
+    access, is_dense = _access(operand), packed.is_dense(raw, width, stride, last)
     return choose(where((access == Access.MIXED) & is_dense, Access.CONTIGUOUS, access), cases)
 
 
 def _panel_packet(address: Packet, raw: np.dtype, width: int) -> Packet:
-    """The same values at any address, since which lane takes which decides the last bits."""
+    fetch = partial(packed.panel_packet, address, raw, width)
     if width == 1:
-        return load(address, raw)
+        return fetch(is_aligned=True)
     return when(
         switches().misaligned != 0,
-        lambda: join([load(address + lane * raw.itemsize, raw) for lane in range(width)]),
-        lambda: load(address, raw, width, align=width * raw.itemsize),
+        partial(fetch, is_aligned=False),
+        partial(fetch, is_aligned=True),
     )
 
 
@@ -90,7 +80,7 @@ def _convert(
             packets = (_fetch(operand, raw, width, whole, a, *lanes) for a in addresses)
         else:
             packets = (_panel_packet(address, raw, width) for address in addresses)
-        return [_decode(packet, stored, element) for packet in packets]
+        return [_decode(operand, packet, stored, element) for packet in packets]
 
     if operand == "mask":
         return read(BOOL)
@@ -102,24 +92,11 @@ def _convert(
     return choose(getattr(switches(), f"{operand}_type"), cases)
 
 
-def _transposed(quads: list[Packet]) -> list[Packet]:
-    """Transpose each 4 x 4 block that four packets hold side by side."""
-
-    def mix(a: Packet, b: Packet, picks: list[tuple[int, int]]) -> Packet:
-        blocks = range(0, a.width, QUAD)
-        return shuffle(a, b, [side * a.width + block + i for block in blocks for side, i in picks])
-
-    low, high = [(0, 0), (1, 0), (0, 1), (1, 1)], [(0, 2), (1, 2), (0, 3), (1, 3)]
-    front, back = [(0, 0), (0, 1), (1, 0), (1, 1)], [(0, 2), (0, 3), (1, 2), (1, 3)]
-    return [
-        mix(mix(quads[0], quads[1], half), mix(quads[2], quads[3], half), end)
-        for half in (low, high)
-        for end in (front, back)
-    ]
-
-
 class Places:
-    """Where a tile's packets lie: `offsets` steps of `run` from `start`, all of them Positions."""
+    """Where a tile's packets lie: `offsets` steps of `run` from `start`, all of them Positions.
+
+    With `scalars`, an operand may be an expression.
+    """
 
     def __init__(
         self,
@@ -131,11 +108,30 @@ class Places:
         last_lane: Packet | None = None,
         *,
         transposable: bool = False,
+        scalars: Sequence[Packet] = (),
     ) -> None:
         self.start, self.run, self.offsets, self.width = start, run, offsets, width
         self.lane, self.last_lane, self.transposable = lane, last_lane, transposable
+        self.scalars = scalars
 
-    def _part(self, operand: str, element: np.dtype, skip: Any = 0) -> list[Packet]:
+    def _computed(self, operand: str, element: np.dtype, part: int) -> list[Packet]:
+        has_lanes = self.lane is not None
+        shape = len(self.offsets), self.width, int(has_lanes), int(self.transposable)
+        positions = [self.start, self.run, *[self.lane] * has_lanes]
+        words = [getattr(position, leaf) for position in positions for leaf in LEAVES]
+        words += [*[self.last_lane] * has_lanes, *self.offsets, *self.scalars]
+        packets = call_hook(Hook(operand, element.str[1:], part, *shape), words)
+        return [packet.astype(element) for packet in packets]
+
+    def _part(self, operand: str, element: np.dtype, part: int = 0) -> list[Packet]:
+        stored = partial(self._stored, operand, element, part)
+        if not self.scalars:
+            return stored()
+        is_computed = (switches().computed & (1 << COMPUTABLE.index(operand))) != 0
+        return when(is_computed, partial(self._computed, operand, element, part), stored)
+
+    def _stored(self, operand: str, element: np.dtype, part: int) -> list[Packet]:
+        skip = _part_bytes(operand) if part else 0
         start, run = getattr(self.start, operand) + skip, getattr(self.run, operand)
         addresses = [start + run * offset for offset in self.offsets]
         if self.lane is None:
@@ -147,23 +143,17 @@ class Places:
         stride = getattr(self.lane, operand)
         transposed = _access(operand) == Access.TRANSPOSED
         if self.transposable:
-            addresses = [
-                where(transposed, addresses[k - k % QUAD] + stride * (k % QUAD), address)
-                for k, address in enumerate(addresses)
-            ]
+            addresses = where(transposed, packed.before_transposing(addresses, stride), addresses)
         lanes = (stride, self.last_lane)
         packets = _convert(operand, element, self.width, self.transposable, addresses, lanes)
         if not self.transposable:
             return packets
-        quads = [packets[first : first + QUAD] for first in range(0, len(packets), QUAD)]
-        return when(transposed, lambda: [p for quad in quads for p in _transposed(quad)], packets)
+        return when(transposed, lambda: packed.transposed(packets), packets)
 
     def _imaginary(self, operand: str, element: np.dtype) -> list[Packet]:
-        is_double = getattr(switches(), f"{operand}_type") == STORED_TYPES.index("f8")
-        skip = where(is_double, constant(8, I32), 4).astype(I64)
         return when(
             getattr(switches(), f"{operand}_complex") != 0,
-            lambda: self._part(operand, element, skip),
+            lambda: self._part(operand, element, 1),
             [constant(0, element)] * len(self.offsets),
         )
 

@@ -15,6 +15,7 @@ from ..dpex.bridge import packet_func
 from ..dpex.control import choose, switches
 from ..dpex.memory import prefetch, store
 from ..packets.flow import when
+from ..packets.lanes import QUAD
 from ..packets.packet import I64, Packet, constant, fma, join, load, maximum, minimum, where
 from ..reducers.base import Reducer
 from ..reducers.layers import Coefficients
@@ -28,7 +29,7 @@ from .geometry import (
     team_size,
 )
 from .inner import merge_lanes, row_reducer
-from .loads import QUAD, Places
+from .loads import Places
 from .panel import share_reducer
 from .teams import team_kernel
 

@@ -53,7 +53,7 @@ def block_reducer(
 
     @packet_func
     def update(state: Any, arguments: Arguments, *cut: Any) -> Any:
-        return bound(reducer, arguments).update(state, tile_of(Cut(*cut)))
+        return bound(reducer, arguments).update(state, tile_of(Cut(arguments, *cut)))
 
     @packet_func
     def is_decided(state: Any, arguments: Arguments, done: Packet, span: Packet) -> Packet:

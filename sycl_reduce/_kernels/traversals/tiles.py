@@ -9,25 +9,34 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
 
-import numpy as np
-
-from ..abi import CACHE_LINE, MAX_PREFETCH_LINES, PANEL_PACKET, TILE_DEPTH, Layout, Position, Spans
+from ..abi import (
+    CACHE_LINE,
+    COMPANIONS,
+    MAX_PREFETCH_LINES,
+    PANEL_PACKET,
+    SCALARS,
+    TILE_DEPTH,
+    Arguments,
+    Layout,
+    Position,
+    Spans,
+)
 from ..dpex.control import shared, switches
 from ..dpex.memory import prefetch
 from ..numerics import is_nan
 from ..packets.flow import when
 from ..packets.packet import BOOL, I32, I64, Packet, constant, each, maximum, minimum, where
-from ..reducers.base import NO_INDEX, Reducer, Tile
+from ..reducers.base import Order, Reducer, Tile
 from .geometry import team_size
 from .loads import Places
 
 PREFETCH_SKEW = 2 * CACHE_LINE
-NO_OFFSET = np.iinfo(np.int32).max
 
 
 class Cut(NamedTuple):
     """Where a tile starts."""
 
+    arguments: Arguments
     layout: Layout
     position: Position
     member: Packet  # panel: the work-item's place in its team
@@ -39,7 +48,7 @@ def _tile(
     reducer: Reducer,
     read: Callable[[Callable[[Places], list[Any]]], list[Any]],
     inside: list[Packet],
-    first_index: Callable[[list[Packet]], Packet],
+    order: Callable[[], Order],
 ) -> Tile:
     element = reducer.element
     values = read(lambda p: p.numbers("x", element, magnitude=reducer.takes_magnitude))
@@ -47,25 +56,38 @@ def _tile(
     if element.kind in "fc":
         keeps_nan = switches().skip_nan == 0
         valid = [ok & (keeps_nan | ~is_nan(v)) for ok, v in zip(valid, values, strict=True)]
-    return Tile(values, valid, lambda name: read(lambda p: p.numbers(name, element)), first_index)
+    return Tile(values, valid, lambda name: read(lambda p: p.numbers(name, element)), order)
 
 
-def _first_index(
-    marks: list[Packet], offsets: list[Packet], start: Packet, stride: Packet, lane_row: Packet
-) -> Packet:
+def _scalars(arguments: Arguments) -> list[Packet]:
+    return [getattr(arguments, name) for name in SCALARS]
+
+
+def _order(offsets: list[Packet], cut: Cut, lane_row: Packet) -> Order:
     """Offsets rise with the place in the tile, but on a reversed axis the indices fall."""
+    stride = cut.layout.run.reduced_index
     sign = where(stride < 0, constant(-1, I32), 1)
-    lowest = constant(NO_OFFSET, I32)
-    for mark, offset in zip(marks, offsets, strict=True):
-        lowest = minimum(where(mark, offset.astype(I32) * sign, NO_OFFSET), lowest)
-    index = start + (lowest + lane_row * sign).astype(I64) * abs(stride)
-    return where(lowest == NO_OFFSET, NO_INDEX, index)
+    return Order(
+        [offset.astype(I32) * sign for offset in offsets],
+        lambda rank: (
+            cut.position.reduced_index + (rank + lane_row * sign).astype(I64) * abs(stride)
+        ),
+    )
 
 
 @shared
-def _prefetch_packet(address: Packet) -> None:
+def _prefetch_lines(address: Packet) -> None:
     for line in range(MAX_PREFETCH_LINES):
         when(switches().prefetch > line, partial(prefetch, address + CACHE_LINE * line))
+
+
+@shared
+def _prefetch_packets(address: Packet, distances: list[Packet]) -> None:
+    _prefetch_lines(address)
+    for bit, distance in enumerate(distances):
+        when(
+            (switches().companions & (1 << bit)) != 0, partial(_prefetch_lines, address + distance)
+        )
 
 
 def _prefetch(
@@ -76,19 +98,23 @@ def _prefetch(
     short_rows = switches().short_rows != 0
     pitch = where(short_rows, layout.run.x * width, layout.run.x)
     start = position.x + (pitch - layout.run.x) * position.along + layout.ahead
+    distances = [getattr(position, name) - position.x for name in COMPANIONS]
     for depth, offset in enumerate(offsets):
         in_own_row = position.x + layout.lane.x * (depth * width // TILE_DEPTH) + layout.ahead
         address = where(switches().short_rows == 2, in_own_row, start + pitch * offset)
         # Streams a power of two apart would otherwise fill one cache set at the same moment.
         address += where(switches().interleaved != 0, constant(PREFETCH_SKEW * depth, I64), 0)
-        when(switches().tail > (depth if is_last else -1), partial(_prefetch_packet, address))
+        when(
+            switches().tail > (depth if is_last else -1),
+            partial(_prefetch_packets, address, distances),
+        )
 
 
 def packet_tile(
     reducer: Reducer, width: int, cut: Cut, lane_row: Packet, last_lane: Packet
 ) -> Tile:
     """A CPU tile. A packet spans `layout.fold` rows of the run; `lane_row` is each lane's row."""
-    layout, position, _, gap, remaining = cut
+    arguments, layout, position, _, gap, remaining = cut
     per_stream = constant(TILE_DEPTH, I64)
     if remaining is None:
         per_stream >>= switches().stream_doublings.astype(I64)
@@ -110,32 +136,27 @@ def packet_tile(
             & (~is_span | (lane_row < (remaining - offset).astype(I32)))
             for depth, offset in enumerate(offsets)
         ]
+    lanes = width, layout.lane, last_lane
     places = Places(
-        position, layout.run, offsets, width, layout.lane, last_lane, transposable=remaining is None
+        position,
+        layout.run,
+        offsets,
+        *lanes,
+        transposable=remaining is None,
+        scalars=_scalars(arguments),
     )
-    return _tile(
-        reducer,
-        lambda load: load(places),
-        inside,
-        lambda marks: _first_index(
-            marks, offsets, position.reduced_index, layout.run.reduced_index, lane_row
-        ),
-    )
+    return _tile(reducer, lambda load: load(places), inside, lambda: _order(offsets, cut, lane_row))
 
 
-def single_tile(reducer: Reducer, layout: Layout, position: Position) -> Tile:
-    places = Places(position, layout.run, [constant(0, I64)], 1)
-    return _tile(
-        reducer,
-        lambda load: load(places),
-        [constant(True, BOOL)],
-        lambda marks: where(marks[0], position.reduced_index, NO_INDEX),
-    )
+def single_tile(reducer: Reducer, arguments: Arguments, layout: Layout, at: Position) -> Tile:
+    places = Places(at, layout.run, [constant(0, I64)], 1, scalars=_scalars(arguments))
+    order = partial(Order.at, at.reduced_index)
+    return _tile(reducer, lambda load: load(places), [constant(True, BOOL)], order)
 
 
 def panel_tile(reducer: Reducer, depth: int, cut: Cut) -> Tile:
     """One work-item's values. The members of a team take packets in turn, so loads coalesce."""
-    layout, position, member, _, remaining = cut
+    arguments, layout, position, member, _, remaining = cut
     packed = switches().packed > (0 if remaining is None else 1)
 
     def starts(width: int) -> list[Packet]:
@@ -146,7 +167,7 @@ def panel_tile(reducer: Reducer, depth: int, cut: Cut) -> Tile:
         if remaining is not None:
             last = (remaining - width).astype(I32)
             offsets = [minimum(offset.astype(I32), last).astype(I64) for offset in offsets]
-        packets = load(Places(position, layout.run, offsets, width))
+        packets = load(Places(position, layout.run, offsets, width, scalars=_scalars(arguments)))
         return [each(lambda p, i=i: p.lane(i), packet) for packet in packets for i in range(width)]
 
     def read(load: Callable[[Places], list[Any]]) -> list[Any]:
@@ -160,11 +181,4 @@ def panel_tile(reducer: Reducer, depth: int, cut: Cut) -> Tile:
             (switches().tail > place) & (offset < remaining.astype(I32))
             for place, offset in enumerate(offsets)
         ]
-    return _tile(
-        reducer,
-        read,
-        inside,
-        lambda marks: _first_index(
-            marks, offsets, position.reduced_index, layout.run.reduced_index, constant(0, I32)
-        ),
-    )
+    return _tile(reducer, read, inside, lambda: _order(offsets, cut, constant(0, I32)))

@@ -1,0 +1,173 @@
+"""Filling a SPIR-V module's hooks with an expression."""
+
+import struct
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from .._kernels.abi import Hook, Switches
+from .._kernels.elementwise.evaluation import evaluate
+from .._kernels.packets.packet import BOOL, I64, Packet
+from .._kernels.packets.writer import Writer, bits_of, writing_to
+from .spirv import (
+    BRANCH,
+    BRANCH_IF,
+    CAPABILITY,
+    CONSTANT,
+    FALSE,
+    FLOAT64,
+    FUNCTION_END,
+    LABEL,
+    PHI,
+    TRUE,
+    Instruction,
+)
+
+EXTENSION_IMPORT, EXTENDED, BOOL_TYPE, INT_TYPE, FLOAT_TYPE, VECTOR_TYPE = 11, 12, 20, 21, 22, 23
+POINTER_TYPE, COMPOSITE_CONSTANT, LOAD, SHUFFLE, CONSTRUCT, EXTRACT = 32, 44, 61, 79, 80, 81
+TO_POINTER, BITCAST, ANY, RETURN_VALUE = 120, 124, 154, 254
+GLOBAL, ALIGNED, INLINE, VECTOR16 = 5, 2, 1, 7
+CAPABILITIES = {"i1": 39, "i2": 22, "f2": 9, "f8": FLOAT64}
+# For floats, signed integers, unsigned ones and bools.
+OPCODES = {
+    "add": (129, 128, 128),
+    "sub": (131, 130, 130),
+    "mul": (133, 132, 132),
+    "div": (136, 135, 134),
+    "and": (0, 199, 199, 167),
+    "or": (0, 197, 197, 166),
+    "xor": (0, 198, 198, 165),
+    "shl": (0, 196, 196),
+    "shr": (0, 195, 194),
+    "neg": (127,),
+    "==": (180, 170, 170, 164),
+    "!=": (183, 171, 171, 165),
+    "<": (184, 177, 176),
+    "<=": (188, 179, 178),
+    ">": (186, 173, 172),
+    ">=": (190, 175, 174),
+    "select": (169,) * 4,
+}
+CONVERSIONS = {"ff": 115, "fi": 110, "fu": 109, "if": 111, "uf": 112, "ii": 114, "iu": 114}
+UNSIGNED_CONVERSION = 113
+# In OpenCL's extended instructions.
+FUNCTIONS = {"ceil": 12, "fabs": 23, "floor": 25, "fma": 26, "rint": 53, "sqrt": 61}
+
+
+class SpirvWriter(Writer):
+    """It adds to `declarations`, and to the header's count of ids."""
+
+    def __init__(self, header: list[int], declarations: list[Instruction]) -> None:
+        self.header, self.declarations = header, declarations
+        self.blocks: dict[int, list[Instruction]] = {}  # by label
+        types = (w for w in declarations if BOOL_TYPE <= w[0] <= POINTER_TYPE)
+        self.known = {(words[0], *words[2:]): words[1] for words in types}
+        self.functions = next(words[1] for words in declarations if words[0] == EXTENSION_IMPORT)
+
+    def _new_id(self) -> int:
+        self.header[3] += 1
+        return self.header[3] - 1
+
+    def _declared(self, opcode: int, *operands: int, of_type: int = 0) -> int:
+        key = (opcode, *operands, *filter(None, [of_type]))
+        if key not in self.known:
+            self.known[key] = name = self._new_id()
+            self.declarations.append([opcode, *filter(None, [of_type]), name, *operands])
+        return self.known[key]
+
+    def _require(self, capability: int | None) -> None:
+        if capability and [CAPABILITY, capability] not in self.declarations[:16]:
+            self.declarations.insert(0, [CAPABILITY, capability])
+
+    def _type(self, dtype: np.dtype, width: int = 1) -> int:
+        if width > 1:
+            self._require(VECTOR16 if width > 4 else None)
+            return self._declared(VECTOR_TYPE, self._type(dtype), width)
+        if dtype == BOOL:
+            return self._declared(BOOL_TYPE)
+        self._require(CAPABILITIES.get(dtype.str[1:].replace("u", "i")))
+        if dtype.kind == "f":
+            return self._declared(FLOAT_TYPE, 8 * dtype.itemsize)
+        return self._declared(INT_TYPE, 8 * dtype.itemsize, 0)
+
+    def _write(self, *words: int) -> None:
+        self.blocks[self.block].append(list(words))
+
+    def _add(self, opcode: int, result_type: int, *operands: int) -> int:
+        self._write(opcode, result_type, name := self._new_id(), *operands)
+        return name
+
+    def constant(self, lanes: Sequence[Any], dtype: np.dtype) -> int:
+        if len(lanes) > 1:
+            parts = [self.constant([lane], dtype) for lane in lanes]
+            return self._declared(COMPOSITE_CONSTANT, *parts, of_type=self._type(dtype, len(lanes)))
+        if dtype == BOOL:
+            return self._declared(TRUE if lanes[0] else FALSE, of_type=self._type(dtype))
+        bits = bits_of(lanes[0], dtype)
+        words = struct.unpack("2I", struct.pack("Q", bits)) if dtype.itemsize == 8 else (bits,)
+        return self._declared(CONSTANT, *words, of_type=self._type(dtype))
+
+    def operate(self, name: str, dtype: np.dtype, *operands: Packet) -> int:
+        last, values = operands[-1], [operand.value for operand in operands]
+        result = self._type(dtype, last.width)
+        if name in FUNCTIONS:
+            return self._add(EXTENDED, result, self.functions, FUNCTIONS[name], *values)
+        if name == "view":
+            is_same = result == self._type(last.dtype, last.width)
+            return last.value if is_same else self._add(BITCAST, result, *values)
+        if name == "convert":
+            opcode = CONVERSIONS.get(last.dtype.kind + dtype.kind, UNSIGNED_CONVERSION)
+            return self._add(opcode, result, *values)
+        return self._add(OPCODES[name]["fiub".index(last.dtype.kind)], result, *values)
+
+    def any_lane(self, mask: Packet) -> int:
+        return self._add(ANY, self._type(BOOL), mask.value)
+
+    def lane(self, packet: Packet, index: int) -> int:
+        return self._add(EXTRACT, self._type(packet.dtype), packet.value, index)
+
+    def join(self, scalars: Sequence[Packet]) -> int:
+        vector = self._type(scalars[0].dtype, len(scalars))
+        return self._add(CONSTRUCT, vector, *(scalar.value for scalar in scalars))
+
+    def shuffle(self, a: Packet, b: Packet, picks: Sequence[int]) -> int:
+        return self._add(SHUFFLE, self._type(a.dtype, len(picks)), a.value, b.value, *picks)
+
+    def load(self, address: Packet, dtype: np.dtype, width: int, align: int) -> int:
+        loaded = self._type(dtype, width)
+        pointer = self._add(TO_POINTER, self._declared(POINTER_TYPE, GLOBAL, loaded), address.value)
+        return self._add(LOAD, loaded, pointer, ALIGNED, align)
+
+    def new_block(self) -> int:
+        label = self._new_id()
+        self.blocks[label] = [[LABEL, label]]
+        return label
+
+    def jump(self, target: int) -> None:
+        self._write(BRANCH, target)
+
+    def branch(self, condition: Packet, yes: int, no: int) -> None:
+        self._write(BRANCH_IF, condition.value, yes, no)
+
+    def phi(self, like: Packet) -> int:
+        name = self._add(PHI, self._type(like.dtype, like.width))
+        self.phis[name] = self.blocks[self.block][-1]
+        return name
+
+    def arrive(self, phi: Packet, packet: Packet, source: int) -> None:
+        self.phis[phi.value] += packet.value, source
+
+    def filled(
+        self, hook: Hook, switches: Switches, function: list[Instruction]
+    ) -> list[Instruction]:
+        """A declared function, with a body."""
+        (opcode, returned, name, _, signature), *parameters, _ = function
+        self.blocks, self.phis = {}, dict[int, Instruction]()
+        self.block = self.new_block()
+        with writing_to(self):
+            tile = evaluate(hook, switches, [Packet(words[2], I64) for words in parameters])
+        result = self._add(CONSTRUCT, returned, *(packet.value for packet in tile))
+        self._write(RETURN_VALUE, result)
+        body = [words for block in self.blocks.values() for words in block]
+        return [[opcode, returned, name, INLINE, signature], *parameters, *body, [FUNCTION_END]]
