@@ -4,17 +4,37 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from copy import copy
 from dataclasses import dataclass, replace
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..catalog import AXIS_TRAVERSALS
 from ..dpex.control import switches
-from ..numerics import Complex, Pair, is_nan, pairwise
+from ..numerics import Complex, Pair, from_bits, is_nan, pairwise
 from ..packets.flow import when
-from ..packets.packet import BOOL, Packet, constant, where
+from ..packets.packet import BOOL, I32, I64, Packet, constant, minimum, where
 
 NO_INDEX = np.iinfo(np.int64).max
+NO_RANK = np.iinfo(np.int32).max
+
+
+class Order(NamedTuple):
+    """The indices of a tile's places. Ranks rise with them, and are cheaper, at 32 bits."""
+
+    ranks: list[Packet]
+    index_of: Callable[[Packet], Packet]
+
+    @staticmethod
+    def at(index: Packet, places: int = 1) -> "Order":
+        return Order([constant(0, I32)] * places, lambda _: index)
+
+    def first(self, marks: list[Packet]) -> Packet:
+        """The lowest index among the marked places."""
+        lowest = constant(NO_RANK, I32)
+        for mark, rank in zip(marks, self.ranks, strict=True):
+            lowest = minimum(where(mark, rank, NO_RANK), lowest)
+        return where(lowest == NO_RANK, NO_INDEX, self.index_of(lowest))
 
 
 @dataclass
@@ -24,7 +44,7 @@ class Tile:
     values: list[Any]
     valid: list[Packet]  # false past the end, where masked, and for a NaN that is skipped
     operand: Callable[[str], list[Any]]  # loads the same places of another operand
-    first_index: Callable[[list[Packet]], Packet]  # the lowest index among marked places
+    order: Callable[[], Order]
     is_unbounded: bool = False  # its state may take more than MAX_VALUES_PER_LANE
 
     def filled(self, fill: Any) -> list[Any]:
@@ -43,6 +63,9 @@ class Tile:
     def mapped(self, function: Callable[[Any], Any]) -> "Tile":
         return replace(self, values=[function(value) for value in self.values])
 
+    def where(self, marks: list[Packet]) -> "Tile":
+        return replace(self, valid=[ok & mark for ok, mark in zip(self.valid, marks, strict=True)])
+
     def with_second(self, combine: Callable[[Any, Any], Any]) -> "Tile":
         """Each value combined with the second input's, if the call has one."""
         values = when(
@@ -53,10 +76,10 @@ class Tile:
         return replace(self, values=values)
 
     @staticmethod
-    def of(value: Any) -> "Tile":
-        """A tile of one value that is not part of the array."""
-        index = constant(0, np.dtype("i8"))
-        return Tile([value], [constant(True, BOOL)], lambda _: [value], lambda _: index)
+    def of(*values: Any, valid: list[Packet] | None = None) -> "Tile":
+        """Values that have no place in the array."""
+        order = partial(Order.at, constant(0, I64), len(values))
+        return Tile(list(values), valid or [constant(True, BOOL)], lambda _: list(values), order)
 
 
 class Reducer(ABC):
@@ -122,8 +145,3 @@ def wanted(place: int) -> Packet:
 
 def is_unsigned() -> Packet:
     return switches().unsigned != 0
-
-
-def from_bits(word: Packet, dtype: np.dtype) -> Packet:
-    """The number that the host put in the low bytes of a 64-bit argument."""
-    return word.astype(np.dtype(f"i{dtype.itemsize}")).view(dtype)

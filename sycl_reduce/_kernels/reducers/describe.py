@@ -63,6 +63,6 @@ class Describe(Reducer):
     def finalize(self, state: Summary, count: Packet) -> tuple:
         size = state.spread[0].size
         var, std = self.welford.given(self.number_bits).finalize(state.spread, count)
-        low, high, _ = self.extremes.finalize(state.extremes, count)
+        low, high, *_ = self.extremes.finalize(state.extremes, count)
         valid_count = size.high.astype(I64) + size.low.astype(I64)
         return valid_count, self.sum.over(state.total, size), var, std, low, high

@@ -5,10 +5,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..dpex.control import shared
+from ..catalog import AXIS_TRAVERSALS
+from ..dpex.control import shared, switches
 from ..numerics import Complex, Pair, number_of, pairwise, scaled, split
 from ..packets.flow import when
-from ..packets.packet import I32, Packet, any_lane, constant, each, fma, maximum, where
+from ..packets.packet import I32, Packet, any_lane, constant, each, fma, leaves, maximum, where
 from .base import Reducer, Tile
 from .sums import SHRINK, Sum
 
@@ -101,6 +102,7 @@ class Dot(Reducer):
 
     family, elements = "dot", "f4 f8 c8 c16"
     results = ("sum",)
+    traversals = AXIS_TRAVERSALS
 
     def identity(self) -> tuple[ProductTotal, ...]:
         return (ProductTotal.zero(self.real),) * (2 if self.element.kind == "c" else 1)
@@ -151,7 +153,9 @@ class WeightedMean(Reducer):
         return self.dot.identity(), self.sum.identity()
 
     def update(self, state: tuple, tile: Tile) -> tuple:
-        weights = tile.masked(tile.operand("weights"), 0)
+        weights, keeps_all = tile.operand("weights"), switches().skips_weightless == 0
+        tile = tile.where([keeps_all | (leaves(weight)[0] != 0) for weight in weights])
+        weights = tile.masked(weights, 0)
         terms = self.dot.add(state[0], tile.filled(-0.0), weights, conjugates=False)
         return terms, self.sum.add(state[1], weights)
 

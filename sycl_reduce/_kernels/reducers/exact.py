@@ -10,10 +10,10 @@ from typing import NamedTuple
 import numpy as np
 
 from ..dpex.control import shared
-from ..numerics import exponent_of, is_finite, pairwise, two_sum
+from ..numerics import exponent_of, from_bits, is_finite, pairwise, two_sum
 from ..packets.flow import repeat, when
 from ..packets.packet import F32, I32, I64, U64, Packet, any_lane, constant, maximum, where
-from .base import Reducer, Tile, from_bits, is_unsigned, result_size
+from .base import Reducer, Tile, is_unsigned, result_size
 
 LIMB_BITS = (
     52  # a float64's mantissa then spans two limbs at most, and 11 bits are left for carries

@@ -9,7 +9,18 @@ import numpy as np
 from ..dpex.control import switches
 from ..numerics import Complex, is_nan, pairwise
 from ..packets.flow import when
-from ..packets.packet import I64, Packet, any_lane, constant, each, leaves, maximum, minimum, where
+from ..packets.packet import (
+    I32,
+    I64,
+    Packet,
+    any_lane,
+    constant,
+    each,
+    leaves,
+    maximum,
+    minimum,
+    where,
+)
 from .base import NO_INDEX, Reducer, Tile, is_unsigned, wanted
 
 
@@ -33,6 +44,11 @@ def _extreme(values: list[Packet], pick: Any) -> Packet:
     return where(pairwise([is_nan(value) for value in values], operator.or_), math.nan, best)
 
 
+def _may_be_empty() -> Packet:
+    """Then both ends are needed, since only low > high tells that there was no value."""
+    return (switches().skip_nan != 0) | (switches().marks_empty != 0)
+
+
 class Range(NamedTuple):
     low: Any
     high: Any
@@ -42,7 +58,7 @@ class Extremes(Reducer):
     """`places` are where its minimum and maximum stand among the kernel's results."""
 
     family, elements = "extremes", "i4 i8 f4 f8"
-    results = ("min", "max", "ptp")
+    results = ("min", "max", "ptp", "found")
     takes_initial = skips_nan_initial = takes_magnitude = True
 
     def __init__(
@@ -52,9 +68,9 @@ class Extremes(Reducer):
         self.places = places
 
     def _needed(self) -> list[Packet]:
-        # With NaNs skipped, only low > high tells that there was no value.
-        skipping = switches().skip_nan != 0
-        return [pairwise([skipping, *map(wanted, side)], operator.or_) for side in self.places]
+        return [
+            pairwise([_may_be_empty(), *map(wanted, side)], operator.or_) for side in self.places
+        ]
 
     def identity(self) -> Range:
         lowest, highest = _limits(self.real)
@@ -83,10 +99,11 @@ class Extremes(Reducer):
         return self._widened(a, [b.low], [b.high])
 
     def finalize(self, state: Range, count: Packet) -> tuple:
+        is_empty = state.low > state.high
         if self.real.kind == "f":
-            state = where((switches().skip_nan != 0) & (state.low > state.high), math.nan, state)
+            state = where(_may_be_empty() & is_empty, math.nan, state)
         low, high = map(_signed_order, state)
-        return low, high, high - low
+        return low, high, high - low, (~is_empty).astype(I32)
 
 
 class Leader(NamedTuple):
@@ -140,7 +157,7 @@ class Arg(Reducer):
                 ok & (pairwise(leaves(each(operator.eq, key, best)), operator.and_) | is_nan(key))
                 for ok, key in zip(tile.valid, tile.values, strict=True)
             ]
-            return self.merge(state, Leader(best, tile.first_index(marks)))
+            return self.merge(state, Leader(best, tile.order().first(marks)))
 
         # Indices cost more than values, and few tiles need them.
         return when(any_lane(~_compare(state.key, best)[0]), challenge, state)

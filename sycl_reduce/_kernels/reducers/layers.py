@@ -8,10 +8,9 @@ from typing import Any, NamedTuple
 
 from ..catalog import AXIS_TRAVERSALS
 from ..dpex.control import switches
-from ..numerics import exp, hypot, is_finite
+from ..numerics import exp, from_bits, hypot, is_finite
 from ..packets.flow import when
 from ..packets.packet import Packet, constant, fma, sqrt, where
-from .base import from_bits
 from .norms import LogSumExp, Relative, Squares, SquareSum
 from .welford import Spread, Welford
 

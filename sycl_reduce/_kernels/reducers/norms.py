@@ -8,6 +8,7 @@ from ..dpex.control import switches
 from ..numerics import (
     Pair,
     exp,
+    from_bits,
     inverse_of_unit,
     is_finite,
     is_nan,
@@ -20,7 +21,7 @@ from ..numerics import (
 )
 from ..packets.flow import when
 from ..packets.packet import Packet, any_lane, constant, fma, leaves, maximum, minimum, sqrt, where
-from .base import Reducer, Tile, from_bits
+from .base import Reducer, Tile
 from .welford import variance_and_deviation
 
 

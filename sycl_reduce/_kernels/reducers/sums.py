@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..dpex.control import switches
 from ..numerics import Pair, multiply, number_of, pairwise
 from ..packets.flow import when
 from ..packets.packet import I8, I32, I64, Packet, any_lane, constant, leaves, where
@@ -143,7 +144,10 @@ class Truths(NamedTuple):
 
 
 class Count(Reducer):
-    """A tile is counted in bytes, and only `count` pays for widening them."""
+    """A tile is counted in bytes, and only `count` pays for widening them.
+
+    Where the values say which are NaN, the others count.
+    """
 
     family, elements = "count", "b1"
     results = ("count", "any", "all")
@@ -153,7 +157,8 @@ class Count(Reducer):
         return Truths(constant(0, I64), constant(0, I8), constant(0, I8))
 
     def update(self, state: Truths, tile: Tile) -> Truths:
-        trues = pairwise([value.astype(I8) for value in tile.filled(False)])
+        truths = [value ^ (switches().tests_nan != 0) for value in tile.values]
+        trues = pairwise([value.astype(I8) for value in tile.masked(truths, False)])
         return self.merge(state, Truths(trues.astype(I64), trues, tile.count(I8) - trues))
 
     def is_decided(self, state: Truths) -> Packet:

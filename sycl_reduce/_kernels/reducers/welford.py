@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..numerics import Pair, inverse_of_unit, pairwise, sum_of_squares, two_sum, unit_of
+from ..numerics import Pair, from_bits, inverse_of_unit, pairwise, sum_of_squares, two_sum, unit_of
 from ..packets.flow import when
 from ..packets.packet import Packet, any_lane, constant, fma, leaves, maximum, sqrt, where
-from .base import Reducer, Tile, from_bits
+from .base import Reducer, Tile
 
 # In squared units. 2**64 tiles of this size still sum in float32.
 MAX_SQUARES = 2.0**40

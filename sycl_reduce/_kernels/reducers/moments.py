@@ -1,0 +1,310 @@
+"""Weighted central moments of one or two variables: `welford` for any powers.
+
+A moment is named by its powers: (2,) is the squared deviations, and (1, 1) the products of two
+variables' deviations. As in `Spread`, each variable has a unit that is a power of two. So do the
+weights.
+"""
+
+import math
+import operator
+from abc import abstractmethod
+from itertools import product
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..dpex.control import switches
+from ..numerics import (
+    Pair,
+    exponent_of,
+    from_bits,
+    inverse_of_unit,
+    is_finite,
+    is_nan,
+    number_of,
+    pairwise,
+    scaled,
+    sum_of_products,
+    two_sum,
+    unit_of,
+)
+from ..packets.flow import when
+from ..packets.packet import (
+    I32,
+    Packet,
+    any_lane,
+    constant,
+    fma,
+    leaves,
+    maximum,
+    minimum,
+    sqrt,
+    where,
+)
+from .base import Reducer, Tile
+from .welford import MAX_SQUARES, variance_and_deviation
+
+Powers = tuple[int, ...]
+Sums = dict[Powers, Packet]
+# A tile that outweighs the state by more would cancel too many digits in one step.
+MAX_GROWTH = 3
+MAX_WEIGHT = 2.0**20  # in its unit
+
+
+class Centre(NamedTuple):
+    unit: Packet
+    mean: Pair
+    infinite: Packet  # the sum of the values that are not finite, which is then the mean
+
+
+class Central(NamedTuple):
+    weight_unit: Packet
+    size: Pair
+    centres: tuple[Centre, ...]
+    sums: tuple[Pair, ...]  # in the order of the reducer's `powers`
+
+
+class Sample(NamedTuple):
+    """A tile. Places that are not valid have a weight of 0."""
+
+    tile: Tile
+    variables: list[list[Packet]]
+    weights: list[Packet]
+
+
+def _times(factor: Any, bases: list[Packet], powers: Powers) -> Any:
+    for base, power in zip(bases, powers, strict=True):
+        for _ in range(power):
+            factor = base * factor
+    return factor
+
+
+def _gain(powers: Powers, sums: Sums, steps: list[Packet]) -> Packet:
+    """What a sum gains when every deviation grows by its variable's step: the binomial theorem."""
+    terms = []
+    for lower in product(*(range(power + 1) for power in powers)):
+        if lower != powers and lower in sums:
+            ways = math.prod(map(math.comb, powers, lower))
+            terms.append(_times(sums[lower] * ways, steps, tuple(map(operator.sub, powers, lower))))
+    return pairwise(terms)
+
+
+class Moments(Reducer):
+    powers: tuple[Powers, ...]  # of order 2 and more, with all those below each
+
+    @abstractmethod
+    def has_weights(self) -> Packet: ...
+
+    def variables(self, tile: Tile) -> tuple[Tile, list[list[Packet]]]:
+        return tile, [list(part) for part in zip(*map(leaves, tile.values), strict=True)]
+
+    @property
+    def _count(self) -> int:
+        return len(self.powers[0])
+
+    @property
+    def _firsts(self) -> list[Powers]:
+        return [tuple(int(n == own) for n in range(self._count)) for own in range(self._count)]
+
+    def identity(self) -> Central:
+        zero, pair = constant(0, self.real), Pair.zero(self.real)
+        centres = (Centre(zero, pair, zero),) * self._count
+        return Central(zero, pair, centres, (pair,) * len(self.powers))
+
+    def _weights(self, tile: Tile) -> list[Packet]:
+        ones = [constant(1, self.real)] * len(tile.values)
+        weights = when(self.has_weights(), lambda: tile.operand("weights"), ones)
+        return [leaves(weight)[0] for weight in weights]
+
+    def _sums(self, sample: Sample, unit: Packet, deviations: list[list[Packet]]) -> Sums:
+        """Of every order from 0. Each product builds on a lower one."""
+        scale = where(self.has_weights(), inverse_of_unit(unit), 1)
+        terms = {(0,) * self._count: [weight * scale for weight in sample.weights]}
+        sums = {powers: pairwise(shares) for powers, shares in terms.items()}
+        for powers in (*self._firsts, *self.powers):
+            own = next(n for n, power in enumerate(powers) if power)
+            lower = terms[tuple(map(operator.sub, powers, self._firsts[own]))]
+            terms[powers] = list(map(operator.mul, lower, deviations[own]))
+            is_highest = sum(powers) == max(map(sum, self.powers))
+            sums[powers] = (
+                sum_of_products(lower, deviations[own]) if is_highest else pairwise(terms[powers])
+            )
+        return sums
+
+    def _measured(self, sample: Sample) -> Central:
+        """Two passes, from the heaviest value, so that equal values deviate by exactly 0."""
+        tile, zero = sample.tile, constant(0, self.real)
+        weights = [where(weight < 0, math.nan, weight) for weight in sample.weights]
+        weight_unit = where(self.has_weights(), unit_of(weights, zero), 1)
+        shares = [weight * inverse_of_unit(weight_unit) for weight in weights]
+        size, centres, deviations = pairwise(shares), [], []
+        for values in (tile.masked(variable, 0) for variable in sample.variables):
+            unit, pairs = unit_of(values, zero), list(zip(weights, values, strict=True))
+            scale = inverse_of_unit(unit)
+            pivot = pairwise(pairs, lambda a, b: where(b[0] > a[0], b, a))[1] * scale
+            offsets = tile.masked([fma(value, scale, -pivot) for value in values], 0)
+            total = pairwise(list(map(operator.mul, shares, offsets)))
+            centre = where(size == 0, 0, total / size)
+            infinite = pairwise([where(is_finite(value), 0, value) for value in values])
+            centres.append(Centre(unit, two_sum(pivot, centre), infinite))
+            deviations.append([offset - centre for offset in offsets])
+        sums = self._sums(sample._replace(weights=weights), weight_unit, deviations)
+        pairs_of_sums = tuple(Pair(sums[powers], zero) for powers in self.powers)
+        return Central(weight_unit, Pair(size, zero), tuple(centres), pairs_of_sums)
+
+    def _stepped(self, state: Central, sample: Sample) -> tuple[Central, Packet]:
+        """Sums about the old means, moved to the new ones; and the lanes where that holds."""
+        deviations = [
+            sample.tile.masked([fma(v, inverse_of_unit(unit), -high) - low for v in values], 0)
+            for (unit, (high, low), _), values in zip(state.centres, sample.variables, strict=True)
+        ]
+        added, none = self._sums(sample, state.weight_unit, deviations), (0,) * self._count
+        size = state.size.plus(added[none])
+        inverse = 1 / size.high
+        steps = [added[first] * inverse for first in self._firsts]
+        totals = added | {none: size.high}
+        totals |= {p: added[p] + old.high for p, old in zip(self.powers, state.sums, strict=True)}
+        back = [-step for step in steps]
+        sums = tuple(
+            old.plus(added[powers] + _gain(powers, totals, back))
+            for powers, old in zip(self.powers, state.sums, strict=True)
+        )
+        centres = tuple(
+            centre._replace(mean=centre.mean.plus(step))
+            for centre, step in zip(state.centres, steps, strict=True)
+        )
+        largest = pairwise([added[p] for p in self.powers if not any(n % 2 for n in p)])
+        is_light = added[none] <= minimum(state.size.high * MAX_GROWTH, MAX_WEIGHT)
+        is_sound = (state.size.high > 0) & (pairwise(sample.weights, minimum) >= 0)
+        stepped = Central(state.weight_unit, size, centres, sums)
+        return stepped, is_sound & is_light & (largest < MAX_SQUARES)
+
+    def update(self, state: Central, tile: Tile) -> Central:
+        (tile, variables), weights = self.variables(tile), self._weights(tile)
+        tile = tile.where([weight != 0 for weight in weights])
+        sample = Sample(tile, variables, tile.masked(weights, 0))
+        stepped, holds = self._stepped(state, sample)
+        # A lane that has no value here needs no slower path, even if it has had none before.
+        is_idle = ~pairwise(tile.valid, operator.or_)
+        stepped = where(is_idle, state, stepped)
+        fails = ~(holds | is_idle)
+        return when(
+            any_lane(fails),
+            lambda: where(fails, self.merge(state, self._measured(sample)), stepped),
+            stepped,
+        )
+
+    def _in_units(self, state: Central, weight_unit: Packet, units: list[Packet]) -> Central:
+        weight = state.weight_unit * inverse_of_unit(weight_unit)
+        ratios = [c.unit * inverse_of_unit(u) for c, u in zip(state.centres, units, strict=True)]
+        centres = tuple(
+            Centre(unit, centre.mean.times(ratio), centre.infinite)
+            for centre, unit, ratio in zip(state.centres, units, ratios, strict=True)
+        )
+        sums = tuple(
+            own.times(_times(weight, ratios, powers))
+            for powers, own in zip(self.powers, state.sums, strict=True)
+        )
+        return Central(weight_unit, state.size.times(weight), centres, sums)
+
+    def merge(self, a: Central, b: Central) -> Central:
+        weight_unit = maximum(a.weight_unit, b.weight_unit)
+        units = [maximum(p.unit, q.unit) for p, q in zip(a.centres, b.centres, strict=True)]
+        a, b = (self._in_units(state, weight_unit, units) for state in (a, b))
+        # Moving the heavier mean keeps the step, and so its rounding, small.
+        heavy, light = where(b.size.high > a.size.high, (b, a), (a, b))
+        size = heavy.size.merged(light.size)
+        share = where(size.high == 0, 0, light.size.high / size.high)
+        pairs = list(zip(heavy.centres, light.centres, strict=True))
+        gaps = [(q.mean.high - p.mean.high) + (q.mean.low - p.mean.low) for p, q in pairs]
+        centres = tuple(
+            Centre(p.unit, p.mean.plus(gap * share), p.infinite + q.infinite)
+            for (p, q), gap in zip(pairs, gaps, strict=True)
+        )
+        moves = [(heavy, [-gap * share for gap in gaps]), (light, [g * (1 - share) for g in gaps])]
+        sums = []
+        for place, powers in enumerate(self.powers):
+            gains = [_gain(powers, self.named(side), steps) for side, steps in moves]
+            sums.append(heavy.sums[place].merged(light.sums[place]).plus(pairwise(gains)))
+        return Central(weight_unit, size, centres, tuple(sums))
+
+    def named(self, state: Central) -> Sums:
+        highs = (own.high for own in state.sums)
+        return {(0,) * self._count: state.size.high, **dict(zip(self.powers, highs, strict=True))}
+
+    def over_freedom(self, state: Central, total: Packet, unit: Packet) -> tuple[Packet, Packet]:
+        """(total / (weight - ddof), its root), in the values' own units."""
+        ddof = from_bits(self.number_bits, self.real) * inverse_of_unit(state.weight_unit)
+        return variance_and_deviation(total, unit, state.size, ddof)
+
+
+class WeightedSpread(Moments):
+    """The variables are a value's real parts."""
+
+    family, elements = "weighted_spread", "f4 f8 c8 c16"
+    results = ("mean", "var", "std")
+
+    def __init__(self, element: np.dtype) -> None:
+        super().__init__(element)
+        self.powers = ((2, 0), (0, 2)) if element.kind == "c" else ((2,),)
+
+    def has_weights(self) -> Packet:
+        return constant(True, np.dtype("?"))
+
+    def finalize(self, state: Central, count: Packet) -> tuple:
+        means = [
+            where(infinite == 0, where(state.size.high > 0, mean.high * unit, math.nan), infinite)
+            for unit, mean, infinite in state.centres
+        ]
+        # A constant part must not set the unit: the other's squares could vanish in it.
+        parts = [
+            (s.high, where(s.high == 0, 0, c.unit))
+            for s, c in zip(state.sums, state.centres, strict=True)
+        ]
+        unit = pairwise([own for _, own in parts], maximum)
+        scale = inverse_of_unit(unit)
+        squares = pairwise([total * (own * scale) * (own * scale) for total, own in parts])
+        return number_of(means), *self.over_freedom(state, squares, unit)
+
+
+class Comoments(Moments):
+    family, elements = "comoments", "f4 f8"
+    results = ("covariance", "correlation")
+    powers = ((2, 0), (1, 1), (0, 2))
+
+    def has_weights(self) -> Packet:
+        return switches().weights_access != 0
+
+    def variables(self, tile: Tile) -> tuple[Tile, list[list[Packet]]]:
+        ys, keeps_nan = tile.operand("y"), switches().skip_nan == 0
+        return tile.where([keeps_nan | ~is_nan(y) for y in ys]), [tile.values, ys]
+
+    def finalize(self, state: Central, count: Packet) -> tuple:
+        (xx, xy, yy), (x, y) = (own.high for own in state.sums), state.centres
+        in_units, _ = self.over_freedom(state, xy, constant(1, self.real))
+        covariance = scaled(in_units, exponent_of(x.unit) + exponent_of(y.unit))
+        # In this order a variable's correlation with itself is exactly 1.
+        correlation = (xy / xx) * (sqrt(xx) / sqrt(yy))
+        return covariance, minimum(1, maximum(-1, correlation))
+
+
+class Shape(Moments):
+    """The number's bits ask for the estimate without bias (1), and Pearson's kurtosis (2)."""
+
+    family, elements = "shape", "f4 f8"
+    results = ("skew", "kurtosis")
+    powers = ((2,), (3,), (4,))
+
+    def has_weights(self) -> Packet:
+        return constant(False, np.dtype("?"))
+
+    def finalize(self, state: Central, count: Packet) -> tuple:
+        size, second, third, fourth = self.named(state).values()
+        variance, flags = second / size, from_bits(self.number_bits, self.real).astype(I32)
+        skew, excess = third / second / sqrt(variance), fourth / second / variance - 3
+        # As in SciPy, too few values are not corrected.
+        corrects = (flags & 1) != 0
+        skew = where(corrects & (size > 2), skew * sqrt(size * (size - 1)) / (size - 2), skew)
+        unbiased = fma(excess, size + 1, 6) / (size - 2) * ((size - 1) / (size - 3))
+        excess = where(corrects & (size > 3), unbiased, excess)
+        return skew, where((flags & 2) != 0, excess + 3, excess)
