@@ -151,3 +151,35 @@ def test_a_subclass_may_wrap_the_call():
 
     doubled = Doubled(lambda: np.float32(0), lambda s, x: s + x * x, lambda a, b: a + b)
     assert get(sr.reduce_groups(doubled, put([1, np.nan, 3], "f4"), [0, 1, 1])).tolist() == [2, 18]
+
+
+def test_a_tuple_of_results():
+    def update(state, x):
+        return state[0] + 1, state[1] + np.float32(x)
+
+    def merge(a, b):
+        return a[0] + b[0], a[1] + b[1]
+
+    def finalize(state):
+        return state[0], state[1] / np.float32(state[0]), state[1] > 0
+
+    summary, x = (
+        sr.Reducer(lambda: (0, np.float32(0)), update, merge, finalize),
+        put([1, 2, 6], "f4"),
+    )
+    results = list(map(get, summary(sr.lazy(x) * 2)))
+    assert (results, [result.dtype for result in results]) == ([3, 6, True], ["i8", "f4", "?"])
+    with pytest.raises(TypeError, match="out= cannot hold a tuple"):
+        summary(x, out=put(0))
+
+
+def test_the_math_functions_of_expressions():
+    def curves(x):
+        waves = math.sin(x) + math.cos(x) + math.tanh(x) + math.atan2(x, x * x) + math.hypot(x, x)
+        steps = np.float32(math.floor(x) + math.ceil(x))
+        return waves + math.expm1(x) + math.log1p(x) + math.pow(x, x) + steps
+
+    total = sr.Reducer(lambda: np.float32(0), lambda s, x: s + curves(x), lambda a, b: a + b)
+    x = np.linspace(0.1, 3, 50, dtype="f4")
+    expected = list(map(curves, x.tolist()))
+    np.testing.assert_allclose(get(total(put(x[:, None]), 1)), expected, rtol=1e-6)

@@ -19,8 +19,10 @@ class Reducer(Stating):
             state's; a Python float is float64 where the device has it, and an int is int64.
         update: `(state, value)` to the next state. A value is float32, float64 or a 64-bit integer.
         merge: `(state, state)` to one state. It must be associative and commutative.
-        finalize: `state` to the result. By default the state, a single number, is the result.
-        dtype: The result's dtype. By default that of the state's first field.
+        finalize: `state` to the result, or to a tuple of up to 6. By default the state, a single
+            number, is the result.
+        dtype: The result's dtype, or a tuple of them. By default one result has that of the state's
+            first field, and a tuple has the types that `finalize` gives in Python.
 
     The functions are compiled on first use, which needs `sycl-reduce toolchain`, and cached on
     disk. Numbers that they use from outside are read now.

@@ -9,8 +9,9 @@ from typing import Any
 
 import numpy as np
 
+from .._kernels.abi import MATH_FUNCTIONS
+
 MODULES = {"math": math, "numpy": np}
-MATH_FUNCTIONS = ("exp", "fabs", "isfinite", "isinf", "isnan", "log", "sqrt")
 
 
 def _node_of(function: FunctionType) -> tuple[ast.FunctionDef | ast.Lambda, str]:
@@ -83,7 +84,7 @@ class FunctionTable:
         raise TypeError(
             f"{user.__name__} uses {name}, a {type(value).__name__}; a reducer may use numbers, "
             "tuples, NumPy's scalar types, other plain functions, and from math: "
-            + ", ".join(MATH_FUNCTIONS)
+            + ", ".join(sorted(MATH_FUNCTIONS))
         )
 
     def add(self, function: Callable[..., Any]) -> int:

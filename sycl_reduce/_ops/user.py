@@ -1,5 +1,6 @@
 """A user's functions as an operation."""
 
+import contextlib
 import hashlib
 import json
 from collections.abc import Callable
@@ -9,8 +10,9 @@ from typing import Any
 import numpy as np
 
 from .._inputs.arguments import checked_dtype
+from .._kernels.abi import MAX_RESULTS
 from .._kernels.catalog import ReducerSpec
-from .._planning.problem import Request
+from .._planning.requests import Request
 from .function_source import FunctionTable
 from .operation import Reduction
 from .types import F32, I64, U64, Types
@@ -32,22 +34,50 @@ def _computed_in(dtype: np.dtype) -> np.dtype:
     return F32 if dtype == np.float16 else dtype
 
 
+def _tried(finalize: Callable, fields: list[Any], *, is_tuple: bool) -> Any:
+    """What it gives in Python, for the identity or else for a state of ones."""
+    for state in (tuple(fields), tuple(type(field)(1) for field in fields)):
+        # Any real fault is for the compiler to explain.
+        with contextlib.suppress(Exception), np.errstate(all="ignore"):
+            return finalize(state if is_tuple else state[0])
+    return None
+
+
+def _result_types(dtype: Any, tried: Any, first_field: np.dtype) -> Any:
+    """A dtype, or a tuple of them."""
+    if isinstance(dtype, tuple | list):
+        dtypes = dtype
+    elif isinstance(tried, tuple):
+        dtypes = [np.asarray(value).dtype if dtype is None else dtype for value in tried]
+    else:
+        return _real(first_field if dtype is None else dtype, "dtype")
+    if not 0 < len(dtypes) <= MAX_RESULTS:
+        raise ValueError(f"a reducer may give 1 to {MAX_RESULTS} results, not {len(dtypes)}")
+    return tuple(_real(each, "dtype") for each in dtypes)
+
+
 def _bind(
-    definition: dict, fields: list[np.dtype], result: np.dtype, types: Types, skipna: bool
+    definition: dict, fields: list[np.dtype], gives: Any, types: Types, skipna: bool
 ) -> Request:
+    if (is_tuple := isinstance(gives, tuple)) and "out" in types.others:
+        raise TypeError("out= cannot hold a tuple of results")
     dtype = _real(types.available(types.dtype), "a user's reducer takes values that")
     value = _computed_in(dtype) if dtype.kind == "f" else U64 if dtype == U64 else I64
-    fields, result = list(map(types.available, fields)), types.available(result)
-    named = {"value": value.name, "result": _computed_in(result).name}
+    fields = list(map(types.available, fields))
+    results = {
+        f"value{n}": types.available(t) for n, t in enumerate(gives if is_tuple else [gives])
+    }
+    named = {"value": value.name, "results": [_computed_in(t).name for t in results.values()]}
     source = json.dumps(definition | named | {"fields": [field.name for field in fields]})
     spec = ReducerSpec(
         f"user{hashlib.sha256(source.encode()).hexdigest()[:20]}",
         value.str[1:].replace("u", "i"),
-        ("result",),
+        tuple(results),
         tuple((str(n), "i4" if f.kind == "b" else f.str[1:]) for n, f in enumerate(fields)),
         source=source,
     )
-    return Request(spec, (("result", result),), skip_nan=bool(skipna) and value.kind == "f")
+    request = Request(spec, tuple(results.items()), skip_nan=bool(skipna) and value.kind == "f")
+    return request._replace(gather=tuple) if is_tuple else request
 
 
 def operation_of(
@@ -65,12 +95,15 @@ def operation_of(
     if is_tuple and finalize is None:
         raise TypeError("a state of several fields needs a finalize")
     fields = [_computed_in(_real(value.dtype, "a state's field")) for value in values]
-    result, table = _real(values[0].dtype if dtype is None else dtype, "dtype"), FunctionTable()
+    table, finalize = FunctionTable(), finalize or _itself
+    roles = [table.add(function) for function in (update, merge, finalize)]
+    tried = _tried(finalize, [value[()] for value in values], is_tuple=is_tuple)
+    gives = _result_types(dtype, tried, values[0].dtype)
     definition = {
         "identity": [value.item() for value in values],
         "is_tuple": is_tuple,
-        "has_dtype": dtype is not None,
-        "roles": [table.add(function) for function in (update, merge, finalize or _itself)],
+        "has_dtype": dtype is not None or isinstance(gives, tuple),
+        "roles": roles,
         "functions": table.entries,
     }
-    return Reduction(partial(_bind, definition, fields, result))
+    return Reduction(partial(_bind, definition, fields, gives))

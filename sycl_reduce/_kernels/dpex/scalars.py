@@ -2,7 +2,6 @@
 
 import ast
 import math
-from collections.abc import Callable
 from types import ModuleType
 from typing import Any
 
@@ -11,9 +10,9 @@ import numpy as np
 from numba import from_dtype, types
 from numba.core.errors import NumbaError
 
-from .. import numerics
-from ..abi import USER_ERROR
-from ..packets.packet import F64, Packet, leaves, sqrt, where
+from ..abi import MATH_FUNCTIONS, USER_ERROR
+from ..elementwise.ufuncs import FLOATS
+from ..packets.packet import F32, F64, I64, Packet, leaves
 from .bridge import context, from_numba, packet_func, to_numba
 from .control import is_tracing
 from .llvm_writer import builder
@@ -22,21 +21,17 @@ from .llvm_writer import builder
 def _portable_math() -> ModuleType:
     """numba-dpex's own `math` calls OpenCL's library, which PTX does not have."""
 
-    def on_floats(function: Callable[[Packet], Packet]) -> Any:
-        return packet_func(lambda x: function(x if x.dtype.kind == "f" else x.astype(F64)))
+    def on_floats(name: str) -> Any:
+        def function(*numbers: Packet) -> Packet:
+            dtype = F32 if all(number.dtype == F32 for number in numbers) else F64
+            result = FLOATS[MATH_FUNCTIONS[name]](*(number.astype(dtype) for number in numbers))
+            return result.astype(I64) if name in ("floor", "ceil") else result
+
+        return packet_func(function)
 
     module = ModuleType("math")
     vars(module).update({name: getattr(math, name) for name in ("e", "inf", "nan", "pi", "tau")})
-    functions: dict[str, Callable[[Packet], Packet]] = {
-        "exp": numerics.exp,
-        "fabs": abs,
-        "isfinite": numerics.is_finite,
-        "isinf": lambda x: abs(x) == math.inf,
-        "isnan": numerics.is_nan,
-        "log": lambda x: where(x < 0, math.nan, numerics.log(x)),
-        "sqrt": sqrt,
-    }
-    vars(module).update({name: on_floats(function) for name, function in functions.items()})
+    vars(module).update({name: on_floats(name) for name in MATH_FUNCTIONS})
     return module
 
 
@@ -100,7 +95,8 @@ class ScalarFunction:
         fields = list(found) if isinstance(found, types.BaseTuple) else [found]
         is_numbers = all(isinstance(f, types.Boolean | types.Integer | types.Float) for f in fields)
         if not is_numbers or len(fields) != len(leaves(returns)):
-            raise self.refusal(f"it gives {found}, where {_numba_type(returns)} is needed")
+            needed = ", ".join(map(str, leaves(returns)))
+            raise self.refusal(f"it gives {found}, where ({needed}) is needed")
         # The places where a float would be cut to an integer.
         self.truncated = [
             place

@@ -22,15 +22,14 @@ class UserReducer(Reducer):
         definition = json.loads(source)
         self.fields = tuple(map(np.dtype, definition["fields"]))
         self.start, self.is_tuple = definition["identity"], definition["is_tuple"]
-        self.value_type, self.result_type = map(
-            np.dtype, (definition["value"], definition["result"])
-        )
+        self.value_type = np.dtype(definition["value"])
+        self.result_types = tuple(map(np.dtype, definition["results"]))
         state = self.fields if self.is_tuple else self.fields[0]
         functions = load_functions(definition["functions"])
         update, merge, finalize = (functions[number] for number in definition["roles"])
         self._update = ScalarFunction(update, (state, self.value_type), state)
         self._merge = ScalarFunction(merge, (state, state), state)
-        self._finalize = ScalarFunction(finalize, (state,), self.result_type)
+        self._finalize = ScalarFunction(finalize, (state,), self.result_types)
         for role, function in (("update", self._update), ("merge", self._merge)):
             for place in function.truncated:
                 raise function.refusal(
@@ -40,7 +39,7 @@ class UserReducer(Reducer):
         if self._finalize.truncated and not definition["has_dtype"]:
             raise self._finalize.refusal(
                 "finalize gives a float, but the result has the type of the state's field 0, "
-                f"{self.result_type}: pass dtype="
+                f"{self.result_types[0]}: pass dtype="
             )
 
     def _shown(self, state: tuple) -> Any:
@@ -73,5 +72,7 @@ class UserReducer(Reducer):
         return self._by_lane(self._merge, self.fields, self._shown(a), self._shown(b))
 
     def finalize(self, state: tuple, count: Packet) -> tuple:
-        (result,) = self._by_lane(self._finalize, (self.result_type,), self._shown(state))
-        return (result if result.dtype.kind == "f" else result.astype(I64),)
+        results = self._by_lane(self._finalize, self.result_types, self._shown(state))
+        return tuple(
+            result if result.dtype.kind == "f" else result.astype(I64) for result in results
+        )
