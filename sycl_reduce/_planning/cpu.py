@@ -7,6 +7,7 @@ from math import gcd
 
 from .._kernels.abi import (
     CACHE_LINE,
+    COMPANIONS,
     MAX_PREFETCH_LINES,
     OPERANDS,
     TILE_DEPTH,
@@ -29,6 +30,7 @@ from .problem import (
     times,
     without,
 )
+from .switches import access_switches
 
 PAGE_BYTES = 4096
 # One stream reads at 0.7; eight of this length at 0.9; eight of 2 KiB slower than one.
@@ -63,9 +65,24 @@ def _access(problem: Problem, name: str, run: Position, lane: Position, *, full:
 
 
 def _accesses(problem: Problem, run: Position, lane: Position, *, full: bool = True) -> Switches:
-    return Switches(
-        **{f"{n}_access": _access(problem, n, run, lane, full=full) for n in problem.operands}
-    )
+    return access_switches(problem.operands, lambda n: _access(problem, n, run, lane, full=full))
+
+
+def _streamed(problem: Problem) -> list[str]:
+    """The arrays beside x that lie as it does."""
+    x, operands = problem.operands["x"], problem.operands
+    return [
+        name
+        for name in COMPANIONS
+        if name in operands
+        and operands[name].strides == x.strides
+        and not operands[name].formula
+        and operands[name].source != ("x", 0)
+    ]
+
+
+def companions(problem: Problem) -> int:
+    return sum(1 << COMPANIONS.index(name) for name in _streamed(problem))
 
 
 def _fastest(axes: tuple[Axis, ...], at_least: int) -> Axis:
@@ -87,9 +104,12 @@ def _wanted_tasks(
     return min(fitting, max(1, min(per_core, TASKS_PER_CORE)) * limits.compute_units)
 
 
-def _stream_doublings(run: Axis, block: int) -> int:
+def _stream_doublings(problem: Problem, run: Axis, block: int) -> int:
     streams = min(run.extent, block) * run.stride.x // STREAM_BYTES
-    return min(power_of_two_below(streams), TILE_DEPTH).bit_length() - 1
+    # Each other array is a stream already.
+    return (
+        min(power_of_two_below(streams), 1 if _streamed(problem) else TILE_DEPTH).bit_length() - 1
+    )
 
 
 def _packet_lines(problem: Problem, fastest: Axis) -> int:
@@ -104,8 +124,8 @@ def inner_run(problem: Problem) -> Axis:
 def inner_walk(problem: Problem, limits: Limits, policy: TilePolicy) -> Walk:
     run, span = inner_run(problem), TILE_DEPTH * problem.spec.width
     block = round_up(policy.wg_n * policy.k, span)
-    doublings = _stream_doublings(run, block)
-    ahead = STREAM_PREFETCH_BYTES if doublings else BLOCK_PREFETCH_BYTES
+    doublings = _stream_doublings(problem, run, block)
+    ahead = STREAM_PREFETCH_BYTES if doublings or _streamed(problem) else BLOCK_PREFETCH_BYTES
     layout = Layout(
         problem.start, run.stride, run.stride, block=block, tasks_per_group=policy.wg_m, ahead=ahead
     )
@@ -113,6 +133,7 @@ def inner_walk(problem: Problem, limits: Limits, policy: TilePolicy) -> Walk:
         tail=TILE_DEPTH,
         stream_doublings=doublings,
         prefetch=0 if problem.is_tiny else _packet_lines(problem, run),
+        companions=0 if problem.is_tiny else companions(problem),
     )
     wanted = _wanted_tasks(problem, limits, problem.kept, pace(run), 1)
     return Walk("inner", layout, switches, problem.kept, run, without(problem.reduced, run), wanted)
@@ -157,8 +178,9 @@ def _lanes_are_streams(lane: Axis, run: Axis) -> bool:
     return pace(run) < CACHE_LINE and lane.stride.x >= TASK_BYTES
 
 
-def _prefetch_distance(lane: Axis, run: Axis, lanes: int, width: int, block: int) -> int:
+def _prefetch_distance(problem: Problem, lane: Axis, run: Axis, lanes: int, block: int) -> int:
     """0 where the hardware's own prefetcher does better alone."""
+    width = problem.spec.width
     if _lanes_are_streams(lane, run):
         return STREAM_PREFETCH_BYTES
     if pace(run) < pace(lane):
@@ -166,7 +188,11 @@ def _prefetch_distance(lane: Axis, run: Axis, lanes: int, width: int, block: int
         packet_bytes = width * lane.stride.x
         return round_up(BLOCK_PREFETCH_BYTES, packet_bytes) if is_dense and packet_bytes else 0
     if lanes <= width:
-        return STREAM_PREFETCH_BYTES if _stream_doublings(run, block) else BLOCK_PREFETCH_BYTES
+        return (
+            STREAM_PREFETCH_BYTES
+            if _stream_doublings(problem, run, block)
+            else BLOCK_PREFETCH_BYTES
+        )
     if lanes * lane.stride.x < PAGE_BYTES // 2:
         return max(BLOCK_PREFETCH_BYTES, block * run.stride.x)
     return ROW_PREFETCH_BYTES
@@ -214,7 +240,7 @@ def outer_walk(problem: Problem, limits: Limits, policy: TilePolicy) -> Walk:
         lane_length=lanes,
         strip=strip,
         fold=fold,
-        ahead=_prefetch_distance(lane, run, lanes, spec.width, block),
+        ahead=_prefetch_distance(problem, lane, run, lanes, block),
     )
     if gap := 0 if problem.is_tiny else _band_gap(lane, run, spec.width, fold, block):
         full_bands = run.extent - (block - 1) * gap
@@ -225,15 +251,17 @@ def outer_walk(problem: Problem, limits: Limits, policy: TilePolicy) -> Walk:
     # A transposing load takes four neighbours of one row, so it cannot span folded rows,
     # and a tile that has one can take from only two streams.
     along = run.stride if fold == 1 else Position()
-    switches = _accesses(problem, along, lane.stride, full=lanes >= spec.width)
-    doublings = _stream_doublings(run, block) if lanes <= spec.width else 0
-    if any(getattr(switches, f"{name}_access") == Access.TRANSPOSED for name in problem.operands):
+    switches = _accesses(problem, along, lane.stride, full=(is_full := lanes >= spec.width))
+    doublings = _stream_doublings(problem, run, block) if lanes <= spec.width else 0
+    accesses = (_access(problem, n, along, lane.stride, full=is_full) for n in problem.operands)
+    if Access.TRANSPOSED in accesses:
         doublings = min(doublings, 1)
     switches = switches._replace(
         tail=run.extent % TILE_DEPTH if is_short else TILE_DEPTH,
         whole_tiles=int(run.extent >= TILE_DEPTH),
         short_rows=int(pace(run) < pace(lane)) + _lanes_are_streams(lane, run),
         prefetch=_packet_lines(problem, min(lane, run, key=pace)) if layout.ahead else 0,
+        companions=companions(problem),
         stream_doublings=doublings,
         interleaved=int(gap > 0),
         folded=int(fold > 1),
@@ -254,6 +282,8 @@ def _prefers_inner(problem: Problem, limits: Limits) -> bool:
         access = _access(problem, "x", along, stride, full=True)
         # Narrow values fill a register poorly while they are transposed.
         transposed = 1.1 if problem.itemsize >= 4 else 2
+        # Each lane of each array is a stream then, which is too many.
+        transposed *= 2 if _streamed(problem) and stride.x >= MIN_DISTANT_ROW_BYTES else 1
         load = {
             Access.GATHER: 3 + min(stride.x, 256) / 32,
             Access.TRANSPOSED: transposed,
@@ -273,7 +303,7 @@ def _band_depth(problem: Problem, lane: Axis, run: Axis, fold: int) -> int:
     spec = problem.spec
     # Rows a whole number of pages apart share a cache set, which holds eight lines.
     collides = run.stride.x * fold % PAGE_BYTES == 0 and spec.state_bytes <= 32
-    depths = [TILE_DEPTH] if collides else [2 * TILE_DEPTH, TILE_DEPTH]
+    depths = [TILE_DEPTH] if collides or _streamed(problem) else [2 * TILE_DEPTH, TILE_DEPTH]
     interleaving = (depth for depth in depths if _band_gap(lane, run, spec.width, fold, depth))
     # More than sixteen streams read at a third of the speed.
     is_one_stream = run.extent <= 4 * TILE_DEPTH and run.stride.x < PAGE_BYTES // 8

@@ -2,13 +2,13 @@
 
 from typing import Any
 
-from .._kernels.abi import Layout, Position, Switches
+from .._kernels.abi import Access, Layout, Position
 from . import panels
 from .merges import Partials, add_merge, adjacent
 from .plan import Builder
 from .policy import TilePolicy
 from .problem import UNIT_AXIS, Axis, Limits, Problem, ceil_div, size_of, times
-from .switches import destination, reading_switches
+from .switches import access_switches, destination, leaf_arguments, reading_switches
 
 SCRATCH_BYTES, SCRATCH_BYTES_PER_VALUE = 32 << 20, 8
 MIN_ROWS_PER_STATE = 4
@@ -37,8 +37,9 @@ def _add_pass(builder: Builder, problem: Problem, policy: TilePolicy, labels: ra
     states, first_output = len(labels) * columns, labels.start * columns
     spacing = states + TABLE_GAP * limits.is_cpu
     fits_cache = states * (spec.record_bytes + spec.queue_bytes) <= CACHED_TABLE_BYTES
-    # A queue does not keep its values' indices.
-    queues = limits.is_cpu and fits_cache and not spec.needs_index
+    # A queue keeps only the values of x.
+    needs_more = spec.needs_index or "y" in problem.operands or "weights" in problem.operands
+    queues = limits.is_cpu and fits_cache and not needs_more
     entry_bytes = spec.record_bytes + queues * spec.queue_bytes
     affordable = SCRATCH_BYTES // (spacing * entry_bytes)
     tables = max(1, min(ceil_div(rows.extent, policy.wg_n * policy.k), affordable))
@@ -65,7 +66,7 @@ def _add_pass(builder: Builder, problem: Problem, policy: TilePolicy, labels: ra
         labels_per_task=per_task,
         label_pitch=columns,
     )
-    switches = Switches(
+    switches = access_switches(problem.operands, lambda _: Access.GATHER)._replace(
         **reading_switches(request, problem.operands, writes_states=True),
         queues=int(queues),
         prefetch=int(limits.is_cpu and not fits_cache),
@@ -75,6 +76,7 @@ def _add_pass(builder: Builder, problem: Problem, policy: TilePolicy, labels: ra
     plane = builder.partials(tables * spacing, entry_bytes)
     hints = panels.hints(spec, switches)._replace(scatters=True)
     arguments: Any = destination(request, plane, "partials") | {"group_size": items, "hints": hints}
+    arguments |= leaf_arguments(problem.operands)
     builder.launch(spec, "groups", layout, switches, task_axes, step_axes, **arguments)
     partials = Partials(plane, [adjacent(states)], Axis(tables, Position(state=spacing)))
     start = Position(out=first_output)

@@ -9,8 +9,9 @@ from .._kernels.abi import Chore, Layout, Position, Switches
 from .._kernels.catalog import ReducerSpec
 from . import sweeps
 from .plan import Builder, Result
-from .problem import Axis, Problem, Request, Stored, c_strides, simplify
+from .problem import Axis, Problem, c_strides, simplify
 from .reductions import add_reduction
+from .requests import Request, Stored
 from .switches import operand_switches, result_sizes
 
 COEFFICIENTS = ("shift", "remainder", "factor")

@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 from .._kernels.abi import Layout, Position, Spans, Switches
 from . import panels
 from .plan import Builder
-from .problem import UNIT_AXIS, Axis, Request, ceil_div, power_of_two_above, times
+from .problem import UNIT_AXIS, Axis, ceil_div, power_of_two_above, times
+from .requests import Request
 from .switches import destination, request_switches
 
 CPU_STATES_PER_GROUP = 1024

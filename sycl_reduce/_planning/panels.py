@@ -16,6 +16,7 @@ from .problem import (
     round_up,
     without,
 )
+from .switches import access_switches
 
 WIDEST_SUB_GROUP = 32
 # Measured on an NVIDIA H200.
@@ -94,9 +95,16 @@ def panel_run(problem: Problem) -> Axis:
     return next(long_enough, max(problem.reduced, key=lambda axis: axis.extent))
 
 
+def _stands_still(name: str, run: Axis) -> bool:
+    """Then one value serves a whole packet."""
+    return name != "x" and getattr(run.stride, name) == 0
+
+
 def _packs(problem: Problem, run: Axis, others: tuple[Axis, ...]) -> bool:
     """Whether every run is contiguous and whole packets from the first, in every operand."""
     for name, stored in problem.operands.items():
+        if stored.formula or _stands_still(name, run):
+            continue
         packet_bytes = PANEL_PACKET * stored.dtype.itemsize
         starts = [getattr(axis.stride, name) for axis in problem.kept + others]
         contiguous = getattr(run.stride, name) == stored.dtype.itemsize and stored.dtype.kind != "c"
@@ -130,13 +138,14 @@ def panel_walk(problem: Problem, limits: Limits, policy: TilePolicy) -> Walk:
         tasks_per_group=policy.wg_m,
         team_is_adjacent=int(problem.runs_along_rows),
     )
-    switches = Switches(
+    switches = access_switches(
+        problem.operands, lambda n: Access.BROADCAST if _stands_still(n, run) else Access.GATHER
+    )._replace(
         tail=tail,
         packed=packed,
         misaligned=int(packed and is_misaligned(problem)),
         team=panel.team,
         whole_tiles=int(run.extent >= span),
-        **{f"{name}_access": Access.GATHER for name in problem.operands},
     )
     wanted = ceil_div(limits.resident_items, panel.items) * policy.wg_m
     axes = problem.kept, run, others

@@ -1,6 +1,6 @@
 """What a call will launch, and the builder of it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -34,7 +34,7 @@ class Launch(NamedTuple):
     hints: Hints
     table: tuple[int, ...]
     # A kernel's argument is the word of its own name, unless this names another or gives a number.
-    arguments: tuple[tuple[str, str | int], ...]
+    arguments: tuple[tuple[str, Hashable], ...]
 
     @property
     def kernel(self) -> KernelKey:

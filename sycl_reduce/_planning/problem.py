@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from math import prod
-from operator import itemgetter
-from typing import Any, NamedTuple
+from operator import attrgetter
+from typing import NamedTuple
 
 import numpy as np
 
-from .._kernels.abi import Position
+from .._kernels.abi import LEAVES, Position
 from .._kernels.catalog import ReducerSpec
+from .requests import Request, Stored, with_leaves
 
 
 class Limits(NamedTuple):
@@ -28,41 +29,12 @@ class Limits(NamedTuple):
     memory_bytes: int = 1 << 40
 
 
-class Request(NamedTuple):
-    """What to compute, whatever the shape."""
-
-    spec: ReducerSpec
-    results: tuple[tuple[str, np.dtype], ...]
-    skip_nan: bool = False
-    magnitude: int = 0  # as the switch
-    exponentiates: bool = False
-    unsigned: bool = False
-    number: Any = None  # ddof, a norm's order, eps, or an `initial` of the operation's own
-    initial: np.dtype | None = None  # there is one, and it must be a value of this type
-    # The rest is done on the host.
-    cast_to: np.dtype | None = None  # a cast of each value that no kernel makes
-    nan_as: int | None = None  # what a NaN becomes before that cast
-    delivered_as: np.dtype | None = None  # a cast of the result
-    lacks_identity: str | None = None  # the operation's name, if it needs a value
-    marks_missing: bool = False  # a result of -1 says that all values were NaN
-    checks_weight: bool = False  # the last result must not be zero
-    discards_imaginary: bool = False
-    gather: Callable[[list], Any] = itemgetter(0)  # from the results to what the call returns
-
-
-class Stored(NamedTuple):
-    """How an operand lies in memory."""
-
-    dtype: np.dtype
-    strides: tuple[int, ...]  # bytes
-    misalignment: int  # of its address, modulo MAX_ALIGNMENT
-
-
 TINY_VALUES = 2048
 MAX_ALIGNMENT = 32
 DEFERRED_BYTES, MIN_DEFERRED_DEPTH = 256, 128
 # The words of a Position that say where a value is read.
 READ = slice(Position._fields.index("out"))
+_paced = attrgetter("x", "y", "weights", *LEAVES)
 
 
 class Axis(NamedTuple):
@@ -185,7 +157,7 @@ class Problem(NamedTuple):
 
 def pace(axis: Axis) -> float:
     """Sorts axes by how fast they move through memory. One that stands still comes last."""
-    return axis.stride.x or abs(axis.stride.y or axis.stride.weights) or float("inf")
+    return abs(next(filter(None, _paced(axis.stride)), float("inf")))
 
 
 def c_strides(shape: tuple[int, ...], among: tuple[int, ...]) -> tuple[int, ...]:
@@ -219,6 +191,7 @@ def simplify(
     Indices are those of an array of `whole_shape`, of which this may be a piece. `output` has the
     strides of a layer's.
     """
+    operands = with_leaves(request, operands)
     columns = {name: stored.strides for name, stored in operands.items()}
     columns["out"] = c_strides(shape, tuple(a for a in range(len(shape)) if a not in axes))
     if request.spec.needs_index:
@@ -243,6 +216,6 @@ def simplify(
 
 def by_rows(request: Request, shape: tuple[int, ...], operands: dict[str, Stored]) -> Problem:
     """A problem whose one reduced axis is the first, in its own direction."""
-    run = Position(**{name: o.strides[0] for name, o in operands.items()}, reduced_index=1)
     row = simplify(request, (1, *shape[1:]), operands, (0,))
+    run = Position(**{name: o.strides[0] for name, o in row.operands.items()}, reduced_index=1)
     return row._replace(reduced=(Axis(shape[0], run),))

@@ -8,7 +8,7 @@ from .merges import Partials, add_merge
 from .plan import Builder, Walk
 from .policy import TilePolicy
 from .problem import UNIT_AXIS, Axis, Limits, Problem, blocks_of, ceil_div, pace, size_of, times
-from .switches import destination, reading_switches
+from .switches import destination, leaf_arguments, reading_switches
 
 MAX_BLOCK = 1 << 24  # offsets inside a block are 32-bit
 
@@ -101,6 +101,7 @@ def _add_first_step(
         local_bytes=walk.local_bytes,
         hints=panels.hints(problem.spec, switches),
         known_ranks=2 if walk.traversal == "panel" else 0,
+        **leaf_arguments(problem.operands),
         **arguments,
     )
 

@@ -4,12 +4,12 @@ from typing import Any, NamedTuple
 
 from .._kernels.abi import TILE_DEPTH, Access, Layout, Position, Spans, Switches
 from . import panels
-from .cpu import BLOCK_PREFETCH_BYTES, TASK_BYTES
+from .cpu import BLOCK_PREFETCH_BYTES, TASK_BYTES, companions
 from .merges import Partials, add_merge, adjacent
 from .plan import Builder
 from .policy import TilePolicy
 from .problem import Axis, Problem, ceil_div, power_of_two_above, round_up
-from .switches import destination, reading_switches
+from .switches import access_switches, destination, leaf_arguments, reading_switches
 
 GPU_SPAN_VALUES = 1 << 13
 SHORT_SPAN = 64
@@ -51,13 +51,23 @@ def longest_span(policy: TilePolicy) -> int:
 def _stream(problem: Problem, policy: TilePolicy, *, is_dense: bool) -> tuple[str, Any, Switches]:
     """The traversal, its fields of the layout, and its switches."""
     run, lane, width = problem.reduced[0], problem.kept[0], problem.spec.width
-    is_real = problem.operands["x"].dtype.kind != "c"
-    if policy.wg_n > 1:
-        access = Access.GATHER if not is_real else Access.CONTIGUOUS if is_dense else Access.MIXED
-        switches = Switches(x_access=access, tail=TILE_DEPTH, prefetch=1)
+    is_inner = policy.wg_n > 1
+
+    def access_of(name: str) -> Access:
+        (extent, stride), dtype = run if is_inner else lane, problem.operands[name].dtype
+        is_adjacent = extent >= width and getattr(stride, name) == dtype.itemsize
+        if getattr(stride, name) == 0 and extent >= width:
+            return Access.BROADCAST
+        if dtype.kind == "c":
+            return Access.GATHER
+        if is_inner and name == "x":
+            return Access.CONTIGUOUS if is_dense else Access.MIXED
+        return Access.CONTIGUOUS if is_adjacent else Access.GATHER
+
+    switches = access_switches(problem.operands, access_of)._replace(tail=TILE_DEPTH)
+    if is_inner:
+        switches = switches._replace(prefetch=1, companions=companions(problem))
         return "inner", {"lane": run.stride, "ahead": BLOCK_PREFETCH_BYTES}, switches
-    is_full = is_real and lane.extent >= width and lane.stride.x == problem.itemsize
-    switches = Switches(x_access=Access.CONTIGUOUS if is_full else Access.GATHER, tail=TILE_DEPTH)
     fields = {
         "lane": lane.stride,
         "lane_length": lane.extent,
@@ -83,7 +93,8 @@ def add_spans(
     fields: Any
     if is_panel or policy.wg_n == problem.outputs == 1:
         traversal, fields = "panel", {"team_is_adjacent": int(problem.outputs == 1)}
-        switches = Switches(x_access=Access.GATHER, tail=spec.panel_depth, team=panel.team)
+        switches = access_switches(problem.operands, lambda _: Access.GATHER)
+        switches = switches._replace(tail=spec.panel_depth, team=panel.team)
     else:
         traversal, fields, switches = _stream(problem, policy, is_dense=is_dense)
     builder.headline(problem, traversal, policy)
@@ -98,6 +109,7 @@ def add_spans(
     columns = problem.kept[1:] if traversal == "outer" else problem.kept
     tasks = [*columns, Axis(count if problem.outputs else 0, Position(out=problem.outputs, span=1))]
     arguments |= panel.launch(spec) | {"hints": panels.hints(spec, switches), "known_ranks": 2}
+    arguments |= leaf_arguments(problem.operands)
     builder.launch(spec, traversal, layout, switches, tasks, **arguments)
 
 

@@ -1,31 +1,47 @@
 """The switches and arguments that follow from a request and its operands alone."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from .._kernels.abi import STORED_TYPES, Switches
-from .problem import Request, Stored, real_type
+from .._kernels.abi import COMPUTABLE, LEAVES, STORED_TYPES, Access, Leaf, Switches
+from .problem import real_type
+from .requests import Request, Stored
 
 
-def operand_switches(operands: dict[str, Stored]) -> dict[str, int]:
-    found = {}
+def operand_switches(operands: dict[str, Stored]) -> dict[str, Any]:
+    formulas = tuple((name, stored.formula) for name, stored in operands.items() if stored.formula)
+    computed = sum(1 << COMPUTABLE.index(name) for name, _ in formulas)
+    found: dict[str, Any] = {"formulas": formulas, "computed": computed}
     for name, stored in operands.items():
-        found[f"{name}_type"] = STORED_TYPES.index(real_type(stored.dtype).str[1:])
-        found[f"{name}_complex"] = int(stored.dtype.kind == "c")
+        dtype = stored.formula[-1].dtype if stored.formula else stored.dtype
+        found[f"{name}_type"] = STORED_TYPES.index(real_type(dtype).str[1:])
+        found[f"{name}_complex"] = int(dtype.kind == "c")
     return {name: value for name, value in found.items() if name in Switches._fields}
+
+
+def access_switches(operands: dict[str, Stored], access_of: Callable[[str], Access]) -> Switches:
+    own: Any = {f"{name}_access": access_of(name) for name in operands if name not in LEAVES}
+    leaves = (Leaf(operands[name].dtype, access_of(name)) for name in LEAVES if name in operands)
+    return Switches(**{n: own[n] for n in own if n in Switches._fields}, leaves=tuple(leaves))
+
+
+def leaf_arguments(operands: dict[str, Stored]) -> dict[str, Any]:
+    return {name: operands[name].source for name in LEAVES if name in operands}
 
 
 def result_sizes(dtypes: dict[int, np.dtype]) -> int:
     return sum(real_type(dtype).itemsize << 4 * place for place, dtype in dtypes.items())
 
 
-def request_switches(request: Request, *, writes_states: bool) -> dict[str, int]:
+def request_switches(request: Request, *, writes_states: bool) -> dict[str, Any]:
     places = {request.spec.results.index(name): dtype for name, dtype in request.results}
     return {
         "unsigned": int(request.unsigned),
         "exponentiates": int(request.exponentiates),
         "skip_nan": int(request.skip_nan),
+        "marks_empty": int(request.marks_empty),
         "initial": int(request.initial is not None and not writes_states),
         "result_sizes": result_sizes(places),
         "writes_states": int(writes_states),
@@ -35,7 +51,8 @@ def request_switches(request: Request, *, writes_states: bool) -> dict[str, int]
 def reading_switches(request: Request, operands: dict[str, Stored], *, writes_states: bool) -> Any:
     """For a launch that reads the operands."""
     own = request_switches(request, writes_states=writes_states)
-    return own | operand_switches(operands) | {"magnitude": request.magnitude}
+    loading = {n: int(getattr(request, n)) for n in ("magnitude", "tests_nan", "skips_weightless")}
+    return own | operand_switches(operands) | loading
 
 
 def destination(request: Request, plane: int, buffer: str = "states") -> dict[str, Any]:

@@ -1,0 +1,80 @@
+"""What is to be computed, and from which operands."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable
+from operator import itemgetter
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._kernels.abi import LEAVES, Formula, Node
+from .._kernels.catalog import ReducerSpec
+
+
+class Request(NamedTuple):
+    """What to compute, whatever the shape."""
+
+    spec: ReducerSpec
+    results: tuple[tuple[str, np.dtype], ...]
+    skip_nan: bool = False
+    magnitude: int = 0  # as the switch
+    exponentiates: bool = False
+    unsigned: bool = False
+    tests_nan: bool = False
+    skips_weightless: bool = False
+    marks_empty: bool = False  # it copes with a mask that leaves no value, and needs no identity
+    number: Any = None  # ddof, a norm's order, eps, or an `initial` of the operation's own
+    initial: np.dtype | None = None  # there is one, and it must be a value of this type
+    # The rest is done on the host.
+    cast_to: np.dtype | None = None  # a cast of each value that only an expression can make
+    nan_as: int | None = None  # what a NaN becomes before that cast
+    delivered_as: np.dtype | None = None  # a cast of the result
+    lacks_identity: str | None = None  # the operation's name, if it needs a value
+    marks_missing: str = ""  # the error for a result of -1, which says that there was no value
+    refuses_zero: tuple[str, Any, str] | None = None  # in that result, with that error
+    discards_imaginary: bool = False
+    gather: Callable[[list], Any] = itemgetter(0)  # from the results to what the call returns
+
+
+class Stored(NamedTuple):
+    """How an operand lies in memory. An expression lies as its first array does."""
+
+    dtype: np.dtype
+    strides: tuple[int, ...]  # bytes
+    misalignment: int  # of its address, modulo MAX_ALIGNMENT
+    formula: Formula = ()
+    leaves: tuple[Stored, ...] = ()
+    source: Hashable = None  # equal for the leaves of a call that are one array
+
+
+def _ending_in_cast(formula: Formula, dtype: np.dtype, nan_as: int | None) -> Formula:
+    value, truth = len(formula) - 1, np.dtype("?")
+    nodes = [Node("astype", dtype, (value,))]
+    if nan_as is not None:
+        # Where a value is NaN, the test for that is 1 and its opposite is 0.
+        is_nan = value + 2
+        nodes += [Node("isnan", truth, (value,)), Node("invert", truth, (is_nan,))]
+        nodes += [Node("astype", dtype, (is_nan + (nan_as == 0),))]
+        nodes += [Node("where", dtype, (is_nan, is_nan + 2, value + 1))]
+    return *formula, *nodes
+
+
+def with_leaves(request: Request, operands: dict[str, Stored]) -> dict[str, Stored]:
+    """The arrays of expressions become operands too, whose source is the word of their address."""
+    slots: dict[Hashable, int] = {}
+    found = dict(operands)
+    for name, stored in operands.items():
+        own = [slots.setdefault((leaf.source, leaf.strides), len(slots)) for leaf in stored.leaves]
+        if len(slots) > len(LEAVES):
+            raise ValueError(f"a call may read {len(LEAVES)} arrays, and one in two ways is two")
+        for number, (slot, leaf) in enumerate(zip(own, stored.leaves, strict=True)):
+            found.setdefault(LEAVES[slot], leaf._replace(source=(name, number)))
+        if formula := tuple(
+            node._replace(inputs=(own[node.inputs[0]],)) if node.name == "array" else node
+            for node in stored.formula
+        ):
+            if name == "x" and request.cast_to is not None:
+                formula = _ending_in_cast(formula, request.cast_to, request.nan_as)
+            found[name] = stored._replace(formula=formula, leaves=())
+    return found
