@@ -1,42 +1,35 @@
 """From a call to its job: arrays become views, and the rest becomes a key of the cache."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
 from typing import Any
 
 import numpy as np
 
-from .._inputs.containers import host_array
+from .._inputs.computed import Computed, Expressions, Operand, Operands
+from .._inputs.expressions import Expression
 from .._inputs.views import FORM, View, copied, view_of
 from .._ops.operation import Call, Normalisation, Reduction
-from .._ops.types import BOOL
 from .._planning.plan import Plan
 from .._planning.policy import TilePolicy
 from .cache import cached
-from .collections import JOBS, check_one_input
+from .collections import JOBS
 from .layers import LayerJob
 from .reductions import ReductionJob
 
 PLAIN = frozenset([type(None), bool, int, float, str, type, TilePolicy])
 
 
-def _beside(x: View, data: Any, name: str) -> View:
+def _beside(x: Operand, view: Operand, name: str) -> Operand:
     """Another operand. Host data follows x to its device."""
-    view = view_of(data)
     if view.home is x.home:
         return view
     if x.home is None or view.home is not None:
         raise ValueError(f"{name} and the input are on different queues or devices")
+    assert not isinstance(view, Computed)
     return copied(view, x.home)
 
 
-def _mask(x: View, where: Any) -> View:
-    mask = _beside(x, where if hasattr(where, "dtype") else host_array(where, BOOL), "where")
-    if mask.dtype != BOOL:
-        raise TypeError(f"where must be boolean, not {mask.dtype}")
-    return mask
-
-
-def _out(x: View, out: Any) -> View:
+def _out(x: Operand, out: Any) -> View:
     view = view_of(out.view(np.ndarray) if isinstance(out, np.ndarray) else out)
     if (view.home is None) != (x.home is None) or not (view.home or isinstance(out, np.ndarray)):
         raise TypeError(
@@ -47,31 +40,38 @@ def _out(x: View, out: Any) -> View:
     return view
 
 
-def options_of(call: Call) -> tuple[Any, dict[str, Any]]:
-    """The first input, and the arguments that are not arrays."""
+def options_of(call: Call) -> dict[str, Any]:
+    """The arguments that are not arrays."""
     operation, options = call.operation, call.arguments.copy()
     for name in operation.array_parameters:
         options.pop(name, None)
     if operation.variable in options:
         options[operation.variable] = options[operation.variable] is not None
-    return call.arguments[operation.array_parameters[0]], options
+    return options
 
 
-def _views(call: Call, first: Any) -> dict[str, View]:
-    """By operand, with x first."""
+def operand_views(parameters: Mapping[str, str], inputs: dict[str, Any], named_device: Any) -> dict:
+    """Of a call's inputs, with x first. `parameters` has their names for errors."""
+    views: dict[str, Operand] = {}
+    expressions = None
+    for name, data in inputs.items():
+        x = views.get("x")
+        if type(data) is Expression:
+            expressions = expressions or Expressions(named_device)
+            view: Operand = expressions.view(data._term, x.home if x else None)
+        else:
+            view = view_of(data)
+        views[name] = _beside(x, view, parameters[name]) if x else view
+    return views
+
+
+def _views(call: Call) -> dict[str, Operand]:
     operation, arguments, parts = call
-    views = {"x": (x := view_of(first))}
-    for name, parameter in operation.arrays.items():
-        if name != "x" and arguments[parameter] is not None:
-            views[name] = _beside(x, arguments[parameter], parameter)
-    if (where := arguments.get("where", True)) is not True:
-        views["mask"] = _mask(x, where)
+    views = operand_views(operation.parameters, call.inputs(), arguments["device"])
     if (out := arguments.get("out")) is not None:
-        views["out"] = _out(x, out)
-    if parts:
-        check_one_input(call, f"by {parts.noun}")
-        if parts.noun != "member":
-            views["keys"] = _beside(x, parts.keys, "the offsets or labels")
+        views["out"] = _out(views["x"], out)
+    if parts and parts.noun != "member":
+        views["keys"] = _beside(views["x"], view_of(parts.keys), "the offsets or labels")
     return views
 
 
@@ -83,19 +83,21 @@ def _typed(values: Any) -> Any:
     return values if isinstance(values, Hashable) else object()
 
 
-def _job(call: Call, views: dict[str, View], options: dict[str, Any]) -> Any:
+def _job(call: Call, views: dict[str, Any], options: dict[str, Any]) -> Any:
     operation, policy = call.operation, options["policy"]
     if policy is not None and not isinstance(policy, TilePolicy):
         raise TypeError(f"policy must be a TilePolicy, not {policy!r}")
     if isinstance(operation, Reduction):
         return (JOBS[call.parts.noun] if call.parts else ReductionJob)(operation, views, options)
     assert isinstance(operation, Normalisation)
+    if any(type(view) is Computed for view in views.values()):
+        raise TypeError("a layer takes arrays, not an Expression")
     return LayerJob(operation, views, options)
 
 
-def prepared(call: Call) -> tuple[Any, dict[str, View]]:
-    first, options = options_of(call)
-    views, values = _views(call, first), tuple(options.values())
+def prepared(call: Call) -> tuple[Any, Operands]:
+    options = options_of(call)
+    views, values = _views(call), tuple(options.values())
     kinds = tuple(map(type, values))
     if not PLAIN.issuperset(kinds):
         values = _typed(values)

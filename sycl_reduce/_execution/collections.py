@@ -4,13 +4,16 @@ import operator
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable
 from math import prod
+from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from .._backends.device import Array, Device
 from .._inputs.arguments import checked_fill_value
-from .._inputs.views import FORM, View, copied, view_of, within_reach
+from .._inputs.computed import Operand, Operands
+from .._inputs.tensor_refs import TensorRefArray
+from .._inputs.views import View, copied, view_of
 from .._kernels.abi import Spans
 from .._ops.extremes import MINMAX
 from .._ops.operation import Call, Parts, Reduction
@@ -19,17 +22,18 @@ from .._ops.types import BOOL, I64, Types
 from .._planning import spans
 from .._planning.groups import add_groups
 from .._planning.plan import Builder, Plan
-from .._planning.problem import Problem, Stored, by_rows, simplify
+from .._planning.problem import Problem, by_rows, simplify
 from .._planning.reductions import add_reduction
+from .._planning.requests import Stored
 from . import span_tables
 from .cache import cached
 from .programs import planned
 from .reductions import bound, cast, initial_words
-from .work import Shape, Work, add_results, check_results, has_missing, probe
+from .work import Shape, Work, add_results, check_results, forms_of, has_missing, probe
 
 MAX_GROUPS = 1 << 40
 # Beside other results, these say that there was no value, so they are not filled.
-TALLIES = ("count", "weight")
+TALLIES = ("count", "weight", "found")
 
 
 class Division(NamedTuple):
@@ -38,15 +42,27 @@ class Division(NamedTuple):
     facts: Hashable  # all that the plan depends on
     add: Callable[[Builder], None]
     shape: Shape
-    views: dict[str, View]
-    is_empty: Callable[[], np.ndarray]  # for each part
+    views: Operands
+    is_empty: Callable[[], np.ndarray] | None = None  # for each part, if that takes no reduction
 
 
-def check_one_input(call: Call, how: str) -> None:
-    _, *others = call.operation.arrays.values()
-    for name, absent in (dict.fromkeys([*others, "out"]) | {"where": True}).items():
-        if call.arguments.get(name, absent) is not absent:
-            raise TypeError(f"a reduction {how} has one input, so {name}= is not supported")
+def divided(call: Call, parts: Parts) -> Call:
+    """A batch's other inputs are batches too. Each one's first member stands for it in the call."""
+    operation, arguments, beside = call.operation, call.arguments.copy(), {}
+    for name, parameter in operation.parameters.items() if parts.noun == "member" else ():
+        given = arguments.get(parameter)
+        if name != "x" and given is not None and given is not True:
+            refs = beside[name] = TensorRefArray(given, device=arguments["device"])
+            if len(refs) != len(parts.keys):
+                raise ValueError(
+                    f"{parameter} has {len(refs)} arrays for {len(parts.keys)} members"
+                )
+            arguments[parameter] = refs._first if refs else np.empty(0, BOOL)
+    return Call(operation, arguments, parts._replace(beside=beside))
+
+
+def _stored(views: Operands) -> dict[str, Stored]:
+    return {name: view.stored for name, view in views.items()}
 
 
 def _range_of(device: Device, **views: View) -> list[int]:
@@ -74,27 +90,41 @@ def _plan(work: Work, division: Division) -> Plan:
 class CollectionJob(ABC):
     noun: str
 
-    def __init__(self, operation: Reduction, views: dict[str, View], options: dict) -> None:
+    def __init__(self, operation: Reduction, views: Operands, options: dict) -> None:
         for name, default in (("axis", None), ("keepdims", False)):
             if options.pop(name) is not default:
                 raise TypeError(f"{name}= does not apply to a reduction by {self.noun}")
-        self.work = bound(operation, {"x": views["x"]}, options, has_parts=True)
-        self.device, self.request = self.work.device, self.work.request
+        if "out" in views:
+            raise TypeError(f"out= is not supported in a reduction by {self.noun}")
+        operands = {name: view for name, view in views.items() if name != "keys"}
+        self.work = bound(operation, operands, options, has_parts=True)
+        self.operation, self.device, self.request = operation, self.work.device, self.work.request
         if self.request.nan_as is not None:
             raise TypeError(f"a reduction by {self.noun} cannot skip NaNs with an integer dtype=")
 
     @abstractmethod
-    def _divide(self, parts: Parts, views: dict[str, View]) -> Division: ...
+    def _divide(self, work: Work, parts: Parts, views: Operands) -> Division: ...
 
-    def _span_policy(self, problem: Problem, mean_length: int) -> Any:
+    @abstractmethod
+    def _mask_of(self, parts: Parts, views: Operands) -> tuple[Parts, Operands]:
+        """The same division of the values that count, as its x."""
+
+    def _is_empty(self, division: Division, parts: Parts, views: Operands) -> np.ndarray:
+        if division.is_empty and "mask" not in views:
+            return division.is_empty()
+        seeing = Work(self.device, ANY.bind(Types(BOOL, False)))
+        seen = self._divide(seeing, *self._mask_of(parts, views))
+        return ~self.device.to_host(_program(seeing, seen).run(seen.views)[0])
+
+    def _span_policy(self, work: Work, problem: Problem, mean_length: int) -> Any:
         """It decides where spans are cut, so it comes before their tables and their plan."""
 
         def add(builder: Builder) -> None:
             policy = spans.span_policy(builder, problem, mean_length)
             spans.add_segments(builder, problem, policy, 0, None)
 
-        key = self, mean_length, problem.nbytes
-        return cached(key, lambda: planned(self.device, self.work.policy, add).policy)
+        key = self, work, mean_length, problem.nbytes
+        return cached(key, lambda: planned(self.device, work.policy, add).policy)
 
     def _fill(self, result: Array, places: Array, value: Any) -> None:
         arrays, value = self.device.arrays, checked_fill_value(value, result.dtype)
@@ -105,24 +135,25 @@ class CollectionJob(ABC):
         places = places.reshape(places.shape + (1,) * (result.ndim - places.ndim))
         arrays.copyto(result, value, where=places)
 
-    def plan(self, call: Call, views: dict[str, View]) -> Plan:
+    def plan(self, call: Call, views: Operands) -> Plan:
         assert call.parts is not None
         with self.device.current():
-            return _plan(self.work, self._divide(call.parts, views))
+            return _plan(self.work, self._divide(self.work, call.parts, views))
 
-    def run(self, call: Call, views: dict[str, View]) -> Any:
+    def run(self, call: Call, views: Operands) -> Any:
         assert call.parts is not None
         request, fill = self.request, call.parts.fill_value
         words = initial_words(request, call)
         with self.device.current():
-            division = self._divide(call.parts, views)
+            division = self._divide(self.work, call.parts, views)
             program = _program(self.work, division)
-            is_asked = fill is not None or request.lacks_identity
-            is_empty = division.is_empty() if is_asked else np.zeros(0, bool)
+            is_empty = np.zeros(0, bool)
+            if fill is not None or request.lacks_identity:
+                is_empty = self._is_empty(division, call.parts, views)
             if is_empty.any() and fill is None:
                 raise ValueError(
-                    f"{self.noun} {is_empty.argmax()} is empty, and {request.lacks_identity} has "
-                    "no identity: pass fill_value="
+                    f"{self.noun} {np.argwhere(is_empty)[0, 0]} is empty, and "
+                    f"{request.lacks_identity} has no identity: pass fill_value="
                 )
             results = cast(self.work, program.run(division.views, words))
             if views["x"].home is None:
@@ -144,63 +175,102 @@ class CollectionJob(ABC):
 class BatchJob(CollectionJob):
     noun = "member"
 
-    def _tabled(self, members: tuple[View, ...], like: View) -> Division:
-        request, dtype = self.request, members[0].dtype if members else like.dtype
-        runs, owners, scattered = span_tables.runs_of(request, members)
+    def _tabled(self, work: Work, members: list[dict[str, View]], like: Operand) -> Division:
+        """A table has one address for a member, so one with more operands is reduced alone."""
+        request, dtype = work.request, members[0]["x"].dtype if members else like.dtype
+        xs = [member["x"] for member in members]
+        is_listed = all(len(member) == 1 for member in members)
+        runs, owners, scattered = span_tables.runs_of(request, xs, is_listed=is_listed)
         values = int(runs.length.sum())
         problem = by_rows(request, (values,), {"x": Stored(dtype, (dtype.itemsize,), 0)})
-        policy = self._span_policy(problem, values // max(1, len(owners)))
+        policy = self._span_policy(work, problem, values // max(1, len(owners)))
         outs, longest = np.arange(len(members)), spans.longest_span(policy)
         listed, tables = span_tables.tables_of(self.device, runs, owners, outs, longest)
         has_packets = (runs.stride == dtype.itemsize) & (runs.length >= request.spec.width)
         is_dense = bool(has_packets.all())
-        alone = {f"member {number}": members[number] for number in scattered}
+        alone = {f"{name} {n}": view for n in scattered for name, view in members[n].items()}
 
         def add(builder: Builder) -> None:
             spans.add_listed(builder, problem, policy, listed, Spans.MEMBERS, is_dense=is_dense)
-            for number, (name, x) in zip(scattered, alone.items(), strict=True):
-                own = simplify(request, x.shape, {"x": x.stored}, tuple(range(len(x.shape))))
-                add_reduction(builder, own._replace(start=own.start._replace(out=number)), x=name)
+            for number in scattered:
+                shape, operands = xs[number].shape, _stored(members[number])
+                own = simplify(request, shape, operands, tuple(range(len(shape))))
+                words: Any = {name: f"{name} {number}" for name in operands}
+                add_reduction(builder, own._replace(start=own.start._replace(out=number)), **words)
 
-        held = like._replace(owner=members, kept_bytes=sum(view.kept_bytes for view in members))
-        facts = dtype, values, policy, listed, is_dense, *[(n, x[FORM]) for n, x in alone.items()]
+        kept_bytes = sum(view.kept_bytes for member in members for view in member.values())
+        held = like.arrays[0]._replace(owner=members, kept_bytes=kept_bytes)
+        facts = dtype, values, policy, listed, is_dense, *forms_of(alone)
         views = {"x": like, "members": held, **tables, **alone}
-        is_empty = np.array([not view.size for view in members], bool)
+        is_empty = np.array([not view.size for view in xs], bool)
         return Division(facts, add, (len(members),), views, is_empty.copy)
 
-    def _divide(self, parts: Parts, views: dict[str, View]) -> Division:
-        refs, cast_to = parts.keys, self.request.cast_to
-        if (division := refs._divisions.get(self.work)) is None:
-            members = tuple(within_reach(view, self.device, cast_to) for view in refs._views)
-            division = self._tabled(members, views["x"])
+    def _members(self, work: Work, parts: Parts) -> list[dict[str, View]]:
+        members = [
+            {"x": view.within_reach(self.device, work.request.cast_to)}
+            for view in parts.keys._views
+        ]
+        for name, refs in parts.beside.items():
+            for member, view in zip(members, refs._views, strict=True):
+                member[name] = view.within_reach(self.device)
+        return (
+            [self.operation.arranged(m, None, False)[0] for m in members]
+            if parts.beside
+            else members
+        )
+
+    def _divide(self, work: Work, parts: Parts, views: Operands) -> Division:
+        refs = parts.keys
+        if parts.beside or (division := refs._divisions.get(work)) is None:
+            members = self._members(work, parts)
+            division = self._tabled(work, members, views["x"])
             # Copies would go stale.
-            if all(map(operator.is_, members, refs._views)):
-                refs._divisions[self.work] = division
+            is_in_place = all(map(operator.is_, (m["x"] for m in members), refs._views))
+            if is_in_place and not parts.beside:
+                refs._divisions[work] = division
         return division
+
+    def _mask_of(self, parts: Parts, views: Operands) -> tuple[Parts, Operands]:
+        masks = tuple(member["mask"] for member in self._members(self.work, parts))
+        refs = SimpleNamespace(_views=masks, _divisions={})
+        return parts._replace(keys=refs, beside={}), {"x": views["mask"]}
 
 
 class RowsJob(CollectionJob):
     keys_name: str
 
-    def _checked(self, views: dict[str, View]) -> tuple[View, View]:
-        """x, and the offsets or labels, where the device can read them."""
-        x, keys, name = views["x"], views["keys"], self.keys_name
-        if not x.shape:
+    def _checked(self, work: Work, views: Operands) -> tuple[Operands, View]:
+        """The operands, and the offsets or labels, where the device can read them."""
+        (keys,), name = views["keys"].arrays, self.keys_name
+        if not views["x"].shape:
             raise ValueError(f"x needs a first axis to be reduced by {self.noun}")
         if keys.dtype.kind not in "iu" and keys.size:
             raise TypeError(f"{name} must be integers, not {keys.dtype}")
         if len(keys.shape) != 1:
             raise ValueError(f"{name} must have one axis, not shape {keys.shape}")
-        keys = within_reach(keys, self.device, None if keys.size else I64)
-        return within_reach(x, self.device, self.request.cast_to), keys
+        operands: Operands = {
+            name: view.within_reach(self.device, work.request.cast_to if name == "x" else None)
+            for name, view in views.items()
+            if name != "keys"
+        }
+        if work is self.work:
+            operands, _ = self.operation.arranged(operands, 0, False)
+        return operands, keys.within_reach(self.device, None if keys.size else I64)
+
+    def _mask_of(self, parts: Parts, views: Operands) -> tuple[Parts, Operands]:
+        operands, keys = self._checked(self.work, views)
+        if (mask := operands.get("mask")) is None:
+            mask = copied(view_of(True), self.device).broadcast_to(keys.shape, "x")
+        return parts, {"x": mask, "keys": keys}
 
 
 class SegmentsJob(RowsJob):
     noun, keys_name = "segment", "offsets"
 
-    def _divide(self, parts: Parts, views: dict[str, View]) -> Division:
-        device, (x, offsets) = self.device, self._checked(views)
-        rows, count = x.shape[0], offsets.size - 1
+    def _divide(self, work: Work, parts: Parts, views: Operands) -> Division:
+        device, (operands, offsets) = self.device, self._checked(work, views)
+        shape, forms = operands["x"].shape, forms_of(operands)
+        rows, count = shape[0], offsets.size - 1
         if count < 0:
             raise ValueError("offsets needs at least one entry: one more than there are segments")
         low, high = _range_of(device, x=offsets)
@@ -217,18 +287,18 @@ class SegmentsJob(RowsJob):
         if shortest < 0:
             place = np.argmax(lengths() < 0)
             raise ValueError(f"offsets must not fall, but do from entry {place} to {place + 1}")
-        problem = cached((self, x[FORM]), by_rows, self.request, x.shape, {"x": x.stored})
-        policy, listed = self._span_policy(problem, rows // max(1, count)), None
-        views = {"x": x, "offsets": offsets}
+        problem = cached((work, forms), lambda: by_rows(work.request, shape, _stored(operands)))
+        policy, listed = self._span_policy(work, problem, rows // max(1, count)), None
+        views = {**operands, "offsets": offsets}
         if longest > (limit := spans.longest_span(policy)) and problem.outputs:
             listed, tables = span_tables.long_segments(
                 device, offsets, rows, problem.outputs, limit
             )
-            views |= tables
+            views = {**views, **tables}
         return Division(
-            (x[FORM], policy, listed),
+            (forms, policy, listed),
             lambda builder: spans.add_segments(builder, problem, policy, count, listed),
-            (count, *x.shape[1:]),
+            (count, *shape[1:]),
             views,
             lambda: lengths() == 0 if shortest == 0 else np.zeros(0, bool),
         )
@@ -237,25 +307,10 @@ class SegmentsJob(RowsJob):
 class GroupsJob(RowsJob):
     noun, keys_name = "group", "labels"
 
-    def _by_label(self, work: Work, x: View, labels: View, count: int) -> Division:
-        def add(builder: Builder) -> None:
-            strides = labels.strides + (0,) * (len(x.shape) - 1)
-            operands = {"x": x.stored, "labels": labels.stored._replace(strides=strides)}
-            add_groups(builder, by_rows(work.request, x.shape, operands), count)
-
-        def is_empty() -> np.ndarray:
-            true = copied(view_of(True), self.device).broadcast_to(labels.shape, "x")
-            seeing = Work(self.device, ANY.bind(Types(BOOL, False)))
-            seen = self._by_label(seeing, true, labels, count)
-            return ~self.device.to_host(_program(seeing, seen).run(seen.views)[0])
-
-        views = {"x": x, "labels": labels}
-        return Division((x[FORM], labels[FORM]), add, (count, *x.shape[1:]), views, is_empty)
-
-    def _divide(self, parts: Parts, views: dict[str, View]) -> Division:
-        x, labels = self._checked(views)
-        if labels.size != x.shape[0]:
-            raise ValueError(f"there are {labels.size} labels for x's {x.shape[0]} rows")
+    def _divide(self, work: Work, parts: Parts, views: Operands) -> Division:
+        operands, labels = self._checked(work, views)
+        if labels.size != (shape := operands["x"].shape)[0]:
+            raise ValueError(f"there are {labels.size} labels for x's {shape[0]} rows")
         largest = _range_of(self.device, x=labels)[1] if labels.size else -1
         asked = parts.num_groups
         count = max(0, largest + 1) if asked is None else operator.index(asked)
@@ -263,7 +318,12 @@ class GroupsJob(RowsJob):
             raise ValueError(f"the number of groups must be from 0 to 2**40, not {count}")
         if largest >= count:
             raise ValueError(f"label {largest} is past num_groups={count}")
-        return self._by_label(self.work, x, labels, count)
+        views = {**operands, "labels": labels.with_axes([0, *[None] * len(shape[1:])])}
+
+        def add(builder: Builder) -> None:
+            add_groups(builder, by_rows(work.request, shape, _stored(views)), count)
+
+        return Division(forms_of(views), add, (count, *shape[1:]), views)
 
 
 JOBS = {job.noun: job for job in (BatchJob, SegmentsJob, GroupsJob)}

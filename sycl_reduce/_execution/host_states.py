@@ -7,7 +7,8 @@ import numpy as np
 
 from .._backends.device import BYTE, Array
 from .._inputs.arguments import result_shape
-from .._inputs.views import View, view_of, within_reach
+from .._inputs.computed import Operands
+from .._inputs.views import View, view_of
 from .._kernels.catalog import ReducerSpec
 from .pieces import Pieces, staging
 from .programs import Words
@@ -32,7 +33,7 @@ def _fetched(work: Work, states: View, shape: Shape) -> Planes:
     return _planes(work.device.to_host(states.owner), work.request.spec, shape)
 
 
-def reduced(work: Work, views: dict[str, View], whole: Shape, first_index: int = 0) -> Planes:
+def reduced(work: Work, views: Operands, whole: Shape, first_index: int = 0) -> Planes:
     """The states of a part of an array, with the reduced axes kept."""
     shape = result_shape(views["x"].shape, work.axes, keepdims=True)
     states, slot = _buffer(work, shape)
@@ -42,7 +43,7 @@ def reduced(work: Work, views: dict[str, View], whole: Shape, first_index: int =
             pieces.accumulate((), whole, first_index, bool).finish(slot, {}, states=states)
         else:
             program = work.program(views, slot, whole)
-            program.run(views | {"states": states}, {"first_index": first_index})
+            program.run({**views, "states": states}, {"first_index": first_index})
         return _fetched(work, states, shape)
 
 
@@ -60,7 +61,7 @@ def _merge(
     for name, plane in _planes(memory, spec, (len(rows), *shape)).items():
         for number, row in enumerate(rows):
             plane[number] = row[name]
-    views["partials"] = within_reach(view_of(memory), work.device)
+    views["partials"] = view_of(memory).within_reach(work.device)
     return work.merger(Slot(count), len(rows), prod(shape), into, depth).run(views, words)
 
 

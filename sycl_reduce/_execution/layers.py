@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from .._backends import select
-from .._inputs.views import FORM, View, is_writable, within_reach
+from .._inputs.views import FORM, View, is_writable
 from .._ops.layers import RUNNING
 from .._ops.operation import Call, Normalisation
 from .._planning.layers import add_layer, memory_order
@@ -21,7 +21,7 @@ class LayerJob:
         named, self.policy, x = options.pop("device"), options.pop("policy"), views["x"]
         types = types_of(views, named, may_be_empty=False)
         self.layer = layer = operation.bind(types, x.shape, **options)
-        self.device = select.device_for(x.home, named, needs_fp64=needs_fp64(layer.request, types))
+        self.device = select.device_for(x.home, named, needs_fp64=needs_fp64(layer.request, views))
         needed = tuple(x.shape[axis] for axis in layer.weight_axes)
         real = layer.request.spec.number_type
         self.casts = {"x": layer.request.cast_to}
@@ -40,7 +40,7 @@ class LayerJob:
         self.loaded: tuple[Program, list[int] | None] | None = None
 
     def _ready(self, views: dict[str, View]) -> dict[str, View]:
-        return {n: within_reach(view, self.device, self.casts[n]) for n, view in views.items()}
+        return {n: view.within_reach(self.device, self.casts[n]) for n, view in views.items()}
 
     def _plan(self, views: dict[str, View]) -> Plan:
         shape, operands = views["x"].shape, {name: view.stored for name, view in views.items()}

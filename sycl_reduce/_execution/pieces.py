@@ -1,6 +1,7 @@
 """Reducing an array in bounded pieces, when the device cannot read it as it is."""
 
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from itertools import product
 from math import prod
 from typing import Any
@@ -9,6 +10,7 @@ import numpy as np
 
 from .._backends.device import BYTE, Array
 from .._inputs.arguments import result_shape
+from .._inputs.computed import Operand, Operands
 from .._inputs.views import View, available, view_of
 from .._planning.plan import PLANE_ALIGNMENT
 from .._planning.problem import c_strides, round_up
@@ -53,12 +55,20 @@ def blocks_of(shape: Shape, size: int) -> Iterator[Window]:
     return _windows(shape, piece, every) if prod(shape) else iter(())
 
 
-def staging(work: Work, views: dict[str, View]) -> dict[str, np.dtype]:
-    """The dtype that each operand is copied to, if it must be."""
-    has_fp64, cast_to = work.device.limits.has_fp64, work.request.cast_to
-    unreadable = {name: view for name, view in views.items() if not view.is_readable(work.device)}
-    dtypes = {name: available(view.dtype, has_fp64) for name, view in unreadable.items()}
-    return dtypes if cast_to is None else dtypes | {"x": cast_to}
+def _copied_as(work: Work, name: str, operand: Operand, array: View) -> np.dtype | None:
+    """The dtype that one of an operand's arrays is copied to, if it must be."""
+    if name == "x" and operand is array and work.request.cast_to is not None:
+        return work.request.cast_to
+    is_readable = array.is_readable(work.device)
+    return None if is_readable else available(array.dtype, work.device.limits.has_fp64)
+
+
+def staging(work: Work, views: Operands) -> int:
+    """The bytes that are copied for each value."""
+    dtypes = (
+        _copied_as(work, n, view, array) for n, view in views.items() for array in view.arrays
+    )
+    return sum(dtype.itemsize for dtype in dtypes if dtype is not None)
 
 
 class Accumulator:
@@ -74,9 +84,9 @@ class Accumulator:
     def _slot(self, row: int) -> Slot:
         return Slot(self.plane, row * self.outputs)
 
-    def add(self, views: dict[str, View], whole: Shape, words: Words) -> None:
+    def add(self, views: Operands, whole: Shape, words: Words) -> None:
         program = self.work.program(views, self._slot(int(self.row >= 0)), whole)
-        program.run(views | {"states": self.views["states"]}, words)
+        program.run({**views, "states": self.views["states"]}, words)
         self.depth += prod(views["x"].shape[axis] for axis in self.work.axes)
         if self.row >= 0:
             pair, other_end = self._slot(self.row // 2), self._slot(2 - self.row)
@@ -89,9 +99,8 @@ class Accumulator:
 
 
 class Pieces:
-    def __init__(self, work: Work, views: dict[str, View], *, cuts_outputs: bool = True) -> None:
-        self.work, self.views, self.staging, x = work, views, staging(work, views), views["x"]
-        copied = sum(dtype.itemsize for dtype in self.staging.values())
+    def __init__(self, work: Work, views: Operands, *, cuts_outputs: bool = True) -> None:
+        self.work, self.views, copied, x = work, views, staging(work, views), views["x"]
         budget = CPU_PIECE_BYTES if work.device.limits.is_cpu else GPU_PIECE_BYTES
         values = budget // copied if copied else IN_PLACE_PIECE_BYTES // x.dtype.itemsize
         outputs = budget // (3 * work.request.spec.state_bytes)
@@ -99,19 +108,23 @@ class Pieces:
         whole = () if cuts_outputs else self.kept
         self.piece = piece_shape(x.shape, x.strides, work.axes, values, outputs, whole)
 
-    def _staged(self, name: str, window: Window) -> View:
-        view, device, nan_as = self.views[name], self.work.device, self.work.request.nan_as
-        if name not in self.staging:
-            return view.window(window)
-        # Only an x that is cast comes from the device, and no such one is rearranged.
-        piece = view.owner[(*window, ...)] if view.home else view.window(window).to_numpy()
-        if name == "x" and nan_as is not None:
-            arrays = view.home.arrays if view.home else np
-            piece = arrays.where(arrays.isnan(piece), nan_as, piece)
-        return view_of(device.stage_early(piece, self.staging[name]))
+    def _staged(self, name: str, window: Window, array: View) -> View:
+        work, part = self.work, array.window(window)
+        if (dtype := _copied_as(work, name, self.views[name], array)) is None:
+            return part
+        if array.home:
+            # Only an x that is cast comes from the device, and no such one is rearranged.
+            piece = array.owner[(*window, ...)]
+        else:
+            once = [slice(None if step else 1) for step in part.strides]
+            piece = part.window(once).to_numpy()
+        if array is self.views["x"] and work.request.nan_as is not None:
+            arrays = array.home.arrays if array.home else np
+            piece = arrays.where(arrays.isnan(piece), work.request.nan_as, piece)
+        return view_of(work.device.stage_early(piece, dtype)).broadcast_to(part.shape, name)
 
-    def at(self, window: Window) -> dict[str, View]:
-        return {name: self._staged(name, window) for name in self.views}
+    def at(self, window: Window) -> Operands:
+        return {n: view.mapped(partial(self._staged, n, window)) for n, view in self.views.items()}
 
     def accumulate(
         self, outputs: Window, whole: Shape, first_index: int, progress: Callable[[int], Any]

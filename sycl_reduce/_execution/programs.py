@@ -5,7 +5,6 @@ import random
 import struct
 import warnings
 from collections.abc import Callable, Mapping
-from functools import partial
 from math import prod
 from operator import itemgetter
 from typing import Any
@@ -13,7 +12,8 @@ from typing import Any
 import numpy as np
 
 from .._backends.device import Array, Device
-from .._inputs.views import View
+from .._inputs.computed import Computed, Operands
+from .._inputs.views import words_of
 from .._kernels.abi import Arguments
 from .._planning.plan import Builder, Plan
 from .._planning.policy import TilePolicy
@@ -26,18 +26,11 @@ Words = Mapping[Any, int]
 _tickets = itertools.count(random.SystemRandom().getrandbits(62))
 
 
-_word = partial(int.from_bytes, byteorder="little", signed=True)
-
-
 def number_words(number: Any, dtype: np.dtype, name: str = "number") -> dict[str, int]:
-    """`number` as `dtype`, each part's bits in the low bytes of a word."""
     if number is None:
         return {}
-    value = np.asarray(number).astype(dtype)
-    parts = value.tobytes(), b""
-    if dtype.kind == "c":
-        parts = value.real.tobytes(), value.imag.tobytes()
-    return {name: _word(parts[0]), "imaginary_number": _word(parts[1])}
+    words = words_of(np.asarray(number).astype(dtype))
+    return dict(zip((name, "imaginary_number"), words, strict=False))
 
 
 def planned(device: Device, policy: TilePolicy | None, add: Callable[[Builder], Any]) -> Plan:
@@ -82,17 +75,15 @@ class Program:
             stages[is_late].append((launcher, pack, itemgetter(*filter(None, fields))))
         return constants, *stages
 
-    def run(self, views: Mapping[str, View], given: Words | None = None) -> list[Array]:
+    def run(self, views: Operands, given: Words | None = None) -> list[Array]:
         """Enqueue it, in order with other work. Results are in the same kind of memory as x."""
-        device, plan, nbytes, words = (
-            self.device,
-            self.plan,
-            self.nbytes,
-            {"ticket": next(_tickets)},
-        )
+        device, plan, nbytes = self.device, self.plan, self.nbytes
+        words = {"ticket": next(_tickets)}
         for name, view in views.items():
             words[name] = view.address
             nbytes += view.kept_bytes
+            if type(view) is Computed:
+                words.update(view.words(name))
         if given:
             words.update(given)
         if (linked := self.linked.get(names := tuple(words))) is None:

@@ -2,6 +2,8 @@
 
 import warnings
 from collections.abc import Callable
+from copy import copy
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,10 +11,11 @@ import numpy as np
 from .._backends import select
 from .._backends.device import Array
 from .._inputs.arguments import checked_axes, checked_initial, refuse_empty, result_shape
-from .._inputs.views import View, is_writable
+from .._inputs.computed import Operands
+from .._inputs.views import is_writable
 from .._ops.operation import Call, Reduction
 from .._planning.plan import Plan
-from .._planning.problem import Request
+from .._planning.requests import Request
 from .pieces import Pieces, staging
 from .programs import Program, Words, number_words
 from .work import Work, check_results, needs_fp64, types_of
@@ -29,13 +32,23 @@ def initial_words(request: Request, call: Call) -> Words:
     return number_words(initial, request.spec.number_type)
 
 
-def bound(operation: Reduction, views: dict[str, View], options: dict, *, has_parts: bool) -> Work:
+def bound(operation: Reduction, views: Operands, options: dict, *, has_parts: bool) -> Work:
     """The request and its device. It takes the options that it uses."""
     named, policy = options.pop("device"), options.pop("policy")
     types = types_of(views, named, may_be_empty=has_parts or "mask" in views)
     request = operation.bind(types, **options)
-    device = select.device_for(views["x"].home, named, needs_fp64=needs_fp64(request, types))
+    device = select.device_for(views["x"].home, named, needs_fp64=needs_fp64(request, views))
     return Work(device, request, (), policy)
+
+
+def check_identity(request: Request, operands: Operands, axes: tuple[int, ...]) -> None:
+    if request.lacks_identity and "mask" in operands and not request.marks_empty:
+        raise ValueError(
+            f"reduction operation '{request.lacks_identity}' does not have an identity, "
+            "so to use a where mask one has to specify 'initial'"
+        )
+    if request.lacks_identity and not all(operands["x"].shape[axis] for axis in axes):
+        raise refuse_empty(request.lacks_identity)
 
 
 def cast(work: Work, results: list[Array]) -> list[Array]:
@@ -50,50 +63,35 @@ def cast(work: Work, results: list[Array]) -> list[Array]:
 class ReductionJob:
     """What the calls of one form share."""
 
-    def __init__(self, operation: Reduction, views: dict[str, View], options: dict) -> None:
-        axis, keepdims, views = options.pop("axis"), options.pop("keepdims"), views.copy()
-        if operation.arrange:
-            axis = operation.arrange(views, axis, keepdims)
-        x = views["x"]
-        axes = checked_axes(axis, len(x.shape))
+    def __init__(self, operation: Reduction, views: Operands, options: dict) -> None:
+        axis, keepdims = options.pop("axis"), options.pop("keepdims")
+        # A cached job must keep no array alive.
+        self.arranged = partial(operation.arranged, axis=copy(axis), keepdims=keepdims)
+        operands, axis = self.arranged(views)
+        axes = checked_axes(axis, len((x := operands["x"]).shape))
         self.shape, self.on_host = result_shape(x.shape, axes, keepdims), x.home is None
         self.work = bound(operation, views, options, has_parts=False)._replace(axes=axes)
-        if (out := views.pop("out", None)) and out.shape != self.shape:
+        if (out := views.get("out")) and out.shape != self.shape:
             raise ValueError(f"out has shape {out.shape}, but the result has shape {self.shape}")
         request = self.request = self.work.request
-        if request.lacks_identity and "mask" in views:
-            raise ValueError(
-                f"reduction operation '{request.lacks_identity}' does not have an identity, "
-                "so to use a where mask one has to specify 'initial'"
-            )
-        if request.lacks_identity and not all(x.shape[axis] for axis in axes):
-            raise refuse_empty(request.lacks_identity)
-        parameters = {"mask": "where", **operation.arrays}
-        # A cached job must keep no array alive.
-        self.forms = {
-            name: view.broadcast_to(x.shape, parameters[name])._replace(owner=None)
-            for name, view in views.items()
-        }
-        self.is_direct = not staging(self.work, self.forms)
+        check_identity(request, operands, axes)
+        self.is_direct = not staging(self.work, operands)
         self.has_chores = request.discards_imaginary or request.initial is not None
         self.program: Program | None = None
         self.is_plain = not out and not any(
-            [request.marks_missing, request.checks_weight, request.delivered_as is not None]
+            [request.marks_missing, request.refuses_zero, request.delivered_as is not None]
         )
 
-    def _pieces(self, views: dict[str, View]) -> Pieces:
-        arranged = {
-            n: views[n]._replace(shape=f.shape, strides=f.strides) for n, f in self.forms.items()
-        }
-        return Pieces(self.work, arranged)
+    def _pieces(self, views: Operands) -> Pieces:
+        return Pieces(self.work, self.arranged(views)[0])
 
-    def plan(self, call: Call, views: dict[str, View]) -> Plan:
+    def plan(self, call: Call, views: Operands) -> Plan:
         if self.is_direct:
-            return self.work.plan(self.forms, self.shape)
+            return self.work.plan(self.arranged(views)[0], self.shape)
         pieces = self._pieces(views)
         return self.work.plan(pieces.at(tuple(map(slice, pieces.piece))), self.shape)
 
-    def run(self, call: Call, views: dict[str, View], progress: Callable | None = None) -> Any:
+    def run(self, call: Call, views: Operands, progress: Callable | None = None) -> Any:
         request = self.request
         words = initial_words(request, call) if self.has_chores else None
         if "out" in views and not is_writable(views["out"].owner):

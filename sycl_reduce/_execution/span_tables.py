@@ -9,7 +9,8 @@ import numpy as np
 from .._backends.device import Device
 from .._inputs.views import View, view_of
 from .._kernels.abi import Position, Span
-from .._planning.problem import Axis, Request, Stored, simplify, size_of
+from .._planning.problem import Axis, simplify, size_of
+from .._planning.requests import Request, Stored
 from .._planning.spans import Listed
 
 HOST_BYTES_PER_RUN = 400  # while a batch's tables are built
@@ -26,7 +27,9 @@ class Runs(NamedTuple):
 
     runs: Span
     owners: np.ndarray  # the member of each
-    scattered: tuple[int, ...]  # members in too many runs to list, which are left empty
+    scattered: tuple[
+        int, ...
+    ]  # members that are not listed, as in too many runs, which are left empty
 
 
 def _uploaded(device: Device, spans: Span) -> View:
@@ -69,12 +72,13 @@ def _runs(address: int, start: Position, run: Axis, others: Sequence[Axis]) -> l
     ]
 
 
-def runs_of(request: Request, members: Sequence[View]) -> Runs:
+def runs_of(request: Request, members: Sequence[View], *, is_listed: bool) -> Runs:
     layouts = [_axes(request, view.shape, view.stored._replace(misalignment=0)) for view in members]
     counts = np.array([size_of(others) for _, _, others in layouts], "i8")
     budget = max(4 << 20, sum(view.size * view.dtype.itemsize for view in members) // 200)
     order = counts.argsort(kind="stable")
     scattered = order[(counts[order] - 1).cumsum() > budget // HOST_BYTES_PER_RUN]
+    scattered = scattered if is_listed else order
     counts[scattered] = 0
     parts = zip(members, layouts, counts, strict=True)
     rows = [row for view, layout, count in parts if count for row in _runs(view.address, *layout)]

@@ -7,7 +7,8 @@ import numpy as np
 from .._backends import select
 from .._backends.device import Array, Device
 from .._inputs.arguments import checked_dtype
-from .._inputs.views import FORM, SINGLE, View, view_of
+from .._inputs.computed import Operands
+from .._inputs.views import FORM, SINGLE, view_of
 from .._kernels.abi import Position
 from .._ops.extremes import MIN
 from .._ops.totals import ALL
@@ -15,8 +16,9 @@ from .._ops.types import Types
 from .._planning.merges import Partials, add_merge, adjacent
 from .._planning.plan import Builder, Plan, Result
 from .._planning.policy import TilePolicy
-from .._planning.problem import UNIT_AXIS, Axis, Problem, Request, simplify
+from .._planning.problem import UNIT_AXIS, Axis, Problem, simplify
 from .._planning.reductions import add_reduction
+from .._planning.requests import Request
 from .cache import cached
 from .programs import Program, number_words, planned
 
@@ -30,7 +32,7 @@ class Slot(NamedTuple):
     first: int = 0
 
 
-def types_of(views: dict[str, View], named_device: Any, *, may_be_empty: bool) -> Types:
+def types_of(views: Operands, named_device: Any, *, may_be_empty: bool) -> Types:
     """Host data has float64 if any device that it could go to has."""
     x, *_ = views.values()
     others = {name: checked_dtype(view.dtype) for name, view in views.items() if name != "x"}
@@ -38,10 +40,14 @@ def types_of(views: dict[str, View], named_device: Any, *, may_be_empty: bool) -
     return Types(checked_dtype(x.dtype), has_fp64, others, may_be_empty)
 
 
-def needs_fp64(request: Request, types: Types) -> bool:
-    inputs = [types.dtype, *(dtype for name, dtype in types.others.items() if name != "out")]
+def needs_fp64(request: Request, views: Operands) -> bool:
+    inputs = [dtype for name, view in views.items() if name != "out" for dtype in view.dtypes]
     dtypes = [*inputs, *dict(request.results).values(), request.cast_to]
     return request.spec.needs_fp64 or any(dtype in SINGLE for dtype in dtypes)
+
+
+def forms_of(views: Operands) -> tuple:
+    return tuple([(name, view[FORM]) for name, view in views.items()])
 
 
 def add_results(builder: Builder, request: Request, shape: Shape) -> None:
@@ -58,7 +64,7 @@ class Work(NamedTuple):
         words = number_words(self.request.number, self.request.spec.number_type)
         return Program(self.device, plan, words)
 
-    def plan(self, views: dict[str, View], into: Shape | Slot, whole: Shape | None = None) -> Plan:
+    def plan(self, views: Operands, into: Shape | Slot, whole: Shape | None = None) -> Plan:
         """It gives results of the shape `into`, or writes the view "states".
 
         For a piece of a larger array, `whole` is the shape in which its indices count.
@@ -76,10 +82,8 @@ class Work(NamedTuple):
 
         return planned(self.device, self.policy, add)
 
-    def program(
-        self, views: dict[str, View], into: Shape | Slot, whole: Shape | None = None
-    ) -> Program:
-        key = self, type(into), into, whole, *[(name, view[FORM]) for name, view in views.items()]
+    def program(self, views: Operands, into: Shape | Slot, whole: Shape | None = None) -> Program:
+        key = self, type(into), into, whole, forms_of(views)
         return cached(key, lambda: self.loaded(self.plan(views, into, whole)))
 
     def merger(
@@ -104,7 +108,7 @@ class Work(NamedTuple):
         return cached(key, lambda: self.loaded(planned(self.device, None, add)))
 
 
-def probe(device: Device, bind: Any, views: dict[str, View], **options: Any) -> list[Any]:
+def probe(device: Device, bind: Any, views: Operands, **options: Any) -> list[Any]:
     """The results of a reduction over all axes, as Python numbers. It waits for them."""
     others = {name: view.dtype for name, view in views.items() if name != "x"}
     request = bind(Types(views["x"].dtype, device.limits.has_fp64, others), **options)
@@ -121,8 +125,9 @@ def has_missing(indices: Array) -> bool:
 def check_results(request: Request, results: list[Array]) -> None:
     """The errors that depend on the data."""
     if request.marks_missing and has_missing(results[0]):
-        raise ValueError("All-NaN slice encountered")
-    if request.checks_weight:
-        view = view_of(results[-1])
+        raise ValueError(request.marks_missing)
+    if request.refuses_zero:
+        name, error, message = request.refuses_zero
+        view = view_of(results[list(dict(request.results)).index(name)])
         if not (probe(view.home, ALL.bind, {"x": view})[0] if view.home else np.all(view.owner)):
-            raise ZeroDivisionError("Weights sum to zero, can't be normalized")
+            raise error(message)

@@ -13,12 +13,14 @@ import numpy as np
 from .._backends import select
 from .._errors import DeviceError
 from .._execution import host_states
+from .._execution.calls import operand_views
 from .._execution.pieces import blocks_of
 from .._execution.reductions import bound
 from .._execution.summaries import SUMS, Summary
 from .._execution.work import Work
 from .._inputs.arguments import Axes, checked_axes, checked_ddof, result_shape
-from .._inputs.views import View, available, view_of
+from .._inputs.computed import Operand
+from .._inputs.views import available
 from .._ops.statistics import DESCRIBE, Description
 from .._ops.types import F32, F64, I64, Types
 
@@ -93,7 +95,7 @@ class Moments:
             self._state = State(shape, dtype, tuple(block.compacted() for block in blocks))
 
     @staticmethod
-    def _summaries(work: Work, x: View, shape: tuple[int, ...]) -> Iterator[Summary]:
+    def _summaries(work: Work, x: Operand, shape: tuple[int, ...]) -> Iterator[Summary]:
         dtype, every = available(x.dtype, work.device.limits.has_fp64), range(len(x.shape))
         for window in blocks_of(shape, BLOCK_OUTPUTS):
             cuts = dict(zip((axis for axis in every if axis not in work.axes), window, strict=True))
@@ -102,7 +104,8 @@ class Moments:
 
     def update(self, x: Any) -> None:
         """Take in a chunk, and wait for it. If this raises, the state is as it was."""
-        x, options = view_of(x), {"ddof": 0, "skipna": self.skipna, "device": None, "policy": None}
+        x = operand_views(DESCRIBE.parameters, {"x": x}, None)["x"]
+        options = {"ddof": 0, "skipna": self.skipna, "device": None, "policy": None}
         work = bound(DESCRIBE, {"x": x}, options, has_parts=False)
         axes = checked_axes(self.axis, len(x.shape))
         dtype = dict(work.request.results)["min"]

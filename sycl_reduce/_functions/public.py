@@ -8,6 +8,7 @@ from types import FunctionType
 from typing import Any, ParamSpec
 
 from .._execution.calls import run
+from .._execution.collections import divided
 from .._ops.operation import Arguments, Call, Normalisation, Parts, Reduction
 
 P = ParamSpec("P")
@@ -49,7 +50,7 @@ def like(original: Callable[P, Any], operation: Any) -> Callable[[Callable], Cal
 
 def divides(state: Callable[P, Divided]) -> Callable[P, Any]:
     def used(use: Use, op: Any, x: Any, options: Arguments, parts: Parts) -> Any:
-        return apply(op, reductions_only(op, lambda c: use(c._replace(parts=parts))), x, **options)
+        return apply(op, reductions_only(op, lambda c: use(divided(c, parts))), x, **options)
 
     return _registered(
         state, lambda use: lambda *given, **named: used(use, *state(*given, **named))

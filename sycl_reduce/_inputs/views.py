@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from math import prod
 from types import SimpleNamespace
 from typing import Any, NamedTuple
@@ -11,7 +11,8 @@ import numpy as np
 
 from .._backends.device import Array, Device, host_address
 from .._backends.select import locator
-from .._planning.problem import MAX_ALIGNMENT, Stored
+from .._planning.problem import MAX_ALIGNMENT
+from .._planning.requests import Stored
 from .arguments import checked_dtype
 from .containers import host_array
 
@@ -37,10 +38,21 @@ class View(NamedTuple):
     def size(self) -> int:
         return prod(self.shape)
 
+    @property
+    def arrays(self) -> tuple[View, ...]:
+        return (self,)
+
+    @property
+    def dtypes(self) -> list[np.dtype]:
+        return [checked_dtype(self.dtype)]
+
     def is_readable(self, device: Device) -> bool:
         """Whether the device's kernels can read it where and as it is."""
         is_within_reach = self.home is not None or device.holds_host_arrays
         return is_within_reach and self.dtype == available(self.dtype, device.limits.has_fp64)
+
+    def mapped(self, change: Callable[[View], View]) -> View:
+        return change(self)
 
     def with_axes(self, axes: Sequence[int | None]) -> View:
         """Its axes in that order, with a new one for each None."""
@@ -49,6 +61,8 @@ class View(NamedTuple):
         return self._replace(shape=shape, strides=strides)
 
     def broadcast_to(self, shape: tuple[int, ...], name: str) -> View:
+        if shape == self.shape:
+            return self
         new = len(shape) - len(self.shape)
         padded = self.with_axes([*[None] * new, *range(len(self.shape))])
         if new < 0 or any(own not in (1, n) for own, n in zip(padded.shape, shape, strict=True)):
@@ -63,6 +77,10 @@ class View(NamedTuple):
         return self._replace(
             shape=tuple(map(len, spans)), address=address, misalignment=address % MAX_ALIGNMENT
         )
+
+    def within_reach(self, device: Device, cast_to: np.dtype | None = None) -> View:
+        is_ready = self.is_readable(device) and (cast_to is None or cast_to == self.dtype)
+        return self if is_ready else copied(self, device, cast_to)
 
     def to_numpy(self) -> np.ndarray:
         """Host data as it is now arranged, with no copy."""
@@ -102,9 +120,10 @@ def copied(view: View, device: Device, dtype: np.dtype | None = None) -> View:
     return view_of(device.stage(view.owner, available(dtype, device.limits.has_fp64)))
 
 
-def within_reach(view: View, device: Device, cast_to: np.dtype | None = None) -> View:
-    is_ready = view.is_readable(device) and (cast_to is None or cast_to == view.dtype)
-    return view if is_ready else copied(view, device, cast_to)
+def words_of(number: np.ndarray) -> list[int]:
+    """Each real part's bits, in the low bytes of a word."""
+    parts = (number.real, number.imag) if number.dtype.kind == "c" else (number,)
+    return [int.from_bytes(part.tobytes(), "little", signed=True) for part in parts]
 
 
 def is_writable(array: Array) -> bool:

@@ -5,9 +5,10 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from .._inputs.views import View
+from .._inputs.computed import Operand, Operands
+from .._inputs.containers import host_array
 from .._planning.layers import Layer
-from .._planning.problem import Request
+from .._planning.requests import Request
 
 Arguments = dict[str, Any]  # by parameter
 
@@ -19,8 +20,12 @@ class Operation:
     variable: str  # a number that may change from call to call. `bind` is told if it was given
 
     @cached_property
+    def parameters(self) -> Mapping[str, str]:
+        return {**self.arrays, "mask": "where"}
+
+    @cached_property
     def array_parameters(self) -> tuple[str, ...]:
-        return *self.arrays.values(), "where", "out"
+        return *self.parameters.values(), "out"
 
 
 @dataclass(eq=False)
@@ -34,8 +39,18 @@ class Reduction(Operation):
     bind: Callable[..., Request]
     arrays: Mapping[str, str] = field(default_factory=lambda: {"x": "a"})
     # `arrange(views, axis, keepdims)` aligns the views in place, and gives the axis to reduce.
-    arrange: Callable[[dict[str, View], Any, bool], Any] | None = None
+    arrange: Callable[[dict[str, Operand], Any, bool], Any] | None = None
     variable = "initial"
+
+    def arranged(self, views: Operands, axis: Any, keepdims: bool) -> tuple[dict, Any]:
+        """The operands, all in one shape, and the axis to reduce."""
+        found = {name: views[name] for name in self.parameters if name in views}
+        if "mask" in found and found["mask"].dtype.kind != "b":
+            raise TypeError(f"where must be boolean, not {found['mask'].dtype}")
+        if self.arrange:
+            axis = self.arrange(found, axis, keepdims)
+        shape = found["x"].shape
+        return {n: view.broadcast_to(shape, self.parameters[n]) for n, view in found.items()}, axis
 
 
 @dataclass(eq=False)
@@ -54,9 +69,21 @@ class Parts(NamedTuple):
     keys: Any  # a TensorRefArray, the offsets or the labels
     fill_value: Any
     num_groups: int | None = None
+    beside: Mapping[str, Any] = {}  # a batch's other operands, each a TensorRefArray
 
 
 class Call(NamedTuple):
     operation: Reduction | Normalisation
     arguments: Arguments
     parts: Parts | None = None
+
+    def inputs(self) -> dict[str, Any]:
+        """By operand, with x first."""
+        arguments, found = self.arguments, {}
+        for name, parameter in self.operation.arrays.items():
+            if arguments[parameter] is not None or name == "x":
+                found[name] = arguments[parameter]
+        if (where := arguments.get("where", True)) is not True:
+            is_typed = hasattr(where, "dtype")
+            found["mask"] = where if is_typed else host_array(where, bool)
+        return found

@@ -158,3 +158,9 @@ def test_threads_on_one_queue_fetch_only_finished_results():
 def test_the_runtime_gives_a_kernels_native_handle():
     (launch,) = sr.plan(sr.sum, [1]).launches
     assert level_zero.native_handle(select.for_host_data()._build(launch)).value
+
+
+def test_an_expression_refuses_arrays_on_two_queues():
+    x, y = (dpnp.ones(3, sycl_queue=dpctl.SyclQueue("cpu")) for _ in range(2))
+    with pytest.raises(ValueError, match="different queues or devices"):
+        sr.lazy(x) + y

@@ -1,0 +1,155 @@
+"""An expression as a view: a formula over the views of its arrays."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from math import prod
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._backends import select
+from .._backends.device import Array, Device
+from .._kernels.abi import MAX_SCALARS, SCALARS, Formula, Node
+from .._planning.requests import Stored
+from .terms import Term, check_arrays
+from .views import FORM, SINGLE, View, available, copied, view_of, words_of
+
+
+class Computed(NamedTuple):
+    """It answers as a `View` does. Where one array must stand for all, it is the first."""
+
+    home: Device | None
+    dtype: np.dtype
+    shape: tuple[int, ...]
+    formula: Formula
+    forms: tuple[tuple[Hashable, Any], ...]  # each array's source in the call, and its form
+    arrays: tuple[View, ...]  # all of the whole shape
+    scalars: dict[str, int]  # as a kernel's arguments
+
+    @staticmethod
+    def of(formula: Formula, sources: Sequence, arrays: Sequence[View], scalars: dict) -> Computed:
+        forms = tuple(zip(sources, [view[FORM] for view in arrays], strict=True))
+        home, dtype, shape = arrays[0].home, formula[-1].dtype, arrays[0].shape
+        return Computed(home, dtype, shape, formula, forms, tuple(arrays), scalars)
+
+    @property
+    def strides(self) -> tuple[int, ...]:
+        return self.arrays[0].strides
+
+    @property
+    def address(self) -> int:
+        return self.arrays[0].address
+
+    @property
+    def owner(self) -> Array:
+        return self.arrays[0].owner
+
+    @property
+    def kept_bytes(self) -> int:
+        return sum([view.kept_bytes for view in self.arrays])
+
+    @property
+    def size(self) -> int:
+        return prod(self.shape)
+
+    @property
+    def dtypes(self) -> list[np.dtype]:
+        return [node.dtype for node in self.formula]
+
+    @property
+    def stored(self) -> Stored:
+        pairs = zip(self.arrays, self.forms, strict=True)
+        leaves = tuple(view.stored._replace(source=source) for view, (source, _) in pairs)
+        return self.arrays[0].stored._replace(formula=self.formula, leaves=leaves)
+
+    def words(self, name: str) -> dict[Any, int]:
+        """What a launch needs of it, as the operand of that name."""
+        return {(name, n): view.address for n, view in enumerate(self.arrays)} | self.scalars
+
+    def is_readable(self, device: Device) -> bool:
+        return all(view.is_readable(device) for view in self.arrays)
+
+    def mapped(self, change: Callable[[View], View], mark: Hashable = None) -> Computed:
+        """`mark` names a change that the call's other operands do not undergo."""
+        sources = [(source, mark) if mark else source for source, _ in self.forms]
+        return Computed.of(self.formula, sources, list(map(change, self.arrays)), self.scalars)
+
+    def with_axes(self, axes: Sequence[int | None]) -> Computed:
+        return self.mapped(lambda view: view.with_axes(axes), tuple(axes))
+
+    def broadcast_to(self, shape: tuple[int, ...], name: str) -> Computed:
+        return self.mapped(lambda view: view.broadcast_to(shape, name))
+
+    def window(self, cuts: Sequence[slice]) -> Computed:
+        return self.mapped(lambda view: view.window(cuts))
+
+    def within_reach(self, device: Device, cast_to: np.dtype | None = None) -> Computed:
+        """The kernel makes any cast."""
+        return self.mapped(lambda view: view.within_reach(device).broadcast_to(self.shape, "x"))
+
+
+Operand = View | Computed
+Operands = Mapping[str, Operand]
+
+
+def _reach(view: View) -> tuple[int, int]:
+    """Values and their size: the array with the most bytes steers the plan."""
+    return prod(
+        [n for n, step in zip(view.shape, view.strides, strict=True) if step]
+    ), view.dtype.itemsize
+
+
+class Expressions:
+    """Those of one call, which share the kernel's arguments for arrays and scalars."""
+
+    def __init__(self, named_device: Any = None) -> None:
+        self.named_device, self.arrays = named_device, dict[int, Any]()
+        self.views: dict[int, View] = {}
+        self.places: dict[Term, tuple[int, ...]] = {}
+        self.scalars: dict[str, int] = {}
+
+    def _scalar(self, term: Term, dtype: np.dtype) -> tuple[int, ...]:
+        if term not in self.places:
+            first, words = len(self.scalars), words_of(term.value.astype(dtype))
+            if first + len(words) > MAX_SCALARS:
+                raise ValueError(
+                    f"the expressions of a call may have {MAX_SCALARS} scalars, of which a complex "
+                    "one is two: compute a part of them first"
+                )
+            self.scalars.update(zip(SCALARS[first:], words, strict=False))
+            self.places[term] = tuple(range(first, first + len(words)))
+        return self.places[term]
+
+    def _formula(self, term: Term, order: list[int], home: Device | None) -> Formula:
+        has_fp64 = not any(step.dtype in SINGLE for step in term.steps) or (
+            select.device_for(home, self.named_device, needs_fp64=True).limits.has_fp64
+        )
+        nodes: dict[Node, int] = {}  # so that what is written twice is computed once
+        numbers: dict[Term, int] = {}
+        for step in term.steps:
+            dtype = step.dtype if has_fp64 else available(step.dtype, has_fp64)
+            if step.name == "array":
+                inputs: tuple[int, ...] = (order.index(id(step.value)),)
+            elif step.name == "scalar":
+                inputs = self._scalar(step, dtype)
+            else:
+                inputs = tuple([numbers[earlier] for earlier in step.inputs])
+            numbers[step] = nodes.setdefault(Node(step.name, dtype, inputs), len(nodes))
+        return tuple(nodes)
+
+    def view(self, term: Term, beside: Device | None = None) -> Computed:
+        """Host arrays follow the others to their device, or else go to `beside`."""
+        self.arrays |= (own := term.arrays)
+        check_arrays(self.arrays)
+        self.views |= {key: view_of(own[key]) for key in own if key not in self.views}
+        home = next((self.views[key].home for key in own if self.views[key].home), beside)
+        for key in own:
+            if home and self.views[key].home is None:
+                self.views[key] = copied(self.views[key], home)
+        order = sorted(own, key=lambda key: _reach(self.views[key]), reverse=True)
+        views, every = [self.views[key] for key in order], list(self.arrays)
+        if len(shapes := {view.shape for view in views}) > 1:
+            views = [view.broadcast_to(np.broadcast_shapes(*shapes), "an array") for view in views]
+        formula = self._formula(term, order, home)
+        return Computed.of(formula, list(map(every.index, order)), views, self.scalars)

@@ -1,0 +1,204 @@
+"""Element-wise work that is written now, and done inside a reduction."""
+
+from __future__ import annotations
+
+import math
+import warnings
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NoReturn
+
+import numpy as np
+
+from .._backends.select import home_of
+from . import terms
+from .arguments import checked_dtype
+from .containers import host_array
+from .terms import Term
+
+LOGIC = {
+    np.logical_and: np.bitwise_and,
+    np.logical_or: np.bitwise_or,
+    np.logical_xor: np.bitwise_xor,
+    np.logical_not: np.invert,
+}
+
+
+def _array(data: Any) -> Any:
+    """A Dask array stays lazy, for `sr.dask.reduce`."""
+    is_kept = type(data) is np.ndarray or home_of(data) or hasattr(data, "numblocks")
+    return data if is_kept else host_array(data)
+
+
+def lazy(x: Any) -> Expression:
+    """`x` as an `Expression`, on which operators and NumPy's functions compute nothing yet.
+
+    Example:
+        >>> x, y = np.array([1.0, 2.0, 6.0]), np.array([1.0, 4.0, 2.0])
+        >>> print(sr.sum((sr.lazy(x) - y) ** 2), sr.mean(x, where=sr.lazy(y) > 1))
+        20.0 4.0
+    """
+    if isinstance(x, Expression):
+        return x
+    array = _array(x)
+    return Expression(Term("array", checked_dtype(array.dtype), value=array), tuple(array.shape))
+
+
+def _operand(data: Any) -> tuple[Any, tuple[int, ...]]:
+    """A term or one of Python's numbers, and its shape."""
+    if data is None or type(data) in terms.WEAK:
+        return data, ()
+    term, shape = (expression := lazy(data))._term, expression.shape
+    is_scalar = not shape and expression is not data and type(term.value) is np.ndarray
+    return terms.scalar(term.value) if is_scalar else term, shape
+
+
+def _built(build: Callable[..., Term], *given: Any) -> Expression:
+    operands, shapes = zip(*map(_operand, given), strict=True)
+    distinct = set(shapes) - {()} or {()}
+    try:
+        shape = distinct.pop() if len(distinct) == 1 else np.broadcast_shapes(*shapes)
+    except ValueError:
+        listed = " and ".join(map(str, shapes))
+        raise ValueError(f"shapes {listed} cannot be broadcast together") from None
+    return Expression(terms.checked(build(*operands)), shape)
+
+
+def _applied(ufunc: np.ufunc, *given: Any) -> Expression:
+    if any(operand is None for operand in given):
+        raise TypeError(f"{ufunc.__name__} needs arrays or numbers, not None")
+    if ufunc in LOGIC:
+        ufunc, given = LOGIC[ufunc], tuple(lazy(operand).astype(bool) for operand in given)
+    return _built(partial(terms.applied, ufunc), *given)
+
+
+def _method(ufunc: np.ufunc) -> Callable[..., Expression]:
+    return lambda *operands: _applied(ufunc, *operands)
+
+
+def _both_ways(ufunc: np.ufunc) -> tuple[Callable[..., Expression], Callable[..., Expression]]:
+    return _method(ufunc), lambda self, other: _applied(ufunc, other, self)
+
+
+def _where(condition: Any, x: Any = None, y: Any = None) -> Expression:
+    if x is None or y is None:
+        raise TypeError("where needs a condition and two choices in an expression")
+    return _built(terms.chosen, condition, x, y)
+
+
+def _clip(a: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: Any = None) -> Any:
+    low, high = min if a_min is None else a_min, max if a_max is None else a_max
+    return _built(terms.clipped, a, low, high)
+
+
+def _no_values(what: str, advice: str) -> TypeError:
+    return TypeError(f"an Expression has no values until it is reduced, so {what}: {advice}")
+
+
+class Expression:
+    """Element-wise work on up to 8 arrays, which a reduction does as it reads them.
+
+    `lazy` makes one. It holds the arrays, not copies, so each reduction sees their present values.
+
+    Example:
+        >>> loss = np.log1p(np.exp(-sr.lazy(np.zeros((2, 3), "f4"))))
+        >>> print(loss, sr.mean(loss))
+        <Expression of float32, shape (2, 3)> 0.6931472
+    """
+
+    __slots__ = ("_shape", "_term")
+    __array_priority__ = 1000  # an array on the left gives way
+
+    def __init__(self, term: Term, shape: tuple[int, ...]) -> None:
+        if not isinstance(term, Term):
+            raise TypeError("make an Expression with sr.lazy(x)")
+        self._term, self._shape = term, shape
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self._shape
+
+    @property
+    def dtype(self) -> np.dtype:
+        return self._term.dtype
+
+    @property
+    def ndim(self) -> int:
+        return len(self._shape)
+
+    @property
+    def size(self) -> int:
+        return math.prod(self._shape)
+
+    @property
+    def real(self) -> Expression:
+        return _built(partial(terms.part, "real"), self)
+
+    @property
+    def imag(self) -> Expression:
+        return _built(partial(terms.part, "imag"), self)
+
+    def astype(self, dtype: Any) -> Expression:
+        dtype = checked_dtype(dtype)
+        if self.dtype.kind == "c" and dtype.kind not in "cb":
+            message = "Casting complex values to real discards the imaginary part"
+            warnings.warn(message, np.exceptions.ComplexWarning, stacklevel=2)
+        return _built(partial(terms.cast, dtype=dtype), self)
+
+    def clip(self, min: Any = None, max: Any = None) -> Expression:
+        return _clip(self, min, max)
+
+    __add__, __radd__ = _both_ways(np.add)
+    __sub__, __rsub__ = _both_ways(np.subtract)
+    __mul__, __rmul__ = _both_ways(np.multiply)
+    __truediv__, __rtruediv__ = _both_ways(np.divide)
+    __floordiv__, __rfloordiv__ = _both_ways(np.floor_divide)
+    __mod__, __rmod__ = _both_ways(np.remainder)
+    __pow__, __rpow__ = _both_ways(np.power)
+    __and__, __rand__ = _both_ways(np.bitwise_and)
+    __or__, __ror__ = _both_ways(np.bitwise_or)
+    __xor__, __rxor__ = _both_ways(np.bitwise_xor)
+    __lt__, __le__ = _method(np.less), _method(np.less_equal)
+    __gt__, __ge__ = _method(np.greater), _method(np.greater_equal)
+    __eq__, __ne__ = _method(np.equal), _method(np.not_equal)  # type: ignore[assignment]
+    __neg__, __pos__ = _method(np.negative), _method(np.positive)
+    __abs__, __invert__ = _method(np.absolute), _method(np.invert)
+    conj = conjugate = _method(np.conjugate)
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
+        if method != "__call__":
+            raise terms.unsupported(f"{ufunc.__name__}.{method}")
+        if options:
+            raise TypeError(f"{ufunc.__name__} takes no {next(iter(options))}= in an expression")
+        return _applied(ufunc, *inputs)
+
+    def __array_function__(self, function: Any, types: Any, given: Any, named: Any) -> Any:
+        if function not in FUNCTIONS:
+            raise terms.unsupported(function.__name__)
+        return FUNCTIONS[function](*given, **named)
+
+    def __array__(self, *_: Any, **__: Any) -> NoReturn:
+        raise _no_values("it cannot be an array", "give it to a reduction such as sr.sum")
+
+    def __bool__(self) -> NoReturn:
+        raise _no_values("it is neither true nor false", "use sr.any or sr.all, and & | ~")
+
+    def __getitem__(self, index: Any) -> NoReturn:
+        raise _no_values("it cannot be indexed", "index its arrays, as in sr.lazy(x[:, None])")
+
+    def __repr__(self) -> str:
+        return f"<Expression of {self.dtype}, shape {self._shape}>"
+
+
+# Pickles name the class by this, so it must be the public one.
+Expression.__module__ = "sycl_reduce"
+
+FUNCTIONS: dict[Any, Callable[..., Any]] = {
+    np.where: _where,
+    np.clip: _clip,
+    np.real: lambda val: val.real,
+    np.imag: lambda val: val.imag,
+    np.astype: Expression.astype,
+    np.shape: lambda a: a.shape,
+    np.ndim: lambda a: a.ndim,
+}

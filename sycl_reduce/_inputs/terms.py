@@ -1,0 +1,172 @@
+"""The steps of an expression, typed by NumPy's rules."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+
+from .._backends.select import home_of
+from .._kernels.abi import MAX_LEAVES
+from .arguments import checked_dtype
+
+MAX_STEPS = 100
+BOOL = np.dtype("?")
+WEAK = (int, float, complex)  # Python's numbers, which take the type of what they meet
+
+
+class Term:
+    """An array, a scalar, or a function of other terms. It is compared by identity."""
+
+    __slots__ = ("dtype", "earlier", "inputs", "name", "value")
+
+    def __init__(
+        self, name: str, dtype: np.dtype, inputs: tuple[Term, ...] = (), value: Any = None
+    ) -> None:
+        self.name, self.dtype, self.inputs, self.value = name, dtype, inputs, value
+        # All that it depends on, each after its own inputs.
+        steps = [step for term in inputs for step in term.steps]
+        self.earlier: tuple[Term, ...] = tuple(dict.fromkeys(steps))
+
+    @property
+    def steps(self) -> tuple[Term, ...]:
+        return *self.earlier, self
+
+    @property
+    def arrays(self) -> dict[int, Any]:
+        """By their ids."""
+        return {id(term.value): term.value for term in self.steps if term.name == "array"}
+
+    def over(self, replace: Callable[[Any], Any]) -> Term:
+        """The same steps, with something else in the place of each array."""
+        twins: dict[Term, Term] = {}
+        for term in self.steps:
+            value = replace(term.value) if term.name == "array" else term.value
+            twins[term] = Term(term.name, term.dtype, tuple(twins[t] for t in term.inputs), value)
+        return twins[self]
+
+
+Operand = Term | int | float | complex
+
+
+def check_arrays(arrays: Mapping[int, Any]) -> None:
+    if len(arrays) > MAX_LEAVES:
+        raise ValueError(
+            f"the expressions of a call may read {MAX_LEAVES} arrays, not {len(arrays)}: "
+            "compute a part of them first"
+        )
+    if len({home_of(array) for array in arrays.values()} - {None}) > 1:
+        raise ValueError("the arrays of an expression are on different queues or devices")
+
+
+def checked(term: Term) -> Term:
+    if len(term.earlier) >= MAX_STEPS:
+        raise ValueError(
+            f"an expression may have {MAX_STEPS} nodes, counting its arrays, scalars and casts: "
+            "compute a part of it first"
+        )
+    if len(term.inputs) > 1:
+        check_arrays(term.arrays)
+    return term
+
+
+def scalar(value: Any, dtype: Any = None) -> Term:
+    number = np.array(value, dtype)
+    return Term("scalar", (dtype := checked_dtype(number.dtype)), value=number.astype(dtype))
+
+
+def cast(operand: Operand, dtype: np.dtype) -> Term:
+    if not isinstance(operand, Term):
+        return scalar(operand, dtype)
+    if operand.dtype == dtype:
+        return operand
+    if operand.name == "scalar":
+        return scalar(operand.value.astype(dtype))
+    return Term("astype", dtype, (operand,))
+
+
+def _tables() -> Mapping[str, Mapping[str, Any]]:
+    from .._kernels.elementwise.ufuncs import BY_KIND  # most processes have no expression
+
+    return BY_KIND
+
+
+def unsupported(name: str) -> TypeError:
+    known = {"where", "clip"}.union(*_tables().values())
+    return TypeError(
+        f"{name} is not supported in an expression. Apply it to the array before sr.lazy, or "
+        f"reduce the expression with sycl_reduce. These of NumPy's are: {', '.join(sorted(known))}"
+    )
+
+
+@functools.lru_cache(maxsize=4096)
+def _loop(ufunc: np.ufunc, *kinds: Any) -> tuple[np.dtype, ...]:
+    """The types that NumPy casts the inputs to, and then the result's."""
+    name, tables = ufunc.__name__, _tables()
+    if getattr(np, name, None) is not ufunc or all(name not in t for t in tables.values()):
+        raise unsupported(name)
+    loop = ufunc.resolve_dtypes((*(dtype if kind is Term else kind for kind, dtype in kinds), None))
+    if name not in tables[loop[0].kind]:
+        raise TypeError(f"{name} of {loop[0]} is not supported in an expression")
+    return loop
+
+
+def _fits(number: int, dtype: np.dtype) -> bool:
+    return np.iinfo(dtype).min <= number <= np.iinfo(dtype).max
+
+
+def _comparable(operand: Operand, dtype: np.dtype) -> Operand:
+    """An integer may be compared with values that could never hold it."""
+    if type(operand) is not int or dtype.kind not in "iu" or _fits(operand, dtype):
+        return operand
+    return scalar(math.inf if operand > 0 else -math.inf, "f4")
+
+
+def applied(ufunc: np.ufunc, *operands: Operand) -> Term:
+    base, exponent = operands[0], operands[-1]
+    if ufunc is np.power and type(exponent) in (int, float) and exponent in (2, 0.5):
+        assert isinstance(base, Term)
+        base = cast(base, np.result_type(base.dtype, exponent))
+        return applied(np.square if exponent == 2 else np.sqrt, base)
+    # The type comes first in a key, since a dtype equals the Python type that it holds.
+    kinds: list[Any] = [
+        (Term, o.dtype) if isinstance(o, Term) else (type(o), None) for o in operands
+    ]
+    *dtypes, result = _loop(ufunc, *kinds)
+    if result == BOOL and any(type(operand) is int for operand in operands):
+        compared = list(map(_comparable, operands, dtypes))
+        if compared != list(operands):
+            return applied(ufunc, *compared)
+    inputs = tuple(map(cast, operands, dtypes))
+    if ufunc is np.power and result.kind == "i" and inputs[1].name == "scalar":
+        np.power(1, inputs[1].value)  # NumPy's error, if it is negative
+    return Term(ufunc.__name__, result, inputs)
+
+
+def chosen(condition: Operand, yes: Operand, no: Operand) -> Term:
+    dtype = np.result_type(*(o.dtype if isinstance(o, Term) else o for o in (yes, no)))
+    return Term("where", dtype, (cast(condition, BOOL), cast(yes, dtype), cast(no, dtype)))
+
+
+def clipped(term: Operand, low: Operand | None, high: Operand | None) -> Term:
+    term = term if isinstance(term, Term) else scalar(term)
+    if term.dtype.kind in "iu":
+        # As in NumPy, a bound beyond the type's range is no bound.
+        low = None if type(low) is int and low < np.iinfo(term.dtype).min else low
+        high = None if type(high) is int and high > np.iinfo(term.dtype).max else high
+    bounds = [
+        (f, bound) for f, bound in ((np.maximum, low), (np.minimum, high)) if bound is not None
+    ]
+    dtype = np.result_type(term.dtype, *(getattr(bound, "dtype", bound) for _, bound in bounds))
+    term = cast(term, dtype)
+    for ufunc, bound in bounds:
+        term = applied(ufunc, term, cast(bound, dtype))
+    return term
+
+
+def part(name: str, term: Term) -> Term:
+    """The real or the imaginary one."""
+    return Term(name, np.zeros((), term.dtype).real.dtype, (term,))
