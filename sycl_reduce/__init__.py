@@ -7,6 +7,8 @@ from ._functions.collections import reduce_batch, reduce_groups, reduce_segments
 from ._functions.extremes import (
     argmax,
     argmin,
+    first,
+    last,
     max,
     min,
     minmax,
@@ -16,6 +18,7 @@ from ._functions.extremes import (
     nanmin,
     ptp,
 )
+from ._functions.higher_moments import correlation, covariance, kurtosis, skew
 from ._functions.moments import Moments
 from ._functions.norms import logsumexp, vecdot, vector_norm
 from ._functions.plans import plan
@@ -31,7 +34,8 @@ from ._functions.statistics import (
     std,
     var,
 )
-from ._functions.totals import all, any, count_nonzero, nanprod, nansum, prod, sum
+from ._functions.totals import all, any, count, count_nonzero, nanprod, nansum, prod, sum
+from ._inputs.expressions import Expression, lazy
 from ._inputs.tensor_refs import TensorRefArray
 from ._integrations.dropin import patch_dpnp, unpatch_dpnp
 from ._ops.statistics import Description
@@ -44,6 +48,7 @@ __all__ = [
     "XETLA_PRESETS",
     "Description",
     "DeviceError",
+    "Expression",
     "KernelError",
     "Moments",
     "Plan",
@@ -55,8 +60,15 @@ __all__ = [
     "argmax",
     "argmin",
     "average",
+    "correlation",
+    "count",
     "count_nonzero",
+    "covariance",
     "describe",
+    "first",
+    "kurtosis",
+    "last",
+    "lazy",
     "logsumexp",
     "max",
     "mean",
@@ -80,6 +92,7 @@ __all__ = [
     "reduce_batch",
     "reduce_groups",
     "reduce_segments",
+    "skew",
     "std",
     "sum",
     "unpatch_dpnp",

@@ -78,8 +78,32 @@ def _logsumexp(x, axis, where=True):
     return np.logaddexp.reduce(rows(np.where(where, x, -np.inf), axis), axis=-1, initial=-np.inf)
 
 
+def deviations(x, axis, weights=1):
+    x, weights = np.broadcast_arrays(precise(x), weights)
+    # The first pass is only a pivot, so that the second loses nothing far from zero.
+    for _ in range(2):
+        x = x - np.average(x, axis, weights, keepdims=True)
+    return x
+
+
+def comoment(x, y, axis, weights=1, ddof=0):
+    x, y, weights = np.broadcast_arrays(x, y, precise(np.asarray(weights)))
+    products = deviations(x, axis, weights) * deviations(y, axis, weights).conj()
+    return (weights * products).sum(axis) / (weights.sum(axis) - ddof)
+
+
+def standard_moment(x, axis, power):
+    centred = deviations(x, axis)
+    return (centred**power).mean(axis) / (centred**2).mean(axis) ** (power / 2)
+
+
 def expected(name, x, axis, **options):
     """(value, dtype, tolerance)"""
+    if name in ("first", "last"):
+        return rows(x, axis)[..., -(name == "last")], available(x.dtype), 0
+    if name == "kurtosis":
+        value = standard_moment(x, axis, 4)
+        return value - 3, x.dtype, 32 * np.finfo(x.dtype).eps * value
     base = name.removeprefix("nan")
     if base in ("argmin", "argmax"):
         return getattr(np, name)(rows(x, axis), axis=-1), np.dtype("i8"), 0

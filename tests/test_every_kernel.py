@@ -8,7 +8,7 @@ from sycl_reduce._kernels.catalog import CPU_TRAVERSALS
 from sycl_reduce._pack import store
 
 from .devices import available, get, has_fp64, is_cpu, put
-from .reference import check_each, compare, sample
+from .reference import check_each, comoment, compare, precise, sample
 
 PANEL = sr.TilePolicy(wg_n=8, wg_m=4, k=32, sg_n=4, sg_m=2)
 INNER = sr.TilePolicy(wg_n=8, wg_m=1, k=64, sg_n=8, sg_m=1)
@@ -29,13 +29,15 @@ CALLS = {
     "squares": ("vector_norm", {}),
     "power_norm": ("vector_norm", {"ord": 3.5}),
     "logsumexp": ("logsumexp", {}),
+    "ends": ("last", {}),
+    "shape": ("kurtosis", {}),
 }
+# The function, the keyword of its second input if it has one, and the reference.
 TWO_INPUTS = {
-    "dot": (lambda x, y, axis: (sr.vecdot, x, y), np.vecdot),
-    "weighted_mean": (
-        lambda x, y, axis: (sr.average, x),
-        lambda x, y, axis: np.average(x, axis, y),
-    ),
+    "dot": (sr.vecdot, None, np.vecdot),
+    "weighted_mean": (sr.average, "weights", lambda x, y, axis: np.average(x, axis, y)),
+    "weighted_spread": (sr.var, "weights", lambda x, y, axis: comoment(x, x, axis, y).real),
+    "comoments": (sr.covariance, "y", comoment),
 }
 LAYERS = {"standardise": "layer_norm", "root_mean_square": "rms_norm", "softmax": "softmax"}
 INPUTS = {"b1": "f4", "i4": "i2", "i8": "u8", "i8_f4": "i2", "i8_f8": "u8"}
@@ -105,18 +107,24 @@ def test_reducer_on_every_traversal(spec):
 
 
 @specs(TWO_INPUTS)
-def test_reducer_of_two_inputs_on_every_traversal_over_axes(spec):
-    call, dtype = Reach(), np.dtype(spec.element)
+def test_reducer_of_two_inputs_on_every_traversal(spec):
+    call, dtype, (op, keyword, reference) = Reach(), np.dtype(spec.element), TWO_INPUTS[spec.family]
+
+    def second(x):
+        y = (x + sample(x.shape, dtype, seed=1)).astype(dtype)
+        return y.real if op is sr.var else y
+
     for x, axis, policy in over_axes(dtype):
-        x, y = x + 9, (sample(x.shape, dtype, seed=1) + 9).astype(dtype)
-        (op, *arrays), reference = (
-            TWO_INPUTS[spec.family][0](put(x), put(y), axis),
-            TWO_INPUTS[spec.family][1],
-        )
-        options = {"weights": put(y)} if op is sr.average else {}
-        result = call(op, *arrays, axis=axis, policy=policy, **options)
-        np.testing.assert_allclose(get(result), reference(x.astype("c16"), y, axis=axis), rtol=1e-6)
-    assert call.missed(spec) == {"groups"}
+        y = second(x := x + 9)
+        given, named = ((), {keyword: put(y)}) if keyword else ((put(y),), {})
+        result = call(op, put(x), *given, axis=axis, policy=policy, **named)
+        np.testing.assert_allclose(get(result), reference(precise(x), y, axis=axis), rtol=2e-6)
+    if keyword:
+        x, labels = sample((77, 43), dtype) + 9, np.arange(77) % 3
+        grouped = call(sr.reduce_groups, op, put(x), put(labels), **{keyword: put(y := second(x))})
+        each = [reference(precise(x[n::3]), y[n::3], axis=0) for n in range(3)]
+        np.testing.assert_allclose(get(grouped), each, rtol=2e-6)
+    assert call.missed(spec) == set()
 
 
 @specs(LAYERS)

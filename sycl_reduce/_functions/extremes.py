@@ -1,4 +1,4 @@
-"""Minima, maxima and their indices."""
+"""Minima, maxima and their indices, and first and last values."""
 
 from typing import Any
 
@@ -68,6 +68,7 @@ def argmin(
     out: Array = None,
     *,
     keepdims: bool = False,
+    where: Any = True,
     device: Any = None,
     policy: TilePolicy | None = None,
 ) -> Arguments:
@@ -125,6 +126,7 @@ def minmax(
     *,
     keepdims: bool = False,
     skipna: bool = False,
+    where: Any = True,
     device: Any = None,
     policy: TilePolicy | None = None,
 ) -> Arguments:
@@ -144,6 +146,7 @@ def ptp(
     out: Array = None,
     keepdims: bool = False,
     *,
+    where: Any = True,
     device: Any = None,
     policy: TilePolicy | None = None,
 ) -> Arguments:
@@ -154,3 +157,35 @@ def ptp(
         7
     """
     return locals()
+
+
+@public(ops.FIRST)
+def first(
+    x: Any,
+    axis: Axes = None,
+    *,
+    keepdims: bool = False,
+    skipna: bool = False,
+    where: Any = True,
+    device: Any = None,
+    policy: TilePolicy | None = None,
+) -> Arguments:
+    """The first value that is not left out, in C order over the axes.
+
+    A slice with none gives NaN, or for integers raises ValueError.
+
+    Example:
+        >>> print(sr.first([np.nan, 2, 3], skipna=True))
+        2.0
+    """
+    return locals()
+
+
+@like(first, ops.LAST)
+def last() -> None:
+    """`first`, from the other end.
+
+    Example:
+        >>> print(sr.last([[1, 2], [3, 4]], axis=1, where=[True, False]))
+        [1 3]
+    """

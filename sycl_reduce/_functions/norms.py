@@ -18,6 +18,7 @@ def vector_norm(
     axis: Axes = None,
     keepdims: bool = False,
     ord: float = 2,
+    where: Any = True,
     device: Any = None,
     policy: TilePolicy | None = None,
 ) -> Arguments:
@@ -62,6 +63,7 @@ def vecdot(
     axis: int = -1,
     dtype: Any = None,
     keepdims: bool = False,
+    where: Any = True,
     device: Any = None,
     policy: TilePolicy | None = None,
 ) -> Arguments:

@@ -19,10 +19,13 @@ def mean(
     keepdims: bool = False,
     *,
     where: Any = True,
+    weights: Any = None,
     device: Any = None,
     policy: TilePolicy | None = None,
 ) -> Arguments:
     """The mean. It is finite whenever the values are, and NaN for an empty slice.
+
+    `weights` are broadcast as in `average`. A value of weight 0 is skipped, whatever it is.
 
     Example:
         >>> print(sr.mean(np.full(4, 2e38, 'f4')))
@@ -53,12 +56,14 @@ def var(
     where: Any = True,
     mean: Any = None,
     correction: float | None = None,
+    weights: Any = None,
     device: Any = None,
     policy: TilePolicy | None = None,
 ) -> Arguments:
     """The variance, in one read, and accurate far from zero. It is NaN if `ddof >= n`.
 
     `correction` is another name for `ddof`. `mean` gives the centre to measure from.
+    `weights` are frequencies, given as for `mean`: n is their sum. A negative one gives NaN.
 
     Example:
         >>> print(sr.var(1e6 + np.arange(4, dtype='f4')))
@@ -106,6 +111,8 @@ def mean_var(
     correction: float | None = None,
     skipna: bool = False,
     keepdims: bool = False,
+    weights: Any = None,
+    where: Any = True,
     device: Any = None,
     policy: TilePolicy | None = None,
 ) -> Arguments:
@@ -126,6 +133,7 @@ def describe(
     ddof: float = 0,
     skipna: bool = False,
     keepdims: bool = False,
+    where: Any = True,
     device: Any = None,
     policy: TilePolicy | None = None,
 ) -> Arguments:
@@ -148,13 +156,16 @@ def average(
     returned: bool = False,
     *,
     keepdims: bool = False,
+    skipna: bool = False,
+    where: Any = True,
     device: Any = None,
     policy: TilePolicy | None = None,
 ) -> Arguments:
     """The weighted mean; with `returned`, also the sum of the weights.
 
     `weights` has the reduced axes alone, or all of `a`'s, where an extent of 1 is broadcast.
-    Weights that sum to zero raise ZeroDivisionError, so a weighted call waits for its result.
+    Weights that sum to zero raise ZeroDivisionError, so a weighted call waits for its result;
+    with `where` or `skipna` they give NaN.
 
     Example:
         >>> print(sr.average([[1, 2], [3, 6]], axis=1, weights=[3, 1]))

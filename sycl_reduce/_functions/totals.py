@@ -115,6 +115,7 @@ def count_nonzero(
     *,
     keepdims: bool = False,
     out: Array = None,
+    where: Any = True,
     device: Any = None,
     policy: TilePolicy | None = None,
 ) -> Arguments:
@@ -122,6 +123,25 @@ def count_nonzero(
 
     Example:
         >>> print(sr.count_nonzero([0.0, -0.0, 2.0, np.nan]))
+        2
+    """
+    return locals()
+
+
+@public(ops.COUNT)
+def count(
+    x: Any,
+    axis: Axes = None,
+    *,
+    keepdims: bool = False,
+    where: Any = True,
+    device: Any = None,
+    policy: TilePolicy | None = None,
+) -> Arguments:
+    """How many values are neither NaN nor left out by `where`.
+
+    Example:
+        >>> print(sr.count([0.0, np.nan, np.inf]))
         2
     """
     return locals()

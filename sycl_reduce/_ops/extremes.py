@@ -1,14 +1,14 @@
-"""Minima, maxima and their indices."""
+"""Minima, maxima and their indices, and first and last values."""
 
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from .._planning.problem import Request
+from .._planning.requests import Request
 from .operation import Reduction
 from .totals import truth
-from .types import BOOL, F32, I64, U64, Types
+from .types import BOOL, F32, I64, NO_VALUE, U64, Types, nan_if_empty
 
 
 def _ordered(dtype: np.dtype) -> str:
@@ -29,14 +29,19 @@ def _extreme(name: str, types: Types, initial: bool, skip_nan: bool = False) -> 
     return types.request("extremes", _ordered(dtype), {name: dtype}, skip_nan=skip_nan, **given)
 
 
+def _first_two(results: list) -> tuple:
+    return results[0], results[1]
+
+
 def _both(types: Types, skipna: bool) -> Request:
     dtype = types.available(types.dtype)
     # With a second input they are those of the differences, which int64 alone computes.
     element = "i8" if "y" in types.others else _ordered(dtype)
     results = {"min": dtype, "max": dtype}
-    return types.request(
-        "extremes", element, results, skip_nan=skipna, lacks_identity="minimum", gather=tuple
+    request = types.request(
+        "extremes", element, results, skip_nan=skipna, lacks_identity="minimum", gather=_first_two
     )
+    return nan_if_empty(request, types)
 
 
 def _peak_to_peak(types: Types) -> Request:
@@ -48,7 +53,8 @@ def _peak_to_peak(types: Types) -> Request:
         dtype = U64  # which holds every difference
     elif dtype.kind == "c" or out.kind != "c":
         dtype = types.chosen(None, dtype)
-    return types.request("extremes", _ordered(dtype), {"ptp": dtype}, lacks_identity="maximum")
+    request = types.request("extremes", _ordered(dtype), {"ptp": dtype}, lacks_identity="maximum")
+    return nan_if_empty(request, types)
 
 
 def _index(name: str, types: Types, skip_nan: bool = False) -> Request:
@@ -56,7 +62,17 @@ def _index(name: str, types: Types, skip_nan: bool = False) -> Request:
         raise TypeError(f"out must hold integers that fit int64, not {out}")
     element = _ordered(types.available(types.dtype))
     request = types.request("arg", element, {name: I64}, skip_nan=skip_nan, lacks_identity=name)
-    return request._replace(marks_missing=request.skip_nan)
+    if types.is_masked:
+        return request._replace(marks_empty=True, marks_missing=NO_VALUE)
+    return request._replace(marks_missing="All-NaN slice encountered" * request.skip_nan)
+
+
+def _end(name: str, types: Types, skipna: bool) -> Request:
+    dtype = types.available(types.dtype)
+    request = types.request(
+        "ends", _ordered(dtype), {name: dtype}, skip_nan=skipna, lacks_identity=name
+    )
+    return nan_if_empty(request, types)
 
 
 MIN = Reduction(partial(_extreme, "min"))
@@ -69,3 +85,5 @@ ARGMIN = Reduction(partial(_index, "argmin"))
 ARGMAX = Reduction(partial(_index, "argmax"))
 NANARGMIN = Reduction(partial(_index, "argmin", skip_nan=True))
 NANARGMAX = Reduction(partial(_index, "argmax", skip_nan=True))
+FIRST = Reduction(partial(_end, "first"), {"x": "x"})
+LAST = Reduction(partial(_end, "last"), {"x": "x"})

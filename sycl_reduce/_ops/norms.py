@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
-from .._inputs.views import View
-from .._planning.problem import Request, real_type
+from .._inputs.computed import Operand
+from .._planning.problem import real_type
+from .._planning.requests import Request
 from .operation import Reduction
 from .types import BOOL, Types
 
@@ -25,7 +26,11 @@ def _norm(types: Types, ord: Any) -> Request:
         1: ("sum", "sum", {}),
         # The largest magnitude starts from 0, so that an empty vector has a norm.
         math.inf: ("extremes", "max", {"initial": result, "number": 0}),
-        -math.inf: ("extremes", "min", {"lacks_identity": "minimum"}),
+        -math.inf: (
+            "extremes",
+            "min",
+            {"lacks_identity": "minimum", "marks_empty": types.is_masked},
+        ),
     }
     family, name, given = choices.get(ord, ("power_norm", "norm", {"number": float(ord)}))
     return types.request(family, types.working(result), {name: result}, **{"magnitude": 1} | given)
@@ -53,13 +58,13 @@ def _dot(types: Types, dtype: Any) -> Request:
     return types.request("integer_sum", element, {"any" if result == BOOL else "sum": result})
 
 
-def _moved(view: View, source: int, target: int) -> View:
+def _moved(view: Operand, source: int, target: int) -> Operand:
     axes = list(range(len(view.shape)))
     axes.insert(target % len(axes), axes.pop(normalize_axis_index(source, len(axes))))
     return view.with_axes(axes)
 
 
-def _align_vectors(views: dict[str, View], axis: int, keepdims: bool) -> int:
+def _align_vectors(views: dict[str, Operand], axis: int, keepdims: bool) -> int:
     if "y" not in views:
         raise TypeError("vecdot needs two arrays, not None")
     if not (views["x"].shape and views["y"].shape):
@@ -69,6 +74,11 @@ def _align_vectors(views: dict[str, View], axis: int, keepdims: bool) -> int:
         raise ValueError(f"vecdot needs vectors of one length, not {x.shape[-1]} and {y.shape[-1]}")
     shape, place = np.broadcast_shapes(x.shape, y.shape), axis if keepdims else -1
     views["x"], views["y"] = (_moved(v.broadcast_to(shape, "x"), -1, place) for v in (x, y))
+    if mask := views.get("mask"):
+        # It has the inputs' shape, with the vectors along `axis`.
+        rank = max(len(mask.shape), len(shape))
+        mask = mask.broadcast_to((1,) * (rank - len(mask.shape)) + mask.shape, "where")
+        views["mask"] = _moved(_moved(mask, axis, -1), -1, place)
     return place
 
 

@@ -6,10 +6,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._inputs.arguments import checked_axes, checked_ddof
-from .._inputs.views import View
-from .._planning.problem import Request, real_type
+from .._inputs.computed import Operand
+from .._planning.problem import real_type
+from .._planning.requests import Request
 from .operation import Reduction
-from .types import I64, Types
+from .types import I64, Types, nan_if_empty
 
 
 class Description(NamedTuple):
@@ -33,7 +34,32 @@ def _check_inexact(types: Types, result: np.dtype, skip_nan: bool) -> None:
             raise TypeError(f"If a is inexact, then {name} must be inexact")
 
 
+def weighted(types: Types) -> Types:
+    """Weights take part in the result's type, as in `average`."""
+    if (weights := types.others.get("weights")) is None:
+        return types
+    if weights.kind == "c":
+        raise TypeError(f"weights must be real, not {weights}")
+    return types.of(types.available(np.result_type(types.inexact, weights)))
+
+
+def _weighted_mean(types: Types, dtype: Any, skip_nan: bool) -> Request:
+    types = weighted(types)
+    if (result := types.chosen(dtype, types.inexact)).kind not in "fc":
+        raise TypeError(f"a weighted mean gives floats, not {result}")
+    return types.request(
+        "weighted_mean",
+        types.working(result),
+        {"mean": result},
+        skip_nan=skip_nan,
+        skips_weightless=True,
+        discards_imaginary=types.discards_imaginary(result),
+    )
+
+
 def _mean(types: Types, dtype: Any, skip_nan: bool = False) -> Request:
+    if "weights" in types.others:
+        return _weighted_mean(types, dtype, skip_nan)
     result = types.chosen(dtype, types.inexact)
     _check_inexact(types, result, skip_nan)
     given: Any = {"discards_imaginary": types.discards_imaginary(result)}
@@ -49,15 +75,18 @@ def _mean(types: Types, dtype: Any, skip_nan: bool = False) -> Request:
 def _spread(
     name: str, types: Types, dtype: Any, ddof: float, correction: Any, skip_nan: bool = False
 ) -> Request:
+    types, family = weighted(types), "weighted_spread" if "weights" in types.others else "welford"
     # The variance of complex numbers is real, so a real dtype discards nothing.
     real = types.of(real_type(types.dtype))
     result = real.chosen(dtype, real.inexact)
     _check_inexact(types, result, skip_nan)
     floating = real_type(result) if result.kind in "fc" else real.inexact
     if (centre := types.others.get("y")) is not None:
-        types = types.of(np.result_type(types.inexact, centre))
+        if "weights" in types.others:
+            raise TypeError("mean= and weights= cannot be given together")
+        types, family = types.of(np.result_type(types.inexact, centre)), "squares"
     return types.request(
-        "welford" if centre is None else "squares",
+        family,
         types.working(np.result_type(floating, 1j) if types.dtype.kind == "c" else floating),
         {name: floating},
         skip_nan=skip_nan,
@@ -69,12 +98,13 @@ def _spread(
 def _summary(
     names: tuple[str, ...], types: Types, ddof: float, skipna: bool, correction: Any = None
 ) -> Request:
+    types = weighted(types)
     floating, dtype = types.inexact, types.available(types.dtype)
     real = real_type(floating)
     dtypes = {"count": I64, "mean": floating, "var": real, "std": real, "min": dtype, "max": dtype}
     is_whole = names == Description._fields
-    return types.request(
-        "describe",
+    request = types.request(
+        "weighted_spread" if "weights" in types.others else "describe",
         ("" if dtype.kind in "fc" else "i8_") + types.working(floating),
         {name: dtypes[name] for name in names},
         skip_nan=skipna,
@@ -82,12 +112,13 @@ def _summary(
         lacks_identity="minimum" if is_whole else None,
         gather=Description._make if is_whole else tuple,
     )
+    return nan_if_empty(request, types) if is_whole else request
 
 
-def _average(types: Types, returned: bool) -> Request:
+def _average(types: Types, returned: bool, skipna: bool) -> Request:
     weights = types.others.get("weights")
     if weights is None and not returned:
-        return _mean(types, None)
+        return _mean(types, None, skipna)
     dtype = types.inexact
     if weights is not None:
         dtype = types.available(np.result_type(dtype, weights))
@@ -95,39 +126,47 @@ def _average(types: Types, returned: bool) -> Request:
         "average" if weights is None else "weighted_mean",
         types.of(dtype).working(dtype),
         {"mean": dtype, "weight": dtype},
-        checks_weight=weights is not None,
+        skip_nan=skipna,
     )
+    # Where values may be left out, a slice with none is NaN, as it is for a mean.
+    if weights is not None and not (skipna or types.may_be_empty):
+        error = ZeroDivisionError, "Weights sum to zero, can't be normalized"
+        request = request._replace(refuses_zero=("weight", *error))
     return request._replace(gather=tuple) if returned else request
 
 
-def _align_weights(views: dict[str, View], axis: Any, keepdims: bool) -> Any:
+def _spreads(own: tuple[int, ...], over: tuple[int, ...]) -> bool:
+    return len(own) == len(over) and all(a in (1, b) for a, b in zip(own, over, strict=True))
+
+
+def align_weights(views: dict[str, Operand], axis: Any, keepdims: bool) -> Any:
     """NumPy's rule first: weights may have just the reduced axes, in the order given."""
     shape, weights = views["x"].shape, views.get("weights")
     if weights is None or weights.shape in (shape, ()):
         return axis
+    axes = []
     if axis is not None and checked_axes(axis, len(shape)):
         axes = [number % len(shape) for number in np.atleast_1d(axis).tolist()]
-        if weights.shape == tuple(shape[number] for number in axes):
-            places = [
-                axes.index(number) if number in axes else None for number in range(len(shape))
-            ]
-            views["weights"] = weights.with_axes(places)
-            return axis
-    pairs = zip(weights.shape, shape, strict=False)
-    if len(weights.shape) == len(shape) and all(own in (1, extent) for own, extent in pairs):
+    reduced = tuple(shape[number] for number in axes)
+    if weights.shape != reduced and _spreads(weights.shape, shape):
+        return axis
+    if weights.shape == reduced or (len(axes) > 1 and _spreads(weights.shape, reduced)):
+        places = [axes.index(number) if number in axes else None for number in range(len(shape))]
+        views["weights"] = weights.with_axes(places)
         return axis
     if axis is None:
         raise TypeError("Axis must be specified when shapes of a and weights differ.")
     raise ValueError("Shape of weights must be consistent with shape of a along specified axis.")
 
 
-ABOUT_A_MEAN = {"x": "a", "y": "mean"}
-MEAN = Reduction(_mean)
-NANMEAN = Reduction(partial(_mean, skip_nan=True))
-VAR = Reduction(partial(_spread, "var"), ABOUT_A_MEAN)
-STD = Reduction(partial(_spread, "std"), ABOUT_A_MEAN)
-NANVAR = Reduction(partial(_spread, "var", skip_nan=True), ABOUT_A_MEAN)
-NANSTD = Reduction(partial(_spread, "std", skip_nan=True), ABOUT_A_MEAN)
-MEAN_VAR = Reduction(partial(_summary, ("mean", "var")))
+WEIGHTED = {"x": "a", "weights": "weights"}
+ABOUT_A_MEAN = WEIGHTED | {"y": "mean"}
+MEAN = Reduction(_mean, WEIGHTED, align_weights)
+NANMEAN = Reduction(partial(_mean, skip_nan=True), WEIGHTED, align_weights)
+VAR = Reduction(partial(_spread, "var"), ABOUT_A_MEAN, align_weights)
+STD = Reduction(partial(_spread, "std"), ABOUT_A_MEAN, align_weights)
+NANVAR = Reduction(partial(_spread, "var", skip_nan=True), ABOUT_A_MEAN, align_weights)
+NANSTD = Reduction(partial(_spread, "std", skip_nan=True), ABOUT_A_MEAN, align_weights)
+MEAN_VAR = Reduction(partial(_summary, ("mean", "var")), WEIGHTED, align_weights)
 DESCRIBE = Reduction(partial(_summary, Description._fields), {"x": "x"})
-AVERAGE = Reduction(_average, {"x": "a", "weights": "weights"}, _align_weights)
+AVERAGE = Reduction(_average, WEIGHTED, align_weights)

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from .._planning.problem import Request
+from .._planning.requests import Request
 from .operation import Reduction
 from .types import BOOL, F32, F64, I64, Types, widened
 
@@ -52,6 +52,10 @@ def truth(name: str, types: Types) -> Request:
     return types.request("count", "b1", {name: I64 if name == "count" else BOOL})
 
 
+def _count(types: Types) -> Request:
+    return truth("count", types)._replace(tests_nan=True)
+
+
 SUM = Reduction(partial(_total, "sum"))
 NANSUM = Reduction(partial(_total, "sum", skip_nan=True))
 PROD = Reduction(partial(_total, "product"))
@@ -59,3 +63,4 @@ NANPROD = Reduction(partial(_total, "product", skip_nan=True))
 ANY = Reduction(partial(truth, "any"))
 ALL = Reduction(partial(truth, "all"))
 COUNT_NONZERO = Reduction(partial(truth, "count"))
+COUNT = Reduction(_count, {"x": "x"})

@@ -6,7 +6,8 @@ import numpy as np
 
 from .._inputs.views import available
 from .._pack import store
-from .._planning.problem import Request, real_type
+from .._planning.problem import real_type
+from .._planning.requests import Request
 
 BOOL, I64, U64 = np.dtype("?"), np.dtype("i8"), np.dtype("u8")
 F32, F64 = np.dtype("f4"), np.dtype("f8")
@@ -22,6 +23,10 @@ class Types(NamedTuple):
 
     def available(self, dtype: Any) -> np.dtype:
         return available(dtype, self.has_fp64)
+
+    @property
+    def is_masked(self) -> bool:
+        return "mask" in self.others
 
     def of(self, dtype: np.dtype) -> "Types":
         return self._replace(dtype=dtype)
@@ -54,6 +59,22 @@ class Types(NamedTuple):
 
     def discards_imaginary(self, result: np.dtype) -> bool:
         return self.dtype.kind == "c" and result.kind not in "cb"
+
+
+NO_VALUE = "where leaves a slice with no value, and an integer result has no NaN to say so"
+
+
+def nan_if_empty(request: Request, types: Types) -> Request:
+    """For a reducer with no identity, under a mask. Integers have no NaN, so they are checked."""
+    if not types.is_masked:
+        return request
+    if types.dtype.kind in "fc":
+        return request._replace(marks_empty=True)
+    tally = "count" if "count" in request.spec.results else "found"
+    results = tuple((dict(request.results) | {tally: I64}).items())
+    return request._replace(
+        marks_empty=True, results=results, refuses_zero=(tally, ValueError, NO_VALUE)
+    )
 
 
 def widened(dtype: np.dtype) -> np.dtype:

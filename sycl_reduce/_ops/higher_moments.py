@@ -1,0 +1,49 @@
+"""Skewness, kurtosis, and the moments of pairs."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from .._inputs.arguments import checked_ddof
+from .._inputs.computed import Operand
+from .._planning.requests import Request
+from .operation import Reduction
+from .statistics import align_weights, weighted
+from .types import Types
+
+
+def _request(family: str, name: str, types: Types, skipna: bool, number: float) -> Request:
+    if (result := types.inexact).kind == "c":
+        raise TypeError(f"{name} needs real numbers, not {types.dtype}")
+    element = types.working(result)
+    return types.request(family, element, {name: result}, skip_nan=skipna, number=number)
+
+
+def _shape(name: str, types: Types, bias: bool, skipna: bool, fisher: bool = True) -> Request:
+    return _request("shape", name, types, skipna, number=(not bias) + 2 * (not fisher))
+
+
+def _of_pairs(name: str, types: Types, skipna: bool, ddof: float = 0) -> Request:
+    types = weighted(types.of(np.result_type(types.dtype, types.others["y"])))
+    return _request("comoments", name, types, skipna, checked_ddof(ddof, None))
+
+
+def _align_pairs(views: dict[str, Operand], axis: Any, keepdims: bool) -> Any:
+    if "y" not in views:
+        raise TypeError("y must be an array, not None")
+    shapes = views["x"].shape, views["y"].shape
+    try:
+        views["x"] = views["x"].broadcast_to(np.broadcast_shapes(*shapes), "x")
+    except ValueError:
+        raise ValueError(
+            "x of shape {} and y of shape {} cannot be broadcast".format(*shapes)
+        ) from None
+    return align_weights(views, axis, keepdims)
+
+
+PAIRS = {"x": "x", "y": "y", "weights": "weights"}
+SKEW = Reduction(partial(_shape, "skew"), {"x": "x"})
+KURTOSIS = Reduction(partial(_shape, "kurtosis"), {"x": "x"})
+COVARIANCE = Reduction(partial(_of_pairs, "covariance"), PAIRS, _align_pairs)
+CORRELATION = Reduction(partial(_of_pairs, "correlation"), PAIRS, _align_pairs)
