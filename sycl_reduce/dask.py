@@ -9,7 +9,7 @@ from typing import Any
 
 from ._functions.public import apply, reductions_only
 from ._inputs.arguments import Axes
-from ._integrations.dask import as_dask_array, lazily
+from ._integrations.dask import lazily
 
 __all__ = ["reduce"]
 
@@ -24,7 +24,8 @@ def reduce(
 ) -> Any:
     """`op` of a Dask array, as a lazy Dask array, or a tuple of them for a fused reduction.
 
-    Each worker uses its own default device. `options` go to `op`, and `split_every` to Dask.
+    `array` may be an expression of Dask arrays, and so may `y`, `weights` and `where`. Each
+    worker uses its own default device. `options` go to `op`, and `split_every` to Dask.
 
     Example:
         >>> import dask.array as da, sycl_reduce.dask
@@ -33,4 +34,4 @@ def reduce(
     """
     options |= {} if axis is None else {"axis": axis}
     use = reductions_only(op, partial(lazily, split_every=split_every))
-    return apply(op, use, as_dask_array(array), **options)
+    return apply(op, use, array, **options)

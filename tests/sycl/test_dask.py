@@ -117,3 +117,27 @@ def test_a_negative_category_is_refused():
         with pytest.raises(ValueError, match="category -1"):
             sr.reduce_groups(sr.mean, x, labels)
     assert sr.reduce_groups(sr.mean, x, pd.Categorical([0, 1, 0, 1])).tolist() == [2, 3]
+
+
+def test_expressions_of_differently_chunked_arrays():
+    x, y = sample((40, 1, 9), "f4"), sample((6, 9), "f4", 1)
+    own = sr.lazy(da.from_array(x, (7, 1, 4))) - da.from_array(y, (4, 5))
+    for name, axis in (("var", (0, 2)), ("argmax", None), ("last", (0, 1))):
+        compare(name, sr.dask.reduce(getattr(sr, name), own * 2, axis).compute(), (x - y) * 2, axis)
+
+
+def test_second_inputs_weights_and_masks():
+    x, y, w = sample((40, 9), "f4"), sample((40, 1), "f4", 1), np.arange(40, dtype="f4")
+    own = da.from_array(x, (7, 4))
+    for op, given in ((sr.correlation, {"y": y}), (sr.std, {}), (sr.average, {})):
+        result = sr.dask.reduce(
+            op, own, 0, weights=da.from_array(w, 11), where=sr.lazy(own) > -1, **given
+        )
+        expected = op(x, axis=0, weights=w, where=x > -1, **given)
+        np.testing.assert_allclose(result.compute(), expected, rtol=1e-5, atol=1e-6)
+
+
+def test_a_masked_chunk_in_an_expression_is_refused():
+    masked = da.ma.masked_equal(da.arange(4, chunks=2), 1)
+    with pytest.raises(TypeError, match="masked"):
+        sr.dask.reduce(sr.sum, sr.lazy(np.ones((3, 4))) * masked).compute()
