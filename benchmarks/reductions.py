@@ -54,7 +54,7 @@ def _values(suite: str, mib: int, dtype: str) -> np.ndarray:
     return values
 
 
-def _seconds(
+def timed(
     calls: dict[str, Callable[[], object]], wait: Callable[[], None], options: argparse.Namespace
 ) -> dict[str, float]:
     """Medians. A peer that takes over SLOW_SECONDS is timed once, after a first call."""
@@ -97,7 +97,7 @@ def measure(suite: str, options: argparse.Namespace, rivals: dict[str, peers.Pee
                 if op in peer.ops
             }
             calls |= {name: partial(read, first[OURS]) for name, read in roofs.items()}
-            seconds = _seconds(calls, wait, options)
+            seconds = timed(calls, wait, options)
             speeds = {
                 n: host.nbytes * (1 if n in ROOFS else inputs) / s / 1e9 for n, s in seconds.items()
             }

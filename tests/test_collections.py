@@ -14,7 +14,8 @@ from sycl_reduce._execution import programs
 from sycl_reduce._pack import store
 from sycl_reduce._planning.groups import add_groups
 from sycl_reduce._planning.plan import Builder
-from sycl_reduce._planning.problem import Request, Stored, by_rows
+from sycl_reduce._planning.problem import by_rows
+from sycl_reduce._planning.requests import Request, Stored
 
 from .devices import INTEL_GPUS, dtypes, get, put
 from .reference import check_each, sample

@@ -10,8 +10,9 @@ from hypothesis import strategies as st
 import sycl_reduce as sr
 from sycl_reduce._pack import store
 from sycl_reduce._planning.plan import Builder
-from sycl_reduce._planning.problem import Limits, Request, Stored, c_strides, simplify
+from sycl_reduce._planning.problem import Limits, c_strides, simplify
 from sycl_reduce._planning.reductions import add_reduction
+from sycl_reduce._planning.requests import Request, Stored
 
 from .devices import INTEL_GPUS
 

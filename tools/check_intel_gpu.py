@@ -16,19 +16,29 @@ from pathlib import Path
 import numpy as np
 from tqdm import tqdm
 
+import sycl_reduce as sr
+from sycl_reduce import Expression
 from sycl_reduce._backends.sycl import build_options
+from sycl_reduce._inputs.computed import Expressions
 from sycl_reduce._kernels.catalog import ReducerSpec
 from sycl_reduce._pack import spirv, store
 from sycl_reduce._planning.groups import add_groups
 from sycl_reduce._planning.layers import Layer, add_layer
 from sycl_reduce._planning.plan import Builder, Launch
-from sycl_reduce._planning.problem import Request, Stored, by_rows, simplify
+from sycl_reduce._planning.problem import Limits, by_rows, simplify
 from sycl_reduce._planning.reductions import add_reduction
+from sycl_reduce._planning.requests import Request, Stored
 from tests.devices import INTEL_GPUS
 
 TARGETS = {"tgllp": INTEL_GPUS["iris-xe"], "acm-g10": INTEL_GPUS["arc"], "pvc": INTEL_GPUS["max"]}
 SHAPE = (4100, 4100)
-OTHER_OPERANDS = {"dot": ["y"], "weighted_mean": ["weights"]}
+LABELS = Stored(np.dtype("i8"), (8, 0), 0)
+OTHER_OPERANDS = {
+    "dot": ["y"],
+    "comoments": ["y", "weights"],
+    "weighted_mean": ["weights"],
+    "weighted_spread": ["weights"],
+}
 
 
 def _run(binary: bytes, *command: str) -> tuple[int, str, bytes]:
@@ -38,6 +48,10 @@ def _run(binary: bytes, *command: str) -> tuple[int, str, bytes]:
         done = subprocess.run(command, cwd=folder, capture_output=True, text=True, check=False)
         written = b"".join(path.read_bytes() for path in Path(folder).glob("*.bin"))
     return done.returncode, done.stdout + done.stderr, written
+
+
+def _specialised(launch: Launch) -> bytes:
+    return spirv.specialise(store.binary(launch.spec, launch.traversal, "spv"), launch.switches)
 
 
 def validate() -> Iterator[str]:
@@ -50,6 +64,41 @@ def validate() -> Iterator[str]:
             yield f"{spec.name}.{traversal} declares Float64"
 
 
+def expressions() -> list[Expression]:
+    """Between them, every function and every way of reading."""
+    x, n, z, h = (sr.lazy(np.empty(SHAPE, dtype)) for dtype in ("f4", "i2", "c8", "f2"))
+    row, column = (sr.lazy(np.empty(shape, "f4")) for shape in (SHAPE[1], (SHAPE[0], 1)))
+    waves = np.sin(x) + np.cos(row) + np.arctan2(x, column) + np.hypot(x, h) + np.tanh(x)
+    growth = np.exp(x) + np.expm1(x) + np.log(x) + np.log1p(x) + np.sqrt(x) + x**row + x**3
+    steps = np.floor(x) + np.ceil(x) + np.rint(x) + np.sign(x) + x // row + x % 2
+    integers = (~n & 5 | n ^ n // 3) ** n % 7 + np.isnan(x) + np.isinf(x) + np.isfinite(x)
+    choices = np.where((x > 0) != (n <= 2), np.clip(-x, row, 1), abs(np.exp(z / z.conj())))
+    return [(x - row) ** 2, waves, growth, steps + integers, choices, x.astype("f8") ** column]
+
+
+def spliced(expression: Expression, limits: Limits) -> list[Launch]:
+    """Its sum along both axes and by groups."""
+    spec = store.catalog()[f"sum-{expression.dtype.str[1:]}"]
+    request, builder = Request(spec, (("sum", expression.dtype),)), Builder(limits)
+    operands = {"x": Expressions().view(expression._term).stored}
+    if spec.needs_fp64 and not limits.has_fp64:
+        return []
+    for axis in (0, 1):
+        add_reduction(builder, simplify(request, SHAPE, operands, (axis,)))
+    add_groups(builder, by_rows(request, SHAPE, operands | {"labels": LABELS}), 10)
+    return [launch for launch in builder.launches if launch.switches.formulas]
+
+
+def validate_spliced() -> Iterator[str]:
+    cpu = TARGETS["pvc"]._replace(is_cpu=True)
+    for expression in expressions():
+        for launch in spliced(expression, cpu) + spliced(expression, TARGETS["pvc"]):
+            binary = _specialised(launch)
+            status, messages, _ = _run(binary, "spirv-val", "kernel.spv")
+            if status or spirv.declares_float64(binary) != launch.spec.needs_fp64:
+                yield f"{launch} with {expression} is not valid, or declares Float64: {messages}"
+
+
 def launches(spec: ReducerSpec, target: str) -> list[Launch]:
     """A launch or two of each GPU kernel, as the planner has them."""
     stored, builder = np.dtype(spec.element.partition("_")[0]), Builder(TARGETS[target])
@@ -60,9 +109,8 @@ def launches(spec: ReducerSpec, target: str) -> list[Launch]:
     for axis in (0, 1):
         add_reduction(builder, simplify(request, SHAPE, operands, (axis,)))
     if "groups" in spec.traversals:
-        labels = Stored(np.dtype("i8"), (8, 0), 0)
-        add_groups(builder, by_rows(request, SHAPE, operands | {"labels": labels}), 10)
-    else:
+        add_groups(builder, by_rows(request, SHAPE, operands | {"labels": LABELS}), 10)
+    if "normalise_panel" in spec.traversals:
         add_layer(builder, Layer(request._replace(results=()), (1,)), SHAPE, operands)
     if "channels" in spec.traversals:
         running = dict.fromkeys(("running_mean", "running_var"), x._replace(strides=x.strides[1:]))
@@ -74,7 +122,7 @@ def launches(spec: ReducerSpec, target: str) -> list[Launch]:
 
 def build(target: str, launch: Launch) -> tuple[str | None, int]:
     """(what is wrong, bytes of spilled registers)"""
-    binary = spirv.specialise(store.binary(launch.spec, launch.traversal, "spv"), launch.switches)
+    binary = _specialised(launch)
     status, messages, _ = _run(binary, "spirv-val", "kernel.spv")
     if status:
         return f"is not valid once specialised: {messages}", 0
@@ -101,11 +149,14 @@ def main() -> int:
     )
     parser.add_argument("reducers", nargs="*", default=list(store.catalog()))
     options = parser.parse_args()
-    faults, builds = list(validate()), []
+    faults, builds = [*validate(), *validate_spliced()], []
     for number, spec in enumerate(store.catalog()[name] for name in options.reducers):
         targets = [t for t, limits in TARGETS.items() if limits.has_fp64 or not spec.needs_fp64]
         every = [(target, launch) for target in targets for launch in launches(spec, target)]
         builds += [every[number % len(every)]] if options.sample else every
+    for number, expression in enumerate(expressions()):
+        every = [(t, launch) for t in TARGETS for launch in spliced(expression, TARGETS[t])]
+        builds += [every[4 * number % len(every)]] if options.sample else every
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         outcomes = list(
             tqdm(pool.map(lambda pair: build(*pair), builds), total=len(builds), disable=None)

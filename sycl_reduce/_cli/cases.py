@@ -108,6 +108,73 @@ def _reductions() -> list[Case]:
     ]
 
 
+def _central(x: np.ndarray, axis: int | None, power: int, weights: Any = None) -> np.ndarray:
+    return np.average((x - np.average(x, axis, weights, keepdims=True)) ** power, axis, weights)
+
+
+def _standard_moment(x: np.ndarray, axis: int | None, power: int) -> np.ndarray:
+    return _central(x, axis, power) / _central(x, axis, 2) ** (power / 2)
+
+
+def _covariance(x: np.ndarray, y: np.ndarray, axis: int) -> np.ndarray:
+    return (x * y).mean(axis) - x.mean(axis) * y.mean(axis)
+
+
+def _curves(x: Any, y: Any) -> Any:
+    waves = np.sin(x) * np.cos(y) + np.tanh(x) + np.arctan2(x, y) + np.hypot(x, y)
+    return waves + np.log1p(np.exp(-x * y)) + np.log(y) + np.expm1(y) + y**x + np.sqrt(y)
+
+
+def _both_ways(name: str, inputs: tuple[str, ...], call: Callable[..., Any]) -> Case:
+    """`call` takes the library that reduces, and then the inputs."""
+    return Case(name, inputs, lambda *arrays: call(sr, *map(sr.lazy, arrays)), partial(call, np))
+
+
+def _expressions() -> list[Case]:
+    return [
+        _both_ways("mean of (x - y) ** 2, all", ("x", "y"), lambda m, x, y: m.mean((x - y) ** 2)),
+        _both_ways("sum of curves, rows", ("x", "y"), lambda m, x, y: m.sum(_curves(x, y), 1)),
+        _both_ways(
+            "sum of a broadcast quotient where, columns",
+            ("integers", "weight"),
+            lambda m, n, w: m.sum(n // 7 * w, 0, where=n % 3 == 0),
+        ),
+    ]
+
+
+def _higher_moments() -> list[Case]:
+    return [
+        _like_numpy("count", "gaps", "rows", lambda x, axis: np.isfinite(x).sum(axis)),
+        _like_numpy("first", "x", "columns", partial(np.take, indices=0)),
+        _like_numpy("last", "x", "rows", partial(np.take, indices=-1)),
+        _like_numpy("kurtosis", "x", "rows", partial(_standard_moment, power=4), fisher=False),
+        Case(
+            "skew, all",
+            ("x",),
+            lambda x: sr.skew(sr.lazy(x) ** 2),
+            lambda x: _standard_moment(x**2, None, 3),
+        ),
+        Case(
+            "weighted var, columns",
+            ("x", "y"),
+            lambda x, y: sr.var(x, 0, weights=y),
+            lambda x, y: _central(x, 0, 2, y),
+        ),
+        Case(
+            "covariance, rows",
+            ("x", "y"),
+            lambda x, y: sr.covariance(x, sr.lazy(x) + y, 1),
+            lambda x, y: _covariance(x, x + y, 1),
+        ),
+        Case(
+            "correlation, columns",
+            ("x", "factors"),
+            lambda x, y: sr.correlation(x, y, 0),
+            lambda x, y: _covariance(x, y, 0) / (x.std(0) * y.std(0)),
+        ),
+    ]
+
+
 def _members(x: Any) -> list[Any]:
     return [x[:3], x[3:9, ::-2], x[9:]]
 
@@ -190,4 +257,4 @@ def _layers() -> list[Case]:
     ]
 
 
-CASES = [*_reductions(), *_collections(), *_layers()]
+CASES = [*_reductions(), *_expressions(), *_higher_moments(), *_collections(), *_layers()]
