@@ -113,8 +113,9 @@ class Moments(Reducer):
 
     def _weights(self, tile: Tile) -> list[Packet]:
         ones = [constant(1, self.real)] * len(tile.values)
-        weights = when(self.has_weights(), lambda: tile.operand("weights"), ones)
-        return [leaves(weight)[0] for weight in weights]
+        return when(
+            self.has_weights(), lambda: [leaves(w)[0] for w in tile.operand("weights")], ones
+        )
 
     def _sums(self, sample: Sample, unit: Packet, deviations: list[list[Packet]]) -> Sums:
         """Of every order from 0. Each product builds on a lower one."""
