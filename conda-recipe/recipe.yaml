@@ -30,6 +30,7 @@ requirements:
     - intel-opencl-rt >=2026,<2027
     - numpy >=2
     - filelock >=3.13
+    - ml_dtypes >=0.5
     - platformdirs >=4
     - tabulate >=0.9
     - tqdm >=4.66

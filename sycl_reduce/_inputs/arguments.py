@@ -17,12 +17,23 @@ WIDEST = {"b": 1, "i": 8, "u": 8, "f": 8, "c": 16}
 def checked_dtype(dtype: Any) -> np.dtype:
     """The same dtype in this machine's byte order."""
     dtype = np.dtype(dtype)
+    if is_bfloat16(dtype):
+        raise TypeError("bfloat16 is read as float32, and only layers give it: ask for float32")
     if not 0 < dtype.itemsize <= WIDEST.get(dtype.kind, 0):
         raise TypeError(
             f"cannot reduce dtype {dtype}: only bool, integers, floats of up to 64 bits and "
             "their complex types are supported"
         )
     return dtype if dtype.isnative else dtype.newbyteorder()
+
+
+def is_bfloat16(dtype: np.dtype) -> bool:
+    return dtype.kind == "V" and dtype.name == "bfloat16"
+
+
+def value_type(stored: np.dtype) -> np.dtype:
+    """What a stored value counts as, once it has been read."""
+    return np.dtype("f4") if is_bfloat16(stored) else checked_dtype(stored)
 
 
 def _axis_number(axis: Any) -> int:

@@ -13,7 +13,8 @@ from .._backends.device import Array, Device, host_address
 from .._backends.select import locator
 from .._planning.problem import MAX_ALIGNMENT
 from .._planning.requests import Stored
-from .arguments import checked_dtype
+from . import dlpack
+from .arguments import checked_dtype, is_bfloat16, value_type
 from .containers import host_array
 
 # The fields of a view that a plan depends on.
@@ -44,12 +45,12 @@ class View(NamedTuple):
 
     @property
     def dtypes(self) -> list[np.dtype]:
-        return [checked_dtype(self.dtype)]
+        return [value_type(self.dtype)]
 
     def is_readable(self, device: Device) -> bool:
         """Whether the device's kernels can read it where and as it is."""
         is_within_reach = self.home is not None or device.holds_host_arrays
-        return is_within_reach and self.dtype == available(self.dtype, device.limits.has_fp64)
+        return is_within_reach and self.dtype == stored_on(device, self.dtype)
 
     def mapped(self, change: Callable[[View], View]) -> View:
         return change(self)
@@ -86,7 +87,15 @@ class View(NamedTuple):
         """Host data as it is now arranged, with no copy."""
         fields = {"shape": self.shape, "strides": self.strides, "typestr": self.dtype.str}
         interface = fields | {"data": (self.address, True), "version": 3}
-        return np.asarray(SimpleNamespace(__array_interface__=interface, owner=self.owner))
+        array = np.asarray(SimpleNamespace(__array_interface__=interface, owner=self.owner))
+        return array.view(self.dtype)
+
+    def chunk_edges(self) -> list[Sequence[int]]:
+        """Along each axis, where a piece had best start."""
+        return list(map(range, self.shape))
+
+    def in_memory(self) -> View:
+        return self
 
 
 SINGLE = {np.dtype("f8"): np.dtype("f4"), np.dtype("c16"): np.dtype("c8")}
@@ -96,6 +105,12 @@ def available(dtype: np.dtype, has_fp64: bool) -> np.dtype:
     """The type that stands for this one on a device."""
     dtype = checked_dtype(dtype)
     return dtype if has_fp64 else SINGLE.get(dtype, dtype)
+
+
+def stored_on(device: Device, dtype: np.dtype) -> np.dtype:
+    """Kernels decode any stored type, unless it is too wide for the device."""
+    value = value_type(dtype)
+    return dtype if device.limits.has_fp64 else SINGLE.get(value, dtype)
 
 
 _new: Any = tuple.__new__  # a named tuple's own constructor is a Python function
@@ -108,16 +123,44 @@ def view_of(data: Any) -> View:
             home, dtype, shape, strides, address, kept = locate(data)
             offset = address % MAX_ALIGNMENT
             return _new(View, (home, dtype, shape, strides, offset, address, kept, data))
+        if isinstance(data, View):
+            return data
+        if dlpack.is_foreign(data):
+            array, dtype = dlpack.borrowed(data)
+            return view_of(array)._replace(dtype=dtype)
         data = host_array(data)
     address = host_address(data)
     form = None, data.dtype, data.shape, data.strides, address % MAX_ALIGNMENT, address, 0, data
     return _new(View, form)
 
 
-def copied(view: View, device: Device, dtype: np.dtype | None = None) -> View:
-    """A whole copy of an array that has not been rearranged, which the device can read."""
-    dtype = view.dtype if dtype is None else dtype
-    return view_of(device.stage(view.owner, available(dtype, device.limits.has_fp64)))
+def copied(
+    view: View, device: Device, dtype: np.dtype | None = None, *, early: bool = False
+) -> View:
+    """A copy that the device can read. A device array must not have been rearranged.
+
+    An early one is made while earlier kernels run.
+    """
+    dtype = stored_on(device, view.dtype if dtype is None else dtype)
+    if view.home:
+        return view_of(_converted(view, device, dtype))
+    once = view.window([slice(None if step else 1) for step in view.strides])
+    array = once.in_memory().to_numpy()
+    # The array libraries know neither the other byte order nor bfloat16, so those go as bits.
+    plain = np.dtype("i2") if is_bfloat16(dtype) else dtype.newbyteorder("=")
+    array = array if plain == dtype else array.astype(dtype, copy=False).view(plain)
+    copy = (device.stage_early if early else device.stage)(array, plain)
+    strides = zip((own := view_of(copy)).strides, view.strides, strict=True)
+    return own._replace(
+        dtype=dtype, shape=view.shape, strides=tuple(a * bool(b) for a, b in strides)
+    )
+
+
+def _converted(view: View, device: Device, dtype: np.dtype) -> Array:
+    array = view.owner
+    if array.dtype != view.dtype:  # the bits of bfloat16
+        array = (device.stage(array, np.dtype("i4")) << 16).view("f4")
+    return device.stage(array, dtype)
 
 
 def words_of(number: np.ndarray) -> list[int]:

@@ -35,7 +35,9 @@ MATH_FUNCTIONS = {
 }
 
 # A stored type's code is its place here. Complex data is read as two of its real type.
-STORED_TYPES = ("b1", "i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8", "f2", "f4", "f8")
+# To NumPy, bfloat16 is two bytes of no known kind.
+STORED_TYPES = ("b1", "i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8", "V2", "f2", "f4", "f8")
+BFLOAT16_SIZE = 3  # stands for it among the sizes of results
 
 
 class Access(IntEnum):
@@ -159,6 +161,7 @@ class Switches(NamedTuple):
     bias_access: Word = 0
     mask_access: Word = 0
     labels_type: Word = 0
+    swapped: Word = 0  # a bit for each operand in the other byte order
     unsigned: Word = 0  # 64-bit integer elements are uint64
     coefficient_access: Word = 0
     statistic_size: Word = 0  # chores: bytes of the statistics that are read

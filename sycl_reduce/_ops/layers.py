@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
+from .._inputs.arguments import is_bfloat16, value_type
 from .._pack import store
 from .._planning.layers import Layer
 from .._planning.requests import Request
@@ -21,7 +22,9 @@ RUNNING = ("running_mean", "running_var")
 
 def _request(types: Types, family: str, eps: Any, returned: Sequence[str], **given: Any) -> Request:
     if types.dtype.kind != "f":
-        raise TypeError(f"the input must be float16, float32 or float64, not {types.dtype}")
+        raise TypeError(
+            f"the input must be bfloat16, float16, float32 or float64, not {types.dtype}"
+        )
     if eps is not None and not float(eps) >= 0:
         raise ValueError(f"eps must not be negative, but is {eps}")
     real = np.promote_types(types.available(types.dtype), F32)
@@ -89,10 +92,12 @@ def _softmax(exponentiates: bool, types: Types, shape: Shape, dim: int | None, d
     rank = len(shape)
     dim = (0 if rank in (0, 1, 3) else 1) if dim is None else dim  # PyTorch's old rule
     axis = normalize_axis_index(operator.index(dim), max(rank, 1))
-    cast_to = None if dtype is None else types.available(dtype)
-    types = types if cast_to is None else types.of(cast_to)
-    request = _request(types, "softmax", 0, (), exponentiates=exponentiates, cast_to=cast_to)
-    return Layer(request, (axis,) if rank else ())
+    cast_to = None
+    if dtype is not None:
+        cast_to = np.dtype(dtype) if is_bfloat16(np.dtype(dtype)) else types.available(dtype)
+        types = types.of(value_type(cast_to))
+    request = _request(types, "softmax", 0, (), exponentiates=exponentiates)
+    return Layer(request, (axis,) if rank else (), cast_to=cast_to)
 
 
 SCALED = {"x": "input", "weights": "weight"}

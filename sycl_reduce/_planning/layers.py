@@ -29,6 +29,7 @@ class Layer(NamedTuple):
     weight_axes: tuple[int, ...] = ()
     groups: int = 0  # axis 1 is reduced only within each of these
     running_spec: ReducerSpec | None = None  # wide enough for the running statistics too
+    cast_to: np.dtype | None = None  # of the input
     blends: bool = False  # those are moved, not used
 
 
@@ -149,7 +150,7 @@ def add_layer(
 
     order = tuple(shape[axis] for axis in memory_order(x))
     is_large = prod(shape) * x.dtype.itemsize >= sweeps.BYPASS_BYTES
-    builder.results.append(Result("output", order, x.dtype, is_aligned=is_large))
+    builder.results.append(Result("output", order, x.dtype.newbyteorder("="), is_aligned=is_large))
     builder.results += [Result(name, frame.kept_shape, real) for name in returned]
     for name in needed:
         if name not in returned:

@@ -23,7 +23,7 @@ from .problem import (
     times,
     without,
 )
-from .switches import destination, reading_switches
+from .switches import destination, reading_switches, size_code
 
 # A row this long is still in a cache for its second sweep. A longer one is split.
 CPU_ROW_BYTES, GPU_ROW_BYTES = 8 << 20, 1 << 19
@@ -193,7 +193,7 @@ def _switches(problem: Problem, sweep: Sweep, *, fused: bool) -> Switches:
         fused=int(fused),
         misaligned=int(sweep.switches.packed and panels.is_misaligned(problem)),
         run_step=problem.itemsize if sweep.run.stride.x == problem.itemsize else 0,
-        output_size=problem.itemsize,
+        output_size=size_code(problem.operands["x"].dtype),
     )
 
 

@@ -5,7 +5,16 @@ from typing import Any
 
 import numpy as np
 
-from .._kernels.abi import COMPUTABLE, LEAVES, STORED_TYPES, Access, Leaf, Switches
+from .._kernels.abi import (
+    BFLOAT16_SIZE,
+    COMPUTABLE,
+    LEAVES,
+    OPERANDS,
+    STORED_TYPES,
+    Access,
+    Leaf,
+    Switches,
+)
 from .problem import real_type
 from .requests import Request, Stored
 
@@ -14,6 +23,8 @@ def operand_switches(operands: dict[str, Stored]) -> dict[str, Any]:
     formulas = tuple((name, stored.formula) for name, stored in operands.items() if stored.formula)
     computed = sum(1 << COMPUTABLE.index(name) for name, _ in formulas)
     found: dict[str, Any] = {"formulas": formulas, "computed": computed}
+    swapped = [name for name, stored in operands.items() if not stored.dtype.isnative]
+    found["swapped"] = sum(1 << OPERANDS.index(name) for name in swapped)
     for name, stored in operands.items():
         dtype = stored.formula[-1].dtype if stored.formula else stored.dtype
         found[f"{name}_type"] = STORED_TYPES.index(real_type(dtype).str[1:])
@@ -31,8 +42,12 @@ def leaf_arguments(operands: dict[str, Stored]) -> dict[str, Any]:
     return {name: operands[name].source for name in LEAVES if name in operands}
 
 
+def size_code(dtype: np.dtype) -> int:
+    return BFLOAT16_SIZE if dtype.kind == "V" else real_type(dtype).itemsize
+
+
 def result_sizes(dtypes: dict[int, np.dtype]) -> int:
-    return sum(real_type(dtype).itemsize << 4 * place for place, dtype in dtypes.items())
+    return sum(size_code(dtype) << 4 * place for place, dtype in dtypes.items())
 
 
 def request_switches(request: Request, *, writes_states: bool) -> dict[str, Any]:

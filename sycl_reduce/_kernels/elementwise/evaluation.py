@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from ..abi import Access, Formula, Hook, HookInputs, Node, Switches
+from ..codings import byte_swapped, decoded
 from ..numerics import Complex, from_bits, number_of
 from ..packets import lanes
 from ..packets.abreast import abreast
@@ -18,13 +19,13 @@ MAX_UNROLLED = 100
 
 
 def _real_parts(dtype: np.dtype) -> list[np.dtype]:
-    return [np.dtype(f"f{dtype.itemsize // 2}")] * 2 if dtype.kind == "c" else [dtype]
+    return [np.dtype(f"{dtype.str[0]}f{dtype.itemsize // 2}")] * 2 if dtype.kind == "c" else [dtype]
 
 
 def _decoded(raw: Packet, stored: np.dtype) -> Packet:
     if stored == BOOL:
         return raw.view(np.dtype("u1")).astype(I32) != 0
-    return ufuncs.widened(raw.view(stored))
+    return ufuncs.widened(decoded(raw if stored.isnative else byte_swapped(raw), stored))
 
 
 def _read(

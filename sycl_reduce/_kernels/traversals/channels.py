@@ -51,7 +51,7 @@ def _blend(real: np.dtype, arguments: Arguments, layout: Layout, at: Position) -
     moves = zip((at.x, at.y), _running(real, layout, at), shares, targets, strict=True)
     for place, (address, old, share, target) in enumerate(moves):
         blended = fma(share, target, old * (1 - momentum))
-        write_result(result_size(place), address, constant(0, I64), blended)
+        write_result(result_size(place), address, constant(0, I64), blended, of_layer=True)
 
 
 def _repeat(real: np.dtype, arguments: Arguments, layout: Layout, at: Position) -> None:

@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from ..abi import COMPUTABLE, LEAVES, STORED_TYPES, Access, Hook
+from ..abi import COMPUTABLE, LEAVES, OPERANDS, STORED_TYPES, Access, Hook
+from ..codings import byte_swapped, decoded
 from ..dpex.control import call_hook, choose, shared, switches
 from ..numerics import Complex, hypot
 from ..packets import lanes as packed
@@ -17,17 +18,17 @@ from ..packets.packet import BOOL, I32, I64, Packet, constant, where
 
 def _readable(stored: np.dtype, element: np.dtype) -> bool:
     if element.kind == "i":
-        return stored.kind != "f" and (element == I64 or np.can_cast(stored, element))
+        return stored.kind not in "fV" and (element == I64 or np.can_cast(stored, element))
     # A float32 kernel must not mention float64, which some GPUs lack.
     return element == BOOL or stored.kind != "f" or stored.itemsize <= element.itemsize
 
 
 def _decode(operand: str, raw: Packet, stored: np.dtype, element: np.dtype) -> Packet:
     if element != BOOL:
-        return (raw != 0).astype(element) if stored == BOOL else raw.view(stored).astype(element)
+        return (raw != 0 if stored == BOOL else decoded(raw, stored)).astype(element)
     is_nonzero, is_nan = raw != 0, constant(False, BOOL)
-    if stored.kind == "f":
-        infinity = int(np.array(np.inf, stored).view(raw.dtype))
+    if stored.kind in "fV":
+        infinity = 0x7F80 if stored.kind == "V" else int(np.array(np.inf, stored).view(raw.dtype))
         is_nonzero, is_nan = (raw << 1) != 0, (raw & np.iinfo(raw.dtype).max) > infinity
     return where(switches().tests_nan != 0, is_nan, is_nonzero) if operand == "x" else is_nonzero
 
@@ -39,6 +40,12 @@ def _access(operand: str) -> Packet:
 def _part_bytes(operand: str) -> Packet:
     is_double = getattr(switches(), f"{operand}_type") == STORED_TYPES.index("f8")
     return where(is_double, constant(8, I32), 4).astype(I64)
+
+
+@shared
+def _in_order(operand: str, raw: Packet) -> Packet:
+    is_swapped = (switches().swapped & (1 << OPERANDS.index(operand))) != 0
+    return when(is_swapped, partial(byte_swapped, raw), raw)
 
 
 @shared
@@ -80,6 +87,8 @@ def _convert(
             packets = (_fetch(operand, raw, width, whole, a, *lanes) for a in addresses)
         else:
             packets = (_panel_packet(address, raw, width) for address in addresses)
+        if raw.itemsize > 1:
+            packets = (_in_order(operand, packet) for packet in packets)
         return [_decode(operand, packet, stored, element) for packet in packets]
 
     if operand == "mask":

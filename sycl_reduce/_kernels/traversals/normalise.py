@@ -95,7 +95,9 @@ def _normalise(
 
 
 def _write(arguments: Arguments, slot: Packet, output: Packet, lanes: Any) -> None:
-    states.write_result(switches().output_size, arguments.output, slot, output, lanes)
+    states.write_result(
+        switches().output_size, arguments.output, slot, output, lanes, of_layer=True
+    )
 
 
 def _write_past_caches(arguments: Arguments, slot: Packet, output: Packet, lanes: Any) -> None:

@@ -9,7 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from ..abi import Arguments
+from ..abi import BFLOAT16_SIZE, Arguments
+from ..codings import to_bfloat16
 from ..dpex.control import choose, shared, switches
 from ..dpex.llvm_writer import lane_at
 from ..dpex.memory import Local, store
@@ -108,7 +109,13 @@ def _write(address: Packet, packet: Packet, lanes: tuple[Packet, Packet] | None)
 
 
 def write_result(
-    size: Packet, address: Packet, slot: Packet, number: Any, lanes: Any = None
+    size: Packet,
+    address: Packet,
+    slot: Packet,
+    number: Any,
+    lanes: Any = None,
+    *,
+    of_layer: bool = False,
 ) -> None:
     """Narrow a result to the size in bytes that the host asked for, and store it."""
     parts = leaves(number)
@@ -121,7 +128,13 @@ def write_result(
             narrowed = part.astype(np.dtype(f"{kind}{size}"))
             _write(address + (slot * len(parts) + number) * size, narrowed, spaced)
 
-    choose(size, {option: partial(write, option) for option in sizes})
+    cases = {option: partial(write, option) for option in sizes}
+    if of_layer:
+        cases = {
+            BFLOAT16_SIZE: lambda: _write(address + slot * 2, to_bfloat16(number), lanes),  # type: ignore
+            **cases,
+        }
+    choose(size, cases)
 
 
 def finish(
