@@ -168,3 +168,9 @@ def locate(array: Array) -> Location:
 def device_names() -> list[str]:
     count = cupy.cuda.runtime.getDeviceCount() if cupy.cuda.is_available() else 0
     return [f"cuda:{number}" for number in range(count)]
+
+
+def from_dlpack(data: Array, number: int) -> Array:
+    """The producer makes the card's current stream wait for its own."""
+    with on_card(number).current():
+        return cupy.from_dlpack(data)

@@ -2,6 +2,7 @@
 
 import ctypes
 import struct
+import sys
 import weakref
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable
@@ -26,6 +27,10 @@ Launcher = Callable[[bytes, Any], Any]
 def host_address(array: np.ndarray) -> int:
     """NumPy's C structure starts with it. `array.ctypes.data` takes a tenth of a small call."""
     return ctypes.c_ssize_t.from_address(id(array) + object.__basicsize__).value
+
+
+def is_tensor(data: Any) -> bool:
+    return "torch" in sys.modules and isinstance(data, sys.modules["torch"].Tensor)
 
 
 class Kernel:

@@ -2,6 +2,7 @@
 
 import functools
 import math
+import sys
 import threading
 
 import dpctl
@@ -12,7 +13,7 @@ from dpctl.utils import SequentialOrderManager
 from dpnp.tensor import usm_ndarray
 
 from . import lifetimes, recycling
-from .device import Array, Location
+from .device import Array, Location, is_tensor
 from .forks import check_not_forked
 from .sycl import SyclDevice, address_of
 
@@ -26,13 +27,14 @@ class DpnpDevice(SyclDevice):
     def empty(
         self, shape: tuple[int, ...], dtype: np.dtype, like: Array = None, is_aligned: bool = False
     ) -> tuple[Array, int]:
+        """dpnp has no bfloat16, so such an array holds its bits."""
         kind, nbytes = getattr(like, "usm_type", "device"), math.prod(shape) * dtype.itemsize
         try:
             if nbytes >= recycling.SMALLEST and self.limits.is_cpu and kind == "device":
                 memory = recycling.take(self.queue, nbytes)
             else:
                 memory = MEMORIES[kind](nbytes or dtype.itemsize, queue=self.queue)
-            usm = usm_ndarray(shape, dtype, buffer=memory)
+            usm = usm_ndarray(shape, "i2" if dtype.kind == "V" else dtype, buffer=memory)
         except (dpctl.memory.USMAllocationError, OverflowError) as error:
             raise MemoryError(f"{self.limits.name} has no room for {shape} of {dtype}") from error
         return dpnp.ndarray._create_from_usm_ndarray(usm), address_of(usm)
@@ -84,3 +86,14 @@ def locate(array: Array) -> Location:
     size = (dtype := usm.dtype).itemsize
     strides = tuple([stride * size for stride in usm.strides])
     return on_queue(usm.sycl_queue), dtype, usm.shape, strides, address_of(usm), usm.usm_data.nbytes
+
+
+def from_dlpack(data: Array, number: int) -> Array:
+    array = dpnp.from_dlpack(data)
+    if is_tensor(data):
+        # PyTorch takes no queue as a stream.
+        sys.modules["torch"].xpu.current_stream(data.device).synchronize()
+    else:
+        # dpnp names no stream. Given one, the producer makes it wait for its own.
+        data.__dlpack__(stream=array.sycl_queue, max_version=(1, 0))
+    return array

@@ -1,0 +1,61 @@
+"""Other libraries' arrays, read where they are."""
+
+import sys
+from collections.abc import Iterable
+from importlib import import_module
+from typing import Any
+
+import numpy as np
+
+from .._backends import select
+from .._backends.device import BYTE, Array, Device, is_tensor
+
+# By DLPack's type of device: CUDA, its managed memory, and oneAPI.
+BACKENDS = {2: "cuda", 13: "cuda", 14: "sycl_arrays"}
+
+
+def is_foreign(data: Any) -> bool:
+    """Whether it is on a device, and neither dpnp's nor CuPy's."""
+    kind: type = type(data)
+    is_candidate = hasattr(kind, "__dlpack_device__") and not select.locator(kind)
+    return is_candidate and data.__dlpack_device__()[0] in BACKENDS
+
+
+def _exportable(data: Any) -> tuple[Any, np.dtype | None]:
+    """A tensor of bfloat16 goes as its bits, with their true dtype."""
+    if not is_tensor(data):
+        return data, None
+    if data.requires_grad:
+        raise TypeError("this tensor requires a gradient, which would be lost: pass its detach()")
+    if data.layout != (torch := sys.modules["torch"]).strided:
+        raise TypeError(f"a tensor of layout {data.layout} is not supported: pass its to_dense()")
+    data = data.resolve_conj().resolve_neg()
+    if data.dtype != torch.bfloat16:
+        return data, None
+    return data.view(torch.int16), np.dtype(import_module("ml_dtypes").bfloat16)
+
+
+def on_host(data: Any) -> np.ndarray:
+    data, dtype = _exportable(data)
+    array = np.asanyarray(data) if hasattr(data, "__array__") else np.from_dlpack(data)
+    return array if dtype is None else array.view(dtype)
+
+
+def borrowed(data: Any) -> tuple[Array, np.dtype]:
+    """The same memory as a dpnp or CuPy array, whose work follows the lender's, and its dtype."""
+    (data, dtype), (kind, number) = _exportable(data), data.__dlpack_device__()
+    try:
+        array = select.backend(BACKENDS[kind]).from_dlpack(data, number)
+    except BufferError as error:
+        raise TypeError(f"this {type(data).__name__} cannot be read in place: {error}") from error
+    return array, array.dtype if dtype is None else dtype
+
+
+def give_back(lenders: Iterable[Any], device: Device) -> None:
+    """What a lender does next, such as to free or overwrite its array, follows our kernels."""
+    if all(is_tensor(lender) and lender.is_cuda for lender in lenders):
+        # By the protocol, PyTorch's current stream now waits for ours.
+        with device.current():
+            sys.modules["torch"].from_dlpack(device.empty((1,), BYTE)[0])
+    else:
+        device.wait()

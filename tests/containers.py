@@ -1,0 +1,29 @@
+"""Stand-ins for other libraries' containers."""
+
+
+class Chunked:
+    """As an h5py dataset. It notes what is read."""
+
+    def __init__(self, values, chunks):
+        self.values, self.chunks, self.reads = values, chunks, []
+        self.shape, self.dtype = values.shape, values.dtype
+
+    def __getitem__(self, cuts):
+        self.reads.append(cuts)
+        return self.values[cuts].copy()
+
+    def __array__(self, dtype=None, copy=None):
+        return self.values
+
+
+class Exporter:
+    """It has DLPack and nothing else."""
+
+    def __init__(self, array):
+        self._array = array
+
+    def __dlpack__(self, **options):
+        return self._array.__dlpack__(**options)
+
+    def __dlpack_device__(self):
+        return self._array.__dlpack_device__()
