@@ -64,5 +64,6 @@ def pytest_runtest_setup(item):
 @pytest.fixture
 def small_pieces(monkeypatch):
     """Makes small arrays take the route of those too large to copy at once."""
-    for name in ("CPU_PIECE_BYTES", "GPU_PIECE_BYTES", "IN_PLACE_PIECE_BYTES"):
-        monkeypatch.setattr(f"sycl_reduce._execution.pieces.{name}", 4096)
+    monkeypatch.setattr("sycl_reduce._execution.pieces.IN_PLACE_PIECE_BYTES", 4096)
+    for name in ("CPU", "GPU", "DATASET"):
+        monkeypatch.setattr(f"sycl_reduce._execution.fetching.{name}_PIECE_BYTES", 4096)

@@ -201,7 +201,7 @@ def test_a_copy_of_refs_reads_its_own_members():
         (TypeError, "member 1 has dtype", lambda x: sr.TensorRefArray([x, put([1], "i4")])),
         (ValueError, "different queues", lambda x: sr.TensorRefArray([x, np.ones(1, "f4")])),
         (TypeError, "axis= does", lambda x: sr.reduce_groups(sr.sum, x[None], [0] * 4, axis=-1)),
-        (TypeError, "weights= is not", lambda x: sr.reduce_batch(sr.average, [x], weights=x)),
+        (TypeError, "out= is not", lambda x: sr.reduce_batch(sr.sum, [x], out=x[:1])),
         (ValueError, "fill_value=nan", lambda x: sr.reduce_batch(sr.any, [[]], fill_value=np.nan)),
         (TypeError, "axis= does not apply", lambda x: sr.reduce_batch(sr.sum, [x], axis=0)),
         (TypeError, "reductions", lambda x: sr.reduce_batch(np.sum, [x])),
@@ -210,7 +210,7 @@ def test_a_copy_of_refs_reads_its_own_members():
         (ValueError, "fill_value=-1", lambda _: sr.reduce_batch(sr.min, [[True]], fill_value=-1)),
         (TypeError, "reductions", lambda x: sr.reduce_batch(sr.nn.softmax, [x])),
         (MemoryError, "no room", lambda x: sr.reduce_groups(sr.sum, x, [0, 0, 0, 2**39])),
-        (TypeError, "one input", lambda x: sr.reduce_batch(sr.var, [x], mean=0.0)),
+        (TypeError, "mean must be a list", lambda x: sr.reduce_batch(sr.var, [x], mean=0.0)),
     ],
 )
 def test_refused(error, cause, call):

@@ -11,6 +11,7 @@ import sycl_reduce as sr
 from sycl_reduce._backends.device import kernels
 from sycl_reduce._pack import spirv, store
 
+from .containers import Chunked
 from .devices import available, get, has_fp64, is_cpu, put
 from .reference import compare, sample
 from .test_every_kernel import INNER, OUTER, PANEL
@@ -111,6 +112,7 @@ def test_an_integer_dtype_casts_each_value(name):
     np.testing.assert_array_equal(get(result), getattr(np, name)(x * 2 + 9, 1, dtype="i8"))
 
 
+@pytest.mark.fp64
 def test_vecdot_and_moments_take_expressions():
     x, y = sample((30, 7), "i2") // 300, sample((30, 1), "i2", 1) // 300
     np.testing.assert_array_equal(
@@ -130,9 +132,9 @@ def test_an_array_may_be_read_in_two_ways():
 
 @pytest.mark.usefixtures("small_pieces")
 def test_host_arrays_that_cannot_be_read_in_place_go_in_pieces():
-    x, y = sample((50, 1, 30), "f4").astype(">f4"), sample((7, 30), "i2", 1).astype(">i2")
+    x, y = sample((50, 1, 30), "f4"), sample((7, 30), "i2", 1).astype(">i2")
     for axis in (2, (0, 2)):
-        compare("argmax", sr.argmax(sr.lazy(x) * y, axis), x * y, axis)
+        compare("argmax", sr.argmax(sr.lazy(Chunked(x, (4, 1, 7))) * y, axis), x * y, axis)
 
 
 def test_host_arrays_follow_the_others_to_their_device():
@@ -216,7 +218,6 @@ def chain(step, length):
         (lambda: np.log(ones() * 1j), TypeError, "log of complex64"),
         (lambda: ones() + "1", TypeError, "cannot reduce dtype"),
         (lambda: ones() + None, TypeError, "not None"),
-        (lambda: ones() * np.ma.masked_equal([1, 2, 3], 2), TypeError, "masked"),
         (lambda: sr.lazy([1]) ** -1, ValueError, "negative integer powers"),
         (lambda: sr.lazy(np.ones(1, "u1")) + 256, OverflowError, "256"),
         (lambda: chain(lambda e: e + ones(), 8), ValueError, "8 arrays, not 9"),

@@ -7,6 +7,7 @@ import pytest
 
 import sycl_reduce as sr
 
+from .containers import Chunked
 from .reference import check, sample
 
 
@@ -56,12 +57,13 @@ def test_any_byte_but_zero_is_true():
 def test_in_pieces(name, axis, order):
     x = np.asarray(sample((50, 7, 31), "f4"), order=order)
     check(name, x, axis, on=big_endian(x))
+    check(name, x, axis, on=Chunked(x, (3, 7, 8)))
 
 
 @pytest.mark.usefixtures("small_pieces")
 def test_in_pieces_with_options_or_empty():
     x = sample((300, 20), "f4")
-    check("sum", x, 0, on=big_endian(x), initial=3, where=sample(x.shape, bool))
+    check("sum", x, 0, on=Chunked(x, (7, 9)), initial=3, where=sample(x.shape, bool))
     check("sum", x[:0], 0, on=big_endian(x[:0]))
     check("sum", x[:0], 1, on=big_endian(x[:0]))
 

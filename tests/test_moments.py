@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 import sycl_reduce as sr
-from sycl_reduce._execution.pieces import Accumulator
 
+from .containers import Chunked
 from .devices import put
 from .reference import compare, sample
 
@@ -79,16 +79,10 @@ def test_a_version_1_pickle_loads_with_no_device_and_goes_on(monkeypatch):
 
 
 @pytest.mark.parametrize("axis", [None, 0, (0, 2)])
-def test_a_chunk_that_must_be_copied_goes_in_pieces(small_pieces, monkeypatch, axis):
-    sizes, accumulate = [], Accumulator.add
-
-    def counted(self, views, *place):
-        sizes.append(views["x"].owner.nbytes)
-        accumulate(self, views, *place)
-
-    monkeypatch.setattr(Accumulator, "add", counted)
+def test_a_dataset_goes_in_pieces(small_pieces, axis):
     x = sample((700, 4, 3), "f4")
-    compare("describe", fed(x.astype(">f4"), axis=axis).result(), x, axis)
+    compare("describe", fed(dataset := Chunked(x, (1, 1, 1)), axis=axis).result(), x, axis)
+    sizes = [x[cuts].nbytes for cuts in dataset.reads[1:]]
     assert (sum(sizes), max(sizes) <= 4096) == (x.nbytes, True)
 
 

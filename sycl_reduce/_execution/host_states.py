@@ -10,7 +10,8 @@ from .._inputs.arguments import result_shape
 from .._inputs.computed import Operands
 from .._inputs.views import View, view_of
 from .._kernels.catalog import ReducerSpec
-from .pieces import Pieces, staging
+from .fetching import staging
+from .pieces import Pieces
 from .programs import Words
 from .work import Shape, Slot, Work
 
@@ -38,9 +39,8 @@ def reduced(work: Work, views: Operands, whole: Shape, first_index: int = 0) -> 
     shape = result_shape(views["x"].shape, work.axes, keepdims=True)
     states, slot = _buffer(work, shape)
     with work.device.current():
-        if staging(work, views):
-            pieces = Pieces(work, views, cuts_outputs=False)
-            pieces.accumulate((), whole, first_index, bool).finish(slot, {}, states=states)
+        if staging(work.device, views):
+            Pieces(work, views, cuts_outputs=False).write_states(whole, first_index, slot, states)
         else:
             program = work.program(views, slot, whole)
             program.run({**views, "states": states}, {"first_index": first_index})

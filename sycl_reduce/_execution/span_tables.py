@@ -72,13 +72,13 @@ def _runs(address: int, start: Position, run: Axis, others: Sequence[Axis]) -> l
     ]
 
 
-def runs_of(request: Request, members: Sequence[View], *, is_listed: bool) -> Runs:
+def runs_of(request: Request, members: Sequence[View], is_alone: np.ndarray) -> Runs:
     layouts = [_axes(request, view.shape, view.stored._replace(misalignment=0)) for view in members]
     counts = np.array([size_of(others) for _, _, others in layouts], "i8")
     budget = max(4 << 20, sum(view.size * view.dtype.itemsize for view in members) // 200)
     order = counts.argsort(kind="stable")
     scattered = order[(counts[order] - 1).cumsum() > budget // HOST_BYTES_PER_RUN]
-    scattered = scattered if is_listed else order
+    scattered = np.union1d(scattered, np.flatnonzero(is_alone))
     counts[scattered] = 0
     parts = zip(members, layouts, counts, strict=True)
     rows = [row for view, layout, count in parts if count for row in _runs(view.address, *layout)]

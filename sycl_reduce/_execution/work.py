@@ -6,13 +6,13 @@ import numpy as np
 
 from .._backends import select
 from .._backends.device import Array, Device
-from .._inputs.arguments import checked_dtype
+from .._inputs.arguments import checked_dtype, result_shape, value_type
 from .._inputs.computed import Operands
 from .._inputs.views import FORM, SINGLE, view_of
 from .._kernels.abi import Position
 from .._ops.extremes import MIN
-from .._ops.totals import ALL
-from .._ops.types import Types
+from .._ops.totals import ALL, ANY
+from .._ops.types import BOOL, Types
 from .._planning.merges import Partials, add_merge, adjacent
 from .._planning.plan import Builder, Plan, Result
 from .._planning.policy import TilePolicy
@@ -25,6 +25,11 @@ from .programs import Program, number_words, planned
 Shape = tuple[int, ...]
 
 
+class Outcome(NamedTuple):
+    results: list[Array]
+    is_empty: np.ndarray  # along their leading axes, which had no value, if that was asked
+
+
 class Slot(NamedTuple):
     """A place in a buffer of states, whose planes each hold `plane`."""
 
@@ -35,9 +40,11 @@ class Slot(NamedTuple):
 def types_of(views: Operands, named_device: Any, *, may_be_empty: bool) -> Types:
     """Host data has float64 if any device that it could go to has."""
     x, *_ = views.values()
-    others = {name: checked_dtype(view.dtype) for name, view in views.items() if name != "x"}
+    others = {name: value_type(view.dtype) for name, view in views.items() if name != "x"}
+    if "out" in views:
+        checked_dtype(views["out"].dtype)
     has_fp64 = select.device_for(x.home, named_device, needs_fp64=True).limits.has_fp64
-    return Types(checked_dtype(x.dtype), has_fp64, others, may_be_empty)
+    return Types(value_type(x.dtype), has_fp64, others, may_be_empty)
 
 
 def needs_fp64(request: Request, views: Operands) -> bool:
@@ -86,6 +93,15 @@ class Work(NamedTuple):
         key = self, type(into), into, whole, forms_of(views)
         return cached(key, lambda: self.loaded(self.plan(views, into, whole)))
 
+    def is_empty(self, views: Operands) -> np.ndarray:
+        """Which slices have no value, with the reduced axes kept."""
+        shape = result_shape(views["x"].shape, self.axes, keepdims=True)
+        if "mask" not in views:
+            return np.full(shape, not views["x"].size)
+        mask = {"x": views["mask"]}
+        program = emptiness(self.device)._replace(axes=self.axes).program(mask, shape)
+        return ~self.device.to_host(program.run(mask)[0])
+
     def merger(
         self, source: Slot, rows: int, outputs: int, into: Shape | Slot, depth: int
     ) -> Program:
@@ -108,10 +124,15 @@ class Work(NamedTuple):
         return cached(key, lambda: self.loaded(planned(self.device, None, add)))
 
 
+def emptiness(device: Device) -> Work:
+    """Given a mask as x, it says which slices have a value."""
+    return Work(device, ANY.bind(Types(BOOL, False)))
+
+
 def probe(device: Device, bind: Any, views: Operands, **options: Any) -> list[Any]:
     """The results of a reduction over all axes, as Python numbers. It waits for them."""
-    others = {name: view.dtype for name, view in views.items() if name != "x"}
-    request = bind(Types(views["x"].dtype, device.limits.has_fp64, others), **options)
+    dtypes = {name: value_type(view.dtype) for name, view in views.items()}
+    request = bind(Types(dtypes.pop("x"), device.limits.has_fp64, dtypes), **options)
     program = Work(device, request, tuple(range(len(views["x"].shape)))).program(views, ())
     return [device.to_host(result).item() for result in program.run(views)]
 

@@ -77,7 +77,7 @@ def _streamed(problem: Problem) -> list[str]:
         if name in operands
         and operands[name].strides == x.strides
         and not operands[name].formula
-        and operands[name].source != ("x", 0)
+        and operands[name].source not in ("x", ("x", 0))
     ]
 
 

@@ -31,7 +31,9 @@ def _default_policy(problem: Problem, limits: Limits, groups: int) -> TilePolicy
     return panels.Panel(1, items).policy(limits, rows)
 
 
-def _add_pass(builder: Builder, problem: Problem, policy: TilePolicy, labels: range) -> None:
+def _add_pass(
+    builder: Builder, problem: Problem, policy: TilePolicy, labels: range, into: tuple[int, int]
+) -> None:
     limits, spec, request = builder.limits, problem.spec, problem.request
     rows, columns = problem.reduced[0], problem.outputs
     states, first_output = len(labels) * columns, labels.start * columns
@@ -79,12 +81,18 @@ def _add_pass(builder: Builder, problem: Problem, policy: TilePolicy, labels: ra
     arguments |= leaf_arguments(problem.operands)
     builder.launch(spec, "groups", layout, switches, task_axes, step_axes, **arguments)
     partials = Partials(plane, [adjacent(states)], Axis(tables, Position(state=spacing)))
-    start = Position(out=first_output)
-    add_merge(builder, request, partials._replace(start=start, are_records=True), 0)
+    plane, first_state = into
+    start = Position(out=first_state + first_output)
+    add_merge(builder, request, partials._replace(start=start, are_records=True), 0, plane)
 
 
-def add_groups(builder: Builder, problem: Problem, groups: int) -> None:
-    """Labels go in passes, so that a table is never much larger than the rows."""
+def add_groups(
+    builder: Builder, problem: Problem, groups: int, into_plane: int = 0, first_state: int = 0
+) -> None:
+    """Labels go in passes, so that a table is never much larger than the rows.
+
+    It writes results, or states with planes of `into_plane`.
+    """
     regime = "groups" if problem.outputs == 1 and groups <= MAX_TUNED_GROUPS else None
     policy = builder.given_policy(problem, regime) or _default_policy(
         problem, builder.limits, groups
@@ -94,4 +102,5 @@ def add_groups(builder: Builder, problem: Problem, groups: int) -> None:
         budget = max(SCRATCH_BYTES, SCRATCH_BYTES_PER_VALUE * problem.outputs * problem.depth)
         most = max(1, (budget // problem.spec.record_bytes - 2 * TABLE_GAP) // problem.outputs)
         for first in range(0, groups, most):
-            _add_pass(builder, problem, policy, range(first, min(first + most, groups)))
+            labels = range(first, min(first + most, groups))
+            _add_pass(builder, problem, policy, labels, (into_plane, first_state))

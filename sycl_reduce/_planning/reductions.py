@@ -101,8 +101,7 @@ def _add_first_step(
         local_bytes=walk.local_bytes,
         hints=panels.hints(problem.spec, switches),
         known_ranks=2 if walk.traversal == "panel" else 0,
-        **leaf_arguments(problem.operands),
-        **arguments,
+        **leaf_arguments(problem.operands) | arguments,
     )
 
 

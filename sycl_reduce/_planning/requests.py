@@ -26,9 +26,9 @@ class Request(NamedTuple):
     marks_empty: bool = False  # it copes with a mask that leaves no value, and needs no identity
     number: Any = None  # ddof, a norm's order, eps, or an `initial` of the operation's own
     initial: np.dtype | None = None  # there is one, and it must be a value of this type
-    # The rest is done on the host.
-    cast_to: np.dtype | None = None  # a cast of each value that only an expression can make
+    cast_to: np.dtype | None = None  # a cast of each value that a plain load does not make
     nan_as: int | None = None  # what a NaN becomes before that cast
+    # The rest is done on the host.
     delivered_as: np.dtype | None = None  # a cast of the result
     lacks_identity: str | None = None  # the operation's name, if it needs a value
     marks_missing: str = ""  # the error for a result of -1, which says that there was no value
@@ -64,12 +64,20 @@ def with_leaves(request: Request, operands: dict[str, Stored]) -> dict[str, Stor
     """The arrays of expressions become operands too, whose source is the word of their address."""
     slots: dict[Hashable, int] = {}
     found = dict(operands)
+    if request.cast_to is not None and not (x := operands["x"]).formula:
+        # Only an expression can cast, so a plain array becomes one.
+        read = Node(
+            "array", np.dtype("f4") if x.dtype.kind == "V" else x.dtype.newbyteorder("="), (0,)
+        )
+        operands = operands | {"x": x._replace(formula=(read,), leaves=(x._replace(source="x"),))}
     for name, stored in operands.items():
         own = [slots.setdefault((leaf.source, leaf.strides), len(slots)) for leaf in stored.leaves]
         if len(slots) > len(LEAVES):
             raise ValueError(f"a call may read {len(LEAVES)} arrays, and one in two ways is two")
         for number, (slot, leaf) in enumerate(zip(own, stored.leaves, strict=True)):
-            found.setdefault(LEAVES[slot], leaf._replace(source=(name, number)))
+            found.setdefault(
+                LEAVES[slot], leaf._replace(source=name if leaf.source == name else (name, number))
+            )
         if formula := tuple(
             node._replace(inputs=(own[node.inputs[0]],)) if node.name == "array" else node
             for node in stored.formula

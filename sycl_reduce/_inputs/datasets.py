@@ -1,0 +1,129 @@
+"""Arrays that are read a window at a time: h5py's, netCDF4's, Zarr's and Dask's."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from itertools import accumulate
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from .._backends.device import Device
+from .containers import as_declared, values_and_mask
+from .views import View, view_of
+
+NOT_IN_MEMORY = -1  # as a misalignment, so that no array in memory has the same form
+
+
+def _is_xarray(data: Any) -> bool:
+    return hasattr(data, "sizes") and hasattr(data, "dims")
+
+
+def is_dataset(data: Any) -> bool:
+    if _is_xarray(data):
+        return hasattr(data, "dtype") and data.chunks is not None
+    is_chunked = hasattr(data, "chunks") or hasattr(data, "chunking")
+    return is_chunked and hasattr(data, "dtype") and all(getattr(data, "shape", ()) or [0])
+
+
+def measured(data: Any) -> Any:
+    """Dask may not know the sizes of its chunks yet."""
+    data = data.data if _is_xarray(data) else data
+    return data.copy().compute_chunk_sizes() if np.isnan(data.shape).any() else data
+
+
+class Dataset:
+    """It keeps the last window, whose values and mask are asked for one after the other."""
+
+    def __init__(self, source: Any, *, takes_mask: bool = True) -> None:
+        self.source = source
+        self.shape: tuple[int, ...] = tuple(source.shape)
+        # netCDF4 scales what it reads, so only a sample tells the dtype.
+        is_lazy = hasattr(source, "__dask_graph__")
+        sample = source._meta if is_lazy else source[(slice(1),) * len(self.shape)]
+        values, mask = values_and_mask(sample)
+        self.dtype = source.dtype if is_lazy else values.dtype
+        self.has_mask = takes_mask and (mask is not None or getattr(source, "mask", None) is True)
+        self.advice = (
+            "give its array a masked meta" if takes_mask else "they cannot be skipped here"
+        )
+        # With a gap after each axis, a stride or an address names its axis and its index.
+        self.strides = tuple(
+            prod(n + 1 for n in self.shape[a + 1 :]) for a in range(len(self.shape))
+        )
+        self._last: tuple | None = None
+
+    def chunks(self, axis: int) -> int | tuple[int, ...]:
+        """Their length, or each one's."""
+        source = self.source
+        chunks = (
+            source.chunking() if hasattr(source, "chunking") else getattr(source, "chunks", None)
+        )
+        return 1 if chunks in (None, "contiguous") else chunks[axis]
+
+    def read(self, cuts: tuple[slice, ...]) -> tuple[np.ndarray, np.ndarray]:
+        if (last := self._last) is None or last[0] != cuts:
+            self._last = None
+            values, mask = values_and_mask(self.source[cuts])
+            if mask is not None and not self.has_mask and mask.any():
+                raise TypeError(f"a chunk has masked values: {self.advice}")
+            mask = np.broadcast_to(False if mask is None else mask, values.shape)
+            last = self._last = cuts, as_declared(values, self.dtype), mask
+        return last[1:]
+
+
+class DatasetView(View):
+    """A dataset's values or its mask. Its address and strides count places in the dataset."""
+
+    __slots__ = ()
+
+    @staticmethod
+    def of(dataset: Dataset, *, is_mask: bool = False) -> DatasetView:
+        dtype, owner = np.dtype("?") if is_mask else dataset.dtype, (dataset, is_mask)
+        return DatasetView(None, dtype, dataset.shape, dataset.strides, NOT_IN_MEMORY, 0, 0, owner)
+
+    def is_readable(self, device: Device) -> bool:
+        return False
+
+    def window(self, cuts: Sequence[slice]) -> View:
+        return super().window(cuts)._replace(misalignment=NOT_IN_MEMORY)
+
+    @property
+    def _axes(self) -> list[int | None]:
+        """The dataset's axis behind each of its own."""
+        return [self.owner[0].strides.index(step) if step else None for step in self.strides]
+
+    @property
+    def _corner(self) -> list[int]:
+        dataset = self.owner[0]
+        return [
+            self.address // s % (n + 1) for s, n in zip(dataset.strides, dataset.shape, strict=True)
+        ]
+
+    def chunk_edges(self) -> list[Sequence[int]]:
+        found: list[Sequence[int]] = []
+        for axis, extent in zip(self._axes, self.shape, strict=True):
+            chunks, start = (
+                (1, 0) if axis is None else (self.owner[0].chunks(axis), self._corner[axis])
+            )
+            if isinstance(chunks, tuple):
+                found.append(
+                    [0, *(e - start for e in accumulate(chunks) if 0 < e - start < extent)]
+                )
+            else:
+                found.append(range(-(start % chunks), extent, chunks))
+        return found
+
+    def in_memory(self) -> View:
+        (dataset, is_mask), axes = self.owner, self._axes
+        extents = dict(zip(axes, self.shape, strict=True))
+        cuts = tuple(slice(at, at + extents.get(axis, 1)) for axis, at in enumerate(self._corner))
+        return view_of(dataset.read(cuts)[is_mask]).with_axes(axes).broadcast_to(self.shape, "x")
+
+
+def unmasked_view(data: Any) -> View:
+    """For an argument whose mask could not be honoured."""
+    if is_dataset(data):
+        return DatasetView.of(Dataset(measured(data), takes_mask=False))
+    return view_of(data)
