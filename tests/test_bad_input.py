@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from ml_dtypes import bfloat16
 from numpy.exceptions import AxisError
 
 import sycl_reduce as sr
@@ -24,8 +25,8 @@ CALLS = [
         TypeError, "float128", lambda _: sr.sum(np.zeros(2, np.longdouble)), marks=pytest.mark.linux
     ),
     (TypeError, "dtype object", lambda x: sr.sum(x, dtype=object)),
-    (TypeError, "masked", lambda _: sr.mean(np.ma.array([1.0], mask=[True]))),
-    (TypeError, "masked", lambda x: sr.sum(x, where=np.ma.array([True]))),
+    (TypeError, "masked", lambda _: sr.nn.softmax(np.ma.array([1.0], mask=[True]), 0)),
+    (TypeError, "only layers give it", lambda x: sr.sum(x, dtype=bfloat16)),
     (ValueError, "inhomogeneous", lambda _: sr.sum([[1], [2, 3]])),
     (ValueError, "simultaneously", lambda x: sr.var(x, ddof=1, correction=1)),
     (TypeError, "ddof", lambda x: sr.var(x, ddof="1")),

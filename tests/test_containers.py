@@ -5,6 +5,8 @@ import pytest
 
 import sycl_reduce as sr
 
+from .containers import Chunked
+
 MASKED = np.ma.masked_equal([1, 2, -999.0], -999)
 
 
@@ -24,31 +26,49 @@ class WithMask(np.ndarray):
     mask = MASKED.mask
 
 
-@pytest.mark.parametrize(
+CONTAINERS = pytest.mark.parametrize(
     "data",
-    [Holder(MASKED), MASKED.data.view(WithMask), list(MASKED), [[MASKED]], (Holder(MASKED),)],
+    [MASKED, Holder(MASKED), MASKED.data.view(WithMask), list(MASKED), Chunked(MASKED, (2,))],
 )
+
+
+def moments_of(data):
+    moments = sr.Moments()
+    moments.update(data)
+    return moments.result().mean
+
+
+@CONTAINERS
 @pytest.mark.parametrize(
-    "call",
+    ("call", "expected"),
     [
-        sr.mean,
-        lambda data: sr.vecdot(np.ones(3), data),
-        lambda data: sr.var(np.ones(3), mean=data),
-        lambda data: sr.average(np.ones(3), weights=data),
-        lambda data: sr.sum(np.ones(3), where=data),
-        lambda data: sr.reduce_batch(sr.sum, [data]),
-        lambda data: sr.reduce_groups(sr.sum, np.ones(3), data),
-        lambda data: sr.nn.softmax(data, -1),
-        lambda data: sr.Moments().update(data),
+        (sr.mean, 1.5),
+        (moments_of, 1.5),
+        (lambda data: sr.mean([[data], [data]]), 1.5),
+        (lambda data: sr.vecdot(np.ones(3), data), 3),
+        (lambda data: sr.var(np.ones(3), mean=data), 0.5),
+        (lambda data: sr.average([3, 6, 9], weights=data), 5),
+        (lambda data: sr.sum([3, 6, 9], where=sr.lazy(data) != 1), 6),
+        (lambda data: sr.reduce_batch(sr.sum, [np.ones(2), data]), [2, 3]),
+        (lambda data: sr.reduce_segments(sr.sum, data, [0, 1, 3]), [1, 2]),
+        (lambda data: sr.reduce_groups(sr.min, data, [1, 0, 0]), [2, 1]),
     ],
 )
-def test_a_mask_is_refused(call, data):
+def test_a_mask_is_honoured(call, expected, data):
+    assert call(data).tolist() == expected
+
+
+@CONTAINERS
+@pytest.mark.parametrize(
+    "call", [lambda data: sr.nn.softmax(data, -1), lambda data: sr.nn.rms_norm(np.ones(3), 3, data)]
+)
+def test_a_layer_refuses_a_mask(call, data):
     with pytest.raises(TypeError, match="masked"):
         call(data)
 
 
 def test_a_mask_that_hides_nothing_is_no_obstacle():
-    assert sr.sum(Holder(MASKED[:2])) == 3
+    assert sr.nn.softmax(Holder(MASKED[:1]), 0) == 1
 
 
 def test_what_is_no_array_is_named():

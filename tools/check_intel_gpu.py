@@ -80,7 +80,7 @@ def spliced(expression: Expression, limits: Limits) -> list[Launch]:
     """Its sum along both axes and by groups."""
     spec = store.catalog()[f"sum-{expression.dtype.str[1:]}"]
     request, builder = Request(spec, (("sum", expression.dtype),)), Builder(limits)
-    operands = {"x": Expressions().view(expression._term).stored}
+    operands = {"x": Expressions().view(expression._term, SHAPE).stored}
     if spec.needs_fp64 and not limits.has_fp64:
         return []
     for axis in (0, 1):

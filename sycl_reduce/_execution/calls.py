@@ -1,32 +1,28 @@
 """From a call to its job: arrays become views, and the rest becomes a key of the cache."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable
 from typing import Any
 
 import numpy as np
 
-from .._inputs.computed import Computed, Expressions, Operand, Operands
+from .._backends.select import locator
+from .._inputs import dlpack
+from .._inputs.computed import Operand, Operands
+from .._inputs.datasets import unmasked_view
 from .._inputs.expressions import Expression
-from .._inputs.views import FORM, View, copied, view_of
+from .._inputs.views import FORM, View, view_of
 from .._ops.operation import Call, Normalisation, Reduction
 from .._planning.plan import Plan
 from .._planning.policy import TilePolicy
+from .batches import BatchJob
 from .cache import cached
-from .collections import JOBS
 from .layers import LayerJob
+from .operands import Inputs, beside, opened, operand_views
 from .reductions import ReductionJob
+from .rows import GroupsJob, SegmentsJob
 
 PLAIN = frozenset([type(None), bool, int, float, str, type, TilePolicy])
-
-
-def _beside(x: Operand, view: Operand, name: str) -> Operand:
-    """Another operand. Host data follows x to its device."""
-    if view.home is x.home:
-        return view
-    if x.home is None or view.home is not None:
-        raise ValueError(f"{name} and the input are on different queues or devices")
-    assert not isinstance(view, Computed)
-    return copied(view, x.home)
+JOBS = {job.noun: job for job in (BatchJob, SegmentsJob, GroupsJob)}
 
 
 def _out(x: Operand, out: Any) -> View:
@@ -50,28 +46,27 @@ def options_of(call: Call) -> dict[str, Any]:
     return options
 
 
-def operand_views(parameters: Mapping[str, str], inputs: dict[str, Any], named_device: Any) -> dict:
-    """Of a call's inputs, with x first. `parameters` has their names for errors."""
-    views: dict[str, Operand] = {}
-    expressions = None
-    for name, data in inputs.items():
-        x = views.get("x")
-        if type(data) is Expression:
-            expressions = expressions or Expressions(named_device)
-            view: Operand = expressions.view(data._term, x.home if x else None)
-        else:
-            view = view_of(data)
-        views[name] = _beside(x, view, parameters[name]) if x else view
-    return views
+def _opened(call: Call, inputs: Inputs) -> tuple[Call, Inputs]:
+    """For inputs that are more than plain arrays."""
+    operation, arguments, parts, _ = call
+    if isinstance(operation, Normalisation):
+        if any(type(data) is Expression for data in inputs.values()):
+            raise TypeError("a layer takes arrays, not an Expression")
+        return call, {name: unmasked_view(data) for name, data in inputs.items()}
+    if parts:
+        operation, inputs, _ = opened(operation, inputs, JOBS[parts.noun].axis, False)
+        return call._replace(operation=operation), inputs
+    operation, inputs, axis = opened(operation, inputs, arguments["axis"], arguments["keepdims"])
+    return call._replace(operation=operation, arguments=arguments | {"axis": axis}), inputs
 
 
-def _views(call: Call) -> dict[str, Operand]:
-    operation, arguments, parts = call
-    views = operand_views(operation.parameters, call.inputs(), arguments["device"])
+def _views(call: Call, inputs: Inputs) -> dict[str, Operand]:
+    operation, arguments, parts, _ = call
+    views = operand_views(operation.parameters, inputs, arguments["device"])
     if (out := arguments.get("out")) is not None:
         views["out"] = _out(views["x"], out)
     if parts and parts.noun != "member":
-        views["keys"] = _beside(views["x"], view_of(parts.keys), "the offsets or labels")
+        views["keys"] = beside(views["x"], view_of(parts.keys), "the offsets or labels")
     return views
 
 
@@ -89,15 +84,19 @@ def _job(call: Call, views: dict[str, Any], options: dict[str, Any]) -> Any:
         raise TypeError(f"policy must be a TilePolicy, not {policy!r}")
     if isinstance(operation, Reduction):
         return (JOBS[call.parts.noun] if call.parts else ReductionJob)(operation, views, options)
-    assert isinstance(operation, Normalisation)
-    if any(type(view) is Computed for view in views.values()):
-        raise TypeError("a layer takes arrays, not an Expression")
     return LayerJob(operation, views, options)
 
 
-def prepared(call: Call) -> tuple[Any, Operands]:
+def _is_plain(inputs: Inputs) -> bool:
+    for kind in map(type, inputs.values()):
+        if kind is not np.ndarray and not locator(kind):
+            return False
+    return True
+
+
+def prepared(call: Call, inputs: Inputs | None = None) -> tuple[Any, Operands]:
     options = options_of(call)
-    views, values = _views(call), tuple(options.values())
+    views, values = _views(call, inputs or call.inputs()), tuple(options.values())
     kinds = tuple(map(type, values))
     if not PLAIN.issuperset(kinds):
         values = _typed(values)
@@ -107,11 +106,26 @@ def prepared(call: Call) -> tuple[Any, Operands]:
     return cached(key, _job, call, views, options), views
 
 
+def _lenders(call: Call, inputs: Inputs) -> list[Any]:
+    given = [*inputs.values(), call.arguments.get("out"), call.parts and call.parts.keys]
+    arrays = (a for g in given for a in (g._arrays if type(g) is Expression else [g]))
+    return list(filter(dlpack.is_foreign, arrays))
+
+
 def run(call: Call) -> Any:
-    job, views = prepared(call)
-    return job.run(call, views)
+    if _is_plain(given := call.inputs()) and not call.parts and call.arguments.get("out") is None:
+        job, views = prepared(call, given)
+        return job.run(call, views)
+    opened_call, inputs = _opened(call, given)
+    job, views = prepared(opened_call, inputs)
+    try:
+        return job.run(opened_call, views)
+    finally:
+        if (home := views["x"].home) and (lenders := _lenders(call, given)):
+            dlpack.give_back(lenders, home)
 
 
 def plan(call: Call) -> Plan:
-    job, views = prepared(call)
+    call, inputs = _opened(call, call.inputs())
+    job, views = prepared(call, inputs)
     return job.plan(call, views)

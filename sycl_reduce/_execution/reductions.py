@@ -1,7 +1,7 @@
 """Calls that reduce arrays over axes."""
 
 import warnings
-from collections.abc import Callable
+from collections.abc import Mapping
 from copy import copy
 from functools import partial
 from typing import Any
@@ -16,7 +16,9 @@ from .._inputs.views import is_writable
 from .._ops.operation import Call, Reduction
 from .._planning.plan import Plan
 from .._planning.requests import Request
-from .pieces import Pieces, staging
+from .fetching import staging
+from .masked_results import lenient, with_masks
+from .pieces import Pieces
 from .programs import Program, Words, number_words
 from .work import Work, check_results, needs_fp64, types_of
 
@@ -37,11 +39,13 @@ def bound(operation: Reduction, views: Operands, options: dict, *, has_parts: bo
     named, policy = options.pop("device"), options.pop("policy")
     types = types_of(views, named, may_be_empty=has_parts or "mask" in views)
     request = operation.bind(types, **options)
+    if operation.gives_masked and views["x"].home is None:
+        request = lenient(request)
     device = select.device_for(views["x"].home, named, needs_fp64=needs_fp64(request, views))
     return Work(device, request, (), policy)
 
 
-def check_identity(request: Request, operands: Operands, axes: tuple[int, ...]) -> None:
+def check_identity(request: Request, operands: Mapping[str, Any], axes: tuple[int, ...]) -> None:
     if request.lacks_identity and "mask" in operands and not request.marks_empty:
         raise ValueError(
             f"reduction operation '{request.lacks_identity}' does not have an identity, "
@@ -75,39 +79,50 @@ class ReductionJob:
             raise ValueError(f"out has shape {out.shape}, but the result has shape {self.shape}")
         request = self.request = self.work.request
         check_identity(request, operands, axes)
-        self.is_direct = not staging(self.work, operands)
+        self.is_direct = not staging(self.work.device, operands)
         self.has_chores = request.discards_imaginary or request.initial is not None
         self.program: Program | None = None
-        self.is_plain = not out and not any(
-            [request.marks_missing, request.refuses_zero, request.delivered_as is not None]
-        )
-
-    def _pieces(self, views: Operands) -> Pieces:
-        return Pieces(self.work, self.arranged(views)[0])
+        self.is_masked = operation.gives_masked and self.on_host
+        checks = request.marks_missing, request.refuses_zero, request.delivered_as is not None
+        self.is_plain = not (out or self.is_masked or any(checks))
 
     def plan(self, call: Call, views: Operands) -> Plan:
+        operands, _ = self.arranged(views)
         if self.is_direct:
-            return self.work.plan(self.arranged(views)[0], self.shape)
-        pieces = self._pieces(views)
-        return self.work.plan(pieces.at(tuple(map(slice, pieces.piece))), self.shape)
+            return self.work.plan(operands, self.shape)
+        with Pieces(self.work, operands).stream() as stream:
+            return self.work.plan(next(stream), self.shape)
 
-    def run(self, call: Call, views: Operands, progress: Callable | None = None) -> Any:
-        request = self.request
+    def _delivered(self, call: Call, views: Operands, results: list, is_empty: Any) -> Any:
+        check_results(self.request, results)
+        results, home, out = cast(self.work, results), views["x"].home, call.arguments.get("out")
+        if self.is_masked:
+            results = with_masks(self.request, results, is_empty)
+        if out is None:
+            return self.request.gather([r[()] for r in results] if self.on_host else results)
+        if isinstance(out, np.ma.MaskedArray):
+            out.mask = np.ma.getmaskarray(results[0])
+        elif self.is_masked and np.ma.is_masked(results[0]):
+            raise ValueError("a slice has only masked values, so out must be a masked array")
+        # The result is complete before this copy, so `out` may overlap the input.
+        with self.work.device.current():
+            (home.arrays if home else np).copyto(views["out"].owner, results[0], "unsafe")
+        return out
+
+    def run(self, call: Call, views: Operands) -> Any:
+        request, work, is_empty = self.request, self.work, None
         words = initial_words(request, call) if self.has_chores else None
         if "out" in views and not is_writable(views["out"].owner):
             raise ValueError("out is read-only")
-        if self.is_direct and not progress:
-            self.program = self.program or self.work.loaded(self.plan(call, views))
+        if self.is_direct and not call.progress:
+            self.program = self.program or work.loaded(self.plan(call, views))
             results = self.program.run(views, words)
+            if self.is_masked:
+                is_empty = work.is_empty(self.arranged(views)[0]).reshape(self.shape)
         else:
-            with self.work.device.current():
-                results = self._pieces(views).run(self.shape, words or {}, progress or bool)
+            pieces = Pieces(work, self.arranged(views)[0], call.progress)
+            with work.device.current():
+                results, is_empty = pieces.run(self.shape, words or {}, asks_empty=self.is_masked)
         if not self.is_plain:
-            check_results(request, results)
-            results, home = cast(self.work, results), views["x"].home
-            if "out" in views:
-                # The result is complete before this copy, so `out` may overlap the input.
-                with self.work.device.current():
-                    (home.arrays if home else np).copyto(views["out"].owner, results[0], "unsafe")
-                return call.arguments["out"]
+            return self._delivered(call, views, results, is_empty)
         return request.gather([result[()] for result in results] if self.on_host else results)

@@ -62,4 +62,9 @@ class Summary(NamedTuple):
         """For a reducer of that dtype, which is no narrower than its own."""
         extremes = self.extremes.astype(I64) ^ SIGN_BIT if dtype == U64 else self.extremes
         sums = {field: self.field(name) for name, field in SUMS.items()}
+        if self.extremes.dtype.kind != "f" and not (counts := self.field("count")).all():
+            # A narrow integer could not hold the extremes of no values.
+            is_float = dtype.kind == "f"
+            nothing = [[np.inf], [-np.inf]] if is_float else [[~SIGN_BIT], [SIGN_BIT]]
+            extremes = np.where(counts == 0, np.array(nothing), extremes)
         return sums | dict(zip(EXTREMES, extremes, strict=True))

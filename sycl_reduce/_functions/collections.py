@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from .._inputs.containers import check_labels
+from .._inputs.containers import checked_labels
 from .._inputs.tensor_refs import TensorRefArray
 from .._ops.operation import Parts
 from .public import Divided, divides
@@ -69,14 +69,13 @@ def reduce_groups(
 ) -> Divided:
     """`op` over the rows of `x` with each label. Trailing axes are kept.
 
-    A row with a negative label is skipped. `num_groups` is by default the largest label plus one.
-    Empty groups are as in `reduce_batch`. An index is a row of `x`. The call waits for the check
-    of its labels.
+    A row with a negative or masked label is skipped. `num_groups` is by default the largest label
+    plus one. Empty groups are as in `reduce_batch`. An index is a row of `x`. The call waits for
+    the check of its labels.
 
     Example:
         >>> print(sr.reduce_groups(sr.mean, [1, 10, 3, 99], [0, 2, 0, -1]))
         [ 2. nan 10.]
     """
-    check_labels(labels)
-    parts = Parts("group", labels, fill_value, num_groups)
+    parts = Parts("group", checked_labels(labels), fill_value, num_groups)
     return op, x, options | {"device": device}, parts

@@ -13,13 +13,14 @@ import numpy as np
 from .._backends import select
 from .._errors import DeviceError
 from .._execution import host_states
-from .._execution.calls import operand_views
-from .._execution.pieces import blocks_of
+from .._execution.fetching import blocks_of
+from .._execution.masked_results import with_masks
+from .._execution.operands import opened, operand_views
 from .._execution.reductions import bound
 from .._execution.summaries import SUMS, Summary
 from .._execution.work import Work
-from .._inputs.arguments import Axes, checked_axes, checked_ddof, result_shape
-from .._inputs.computed import Operand
+from .._inputs.arguments import Axes, checked_axes, checked_ddof, result_shape, value_type
+from .._inputs.computed import Operands
 from .._inputs.views import available
 from .._ops.statistics import DESCRIBE, Description
 from .._ops.types import F32, F64, I64, Types
@@ -95,16 +96,23 @@ class Moments:
             self._state = State(shape, dtype, tuple(block.compacted() for block in blocks))
 
     @staticmethod
-    def _summaries(work: Work, x: Operand, shape: tuple[int, ...]) -> Iterator[Summary]:
-        dtype, every = available(x.dtype, work.device.limits.has_fp64), range(len(x.shape))
+    def _summaries(work: Work, views: Operands, shape: tuple[int, ...]) -> Iterator[Summary]:
+        x = views["x"]
+        dtype, every = (
+            available(value_type(x.dtype), work.device.limits.has_fp64),
+            range(len(x.shape)),
+        )
         for window in blocks_of(shape, BLOCK_OUTPUTS):
             cuts = dict(zip((axis for axis in every if axis not in work.axes), window, strict=True))
-            block = x.window([cuts.get(axis, slice(None)) for axis in every])
-            yield Summary.of(host_states.reduced(work, {"x": block}, block.shape), dtype)
+            whole = [cuts.get(axis, slice(None)) for axis in every]
+            block = {name: view.window(whole) for name, view in views.items()}
+            yield Summary.of(host_states.reduced(work, block, block["x"].shape), dtype)
 
     def update(self, x: Any) -> None:
         """Take in a chunk, and wait for it. If this raises, the state is as it was."""
-        x = operand_views(DESCRIBE.parameters, {"x": x}, None)["x"]
+        operation, inputs, _ = opened(DESCRIBE, {"x": x}, None, False)
+        views, _ = operation.arranged(operand_views(DESCRIBE.parameters, inputs, None), None, False)
+        x = views["x"]
         options = {"ddof": 0, "skipna": self.skipna, "device": None, "policy": None}
         work = bound(DESCRIBE, {"x": x}, options, has_parts=False)
         axes = checked_axes(self.axis, len(x.shape))
@@ -113,7 +121,7 @@ class Moments:
         if dtype.kind == "c":
             raise TypeError(f"Moments needs real numbers, not {x.dtype}")
         has_values = all(x.shape[axis] for axis in axes)
-        summaries = self._summaries(work._replace(axes=axes), x, shape)
+        summaries = self._summaries(work._replace(axes=axes), views, shape)
         self._add(shape, dtype if has_values else None, summaries)
 
     def merge(self, other: Moments) -> None:
@@ -139,6 +147,9 @@ class Moments:
             found = host_states.results(work, [block.planes(dtype)], outputs, 0, {})
             for field, part in zip(fields, found, strict=True):
                 field[span] = part
+        # Only a mask leaves an output with no value and no NaN to say so.
+        if not (self.skipna and dtype.kind == "f") and not fields[0].all():
+            fields = with_masks(self._merging(dtype).request, fields, fields[0] == 0)
         return Description(*(field.reshape(shape)[()] for field in fields))
 
     def __getstate__(self) -> dict[str, Any]:

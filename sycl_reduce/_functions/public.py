@@ -7,8 +7,8 @@ from collections.abc import Callable
 from types import FunctionType
 from typing import Any, ParamSpec
 
+from .._execution.batches import divided
 from .._execution.calls import run
-from .._execution.collections import divided
 from .._ops.operation import Arguments, Call, Normalisation, Parts, Reduction
 
 P = ParamSpec("P")

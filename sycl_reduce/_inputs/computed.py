@@ -84,9 +84,8 @@ class Computed(NamedTuple):
     def window(self, cuts: Sequence[slice]) -> Computed:
         return self.mapped(lambda view: view.window(cuts))
 
-    def within_reach(self, device: Device, cast_to: np.dtype | None = None) -> Computed:
-        """The kernel makes any cast."""
-        return self.mapped(lambda view: view.within_reach(device).broadcast_to(self.shape, "x"))
+    def within_reach(self, device: Device) -> Computed:
+        return self.mapped(lambda view: view.within_reach(device))
 
 
 Operand = View | Computed
@@ -138,18 +137,19 @@ class Expressions:
             numbers[step] = nodes.setdefault(Node(step.name, dtype, inputs), len(nodes))
         return tuple(nodes)
 
-    def view(self, term: Term, beside: Device | None = None) -> Computed:
+    def view(self, term: Term, shape: tuple[int, ...], beside: Device | None = None) -> Computed:
         """Host arrays follow the others to their device, or else go to `beside`."""
         self.arrays |= (own := term.arrays)
         check_arrays(self.arrays)
         self.views |= {key: view_of(own[key]) for key in own if key not in self.views}
-        home = next((self.views[key].home for key in own if self.views[key].home), beside)
+        home, *others = {self.views[key].home for key in own} - {None} or {beside}
+        if others:
+            raise ValueError("the arrays of an expression are on different queues or devices")
         for key in own:
             if home and self.views[key].home is None:
                 self.views[key] = copied(self.views[key], home)
         order = sorted(own, key=lambda key: _reach(self.views[key]), reverse=True)
-        views, every = [self.views[key] for key in order], list(self.arrays)
-        if len(shapes := {view.shape for view in views}) > 1:
-            views = [view.broadcast_to(np.broadcast_shapes(*shapes), "an array") for view in views]
+        views = [self.views[key].broadcast_to(shape, "an array") for key in order]
+        every = list(self.arrays)
         formula = self._formula(term, order, home)
         return Computed.of(formula, list(map(every.index, order)), views, self.scalars)

@@ -4,44 +4,71 @@ from typing import Any
 
 import numpy as np
 
+from .._backends.select import home_of
+from . import dlpack
+
 NUMBERS = (bool, int, float, complex, np.generic)
-MASK_ADVICE = "masked arrays are not supported: pass a.data with where=~a.mask"
 
 
-def _without_mask(data: Any) -> Any:
+def _split(data: Any) -> tuple[Any, Any]:
     """NumPy would drop a mask here, at any depth of a list."""
-    if isinstance(data, list | tuple):
-        is_flat = all(issubclass(kind, NUMBERS) for kind in set(map(type, data)))
-        return data if is_flat else [_without_mask(item) for item in data]
     if isinstance(data, NUMBERS) or type(data) is np.ndarray:
-        return data
+        return data, None
+    if isinstance(data, list | tuple):
+        if all(issubclass(kind, NUMBERS) for kind in set(map(type, data))):
+            return data, None
+        values, masks = zip(*map(_split, data), strict=True)
+        if all(mask is None for mask in masks):
+            return values, None
+        # The masked constant is a float, which must not widen its neighbours.
+        values = tuple(
+            False if item is np.ma.masked else v for item, v in zip(data, values, strict=True)
+        )
+        pairs = zip(values, masks, strict=True)
+        return values, [np.broadcast_to(False if m is None else m, np.shape(v)) for v, m in pairs]
     if hasattr(data, "__dask_graph__"):
         data = data.compute()
-    array = np.asanyarray(data)
+    is_exported = hasattr(data, "__dlpack__") and not isinstance(data, np.ndarray)
+    array = dlpack.on_host(data) if is_exported else np.asanyarray(data)
     # astropy's Masked is an ndarray with a mask, but no MaskedArray.
-    if np.any(getattr(array, "mask", False)):
-        raise TypeError(f"this {type(data).__name__} has masked values, and {MASK_ADVICE}")
-    return array
+    return np.asarray(array), getattr(array, "mask", None)
 
 
-def host_array(data: Any, dtype: Any = None) -> np.ndarray:
-    if isinstance(data, np.ma.MaskedArray):
-        raise TypeError(MASK_ADVICE)
-    array = np.asarray(_without_mask(data))
+def values_and_mask(data: Any) -> tuple[np.ndarray, np.ndarray | None]:
+    """The mask is None if the container cannot have one. It may be a single bool."""
+    values, mask = _split(data)
+    array = np.asarray(values)
     if array.dtype == object and array.ndim == 0 and array.item() is data:
         advice = "; call its toarray()" if hasattr(data, "toarray") else ""
         if not isinstance(data, int):
             raise TypeError(f"expected an array or numbers, not {type(data).__name__}{advice}")
-    return array if dtype is None else array.astype(dtype)
+    return array, None if mask is None else np.asarray(mask)
 
 
-def check_labels(labels: Any) -> None:
+def host_array(data: Any) -> np.ndarray:
+    """For an argument whose mask could not be honoured."""
+    array, mask = values_and_mask(data)
+    if mask is not None and mask.any():
+        raise TypeError(
+            f"this {type(data).__name__} has masked values, which cannot be skipped here"
+        )
+    return array
+
+
+def checked_labels(labels: Any) -> Any:
+    """A masked one becomes negative, so that its row is skipped."""
     categories = getattr(getattr(labels, "dtype", None), "categories", None)
     if categories is not None and categories.dtype.kind == "i" and (categories < 0).any():
         raise ValueError(
             f"the category {categories.min()} would be skipped as a negative label: "
             "pass the categorical's codes"
         )
+    if home_of(labels) or dlpack.is_foreign(labels):
+        return labels
+    values, mask = values_and_mask(labels)
+    if mask is None or values.dtype.kind not in "iu" or not mask.any():
+        return values
+    return np.where(mask, -1, values.astype("i8"))
 
 
 def as_declared(chunk: Any, dtype: np.dtype) -> Any:

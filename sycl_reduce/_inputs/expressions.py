@@ -3,18 +3,21 @@
 from __future__ import annotations
 
 import math
+import operator
 import warnings
 from collections.abc import Callable
-from functools import partial
+from functools import partial, reduce
 from typing import Any, NoReturn
 
 import numpy as np
 
 from .._backends.select import home_of
-from . import terms
-from .arguments import checked_dtype
-from .containers import host_array
+from . import dlpack, terms
+from .arguments import checked_dtype, value_type
+from .containers import values_and_mask
+from .datasets import Dataset, DatasetView, is_dataset, measured
 from .terms import Term
+from .views import View, view_of
 
 LOGIC = {
     np.logical_and: np.bitwise_and,
@@ -24,10 +27,21 @@ LOGIC = {
 }
 
 
-def _array(data: Any) -> Any:
-    """A Dask array stays lazy, for `sr.dask.reduce`."""
-    is_kept = type(data) is np.ndarray or home_of(data) or hasattr(data, "numblocks")
-    return data if is_kept else host_array(data)
+def _leaf(array: Any) -> Expression:
+    form = view_of(array) if dlpack.is_foreign(array) else array
+    return Expression(Term("array", value_type(form.dtype), value=array), tuple(form.shape))
+
+
+def masked(values: Expression, missing: Expression | None) -> Expression:
+    """A masked array, in which nothing need be missing."""
+    result = Expression(values._term, values.shape)
+    result._is_masked, result._missing = True, missing
+    return result
+
+
+def of_dataset(dataset: Dataset) -> Expression:
+    values, missing = (_leaf(DatasetView.of(dataset, is_mask=flag)) for flag in (False, True))
+    return masked(values, missing) if dataset.has_mask else values
 
 
 def lazy(x: Any) -> Expression:
@@ -40,28 +54,46 @@ def lazy(x: Any) -> Expression:
     """
     if isinstance(x, Expression):
         return x
-    array = _array(x)
-    return Expression(Term("array", checked_dtype(array.dtype), value=array), tuple(array.shape))
+    if type(x) is np.ndarray or isinstance(x, View) or home_of(x) or dlpack.is_foreign(x):
+        return _leaf(x)
+    if is_dataset(x):
+        return of_dataset(Dataset(measured(x)))
+    array, mask = values_and_mask(x)
+    if mask is None:
+        return _leaf(array)
+    hides_nothing = not mask.ndim and not mask
+    return masked(
+        _leaf(array), None if hides_nothing else _leaf(np.broadcast_to(mask, array.shape))
+    )
 
 
-def _operand(data: Any) -> tuple[Any, tuple[int, ...]]:
-    """A term or one of Python's numbers, and its shape."""
-    if data is None or type(data) in terms.WEAK:
-        return data, ()
-    term, shape = (expression := lazy(data))._term, expression.shape
-    is_scalar = not shape and expression is not data and type(term.value) is np.ndarray
-    return terms.scalar(term.value) if is_scalar else term, shape
+def _operand(data: Any) -> Any:
+    """An expression, or one of Python's numbers."""
+    if data is None or type(data) in terms.WEAK or isinstance(data, Expression):
+        return data
+    if not (found := lazy(data)).shape and type(found._term.value) is np.ndarray:
+        found._term = terms.scalar(found._term.value, found.dtype)
+    return found
 
 
-def _built(build: Callable[..., Term], *given: Any) -> Expression:
-    operands, shapes = zip(*map(_operand, given), strict=True)
+def _any_missing(*given: Any) -> Expression | None:
+    masks = [e._missing for e in given if isinstance(e, Expression) and e._missing is not None]
+    return reduce(operator.or_, {id(mask): mask for mask in masks}.values()) if masks else None
+
+
+def _built(build: Callable[..., Term], *given: Any, missing: Callable = _any_missing) -> Expression:
+    given = tuple(map(_operand, given))
+    arrays = [operand for operand in given if isinstance(operand, Expression)]
+    shapes = [array.shape for array in arrays]
     distinct = set(shapes) - {()} or {()}
     try:
         shape = distinct.pop() if len(distinct) == 1 else np.broadcast_shapes(*shapes)
     except ValueError:
         listed = " and ".join(map(str, shapes))
         raise ValueError(f"shapes {listed} cannot be broadcast together") from None
-    return Expression(terms.checked(build(*operands)), shape)
+    term = build(*(o._term if isinstance(o, Expression) else o for o in given))
+    result = Expression(terms.checked(term), shape)
+    return masked(result, missing(*given)) if any(a._is_masked for a in arrays) else result
 
 
 def _applied(ufunc: np.ufunc, *given: Any) -> Expression:
@@ -80,10 +112,20 @@ def _both_ways(ufunc: np.ufunc) -> tuple[Callable[..., Expression], Callable[...
     return _method(ufunc), lambda self, other: _applied(ufunc, other, self)
 
 
+def _chosen_is_missing(condition: Any, *choices: Any) -> Expression | None:
+    """As in numpy.ma, a mask counts only where its value is chosen."""
+    if _any_missing(*choices) is None:
+        return _any_missing(condition)
+    flags = [False if (own := _any_missing(choice)) is None else own for choice in choices]
+    is_array = isinstance(condition, Expression)
+    chosen = _where(Expression(condition._term, condition.shape) if is_array else condition, *flags)
+    return chosen if (own := _any_missing(condition)) is None else chosen | own
+
+
 def _where(condition: Any, x: Any = None, y: Any = None) -> Expression:
     if x is None or y is None:
         raise TypeError("where needs a condition and two choices in an expression")
-    return _built(terms.chosen, condition, x, y)
+    return _built(terms.chosen, condition, x, y, missing=_chosen_is_missing)
 
 
 def _clip(a: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: Any = None) -> Any:
@@ -106,13 +148,19 @@ class Expression:
         <Expression of float32, shape (2, 3)> 0.6931472
     """
 
-    __slots__ = ("_shape", "_term")
+    __slots__ = ("_is_masked", "_missing", "_shape", "_term")
     __array_priority__ = 1000  # an array on the left gives way
 
     def __init__(self, term: Term, shape: tuple[int, ...]) -> None:
         if not isinstance(term, Term):
             raise TypeError("make an Expression with sr.lazy(x)")
         self._term, self._shape = term, shape
+        self._is_masked = False
+        self._missing: Expression | None = None  # true where a value is masked
+
+    @property
+    def _arrays(self) -> list[Any]:
+        return list(self._term.arrays.values())
 
     @property
     def shape(self) -> tuple[int, ...]:

@@ -7,8 +7,22 @@ from typing import Any
 import numpy as np
 
 from .._backends import select
-from .arguments import checked_dtype
+from .arguments import checked_dtype, is_bfloat16
+from .expressions import Expression, lazy, masked
 from .views import view_of
+
+
+def _opened(data: Any) -> Any:
+    kind: type = type(data)
+    if kind is np.ndarray or select.locator(kind):
+        return data
+    if (own := lazy(data))._term.name != "array":
+        raise TypeError("a batch takes arrays, not an Expression")
+    return own
+
+
+def _native(dtype: np.dtype) -> np.dtype:
+    return dtype if is_bfloat16(dtype) else checked_dtype(dtype)
 
 
 class TensorRefArray(Sequence):
@@ -26,15 +40,26 @@ class TensorRefArray(Sequence):
     """
 
     def __init__(self, arrays: Iterable[Any], *, device: Any = None) -> None:
+        given = [(data, _opened(data)) for data in arrays]
+        self._members = tuple(
+            own._term.value if isinstance(data, list | tuple) and not own._is_masked else data
+            for data, own in given
+        )
+        self._is_masked = any(type(own) is Expression and own._is_masked for _, own in given)
         # A view keeps its shape, even if NumPy changes the array's in place.
-        self._views = tuple(map(view_of, arrays))
-        self._members = tuple(view.owner for view in self._views)
-        self._first = self._members[0] if self._members else np.empty(0)
-        home, self._dtype = view_of(self._first).home, checked_dtype(self._first.dtype)
+        self._views = tuple(
+            view_of(o._term.value if type(o) is Expression else o) for _, o in given
+        )
+        # It stands for all in a call, so it has a mask if any has.
+        self._first = self._members[0] if given else np.empty(0)
+        if self._is_masked:
+            self._first = masked(lazy(self._first), lazy(False))
+        first = self._views[0] if given else view_of(self._first)
+        home, self._dtype = first.home, _native(first.dtype)
         for number, view in enumerate(self._views):
             if view.home is not home:
                 raise ValueError(f"members 0 and {number} are on different queues or devices")
-            if view.dtype != self._dtype and checked_dtype(view.dtype) != self._dtype:
+            if view.dtype != self._dtype and _native(view.dtype) != self._dtype:
                 raise TypeError(
                     f"member {number} has dtype {view.dtype}, but member 0 has {self._dtype}"
                 )

@@ -14,21 +14,24 @@ from .._backends import select
 from .._backends.device import Device
 from .._errors import DeviceError
 from .._execution import calls, host_states
+from .._execution.masked_results import lenient, with_masks
+from .._execution.operands import Inputs, arranged_with_masks, operand_views
 from .._execution.programs import Words
 from .._execution.reductions import check_identity, initial_words
 from .._execution.work import Shape, Work, check_results, needs_fp64
-from .._inputs.arguments import checked_axes, checked_dtype, refuse_empty, result_shape
-from .._inputs.containers import as_declared
-from .._inputs.expressions import Expression
+from .._inputs.arguments import checked_axes, refuse_empty, result_shape
+from .._inputs.arranging import UNKNOWN, Moves
+from .._inputs.containers import as_declared, host_array
+from .._inputs.datasets import Dataset, DatasetView
+from .._inputs.expressions import Expression, lazy, of_dataset
 from .._inputs.terms import Term
-from .._inputs.views import SINGLE, View, view_of
+from .._inputs.views import SINGLE
 from .._ops.operation import Call, Reduction
-from .._ops.types import Types
+from .._ops.totals import ANY
+from .._ops.types import BOOL, Types
 from .._planning.policy import TilePolicy
 from .._planning.problem import c_strides
 from .._planning.requests import Request
-
-UNKNOWN = 1 << 62  # stands for an extent that Dask has not computed
 
 
 class _Partial:
@@ -56,7 +59,7 @@ class _Task(NamedTuple):
     axes: Shape
     shape: Shape
     parameters: Mapping[str, str]
-    operands: dict[str, int | Term]  # each array is there as its place among a chunk's blocks
+    operands: dict[str, Term]  # each array is there as its place among a chunk's blocks
     dtypes: list[np.dtype]  # of those blocks
     is_wide: bool
     policy: TilePolicy | None
@@ -69,16 +72,13 @@ class _Task(NamedTuple):
         return Work(device, self.request, self.axes, self.policy)
 
     def chunk(self, *blocks: Any, block_info: Any = None) -> _Partial:
-        arrays = list(map(as_declared, (view_of(block).owner for block in blocks), self.dtypes))
+        arrays = [block if select.home_of(block) else host_array(block) for block in blocks]
+        arrays = list(map(as_declared, arrays, self.dtypes))
         shape = np.broadcast_shapes(*(array.shape for array in arrays))
         inputs = {
-            name: Expression(o.over(arrays.__getitem__), shape)
-            if isinstance(o, Term)
-            else arrays[o]
-            for name, o in self.operands.items()
+            n: Expression(o.over(arrays.__getitem__), shape) for n, o in self.operands.items()
         }
-        views = calls.operand_views(self.parameters, inputs, self.named_device)
-        views = {name: view.broadcast_to(shape, name) for name, view in views.items()}
+        views = operand_views(self.parameters, inputs, self.named_device)
         whole, first_index = shape, 0
         if self.request.spec.needs_index:
             places = np.array([block_info[n]["array-location"] for n in range(len(blocks))], "i8")
@@ -113,46 +113,38 @@ def _as_it_is(part: _Partial, **_: Any) -> _Partial:
     return part
 
 
-def _as_dask_array(array: Any) -> da.Array:
-    # Unlike asarray, this keeps a mask for the chunks to refuse.
-    return da.asanyarray(array if hasattr(array, "shape") else view_of(array).owner)
+def _as_expression(data: Any) -> Expression:
+    """Unlike `lazy`, it leaves unknown sizes of chunks unknown."""
+    return of_dataset(Dataset(data)) if isinstance(data, da.Array) else lazy(data)
 
 
-def _stand_in(operand: Any) -> View:
-    """Its strides number its axes, so they tell afterwards how it has been arranged."""
-    shape = tuple(UNKNOWN if np.isnan(extent) else extent for extent in operand.shape)
-    return View(
-        None, checked_dtype(operand.dtype), shape, (*range(1, len(shape) + 1),), 0, 0, 0, None
-    )
+def _moved(array: Any, moves: Moves) -> da.Array:
+    if isinstance(array, DatasetView):
+        dataset, is_mask = array.owner
+        if not isinstance(array := dataset.source, da.Array):
+            # netCDF4 takes no threads, and its own dtype is the one before scaling.
+            array = da.from_array(array, asarray=False, lock=True).astype(dataset.dtype)
+        if dataset.has_mask:
+            array = (da.ma.getmaskarray if is_mask else da.ma.getdata)(array)
+    array = da.asanyarray(array)
+    if moves == list(range(array.ndim)):
+        return array
+    kept = [axis for axis in moves if axis is not None]
+    dropped = [axis for axis in range(array.ndim) if axis not in kept]
+    index = [None if axis is None else slice(None) for axis in moves]
+    return array.transpose(kept + dropped)[(*index, *[0] * len(dropped))]
 
 
-def _arranged(array: Any, rank: int, marks: Shape) -> da.Array:
-    """One array of an operand of that rank. It keeps an extent of 1 wherever it is broadcast."""
-    array = _as_dask_array(array)
-    moved = [mark - 1 for mark in marks if mark]
-    dropped = [axis for axis in range(rank) if axis not in moved]
-    array = array[(None,) * (rank - array.ndim)].transpose(moved + dropped)
-    return array[(*(slice(None) if mark else None for mark in marks), *[0] * len(dropped))]
-
-
-def _aligned(inputs: dict[str, Any], views: dict[str, View]) -> tuple[dict, list[da.Array]]:
+def _aligned(inputs: Inputs) -> tuple[dict[str, Term], list[da.Array]]:
     """The task's operands, and their arrays with matching chunks."""
-    arrays: list[da.Array] = []
-    places: dict[tuple, int] = {}
-
-    def place(array: Any, name: str) -> int:
-        form = inputs[name].ndim, views[name].strides
-        if (key := (id(array), *form)) not in places:
-            places[key] = len(arrays)
-            arrays.append(_arranged(array, *form))
-        return places[key]
-
+    arrays = {id(array): array for own in inputs.values() for array in own._arrays}
     operands = {
-        name: o._term.over(partial(place, name=name)) if type(o) is Expression else place(o, name)
-        for name, o in inputs.items()
+        name: own._term.over(lambda array: list(arrays).index(id(array)))
+        for name, own in inputs.items()
     }
-    axes = tuple(range(arrays[0].ndim))
-    _, unified = da.unify_chunks(*(part for array in arrays for part in (array, axes)))
+    unified, axes = list(arrays.values()), tuple(range(inputs["x"].ndim))
+    if len(unified) > 1:  # Dask's query planner lacks this function
+        _, unified = da.unify_chunks(*(part for array in unified for part in (array, axes)))
     return operands, list(unified)
 
 
@@ -161,31 +153,46 @@ def lazily(call: Call, split_every: Any) -> Any:
     assert isinstance(operation, Reduction)
     if call.arguments.get("out") is not None:
         raise TypeError("out= is not supported in a reduction of a Dask array")
-    inputs = {
-        n: o if type(o) is Expression else _as_dask_array(o) for n, o in call.inputs().items()
-    }
-    stand_ins = {name: _stand_in(operand) for name, operand in inputs.items()}
-    keepdims, placement = options.pop("keepdims"), (options.pop("policy"), options.pop("device"))
-    views, axis = operation.arranged(stand_ins, options.pop("axis"), keepdims)
-    shape, (dtype, *_) = views["x"].shape, (view.dtype for view in views.values())
-    axes, others = (
-        checked_axes(axis, len(shape)),
-        {n: v.dtype for n, v in views.items() if n != "x"},
+    inputs = {name: _as_expression(data) for name, data in call.inputs().items()}
+    is_masked, keepdims = any(own._is_masked for own in inputs.values()), options.pop("keepdims")
+    inputs, axis = arranged_with_masks(operation, inputs, options.pop("axis"), keepdims, _moved)
+    axes, placement = (
+        checked_axes(axis, inputs["x"].ndim),
+        (options.pop("policy"), options.pop("device")),
     )
-    request = operation.bind(Types(dtype, True, others, "mask" in views), **options)
+    dtypes = {name: own.dtype for name, own in inputs.items()}
+    request = operation.bind(Types(dtypes.pop("x"), True, dtypes, "mask" in inputs), **options)
+    request = lenient(request) if is_masked else request
+    check_identity(request, inputs, axes)
+    graph = partial(_graph, operation.parameters, axes, keepdims, placement, split_every)
+    results = graph(request, initial_words(request, call), inputs)
+    if request.delivered_as is not None:
+        results = [results[0].astype(request.delivered_as)]
+    if is_masked:
+        # With no mask, a slice has a value if it has a place.
+        counts = inputs["mask"] if "mask" in inputs else (inputs["x"] == 0) | True
+        (has_value,) = graph(ANY.bind(Types(BOOL, False)), {}, {"x": counts})
+        results = with_masks(request, results, ~has_value, da)
+    return request.gather(results)
+
+
+def _graph(
+    parameters: Mapping[str, str],
+    axes: Shape,
+    keepdims: bool,
+    placement: tuple,
+    split_every: Any,
+    request: Request,
+    words: Words,
+    inputs: Inputs,
+) -> list[da.Array]:
+    shape, (operands, arrays) = inputs["x"].shape, _aligned(inputs)
     if request.spec.needs_index and UNKNOWN in shape:
         raise ValueError("indices need known chunk sizes: call compute_chunk_sizes() first")
-    check_identity(request, views, axes)
-    operands, arrays = _aligned(inputs, views)
-    steps = (step for o in operands.values() if isinstance(o, Term) for step in o.steps)
-    is_wide = needs_fp64(request, views) or any(step.dtype in SINGLE for step in steps)
-    reading = (
-        operation.parameters,
-        operands,
-        [checked_dtype(array.dtype) for array in arrays],
-        is_wide,
-    )
-    task = _Task(request, initial_words(request, call), axes, shape, *reading, *placement)
+    steps = (step for term in operands.values() for step in term.steps)
+    is_wide = needs_fp64(request, {}) or any(step.dtype in SINGLE for step in steps)
+    reading = parameters, operands, [array.dtype for array in arrays], is_wide
+    task = _Task(request, words, axes, shape, *reading, *placement)
     # Along each axis, some array has the whole extent.
     cuts = [
         max(own, key=lambda n: n != (1,)) for own in zip(*(a.chunks for a in arrays), strict=True)
@@ -208,8 +215,6 @@ def lazily(call: Call, split_every: Any) -> Any:
         concatenate=False,
         meta=np.empty(nothing, fields),
     )
-    results = [
+    return [
         records.map_blocks(itemgetter(n), meta=np.empty(nothing, t)) for n, t in request.results
     ]
-    cast = request.delivered_as
-    return request.gather(results if cast is None else [results[0].astype(cast)])

@@ -40,7 +40,17 @@ class Reduction(Operation):
     arrays: Mapping[str, str] = field(default_factory=lambda: {"x": "a"})
     # `arrange(views, axis, keepdims)` aligns the views in place, and gives the axis to reduce.
     arrange: Callable[[dict[str, Operand], Any, bool], Any] | None = None
+    original: "Reduction | None" = None  # of a twin for masked arrays
     variable = "initial"
+
+    @cached_property
+    def for_masked_arrays(self) -> "Reduction":
+        """Its inputs have been arranged, and its results on the host are masked arrays."""
+        return Reduction(self.bind, self.arrays, original=self)
+
+    @property
+    def gives_masked(self) -> bool:
+        return self.original is not None
 
     def arranged(self, views: Operands, axis: Any, keepdims: bool) -> tuple[dict, Any]:
         """The operands, all in one shape, and the axis to reduce."""
@@ -76,6 +86,7 @@ class Call(NamedTuple):
     operation: Reduction | Normalisation
     arguments: Arguments
     parts: Parts | None = None
+    progress: Callable[[int], Any] | None = None  # is told of each piece's values, for host data
 
     def inputs(self) -> dict[str, Any]:
         """By operand, with x first."""
@@ -84,6 +95,6 @@ class Call(NamedTuple):
             if arguments[parameter] is not None or name == "x":
                 found[name] = arguments[parameter]
         if (where := arguments.get("where", True)) is not True:
-            is_typed = hasattr(where, "dtype")
-            found["mask"] = where if is_typed else host_array(where, bool)
+            is_typed = hasattr(where, "dtype") or hasattr(where, "__dlpack__")
+            found["mask"] = where if is_typed else host_array(where).astype(bool)
         return found

@@ -81,16 +81,26 @@ def test_a_worker_that_dies_in_mid_run_changes_nothing(tmp_path):
     assert (tmp_path / "died").exists()
 
 
-def test_masked_chunks_are_refused():
+def test_masked_chunks_are_skipped():
     masked = np.ma.masked_equal([1, 2, -999.0], -999)
-    lazy = da.ma.masked_equal(da.from_array(masked.data), -999)  # dask#2301
-    for call in (
-        lambda: sr.mean(lazy),
-        lambda: sr.dask.reduce(sr.mean, lazy).compute(),
-        lambda: sr.dask.reduce(sr.mean, masked).compute(),
-        lambda: sr.dask.reduce(sr.mean, [masked]).compute(),
-    ):
-        with pytest.raises(TypeError, match="masked"):
+    lazy = da.ma.masked_equal(da.from_array(masked.data, 2), -999)  # dask#2301
+    assert sr.mean(lazy) == 1.5
+    for data in (lazy, masked, [masked], sr.lazy(np.ones((2, 1))) * lazy):
+        assert sr.dask.reduce(sr.mean, data).compute() == 1.5
+
+
+def test_a_slice_of_masked_chunks_is_masked():
+    x = np.ma.masked_less(sample((9, 8), "i2"), 0)
+    x[:, 3] = np.ma.masked
+    for name in ("max", "sum"):
+        result = sr.dask.reduce(getattr(sr, name), da.from_array(x, (2, 3)), 0).compute()
+        assert result.tolist() == getattr(x, name)(0).tolist()
+
+
+def test_a_mask_that_the_array_does_not_declare_is_refused():
+    hiding = da.arange(4, chunks=2).map_blocks(np.ma.masked_equal, 1, meta=np.empty(0, int))
+    for call in (lambda: sr.sum(hiding), lambda: sr.dask.reduce(sr.sum, hiding).compute()):
+        with pytest.raises(TypeError, match="masked values"):
             call()
 
 
@@ -135,9 +145,3 @@ def test_second_inputs_weights_and_masks():
         )
         expected = op(x, axis=0, weights=w, where=x > -1, **given)
         np.testing.assert_allclose(result.compute(), expected, rtol=1e-5, atol=1e-6)
-
-
-def test_a_masked_chunk_in_an_expression_is_refused():
-    masked = da.ma.masked_equal(da.arange(4, chunks=2), 1)
-    with pytest.raises(TypeError, match="masked"):
-        sr.dask.reduce(sr.sum, sr.lazy(np.ones((3, 4))) * masked).compute()

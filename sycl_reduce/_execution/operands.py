@@ -1,0 +1,67 @@
+"""From a call's inputs to its operands' views. The masks of all of them become one `where`."""
+
+import operator
+from collections.abc import Mapping
+from functools import reduce
+from typing import Any
+
+from .._inputs.arranging import Move, Mover, moved_view, stand_in
+from .._inputs.computed import Computed, Expressions, Operand
+from .._inputs.expressions import Expression, lazy
+from .._inputs.views import copied, view_of
+from .._ops.operation import Reduction
+
+Inputs = dict[str, Any]  # by operand, with x first
+
+
+def beside(x: Operand, view: Operand, name: str) -> Operand:
+    """Another operand. Host data follows x to its device."""
+    if view.home is x.home:
+        return view
+    if x.home is None or view.home is not None:
+        raise ValueError(f"{name} and the input are on different queues or devices")
+    assert not isinstance(view, Computed)
+    return copied(view, x.home)
+
+
+def operand_views(parameters: Mapping[str, str], inputs: Inputs, named_device: Any) -> dict:
+    """`parameters` has their names for errors."""
+    views: dict[str, Operand] = {}
+    expressions = None
+    for name, data in inputs.items():
+        x, view = views.get("x"), data
+        if type(data) is not Expression:
+            view = view_of(data)
+        elif data._term.name == "array":
+            view = view_of(data._term.value).broadcast_to(data.shape, name)
+        else:
+            expressions = expressions or Expressions(named_device)
+            view = expressions.view(data._term, data.shape, x.home if x else None)
+        views[name] = beside(x, view, parameters[name]) if x else view
+    return views
+
+
+def arranged_with_masks(
+    operation: Reduction, inputs: Inputs, axis: Any, keepdims: bool, move: Move = moved_view
+) -> tuple[Inputs, Any]:
+    """Each mask moves as its own operand does, so they can be joined only afterwards."""
+    stand_ins, axis = operation.arranged(
+        {n: stand_in(e) for n, e in inputs.items()}, axis, keepdims
+    )
+    mover = Mover(stand_ins, move)
+    moved = {name: mover(name, own.ndim, own) for name, own in inputs.items()}
+    hidden = [mover(n, e.ndim, e._missing) for n, e in inputs.items() if e._missing is not None]
+    if hidden:
+        counts = ~reduce(operator.or_, hidden)
+        moved["mask"] = moved["mask"] & counts if "mask" in moved else counts
+    return moved, axis
+
+
+def opened(
+    operation: Reduction, inputs: Inputs, axis: Any, keepdims: bool
+) -> tuple[Reduction, Inputs, Any]:
+    """The operation that takes these inputs with no masks, whatever held them, and its axis."""
+    inputs = {name: lazy(data) for name, data in inputs.items()}
+    if not any(own._is_masked for own in inputs.values()):
+        return operation, inputs, axis
+    return operation.for_masked_arrays, *arranged_with_masks(operation, inputs, axis, keepdims)
