@@ -116,11 +116,33 @@ def test_the_file_may_follow_the_axes(cli):
             cli("describe", *wrong)
 
 
+def test_the_other_files_are_described_after_a_bad_one(cli, tmp_path):
+    np.savez(archive := tmp_path / "x.npz", only=[1, 5])
+    status, out, err = cli("describe", "--axis", 0, WINE, tmp_path / "lost.npy", archive, "--json")
+    assert (status, err.count("\n"), "lost.npy" in err) == (1, 1, True)
+    assert list(reports := json.loads(out)) == [str(WINE), str(archive)]
+    assert reports[str(archive)]["mean"] == 3
+    assert cli("describe", archive, archive)[1].splitlines()[0] == str(archive)
+
+
+def test_several_variables_are_listed(cli, tmp_path):
+    np.savez(archive := tmp_path / "x.npz", rain=[1, 5], wind=[2])
+    assert "--var: rain, wind" in cli("describe", archive)[2]
+    assert "no variable 'snow', only: rain, wind" in cli("describe", archive, "--var", "snow")[2]
+    assert json.loads(cli("describe", archive, "--var", "wind", "--json")[1])["max"] == 2
+
+
+def test_a_missing_library_is_named(cli, tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "h5py", None)
+    (file := tmp_path / "x.h5").touch()
+    assert "pip install 'sycl_reduce[hdf5]'" in cli("describe", file)[2]
+
+
 def test_a_bad_axis_is_one_line(cli):
     assert cli("describe", WINE, "--axis", 2) == (
         1,
         "",
-        "sycl-reduce: axis 2 is out of bounds for array of dimension 2\n",
+        f"sycl-reduce: cannot describe {WINE}: axis 2 is out of bounds for array of dimension 2\n",
     )
 
 
@@ -155,7 +177,7 @@ def test_check_passes_and_reaches_every_family_and_traversal(cli, monkeypatch):
 def test_check_names_every_function():
     named = set(re.findall(r"\w+", " ".join(case.name for case in cases.CASES)))
     functions = {name for name in sr.__all__ if name.islower()} | set(sr.nn.__all__)
-    assert functions - named == {"nn", "plan", "patch_dpnp", "unpatch_dpnp"}
+    assert functions - named == {"nn", "lazy", "plan", "patch_dpnp", "unpatch_dpnp"}
 
 
 def test_check_reports_a_wrong_value_and_an_error_and_goes_on(cli, monkeypatch):

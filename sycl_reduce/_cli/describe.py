@@ -2,6 +2,8 @@
 
 import json
 import math
+import warnings
+from contextlib import ExitStack
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -10,35 +12,16 @@ import numpy as np
 from tabulate import tabulate
 from tqdm import tqdm
 
+from .._errors import DeviceError, KernelError
 from .._execution import calls
 from .._functions.public import apply
 from .._functions.statistics import describe
-from .._ops.operation import Call
+from .._inputs.expressions import lazy
 from .._ops.statistics import Description
+from .formats import open_variable
+from .messages import complain, one_line
 
 TABLE_ROWS = 1000
-REASONS = {
-    # Windows reports a mapping past the end of a file as a lack of memory.
-    **dict.fromkeys(
-        ("mmap length is greater", "[WinError 8]"),
-        "it is truncated: its header claims more data than it holds",
-    ),
-    "Python objects": "it holds pickled Python objects, which are never loaded",
-    "EOF": "it is empty, or truncated inside its header",
-    "magic string": "it is not a .npy file (pickles and .npz archives are not read)",
-}
-
-
-def open_array(file: Path) -> np.ndarray:
-    """Mapped, so that a file may be larger than memory."""
-    try:
-        with np.errstate(over="raise"):
-            return np.lib.format.open_memmap(file, mode="r")
-    except Exception as error:  # a header is parsed as Python, which fails in many ways
-        words = getattr(error, "strerror", None) or f"its header is not valid ({error})"
-        message = str(error).replace(str(file), "")
-        reason = next((plain for sign, plain in REASONS.items() if sign in message), words)
-        raise ValueError(f"cannot read {file}: {reason}") from error
 
 
 def _for_json(value: Any) -> Any:
@@ -65,20 +48,41 @@ def _cell(value: np.generic) -> str:
     return f"{value:.7g}" if isinstance(value, np.inexact) else str(value)
 
 
-def run(
-    file: Path, axis: list[int] | None, skipna: bool, as_json: bool, device: str | None
-) -> None:
-    array = open_array(file)
-    with tqdm(
-        total=array.nbytes, unit="B", unit_scale=True, delay=1, leave=False, disable=None
-    ) as bar:
+def _described(file: Path, var: str | None, **options: Any) -> Description:
+    with ExitStack() as stack:
+        # A library's warning about a file would be a second line, beside its error.
+        stack.enter_context(warnings.catch_warnings(action="ignore"))
+        x = lazy(open_variable(file, var, stack))
+        settings: Any = {"unit": " values", "unit_scale": True, "delay": 1, "leave": False}
+        bar = stack.enter_context(
+            tqdm(desc=one_line(file.name), total=x.size, disable=None, **settings)
+        )
+        return apply(describe, lambda c: calls.run(c._replace(progress=bar.update)), x, **options)
 
-        def in_pieces(call: Call) -> Description:
-            job, views = calls.prepared(call)
-            return job.run(call, views, lambda values: bar.update(values * array.itemsize))
 
-        result = apply(describe, in_pieces, array, axis, skipna=skipna, device=device)
-    if as_json:
-        print(json.dumps({name: _for_json(v.tolist()) for name, v in result._asdict().items()}))
-    else:
-        print(_table(result))
+def _reason(file: Path, error: Exception) -> str:
+    reason = getattr(error, "strerror", None) or str(error) or type(error).__name__
+    # netCDF's and astropy's words for a read past the end.
+    is_short = any(s in reason for s in ("Operation not permitted", "buffer is too small"))
+    return f"cannot describe {file}: {'it is truncated' if is_short else reason}"
+
+
+def run(files: list[Path], as_json: bool, **options: Any) -> int:
+    """A file that fails is one line, and the others are still described."""
+    reports, has_failed = {}, False
+    for file in files:
+        try:
+            result = _described(file, **options)
+        except (DeviceError, KernelError):
+            raise
+        except Exception as error:  # each format's library has its own
+            complain(_reason(file, error))
+            has_failed = True
+            continue
+        if as_json:
+            reports[str(file)] = {n: _for_json(v.tolist()) for n, v in result._asdict().items()}
+        else:
+            print(f"{one_line(file)}\n{_table(result)}\n" if files[1:] else _table(result))
+    if as_json and (reports or files[1:]):
+        print(json.dumps(reports if files[1:] else reports[str(files[0])]))
+    return int(has_failed)

@@ -5,6 +5,8 @@ import os
 import re
 import sys
 from collections.abc import Sequence
+from functools import partial
+from itertools import takewhile
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -12,29 +14,26 @@ from .. import __version__
 from .._errors import DeviceError, KernelError
 from .._pack import rebuild, toolchain
 from . import bench, check, describe, devices, tune
-
-PROGRAM = "sycl-reduce"
-
-
-def _one_line(message: object) -> str:
-    """A file's name may hold line breaks or terminal codes."""
-    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in str(message))
+from .messages import PROGRAM, complain, one_line
 
 
 class Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
-        self.exit(2, f"{self.prog}: {_one_line(message)}\n")
+        self.exit(2, f"{self.prog}: {one_line(message)}\n")
 
 
-def _describe(file: Path | None, axis: list[str] | None, **options: Any) -> None:
+def _describe(files: list[Path], axis: list[str] | None, **options: Any) -> int:
     refuse = Parser(prog=f"{PROGRAM} describe").error
-    # argparse hands a file that follows the axes to their option.
-    if file is None and len(axis or ()) < 2:
-        refuse("the following arguments are required: FILE.npy")
-    file = file or Path((axis or []).pop())
-    if not all(re.fullmatch(r"[-+]?\d+", word) for word in axis or ()):
+    axes = list(takewhile(partial(re.fullmatch, r"[-+]?\d+"), axis or ()))
+    # argparse hands the files that follow the axes to their option.
+    if axis and axis[1:] and not files:
+        axes = axes[: len(axis) - 1]
+        files, axis = list(map(Path, axis[len(axes) :])), axes or axis
+    if not files:
+        refuse("the following arguments are required: FILE")
+    if axis and axes != axis:
         refuse(f"argument --axis: expected integers, not {axis}")
-    describe.run(file, None if axis is None else list(map(int, axis)), **options)
+    return describe.run(files, axis=list(map(int, axes)) or None, **options)
 
 
 def _mebibytes(text: str) -> int:
@@ -65,9 +64,12 @@ def _parser() -> Parser:
         return added
 
     added = command(
-        "describe", _describe, "count, mean, variance and extremes of a .npy file", on_device=True
+        "describe", _describe, "count, mean, variance and extremes of files", on_device=True
     )
-    added.add_argument("file", type=Path, nargs="?", metavar="FILE.npy")
+    added.add_argument(
+        "files", type=Path, nargs="*", metavar="FILE", help=".npy, .npz, netCDF, HDF5, Zarr or FITS"
+    )
+    added.add_argument("--var", metavar="NAME", help="the variable, if a file has several")
     added.add_argument(
         "--axis", nargs="+", action="extend", metavar="N", help="axes to reduce (default: all)"
     )
@@ -116,7 +118,7 @@ def _parser() -> Parser:
 def main(arguments: Sequence[str] | None = None) -> int:
     options = vars(_parser().parse_args(arguments))
     try:
-        options.pop("run")(**options)
+        status = options.pop("run")(**options)
         sys.stdout.flush()
     except KeyboardInterrupt:
         return 130
@@ -133,6 +135,6 @@ def main(arguments: Sequence[str] | None = None) -> int:
         DeviceError,
         KernelError,
     ) as error:
-        print(f"{PROGRAM}: {_one_line(error) or type(error).__name__}", file=sys.stderr)
+        complain(error)
         return 1
-    return 0
+    return status or 0
