@@ -30,6 +30,7 @@ ARITHMETIC = ["(x - y) ** 2", "abs(x - y)", "x * y + z", "where(x > 0, x * y, 0)
 LOGISTIC, DISTANCES = "log1p(exp(-x * y))", "(x - y) ** 2"
 CENTRES = [(16, 8), (64, 32), (10, 257)]  # how many, and of what length
 MOMENTS = {"weighted var": 2, "correlation": 2, "kurtosis": 1}
+REUSED = "ours, reused"  # the expression is built once, as a compiled function is
 
 Calls = dict[str, Callable[[], object]]
 
@@ -58,7 +59,8 @@ def expression_calls(text: str, arrays: list, ours: list, axis: int, *, cuda: bo
     if cuda:
         torch.compiler.reset()
         compiled = torch.compile(_summed(text, torch, axis), dynamic=False)
-        return calls | {"torch.compile": partial(compiled, *tensors)}
+        reused = partial(sr.sum, build(*map(sr.lazy, ours)), axis)
+        return calls | {"torch.compile": partial(compiled, *tensors), REUSED: reused}
     evaluate = partial(
         import_module("numexpr").evaluate, local_dict=dict(zip("xyz", arrays, strict=False))
     )
@@ -110,7 +112,7 @@ def _cell(make: Callable[..., Calls], arrays: list, axis: int, options: argparse
         calls["roof"] = lambda: [options.roof(array) for array in ours]
     median_seconds({OURS: calls[OURS]}, wait, repeats=1)
     speeds = {name: nbytes / s / 1e9 for name, s in timed(calls, wait, options).items()}
-    rivals = [speed for name, speed in speeds.items() if name not in (OURS, "roof")]
+    rivals = [speed for name, speed in speeds.items() if name not in (OURS, REUSED, "roof")]
     against = {"/ roof": speeds.get("roof"), "/ best peer": max(rivals, default=None)}
     return speeds | {name: speeds[OURS] / speed for name, speed in against.items() if speed}
 

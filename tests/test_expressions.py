@@ -227,7 +227,7 @@ def chain(step, length):
         (lambda: bool(ones()), TypeError, "sr.any"),
         (lambda: np.asarray(ones()), TypeError, "sr.sum"),
         (lambda: ones()[0], TypeError, "index its arrays"),
-        (lambda: sr.nn.softmax(ones(), 0), TypeError, "not an Expression"),
+        (lambda: sr.nn.softmax(-ones(), 0), TypeError, "not an Expression"),
         (lambda: sr.sum(ones(), where=sr.lazy(put([1, 2, 3])) > 0), ValueError, "different"),
     ],
 )

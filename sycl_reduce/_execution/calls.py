@@ -7,7 +7,7 @@ import numpy as np
 
 from .._backends.select import locator
 from .._inputs import dlpack
-from .._inputs.computed import Operand, Operands
+from .._inputs.computed import Computed, Operand, Operands
 from .._inputs.datasets import unmasked_view
 from .._inputs.expressions import Expression
 from .._inputs.views import FORM, View, view_of
@@ -46,12 +46,16 @@ def options_of(call: Call) -> dict[str, Any]:
     return options
 
 
+def _check_layer(inputs: Inputs) -> None:
+    if any(isinstance(data, Expression | Computed) for data in inputs.values()):
+        raise TypeError("a layer takes arrays, not an Expression")
+
+
 def _opened(call: Call, inputs: Inputs) -> tuple[Call, Inputs]:
     """For inputs that are more than plain arrays."""
     operation, arguments, parts, _ = call
     if isinstance(operation, Normalisation):
-        if any(type(data) is Expression for data in inputs.values()):
-            raise TypeError("a layer takes arrays, not an Expression")
+        _check_layer(inputs)
         return call, {name: unmasked_view(data) for name, data in inputs.items()}
     if parts:
         operation, inputs, _ = opened(operation, inputs, JOBS[parts.noun].axis, False)
@@ -84,12 +88,14 @@ def _job(call: Call, views: dict[str, Any], options: dict[str, Any]) -> Any:
         raise TypeError(f"policy must be a TilePolicy, not {policy!r}")
     if isinstance(operation, Reduction):
         return (JOBS[call.parts.noun] if call.parts else ReductionJob)(operation, views, options)
+    _check_layer(views)
     return LayerJob(operation, views, options)
 
 
 def _is_plain(inputs: Inputs) -> bool:
-    for kind in map(type, inputs.values()):
-        if kind is not np.ndarray and not locator(kind):
+    for data in inputs.values():
+        kind: type = type(data)
+        if not (data._is_plain if kind is Expression else kind is np.ndarray or locator(kind)):
             return False
     return True
 

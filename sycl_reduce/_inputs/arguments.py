@@ -1,5 +1,6 @@
 """Checking what users pass."""
 
+import functools
 import operator
 from collections.abc import Sequence
 from typing import Any
@@ -31,6 +32,7 @@ def is_bfloat16(dtype: np.dtype) -> bool:
     return dtype.kind == "V" and dtype.name == "bfloat16"
 
 
+@functools.lru_cache(maxsize=256)
 def value_type(stored: np.dtype) -> np.dtype:
     """What a stored value counts as, once it has been read."""
     return np.dtype("f4") if is_bfloat16(stored) else checked_dtype(stored)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Mapping, Sequence
+from functools import lru_cache
 from math import prod
 from typing import Any, NamedTuple
 
@@ -12,8 +13,8 @@ from .._backends import select
 from .._backends.device import Array, Device
 from .._kernels.abi import MAX_SCALARS, SCALARS, Formula, Node
 from .._planning.requests import Stored
-from .terms import Term, check_arrays
-from .views import FORM, SINGLE, View, available, copied, view_of, words_of
+from .terms import APART, Term, check_arrays
+from .views import FORM, SINGLE, View, available, copied, new, view_of, words_of
 
 
 class Computed(NamedTuple):
@@ -31,7 +32,7 @@ class Computed(NamedTuple):
     def of(formula: Formula, sources: Sequence, arrays: Sequence[View], scalars: dict) -> Computed:
         forms = tuple(zip(sources, [view[FORM] for view in arrays], strict=True))
         home, dtype, shape = arrays[0].home, formula[-1].dtype, arrays[0].shape
-        return Computed(home, dtype, shape, formula, forms, tuple(arrays), scalars)
+        return new(Computed, (home, dtype, shape, formula, forms, tuple(arrays), scalars))
 
     @property
     def strides(self) -> tuple[int, ...]:
@@ -92,19 +93,23 @@ Operand = View | Computed
 Operands = Mapping[str, Operand]
 
 
-def _reach(view: View) -> tuple[int, int]:
-    """Values and their size: the array with the most bytes steers the plan."""
-    return prod(
-        [n for n, step in zip(view.shape, view.strides, strict=True) if step]
-    ), view.dtype.itemsize
+@lru_cache(maxsize=1024)
+def _largest_first(*layouts: tuple) -> list[int]:
+    """Each is a dtype, a shape and strides. The array with the most values steers the plan."""
+
+    def reach(place: int) -> tuple[int, int]:
+        dtype, shape, strides = layouts[place]
+        return prod(n for n, step in zip(shape, strides, strict=True) if step), dtype.itemsize
+
+    return sorted(range(len(layouts)), key=reach, reverse=True)
 
 
 class Expressions:
     """Those of one call, which share the kernel's arguments for arrays and scalars."""
 
     def __init__(self, named_device: Any = None) -> None:
-        self.named_device, self.arrays = named_device, dict[int, Any]()
-        self.views: dict[int, View] = {}
+        self.named_device = named_device
+        self.views: dict[int, View] = {}  # by the ids of their arrays
         self.places: dict[Term, tuple[int, ...]] = {}
         self.scalars: dict[str, int] = {}
 
@@ -121,35 +126,38 @@ class Expressions:
         return self.places[term]
 
     def _formula(self, term: Term, order: list[int], home: Device | None) -> Formula:
-        has_fp64 = not any(step.dtype in SINGLE for step in term.steps) or (
+        steps = term.steps
+        has_fp64 = SINGLE.keys().isdisjoint([step.dtype for step in steps]) or (
             select.device_for(home, self.named_device, needs_fp64=True).limits.has_fp64
         )
         nodes: dict[Node, int] = {}  # so that what is written twice is computed once
         numbers: dict[Term, int] = {}
-        for step in term.steps:
-            dtype = step.dtype if has_fp64 else available(step.dtype, has_fp64)
-            if step.name == "array":
-                inputs: tuple[int, ...] = (order.index(id(step.value)),)
-            elif step.name == "scalar":
-                inputs = self._scalar(step, dtype)
+        for step in steps:
+            name, dtype = step.name, step.dtype if has_fp64 else available(step.dtype, has_fp64)
+            if step.inputs:
+                inputs = tuple(map(numbers.__getitem__, step.inputs))
+            elif name == "array":
+                inputs = (order.index(id(step.value)),)
             else:
-                inputs = tuple([numbers[earlier] for earlier in step.inputs])
-            numbers[step] = nodes.setdefault(Node(step.name, dtype, inputs), len(nodes))
+                inputs = self._scalar(step, dtype)
+            numbers[step] = nodes.setdefault(new(Node, (name, dtype, inputs)), len(nodes))
         return tuple(nodes)
 
     def view(self, term: Term, shape: tuple[int, ...], beside: Device | None = None) -> Computed:
         """Host arrays follow the others to their device, or else go to `beside`."""
-        self.arrays |= (own := term.arrays)
-        check_arrays(self.arrays)
-        self.views |= {key: view_of(own[key]) for key in own if key not in self.views}
-        home, *others = {self.views[key].home for key in own} - {None} or {beside}
-        if others:
-            raise ValueError("the arrays of an expression are on different queues or devices")
-        for key in own:
-            if home and self.views[key].home is None:
-                self.views[key] = copied(self.views[key], home)
-        order = sorted(own, key=lambda key: _reach(self.views[key]), reverse=True)
-        views = [self.views[key].broadcast_to(shape, "an array") for key in order]
-        every = list(self.arrays)
+        views, keys, home = self.views, list(term.arrays), None
+        for key, array in term.arrays.items():
+            if key not in views:
+                views[key] = view_of(array)
+            if home and views[key].home not in (home, None):
+                raise ValueError(APART)
+            home = home or views[key].home
+        check_arrays(views)
+        home = home or beside
+        for key in keys:
+            if home and views[key].home is None:
+                views[key] = copied(views[key], home)
+        order = [keys[place] for place in _largest_first(*[views[key][1:4] for key in keys])]
+        arrays = [views[key].broadcast_to(shape, "an array") for key in order]
         formula = self._formula(term, order, home)
-        return Computed.of(formula, list(map(every.index, order)), views, self.scalars)
+        return Computed.of(formula, list(map(list(views).index, order)), arrays, self.scalars)

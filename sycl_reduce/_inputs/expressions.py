@@ -6,12 +6,13 @@ import math
 import operator
 import warnings
 from collections.abc import Callable
-from functools import partial, reduce
+from functools import lru_cache, partial, reduce
 from typing import Any, NoReturn
 
 import numpy as np
 
-from .._backends.select import home_of
+from .._backends.device import Device
+from .._backends.select import locator
 from . import dlpack, terms
 from .arguments import checked_dtype, value_type
 from .containers import values_and_mask
@@ -28,13 +29,16 @@ LOGIC = {
 
 
 def _leaf(array: Any) -> Expression:
-    form = view_of(array) if dlpack.is_foreign(array) else array
-    return Expression(Term("array", value_type(form.dtype), value=array), tuple(form.shape))
+    view = view_of(array)
+    leaf = Expression(Term("array", value_type(view.dtype), (), array), view.shape)
+    leaf._home, leaf._is_plain = view.home, view.owner is array
+    return leaf
 
 
 def masked(values: Expression, missing: Expression | None) -> Expression:
     """A masked array, in which nothing need be missing."""
     result = Expression(values._term, values.shape)
+    result._home, result._is_plain = values._home, False
     result._is_masked, result._missing = True, missing
     return result
 
@@ -54,7 +58,8 @@ def lazy(x: Any) -> Expression:
     """
     if isinstance(x, Expression):
         return x
-    if type(x) is np.ndarray or isinstance(x, View) or home_of(x) or dlpack.is_foreign(x):
+    kind: type = type(x)
+    if kind is np.ndarray or locator(kind) or isinstance(x, View) or dlpack.is_foreign(x):
         return _leaf(x)
     if is_dataset(x):
         return of_dataset(Dataset(measured(x)))
@@ -81,23 +86,34 @@ def _any_missing(*given: Any) -> Expression | None:
     return reduce(operator.or_, {id(mask): mask for mask in masks}.values()) if masks else None
 
 
-def _built(build: Callable[..., Term], *given: Any, missing: Callable = _any_missing) -> Expression:
-    given = tuple(map(_operand, given))
-    arrays = [operand for operand in given if isinstance(operand, Expression)]
-    shapes = [array.shape for array in arrays]
-    distinct = set(shapes) - {()} or {()}
+@lru_cache(maxsize=1024)
+def _broadcast(a: tuple[int, ...], b: tuple[int, ...]) -> tuple[int, ...]:
     try:
-        shape = distinct.pop() if len(distinct) == 1 else np.broadcast_shapes(*shapes)
+        return np.broadcast_shapes(a, b)
     except ValueError:
-        listed = " and ".join(map(str, shapes))
-        raise ValueError(f"shapes {listed} cannot be broadcast together") from None
-    term = build(*(o._term if isinstance(o, Expression) else o for o in given))
-    result = Expression(terms.checked(term), shape)
-    return masked(result, missing(*given)) if any(a._is_masked for a in arrays) else result
+        raise ValueError(f"shapes {a} and {b} cannot be broadcast together") from None
+
+
+def _built(build: Callable[..., Term], *given: Any, missing: Callable = _any_missing) -> Expression:
+    given, operands = tuple(map(_operand, given)), []
+    shape: tuple[int, ...] = ()
+    home, is_plain, is_masked = None, True, False
+    for own in given:
+        if type(own) is Expression:
+            if own._shape and own._shape != shape:
+                shape = _broadcast(shape, own._shape) if shape else own._shape
+            if home and own._home and own._home is not home:
+                raise ValueError(terms.APART)
+            home, is_plain = home or own._home, is_plain and own._is_plain
+            is_masked = is_masked or own._is_masked
+        operands.append(own._term if type(own) is Expression else own)
+    result = Expression(terms.checked(build(*operands)), shape)
+    result._home, result._is_plain = home, is_plain
+    return masked(result, missing(*given)) if is_masked else result
 
 
 def _applied(ufunc: np.ufunc, *given: Any) -> Expression:
-    if any(operand is None for operand in given):
+    if given[0] is None or given[-1] is None:
         raise TypeError(f"{ufunc.__name__} needs arrays or numbers, not None")
     if ufunc in LOGIC:
         ufunc, given = LOGIC[ufunc], tuple(lazy(operand).astype(bool) for operand in given)
@@ -148,15 +164,20 @@ class Expression:
         <Expression of float32, shape (2, 3)> 0.6931472
     """
 
-    __slots__ = ("_is_masked", "_missing", "_shape", "_term")
+    __slots__ = ("_home", "_is_masked", "_is_plain", "_missing", "_shape", "_term")
     __array_priority__ = 1000  # an array on the left gives way
 
     def __init__(self, term: Term, shape: tuple[int, ...]) -> None:
         if not isinstance(term, Term):
             raise TypeError("make an Expression with sr.lazy(x)")
         self._term, self._shape = term, shape
-        self._is_masked = False
+        self._home: Device | None = None
+        self._is_plain = self._is_masked = False  # plain: with no mask, and nothing borrowed
         self._missing: Expression | None = None  # true where a value is masked
+
+    def __getstate__(self) -> tuple:
+        # A device does not pickle, and its arrays are checked again in each call.
+        return None, {name: getattr(self, name) for name in self.__slots__} | {"_home": None}
 
     @property
     def _arrays(self) -> list[Any]:

@@ -9,11 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from .._backends.select import home_of
 from .._kernels.abi import MAX_LEAVES
-from .arguments import checked_dtype
 
 MAX_STEPS = 100
+APART = "the arrays of an expression are on different queues or devices"
 BOOL = np.dtype("?")
 WEAK = (int, float, complex)  # Python's numbers, which take the type of what they meet
 
@@ -21,24 +20,26 @@ WEAK = (int, float, complex)  # Python's numbers, which take the type of what th
 class Term:
     """An array, a scalar, or a function of other terms. It is compared by identity."""
 
-    __slots__ = ("dtype", "earlier", "inputs", "name", "value")
+    __slots__ = ("arrays", "dtype", "earlier", "inputs", "name", "value")
 
     def __init__(
         self, name: str, dtype: np.dtype, inputs: tuple[Term, ...] = (), value: Any = None
     ) -> None:
         self.name, self.dtype, self.inputs, self.value = name, dtype, inputs, value
-        # All that it depends on, each after its own inputs.
-        steps = [step for term in inputs for step in term.steps]
-        self.earlier: tuple[Term, ...] = tuple(dict.fromkeys(steps))
+        # All that it depends on, each after its own inputs; and the arrays among them, by id.
+        self.earlier: dict[Term, None] = {}
+        self.arrays: dict[int, Any] = {id(value): value} if name == "array" else {}
+        for term in inputs:
+            self.earlier |= term.earlier
+            self.earlier[term] = None
+            self.arrays |= term.arrays
+
+    def __reduce__(self) -> tuple:
+        return Term, (self.name, self.dtype, self.inputs, self.value)
 
     @property
     def steps(self) -> tuple[Term, ...]:
         return *self.earlier, self
-
-    @property
-    def arrays(self) -> dict[int, Any]:
-        """By their ids."""
-        return {id(term.value): term.value for term in self.steps if term.name == "array"}
 
     def over(self, replace: Callable[[Any], Any]) -> Term:
         """The same steps, with something else in the place of each array."""
@@ -58,8 +59,6 @@ def check_arrays(arrays: Mapping[int, Any]) -> None:
             f"the expressions of a call may read {MAX_LEAVES} arrays, not {len(arrays)}: "
             "compute a part of them first"
         )
-    if len({home_of(array) for array in arrays.values()} - {None}) > 1:
-        raise ValueError("the arrays of an expression are on different queues or devices")
 
 
 def checked(term: Term) -> Term:
@@ -68,14 +67,13 @@ def checked(term: Term) -> Term:
             f"an expression may have {MAX_STEPS} nodes, counting its arrays, scalars and casts: "
             "compute a part of it first"
         )
-    if len(term.inputs) > 1:
-        check_arrays(term.arrays)
+    check_arrays(term.arrays)
     return term
 
 
 def scalar(value: Any, dtype: Any = None) -> Term:
     number = np.array(value, dtype)
-    return Term("scalar", (dtype := checked_dtype(number.dtype)), value=number.astype(dtype))
+    return Term("scalar", number.dtype, (), number)
 
 
 def cast(operand: Operand, dtype: np.dtype) -> Term:
@@ -108,7 +106,7 @@ def _loop(ufunc: np.ufunc, *kinds: Any) -> tuple[np.dtype, ...]:
     name, tables = ufunc.__name__, _tables()
     if getattr(np, name, None) is not ufunc or all(name not in t for t in tables.values()):
         raise unsupported(name)
-    loop = ufunc.resolve_dtypes((*(dtype if kind is Term else kind for kind, dtype in kinds), None))
+    loop = ufunc.resolve_dtypes((*(k[0] if isinstance(k, tuple) else k for k in kinds), None))
     if name not in tables[loop[0].kind]:
         raise TypeError(f"{name} of {loop[0]} is not supported in an expression")
     return loop
@@ -126,17 +124,13 @@ def _comparable(operand: Operand, dtype: np.dtype) -> Operand:
 
 
 def applied(ufunc: np.ufunc, *operands: Operand) -> Term:
-    base, exponent = operands[0], operands[-1]
-    if ufunc is np.power and type(exponent) in (int, float) and exponent in (2, 0.5):
-        assert isinstance(base, Term)
-        base = cast(base, np.result_type(base.dtype, exponent))
-        return applied(np.square if exponent == 2 else np.sqrt, base)
-    # The type comes first in a key, since a dtype equals the Python type that it holds.
-    kinds: list[Any] = [
-        (Term, o.dtype) if isinstance(o, Term) else (type(o), None) for o in operands
-    ]
+    # A dtype equals the Python type that it holds, so in a key it has a tuple of its own.
+    kinds: list[Any] = [(o.dtype,) if type(o) is Term else type(o) for o in operands]
+    if ufunc is np.power and kinds[1] in (int, float) and operands[1] in (2, 0.5):
+        base = cast(operands[0], _loop(np.multiply, *kinds)[-1])
+        return applied(np.square if operands[1] == 2 else np.sqrt, base)
     *dtypes, result = _loop(ufunc, *kinds)
-    if result == BOOL and any(type(operand) is int for operand in operands):
+    if result.kind == "b" and int in kinds:
         compared = list(map(_comparable, operands, dtypes))
         if compared != list(operands):
             return applied(ufunc, *compared)

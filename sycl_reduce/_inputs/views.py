@@ -113,7 +113,7 @@ def stored_on(device: Device, dtype: np.dtype) -> np.dtype:
     return dtype if device.limits.has_fp64 else SINGLE.get(value, dtype)
 
 
-_new: Any = tuple.__new__  # a named tuple's own constructor is a Python function
+new: Any = tuple.__new__  # a named tuple's own constructor is a Python function
 
 
 def view_of(data: Any) -> View:
@@ -122,7 +122,7 @@ def view_of(data: Any) -> View:
         if locate := locator(kind):
             home, dtype, shape, strides, address, kept = locate(data)
             offset = address % MAX_ALIGNMENT
-            return _new(View, (home, dtype, shape, strides, offset, address, kept, data))
+            return new(View, (home, dtype, shape, strides, offset, address, kept, data))
         if isinstance(data, View):
             return data
         if dlpack.is_foreign(data):
@@ -131,7 +131,7 @@ def view_of(data: Any) -> View:
         data = host_array(data)
     address = host_address(data)
     form = None, data.dtype, data.shape, data.strides, address % MAX_ALIGNMENT, address, 0, data
-    return _new(View, form)
+    return new(View, form)
 
 
 def copied(
