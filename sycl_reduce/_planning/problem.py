@@ -34,7 +34,7 @@ MAX_ALIGNMENT = 32
 DEFERRED_BYTES, MIN_DEFERRED_DEPTH = 256, 128
 # The words of a Position that say where a value is read.
 READ = slice(Position._fields.index("out"))
-_paced = attrgetter("x", "y", "weights", *LEAVES)
+_paced = attrgetter("y", "weights", *LEAVES)
 
 
 class Axis(NamedTuple):
@@ -156,8 +156,11 @@ class Problem(NamedTuple):
 
 
 def pace(axis: Axis) -> float:
-    """Sorts axes by how fast they move through memory. One that stands still comes last."""
-    return abs(next(filter(None, _paced(axis.stride)), float("inf")))
+    """Sorts axes by how fast they move through memory. One that stands still comes last.
+
+    If only x stands still, the axis wins a tie: x is then used again while it is in cache.
+    """
+    return axis.stride.x or abs(next(filter(None, _paced(axis.stride)), float("inf"))) - 0.5
 
 
 def c_strides(shape: tuple[int, ...], among: tuple[int, ...]) -> tuple[int, ...]:
