@@ -17,6 +17,7 @@ from .work import Shape
 CPU_PIECE_BYTES = 2 << 20
 GPU_PIECE_BYTES = 64 << 20
 DATASET_PIECE_BYTES = 16 << 20
+MIN_FREE_CHUNK = 1 << 14  # values
 
 Window = tuple[slice, ...]
 
@@ -73,7 +74,10 @@ def cuts_of(
     ]
     kept_units = prod(unit for axis, unit in enumerate(units) if axis not in axes)
     grid, sizes = tuple(map(len, edges)), (values // prod(units), outputs // kept_units)
-    piece = _piece_shape(grid, lead.strides, axes, *sizes, whole)
+    # Large chunks read as well in any order, and a deep piece has fewer states to merge.
+    is_free = prod(units) >= MIN_FREE_CHUNK
+    strides = tuple(0 if is_free and a in axes else step for a, step in enumerate(lead.strides))
+    piece = _piece_shape(grid, strides, axes, *sizes, whole)
     return [_slices(own[::n], extent) for own, n, extent in zip(edges, piece, x.shape, strict=True)]
 
 

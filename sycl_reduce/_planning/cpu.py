@@ -303,7 +303,8 @@ def _band_depth(problem: Problem, lane: Axis, run: Axis, fold: int) -> int:
     spec = problem.spec
     # Rows a whole number of pages apart share a cache set, which holds eight lines.
     collides = run.stride.x * fold % PAGE_BYTES == 0 and spec.state_bytes <= 32
-    depths = [TILE_DEPTH] if collides or _streamed(problem) else [2 * TILE_DEPTH, TILE_DEPTH]
+    is_crowded = _streamed(problem) or (run.stride.mask and lane.stride.mask)
+    depths = [TILE_DEPTH] if collides or is_crowded else [2 * TILE_DEPTH, TILE_DEPTH]
     interleaving = (depth for depth in depths if _band_gap(lane, run, spec.width, fold, depth))
     # More than sixteen streams read at a third of the speed.
     is_one_stream = run.extent <= 4 * TILE_DEPTH and run.stride.x < PAGE_BYTES // 8
