@@ -16,12 +16,12 @@ CAPABILITY, FLOAT64, DECORATE, SPEC_ID, VOLATILE = 17, 10, 71, 1, 1
 TRUE, FALSE, CONSTANT, SPEC_CONSTANT = 41, 42, 43, 50
 FUNCTION, FUNCTION_END, CALL, STORE, SELECT = 54, 56, 57, 62, 169
 PHI, LABEL, BRANCH, BRANCH_IF, SWITCH = 245, 248, 249, 250, 251
-ENTRY_POINT, OR, AND, LINKAGE = 15, 166, 167, 41
+ENTRY_POINT, VECTOR_TYPE, NULL, XOR, OR, AND, LINKAGE = 15, 23, 46, 165, 166, 167, 41
 # What conditions on switches are made of. All their integers are small and not negative.
 FOLDS: dict[int, Callable[..., int]] = {
     **dict.fromkeys((113, 114), int),
     **dict.fromkeys((164, 170), operator.eq),
-    **dict.fromkeys((165, 171), operator.ne),
+    **dict.fromkeys((XOR, 171), operator.ne),
     **dict.fromkeys((172, 173), operator.gt),
     **dict.fromkeys((176, 177), operator.lt),
     **dict.fromkeys((194, 195), operator.rshift),
@@ -144,6 +144,23 @@ def _spliced(
     return filled
 
 
+def _without_vector_xor(
+    header: list[int], declarations: list[Instruction], code: list[Instruction]
+) -> Iterator[Instruction]:
+    """Intel's GPU compiler (22.43) crashes as it reads one on bools, but it takes a select."""
+    vectors = {words[1] for words in declarations if words[0] == VECTOR_TYPE}
+    for words in code:
+        if words[0] != XOR or words[1] not in vectors:
+            yield words
+            continue
+        _, kind, result, *pair = words
+        false, both, either = range(header[3], header[3] + 3)
+        header[3] += 3
+        declarations.append([NULL, kind, false])
+        yield from ([AND, kind, both, *pair], [OR, kind, either, *pair])
+        yield [SELECT, kind, result, both, false, either]
+
+
 def specialise(binary: bytes, switches: Switches, *, scalar: bool = False) -> bytes:
     header, instructions = parse(binary)
     declarations, *functions = _split(instructions, FUNCTION)
@@ -157,6 +174,8 @@ def specialise(binary: bytes, switches: Switches, *, scalar: bool = False) -> by
     hooks = _spliced(header, declarations, called, switches) if switches.formulas else {}
     functions = [called[name] for name in by_name if name in called] + list(hooks.values())
     code = [words for function in functions for words in function]
+    if switches.packed:
+        code = list(_without_vector_xor(header, declarations, code))
     for words in code if scalar else ():
         # Intel's CPU runtime (2026.2) crashes as it vectorises `table[label] += value` on integers.
         if words[0] == STORE and len(words) > 3:
