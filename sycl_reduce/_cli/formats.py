@@ -186,7 +186,8 @@ def format_of(file: Path) -> Format:
 def open_variable(file: Path, name: str | None, stack: ExitStack) -> Any:
     """It is read only as it is reduced, so the file stays open with the stack."""
     kind = format_of(file)
-    file.stat()
+    if not file.exists():
+        raise ValueError("No such file or directory")
     try:
         library = import_module(kind.module)
     except ImportError:
