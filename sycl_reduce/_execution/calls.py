@@ -52,11 +52,13 @@ def _check_layer(inputs: Inputs) -> None:
 
 
 def _opened(call: Call, inputs: Inputs) -> tuple[Call, Inputs]:
-    """For inputs that are more than plain arrays."""
+    """The call and its inputs, with datasets as views and masks as `where`."""
     operation, arguments, parts, _ = call
     if isinstance(operation, Normalisation):
         _check_layer(inputs)
         return call, {name: unmasked_view(data) for name, data in inputs.items()}
+    if _is_plain(inputs):
+        return call, inputs
     if parts:
         operation, inputs, _ = opened(operation, inputs, JOBS[parts.noun].axis, False)
         return call._replace(operation=operation), inputs
@@ -100,9 +102,9 @@ def _is_plain(inputs: Inputs) -> bool:
     return True
 
 
-def prepared(call: Call, inputs: Inputs | None = None) -> tuple[Any, Operands]:
+def prepared(call: Call, inputs: Inputs) -> tuple[Any, Operands]:
     options = options_of(call)
-    views, values = _views(call, inputs or call.inputs()), tuple(options.values())
+    views, values = _views(call, inputs), tuple(options.values())
     kinds = tuple(map(type, values))
     if not PLAIN.issuperset(kinds):
         values = _typed(values)

@@ -108,7 +108,8 @@ class CollectionJob(ABC):
 
     def _fill_empty(self, results: list[Array], is_empty: np.ndarray, fill: Any) -> None:
         request = self.request
-        if request.spec.family == "arg" and has_missing(results[0]):
+        # Otherwise only an empty part has no index.
+        if request.skip_nan and request.spec.family == "arg" and has_missing(results[0]):
             self._fill(results[0], results[0] < 0, fill)
         for (name, _), result in zip(request.results, results, strict=True):
             if len(results) == 1 or name not in TALLIES:
