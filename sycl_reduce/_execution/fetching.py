@@ -11,7 +11,8 @@ import numpy as np
 from .._backends.device import Device
 from .._inputs.computed import Operands
 from .._inputs.datasets import DatasetView
-from .._inputs.views import View, copied, stored_on
+from .._inputs.views import View, stored_on
+from .._planning.problem import ceil_div
 from .work import Shape
 
 CPU_PIECE_BYTES = 2 << 20
@@ -70,7 +71,7 @@ def cuts_of(
     lead = next((view for view in _datasets(views) if view.shape == x.shape), x)
     edges = lead.chunk_edges()
     units = [
-        -(-extent // max(1, len(own))) or 1 for extent, own in zip(x.shape, edges, strict=True)
+        ceil_div(extent, max(1, len(own))) or 1 for extent, own in zip(x.shape, edges, strict=True)
     ]
     kept_units = prod(unit for axis, unit in enumerate(units) if axis not in axes)
     grid, sizes = tuple(map(len, edges)), (values // prod(units), outputs // kept_units)
@@ -114,9 +115,7 @@ def fetched(
     """Each piece where the device can read it."""
 
     def staged(name: str, array: View) -> View:
-        dtype = casts.get(name, array.dtype) if casts else array.dtype
-        is_ready = array.is_readable(device) and dtype == array.dtype
-        return array if is_ready else copied(array, device, dtype, early=True)
+        return array.within_reach(device, casts.get(name) if casts else None, early=True)
 
     in_flight = None
     for piece in _read_ahead(pieces):

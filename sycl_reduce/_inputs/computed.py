@@ -68,9 +68,6 @@ class Computed(NamedTuple):
         """What a launch needs of it, as the operand of that name."""
         return {(name, n): view.address for n, view in enumerate(self.arrays)} | self.scalars
 
-    def is_readable(self, device: Device) -> bool:
-        return all(view.is_readable(device) for view in self.arrays)
-
     def mapped(self, change: Callable[[View], View], mark: Hashable = None) -> Computed:
         """`mark` names a change that the call's other operands do not undergo."""
         sources = [(source, mark) if mark else source for source, _ in self.forms]

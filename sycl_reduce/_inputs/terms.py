@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from .._kernels.abi import MAX_LEAVES
+from .._planning.problem import real_type
 
 MAX_STEPS = 100
 APART = "the arrays of an expression are on different queues or devices"
@@ -163,4 +164,4 @@ def clipped(term: Operand, low: Operand | None, high: Operand | None) -> Term:
 
 def part(name: str, term: Term) -> Term:
     """The real or the imaginary one."""
-    return Term(name, np.zeros((), term.dtype).real.dtype, (term,))
+    return Term(name, real_type(term.dtype), (term,))

@@ -79,9 +79,11 @@ class View(NamedTuple):
             shape=tuple(map(len, spans)), address=address, misalignment=address % MAX_ALIGNMENT
         )
 
-    def within_reach(self, device: Device, cast_to: np.dtype | None = None) -> View:
+    def within_reach(
+        self, device: Device, cast_to: np.dtype | None = None, *, early: bool = False
+    ) -> View:
         is_ready = self.is_readable(device) and (cast_to is None or cast_to == self.dtype)
-        return self if is_ready else copied(self, device, cast_to)
+        return self if is_ready else copied(self, device, cast_to, early=early)
 
     def to_numpy(self) -> np.ndarray:
         """Host data as it is now arranged, with no copy."""
