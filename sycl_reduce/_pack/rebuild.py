@@ -13,7 +13,7 @@ from tqdm import tqdm
 
 from .._errors import KernelError
 from .._kernels.catalog import KernelKey, ReducerSpec
-from . import sources, store, toolchain
+from . import renaming, sources, store, toolchain
 
 MAX_PACK_BYTES = 10_000_000
 # A compiler process slows down as it fills with Numba's registrations.
@@ -63,8 +63,9 @@ def rebuild() -> None:
     files = {}
     for name, spec, _, suffix in _files(kernels):
         archive = archives[store.archive_of(spec, suffix)]
-        files[name] = len(archive), len(archive) + len(built[name]), zlib.crc32(built[name])
-        archive += built[name]
+        start = len(archive)
+        archive += renaming.encoded(built[name], suffix)
+        files[name] = start, len(archive), zlib.crc32(built[name])
     for path in store.PACK.glob("*.xz"):
         path.unlink()
     for name, archive in archives.items():

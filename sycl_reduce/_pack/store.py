@@ -11,7 +11,7 @@ from typing import Any
 
 from .._errors import KernelError
 from .._kernels.catalog import ReducerSpec
-from . import sources
+from . import renaming, sources
 
 PACK = Path(__file__).parent / "data"
 MANIFEST = "manifest.json"
@@ -20,7 +20,7 @@ MANIFEST = "manifest.json"
 def _from_pack(name: str, parse: Callable[[bytes], Any]) -> Any:
     try:
         return parse((PACK / name).read_bytes())
-    except (OSError, ValueError, KeyError, lzma.LZMAError) as error:
+    except (OSError, ValueError, LookupError, lzma.LZMAError) as error:
         raise KernelError(
             f"the kernel pack is damaged ({PACK / name}: {error}); reinstall sycl_reduce"
         ) from error
@@ -62,6 +62,7 @@ def binary(spec: ReducerSpec, traversal: str, suffix: str) -> bytes:
 
     def extract(archive: bytes) -> bytes:
         content = lzma.LZMADecompressor().decompress(archive, stop)[start:]
+        content = renaming.decoded(content, suffix)
         if zlib.crc32(content) != checksum:
             raise ValueError(f"{name} has a wrong checksum")
         return content
