@@ -144,3 +144,7 @@ def call(name: str, returns: ir.Type, *arguments: ir.Value, pure: bool = True) -
 
 def lane_at(packet: Packet, index: Packet) -> Packet:
     return Packet(builder().extract_element(packet.value, index.value), packet.dtype)
+
+
+def bit_count(word: Packet) -> Packet:
+    return word.like(call(f"llvm.ctpop.i{8 * word.dtype.itemsize}", word.value.type, word.value))

@@ -1,12 +1,17 @@
-"""Stores of packets by address, prefetches, and local accessors."""
+"""Stores of packets by address, prefetches, local accessors, barriers and integer atomics."""
 
 from dataclasses import dataclass
 
 import numpy as np
 from llvmlite import ir
 
+from ..packets.flow import when
 from ..packets.packet import I64, Packet, load
+from .control import switches
 from .llvm_writer import GLOBAL, LANE_INDEX, LOCAL, builder, call, llvm_type
+
+BARRIER_BUILTIN = "_Z22__spirv_ControlBarrierjjj"
+WORK_GROUP, LOCAL_MEMORY_IN_ORDER = 2, 0x110
 
 
 @dataclass
@@ -19,6 +24,15 @@ class Local:
         start = builder().bitcast(self.data, ir.IntType(8).as_pointer(LOCAL))
         return builder().bitcast(builder().gep(start, [offset.value]), pointee.as_pointer(LOCAL))
 
+    @property
+    def address(self) -> Packet:
+        """As a number, which a state can hold."""
+        return Packet(builder().ptrtoint(self.data, ir.IntType(64)), I64)
+
+    @staticmethod
+    def at(address: Packet) -> "Local":
+        return Local(builder().inttoptr(address.value, ir.IntType(8).as_pointer(LOCAL)))
+
     def after(self, offset: Packet) -> "Local":
         return Local(self._pointer(offset, ir.IntType(8)))
 
@@ -29,6 +43,39 @@ class Local:
     def store(self, offset: Packet, packet: Packet) -> None:
         pointer = self._pointer(offset, packet.value.type)
         builder().store(packet.value, pointer, align=packet.dtype.itemsize)
+
+    def add(self, offset: Packet, amount: Packet) -> Packet:
+        """Gives the old value. It is atomic, unless the team is one work-item."""
+
+        def alone() -> Packet:
+            self.store(offset, (old := self.load(offset, amount.dtype, 1)) + amount)
+            return old
+
+        pointer = self._pointer(offset, amount.value.type)
+        return when(switches().team > 1, lambda: _atomic_add(pointer, amount), alone)
+
+
+def _atomic_add(pointer: ir.Value, amount: Packet) -> Packet:
+    return amount.like(builder().atomic_rmw("add", pointer, amount.value, "monotonic"))
+
+
+def atomic_add(address: Packet, amount: Packet) -> Packet:
+    """Of integers, whose order cannot show in a total. Gives the old value."""
+    return _atomic_add(
+        builder().inttoptr(address.value, amount.value.type.as_pointer(GLOBAL)), amount
+    )
+
+
+def barrier() -> None:
+    """For local memory. A team of one work-item shares none."""
+
+    def wait() -> None:
+        scopes = map(LANE_INDEX, (WORK_GROUP, WORK_GROUP, LOCAL_MEMORY_IN_ORDER))
+        call(BARRIER_BUILTIN, ir.VoidType(), *scopes, pure=False).callee.attributes.add(
+            "convergent"
+        )
+
+    when(switches().team > 1, wait)
 
 
 class _VolatileLoad(ir.LoadInstr):

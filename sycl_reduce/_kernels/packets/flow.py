@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from .packet import I32, Packet, constant, each, leaves
+from .packet import I32, Packet, constant, each, leaves, where
 from .writer import Block, writer
 
 
@@ -62,3 +62,25 @@ def repeat(times: int, body: Callable[[Packet, Any], Any], carried: Any = ()) ->
     """`carried = body(turn, carried)`, at least once."""
     first = constant(0, I32), carried
     return iterate(lambda now: (now[0] + 1, body(*now)), first, lambda now: now[0] < times)[1]
+
+
+def over(first: Packet, last: Any, step: Any, body: Callable[..., Any], carried: Any = None) -> Any:
+    """`carried = body(n, carried)` for each n of the range, or `body(n)` with nothing to carry."""
+
+    def turn(now: tuple) -> tuple:
+        return now[0] + step, body(now[0]) if carried is None else body(*now)
+
+    def loop() -> Any:
+        return iterate(turn, (first, carried), lambda now: now[0] < last)[1]
+
+    return when(first < last, loop, carried)
+
+
+def first_true(holds: Callable[[Packet], Packet], low: Packet, high: Packet) -> Packet:
+    """By bisection, the first number from `low` for which it holds, or else `high`."""
+
+    def halved(ends: tuple[Packet, Packet]) -> tuple[Packet, Packet]:
+        middle = (ends[0] + ends[1]) >> 1
+        return where(holds(middle), (ends[0], middle), (middle + 1, ends[1]))
+
+    return when(low < high, lambda: iterate(halved, (low, high), lambda e: e[0] < e[1])[0], low)

@@ -216,3 +216,14 @@ def rint(a: Packet) -> Packet:
 
 def any_lane(mask: Packet) -> Packet:
     return mask if mask.width == 1 else Packet(writer().any_lane(mask), BOOL)
+
+
+def across(combine: Callable[[Any, Any], Any], tree: Any) -> Any:
+    """Combine the lanes of a packet, or of a tuple of them, into one."""
+    while (width := leaves(tree)[0].width // 2) > 0:
+        low, high = (
+            each(lambda packet, picks=picks: shuffle(packet, packet, picks), tree)
+            for picks in (range(width), range(width, 2 * width))
+        )
+        tree = combine(low, high)
+    return tree

@@ -7,24 +7,13 @@ import numba_dpex as dpex
 from ..abi import TILE_DEPTH, Access, Arguments, Layout, Position
 from ..dpex.bridge import packet_func
 from ..dpex.control import switches
-from ..packets.packet import I64, constant, each, lane_numbers, minimum, shuffle, where
+from ..packets.packet import I64, across, constant, lane_numbers, minimum, where
 from ..reducers.base import Reducer, Tile
 from . import states
 from .geometry import locate_task, over_steps, read_layout, tasks_of
 from .runs import block_reducer
 from .spans import enter_span
 from .tiles import Cut, packet_tile
-
-
-def merge_lanes(reducer: Reducer, state: Any, width: int) -> Any:
-    while width > 1:
-        width //= 2
-        low, high = (
-            each(lambda field, picks=picks: shuffle(field, field, picks), state)
-            for picks in (range(width), range(width, 2 * width))
-        )
-        state = reducer.merge(low, high)
-    return state
 
 
 def row_reducer(reducer: Reducer, width: int) -> Any:
@@ -42,7 +31,7 @@ def row_reducer(reducer: Reducer, width: int) -> Any:
 def inner_kernel(reducer: Reducer, width: int) -> Any:
     @packet_func
     def finish(state: Any, arguments: Arguments, layout: Layout, origin: Position) -> None:
-        state = merge_lanes(states.bound(reducer, arguments), state, width)
+        state = across(states.bound(reducer, arguments).merge, state)
         states.finish(reducer, state, arguments, layout.reduced_count, origin.out)
 
     identity = packet_func(lambda arguments: states.identity(reducer, arguments, width))

@@ -16,7 +16,7 @@ from ..dpex.control import choose, switches
 from ..dpex.memory import prefetch, store
 from ..packets.flow import when
 from ..packets.lanes import QUAD
-from ..packets.packet import I64, Packet, constant, fma, join, load, maximum, minimum, where
+from ..packets.packet import I64, Packet, across, constant, fma, join, load, maximum, minimum, where
 from ..reducers.base import Reducer
 from ..reducers.layers import Coefficients
 from . import states
@@ -28,7 +28,7 @@ from .geometry import (
     tasks_of,
     team_size,
 )
-from .inner import merge_lanes, row_reducer
+from .inner import row_reducer
 from .loads import Places
 from .panel import share_reducer
 from .teams import team_kernel
@@ -118,13 +118,13 @@ def _write_past_caches(arguments: Arguments, slot: Packet, output: Packet, lanes
     )
 
 
-def _finalizer(reducer: Reducer, width: int) -> Any:
+def _finalizer(reducer: Reducer) -> Any:
     @packet_func
     def coefficients(
         state: Any, arguments: Arguments, layout: Layout, origin: Position, member: Packet
     ) -> Coefficients:
         bound = states.bound(reducer, arguments)
-        state = merge_lanes(bound, state, width)
+        state = across(bound.merge, state)
         writes = (switches().fused != 0) & (member == 0)
         when(
             writes,
@@ -182,7 +182,7 @@ def stream_kernel(reducer: Reducer, spec: ReducerSpec) -> Any:
         return known
 
     identity = packet_func(lambda arguments: states.identity(reducer, arguments, width))
-    reduce_task, coefficients = row_reducer(reducer, width), _finalizer(reducer, width)
+    reduce_task, coefficients = row_reducer(reducer, width), _finalizer(reducer)
 
     @dpex.kernel
     def normalise_stream(item: Any, scratch: Any, arguments: Arguments) -> None:
@@ -225,7 +225,7 @@ def panel_kernel(reducer: Reducer, spec: ReducerSpec) -> Any:
 
         when(switches().packed == 2, lambda: by(PANEL_PACKET), lambda: by(1))
 
-    reduce_share, coefficients = share_reducer(reducer, spec.panel_depth), _finalizer(reducer, 1)
+    reduce_share, coefficients = share_reducer(reducer, spec.panel_depth), _finalizer(reducer)
     flight = packet_func(lambda: IN_FLIGHT * team_size() * pitch())
 
     @over_steps
