@@ -23,6 +23,9 @@ MAX_LEAVES, MAX_SCALARS = 8, 24
 # Packets that a layer's sweep loads before it stores any.
 IN_FLIGHT = 4
 ENTRY = "reduce"
+# A sorted word is a label above a row's number.
+ROW_BITS = 30
+ORDER_MARGIN = 64  # words past the last, which the CPU may read to prefetch their rows
 # In the compiler's messages, what follows this is about a user's own code.
 USER_ERROR = "USER ERROR\n"
 # What a user's reducer may call from `math`, with NumPy's name for each.
@@ -73,7 +76,7 @@ class Span(NamedTuple):
     """A part of a run. The host holds a table of them as arrays."""
 
     row: Word
-    length: Word
+    length: Word  # negative for an entry that is not in use
     out: Word = 0  # from the task's position
     # A member's run:
     x: Word = 0
@@ -161,6 +164,7 @@ class Switches(NamedTuple):
     bias_access: Word = 0
     mask_access: Word = 0
     labels_type: Word = 0
+    labels_access: Word = 0
     swapped: Word = 0  # a bit for each operand in the other byte order
     unsigned: Word = 0  # 64-bit integer elements are uint64
     coefficient_access: Word = 0
@@ -190,7 +194,10 @@ class Switches(NamedTuple):
     step_rank: Word = 0
     spans: Word = Spans.NONE
     queues: Word = 0  # groups: values wait until they fill a tile
-    one_column: Word = 0  # groups: a task has no more
+    indexed: Word = 0  # spans: the rows are listed in `order`
+    banded: Word = 0  # outer: a span has a step for each block
+    short_tiles: Word = 0  # panel: every tile is a last one, of `tail` places
+    reads_labels: Word = 0  # sort: the first pass makes its words
     reads_records: Word = 0  # second step: each state's fields lie together, as groups leave them
     shares_verdict: Word = 0  # tasks stop once one of them is decided
     writes_states: Word = 0  # store states for a later merge, not results
@@ -226,11 +233,16 @@ class Arguments(NamedTuple):
     number: Word  # bits of ddof, a norm's order, eps, a momentum or `initial`
     imaginary_number: Word
     spans: Word
+    order: Word  # words whose low ROW_BITS are rows
+    source: Word  # a primitive's input, output and counts
+    target: Word
+    counts: Word
+    totals: Word
     partials: Word  # states to merge
     partials_plane: Word  # how many of them a field's plane holds
     states: Word  # states to write
     states_plane: Word
-    verdict: Word  # where a decided task leaves the ticket, so that the others stop
+    verdict: Word  # for the ticket of a task that is decided, or finds a bad label or offset
     ticket: Word  # a number that no earlier launch had
     shift: Word  # statistics of a layer, from an earlier launch
     remainder: Word
@@ -297,7 +309,6 @@ class Position(NamedTuple):
     step: Word = 0  # a task's first
     band: Word = 0  # among interleaved bands
     span: Word = 0
-    label: Word = 0  # the first that a task takes
 
 
 OPERANDS = Position._fields[: Position._fields.index("reduced_index")]
@@ -332,10 +343,32 @@ class Layout(NamedTuple):
     fold: Word = 1  # outer: rows laid side by side to fill the lanes
     full_bands: Word = 0  # outer: later interleaved bands lack their last row
     ahead: Word = 0  # bytes from a load to its prefetch
-    last_label: Word = 0  # groups: one past the launch's
-    labels_per_task: Word = 0
+    longest_span: Word = 0  # a longer segment is left to a list of spans
+    label_count: Word = 0
     label_pitch: Word = 0  # states from one label's to the next one's
     team_is_adjacent: Word = 0  # panel: neighbouring work-items share a task
+
+
+class SortPass(NamedTuple):
+    """The table of the sort's kernels. A work-group takes a chunk of the rows."""
+
+    rows: Word
+    label_count: Word
+    label_stride: Word = 0
+    chunk: Word = 0
+    chunks: Word = 0
+    shift: Word = 0  # of the digit in a word
+    bins: Word = 0
+
+
+class Cutting(NamedTuple):
+    """The table of the kernel that lists the spans of long segments."""
+
+    rows: Word
+    segments: Word
+    longest_span: Word
+    entries: Word
+    columns: Word
 
 
 SPAN_WORDS = len(Span._fields)

@@ -4,6 +4,7 @@ from typing import Any
 
 from .catalog import KernelKey, ReducerSpec
 from .dpex import emit
+from .primitives import registry as primitives
 from .reducers import registry
 from .traversals import normalise
 from .traversals.channels import channels_kernel
@@ -15,6 +16,8 @@ from .traversals.second_step import second_step_across_kernel, second_step_kerne
 
 
 def _kernel(spec: ReducerSpec, traversal: str) -> Any:
+    if spec.family in primitives.KERNELS:
+        return primitives.KERNELS[spec.family][traversal](spec)
     reducer = registry.reducer_for(spec.family, spec.element, spec.source)
     return {
         "inner": lambda: inner_kernel(reducer, spec.width),
@@ -27,6 +30,10 @@ def _kernel(spec: ReducerSpec, traversal: str) -> Any:
         "second_step": lambda: second_step_kernel(reducer),
         "second_step_across": lambda: second_step_across_kernel(reducer, spec.width),
     }[traversal]()
+
+
+def catalog() -> list[ReducerSpec]:
+    return registry.catalog() + primitives.catalog()
 
 
 def binaries(spec: ReducerSpec, traversal: str) -> dict[str, bytes]:

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-CPU_TRAVERSALS = ("inner", "outer", "second_step_across", "normalise_stream")
+CPU_TRAVERSALS = ("inner", "outer", "second_step_across", "normalise_stream", "groups")
 AXIS_TRAVERSALS = ("inner", "outer", "panel", "second_step", "second_step_across")
 LANES = {"b1": 16, "i4": 16, "f4": 8, "i8": 8, "f8": 4, "c8": 8, "c16": 4}
 
@@ -23,6 +23,7 @@ class ReducerSpec(NamedTuple):
     needs_index: bool = False
     stops_early: tuple[str, ...] = ()  # results that one value can decide
     source: str = ""  # a user's reducer, as JSON
+    is_primitive: bool = False  # no reducer, but kernels of its own, which `traversals` names
 
     @staticmethod
     def from_json(entry: Any) -> "ReducerSpec":
@@ -61,6 +62,8 @@ class ReducerSpec(NamedTuple):
     @property
     def width(self) -> int:
         """Lanes of a packet on the CPU. More would spill a large state, or add a user's code."""
+        if self.is_primitive:
+            return 64 // self.value_bytes
         if self.source:
             return 8 if len(self.fields) == 1 else 4
         return 4 if self.state_bytes > 256 else LANES[self.element.partition("_")[0]]

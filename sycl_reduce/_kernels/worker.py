@@ -15,7 +15,7 @@ def main(folder: Path) -> None:
     sys.path.append(str(Path(__file__).parents[1]))
     build, kernels = import_module("_kernels.build"), json.load(sys.stdin)
     if not kernels:
-        (folder / "catalog.json").write_text(json.dumps(build.registry.catalog()))
+        (folder / "catalog.json").write_text(json.dumps(build.catalog()))
     for entry, traversal in kernels:
         spec = build.ReducerSpec.from_json(entry)
         for suffix, binary in build.binaries(spec, traversal).items():

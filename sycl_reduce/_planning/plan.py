@@ -1,7 +1,8 @@
 """What a call will launch, and the builder of it."""
 
 from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from math import prod
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,6 +13,7 @@ from .policy import TilePolicy
 from .problem import MAX_ALIGNMENT, UNIT_AXIS, Axis, Limits, Problem, ceil_div, round_up, size_of
 
 PLANE_ALIGNMENT = 16
+ONE_BY_ONE = TilePolicy(1, 1, 1, 1, 1)
 
 # Tuned policies, by reducer and regime.
 Winners = Mapping[tuple[str, str | None], TilePolicy]
@@ -78,6 +80,16 @@ class Plan:
     _scratch: tuple[tuple[str, int], ...] = field(default=(), repr=False)  # names and offsets
     _results: tuple[Result, ...] = field(default=(), repr=False)
 
+    def _after(self, earlier: "Plan") -> "Plan":
+        """For show: the results of the earlier one count as scratch."""
+        passed = sum(prod(result.shape) * result.dtype.itemsize for result in earlier._results)
+        return replace(
+            self,
+            launches=earlier.launches + self.launches,
+            scratch_bytes=passed + earlier.scratch_bytes + self.scratch_bytes,
+            _scratch=(*((r.name, 0) for r in earlier._results), *earlier._scratch, *self._scratch),
+        )
+
     def __str__(self) -> str:
         names = ", ".join(name for name, _ in self._scratch)
         rows = [
@@ -132,6 +144,10 @@ class Builder:
         extents = (tuple(a.extent for a in axes) for axes in (problem.kept, problem.reduced))
         self._headline = self._headline or (self.limits.name, *extents, traversal, policy)
 
+    def untiled(self, name: str) -> None:
+        """The headline of launches that no policy shapes."""
+        self._headline = self._headline or (self.limits.name, (), (), name, ONE_BY_ONE)
+
     def scratch(self, name: str, nbytes: int) -> None:
         """Launches that ask for one name share its memory."""
         self._scratch[name] = max(self._scratch.get(name, 0), round_up(nbytes, MAX_ALIGNMENT))
@@ -171,6 +187,24 @@ class Builder:
         shape = ceil_div(tasks, layout.tasks_per_group), group_size, local_bytes
         words = tuple(table), tuple(arguments.items())
         self.launches.append(Launch(spec, traversal, *shape, switches, hints, *words))
+
+    def primitive(
+        self,
+        spec: ReducerSpec,
+        kernel: str,
+        table: Sequence[int],
+        groups: int,
+        switches: Switches,
+        local_bytes: int,
+        **arguments: Any,
+    ) -> None:
+        """A launch with a table of its own kind, whose work-groups are each one team."""
+        if groups:
+            shape = groups, switches.team, local_bytes
+            words = tuple(table), tuple(arguments.items())
+            self.launches.append(
+                Launch(spec, kernel, *shape, switches, Hints(scatters=True), *words)
+            )
 
     def plan(self) -> Plan:
         assert self._headline is not None

@@ -4,15 +4,25 @@ from typing import Any
 
 import numba_dpex as dpex
 
-from ..abi import AXIS_WORDS, LAYOUT_WORDS, OPERANDS, POSITION_WORDS, Arguments, Layout, Position
+from ..abi import (
+    AXIS_WORDS,
+    LAYOUT_WORDS,
+    OPERANDS,
+    POSITION_WORDS,
+    ROW_BITS,
+    Arguments,
+    Layout,
+    Position,
+)
 from ..dpex.bridge import packet_func
 from ..dpex.control import switches
+from ..packets.flow import when
 from ..packets.packet import I64, U64, Packet, constant, each, load, maximum, minimum, where
 
 AXIS_BYTES = 8 * AXIS_WORDS
 
 
-def _words(address: Packet, count: int) -> list[Packet]:
+def words_at(address: Packet, count: int) -> list[Packet]:
     return [load(address + 8 * place, I64) for place in range(count)]
 
 
@@ -32,9 +42,14 @@ def divide(a: Packet, b: Packet) -> tuple[Packet, Packet]:
     return quotient, a - quotient * b
 
 
+def table_reader(kind: Any) -> Any:
+    """For a primitive, whose table is one named tuple."""
+    return packet_func(lambda table: kind(*words_at(table, len(kind._fields))))
+
+
 @packet_func
 def read_layout(table: Packet) -> Layout:
-    words, size = _words(table, LAYOUT_WORDS), POSITION_WORDS
+    words, size = words_at(table, LAYOUT_WORDS), POSITION_WORDS
     start, run, lane = (Position(*words[size * i : size * (i + 1)]) for i in range(3))
     layout, known = Layout(start, run, lane, *words[3 * size :]), switches()
     # What the driver knows as a constant takes no register, and folds into addresses.
@@ -55,9 +70,19 @@ def team_size() -> Packet:
 team = packet_func(team_size)
 
 
+def listed_rows(arguments: Arguments, position: Position, offsets: list[Packet]) -> list[Packet]:
+    """Where a run's rows come from a list, the offsets that lead to them."""
+
+    def listed(offset: Packet) -> Packet:
+        word = load(arguments.order + 8 * (position.along + offset), I64)
+        return (word & ((1 << ROW_BITS) - 1)) - position.along
+
+    return when(switches().indexed != 0, lambda: list(map(listed, offsets)), offsets)
+
+
 @packet_func
 def _read_axis(address: Packet) -> tuple[Packet, Position]:
-    extent, *stride = _words(address, AXIS_WORDS)
+    extent, *stride = words_at(address, AXIS_WORDS)
     return extent, Position(*stride)
 
 

@@ -1,0 +1,1 @@
+"""Kernels that are no reducer in a traversal: counting, scanning, sorting and selecting."""

@@ -1,0 +1,25 @@
+"""Reading labels, and checking them on the way."""
+
+from ..abi import STORED_TYPES, Arguments, Position
+from ..dpex.control import switches
+from ..dpex.memory import store
+from ..numerics import pairwise
+from ..packets.flow import when
+from ..packets.packet import I64, U64, Packet, maximum, where
+from .loads import Places
+
+
+def labels_at(start: Position, run: Position, offsets: list[Packet]) -> list[Packet]:
+    return Places(start, run, offsets, 1).numbers("labels", I64)
+
+
+def has_group(label: Packet, count: Packet) -> Packet:
+    return label.view(U64) < count.view(U64)
+
+
+def report_if_past(arguments: Arguments, labels: list[Packet], count: Packet) -> None:
+    """A negative label is skipped, but a uint64 only looks negative."""
+    is_unsigned = switches().labels_type == STORED_TYPES.index("u8")
+    highest = pairwise([label.view(U64) for label in labels], maximum)
+    is_past = where(is_unsigned, highest >= count.view(U64), pairwise(labels, maximum) >= count)
+    when(is_past, lambda: store(arguments.verdict, arguments.ticket))
