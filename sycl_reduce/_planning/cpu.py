@@ -312,6 +312,12 @@ def _band_depth(problem: Problem, lane: Axis, run: Axis, fold: int) -> int:
     return next(interleaving, 4 * TILE_DEPTH if is_one_band else depths[0])
 
 
+def strip_of(problem: Problem, limits: Limits, lane: Axis, fold: int = 1) -> int:
+    """Columns in each of the fewest strips whose states fit."""
+    widest = min(_lanes_that_fit(problem, limits) // fold, 2 * STREAM_BYTES // problem.itemsize)
+    return ceil_div(lane.extent, ceil_div(lane.extent, widest))
+
+
 def stream_policy(problem: Problem, limits: Limits) -> TilePolicy:
     spec = problem.spec
     rows_per_task = max(1, TASK_BYTES // max(1, problem.depth * problem.itemsize))
@@ -329,8 +335,7 @@ def stream_policy(problem: Problem, limits: Limits) -> TilePolicy:
         outputs = outputs if run.extent == problem.depth <= depth else min(outputs, fitting)
     else:
         depth = _band_depth(problem, lane, run, fold)
-        strips = ceil_div(lane.extent, min(fitting, 2 * STREAM_BYTES // problem.itemsize))
-        outputs = ceil_div(lane.extent, strips)
-        if strips == 1 and size_of(problem.kept) > lane.extent:
+        outputs = strip_of(problem, limits, lane, fold)
+        if outputs == lane.extent < size_of(problem.kept):
             outputs *= max(1, rows_per_task // outputs)
     return TilePolicy(1, outputs, depth, 1, outputs)

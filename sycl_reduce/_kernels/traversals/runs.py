@@ -12,7 +12,7 @@ from ..dpex.memory import poll, store
 from ..packets.flow import when
 from ..packets.packet import BOOL, I64, Packet, any_lane, constant, where
 from ..reducers.base import Reducer, Tile
-from .geometry import advance, length_of_block
+from .geometry import advance, length_of_block, team_size
 from .states import bound
 from .tiles import Cut
 
@@ -39,6 +39,13 @@ def _has_whole_tile(remaining: Packet, span: Packet) -> Packet:
 @packet_func
 def _has_tail(remaining: Packet) -> Packet:
     return (switches().tail != 0) & (remaining > 0)
+
+
+@packet_func
+def _short_tile(remaining: Packet) -> tuple[Packet, Packet]:
+    """Its rows, and whether another follows. Short spans would leave a whole tile nearly empty."""
+    rows = switches().tail.astype(I64) * team_size()
+    return rows, (switches().short_tiles != 0) & (remaining > rows)
 
 
 def block_reducer(
@@ -78,8 +85,12 @@ def block_reducer(
             position = advance(position, layout.run, stride)
             remaining -= span
         if _has_tail(remaining):
-            position = advance(position, layout.run, covered)
-            state = update(state, arguments, layout, position, member, gap, remaining)
+            goes_on = True
+            while goes_on:
+                position = advance(position, layout.run, covered)
+                state = update(state, arguments, layout, position, member, gap, remaining)
+                covered, goes_on = _short_tile(remaining)
+                remaining -= covered
         return state
 
     return reduce_block

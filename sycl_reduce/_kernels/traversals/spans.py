@@ -3,12 +3,32 @@
 from ..abi import SPAN_WORDS, Arguments, Layout, Position, Span, Spans
 from ..dpex.bridge import packet_func
 from ..dpex.control import choose, switches
-from ..packets.packet import I64, Packet, load, where
+from ..dpex.memory import store
+from ..packets.flow import when
+from ..packets.packet import I64, Packet, load, maximum, where
 from .geometry import moved
 
 
 def _rows(layout: Layout, origin: Position, row: Packet, length: Packet) -> tuple[Layout, Position]:
-    return layout._replace(run_length=row + length, block=length), moved(origin, layout.run, row)
+    whole = layout._replace(run_length=row + length, block=length)
+
+    def in_bands() -> Layout:
+        steps = maximum((length + layout.block - 1) // layout.block, 1)
+        return whole._replace(block=layout.block, steps=steps, steps_per_task=steps)
+
+    return when(switches().banded != 0, in_bands, whole), moved(origin, layout.run, row)
+
+
+def segment(offsets: Packet, number: Packet, rows: Packet) -> tuple[Packet, Packet, Packet]:
+    """(start, stop, whether its offsets are sound). An unsound segment is empty."""
+    start, stop = (load(offsets + 8 * (number + end), I64) for end in (0, 1))
+    is_sound = (start >= 0) & (start <= stop) & (stop <= rows)
+    return where(is_sound, start, 0), where(is_sound, stop, 0), is_sound
+
+
+@packet_func
+def is_in_use(layout: Layout) -> Packet:
+    return (switches().spans != Spans.ROWS) | (layout.block >= 0)
 
 
 @packet_func
@@ -16,9 +36,11 @@ def enter_span(arguments: Arguments, layout: Layout, origin: Position) -> tuple[
     """Narrow a task to the span that `origin.span` numbers, if the launch has spans."""
 
     def from_offsets() -> tuple[Layout, Position]:
-        start, stop = (load(arguments.spans + 8 * (origin.span + end), I64) for end in (0, 1))
+        start, stop, is_sound = segment(arguments.spans, origin.span, layout.run_length)
+        when(~is_sound, lambda: store(arguments.verdict, arguments.ticket))
         # A segment that is too long is left empty here, and cut into listed spans.
-        return _rows(layout, origin, start, where(stop - start > layout.block, 0, stop - start))
+        length = where(stop - start > layout.longest_span, 0, stop - start)
+        return _rows(layout, origin, start, length)
 
     def from_list(*, of_members: bool) -> tuple[Layout, Position]:
         entry = arguments.spans + 8 * SPAN_WORDS * origin.span

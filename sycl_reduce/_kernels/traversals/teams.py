@@ -13,14 +13,14 @@ from ..packets.packet import I32, I64, Packet, constant, where
 from ..reducers.base import Reducer
 from . import states
 from .geometry import locate_task, read_layout, tasks_of, team
-from .spans import enter_span
+from .spans import enter_span, is_in_use
 
 load_state = packet_func(states.load_local)
 store_state = packet_func(states.store_local)
 
 
 @packet_func
-def _seat(layout: Layout, item_id: Packet, items: Packet) -> tuple[Packet, Packet, Packet]:
+def seat(layout: Layout, item_id: Packet, items: Packet) -> tuple[Packet, Packet, Packet]:
     """(number of teams, this item's team, its place there). Neighbours read neighbouring values."""
     item_id, size = item_id.astype(I32), switches().team
     teams, adjacent = items.astype(I32) // size, layout.team_is_adjacent != 0
@@ -57,7 +57,7 @@ def team_kernel(reducer: Reducer, reduce_share: Any, conclude: Any = None) -> An
     @dpex.kernel
     def panel(item: Any, scratch: Any, arguments: Arguments) -> None:
         group, table = item.get_group(), read_layout(arguments.table)
-        teams, own_team, member = _seat(table, item.get_local_id(0), item.get_local_range(0))
+        teams, own_team, member = seat(table, item.get_local_id(0), item.get_local_range(0))
         # One slot of padding keeps the teams on different banks.
         plane, slot = teams * (team() + 1), own_team * (team() + 1) + member
         first, last = tasks_of(table, group.get_group_id(0))
@@ -65,7 +65,7 @@ def team_kernel(reducer: Reducer, reduce_share: Any, conclude: Any = None) -> An
             busy = first + own_team < last
             task = first + own_team if busy else first
             layout, origin = enter_span(arguments, table, locate_task(arguments, table, task))
-            state = identity(arguments)
+            busy, state = busy and is_in_use(layout), identity(arguments)
             if busy:
                 state = reduce_share(state, arguments, layout, origin, member)
             if has_tree():

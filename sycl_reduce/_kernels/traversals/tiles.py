@@ -13,6 +13,7 @@ from ..abi import (
     CACHE_LINE,
     COMPANIONS,
     MAX_PREFETCH_LINES,
+    ORDER_MARGIN,
     PANEL_PACKET,
     SCALARS,
     TILE_DEPTH,
@@ -27,7 +28,7 @@ from ..numerics import is_nan
 from ..packets.flow import when
 from ..packets.packet import BOOL, I32, I64, Packet, constant, each, maximum, minimum, where
 from ..reducers.base import Order, Reducer, Tile
-from .geometry import team_size
+from .geometry import listed_rows, team_size
 from .loads import Places
 
 PREFETCH_SKEW = 2 * CACHE_LINE
@@ -124,9 +125,9 @@ def packet_tile(
         for depth in range(TILE_DEPTH)
     ]
     inside = [constant(True, BOOL)] * TILE_DEPTH
-    _prefetch(width, layout, position, offsets, is_last=remaining is not None)
+    wanted = offsets
     if remaining is not None:
-        wanted, offsets = offsets, [minimum(o, remaining - layout.fold) for o in offsets]
+        offsets = [minimum(offset, remaining - layout.fold) for offset in offsets]
         # A span may be shorter than a packet, with too little before it to move back into.
         is_span = switches().spans != Spans.NONE
         offsets = [where(is_span, maximum(o, -position.along), o) for o in offsets]
@@ -136,6 +137,9 @@ def packet_tile(
             & (~is_span | (lane_row < (remaining - offset).astype(I32)))
             for depth, offset in enumerate(offsets)
         ]
+    offsets = listed_rows(arguments, position, offsets)
+    ahead = where(switches().indexed != 0, offsets, wanted)
+    _prefetch(width, layout, position, ahead, is_last=remaining is not None)
     lanes = width, layout.lane, last_lane
     places = Places(
         position,
@@ -162,11 +166,22 @@ def panel_tile(reducer: Reducer, depth: int, cut: Cut) -> Tile:
     def starts(width: int) -> list[Packet]:
         return [(member + team_size() * turn) * width for turn in range(depth // width)]
 
+    def fitted(width: int) -> list[Packet]:
+        if remaining is None:
+            return starts(width)
+        last = (remaining - width).astype(I32)
+        return [minimum(offset.astype(I32), last).astype(I64) for offset in starts(width)]
+
+    def look_ahead() -> None:
+        later = [offset + ORDER_MARGIN // 2 for offset in starts(1)]
+        for place, row in enumerate(listed_rows(arguments, position, later)):
+            when(switches().tail > place, partial(prefetch, position.x + layout.run.x * row))
+
+    when((switches().indexed != 0) & (switches().prefetch != 0), look_ahead)
+    singles = listed_rows(arguments, position, fitted(1))
+
     def read_by(width: int, load: Callable[[Places], list[Any]]) -> list[Any]:
-        offsets = starts(width)
-        if remaining is not None:
-            last = (remaining - width).astype(I32)
-            offsets = [minimum(offset.astype(I32), last).astype(I64) for offset in offsets]
+        offsets = singles if width == 1 else fitted(width)
         packets = load(Places(position, layout.run, offsets, width, scalars=_scalars(arguments)))
         return [each(lambda p, i=i: p.lane(i), packet) for packet in packets for i in range(width)]
 
@@ -181,4 +196,5 @@ def panel_tile(reducer: Reducer, depth: int, cut: Cut) -> Tile:
             (switches().tail > place) & (offset < remaining.astype(I32))
             for place, offset in enumerate(offsets)
         ]
-    return _tile(reducer, read, inside, lambda: _order(offsets, cut, constant(0, I32)))
+    rows = where(switches().indexed != 0, [single.astype(I32) for single in singles], offsets)
+    return _tile(reducer, read, inside, lambda: _order(rows, cut, constant(0, I32)))
