@@ -8,7 +8,7 @@ import numpy as np
 from .._inputs.computed import Operands
 from .._inputs.tensor_refs import TensorRefArray
 from .._inputs.views import View
-from .._kernels.abi import Spans
+from .._kernels.abi import Span, Spans
 from .._ops.operation import Call, Parts
 from .._ops.types import BOOL
 from .._planning import spans
@@ -52,6 +52,27 @@ def _add_alone(builder: Builder, work: Work, number: int, member: Operands) -> N
     add_reduction(builder, problem._replace(start=problem.start._replace(out=number)), **words)
 
 
+def _listed(
+    work: Work, runs: Span, owners: np.ndarray, has_none: np.ndarray, like: View, owner: Any
+) -> Division:
+    """Run i belongs to member `owners[i]`. All are stored as `like` is."""
+    request, dtype, values, count = work.request, like.dtype, int(runs.length.sum()), len(has_none)
+    problem = by_rows(request, (values,), {"x": Stored(dtype, (dtype.itemsize,), 0)})
+    is_dense = np.all((runs.stride == dtype.itemsize) & (runs.length >= request.spec.width))
+    walked = spans.Walked(Spans.MEMBERS, 0, values // max(1, len(owners)), bool(is_dense))
+    policy = span_policy(work, problem, walked.mean_length)
+    longest = spans.longest_span(policy)
+    listed, tables = span_tables.tables_of(work.device, runs, owners, np.arange(count), longest)
+
+    def add(builder: Builder) -> None:
+        spans.add_listed(builder, problem, policy, listed, walked)
+
+    views = {"x": like, "members": like._replace(owner=owner), **tables}
+    return Division(
+        work, (dtype, values, policy, listed, walked), add, (count,), views, has_none.copy
+    )
+
+
 def _tabled(work: Work, members: Sequence[Operands], like: View) -> Division:
     """A table has one address for a member, so one that needs more is reduced alone."""
     request, xs = work.request, [member["x"].arrays[0] for member in members]
@@ -61,21 +82,17 @@ def _tabled(work: Work, members: Sequence[Operands], like: View) -> Division:
         for member, x in zip(members, xs, strict=True)
     ]
     runs, owners, scattered = span_tables.runs_of(request, xs, np.array(is_alone, bool))
-    values = int(runs.length.sum())
-    problem = by_rows(request, (values,), {"x": Stored(dtype, (dtype.itemsize,), 0)})
-    policy = span_policy(work, problem, values // max(1, len(owners)))
-    outs, longest = np.arange(len(members)), spans.longest_span(policy)
-    listed, tables = span_tables.tables_of(work.device, runs, owners, outs, longest)
-    has_packets = (runs.stride == dtype.itemsize) & (runs.length >= request.spec.width)
-    is_dense = bool(has_packets.all())
+    has_none = np.array([not x.size for x in xs], bool)
+    kept_bytes = sum(view.kept_bytes for member in members for view in member.values())
+    listed = _listed(
+        work, runs, owners, has_none, like._replace(dtype=dtype, kept_bytes=kept_bytes), members
+    )
     alone = {f"{name} {n}": view for n in scattered for name, view in members[n].items()}
 
     def add(builder: Builder) -> None:
-        spans.add_listed(builder, problem, policy, listed, Spans.MEMBERS, is_dense=is_dense)
+        listed.add(builder)
         for number in scattered:
             _add_alone(builder, work, number, members[number])
-
-    has_none = np.array([not x.size for x in xs], bool)
 
     def is_empty() -> np.ndarray:
         found = has_none.copy()
@@ -84,14 +101,12 @@ def _tabled(work: Work, members: Sequence[Operands], like: View) -> Division:
             found[masked] = _tabled(emptiness(work.device), masks, like).is_false()
         return found
 
-    kept_bytes = sum(view.kept_bytes for member in members for view in member.values())
-    views = {"x": like, "members": like._replace(owner=members, kept_bytes=kept_bytes)}
-    facts = dtype, values, policy, listed, is_dense, forms_of(alone)
-    return Division(work, facts, add, (len(members),), views | tables | alone, is_empty)
+    facts, views = (listed.facts, forms_of(alone)), {**listed.views, **alone}
+    return listed._replace(facts=facts, add=add, views=views, is_empty=is_empty)
 
 
 class BatchJob(CollectionJob):
-    noun, axis = "member", None
+    noun = "member"
 
     def _members(self, parts: Parts) -> list[Operands]:
         refs, operation = parts.keys, self.operation.original or self.operation
@@ -125,10 +140,15 @@ class BatchJob(CollectionJob):
         refs = parts.keys
         if not parts.beside and (division := refs._divisions.get(self.work)):
             return division
-        members = self._members(parts)
-        if any(staging(self.device, member) for member in members):
-            return members
-        division = _tabled(self.work, members, like)
+        is_plain = refs._plain and not parts.beside and self.request.cast_to is None
+        if is_plain and like.is_readable(self.device):
+            owners, has_none = np.arange(len(refs)), refs._plain.length == 0
+            division = _listed(self.work, refs._plain, owners, has_none, like, refs._members)
+        else:
+            members = self._members(parts)
+            if any(staging(self.device, member) for member in members):
+                return members
+            division = _tabled(self.work, members, like)
         if not (parts.beside or refs._is_masked):
             refs._divisions[self.work] = division
         return division

@@ -1,15 +1,18 @@
 """CUTLASS's TensorRefArray: one launch's view of arrays in unrelated allocations."""
 
 from collections.abc import Iterable, Sequence
-from functools import partial
+from functools import cached_property, partial
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
 
 from .._backends import select
+from .._backends.device import host_address
+from .._kernels.abi import Span
 from .arguments import checked_dtype, is_bfloat16
 from .expressions import Expression, lazy, masked
-from .views import view_of
+from .views import View, view_of
 
 
 def _opened(data: Any) -> Any:
@@ -23,6 +26,18 @@ def _opened(data: Any) -> Any:
 
 def _native(dtype: np.dtype) -> np.dtype:
     return dtype if is_bfloat16(dtype) else checked_dtype(dtype)
+
+
+def _plain_runs(members: tuple) -> Span | None:
+    """For C-ordered NumPy arrays of one dtype. A loop in Python would outlast their reduction."""
+    if set(map(type, members)) != {np.ndarray} or len(set(map(attrgetter("dtype"), members))) > 1:
+        return None
+    if not all(map(attrgetter("flags.c_contiguous"), members)):
+        return None
+    sizes, addresses = (
+        np.fromiter(map(own, members), "i8") for own in (attrgetter("size"), host_address)
+    )
+    return Span(0, sizes, x=addresses, stride=members[0].itemsize, index_stride=1)
 
 
 class TensorRefArray(Sequence):
@@ -40,31 +55,46 @@ class TensorRefArray(Sequence):
     """
 
     def __init__(self, arrays: Iterable[Any], *, device: Any = None) -> None:
-        given = [(data, _opened(data)) for data in arrays]
+        self._members = members = tuple(arrays)
+        self._plain = _plain_runs(members)
+        self._is_masked, self._first = False, members[0] if members else np.empty(0)
+        if self._plain:
+            self._shapes = list(map(attrgetter("shape"), members))
+        else:
+            self._open()
+        home, self._dtype = (first := self._first_view).home, _native(first.dtype)
+        self._named_device, self._device = device, select.device_for(home, device, needs_fp64=True)
+        self._divisions: dict[Any, Any] = {}  # the tables, by request
+
+    @cached_property
+    def _views(self) -> tuple[View, ...]:
+        """A view keeps its shape, even if NumPy changes the array's in place."""
+        return tuple(map(view_of, map(np.reshape, self._members, self._shapes)))
+
+    @property
+    def _first_view(self) -> View:
+        return view_of(self._first) if self._plain or not self._members else self._views[0]
+
+    def _open(self) -> None:
+        given = [(data, _opened(data)) for data in self._members]
         self._members = tuple(
             own._term.value if isinstance(data, list | tuple) and not own._is_masked else data
             for data, own in given
         )
         self._is_masked = any(type(own) is Expression and own._is_masked for _, own in given)
-        # A view keeps its shape, even if NumPy changes the array's in place.
         self._views = tuple(
             view_of(o._term.value if type(o) is Expression else o) for _, o in given
         )
         # It stands for all in a call, so it has a mask if any has.
-        self._first = self._members[0] if given else np.empty(0)
+        self._first = self._members[0] if given else self._first
         if self._is_masked:
             self._first = masked(lazy(self._first), lazy(False))
-        first = self._views[0] if given else view_of(self._first)
-        home, self._dtype = first.home, _native(first.dtype)
+        home, dtype = self._first_view.home, _native(self._first_view.dtype)
         for number, view in enumerate(self._views):
             if view.home is not home:
                 raise ValueError(f"members 0 and {number} are on different queues or devices")
-            if view.dtype != self._dtype and _native(view.dtype) != self._dtype:
-                raise TypeError(
-                    f"member {number} has dtype {view.dtype}, but member 0 has {self._dtype}"
-                )
-        self._named_device, self._device = device, select.device_for(home, device, needs_fp64=True)
-        self._divisions: dict[Any, Any] = {}  # the tables, by request
+            if view.dtype != dtype and _native(view.dtype) != dtype:
+                raise TypeError(f"member {number} has dtype {view.dtype}, but member 0 has {dtype}")
 
     def __len__(self) -> int:
         return len(self._members)
