@@ -36,6 +36,7 @@ from ._functions.statistics import (
 )
 from ._functions.totals import all, any, count, count_nonzero, nanprod, nansum, prod, sum
 from ._inputs.expressions import Expression, lazy
+from ._inputs.grouping import Grouping
 from ._inputs.tensor_refs import TensorRefArray
 from ._integrations.dropin import patch_dpnp, unpatch_dpnp
 from ._ops.statistics import Description
@@ -49,6 +50,7 @@ __all__ = [
     "Description",
     "DeviceError",
     "Expression",
+    "Grouping",
     "KernelError",
     "Moments",
     "Plan",

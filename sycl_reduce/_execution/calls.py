@@ -16,10 +16,11 @@ from .._planning.plan import Plan
 from .._planning.policy import TilePolicy
 from .batches import BatchJob
 from .cache import cached
+from .groups import GroupsJob
 from .layers import LayerJob
-from .operands import Inputs, beside, opened, operand_views
+from .operands import Inputs, opened, operand_views
 from .reductions import ReductionJob
-from .rows import GroupsJob, SegmentsJob
+from .segments import SegmentsJob
 
 PLAIN = frozenset([type(None), bool, int, float, str, type, TilePolicy])
 JOBS = {job.noun: job for job in (BatchJob, SegmentsJob, GroupsJob)}
@@ -60,19 +61,17 @@ def _opened(call: Call, inputs: Inputs) -> tuple[Call, Inputs]:
     if _is_plain(inputs):
         return call, inputs
     if parts:
-        operation, inputs, _ = opened(operation, inputs, JOBS[parts.noun].axis, False)
+        operation, inputs, _ = opened(operation, inputs, parts.axis, False)
         return call._replace(operation=operation), inputs
     operation, inputs, axis = opened(operation, inputs, arguments["axis"], arguments["keepdims"])
     return call._replace(operation=operation, arguments=arguments | {"axis": axis}), inputs
 
 
 def _views(call: Call, inputs: Inputs) -> dict[str, Operand]:
-    operation, arguments, parts, _ = call
+    operation, arguments, *_ = call
     views = operand_views(operation.parameters, inputs, arguments["device"])
     if (out := arguments.get("out")) is not None:
         views["out"] = _out(views["x"], out)
-    if parts and parts.noun != "member":
-        views["keys"] = beside(views["x"], view_of(parts.keys), "the offsets or labels")
     return views
 
 

@@ -7,26 +7,53 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._backends.device import Array
+from .._backends.device import Array, Device
 from .._inputs.arguments import checked_fill_value
 from .._inputs.computed import Operands
+from .._inputs.views import View, moved_axis, view_of
+from .._kernels.abi import Spans
 from .._ops.operation import Call, Parts, Reduction
-from .._ops.types import BOOL
+from .._ops.types import BOOL, I64
 from .._planning import spans
 from .._planning.plan import Builder, Plan
 from .._planning.problem import Problem
 from .._planning.requests import Stored
 from .cache import cached
 from .masked_results import TALLIES, with_masks
-from .programs import Program, Words, planned
+from .programs import Program, Words, planned, tickets
 from .reductions import bound, cast, initial_words
-from .work import Outcome, Shape, Work, add_results, check_results, has_missing
+from .work import Outcome, Shape, Slot, Work, add_results, check_results, has_missing
+
+
+def result_bytes(work: Work, shape: Shape) -> int:
+    return prod(shape) * sum(dtype.itemsize for _, dtype in work.request.results)
 
 
 def check_room(work: Work, shape: Shape) -> None:
-    limits, dtypes = work.device.limits, dict(work.request.results).values()
-    if prod(shape) * sum(dtype.itemsize for dtype in dtypes) > limits.memory_bytes:
+    if result_bytes(work, shape) > (limits := work.device.limits).memory_bytes:
         raise MemoryError(f"{limits.name} has no room for results of shape {shape}")
+
+
+class Verdict(NamedTuple):
+    """Kernels check labels and offsets as they use them, and leave the ticket if one is bad."""
+
+    device: Device
+    view: View
+    ticket: int
+    refuse: Callable[[], object]  # finds the culprit, and raises
+
+    @staticmethod
+    def new(device: Device, refuse: Callable[[], object]) -> "Verdict":
+        return Verdict(device, view_of(device.empty((1,), I64)[0]), next(tickets), refuse)
+
+    def run(self, program: Program, views: Operands, words: Words | None = None) -> list[Array]:
+        return program.run(
+            {**views, "verdict": self.view}, {**(words or {}), "ticket": self.ticket}
+        )
+
+    def check(self) -> None:
+        if self.device.to_host(self.view.owner)[0] == self.ticket:
+            self.refuse()
 
 
 class Division(NamedTuple):
@@ -34,10 +61,12 @@ class Division(NamedTuple):
 
     work: Work
     facts: Hashable  # all that the plan depends on
-    add: Callable[[Builder], None]
+    add: Callable[..., None]  # to a builder; with a Slot too, launches that write states
     shape: Shape
     views: Operands
     is_empty: Callable[[], np.ndarray]  # for each part, or for each of its results
+    verdict: Verdict | None = None
+    earlier: Plan | None = None  # which made its views
 
     def plan(self) -> Plan:
         check_room(work := self.work, self.shape)
@@ -51,13 +80,28 @@ class Division(NamedTuple):
     def program(self) -> Program:
         return cached((self.work, self.facts, self.shape), lambda: self.work.loaded(self.plan()))
 
+    def _checked(self, program: Program, views: Operands, words: Words) -> list[Array]:
+        if not self.verdict:
+            return program.run(views, words)
+        results = self.verdict.run(program, views, words)
+        self.verdict.check()
+        return results
+
     def run(self, words: Words, *, asks_empty: bool) -> Outcome:
-        is_empty = self.is_empty() if asks_empty else np.array(False)
-        return Outcome(self.program().run(self.views, words), is_empty)
+        results = self._checked(self.program(), self.views, words)
+        return Outcome(results, self.is_empty() if asks_empty else np.array(False))
+
+    def write_states(self, into: Slot, states: View, first_index: int) -> None:
+        def program() -> Program:
+            work = self.work
+            return work.loaded(planned(work.device, work.policy, lambda b: self.add(b, into)))
+
+        loaded = cached(("states", self.work, self.facts, self.shape, into), program)
+        self._checked(loaded, {**self.views, "states": states}, {"first_index": first_index})
 
     def is_false(self) -> np.ndarray:
         """For a division of a mask."""
-        return ~self.work.device.to_host(self.program().run(self.views)[0])
+        return ~self.work.device.to_host(self._checked(self.program(), self.views, {})[0])
 
 
 def stored_of(views: Operands) -> dict[str, Stored]:
@@ -69,7 +113,8 @@ def span_policy(work: Work, problem: Problem, mean_length: int) -> Any:
 
     def add(builder: Builder) -> None:
         policy = spans.span_policy(builder, problem, mean_length)
-        spans.add_segments(builder, problem, policy, 0, None)
+        nothing = spans.Walked(Spans.MEMBERS, 0, mean_length, is_dense=False)
+        spans.add_listed(builder, problem, policy, spans.Listed(0, 0, 0), nothing)
 
     key = "policy", work, mean_length, problem.kept, problem.nbytes, problem.itemsize
     return cached(key, lambda: planned(work.device, work.policy, add).policy)
@@ -77,7 +122,6 @@ def span_policy(work: Work, problem: Problem, mean_length: int) -> Any:
 
 class CollectionJob(ABC):
     noun: str
-    axis: int | None  # of x, as the other operands are aligned with it
 
     def __init__(self, operation: Reduction, views: Operands, options: dict) -> None:
         for name, default in (("axis", None), ("keepdims", False)):
@@ -85,8 +129,7 @@ class CollectionJob(ABC):
                 raise TypeError(f"{name}= does not apply to a reduction by {self.noun}")
         if "out" in views:
             raise TypeError(f"out= is not supported in a reduction by {self.noun}")
-        operands = {name: view for name, view in views.items() if name != "keys"}
-        self.work = bound(operation, operands, options, has_parts=True)
+        self.work = bound(operation, views, options, has_parts=True)
         self.operation, self.device, self.request = operation, self.work.device, self.work.request
 
     @abstractmethod
@@ -121,7 +164,8 @@ class CollectionJob(ABC):
     def plan(self, call: Call, views: Operands) -> Plan:
         assert call.parts is not None
         with self.device.current():
-            return self._first_division(call.parts, views).plan()
+            division = self._first_division(call.parts, views)
+        return division.plan()._after(division.earlier) if division.earlier else division.plan()
 
     def run(self, call: Call, views: Operands) -> Any:
         assert call.parts is not None
@@ -146,4 +190,6 @@ class CollectionJob(ABC):
                 check_results(request, results)
         if is_masked:
             results = with_masks(request, results, is_empty & (fill is None))
+        if axis := call.parts.axis:
+            results = [moved_axis(result, 0, axis % result.ndim) for result in results]
         return request.gather(results)

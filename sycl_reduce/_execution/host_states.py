@@ -24,27 +24,26 @@ def _planes(memory: np.ndarray, spec: ReducerSpec, shape: Shape) -> Planes:
     return {name: np.ndarray(shape, f[0], memory, f[1] * prod(shape)) for name, f in fields}
 
 
-def _buffer(work: Work, shape: Shape) -> tuple[View, Slot]:
+def buffer(work: Work, shape: Shape) -> tuple[View, Slot]:
     plane = max(1, prod(shape))
     nbytes = plane * work.request.spec.state_bytes
     return view_of(work.device.empty((nbytes,), BYTE)[0]), Slot(plane)
 
 
-def _fetched(work: Work, states: View, shape: Shape) -> Planes:
+def on_host(work: Work, states: View, shape: Shape) -> Planes:
     return _planes(work.device.to_host(states.owner), work.request.spec, shape)
 
 
 def reduced(work: Work, views: Operands, whole: Shape, first_index: int = 0) -> Planes:
     """The states of a part of an array, with the reduced axes kept."""
     shape = result_shape(views["x"].shape, work.axes, keepdims=True)
-    states, slot = _buffer(work, shape)
+    states, slot = buffer(work, shape)
     with work.device.current():
         if staging(work.device, views):
             Pieces(work, views, cuts_outputs=False).write_states(whole, first_index, slot, states)
         else:
-            program = work.program(views, slot, whole)
-            program.run({**views, "states": states}, {"first_index": first_index})
-        return _fetched(work, states, shape)
+            work.write_states(views, whole, first_index, slot, states)
+        return on_host(work, states, shape)
 
 
 def _merge(
@@ -67,9 +66,9 @@ def _merge(
 
 def merged(work: Work, rows: Sequence[Planes], shape: Shape) -> Planes:
     """The rows' fields are broadcast to the shape, and cast to the reducer's types."""
-    states, slot = _buffer(work, shape)
+    states, slot = buffer(work, shape)
     _merge(work, rows, shape, slot, 0, {}, states=states)
-    return _fetched(work, states, shape)
+    return on_host(work, states, shape)
 
 
 def results(

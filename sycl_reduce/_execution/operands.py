@@ -14,12 +14,12 @@ from .._ops.operation import Reduction
 Inputs = dict[str, Any]  # by operand, with x first
 
 
-def beside(x: Operand, view: Operand, name: str) -> Operand:
+def beside(x: Operand, view: Operand, name: str, advice: str = "") -> Operand:
     """Another operand. Host data follows x to its device."""
     if view.home is x.home:
         return view
     if x.home is None or view.home is not None:
-        raise ValueError(f"{name} and the input are on different queues or devices")
+        raise ValueError(f"{name} and the input are on different queues or devices{advice}")
     assert not isinstance(view, Computed)
     return copied(view, x.home)
 

@@ -16,7 +16,7 @@ from .._inputs.views import View, view_of
 from .._planning.plan import PLANE_ALIGNMENT
 from .._planning.problem import c_strides, round_up
 from .fetching import Window, cuts_of, fetched, piece_bytes, staging
-from .programs import Program, Words
+from .programs import Words
 from .work import Outcome, Shape, Slot, Work
 
 IN_PLACE_PIECE_BYTES = 256 << 20
@@ -35,10 +35,9 @@ class Accumulator:
     def _slot(self, row: int) -> Slot:
         return Slot(self.plane, row * self.outputs)
 
-    def add(self, into: Callable[[Slot], Program], views: Operands, first_index: int) -> None:
-        program = into(self._slot(int(self.row >= 0)))
-        program.run({**views, "states": self.views["states"]}, {"first_index": first_index})
-        self.depth += prod(views["x"].shape[axis] for axis in self.work.axes)
+    def add(self, write_states: Callable[[Slot, View], object], depth: int = 0) -> None:
+        write_states(self._slot(int(self.row >= 0)), self.views["states"])
+        self.depth += depth
         if self.row >= 0:
             pair, other_end = self._slot(self.row // 2), self._slot(2 - self.row)
             self.work.merger(pair, 2, self.outputs, other_end, 0).run(self.views)
@@ -105,7 +104,8 @@ class Pieces:
         total, is_empty = Accumulator(work, kept), np.full(kept, asks)
         for window, views in zip(self._windows(block), stream, strict=False):
             index = sum(window[axis].start * index_strides[axis] for axis in work.axes)
-            total.add(partial(work.program, views, whole=whole), views, first_index + index)
+            write = partial(work.write_states, views, whole, first_index + index)
+            total.add(write, prod(views["x"].shape[axis] for axis in work.axes))
             if is_empty.any():
                 is_empty &= work.is_empty(views)
             if self.progress:

@@ -23,7 +23,7 @@ from . import tuning_file
 Words = Mapping[Any, int]
 
 # Words that no scratch memory holds yet, so that a shared verdict needs no clearing.
-_tickets = itertools.count(random.SystemRandom().getrandbits(62))
+tickets = itertools.count(random.SystemRandom().getrandbits(62))
 
 
 def number_words(number: Any, dtype: np.dtype, name: str = "number") -> dict[str, int]:
@@ -78,7 +78,7 @@ class Program:
     def run(self, views: Operands, given: Words | None = None) -> list[Array]:
         """Enqueue it, in order with other work. Results are in the same kind of memory as x."""
         device, plan, nbytes = self.device, self.plan, self.nbytes
-        words = {"ticket": next(_tickets)}
+        words = {"ticket": next(tickets)}
         for name, view in views.items():
             words[name] = view.address
             nbytes += view.kept_bytes

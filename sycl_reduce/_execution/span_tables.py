@@ -84,14 +84,3 @@ def runs_of(request: Request, members: Sequence[View], is_alone: np.ndarray) -> 
     rows = [row for view, layout, count in parts if count for row in _runs(view.address, *layout)]
     runs = Span(*np.array(rows, "i8").reshape(-1, len(Span._fields)).T)
     return Runs(runs, np.repeat(np.arange(len(members)), counts), tuple(scattered.tolist()))
-
-
-def long_segments(device: Device, offsets: View, rows: int, columns: int, longest: int) -> Tables:
-    """Each of them holds a row that is a multiple of `longest`."""
-    arrays, ends = device.arrays, offsets.owner
-    probes = device.stage(np.arange(0, rows, longest), offsets.dtype)
-    after = arrays.clip(arrays.searchsorted(ends, probes, side="right"), 1, offsets.size - 1)
-    found = device.to_host(arrays.stack([after - 1, ends[after - 1], ends[after]]))
-    chosen, start, stop = np.unique(found[:, found[2] - found[1] > longest], axis=1)
-    runs, owners = Span(start, stop - start), np.arange(len(chosen))
-    return tables_of(device, runs, owners, chosen * columns, longest)

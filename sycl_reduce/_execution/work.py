@@ -8,13 +8,13 @@ from .._backends import select
 from .._backends.device import Array, Device
 from .._inputs.arguments import checked_dtype, result_shape, value_type
 from .._inputs.computed import Operands
-from .._inputs.views import FORM, SINGLE, view_of
+from .._inputs.views import FORM, SINGLE, View, view_of
 from .._kernels.abi import Position
 from .._ops.extremes import MIN
 from .._ops.totals import ALL, ANY
 from .._ops.types import BOOL, Types
 from .._planning.merges import Partials, add_merge, adjacent
-from .._planning.plan import Builder, Plan, Result
+from .._planning.plan import ONE_BY_ONE, Builder, Plan, Result
 from .._planning.policy import TilePolicy
 from .._planning.problem import UNIT_AXIS, Axis, Problem, simplify
 from .._planning.reductions import add_reduction
@@ -93,6 +93,12 @@ class Work(NamedTuple):
         key = self, type(into), into, whole, forms_of(views)
         return cached(key, lambda: self.loaded(self.plan(views, into, whole)))
 
+    def write_states(
+        self, views: Operands, whole: Shape, first_index: int, into: Slot, states: View
+    ) -> None:
+        program = self.program(views, into, whole)
+        program.run({**views, "states": states}, {"first_index": first_index})
+
     def is_empty(self, views: Operands) -> np.ndarray:
         """Which slices have no value, with the reduced axes kept."""
         shape = result_shape(views["x"].shape, self.axes, keepdims=True)
@@ -114,7 +120,7 @@ class Work(NamedTuple):
             kept, merged = adjacent(outputs), Axis(rows, Position(state=outputs))
             start = Position(state=source.first, out=slot.first)
             problem = Problem(self.request, {}, start, (kept,), (UNIT_AXIS,))
-            builder.headline(problem, "second_step", TilePolicy(1, 1, 1, 1, 1))
+            builder.headline(problem, "second_step", ONE_BY_ONE)
             if slot is not into:
                 add_results(builder, self.request, into)
             partials = Partials(source.plane, [kept], merged, start=start)

@@ -3,10 +3,16 @@
 from collections.abc import Callable, Iterable
 from typing import Any
 
+from .._inputs.arguments import axis_number
 from .._inputs.containers import checked_labels
+from .._inputs.grouping import Grouping
 from .._inputs.tensor_refs import TensorRefArray
 from .._ops.operation import Parts
 from .public import Divided, divides
+
+
+def _rows_axis(axis: int | None) -> int:
+    return 0 if axis is None else axis_number(axis)
 
 
 @divides
@@ -40,20 +46,26 @@ def reduce_segments(
     x: Any,
     offsets: Any,
     *,
+    axis: int = 0,
     fill_value: Any = None,
     device: Any = None,
     **options: Any,
 ) -> Divided:
-    """`op` over the rows `x[offsets[i]:offsets[i + 1]]`, for each i. Trailing axes are kept.
+    """`op` over the rows `x[offsets[i]:offsets[i + 1]]`, for each i. Other axes are kept.
 
-    Empty segments are as in `reduce_batch`. An index is a row of `x`. The call waits for the
-    check of its offsets.
+    The rows lie along `axis`, and the segments take its place. Empty segments are as in
+    `reduce_batch`. An index is a row of `x`. The call waits for the check of its offsets.
 
     Example:
         >>> print(sr.reduce_segments(sr.sum, [5, 6, 7], [0, 2, 2, 3]))
         [11  0  7]
     """
-    return op, x, options | {"device": device}, Parts("segment", offsets, fill_value)
+    return (
+        op,
+        x,
+        options | {"device": device},
+        Parts("segment", offsets, fill_value, _rows_axis(axis)),
+    )
 
 
 @divides
@@ -63,19 +75,21 @@ def reduce_groups(
     labels: Any,
     num_groups: int | None = None,
     *,
+    axis: int = 0,
     fill_value: Any = None,
     device: Any = None,
     **options: Any,
 ) -> Divided:
-    """`op` over the rows of `x` with each label. Trailing axes are kept.
+    """`op` over the rows of `x` with each label, or in each group of a `Grouping`.
 
-    A row with a negative or masked label is skipped. `num_groups` is by default the largest label
-    plus one. Empty groups are as in `reduce_batch`. An index is a row of `x`. The call waits for
-    the check of its labels.
+    The rows lie along `axis`, and the groups take its place. A row with a negative or masked label
+    is skipped. `num_groups` is by default the largest label plus one. Empty groups are as in
+    `reduce_batch`. An index is a row of `x`. The call waits for the check of its labels.
 
     Example:
         >>> print(sr.reduce_groups(sr.mean, [1, 10, 3, 99], [0, 2, 0, -1]))
         [ 2. nan 10.]
     """
-    parts = Parts("group", checked_labels(labels), fill_value, num_groups)
+    keys = labels if isinstance(labels, Grouping) else checked_labels(labels)
+    parts = Parts("group", keys, fill_value, _rows_axis(axis), num_groups)
     return op, x, options | {"device": device}, parts

@@ -38,7 +38,7 @@ def value_type(stored: np.dtype) -> np.dtype:
     return np.dtype("f4") if is_bfloat16(stored) else checked_dtype(stored)
 
 
-def _axis_number(axis: Any) -> int:
+def axis_number(axis: Any) -> int:
     if isinstance(axis, bool | np.bool_):
         raise TypeError("an axis must be an integer, not a bool")
     return operator.index(axis)
@@ -52,8 +52,8 @@ def checked_axes(axis: Axes, rank: int) -> tuple[int, ...]:
     if axis is None:
         return tuple(range(rank))
     if isinstance(axis, tuple | list):
-        return _normalised(tuple(map(_axis_number, axis)), rank)
-    number = _axis_number(axis)
+        return _normalised(tuple(map(axis_number, axis)), rank)
+    number = axis_number(axis)
     # NumPy lets a scalar be reduced over its one imaginary axis.
     return () if rank == 0 and number in (0, -1) else _normalised((number,), rank)
 
@@ -94,3 +94,20 @@ def refuse_empty(operation: str) -> ValueError:
     if operation.startswith("arg"):
         return ValueError(f"attempt to get {operation} of an empty sequence")
     return ValueError(f"zero-size array to reduction operation {operation} which has no identity")
+
+
+def checked_offsets(offsets: np.ndarray, rows: int) -> np.ndarray:
+    if (low := offsets.min()) < 0 or (high := offsets.max()) > rows:
+        raise ValueError(f"offset {low if low < 0 else high} is outside x's {rows} rows")
+    if (falls := offsets[1:] < offsets[:-1]).any():
+        place = falls.argmax()
+        raise ValueError(f"offsets must not fall, but do from entry {place} to {place + 1}")
+    return offsets.astype("i8", copy=False)
+
+
+def checked_edges(edges: np.ndarray) -> np.ndarray:
+    if edges.ndim != 1 or len(edges) < 2:
+        raise ValueError(f"`bins` must be 1d, with two edges or more, not of shape {edges.shape}")
+    if not (edges[:-1] <= edges[1:]).all():
+        raise ValueError("`bins` must increase monotonically, when an array")
+    return edges

@@ -174,3 +174,10 @@ def words_of(number: np.ndarray) -> list[int]:
 def is_writable(array: Array) -> bool:
     """NumPy and dpnp spell the flag differently, and CuPy has none."""
     return bool(getattr(array.flags, "writeable", getattr(array.flags, "writable", True)))
+
+
+def moved_axis(array: Array, source: int, target: int) -> Array:
+    """A view, of an array of any library."""
+    order = [axis for axis in range(array.ndim) if axis != source % array.ndim]
+    order.insert(target, source % array.ndim)
+    return array.transpose(order)

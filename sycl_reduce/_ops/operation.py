@@ -76,8 +76,9 @@ class Parts(NamedTuple):
     """How a collection divides its input."""
 
     noun: str  # "member", "segment" or "group"
-    keys: Any  # a TensorRefArray, the offsets or the labels
+    keys: Any  # a TensorRefArray, the offsets, the labels or a Grouping
     fill_value: Any
+    axis: int | None = None  # that holds the rows
     num_groups: int | None = None
     beside: Mapping[str, Any] = {}  # a batch's other operands, each a TensorRefArray
 

@@ -1,106 +1,91 @@
-"""Launches for rows with labels. The problem's kept axes are a row's."""
+"""Launches for rows with labels, into tables of states. The problem's kept axes are a row's."""
 
 from typing import Any
 
 from .._kernels.abi import Access, Layout, Position
 from . import panels
 from .merges import Partials, add_merge, adjacent
-from .plan import Builder
+from .plan import Builder, Hints
 from .policy import TilePolicy
-from .problem import UNIT_AXIS, Axis, Limits, Problem, ceil_div, size_of, times
+from .problem import Axis, Limits, Problem, ceil_div, times
 from .switches import access_switches, destination, leaf_arguments, reading_switches
 
-SCRATCH_BYTES, SCRATCH_BYTES_PER_VALUE = 32 << 20, 8
-MIN_ROWS_PER_STATE = 4
+SCRATCH_BYTES, SCRATCH_BYTES_PER_ROW = 32 << 20, 16
+SORT_COST = 4  # in passes that update tables
+MAX_COLUMNS = 3  # wider rows pay for a sort
+MIN_ROWS_PER_STATE = 2
 CACHED_TABLE_BYTES = 1 << 19
 TABLE_GAP = 256  # tables that share a cache line would stall each other
 MAX_TUNED_GROUPS = 1024
 
 
-def _wanted_tasks(problem: Problem, limits: Limits) -> int:
-    if limits.is_cpu:
-        return limits.compute_units
-    return ceil_div(limits.resident_items, max(1, problem.outputs))
+def _affordable(problem: Problem, table_bytes: int) -> int:
+    return max(SCRATCH_BYTES, SCRATCH_BYTES_PER_ROW * problem.depth) // table_bytes
+
+
+def suits_tables(problem: Problem, limits: Limits, groups: int, policy: TilePolicy | None) -> bool:
+    """Otherwise the rows are sorted."""
+    table_bytes = groups * problem.outputs * problem.spec.record_bytes
+    return (
+        limits.is_cpu
+        and not (policy and panels.applies(policy, limits))
+        and "groups" in problem.spec.traversals
+        and 0 < problem.outputs <= MAX_COLUMNS
+        and groups > 0
+        and _affordable(problem, table_bytes) * SORT_COST >= limits.compute_units
+    )
 
 
 def _default_policy(problem: Problem, limits: Limits, groups: int) -> TilePolicy:
-    worthwhile = problem.depth // (MIN_ROWS_PER_STATE * groups or 1)
-    tables = min(_wanted_tasks(problem, limits), worthwhile)
+    tables = min(limits.compute_units, problem.depth // (MIN_ROWS_PER_STATE * groups))
     rows = min(max(1, ceil_div(problem.depth, max(1, tables))), (1 << 31) - 1)
-    items = 1 if limits.is_cpu else min(64, limits.max_group_size)
-    return panels.Panel(1, items).policy(limits, rows)
-
-
-def _add_pass(
-    builder: Builder, problem: Problem, policy: TilePolicy, labels: range, into: tuple[int, int]
-) -> None:
-    limits, spec, request = builder.limits, problem.spec, problem.request
-    rows, columns = problem.reduced[0], problem.outputs
-    states, first_output = len(labels) * columns, labels.start * columns
-    spacing = states + TABLE_GAP * limits.is_cpu
-    fits_cache = states * (spec.record_bytes + spec.queue_bytes) <= CACHED_TABLE_BYTES
-    # A queue keeps only the values of x.
-    needs_more = spec.needs_index or "y" in problem.operands or "weights" in problem.operands
-    queues = limits.is_cpu and fits_cache and not needs_more
-    entry_bytes = spec.record_bytes + queues * spec.queue_bytes
-    affordable = SCRATCH_BYTES // (spacing * entry_bytes)
-    tables = max(1, min(ceil_div(rows.extent, policy.wg_n * policy.k), affordable))
-    block = max(1, ceil_div(rows.extent, tables))
-    # With too few tables to fill the device, several tasks read each row and share out the labels.
-    per_task = ceil_div(len(labels), max(1, _wanted_tasks(problem, limits) // tables))
-    task_axes = [
-        *(() if limits.is_cpu else problem.kept),
-        Axis(ceil_div(len(labels), per_task), Position(label=per_task)),
-        Axis(tables, times(rows.stride._replace(along=1), block)._replace(out=spacing)),
-    ]
-    step_axes = problem.kept if limits.is_cpu else (UNIT_AXIS,)
-    is_panel = panels.applies(policy, limits)
-    items = panels.fit(policy, spec, limits, along_rows=True).items if is_panel else 1
-    layout = Layout(
-        problem.start._replace(out=problem.start.out - first_output, label=labels.start),
-        rows.stride,
-        Position(),
-        run_length=rows.extent,
-        block=block,
-        steps=size_of(step_axes),
-        tasks_per_group=items,
-        last_label=labels.stop,
-        labels_per_task=per_task,
-        label_pitch=columns,
-    )
-    switches = access_switches(problem.operands, lambda _: Access.GATHER)._replace(
-        **reading_switches(request, problem.operands, writes_states=True),
-        queues=int(queues),
-        prefetch=int(limits.is_cpu and not fits_cache),
-        one_column=int(layout.steps == 1),
-        step_rank=int(len(step_axes) == 1),
-    )
-    plane = builder.partials(tables * spacing, entry_bytes)
-    hints = panels.hints(spec, switches)._replace(scatters=True)
-    arguments: Any = destination(request, plane, "partials") | {"group_size": items, "hints": hints}
-    arguments |= leaf_arguments(problem.operands)
-    builder.launch(spec, "groups", layout, switches, task_axes, step_axes, **arguments)
-    partials = Partials(plane, [adjacent(states)], Axis(tables, Position(state=spacing)))
-    plane, first_state = into
-    start = Position(out=first_state + first_output)
-    add_merge(builder, request, partials._replace(start=start, are_records=True), 0, plane)
+    return panels.ALONE.policy(limits, rows)
 
 
 def add_groups(
     builder: Builder, problem: Problem, groups: int, into_plane: int = 0, first_state: int = 0
 ) -> None:
-    """Labels go in passes, so that a table is never much larger than the rows.
-
-    It writes results, or states with planes of `into_plane`.
-    """
-    regime = "groups" if problem.outputs == 1 and groups <= MAX_TUNED_GROUPS else None
+    """It writes results, or states with planes of `into_plane`."""
+    spec, request, rows, columns = (
+        problem.spec,
+        problem.request,
+        problem.reduced[0],
+        problem.outputs,
+    )
+    regime = "groups" if columns == 1 and groups <= MAX_TUNED_GROUPS else None
     policy = builder.given_policy(problem, regime) or _default_policy(
         problem, builder.limits, groups
     )
     builder.headline(problem, "groups", policy)
-    if problem.outputs:
-        budget = max(SCRATCH_BYTES, SCRATCH_BYTES_PER_VALUE * problem.outputs * problem.depth)
-        most = max(1, (budget // problem.spec.record_bytes - 2 * TABLE_GAP) // problem.outputs)
-        for first in range(0, groups, most):
-            labels = range(first, min(first + most, groups))
-            _add_pass(builder, problem, policy, labels, (into_plane, first_state))
+    states, spacing = groups * columns, groups * columns + TABLE_GAP
+    fits_cache = states * (spec.record_bytes + spec.queue_bytes) <= CACHED_TABLE_BYTES
+    # A queue keeps only the values of x.
+    needs_more = spec.needs_index or "y" in problem.operands or "weights" in problem.operands
+    queues = fits_cache and not needs_more
+    entry_bytes = spec.record_bytes + queues * spec.queue_bytes
+    affordable = _affordable(problem, spacing * entry_bytes)
+    tables = max(1, min(ceil_div(rows.extent, policy.wg_n * policy.k), affordable))
+    block = max(1, ceil_div(rows.extent, tables))
+    layout = Layout(problem.start, rows.stride, Position())._replace(
+        run_length=rows.extent,
+        block=block,
+        tasks_per_group=1,
+        label_count=groups,
+        label_pitch=columns,
+    )
+    is_dense = rows.stride.labels == problem.operands["labels"].dtype.itemsize
+    switches = access_switches(problem.operands, lambda _: Access.GATHER)._replace(
+        labels_access=Access.CONTIGUOUS if is_dense else Access.GATHER,
+        **reading_switches(request, problem.operands, writes_states=True),
+        queues=int(queues),
+        prefetch=int(states * spec.record_bytes > CACHED_TABLE_BYTES),
+        run_step=problem.itemsize if rows.stride.x == problem.itemsize else 0,
+    )
+    plane = builder.partials(tables * spacing, entry_bytes)
+    arguments: Any = destination(request, plane, "partials") | leaf_arguments(problem.operands)
+    blocks = Axis(tables, times(rows.stride._replace(along=1), block)._replace(out=spacing))
+    tasks = [blocks, *problem.kept]
+    builder.launch(spec, "groups", layout, switches, tasks, hints=Hints(scatters=True), **arguments)
+    partials = Partials(plane, [adjacent(states)], Axis(tables, Position(state=spacing)))
+    partials = partials._replace(start=Position(out=first_state), are_records=True)
+    add_merge(builder, request, partials, 0, into_plane)

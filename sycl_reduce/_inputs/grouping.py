@@ -1,0 +1,124 @@
+"""From keys of any kind to numbered groups."""
+
+from importlib import import_module
+from typing import Any
+
+import numpy as np
+
+from .._backends.select import home_of
+from . import dlpack
+from .arguments import checked_edges
+from .containers import values_and_mask
+
+
+def _column(key: Any) -> tuple[Any, Any]:
+    """On the host, in a form that pandas takes, and which of it is masked."""
+    pandas = import_module("pandas")
+    if dlpack.is_foreign(key):
+        key, _ = dlpack.borrowed(key)
+    if home := home_of(key):
+        key = home.to_host(key)
+    if isinstance(key, list | tuple) and not any(item is np.ma.masked for item in key):
+        key = pandas.Index(key, tupleize_cols=False)  # NumPy would make "nan" of a NaN among text
+    if isinstance(key, pandas.Series | pandas.Index | pandas.api.extensions.ExtensionArray):
+        return key, None
+    values, mask = values_and_mask(key)
+    if values.ndim != 1:
+        raise ValueError(f"a key must have one axis, not shape {values.shape}")
+    return values if values.dtype.isnative else values.astype(values.dtype.newbyteorder()), mask
+
+
+def _distinct(column: Any, mask: Any) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's label, and the key of each label."""
+    factorize = import_module("pandas").factorize
+    if mask is None or not mask.any():
+        labels, keys = factorize(column, sort=True)
+    else:
+        labels = np.full(len(column), -1)
+        labels[~mask], keys = factorize(column[~mask], sort=True)
+    return labels, np.asarray(keys)
+
+
+def _binned(column: Any, mask: Any, bins: Any) -> tuple[np.ndarray, np.ndarray]:
+    values = np.asarray(column)
+    is_missing = import_module("pandas").isna(values) | (False if mask is None else mask)
+    known = values[~is_missing]
+    edges = np.histogram_bin_edges(known, bins) if np.ndim(bins) == 0 else np.asarray(bins)
+    edges = checked_edges(edges.astype(values.dtype) if edges.dtype.kind == "U" else edges)
+    found = np.searchsorted(edges[:-1], known, "right") - 1
+    labels = np.full(len(values), -1)
+    labels[~is_missing] = np.where(known <= edges[-1], found, -1)
+    return labels, edges[:-1]
+
+
+def _combined(columns: list[tuple[np.ndarray, np.ndarray]]) -> tuple[np.ndarray, tuple]:
+    """Only the combinations that occur. One key joins at a time, so that no code overflows."""
+    (labels, first), *others = columns
+    keys: tuple = (first,)
+    for own, distinct in others:
+        codes = labels.astype("i8") * len(distinct) + own
+        labels, codes = _distinct(codes, (labels < 0) | (own < 0))
+        earlier, last = np.divmod(codes, max(1, len(distinct)))
+        keys = *(key[earlier] for key in keys), distinct[last]
+    return labels, keys
+
+
+def _read_only(array: np.ndarray) -> np.ndarray:
+    array.flags.writeable = False
+    return array
+
+
+class Grouping:
+    """The groups that keys put rows in, for `reduce_groups`. Make it once, and use it often.
+
+    Args:
+        keys: Each has one for every row: integers, floats, bools, strings, dates or categoricals,
+            on the host or a device. A row whose key is NaN, NaT, None or masked is skipped. With
+            several keys, a group is a combination that occurs.
+        bins: Edges that cut the key, or a number of equal bins, as in `histogram`. Every bin is a
+            group, and its left edge is its key. With several keys, a list with None for each
+            key that is not cut.
+
+    Attributes:
+        keys: Each group's key, in order; or with several keys, a tuple of such arrays.
+        sizes: Each group's number of rows.
+
+    Example:
+        >>> city = sr.Grouping(["Oslo", "Lima", None, "Oslo"])
+        >>> print(city.keys, city.sizes, sr.reduce_groups(sr.mean, [1, 20, 99, 3], city))
+        ['Lima' 'Oslo'] [1 2] [20.  2.]
+    """
+
+    def __init__(self, *keys: Any, bins: Any = None) -> None:
+        if not keys:
+            raise TypeError("a Grouping needs at least one key")
+        cuts = [bins] * len(keys) if len(keys) == 1 or bins is None else bins
+        if not isinstance(cuts, list | tuple) or len(cuts) != len(keys):
+            raise ValueError(f"bins must be a list with an entry for each of the {len(keys)} keys")
+        columns = [
+            _distinct(*_column(key)) if cut is None else _binned(*_column(key), cut)
+            for key, cut in zip(keys, cuts, strict=True)
+        ]
+        if len(lengths := {len(labels) for labels, _ in columns}) > 1:
+            raise ValueError(f"the keys have different lengths: {sorted(lengths)}")
+        labels, distinct = _combined(columns)
+        self.keys = distinct if len(keys) > 1 else distinct[0]
+        count = len(distinct[0])
+        self.sizes = _read_only(np.bincount(labels + 1, minlength=count + 1)[1:])
+        self._labels = labels.astype(np.min_scalar_type(-count - 1))
+        self._largest = int(self.sizes.max(initial=0))
+        self._is_empty = np.array(False) if self.sizes.all() else self.sizes == 0
+        # Rows that are in order already are segments.
+        is_sorted = not (labels[1:] < labels[:-1]).any()
+        skipped = len(labels) - self.sizes.sum()
+        self._offsets = np.cumsum(np.append(skipped, self.sizes)) if is_sorted else None
+        self._on_devices: dict[tuple, Any] = {}
+
+    def __len__(self) -> int:
+        return len(self.sizes)
+
+    def __repr__(self) -> str:
+        return f"<Grouping of {len(self._labels)} rows into {len(self)} groups>"
+
+    def __getstate__(self) -> dict:
+        return self.__dict__ | {"_on_devices": {}}
