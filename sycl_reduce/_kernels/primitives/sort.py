@@ -29,7 +29,7 @@ def _flight(
 ) -> list[tuple[Packet, Packet, Packet]]:
     """Each is a word, its digit, and whether it is one of the chunk's."""
     wanted = [first + team_size() * turn for turn in range(FLIGHT)]
-    rows = [minimum(row, last - 1) for row in wanted]
+    rows = [minimum(row.astype(I32), last.astype(I32) - 1).astype(I64) for row in wanted]
 
     def from_labels() -> list[Packet]:
         count, run = table.label_count, Position(labels=table.label_stride)

@@ -1,11 +1,13 @@
 """Reading labels, and checking them on the way."""
 
+import operator
+
 from ..abi import STORED_TYPES, Arguments, Position
 from ..dpex.control import switches
 from ..dpex.memory import store
 from ..numerics import pairwise
 from ..packets.flow import when
-from ..packets.packet import I64, U64, Packet, maximum, where
+from ..packets.packet import I64, U64, Packet
 from .loads import Places
 
 
@@ -20,6 +22,7 @@ def has_group(label: Packet, count: Packet) -> Packet:
 def report_if_past(arguments: Arguments, labels: list[Packet], count: Packet) -> None:
     """A negative label is skipped, but a uint64 only looks negative."""
     is_unsigned = switches().labels_type == STORED_TYPES.index("u8")
-    highest = pairwise([label.view(U64) for label in labels], maximum)
-    is_past = where(is_unsigned, highest >= count.view(U64), pairwise(labels, maximum) >= count)
-    when(is_past, lambda: store(arguments.verdict, arguments.ticket))
+    # Not by their maximum: Intel's CPU runtime (2026.2) moves such a chain into vector registers,
+    # and the loads' addresses with it.
+    marks = [(label >= count) | (is_unsigned & (label < 0)) for label in labels]
+    when(pairwise(marks, operator.or_), lambda: store(arguments.verdict, arguments.ticket))
