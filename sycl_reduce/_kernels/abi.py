@@ -18,6 +18,11 @@ PANEL_PACKET = 4
 MAX_VALUES_PER_LANE = 1 << 24
 CACHE_LINE, MAX_PREFETCH_LINES = 64, 4
 MAX_RESULTS = 6
+MAX_TARGETS = 8
+CACHE_UNROLL = 4  # packets of keys that a selection takes at a time
+BOARD_BYTES = 16  # of local memory for each work-item, where a team confers
+ITEM_BYTES = 16  # a key and a place
+MERGE_RUN = 16  # items that a work-item merges
 # The arrays, and the real parts of scalars, in all the expressions of a call.
 MAX_LEAVES, MAX_SCALARS = 8, 24
 # Packets that a layer's sweep loads before it stores any.
@@ -70,6 +75,37 @@ class Spans(IntEnum):
     OFFSETS = 1  # segment i is from entry i to entry i + 1 of the run axis
     ROWS = 2  # a table of Span, on the run axis
     MEMBERS = 3  # a table of Span, each on a run of its own
+
+
+class Bins(IntEnum):
+    """What decides a value's bin in a tally."""
+
+    SINGLE = 0
+    KEY_DIGITS = 1
+    PLACE_DIGITS = 2  # of the index, among the values that tie
+    EDGES = 3
+    VALUES = 4
+
+
+class Amount(IntEnum):
+    """What a value brings to its bin."""
+
+    ONE = 0
+    HEAVIEST = 1  # the bin keeps the bits of the largest magnitude among its weights
+    SHARE = 2  # the weight, in fixed point beside the slice's heaviest, rounded up
+    LIMB = 3  # a part of the weight, in fixed point beside its bin's heaviest
+
+
+class Rounding(IntEnum):
+    """What a quantile's method does with a place between two ranks."""
+
+    NONE = 0
+    DOWN = 1
+    UP = 2
+    NEAREST = 3
+    MIDPOINT = 4
+    AVERAGED = 5
+    CLOSEST = 6
 
 
 class Span(NamedTuple):
@@ -197,6 +233,16 @@ class Switches(NamedTuple):
     indexed: Word = 0  # spans: the rows are listed in `order`
     banded: Word = 0  # outer: a span has a step for each block
     short_tiles: Word = 0  # panel: every tile is a last one, of `tail` places
+    across: Word = 0  # streams: each lane is a slice of its own
+    interpolates: Word = 0  # quantiles: results are floats between two values
+    ranks_top: Word = 0  # keys put the smallest first, or if 2 the largest; NaN leads in both
+    bins: Word = 0
+    amount: Word = 0
+    targets: Word = 0  # of a slice, in a round of a radix select
+    first_round: Word = 0
+    last_round: Word = 0
+    in_global: Word = 0  # tally: the bins do not fit in local memory
+    shares_counts: Word = 0  # tally: other tasks add to a slice's bins too
     reads_labels: Word = 0  # sort: the first pass makes its words
     reads_records: Word = 0  # second step: each state's fields lie together, as groups leave them
     shares_verdict: Word = 0  # tasks stop once one of them is decided
@@ -359,6 +405,56 @@ class SortPass(NamedTuple):
     chunks: Word = 0
     shift: Word = 0  # of the digit in a word
     bins: Word = 0
+
+
+class Ranking(NamedTuple):
+    """What follows the axes in the table of an order statistic. Each kernel uses some."""
+
+    each: Word = 0  # results of a slice
+    first: Word = 0  # the launch's first of them
+    count: Word = 0  # type: ignore[assignment]
+    rounding: Word = 0
+    count_shift: Word = 0  # a quantile is a share of the count plus this
+    min_count: Word = 1
+    bins: Word = 0  # of a tally, for one slice
+    copies: Word = 1  # of a slice's bins in local memory, so that neighbours do not wait
+    shift: Word = 0  # of a digit
+    bits: Word = 0
+    limb: Word = 0  # its number, or their count
+    limb_bits: Word = 0
+    run: Word = 0  # items in each sorted run that is to be merged
+
+
+class Share(NamedTuple):
+    """A quantile, in units of 2 ** -63 and 2 ** -127, and its method's offset in fixed point."""
+
+    high: Word
+    low: Word
+    whole_offset: Word
+    fraction_offset: Word
+
+
+class Binning(NamedTuple):
+    """Keys, and bits of floats. A key for each bin's start follows."""
+
+    lowest: Word
+    highest: Word
+    last_bin: Word
+    origin: Word  # a bin is about (value - origin) * scale
+    scale: Word
+    sure_above: Word  # the fractions of that between which it is right
+    sure_below: Word
+    reach: Word  # how far off it can be; a power of two
+
+
+class Target(NamedTuple):
+    """What the rounds of a radix select know of the value at one rank."""
+
+    prefix: Word  # of its key
+    place: Word  # the prefix of its place
+    rank: Word  # among the values with those prefixes; negative once all of them are wanted
+    fraction: Word  # of the way to the next rank
+    is_found: Word
 
 
 class Cutting(NamedTuple):

@@ -16,8 +16,8 @@ from .traversals.second_step import second_step_across_kernel, second_step_kerne
 
 
 def _kernel(spec: ReducerSpec, traversal: str) -> Any:
-    if spec.family in primitives.KERNELS:
-        return primitives.KERNELS[spec.family][traversal](spec)
+    if spec.is_primitive:
+        return primitives.kernel(spec, traversal)
     reducer = registry.reducer_for(spec.family, spec.element, spec.source)
     return {
         "inner": lambda: inner_kernel(reducer, spec.width),

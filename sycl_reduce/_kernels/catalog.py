@@ -4,7 +4,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-CPU_TRAVERSALS = ("inner", "outer", "second_step_across", "normalise_stream", "groups")
+STREAMS = ("normalise", "select", "tally", "extract", "collect", "sweep")
+CPU_TRAVERSALS = (
+    "inner",
+    "outer",
+    "second_step_across",
+    "groups",
+    *(f"{n}_stream" for n in STREAMS),
+)
 AXIS_TRAVERSALS = ("inner", "outer", "panel", "second_step", "second_step_across")
 LANES = {"b1": 16, "i4": 16, "f4": 8, "i8": 8, "f8": 4, "c8": 8, "c16": 4}
 
@@ -81,6 +88,29 @@ class ReducerSpec(NamedTuple):
     def queue_bytes(self) -> int:
         """A tile of values that wait for their group's state, and their count."""
         return 4 + self.panel_depth * self.value_bytes
+
+
+# Each family's elements and kernels.
+PRIMITIVES = {
+    "rows": ("i8", "count_digits scan scatter find_offsets cut_segments fill"),
+    "ranks": (
+        "f4 f4_f8 f8 i4_f4 i4_f8 i8_f4 i8_f8",
+        "select_stream select_panel tally_stream tally_panel narrow weigh",
+    ),
+    "top": (
+        "f4 f8 i4 i8",
+        "extract_stream extract_panel collect_stream collect_panel merge_runs",
+    ),
+}
+
+
+def primitive(family: str, element: str) -> ReducerSpec:
+    kernels = tuple(PRIMITIVES[family][1].split())
+    fields = (("value", element.partition("_")[0]),)
+    return ReducerSpec(family, element, (), fields, kernels, family == "top", is_primitive=True)
+
+
+ROWS = primitive("rows", "i8")
 
 
 class KernelKey(NamedTuple):

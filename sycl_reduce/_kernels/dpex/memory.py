@@ -1,16 +1,18 @@
 """Stores of packets by address, prefetches, local accessors, barriers and integer atomics."""
 
+import operator
 from dataclasses import dataclass
 
 import numpy as np
 from llvmlite import ir
 
 from ..packets.flow import when
-from ..packets.packet import I64, Packet, load
+from ..packets.packet import I64, Packet, load, maximum
 from .control import switches
 from .llvm_writer import GLOBAL, LANE_INDEX, LOCAL, builder, call, llvm_type
 
 BARRIER_BUILTIN = "_Z22__spirv_ControlBarrierjjj"
+COMBINE = {"add": operator.add, "max": maximum}
 WORK_GROUP, LOCAL_MEMORY_IN_ORDER = 2, 0x110
 
 
@@ -44,25 +46,25 @@ class Local:
         pointer = self._pointer(offset, packet.value.type)
         builder().store(packet.value, pointer, align=packet.dtype.itemsize)
 
-    def add(self, offset: Packet, amount: Packet) -> Packet:
+    def add(self, offset: Packet, amount: Packet, how: str = "add") -> Packet:
         """Gives the old value. It is atomic, unless the team is one work-item."""
 
         def alone() -> Packet:
-            self.store(offset, (old := self.load(offset, amount.dtype, 1)) + amount)
+            self.store(offset, COMBINE[how](old := self.load(offset, amount.dtype, 1), amount))
             return old
 
         pointer = self._pointer(offset, amount.value.type)
-        return when(switches().team > 1, lambda: _atomic_add(pointer, amount), alone)
+        return when(switches().team > 1, lambda: _atomic(how, pointer, amount), alone)
 
 
-def _atomic_add(pointer: ir.Value, amount: Packet) -> Packet:
-    return amount.like(builder().atomic_rmw("add", pointer, amount.value, "monotonic"))
+def _atomic(how: str, pointer: ir.Value, amount: Packet) -> Packet:
+    return amount.like(builder().atomic_rmw(how, pointer, amount.value, "monotonic"))
 
 
-def atomic_add(address: Packet, amount: Packet) -> Packet:
+def atomic_add(address: Packet, amount: Packet, how: str = "add") -> Packet:
     """Of integers, whose order cannot show in a total. Gives the old value."""
-    return _atomic_add(
-        builder().inttoptr(address.value, amount.value.type.as_pointer(GLOBAL)), amount
+    return _atomic(
+        how, builder().inttoptr(address.value, amount.value.type.as_pointer(GLOBAL)), amount
     )
 
 

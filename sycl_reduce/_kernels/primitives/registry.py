@@ -1,26 +1,40 @@
-"""The primitives' part of the catalog."""
+"""The primitives' kernels, by the names that the catalog gives them."""
 
-from collections.abc import Callable
 from typing import Any
 
-from ..catalog import ReducerSpec
-from . import cutting, scan, sort
+from ..catalog import PRIMITIVES, ReducerSpec, primitive
+from . import cutting, narrow, scan, select, sort, tally, top
+from .crews import Crew
 
-KERNELS: dict[str, dict[str, Callable[[ReducerSpec], Any]]] = {
-    "rows": {
-        "count_digits": lambda _: sort.count_digits,
-        "scan": lambda _: scan.scan,
-        "scatter": lambda _: sort.scatter,
-        "find_offsets": lambda _: sort.find_offsets,
-        "cut_segments": lambda _: cutting.cut_segments,
-    },
+OF_ROWS = {
+    "count_digits": sort.count_digits,
+    "scan": scan.scan,
+    "fill": scan.fill,
+    "scatter": sort.scatter,
+    "find_offsets": sort.find_offsets,
+    "cut_segments": cutting.cut_segments,
 }
-ELEMENTS = {"rows": "i8"}
+OF_SLICES = {
+    "select": select.select_kernel,
+    "tally": tally.tally_kernel,
+    "narrow": narrow.narrow_kernel,
+    "weigh": tally.weigh_kernel,
+    "extract": top.extract_kernel,
+    "collect": top.collect_kernel,
+    "merge_runs": top.merge_kernel,
+}
+
+
+def kernel(spec: ReducerSpec, name: str) -> Any:
+    if name in OF_ROWS:
+        return OF_ROWS[name]
+    crew = Crew(spec, is_stream=name.endswith("_stream"))
+    return OF_SLICES[name.removesuffix("_stream").removesuffix("_panel")](crew)
 
 
 def catalog() -> list[ReducerSpec]:
     return [
-        ReducerSpec(family, element, (), (("value", element),), tuple(kernels), is_primitive=True)
-        for family, kernels in KERNELS.items()
-        for element in ELEMENTS[family].split()
+        primitive(family, element)
+        for family, (elements, _) in PRIMITIVES.items()
+        for element in elements.split()
     ]

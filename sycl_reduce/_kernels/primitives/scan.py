@@ -1,4 +1,4 @@
-"""The exclusive scan of 32-bit counts, in place. A work-group takes a row, and notes its total."""
+"""Counts: their exclusive scan, and filling a buffer before they are added up."""
 
 from typing import Any
 
@@ -9,7 +9,7 @@ from ..dpex.bridge import packet_func
 from ..dpex.memory import Local, barrier, store
 from ..packets.flow import over
 from ..packets.packet import I32, I64, Packet, constant, load, minimum
-from ..traversals.geometry import team, team_size
+from ..traversals.geometry import team, team_size, words_at
 
 
 @packet_func
@@ -46,8 +46,27 @@ _store = packet_func(store)
 
 @dpex.kernel
 def scan(item: Any, scratch: Any, arguments: Arguments) -> None:
+    """Of 32-bit counts, in place. A work-group takes a row, and notes its total."""
     row, member = item.get_group().get_group_id(0), item.get_local_id(0)
     first, last = _share(arguments, row, member)
     total = _rewrite(first, last, _sum_before(scratch, member, first, last))
     if member == team() - 1:
         _store(arguments.totals + 4 * row, total)
+
+
+@packet_func
+def _fill(arguments: Arguments, group: Packet, member: Packet) -> None:
+    start, stop, per_group, word = words_at(arguments.table, 4)
+    last = minimum((first := start + group * per_group) + per_group, stop)
+    over(
+        first + member,
+        last,
+        team_size(),
+        lambda n: store(arguments.target + 8 * n, word),
+    )
+
+
+@dpex.kernel
+def fill(item: Any, scratch: Any, arguments: Arguments) -> None:
+    """The table is a range of words, how many a work-group takes, and the word."""
+    _fill(arguments, item.get_group().get_group_id(0), item.get_local_id(0))

@@ -100,7 +100,7 @@ class Reducer(ABC):
     number_bits: Packet
 
     def __init__(self, element: np.dtype) -> None:
-        self.element = element
+        self.element = self.other_element = element  # the second is that of its other operands
         self.real = np.dtype(f"f{element.itemsize // 2}") if element.kind == "c" else element
 
     def given(self, number_bits: Packet) -> "Reducer":

@@ -24,17 +24,17 @@ from ..packets.packet import (
 from .base import NO_INDEX, Reducer, Tile, is_unsigned, wanted
 
 
-def _limits(dtype: np.dtype) -> tuple[Packet, Packet]:
+def limits(dtype: np.dtype) -> tuple[Packet, Packet]:
     if dtype.kind == "f":
         return constant(-math.inf, dtype), constant(math.inf, dtype)
     return constant(np.iinfo(dtype).min, dtype), constant(np.iinfo(dtype).max, dtype)
 
 
-def _signed_order(value: Packet) -> Packet:
+def signed_order(value: Packet) -> Packet:
     """Maps uint64 to int64 of the same order, and back. Other types have it already."""
     if value.dtype != I64:
         return value
-    return value ^ where(is_unsigned(), _limits(I64)[0], 0)
+    return value ^ where(is_unsigned(), limits(I64)[0], 0)
 
 
 def _extreme(values: list[Packet], pick: Any) -> Packet:
@@ -73,7 +73,7 @@ class Extremes(Reducer):
         ]
 
     def identity(self) -> Range:
-        lowest, highest = _limits(self.real)
+        lowest, highest = limits(self.real)
         return Range(highest, lowest)
 
     def _widened(self, state: Range, lows: list[Packet], highs: list[Packet]) -> Range:
@@ -92,7 +92,7 @@ class Extremes(Reducer):
         if self.element == I64:
             # Offsets are checked by the extremes of their differences.
             tile = tile.with_second(operator.sub)
-        tile, empty = tile.mapped(_signed_order), self.identity()
+        tile, empty = tile.mapped(signed_order), self.identity()
         return self._widened(state, tile.filled(empty.low), tile.filled(empty.high))
 
     def merge(self, a: Range, b: Range) -> Range:
@@ -102,7 +102,7 @@ class Extremes(Reducer):
         is_empty = state.low > state.high
         if self.real.kind == "f":
             state = where(_may_be_empty() & is_empty, math.nan, state)
-        low, high = map(_signed_order, state)
+        low, high = map(signed_order, state)
         return low, high, high - low, (~is_empty).astype(I32)
 
 
@@ -137,7 +137,7 @@ class Arg(Reducer):
         return wanted(0)
 
     def identity(self) -> Leader:
-        lowest = _limits(self.real)[0]
+        lowest = limits(self.real)[0]
         key = Complex(lowest, lowest) if self.element.kind == "c" else lowest
         return Leader(key, constant(NO_INDEX, I64))
 
@@ -148,7 +148,7 @@ class Arg(Reducer):
 
     def update(self, state: Leader, tile: Tile) -> Leader:
         reverse = self.seeks_minimum()
-        tile = tile.mapped(lambda value: _reversed_if(reverse, each(_signed_order, value)))
+        tile = tile.mapped(lambda value: _reversed_if(reverse, each(signed_order, value)))
         best = self._best(tile.filled(self.identity().key))
 
         def challenge() -> Leader:

@@ -42,9 +42,18 @@ def divide(a: Packet, b: Packet) -> tuple[Packet, Packet]:
     return quotient, a - quotient * b
 
 
+def details_of(arguments: Arguments, layout: Layout) -> Packet:
+    """The address of what follows the axes in a table."""
+    return arguments.table + 8 * LAYOUT_WORDS + (layout.task_rank + layout.step_rank) * AXIS_BYTES
+
+
+def record_at(kind: Any, table: Packet, number: Any = 0) -> Any:
+    return kind(*words_at(table + 8 * len(kind._fields) * number, len(kind._fields)))
+
+
 def table_reader(kind: Any) -> Any:
     """For a primitive, whose table is one named tuple."""
-    return packet_func(lambda table: kind(*words_at(table, len(kind._fields))))
+    return packet_func(lambda table: record_at(kind, table))
 
 
 @packet_func

@@ -57,7 +57,8 @@ def _tile(
     if element.kind in "fc":
         keeps_nan = switches().skip_nan == 0
         valid = [ok & (keeps_nan | ~is_nan(v)) for ok, v in zip(valid, values, strict=True)]
-    return Tile(values, valid, lambda name: read(lambda p: p.numbers(name, element)), order)
+    other = reducer.other_element
+    return Tile(values, valid, lambda name: read(lambda p: p.numbers(name, other)), order)
 
 
 def _scalars(arguments: Arguments) -> list[Packet]:

@@ -1,0 +1,141 @@
+"""Which bin of a tally a value goes to."""
+
+from typing import Any, NamedTuple
+
+from ..abi import MAX_TARGETS, Binning, Bins, Target
+from ..dpex.control import choose, shared, switches
+from ..numerics import from_bits
+from ..packets.flow import iterate, when
+from ..packets.packet import (
+    I32,
+    I64,
+    Packet,
+    any_lane,
+    constant,
+    join,
+    load,
+    maximum,
+    minimum,
+    where,
+)
+from ..reducers.base import Tile
+from ..reducers.extremes import signed_order
+from ..traversals.geometry import record_at
+from .crews import Crew, Task
+from .keys import is_nan, items_of, key_of, top_key, tying_key, unsigned
+
+
+class Rule(NamedTuple):
+    """All that decides it, for each lane."""
+
+    shift: Packet
+    bits: Packet
+    prefixes: tuple[Packet, ...]
+    place: Packet
+    binning: Binning
+    starts: Packet  # the address of the bins' keys
+
+
+def gathered(addresses: Packet, dtype: Any) -> Packet:
+    return join([load(addresses.lane(lane), dtype) for lane in range(addresses.width)])
+
+
+def target_of(crew: Crew, task: Task, number: Any) -> Target:
+    """For each lane's slice."""
+    rows = (
+        record_at(Target, task.arguments.source, slot * switches().targets.astype(I64) + number)
+        for slot in crew.slots(task)
+    )
+    return Target(*map(join, zip(*rows, strict=True)))
+
+
+def has_targets() -> Packet:
+    by_digits = (switches().bins == Bins.KEY_DIGITS) | (switches().bins == Bins.PLACE_DIGITS)
+    return by_digits & (switches().first_round == 0)
+
+
+def rule_of(crew: Crew, task: Task) -> tuple[Rule, Packet]:
+    """And whether the task has anything left to count."""
+    zero, key_type = constant(0, I64), unsigned(constant(0, crew.key_type)).dtype
+    blank = Target(*[zero] * len(Target._fields))
+    targets = [
+        when(has_targets() & (switches().targets > n), lambda n=n: target_of(crew, task, n), blank)
+        for n in range(MAX_TARGETS)
+    ]
+    no_edges = Binning(*[zero] * len(Binning._fields))
+    binning = when(
+        switches().bins == Bins.EDGES, lambda: record_at(Binning, task.entries), no_edges
+    )
+    digit = task.ranking.shift, task.ranking.bits
+    prefixes = tuple(target.prefix.astype(key_type) for target in targets)
+    rule = Rule(*digit, prefixes, targets[0].place, binning, task.entries + 8 * len(binning))
+    return rule, any_lane(targets[0].rank >= 0)
+
+
+def _digit(rule: Rule, word: Packet) -> tuple[Packet, Packet]:
+    """The bits above it, and the digit."""
+    shift, bits = rule.shift.astype(word.dtype), rule.bits.astype(word.dtype)
+    return word >> shift >> bits, ((word >> shift) & ((1 << bits) - 1)).astype(I32)
+
+
+@shared
+def _by_key(rule: Rule, value: Packet) -> Packet:
+    """Of targets with one prefix, the first counts. A quantile's NaNs have the last bin."""
+    is_top, size = switches().ranks_top != 0, 1 << rule.bits.astype(I32)
+    above, digit = _digit(rule, unsigned(where(is_top, top_key(value), key_of(value))))
+    found = constant(-1, I32)
+    for number, prefix in reversed(list(enumerate(rule.prefixes))):
+        found = where(
+            (switches().targets > number) & (above == prefix), digit + size * number, found
+        )
+    is_first = switches().first_round != 0
+    return where(~is_top & is_nan(value), where(is_first, size, -1), where(is_first, digit, found))
+
+
+def _by_place(rule: Rule, tile: Tile) -> list[Packet]:
+    digits = ((key, *_digit(rule, place)) for key, place in items_of(tile))
+    return [
+        where((unsigned(key) == rule.prefixes[0]) & (above == rule.place), digit, -1)
+        for key, above, digit in digits
+    ]
+
+
+@shared
+def _by_edges(binning: Binning, starts: Packet, floating: Any, value: Packet) -> Packet:
+    """A guess by arithmetic, and a search among the edges only where that is in doubt."""
+    origin, scale, sure_above, sure_below = (from_bits(word, floating) for word in binning[3:7])
+    key, last, reach = tying_key(value), binning.last_bin.astype(I32), binning.reach.astype(I32)
+    number = value if value.dtype.kind == "f" else signed_order(value)
+    place = minimum(
+        maximum((number.astype(floating) - origin) * scale, 0), (last + 1).astype(floating)
+    )
+    fraction, guess = place - place.astype(I32).astype(floating), minimum(place.astype(I32), last)
+    is_inside = (key >= binning.lowest.astype(key.dtype)) & (
+        key <= binning.highest.astype(key.dtype)
+    )
+
+    def halved(now: tuple[Packet, Packet]) -> tuple[Packet, Packet]:
+        higher = minimum(now[1] + now[0], last)
+        start = gathered(starts + 8 * higher.astype(I64), key.dtype)
+        return now[0] >> 1, where(start <= key, higher, now[1])
+
+    def search() -> Packet:
+        return iterate(halved, (reach, maximum(guess - reach, 0)), lambda now: now[0] > 0)[1]
+
+    is_in_doubt = is_inside & ((fraction <= sure_above) | (fraction >= sure_below))
+    return where(is_inside, when(any_lane(is_in_doubt), search, guess), -1)
+
+
+def bins_of(crew: Crew, rule: Rule, tile: Tile) -> list[Packet]:
+    """Negative for a value that is not counted."""
+    values = tile.values
+    cases = {
+        Bins.SINGLE: lambda: [constant(0, I32)] * len(values),
+        Bins.KEY_DIGITS: lambda: [_by_key(rule, value) for value in values],
+        Bins.PLACE_DIGITS: lambda: _by_place(rule, tile),
+        Bins.EDGES: lambda: [
+            _by_edges(rule.binning, rule.starts, crew.floating, v) for v in values
+        ],
+        Bins.VALUES: lambda: [value.astype(I32) for value in values],
+    }
+    return tile.masked(choose(switches().bins, cases), -1)

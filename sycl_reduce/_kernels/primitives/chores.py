@@ -1,0 +1,31 @@
+"""The kernel of the small steps between tallies, in which a work-item takes a task alone."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numba_dpex as dpex
+
+from ..abi import Arguments, Layout, Position, Ranking
+from ..dpex.bridge import packet_func
+from ..packets.packet import Packet
+from ..traversals.geometry import details_of, locate_task, read_layout, record_at, tasks_of
+from ..traversals.spans import enter_span
+
+
+def chore_kernel(chore: Callable[[Arguments, Position, Ranking, Packet], None]) -> Any:
+    """A position's `state` is its slice's place in the scratch. The packet is as `Task.entries`."""
+
+    @packet_func
+    def do_chore(arguments: Arguments, layout: Layout, at: Position) -> None:
+        ranking = record_at(Ranking, details := details_of(arguments, layout))
+        chore(arguments, at, ranking, details + 8 * len(ranking))
+
+    @dpex.kernel
+    def chores(item: Any, scratch: Any, arguments: Arguments) -> None:
+        table = read_layout(arguments.table)
+        first, last = tasks_of(table, item.get_group().get_group_id(0))
+        for task in range(first + item.get_local_id(0), last, item.get_local_range(0)):
+            layout, at = enter_span(arguments, table, locate_task(arguments, table, task))
+            do_chore(arguments, layout, at)
+
+    return chores

@@ -1,0 +1,199 @@
+"""The traversal of order statistics, in which a crew goes through a slice and then confers.
+
+On the CPU a crew is a packet, whose lanes lie along one slice or across several. On a GPU it is a
+team of work-items. Either way the tiles are those of the reductions.
+"""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numba_dpex as dpex
+import numpy as np
+
+from ..abi import BOARD_BYTES, TILE_DEPTH, Access, Arguments, Layout, Position, Ranking
+from ..catalog import ReducerSpec
+from ..dpex.bridge import packet_func
+from ..dpex.control import switches
+from ..dpex.memory import Local, barrier
+from ..packets.flow import over, when
+from ..packets.packet import (
+    I64,
+    Packet,
+    across,
+    constant,
+    each,
+    lane_numbers,
+    leaves,
+    minimum,
+    where,
+)
+from ..reducers.base import Reducer, Tile, result_size, wanted
+from ..traversals.geometry import (
+    details_of,
+    locate_task,
+    moved,
+    over_steps,
+    read_layout,
+    record_at,
+    tasks_of,
+    team_size,
+)
+from ..traversals.panel import share_reducer
+from ..traversals.runs import block_reducer
+from ..traversals.spans import enter_span
+from ..traversals.states import write_result
+from ..traversals.teams import seat
+from ..traversals.tiles import Cut, packet_tile
+
+
+class Task(NamedTuple):
+    arguments: Arguments
+    layout: Layout
+    origin: Position
+    ranking: Ranking
+    entries: Packet  # the address of what follows that
+    fresh: Packet  # the first lane that is no other task's too
+    member: Packet
+    team: Packet  # its number in the work-group
+    item: Packet
+    items: Packet
+    is_busy: Packet  # if not, it only keeps the others company at their barriers
+    board: Packet  # the address of local memory
+
+    @property
+    def local(self) -> Packet:
+        return self.board + where(switches().team > 1, BOARD_BYTES * self.items, 0)
+
+
+class Visitor(Reducer):
+    """It is shown tiles as a reducer is, but what it gathers lies in memory."""
+
+    def __init__(self, crew: "Crew", visit: Callable[[Any, Tile], Any]) -> None:
+        super().__init__(crew.element)
+        self.other_element, self.visit = crew.floating, visit
+
+    def update(self, state: Any, tile: Tile) -> Any:
+        return self.visit(state, tile)
+
+    def _unused(self, *_: Any) -> Any:
+        raise TypeError("a visitor has no states to merge")
+
+    identity = merge = finalize = _unused
+
+
+def is_across() -> Packet:
+    return switches().across != 0
+
+
+class Crew:
+    def __init__(self, spec: ReducerSpec, *, is_stream: bool) -> None:
+        self.spec, self.width = spec, spec.width if is_stream else 1
+        self.element, self.floating = np.dtype(spec.fields[0][1]), spec.number_type
+        self.key_type = np.dtype(f"i{self.element.itemsize}")
+
+    def _tile(self, visitor: Visitor, cut: Cut) -> Tile:
+        width, layout = self.width, cut.layout._replace(fold=self._fold())
+        is_short = (
+            ~is_across() & (switches().spans != 0) & (switches().x_access != Access.CONTIGUOUS)
+        )
+        last_lane = where(is_short, minimum(layout.run_length, width), width) - 1
+        lane_row = where(is_across(), 0, lane_numbers(width))
+        return packet_tile(visitor, width, cut._replace(layout=layout), lane_row, last_lane)
+
+    def _fold(self) -> Packet:
+        return where(is_across(), constant(1, I64), self.width)
+
+    def walk(self, visit: Callable[[Any, Tile], Any]) -> Any:
+        """A device function that gives `state = visit(state, tile)` for each of a task's tiles."""
+        visitor = Visitor(self, visit)
+        steps = share_reducer(visitor, self.spec.panel_depth)
+        if self.width > 1:
+            tiles = (lambda cut: self._tile(visitor, cut)), (lambda _: TILE_DEPTH * self._fold())
+            steps = over_steps(block_reducer(visitor, *tiles))
+
+        @dpex.device_func
+        def walk(state: Any, task: Task) -> Any:
+            return steps(state, task.arguments, task.layout, task.origin, task.member)
+
+        return walk
+
+    def wide(self, tree: Any) -> Any:
+        return each(lambda packet: packet.broadcast(self.width), tree)
+
+    def slots(self, task: Task) -> list[Packet]:
+        """The slice of each lane."""
+        stride = where(is_across(), task.layout.lane.out, 0)
+        return [task.origin.out + stride * lane for lane in range(self.width)]
+
+    def agreed(self, task: Task, combine: Callable[[Any, Any], Any], own: Any) -> Any:
+        """What all the lanes or members of a slice have between them."""
+        if self.width > 1:
+            return when(is_across(), lambda: own, lambda: self.wide(across(combine, own)))
+        board, first = Local.at(task.board), task.team * team_size()
+
+        def cell(place: Packet, use: Callable[[Packet, Packet], Any]) -> Any:
+            planes = iter(range(len(leaves(own))))
+            return each(
+                lambda p: use((next(planes) * task.items + place) * p.dtype.itemsize, p), own
+            )
+
+        def read(member: Packet) -> Any:
+            # Teams start at different members, and so on different banks.
+            place = first + ((member + task.team) & (team_size() - 1))
+            return cell(place, lambda at, like: board.load(at, like.dtype, 1))
+
+        def confer() -> Any:
+            barrier()
+            cell(first + task.member, board.store)
+            barrier()
+            start = read(constant(0, I64))
+            return over(
+                constant(1, I64), team_size(), 1, lambda n, so_far: combine(so_far, read(n)), start
+            )
+
+        return when(switches().team > 1, confer, own)
+
+    def write(self, task: Task, place: int, number: Packet, value: Packet) -> None:
+        """A slice's results lie together, and this is one of them."""
+        pitch, lanes = task.ranking.each, None
+        if self.width > 1:
+            last = constant(self.width - 1, I64)
+            lanes = where(is_across(), (task.layout.lane.out * pitch, last), 0)
+        address, slot = getattr(task.arguments, f"result{place}"), task.origin.out * pitch + number
+        writes = wanted(place) & task.is_busy & (task.member == 0)
+        when(
+            writes, lambda: write_result(result_size(place), address, slot, self.wide(value), lanes)
+        )
+
+    def kernel(self, serve: Any) -> Any:
+        """`serve` is a device function of a `Task`."""
+
+        @packet_func
+        def task_of(
+            arguments: Arguments, layout: Layout, origin: Position, scratch: Local, *own: Packet
+        ) -> Task:
+            # The last packet overlaps the one before.
+            back = where(
+                is_across(), minimum(layout.lane_length - self.width - origin.across, 0), 0
+            )
+            ranking = record_at(Ranking, details := details_of(arguments, layout))
+            place = moved(origin, layout.lane, back), ranking, details + 8 * len(ranking), -back
+            return Task(arguments, layout, *place, *own, scratch.address)
+
+        @dpex.kernel
+        def crews(item: Any, scratch: Any, arguments: Arguments) -> None:
+            table, own, items = (
+                read_layout(arguments.table),
+                item.get_local_id(0),
+                item.get_local_range(0),
+            )
+            teams, team, member = seat(table, own, items)
+            first, last = tasks_of(table, item.get_group().get_group_id(0))
+            while first < last:
+                busy = first + team < last
+                task = first + team if busy else first
+                layout, origin = enter_span(arguments, table, locate_task(arguments, table, task))
+                serve(task_of(arguments, layout, origin, scratch, member, team, own, items, busy))
+                first += teams
+
+        return crews

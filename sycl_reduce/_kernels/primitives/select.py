@@ -1,0 +1,183 @@
+"""Quantiles of slices that fit in local memory, by bisection on their keys.
+
+A pass only counts the keys up to a pivot, so it has no branch and moves nothing, and no order of
+the data is slower than another.
+"""
+
+import math
+import operator
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numba_dpex as dpex
+
+from ..abi import CACHE_UNROLL, Share
+from ..dpex.bridge import packet_func
+from ..dpex.control import switches
+from ..dpex.memory import Local
+from ..numerics import pairwise
+from ..packets.flow import iterate, over, when
+from ..packets.packet import (
+    I32,
+    I64,
+    Packet,
+    any_lane,
+    constant,
+    each,
+    leaves,
+    maximum,
+    minimum,
+    where,
+)
+from ..reducers.base import Tile
+from ..reducers.extremes import limits
+from ..traversals.geometry import record_at
+from .crews import Crew, Task
+from .keys import between, is_nan, key_of, quantile_place, value_of
+
+
+class Cache(NamedTuple):
+    """A work-item's packets lie `pitch` apart, between those of its neighbours."""
+
+    start: Packet
+    end: Packet
+    pitch: Packet
+
+    @staticmethod
+    def empty(crew: Crew, task: Task) -> "Cache":
+        size = crew.width * crew.key_type.itemsize
+        start = task.local + task.item * size
+        return Cache(start, start, task.items * size)
+
+    def plus(self, entry: Any, is_kept: Any = True) -> "Cache":
+        """An entry is a packet, or a tuple of them."""
+        for number, packet in enumerate(parts := leaves(entry)):
+            Local.at(self.end).store(self.pitch * number, packet)
+        step = self.pitch * len(parts)
+        return self._replace(end=self.end + (step if is_kept is True else where(is_kept, step, 0)))
+
+    def padded(self, nothing: Any) -> None:
+        cache = self
+        for _ in range(CACHE_UNROLL - 1):
+            cache = cache.plus(nothing)
+
+    def folded(self, like: Any, step: Callable[[Any, list], Any], state: Any) -> Any:
+        """`state = step(state, entries)`, for a few entries at a time."""
+        size = len(leaves(like)) * CACHE_UNROLL
+
+        def turn(at: Packet, so_far: Any) -> Any:
+            numbers = iter(range(size))
+
+            def read(p: Packet) -> Packet:
+                return Local.at(at).load(self.pitch * next(numbers), p.dtype, p.width)
+
+            return step(so_far, [each(read, like) for _ in range(CACHE_UNROLL)])
+
+        return over(self.start, self.end, self.pitch * size, turn, state)
+
+
+class Survey(NamedTuple):
+    size: Packet
+    nans: Packet
+    low: Packet
+    high: Packet
+
+
+def _widest(a: tuple, b: tuple) -> tuple:
+    return minimum(a[0], b[0]), maximum(a[1], b[1])
+
+
+def _cached(state: tuple[Cache, Survey], tile: Tile) -> tuple[Cache, Survey]:
+    cache, (size, nans, low, high) = state
+    lowest, highest = limits(low.dtype)
+    for ok, value in zip(tile.valid, tile.values, strict=True):
+        key = key_of(value)
+        cache = cache.plus(where(ok, key, highest), any_lane(ok))
+        size, nans = size + ok.astype(size.dtype), nans + (ok & is_nan(value)).astype(size.dtype)
+        low, high = _widest((low, high), (where(ok, key, highest), where(ok, key, lowest)))
+    return cache, Survey(size, nans, low, high)
+
+
+def _neighbours(crew: Crew, task: Task, cache: Cache, survey: Survey, rank: Packet) -> tuple:
+    """The keys at this rank and at the next."""
+    lowest, highest = crew.wide(limits(dtype := rank.dtype))
+
+    def halved(now: tuple) -> tuple:
+        turn, low, high, up_to_high = now
+        pivot = (low & high) + ((low ^ high) >> 1)
+
+        def counted(count: Packet, keys: list[Packet]) -> Packet:
+            for key in keys:
+                count = where(key <= pivot, count + 1, count)
+            return count
+
+        count = crew.agreed(
+            task, operator.add, cache.folded(low, counted, crew.wide(constant(0, dtype)))
+        )
+        return turn + 1, *where(count > rank, (low, pivot, count), (pivot + 1, high, up_to_high))
+
+    def goes_on(now: tuple) -> Packet:
+        turn, low, high, up_to_high = now
+        is_open = any_lane((low < high) & (up_to_high != rank + 1))
+        # All the teams of a work-group meet at its barriers.
+        return where(switches().team > 1, turn < 8 * dtype.itemsize, is_open)
+
+    start = constant(0, I32), survey.low, survey.high, survey.size
+    *_, bound, up_to_bound = iterate(halved, start, goes_on)
+
+    def nearest(ends: tuple, keys: list[Packet]) -> tuple:
+        sides = [
+            (where(key > bound, key, highest), where(key > bound, lowest, key)) for key in keys
+        ]
+        return pairwise([ends, *sides], _widest)
+
+    above, below = crew.agreed(task, _widest, cache.folded(bound, nearest, (highest, lowest)))
+    return below, where(up_to_bound > rank + 1, below, above)
+
+
+def write_quantile(
+    crew: Crew, write: Callable[[int, Packet], None], keys: Any, fraction: Packet, is_found: Packet
+) -> None:
+    low, high = (value_of(key, crew.element) for key in keys)
+    nothing = math.nan if crew.element.kind == "f" else 0
+    when(
+        switches().interpolates != 0,
+        lambda: write(0, where(is_found, between(low, high, fraction, crew.floating), math.nan)),
+        lambda: write(0, where(is_found, low, nothing)),
+    )
+    write(1, is_found.astype(I32))
+
+
+def select_kernel(crew: Crew) -> Any:
+    @packet_func
+    def nothing_yet(task: Task) -> tuple[Cache, Survey]:
+        zero, (lowest, highest) = constant(0, crew.key_type), limits(crew.key_type)
+        return Cache.empty(crew, task), crew.wide(Survey(zero, zero, highest, lowest))
+
+    @packet_func
+    def answer(task: Task, cache: Cache, own: Survey) -> None:
+        cache.padded(crew.wide(limits(crew.key_type)[1]))
+        counts = crew.agreed(task, lambda a, b: each(operator.add, a, b), own[:2])
+        survey = Survey(*counts, *crew.agreed(task, _widest, own[2:]))
+        size = survey.size.astype(I64)
+        is_found = (size >= task.ranking.min_count) & (survey.nans == 0)
+
+        def quantile(number: Packet) -> None:
+            rank, fraction = quantile_place(
+                size, task.ranking, record_at(Share, task.entries, number)
+            )
+            keys = _neighbours(crew, task, cache, survey, rank.astype(crew.key_type))
+            write_quantile(
+                crew, lambda n, value: crew.write(task, n, number, value), keys, fraction, is_found
+            )
+
+        over(constant(0, I64), task.ranking.each, 1, quantile)
+
+    walk = crew.walk(_cached)
+
+    @dpex.device_func
+    def select(task: Task) -> None:
+        cache, survey = walk(nothing_yet(task), task)
+        answer(task, cache, survey)
+
+    return crew.kernel(select)

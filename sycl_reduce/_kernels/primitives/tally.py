@@ -1,0 +1,225 @@
+"""The histogram of each slice: of its values, or of the digits that a radix select asks about.
+
+Bins hold integers, so atomics leave the same bits in any order. Weights become fixed point, beside
+the heaviest of their bin or slice, which an earlier tally has found.
+"""
+
+import math
+from functools import partial
+from typing import Any, NamedTuple
+
+import numba_dpex as dpex
+import numpy as np
+
+from ..abi import MAX_RESULTS, Amount, Arguments, Position, Ranking
+from ..dpex.bridge import packet_func
+from ..dpex.control import choose, shared, switches
+from ..dpex.memory import COMBINE, Local, atomic_add, barrier, store
+from ..numerics import from_bits, inverse_of_unit, is_finite, power_of_two, unit_of
+from ..packets.flow import over, when
+from ..packets.packet import (
+    I32,
+    I64,
+    Packet,
+    any_lane,
+    ceil,
+    constant,
+    join,
+    lane_numbers,
+    load,
+    maximum,
+    rint,
+    where,
+)
+from ..reducers.base import Tile, result_size
+from ..traversals.geometry import team_size
+from ..traversals.states import write_result
+from .binning import Rule, bins_of, gathered, rule_of
+from .chores import chore_kernel
+from .crews import Crew, Task, is_across
+
+
+class Tally(NamedTuple):
+    rule: Rule
+    local: Packet  # the address of its bins there
+    copies: Packet  # the first of each lane's
+    spare: Packet  # the bin of values that are not counted
+    counts: Packet  # the address of each lane's bins in global memory, or 0 if it has none
+    heaviest: Packet  # the same for the heaviest weights
+    limb: Packet
+    limb_bits: Packet
+
+
+def _by_counter(use: Any) -> Any:
+    """`use(the type of a bin in local memory, how an amount joins it)`"""
+    cases = {
+        Amount.ONE: partial(use, I32, "add"),
+        Amount.HEAVIEST: partial(use, I64, "max"),
+        Amount.SHARE: partial(use, I64, "add"),
+    }
+    return choose(switches().amount, cases)
+
+
+def _unit(heaviest: Packet) -> Packet:
+    return unit_of([heaviest], constant(0, heaviest.dtype))
+
+
+@shared
+def _amount(tally: Tally, bin: Packet, weight: Packet) -> Packet:
+    dtype = weight.dtype
+    scale = power_of_two(tally.limb_bits.astype(I32), dtype)
+
+    def heaviest(of_bin: Packet) -> Packet:
+        return from_bits(gathered(tally.heaviest + 8 * of_bin.astype(I64), I64), dtype)
+
+    def share() -> Packet:
+        units = ceil(weight * inverse_of_unit(_unit(heaviest(constant(0, I32)))) * scale)
+        return maximum(units.astype(I64), (weight > 0).astype(I64))
+
+    def limb() -> Packet:
+        top = heaviest(maximum(bin, 0))
+        rest = where(is_finite(top), weight, 0) * inverse_of_unit(_unit(top)) * scale
+        rest = over(constant(0, I64), tally.limb, 1, lambda _, r: (r - rint(r)) * scale, rest)
+        # Where a weight is infinite, the first two limbs count those of each sign.
+        infinity = where(tally.limb == 0, constant(math.inf, dtype), -math.inf)
+        return where(is_finite(top), rint(rest).astype(I64), (weight == infinity).astype(I64))
+
+    cases = {
+        Amount.HEAVIEST: lambda: abs(weight).bits.astype(I64),
+        Amount.SHARE: share,
+        Amount.LIMB: limb,
+    }
+    return choose(switches().amount, cases)
+
+
+def _add_in_global(address: Packet, amount: Packet, how: str) -> None:
+    def alone() -> None:
+        store(address, COMBINE[how](load(address, I64), amount))
+
+    def together() -> None:
+        atomic_add(address, amount, how)
+
+    when(amount != 0, lambda: when(switches().shares_counts != 0, together, alone))
+
+
+@shared
+def _add(tally: Tally, bins: Packet, amounts: Packet) -> None:
+    def in_local(dtype: np.dtype, how: str) -> None:
+        offsets = (tally.copies + where(bins < 0, tally.spare, bins)) * dtype.itemsize
+        for lane in range(bins.width):
+            amount = constant(1, I32) if dtype == I32 else amounts.lane(lane)
+            Local.at(tally.local).add(offsets.lane(lane).astype(I64), amount, how)
+
+    def in_global(_: np.dtype, how: str) -> None:
+        addresses = tally.counts + 8 * bins.astype(I64)
+        counted = where((bins < 0) | (tally.counts == 0), 0, amounts)
+        for lane in range(bins.width):
+            _add_in_global(addresses.lane(lane), counted.lane(lane), how)
+
+    when(switches().in_global != 0, partial(_by_counter, in_global), partial(_by_counter, in_local))
+
+
+def _counted(crew: Crew, tally: Tally, tile: Tile) -> Tally:
+    bins = bins_of(crew, tally.rule, tile)
+
+    def weighed() -> list[Packet]:
+        weights = crew.wide(tile.masked(tile.operand("weights"), 0))
+        return [_amount(tally, *pair) for pair in zip(bins, weights, strict=True)]
+
+    amounts = when(switches().amount != Amount.ONE, weighed, [constant(1, I64)] * len(bins))
+    for own, amount in zip(bins, amounts, strict=True):
+        when(any_lane(own >= 0), partial(_add, tally, own, amount))
+    return tally
+
+
+def _pitch(task: Task) -> Packet:
+    """It is odd, for the banks, and leaves room for the spare bin."""
+    return (task.ranking.bins + 1) | 1
+
+
+def _own_bins(task: Task) -> Packet:
+    size = where(switches().amount == Amount.ONE, constant(4, I64), 8)
+    return task.local + task.team * task.ranking.copies * _pitch(task) * size
+
+
+def _start(crew: Crew, task: Task) -> tuple[Tally, Packet]:
+    def clear(dtype: np.dtype, _: str) -> None:
+        local, zero = Local.at(_own_bins(task)), constant(0, dtype)
+        last = task.ranking.copies * _pitch(task)
+        over(task.member, last, team_size(), lambda n: local.store(n * dtype.itemsize, zero))
+
+    barrier()
+    when(switches().in_global == 0, partial(_by_counter, clear))
+    barrier()
+    (rule, is_open), ranking, slots = rule_of(crew, task), task.ranking, join(crew.slots(task))
+    lanes = lane_numbers(crew.width)
+    copies = (lanes & (ranking.copies - 1).astype(I32)) * _pitch(task).astype(I32)
+    counts = where(
+        lanes.astype(I64) < task.fresh, 0, task.arguments.counts + 8 * slots * ranking.bins
+    )
+    heaviest = task.arguments.totals + 8 * slots * where(
+        switches().amount == Amount.LIMB, ranking.bins, 1
+    )
+    places = _own_bins(task), copies, ranking.bins.astype(I32), counts, heaviest
+    return Tally(rule, *places, ranking.limb, ranking.limb_bits), is_open & task.is_busy
+
+
+@packet_func
+def _publish(task: Task, is_open: Packet) -> None:
+    def publish(dtype: np.dtype, how: str) -> None:
+        def copy(number: Packet) -> None:
+            slot = task.origin.out + where(is_across(), number * task.layout.lane.out, 0)
+            local = Local.at(_own_bins(task) + number * _pitch(task) * dtype.itemsize)
+
+            def bin(n: Packet) -> None:
+                amount = local.load(n * dtype.itemsize, dtype, 1).astype(I64)
+                _add_in_global(
+                    task.arguments.counts + 8 * (slot * task.ranking.bins + n), amount, how
+                )
+
+            over(task.member, task.ranking.bins, team_size(), bin)
+
+        over(task.fresh, task.ranking.copies, 1, copy)
+
+    barrier()
+    when(is_open & (switches().in_global == 0), partial(_by_counter, publish))
+
+
+def tally_kernel(crew: Crew) -> Any:
+    start, walk = packet_func(lambda task: _start(crew, task)), crew.walk(partial(_counted, crew))
+
+    @dpex.device_func
+    def tally(task: Task) -> None:
+        state, is_open = start(task)
+        if is_open:
+            walk(state, task)
+        _publish(task, is_open)
+
+    return crew.kernel(tally)
+
+
+def weigh_kernel(crew: Crew) -> Any:
+    """A task's `across` is a bin. The addresses of its limbs follow that of the result."""
+    dtype = crew.floating
+
+    def weigh(arguments: Arguments, at: Position, ranking: Ranking, _: Packet) -> None:
+        bin = at.state * ranking.bins + at.across
+        heaviest = from_bits(load(arguments.totals + 8 * bin, I64), dtype)
+        scale = power_of_two(-ranking.limb_bits.astype(I32), dtype)
+
+        def limb(number: int) -> Packet:
+            address = getattr(arguments, f"result{number + 1}") + 8 * bin
+            return when(ranking.limb > number, lambda: load(address, I64).astype(dtype), zero)
+
+        total = zero = constant(0, dtype)
+        for number in reversed(range(MAX_RESULTS - 1)):
+            total = (total + limb(number)) * scale
+        infinite = where(limb(0) > 0, heaviest, 0) - where(limb(1) > 0, heaviest, 0)
+        weight = where(
+            is_finite(heaviest),
+            total * _unit(heaviest),
+            where(heaviest == math.inf, infinite, heaviest),
+        )
+        write_result(result_size(0), arguments.result0, at.out * ranking.bins + at.across, weight)
+
+    return chore_kernel(weigh)

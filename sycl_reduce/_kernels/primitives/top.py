@@ -1,0 +1,180 @@
+"""The k leading items of each slice, in order.
+
+A slice that fits in local memory gives them up one by one. For a longer one a radix select finds
+the k-th, the items up to it are collected in any order, and their runs are merged into one.
+"""
+
+from functools import partial
+from typing import Any, NamedTuple
+
+import numba_dpex as dpex
+
+from ..abi import ITEM_BYTES, MERGE_RUN, Arguments, Position, Ranking
+from ..dpex.bridge import packet_func
+from ..dpex.control import shared, switches
+from ..dpex.llvm_writer import lane_at
+from ..dpex.memory import atomic_add, store
+from ..numerics import pairwise
+from ..packets.flow import first_true, over, repeat, when
+from ..packets.packet import (
+    I32,
+    I64,
+    Packet,
+    any_lane,
+    constant,
+    join,
+    lane_numbers,
+    load,
+    maximum,
+    minimum,
+    where,
+)
+from ..reducers.base import Tile, result_size
+from ..reducers.extremes import limits
+from ..traversals.states import write_result
+from .binning import target_of
+from .chores import chore_kernel
+from .crews import Crew, Task
+from .keys import Item, items_of, signed, top_key
+from .select import Cache
+
+
+def _leader(a: Item, b: Item) -> Item:
+    return where(b.precedes(a), b, a)
+
+
+def extract_kernel(crew: Crew) -> Any:
+    def nothing() -> Item:
+        return crew.wide(Item(*[limits(crew.key_type)[1]] * 2))
+
+    def cached(cache: Cache, tile: Tile) -> Cache:
+        for ok, (key, place) in zip(tile.valid, items_of(tile), strict=True):
+            cache = cache.plus(
+                where(ok, Item(key, place.astype(key.dtype)), nothing()), any_lane(ok)
+            )
+        return cache
+
+    @packet_func
+    def answer(task: Task, cache: Cache) -> None:
+        def next_after(number: Packet, last: Item) -> Item:
+            def best_of(best: Item, items: list[Item]) -> Item:
+                later = [where(last.precedes(item), item, nothing()) for item in items]
+                return _leader(best, pairwise(later, _leader))
+
+            best = crew.agreed(task, _leader, cache.folded(last, best_of, nothing()))
+            for place, result in enumerate(best.opened(crew.element)):
+                crew.write(task, place, number, result)
+            return best
+
+        cache.padded(nothing())
+        before_all = crew.wide(Item(limits(crew.key_type)[0], constant(-1, crew.key_type)))
+        over(constant(0, I64), task.ranking.each, 1, next_after, before_all)
+
+    empty, walk = packet_func(lambda task: Cache.empty(crew, task)), crew.walk(cached)
+
+    @dpex.device_func
+    def extract(task: Task) -> None:
+        answer(task, walk(empty(task), task))
+
+    return crew.kernel(extract)
+
+
+class Basket(NamedTuple):
+    """For each lane."""
+
+    last: Item
+    is_open: Packet
+    cursor: Packet  # the address of the number of items so far
+    items: Packet
+
+
+@shared
+def _put(basket: Basket, item: Item, is_valid: Packet) -> None:
+    is_taken = (is_valid & (basket.is_open != 0) & ~basket.last.precedes(item)).astype(I32)
+
+    def put(lane: Packet, _: tuple) -> tuple:
+        def own(packet: Packet) -> Packet:
+            return packet if packet.width == 1 else lane_at(packet, lane)
+
+        def append() -> None:
+            address = own(basket.items) + ITEM_BYTES * atomic_add(
+                own(basket.cursor), constant(1, I64)
+            )
+            for word, field in enumerate(item):
+                store(address + 8 * word, own(field).astype(I64))
+
+        when(own(is_taken) != 0, append)
+        return ()
+
+    repeat(is_taken.width, put)
+
+
+def _collected(basket: Basket, tile: Tile) -> Basket:
+    def put_all() -> None:
+        for ok, item in zip(tile.valid, items_of(tile), strict=True):
+            when(any_lane(ok & (item.key <= basket.last.key)), partial(_put, basket, item, ok))
+
+    when(any_lane(pairwise(list(map(top_key, tile.values)), minimum) <= basket.last.key), put_all)
+    return basket
+
+
+def collect_kernel(crew: Crew) -> Any:
+    @packet_func
+    def basket_of(task: Task) -> Basket:
+        target, slots, arguments = target_of(crew, task, 0), join(crew.slots(task)), task.arguments
+        is_open = task.is_busy & (lane_numbers(crew.width).astype(I64) >= task.fresh)
+        items = arguments.target + ITEM_BYTES * slots * task.ranking.each
+        last = Item(signed(target.prefix, crew.key_type), target.place)
+        return Basket(last, is_open.astype(I32), arguments.counts + 8 * slots, items)
+
+    walk = crew.walk(_collected)
+
+    @dpex.device_func
+    def collect(task: Task) -> None:
+        walk(basket_of(task), task)
+
+    return crew.kernel(collect)
+
+
+def merge_kernel(crew: Crew) -> Any:
+    """A task's `across` is its first item. It finds its place on the merge path by bisection."""
+
+    def merge(arguments: Arguments, at: Position, ranking: Ranking, _: Packet) -> None:
+        count, run, base = ranking.each, ranking.run, ITEM_BYTES * at.state * ranking.each
+        start = at.across & -(2 * run)
+        middle, stop = minimum(start + run, count), minimum(start + 2 * run, count)
+
+        def item(place: Packet) -> Item:
+            address = arguments.source + base + ITEM_BYTES * minimum(place, count - 1)
+            return Item(load(address, I64), load(address + 8, I64))
+
+        def deliver(place: Packet, own: Item) -> None:
+            narrowed = own._replace(key=own.key.astype(crew.key_type))
+            for number, result in enumerate(narrowed.opened(crew.element)):
+                address = getattr(arguments, f"result{number}")
+                write_result(result_size(number), address, at.out * count + place, result)
+
+        def pass_on(place: Packet, own: Item) -> None:
+            for word, field in enumerate(own):
+                store(arguments.target + base + ITEM_BYTES * place + 8 * word, field)
+
+        def step(place: Packet, left: Packet) -> Packet:
+            right = middle + place - left
+            a, b = item(left), item(right)
+            takes_right = (right < stop) & ((left >= middle) | b.precedes(a))
+            own = where(takes_right, b, a)
+            when(
+                switches().last_round != 0,
+                partial(deliver, place, own),
+                partial(pass_on, place, own),
+            )
+            return left + (~takes_right).astype(I64)
+
+        left = first_true(
+            lambda n: item(middle + at.across - n - 1).precedes(item(n)),
+            maximum(start, at.across - (stop - middle)),
+            minimum(middle, at.across),
+        )
+        over(at.across, minimum(at.across + MERGE_RUN, stop), 1, step, left)
+
+    return chore_kernel(merge)
