@@ -64,7 +64,7 @@ def _access(problem: Problem, name: str, run: Position, lane: Position, *, full:
     return Access.GATHER
 
 
-def _accesses(problem: Problem, run: Position, lane: Position, *, full: bool = True) -> Switches:
+def accesses(problem: Problem, run: Position, lane: Position, *, full: bool = True) -> Switches:
     return access_switches(problem.operands, lambda n: _access(problem, n, run, lane, full=full))
 
 
@@ -85,7 +85,7 @@ def companions(problem: Problem) -> int:
     return sum(1 << COMPANIONS.index(name) for name in _streamed(problem))
 
 
-def _fastest(axes: tuple[Axis, ...], at_least: int) -> Axis:
+def fastest(axes: tuple[Axis, ...], at_least: int) -> Axis:
     """The fastest-varying axis that is long enough, or else the longest."""
     return next((a for a in axes if a.extent >= at_least), max(axes, key=lambda a: a.extent))
 
@@ -104,7 +104,7 @@ def _wanted_tasks(
     return min(fitting, max(1, min(per_core, TASKS_PER_CORE)) * limits.compute_units)
 
 
-def _stream_doublings(problem: Problem, run: Axis, block: int) -> int:
+def stream_doublings(problem: Problem, run: Axis, block: int) -> int:
     streams = min(run.extent, block) * run.stride.x // STREAM_BYTES
     # Each other array is a stream already.
     return (
@@ -118,18 +118,18 @@ def _packet_lines(problem: Problem, fastest: Axis) -> int:
 
 
 def inner_run(problem: Problem) -> Axis:
-    return _fastest(problem.reduced, 2 * problem.spec.width)
+    return fastest(problem.reduced, 2 * problem.spec.width)
 
 
 def inner_walk(problem: Problem, limits: Limits, policy: TilePolicy) -> Walk:
     run, span = inner_run(problem), TILE_DEPTH * problem.spec.width
     block = round_up(policy.wg_n * policy.k, span)
-    doublings = _stream_doublings(problem, run, block)
+    doublings = stream_doublings(problem, run, block)
     ahead = STREAM_PREFETCH_BYTES if doublings or _streamed(problem) else BLOCK_PREFETCH_BYTES
     layout = Layout(
         problem.start, run.stride, run.stride, block=block, tasks_per_group=policy.wg_m, ahead=ahead
     )
-    switches = _accesses(problem, run.stride, run.stride)._replace(
+    switches = accesses(problem, run.stride, run.stride)._replace(
         tail=TILE_DEPTH,
         stream_doublings=doublings,
         prefetch=0 if problem.is_tiny else _packet_lines(problem, run),
@@ -167,10 +167,10 @@ def _fold(problem: Problem, limits: Limits, columns: Axis, run: Axis) -> int:
 
 def outer_axes(problem: Problem, limits: Limits) -> tuple[Axis, Axis, int]:
     """(lane axis, run axis, fold)"""
-    run = _fastest(problem.reduced, TILE_DEPTH)
+    run = fastest(problem.reduced, TILE_DEPTH)
     if not problem.is_tiny and (fold := _fold(problem, limits, problem.kept[0], run)) > 1:
         return problem.kept[0], run, fold
-    return _fastest(problem.kept, problem.spec.width), run, 1
+    return fastest(problem.kept, problem.spec.width), run, 1
 
 
 def _lanes_are_streams(lane: Axis, run: Axis) -> bool:
@@ -189,9 +189,7 @@ def _prefetch_distance(problem: Problem, lane: Axis, run: Axis, lanes: int, bloc
         return round_up(BLOCK_PREFETCH_BYTES, packet_bytes) if is_dense and packet_bytes else 0
     if lanes <= width:
         return (
-            STREAM_PREFETCH_BYTES
-            if _stream_doublings(problem, run, block)
-            else BLOCK_PREFETCH_BYTES
+            STREAM_PREFETCH_BYTES if stream_doublings(problem, run, block) else BLOCK_PREFETCH_BYTES
         )
     if lanes * lane.stride.x < PAGE_BYTES // 2:
         return max(BLOCK_PREFETCH_BYTES, block * run.stride.x)
@@ -251,10 +249,10 @@ def outer_walk(problem: Problem, limits: Limits, policy: TilePolicy) -> Walk:
     # A transposing load takes four neighbours of one row, so it cannot span folded rows,
     # and a tile that has one can take from only two streams.
     along = run.stride if fold == 1 else Position()
-    switches = _accesses(problem, along, lane.stride, full=(is_full := lanes >= spec.width))
-    doublings = _stream_doublings(problem, run, block) if lanes <= spec.width else 0
-    accesses = (_access(problem, n, along, lane.stride, full=is_full) for n in problem.operands)
-    if Access.TRANSPOSED in accesses:
+    switches = accesses(problem, along, lane.stride, full=(is_full := lanes >= spec.width))
+    doublings = stream_doublings(problem, run, block) if lanes <= spec.width else 0
+    ways = (_access(problem, n, along, lane.stride, full=is_full) for n in problem.operands)
+    if Access.TRANSPOSED in ways:
         doublings = min(doublings, 1)
     switches = switches._replace(
         tail=run.extent % TILE_DEPTH if is_short else TILE_DEPTH,
@@ -267,7 +265,7 @@ def outer_walk(problem: Problem, limits: Limits, policy: TilePolicy) -> Walk:
         folded=int(fold > 1),
     )
     if problem.is_tiny:
-        switches = _accesses(problem, along, lane.stride, full=False)._replace(tail=TILE_DEPTH)
+        switches = accesses(problem, along, lane.stride, full=False)._replace(tail=TILE_DEPTH)
     wanted = _wanted_tasks(problem, limits, kept[1:], min(pace(run), pace(lane)), strip)
     return Walk("outer", layout, switches, kept, run, others, wanted, local_bytes=local_bytes)
 

@@ -121,8 +121,7 @@ def is_misaligned(problem: Problem) -> bool:
     )
 
 
-def panel_walk(problem: Problem, limits: Limits, policy: TilePolicy) -> Walk:
-    panel, run = fit(policy, problem.spec, limits, problem.runs_along_rows), panel_run(problem)
+def panel_switches(problem: Problem, run: Axis, panel: Panel) -> Switches:
     depth = problem.spec.panel_depth
     others, span = without(problem.reduced, run), depth * panel.team
     packed = 0 if not _packs(problem, run, others) else 1 if run.extent % PANEL_PACKET else 2
@@ -130,15 +129,7 @@ def panel_walk(problem: Problem, limits: Limits, policy: TilePolicy) -> Walk:
     if run.extent < span:
         width = PANEL_PACKET if packed == 2 else 1
         tail = ceil_div(run.extent, panel.team * width) * width
-    layout = Layout(
-        problem.start,
-        run.stride,
-        Position(),
-        block=round_up(policy.wg_n * policy.k, span),
-        tasks_per_group=policy.wg_m,
-        team_is_adjacent=int(problem.runs_along_rows),
-    )
-    switches = access_switches(
+    return access_switches(
         problem.operands, lambda n: Access.BROADCAST if _stands_still(n, run) else Access.GATHER
     )._replace(
         tail=tail,
@@ -147,6 +138,19 @@ def panel_walk(problem: Problem, limits: Limits, policy: TilePolicy) -> Walk:
         team=panel.team,
         whole_tiles=int(run.extent >= span),
     )
+
+
+def panel_walk(problem: Problem, limits: Limits, policy: TilePolicy) -> Walk:
+    panel, run = fit(policy, problem.spec, limits, problem.runs_along_rows), panel_run(problem)
+    layout = Layout(
+        problem.start,
+        run.stride,
+        Position(),
+        block=round_up(policy.wg_n * policy.k, problem.spec.panel_depth * panel.team),
+        tasks_per_group=policy.wg_m,
+        team_is_adjacent=int(problem.runs_along_rows),
+    )
+    switches, others = panel_switches(problem, run, panel), without(problem.reduced, run)
     wanted = ceil_div(limits.resident_items, panel.items) * policy.wg_m
     axes = problem.kept, run, others
     return Walk("panel", layout, switches, *axes, wanted, **panel.launch(problem.spec))

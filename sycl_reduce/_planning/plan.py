@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._kernels.abi import Layout, Switches
-from .._kernels.catalog import KernelKey, ReducerSpec
+from .._kernels.catalog import ROWS, KernelKey, ReducerSpec
 from .policy import TilePolicy
 from .problem import MAX_ALIGNMENT, UNIT_AXIS, Axis, Limits, Problem, ceil_div, round_up, size_of
 
@@ -171,6 +171,7 @@ class Builder:
         local_bytes: int = 0,
         hints: Hints = Hints(),  # noqa: B008
         known_ranks: int = 0,
+        details: Sequence[int] = (),
         **arguments: Any,
     ) -> None:
         """Up to `known_ranks` axes become a switch: without its loops a kernel saves registers."""
@@ -185,12 +186,11 @@ class Builder:
         for extent, stride in task_axes + step_axes:
             table += [extent, *stride]
         shape = ceil_div(tasks, layout.tasks_per_group), group_size, local_bytes
-        words = tuple(table), tuple(arguments.items())
+        words = (*table, *details), tuple(arguments.items())
         self.launches.append(Launch(spec, traversal, *shape, switches, hints, *words))
 
     def primitive(
         self,
-        spec: ReducerSpec,
         kernel: str,
         table: Sequence[int],
         groups: int,
@@ -203,7 +203,7 @@ class Builder:
             shape = groups, switches.team, local_bytes
             words = tuple(table), tuple(arguments.items())
             self.launches.append(
-                Launch(spec, kernel, *shape, switches, Hints(scatters=True), *words)
+                Launch(ROWS, kernel, *shape, switches, Hints(scatters=True), *words)
             )
 
     def plan(self) -> Plan:

@@ -30,6 +30,7 @@ class Limits(NamedTuple):
 
 
 TINY_VALUES = 2048
+MAX_BLOCK = 1 << 24  # offsets inside a block are 32-bit
 MAX_ALIGNMENT = 32
 DEFERRED_BYTES, MIN_DEFERRED_DEPTH = 256, 128
 # The words of a Position that say where a value is read.

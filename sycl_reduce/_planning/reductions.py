@@ -7,10 +7,20 @@ from . import cpu, panels
 from .merges import Partials, add_merge
 from .plan import Builder, Walk
 from .policy import TilePolicy
-from .problem import UNIT_AXIS, Axis, Limits, Problem, blocks_of, ceil_div, pace, size_of, times
+from .problem import (
+    MAX_BLOCK,
+    UNIT_AXIS,
+    Axis,
+    Limits,
+    Problem,
+    blocks_of,
+    ceil_div,
+    pace,
+    size_of,
+    times,
+)
+from .selections import add_order_statistic
 from .switches import destination, leaf_arguments, reading_switches
-
-MAX_BLOCK = 1 << 24  # offsets inside a block are 32-bit
 
 
 def _regime(problem: Problem) -> str | None:
@@ -108,6 +118,9 @@ def _add_first_step(
 def add_reduction(builder: Builder, problem: Problem, into_plane: int = 0, **given: Any) -> None:
     """It writes results, or states with planes of `into_plane`. `given` are further arguments."""
     request, limits = problem.request, builder.limits
+    if request.question:
+        add_order_statistic(builder, problem, **given)
+        return
     # An empty result launches nothing, but a policy must fit all the same.
     shaped = problem.less_deferred() if problem.outputs else problem._replace(kept=(UNIT_AXIS,))
     default = cpu.stream_policy if limits.is_cpu else panels.panel_policy

@@ -28,7 +28,10 @@ class Request(NamedTuple):
     initial: np.dtype | None = None  # there is one, and it must be a value of this type
     cast_to: np.dtype | None = None  # a cast of each value that a plain load does not make
     nan_as: int | None = None  # what a NaN becomes before that cast
+    question: Any = None  # an order statistic's, which has no reducer
+    each: tuple[int, ...] = ()  # the shape of a slice's own results. Kernels put these axes last
     # The rest is done on the host.
+    each_at: str = "back"  # or "front", or "axis" for the place of the reduced one
     delivered_as: np.dtype | None = None  # a cast of the result
     lacks_identity: str | None = None  # the operation's name, if it needs a value
     marks_missing: str = ""  # the error for a result of -1, which says that there was no value

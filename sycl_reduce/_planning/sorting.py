@@ -3,7 +3,6 @@
 import numpy as np
 
 from .._kernels.abi import ORDER_MARGIN, ROW_BITS, SortPass, Switches
-from .._kernels.catalog import ReducerSpec
 from .plan import Builder, Result
 from .problem import Limits, ceil_div
 from .requests import Stored
@@ -33,26 +32,22 @@ def _chunks(limits: Limits, rows: int, bins: int) -> int:
     return max(1, min(filling, rows // (bins * MIN_ROWS_PER_COUNT)))
 
 
-def _add_scan(builder: Builder, spec: ReducerSpec, rows: int, length: int, **buffers: str) -> None:
+def _add_scan(builder: Builder, rows: int, length: int, **buffers: str) -> None:
     team = team_of(builder.limits, SCAN_TEAM)
-    builder.primitive(spec, "scan", (length,), rows, Switches(team=team), 4 * team, **buffers)
+    builder.primitive("scan", (length,), rows, Switches(team=team), 4 * team, **buffers)
 
 
-def _add_pass(
-    builder: Builder, spec: ReducerSpec, table: SortPass, reading: Switches, **buffers: str
-) -> None:
+def _add_pass(builder: Builder, table: SortPass, reading: Switches, **buffers: str) -> None:
     counting, moving = (
         reading._replace(team=team_of(builder.limits, n)) for n in (TEAM, SCATTER_TEAM)
     )
-    builder.primitive(
-        spec, "count_digits", table, table.chunks, counting, 4 * table.bins, **buffers
-    )
-    _add_scan(builder, spec, table.bins, table.chunks)
-    _add_scan(builder, spec, 1, table.bins, counts="totals", totals="total")
-    builder.primitive(spec, "scatter", table, table.chunks, moving, 8 * table.bins, **buffers)
+    builder.primitive("count_digits", table, table.chunks, counting, 4 * table.bins, **buffers)
+    _add_scan(builder, table.bins, table.chunks)
+    _add_scan(builder, 1, table.bins, counts="totals", totals="total")
+    builder.primitive("scatter", table, table.chunks, moving, 8 * table.bins, **buffers)
 
 
-def add_sort(builder: Builder, spec: ReducerSpec, labels: Stored, rows: int, groups: int) -> None:
+def add_sort(builder: Builder, labels: Stored, rows: int, groups: int) -> None:
     """Its results are the sorted words, "order", and each group's place among them, "offsets"."""
     limits, bits = builder.limits, max(1, groups.bit_length())
     passes = ceil_div(bits, CPU_DIGIT_BITS if limits.is_cpu else GPU_DIGIT_BITS)
@@ -71,10 +66,8 @@ def add_sort(builder: Builder, spec: ReducerSpec, labels: Stored, rows: int, gro
     for number in range(passes if rows else 0):
         source, target = ("unsorted", "order")[:: 1 if (passes - number) % 2 else -1]
         digit = table._replace(shift=ROW_BITS + number * digit_bits)
-        _add_pass(
-            builder, spec, digit, Switches() if number else reading, source=source, target=target
-        )
+        _add_pass(builder, digit, Switches() if number else reading, source=source, target=target)
     team = team_of(limits)
     table = table._replace(chunk=TEAM * LABELS_PER_ITEM)
     groups, buffers = ceil_div(groups + 1, table.chunk), {"source": "order", "target": "offsets"}
-    builder.primitive(spec, "find_offsets", table, groups, Switches(team=team), 0, **buffers)
+    builder.primitive("find_offsets", table, groups, Switches(team=team), 0, **buffers)

@@ -12,7 +12,6 @@ from .._kernels.abi import (
     Spans,
     Switches,
 )
-from .._kernels.catalog import ReducerSpec
 from . import cpu, panels
 from .merges import Partials, add_merge, adjacent
 from .plan import Builder
@@ -235,13 +234,12 @@ def add_listed(
     add_merge(builder, request, partials, 0, into[0])
 
 
-def _add_cutting(builder: Builder, spec: ReducerSpec, table: Cutting) -> None:
+def _add_cutting(builder: Builder, table: Cutting) -> None:
     team = team_of(builder.limits)
     for name in ("listed", "merges"):
         builder.scratch(name, 8 * SPAN_WORDS * table.entries)
     buffers: Any = {"spans": "offsets", "target": "listed", "totals": "merges"}
     builder.primitive(
-        spec,
         "cut_segments",
         table,
         ceil_div(table.entries, team),
@@ -261,7 +259,6 @@ def walked_segments(problem: Problem, segments: Segments) -> Walked:
 def add_segments(
     builder: Builder,
     problem: Problem,
-    cutter: ReducerSpec,
     segments: Segments,
     into: tuple[int, int] = (0, 0),
 ) -> None:
@@ -275,9 +272,7 @@ def add_segments(
     _add_spans(builder, problem._replace(start=start), policy, walked, longest, **arguments)
     if segments.longest > longest and segments.count and problem.outputs:
         entries = ceil_div(rows, longest)
-        _add_cutting(
-            builder, cutter, Cutting(rows, segments.count, longest, entries, problem.outputs)
-        )
+        _add_cutting(builder, Cutting(rows, segments.count, longest, entries, problem.outputs))
         policy = span_policy(builder, problem, longest, is_indexed=walked.is_indexed)
         walked = walked._replace(kind=Spans.ROWS, mean_length=longest)
         add_listed(builder, problem, policy, Listed(entries, entries, entries), walked, into)

@@ -1,0 +1,28 @@
+"""What an order statistic asks of each slice."""
+
+from typing import NamedTuple
+
+from .._kernels.abi import Rounding, Share
+
+
+class Quantiles(NamedTuple):
+    shares: tuple[Share, ...]
+    rounding: Rounding
+    count_shift: int
+    interpolates: bool
+    is_weighted: bool
+    min_count: int = 1
+
+
+class Top(NamedTuple):
+    k: int
+    is_largest: bool
+
+
+class Histogram(NamedTuple):
+    bins: int
+    binning: tuple[int, ...]  # the kernel's table; empty if each value is its own bin
+    is_weighted: bool
+
+
+Question = Quantiles | Top | Histogram

@@ -1,0 +1,91 @@
+"""Order statistics in one launch, for slices that fit in local memory, or else in rounds."""
+
+from typing import Any
+
+from .._kernels.abi import BOARD_BYTES, CACHE_UNROLL, PANEL_PACKET, Ranking
+from . import crews
+from .crews import Crew, Slices, Slots
+from .plan import ONE_BY_ONE, Builder
+from .problem import Limits, Problem, ceil_div, power_of_two_above, size_of, without
+from .questions import Histogram, Quantiles, Top
+from .rounds import Extent, ranking_of, rounds_of
+
+KEYS_PER_ITEM, MAX_TEAM = 64, 32
+# Each of the k is a pass over the slice, which rounds beat beyond these.
+MAX_EXTRACTED, SHORT_SLICE = 24, 512
+MAX_SHORT_INDEX = (1 << 30) - 1
+
+
+def _suits(problem: Problem, depth: int) -> bool:
+    if isinstance(question := problem.request.question, Top):
+        is_numbered = problem.depth < MAX_SHORT_INDEX or problem.spec.value_bytes == 8
+        return is_numbered and (question.k <= MAX_EXTRACTED or depth <= SHORT_SLICE)
+    return not isinstance(question, Histogram) and not question.is_weighted
+
+
+def _cache_bytes(slices: Slices, crew: Crew, team: int = 1) -> int:
+    """Of a team. A packet takes room if any of its lanes holds a value."""
+    problem, spec = slices.problem, slices.problem.spec
+    length = slices.longest if slices.walked else crew.run.extent
+    if crew.kind == "along":
+        length = ceil_div(length, spec.width) + 1
+    elif team > 1:
+        length = ceil_div(length, team * PANEL_PACKET) * PANEL_PACKET
+    entries = length * size_of(without(problem.reduced, crew.run)) + CACHE_UNROLL
+    planes = 2 if isinstance(problem.request.question, Top) else 1
+    return entries * planes * spec.value_bytes * (team if crew.kind == "panel" else spec.width)
+
+
+def fitting_crew(slices: Slices, limits: Limits) -> tuple[Crew, int] | None:
+    """The crew that holds each slice in local memory, and the bytes that it takes."""
+    if not _suits(slices.problem, slices.longest or slices.problem.depth):
+        return None
+    if limits.is_cpu:
+        crew = crews.stream_crew(slices)
+        nbytes = _cache_bytes(slices, crew)
+        return (crew, nbytes) if nbytes + 64 <= limits.local_bytes else None
+    length = slices.longest // 4 if slices.walked else slices.problem.depth
+    team = min(MAX_TEAM, power_of_two_above(ceil_div(length, KEYS_PER_ITEM)))
+    nbytes = _cache_bytes(slices, crews.panel_crew(slices, limits, team, 0), team)
+    crew = crews.panel_crew(slices, limits, team, nbytes)
+    fits = crew.panel.teams * nbytes + crew.panel.items * BOARD_BYTES <= crews.local_room(limits)
+    return (crew, nbytes) if fits and crew.panel.items >= crews.MIN_GPU_ITEMS else None
+
+
+def add_selection(builder: Builder, slices: Slices, crew: Crew, nbytes: int) -> None:
+    request = slices.problem.request
+    switches, results = crews.results_of(request)
+    if isinstance(question := request.question, Quantiles):
+        ranking, shares = ranking_of(question)
+        name, details, own = (
+            "select",
+            (*ranking, *shares),
+            {"interpolates": int(question.interpolates)},
+        )
+    else:
+        name, details, own = "extract", Ranking(question.k), {"ranks_top": 1 + question.is_largest}
+    if all(request.each):
+        crews.add_crews(
+            builder, slices, crew, (request.spec, name), details, switches | own, nbytes, **results
+        )
+
+
+def add_order_statistic(builder: Builder, problem: Problem, **given: Any) -> None:
+    limits, slices = builder.limits, Slices(problem, given)
+    if not problem.outputs:
+        builder.headline(problem, "select", ONE_BY_ONE)
+    elif fitting := fitting_crew(slices, limits):
+        add_selection(builder, slices, *fitting)
+    else:
+        builder.headline(problem, "tally", ONE_BY_ONE)
+        extent = Extent(Slots(problem.outputs, problem.start.out - _lowest(problem)), problem.depth)
+        start = problem.start._replace(out=_lowest(problem))
+        rounds_of(problem.request, limits, extent).add(
+            builder, Slices(problem._replace(start=start), given)
+        )
+    builder.untiled("select")
+
+
+def _lowest(problem: Problem) -> int:
+    """Where `out` starts if the lowest slice is number 0. Reversed axes start at their ends."""
+    return sum((1 - axis.extent) * axis.stride.out for axis in problem.kept if axis.stride.out < 0)
