@@ -18,12 +18,13 @@ from .._planning.reductions import add_reduction
 from .._planning.requests import Stored
 from .._planning.switches import leaf_arguments
 from . import span_tables
-from .collections import CollectionJob, Division, span_policy, stored_of
+from .collections import CollectionJob, Division, span_policy
 from .fetching import piece_bytes, staging
 from .operands import opened, operand_views
-from .pieces import Gathered, Pieces
+from .pieces import Gathered
 from .programs import Words
-from .work import Outcome, Work, emptiness, forms_of
+from .reductions import pieces_of
+from .work import Outcome, Work, emptiness, forms_of, stored_of
 
 
 def divided(call: Call, parts: Parts) -> Call:
@@ -31,7 +32,9 @@ def divided(call: Call, parts: Parts) -> Call:
     operation, arguments, beside = call.operation, call.arguments.copy(), {}
     for name, parameter in operation.parameters.items() if parts.noun == "member" else ():
         given = arguments.get(parameter)
-        if name != "x" and given is not None and given is not True:
+        if name == "x":
+            arguments[parameter] = parts.keys._first
+        elif given is not None and given is not True:
             if not np.iterable(given):
                 raise TypeError(f"{parameter} must be a list, with an array for each member")
             refs = beside[name] = TensorRefArray(given, device=arguments["device"])
@@ -73,10 +76,32 @@ def _listed(
     )
 
 
+def _one_by_one(work: Work, members: Sequence[Operands], like: View) -> Division:
+    """An order statistic has no states to merge, so each member has launches of its own."""
+    views = {
+        f"{name} {n}": view for n, member in enumerate(members) for name, view in member.items()
+    }
+
+    def add(builder: Builder) -> None:
+        for number, member in enumerate(members):
+            _add_alone(builder, work, number, member)
+        builder.untiled("select")
+
+    def is_empty() -> np.ndarray:
+        whole = (
+            work._replace(axes=tuple(range(len(own["x"].shape)))).is_empty(own) for own in members
+        )
+        return np.array([own.item() for own in whole], bool)
+
+    return Division(work, forms_of(views), add, (len(members),), {"x": like, **views}, is_empty)
+
+
 def _tabled(work: Work, members: Sequence[Operands], like: View) -> Division:
     """A table has one address for a member, so one that needs more is reduced alone."""
     request, xs = work.request, [member["x"].arrays[0] for member in members]
     dtype, is_cast = xs[0].dtype if xs else like.dtype, request.cast_to is not None
+    if request.question:
+        return _one_by_one(work, members, like)
     is_alone = [
         is_cast or len(member) > 1 or member["x"] is not x or x.dtype != dtype
         for member, x in zip(members, xs, strict=True)
@@ -140,7 +165,9 @@ class BatchJob(CollectionJob):
         refs = parts.keys
         if not parts.beside and (division := refs._divisions.get(self.work)):
             return division
-        is_plain = refs._plain and not parts.beside and self.request.cast_to is None
+        is_plain = refs._plain and not (
+            parts.beside or self.request.question or self.request.cast_to
+        )
         if is_plain and like.is_readable(self.device):
             owners, has_none = np.arange(len(refs)), refs._plain.length == 0
             division = _listed(self.work, refs._plain, owners, has_none, like, refs._members)
@@ -166,7 +193,7 @@ class BatchJob(CollectionJob):
             members = found[lot.start : lot.stop]
             if len(lot) == 1:
                 whole = self.work._replace(axes=tuple(range(len(members[0]["x"].shape))))
-                outcome = Pieces(whole, members[0]).run((1,), words, asks_empty=asks_empty)
+                outcome = pieces_of(whole, members[0]).run((1,), words, asks_empty=asks_empty)
             else:
                 outcome = self._ready(members, like).run(words, asks_empty=asks_empty)
             gathered.put(slice(lot.start, lot.stop), outcome)

@@ -2,7 +2,6 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable
-from math import prod
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,25 +12,26 @@ from .._inputs.computed import Operands
 from .._inputs.views import View, moved_axis, view_of
 from .._kernels.abi import Spans
 from .._ops.operation import Call, Parts, Reduction
+from .._ops.quantiles import TOP_K
 from .._ops.types import BOOL, I64
 from .._planning import spans
 from .._planning.plan import Builder, Plan
 from .._planning.problem import Problem
-from .._planning.requests import Stored
 from .cache import cached
 from .masked_results import TALLIES, with_masks
 from .programs import Program, Words, planned, tickets
 from .reductions import bound, cast, initial_words
-from .work import Outcome, Shape, Slot, Work, add_results, check_results, has_missing
-
-
-def result_bytes(work: Work, shape: Shape) -> int:
-    return prod(shape) * sum(dtype.itemsize for _, dtype in work.request.results)
-
-
-def check_room(work: Work, shape: Shape) -> None:
-    if result_bytes(work, shape) > (limits := work.device.limits).memory_bytes:
-        raise MemoryError(f"{limits.name} has no room for results of shape {shape}")
+from .work import (
+    Outcome,
+    Shape,
+    Slot,
+    Work,
+    add_results,
+    check_results,
+    check_room,
+    has_missing,
+    placed,
+)
 
 
 class Verdict(NamedTuple):
@@ -104,10 +104,6 @@ class Division(NamedTuple):
         return ~self.work.device.to_host(self._checked(self.program(), self.views, {})[0])
 
 
-def stored_of(views: Operands) -> dict[str, Stored]:
-    return {name: view.stored for name, view in views.items()}
-
-
 def span_policy(work: Work, problem: Problem, mean_length: int) -> Any:
     """It decides where spans are cut, so it comes before their tables and their plan."""
 
@@ -125,7 +121,9 @@ class CollectionJob(ABC):
 
     def __init__(self, operation: Reduction, views: Operands, options: dict) -> None:
         for name, default in (("axis", None), ("keepdims", False)):
-            if options.pop(name) is not default:
+            if options.pop(name) is not default and not (
+                name == "axis" and (operation.original or operation) is TOP_K
+            ):
                 raise TypeError(f"{name}= does not apply to a reduction by {self.noun}")
         if "out" in views:
             raise TypeError(f"out= is not supported in a reduction by {self.noun}")
@@ -155,7 +153,7 @@ class CollectionJob(ABC):
         if request.skip_nan and request.spec.family == "arg" and has_missing(results[0]):
             self._fill(results[0], results[0] < 0, fill)
         for (name, _), result in zip(request.results, results, strict=True):
-            if len(results) == 1 or name not in TALLIES:
+            if len(results) == 1 or name not in (*TALLIES, "indices"):
                 if is_empty.any():
                     self._fill(result, is_empty, fill)
                 elif request.lacks_identity:
@@ -191,5 +189,6 @@ class CollectionJob(ABC):
         if is_masked:
             results = with_masks(request, results, is_empty & (fill is None))
         if axis := call.parts.axis:
-            results = [moved_axis(result, 0, axis % result.ndim) for result in results]
-        return request.gather(results)
+            rank = results[0].ndim - len(request.each)
+            results = [moved_axis(result, 0, axis % rank) for result in results]
+        return request.gather(placed(request, results, None))

@@ -64,12 +64,18 @@ def _slices(starts: Sequence[int], extent: int) -> list[slice]:
 
 
 def cuts_of(
-    views: Operands, axes: Shape, values: int, outputs: int, whole: Sequence[int] = ()
+    views: Operands,
+    axes: Shape,
+    values: int,
+    outputs: int,
+    whole: Sequence[int] = (),
+    *,
+    follows_chunks: bool = True,
 ) -> list[list[slice]]:
     """Along each axis, for pieces as in `_piece_shape`. They are whole chunks of a dataset."""
     x = views["x"].arrays[0]
     lead = next((view for view in _datasets(views) if view.shape == x.shape), x)
-    edges = lead.chunk_edges()
+    edges = lead.chunk_edges() if follows_chunks else View.chunk_edges(lead)
     units = [
         ceil_div(extent, max(1, len(own))) or 1 for extent, own in zip(x.shape, edges, strict=True)
     ]

@@ -11,16 +11,15 @@ from .._inputs.computed import Operands
 from .._inputs.grouping import Grouping
 from .._inputs.views import FORM, View, copied, view_of
 from .._ops.operation import Parts
-from .._pack import store
 from .._planning import sorting
 from .._planning.groups import add_groups, suits_tables
 from .._planning.plan import Builder, Plan
 from .cache import cached
-from .collections import Division, Verdict, check_room, result_bytes
+from .collections import Division, Verdict
 from .pieces import Accumulator
 from .programs import Program, Words, planned
-from .rows import IN_RESULTS, ROW_PRIMITIVES, RowsJob, by_offsets, problem_of, range_of
-from .work import Outcome, Slot, Work, emptiness, forms_of
+from .rows import IN_RESULTS, RowsJob, by_offsets, problem_of, range_of
+from .work import Outcome, Slot, Work, emptiness, forms_of, result_bytes
 
 ADVICE = "; a Grouping takes keys of any kind or size, from any device"
 
@@ -46,8 +45,7 @@ def _sorted(
     device: Device, labels: View, count: int, verdict: Verdict
 ) -> tuple[dict[str, View], Plan]:
     def add(builder: Builder) -> None:
-        spec = store.catalog()[ROW_PRIMITIVES]
-        sorting.add_sort(builder, spec, labels.stored, labels.size, count)
+        sorting.add_sort(builder, labels.stored, labels.size, count)
 
     key = "sort", device, labels[FORM], count
     program = cached(key, lambda: Program(device, planned(device, None, add), {}))
@@ -159,8 +157,11 @@ class GroupsJob(RowsJob):
 
     def _divisions(self, operands: Operands, labels: View, count: int, pieces: list[range]) -> Any:
         for rows, piece in zip(pieces, self._fetched(operands, pieces), strict=True):
-            own = labels.window([slice(rows.start, rows.stop)]).within_reach(self.device)
-            yield by_label(self.work, piece, own, count)
+            yield self._divided(labels, count, piece, rows)
+
+    def _divided(self, labels: View, count: int, piece: Operands, rows: range) -> Division:
+        own = labels.window([slice(rows.start, rows.stop)]).within_reach(self.device)
+        return by_label(self.work, piece, own, count)
 
     def _whole(self, parts: Parts, operands: Operands, labels: View, count: int) -> Division:
         if isinstance(parts.keys, Grouping):
@@ -175,11 +176,13 @@ class GroupsJob(RowsJob):
         return self._whole(parts, *checked)
 
     def _reduce(self, parts: Parts, views: Operands, words: Words, *, asks_empty: bool) -> Outcome:
-        operands, _, count = checked = self._checked(parts, views)
+        operands, labels, count = checked = self._checked(parts, views)
         if not (pieces := self._pieces(parts, *checked)):
             return self._whole(parts, *checked).run(words, asks_empty=asks_empty)
         shape, is_empty = (count, *operands["x"].shape[1:]), np.array(True)
-        check_room(self.work, shape)
+        if self.request.question:
+            divide = partial(self._divided, labels, count)
+            return self._ranked_in_pieces(operands, count, divide, asks_empty=asks_empty)
         total = Accumulator(self.work, shape)
         for rows, division in zip(pieces, self._divisions(*checked, pieces), strict=True):
             total.add(partial(division.write_states, first_index=rows.start))

@@ -21,8 +21,8 @@ def with_masks(request: Request, results: list, is_empty: Any, library: Any = np
     found = []
     for (name, _), result in zip(request.results, results, strict=True):
         mask = is_empty[(..., *[None] * (result.ndim - is_empty.ndim))] & (not has_initial)
-        if request.spec.family == "arg":
-            mask = mask | (result < 0)
+        if request.spec.family in ("arg", "top"):
+            mask = mask | (results[-1] < 0)
         mask = library.broadcast_to(mask, result.shape).copy() if library is np else mask
         found.append(result if name in TALLIES else library.ma.masked_array(result, mask))
     return found

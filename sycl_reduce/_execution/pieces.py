@@ -22,6 +22,11 @@ from .work import Outcome, Shape, Slot, Work
 IN_PLACE_PIECE_BYTES = 256 << 20
 
 
+def leading(marks: np.ndarray, rank: int) -> np.ndarray:
+    """As the first axes of an array of that rank."""
+    return marks[(..., *[None] * (rank - marks.ndim))]
+
+
 class Accumulator:
     """Three rows of states. A piece's go in the middle, and the total moves from end to end."""
 
@@ -52,15 +57,21 @@ class Gathered:
     """Results on the host, which come a window at a time."""
 
     def __init__(self, work: Work, shape: Shape) -> None:
-        results = [np.empty(shape, dtype) for _, dtype in work.request.results]
+        results = [np.empty(shape + work.request.each, dtype) for _, dtype in work.request.results]
         self.device, self.outcome = work.device, Outcome(results, np.zeros(shape, bool))
 
     def put(self, window: Any, outcome: Outcome) -> None:
         for result, part in zip(self.outcome.results, outcome.results, strict=True):
             result[window] = part if isinstance(part, np.ndarray) else self.device.to_host(part)
         if (marks := outcome.is_empty).any():
-            rank = self.outcome.is_empty.ndim
-            self.outcome.is_empty[window] = marks[(..., *[None] * (rank - marks.ndim))]
+            self.outcome.is_empty[window] = leading(marks, self.outcome.is_empty.ndim)
+
+    def reshaped(self, shape: Shape) -> Outcome:
+        results, is_empty = self.outcome
+        each = results[0].shape[is_empty.ndim :]
+        return Outcome(
+            [result.reshape(shape + each) for result in results], is_empty.reshape(shape)
+        )
 
 
 class Pieces:
@@ -96,6 +107,10 @@ class Pieces:
         pieces = ({name: view.window(w) for name, view in self.views.items()} for w in windows)
         return closing(fetched(self.work.device, pieces))
 
+    def first(self) -> Operands:
+        with self.stream() as stream:
+            return next(stream)
+
     def _accumulated(
         self, stream: Iterator[Operands], block: Window, whole: Shape, first_index: int, asks: bool
     ) -> tuple[Accumulator, np.ndarray]:
@@ -128,5 +143,4 @@ class Pieces:
                     stream, block, self.shape, first_index, asks_empty
                 )
                 gathered.put(block, Outcome(total.finish(is_empty.shape, words), is_empty))
-        results, is_empty = gathered.outcome
-        return Outcome([result.reshape(shape) for result in results], is_empty.reshape(shape))
+        return gathered.reshaped(shape)

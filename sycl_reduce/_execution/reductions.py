@@ -4,6 +4,7 @@ import warnings
 from collections.abc import Mapping
 from copy import copy
 from functools import partial
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -15,12 +16,14 @@ from .._inputs.computed import Operands
 from .._inputs.views import is_writable
 from .._ops.operation import Call, Reduction
 from .._planning.plan import Plan
+from .._planning.questions import Top
 from .._planning.requests import Request
 from .fetching import staging
 from .masked_results import lenient, with_masks
 from .pieces import Pieces
 from .programs import Program, Words, number_words
-from .work import Work, check_results, needs_fp64, types_of
+from .rankings import RankedPieces
+from .work import Work, check_results, check_room, needs_fp64, placed, types_of
 
 
 def initial_words(request: Request, call: Call) -> Words:
@@ -46,13 +49,22 @@ def bound(operation: Reduction, views: Operands, options: dict, *, has_parts: bo
 
 
 def check_identity(request: Request, operands: Mapping[str, Any], axes: tuple[int, ...]) -> None:
+    depth = prod(operands["x"].shape[axis] for axis in axes)
+    if isinstance(top := request.question, Top) and top.k > depth:
+        raise ValueError(f"k={top.k} is past the axis, which has {depth} values")
     if request.lacks_identity and "mask" in operands and not request.marks_empty:
         raise ValueError(
             f"reduction operation '{request.lacks_identity}' does not have an identity, "
             "so to use a where mask one has to specify 'initial'"
         )
-    if request.lacks_identity and not all(operands["x"].shape[axis] for axis in axes):
+    if request.lacks_identity and not depth:
         raise refuse_empty(request.lacks_identity)
+
+
+def pieces_of(work: Work, operands: Operands, progress: Any = None) -> Pieces | RankedPieces:
+    return (
+        RankedPieces(work, operands) if work.request.question else Pieces(work, operands, progress)
+    )
 
 
 def cast(work: Work, results: list[Array]) -> list[Array]:
@@ -75,29 +87,36 @@ class ReductionJob:
         axes = checked_axes(axis, len((x := operands["x"]).shape))
         self.shape, self.on_host = result_shape(x.shape, axes, keepdims), x.home is None
         self.work = bound(operation, views, options, has_parts=False)._replace(axes=axes)
-        if (out := views.get("out")) and out.shape != self.shape:
-            raise ValueError(f"out has shape {out.shape}, but the result has shape {self.shape}")
         request = self.request = self.work.request
+        if (out := views.get("out")) and out.shape != (shape := request.each + self.shape):
+            raise ValueError(f"out has shape {out.shape}, but the result has shape {shape}")
+        if request.question:
+            check_room(self.work, self.shape)
         check_identity(request, operands, axes)
         self.is_direct = not staging(self.work.device, operands)
         self.has_chores = request.discards_imaginary or request.initial is not None
         self.program: Program | None = None
         self.is_masked = operation.gives_masked and self.on_host
-        checks = request.marks_missing, request.refuses_zero, request.delivered_as is not None
+        checks = (
+            request.marks_missing,
+            request.refuses_zero,
+            request.delivered_as is not None,
+            request.each,
+        )
         self.is_plain = not (out or self.is_masked or any(checks))
 
     def plan(self, call: Call, views: Operands) -> Plan:
         operands, _ = self.arranged(views)
         if self.is_direct:
             return self.work.plan(operands, self.shape)
-        with Pieces(self.work, operands).stream() as stream:
-            return self.work.plan(next(stream), self.shape)
+        return self.work.plan(pieces_of(self.work, operands).first(), self.shape)
 
     def _delivered(self, call: Call, views: Operands, results: list, is_empty: Any) -> Any:
         check_results(self.request, results)
         results, home, out = cast(self.work, results), views["x"].home, call.arguments.get("out")
         if self.is_masked:
             results = with_masks(self.request, results, is_empty)
+        results = placed(self.request, results, min(self.work.axes, default=0))
         if out is None:
             return self.request.gather([r[()] for r in results] if self.on_host else results)
         if isinstance(out, np.ma.MaskedArray):
@@ -120,7 +139,7 @@ class ReductionJob:
             if self.is_masked:
                 is_empty = work.is_empty(self.arranged(views)[0]).reshape(self.shape)
         else:
-            pieces = Pieces(work, self.arranged(views)[0], call.progress)
+            pieces = pieces_of(work, self.arranged(views)[0], call.progress)
             with work.device.current():
                 results, is_empty = pieces.run(self.shape, words or {}, asks_empty=self.is_masked)
         if not self.is_plain:

@@ -1,6 +1,6 @@
 """What the calls share that give a result for each segment or group of an array's rows."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from math import prod
 from typing import Any
@@ -14,17 +14,20 @@ from .._inputs.views import View, view_of
 from .._ops.extremes import MINMAX
 from .._ops.operation import Parts
 from .._ops.types import I64
-from .._pack import store
 from .._planning import spans
+from .._planning.crews import Slots
 from .._planning.plan import Builder, Plan
 from .._planning.problem import Problem, by_rows
+from .._planning.rounds import Extent
+from .._planning.sorting import MAX_SORTED_ROWS
+from . import rankings
 from .cache import cached
-from .collections import CollectionJob, Division, Verdict, stored_of
+from .collections import CollectionJob, Division, Verdict
 from .fetching import fetched, piece_bytes, staging
 from .operands import beside
-from .work import Slot, Work, emptiness, forms_of, probe
+from .pieces import Gathered, leading
+from .work import Outcome, Slot, Work, emptiness, forms_of, probe, stored_of
 
-ROW_PRIMITIVES = "rows-i8"
 IN_RESULTS = Slot(0)
 
 
@@ -57,18 +60,26 @@ def by_offsets(
     device, offsets, problem = work.device, tables["offsets"], problem_of(work, operands)
     segments = spans.Segments(offsets.size - 1, longest, "order" in tables)
 
+    def lengths() -> list[int]:
+        ends = {"x": offsets.window([slice(1, None)]), "y": offsets.window([slice(-1)])}
+        return probe(device, MINMAX.bind, ends, skipna=False) if segments.count else [1, 0]
+
     def is_empty() -> np.ndarray:
         if mask := operands.get("mask"):
             return by_offsets(emptiness(device), {"x": mask}, tables, longest).is_false()
-        shortest = {"x": offsets.window([slice(1, None)]), "y": offsets.window([slice(-1)])}
-        has_none = segments.count and not probe(device, MINMAX.bind, shortest, skipna=False)[0]
-        return np.diff(device.to_host(offsets.owner)) == 0 if has_none else np.array(False)
+        return np.array(False) if lengths()[0] else np.diff(device.to_host(offsets.owner)) == 0
 
     def add(builder: Builder, into: Slot = IN_RESULTS) -> None:
-        spans.add_segments(builder, problem, store.catalog()[ROW_PRIMITIVES], segments, into)
+        spans.add_segments(builder, problem, segments, into)
 
     facts, shape = (forms_of(operands), segments), (segments.count, *operands["x"].shape[1:])
-    return Division(work, facts, add, shape, {**operands, **tables}, is_empty, verdict, earlier)
+    division = Division(work, facts, add, shape, {**operands, **tables}, is_empty, verdict, earlier)
+    if not work.request.question:
+        return division
+    own_facts, own_add, lists = rankings.of_segments(work, problem, segments, offsets, lengths())
+    return division._replace(
+        facts=(facts, own_facts), add=own_add, views={**division.views, **lists}
+    )
 
 
 class RowsJob(CollectionJob):
@@ -100,6 +111,51 @@ class RowsJob(CollectionJob):
             return None
         row_bytes = copied_bytes * max(1, prod(operands["x"].shape[1:]))
         return max(1, piece_bytes(self.device, operands) // row_bytes)
+
+    def _ranked_in_pieces(
+        self,
+        operands: Operands,
+        count: int,
+        divide: Callable[[Operands, range], Division],
+        *,
+        asks_empty: bool,
+    ) -> Outcome:
+        """An order statistic. `divide` takes a piece and its rows, and gives all the parts."""
+        work, (rows, *row) = self.work, operands["x"].shape
+        pieces = rankings.RankedPieces(work._replace(axes=(0,)), operands, count, MAX_SORTED_ROWS)
+        gathered = Gathered(work, (count, *row))
+        for block, windows in pieces.blocks() if count * prod(row) else ():
+            shape = count, *operands["x"].window(block).shape[1:]
+            is_empty = np.full(shape, asks_empty)
+
+            def divisions(
+                windows: list = windows, is_empty: np.ndarray = is_empty
+            ) -> Iterator[tuple]:
+                for window, piece in pieces.stream(windows):
+                    division = divide(piece, own := range(rows)[window[0]])
+                    if is_empty.any():
+                        is_empty &= leading(division.is_empty(), is_empty.ndim)
+                    yield division, piece, own.start
+
+            def readings(divisions: Any = divisions) -> Iterator[rankings.Reading]:
+                for division, piece, first_row in divisions():
+                    if division.verdict:
+                        division.verdict.check()
+                    tables = {
+                        n: view for n, view in division.views.items() if n in ("order", "offsets")
+                    }
+                    yield rankings.piece_of_segments(
+                        work, problem_of(work, piece), piece, tables, first_row
+                    )
+
+            if len(windows) == 1:
+                (results,) = [own.run({}, asks_empty=False).results for own, _, _ in divisions()]
+            else:
+                results = rankings.InRounds(work, Extent(Slots(prod(shape)), rows), shape).run(
+                    readings
+                )
+            gathered.put(block, Outcome(results, is_empty))
+        return gathered.outcome
 
     def _fetched(self, operands: Operands, pieces: Iterable[range]) -> Iterator[Operands]:
         return fetched(self.device, map(partial(some_rows, operands), pieces))

@@ -64,6 +64,13 @@ class SegmentsJob(RowsJob):
         if (most := self._rows_in_a_piece(operands)) is None:
             return self._whole(operands, offsets).run(words, asks_empty=asks_empty)
         ends, row = self._on_host(operands, offsets), operands["x"].shape[1:]
+        if self.request.question:
+
+            def divide(piece: Operands, rows: range) -> Division:
+                own = view_of(np.clip(ends - rows.start, 0, len(rows))).within_reach(self.device)
+                return by_offsets(self.work, piece, {"offsets": own}, len(rows))
+
+            return self._ranked_in_pieces(operands, len(ends) - 1, divide, asks_empty=asks_empty)
         gathered = Gathered(self.work, (len(ends) - 1, *row))
         rows_of = {lot: range(ends[lot.start], ends[lot.stop]) for lot in _lots(ends, most)}
         fitting = {lot: rows for lot, rows in rows_of.items() if len(rows) <= most}

@@ -32,22 +32,29 @@ class Runs(NamedTuple):
     ]  # members that are not listed, as in too many runs, which are left empty
 
 
-def _uploaded(device: Device, spans: Span) -> View:
+def uploaded(device: Device, spans: Span) -> View:
     return view_of(device.stage(np.stack(np.broadcast_arrays(*spans), axis=1), np.dtype("i8")))
+
+
+def cut(runs: Span, longest: int) -> tuple[Span, np.ndarray]:
+    """Their spans, and how many each has."""
+    counts = -(-runs.length // longest)
+    whole = Span(*(np.repeat(np.broadcast_to(column, counts.shape), counts) for column in runs))
+    start = (np.arange(counts.sum()) - np.repeat(counts.cumsum() - counts, counts)) * longest
+    return whole._replace(
+        row=whole.row + start, length=np.minimum(whole.length - start, longest)
+    ), counts
 
 
 def tables_of(
     device: Device, runs: Span, owners: np.ndarray, outs: np.ndarray, longest: int
 ) -> Tables:
     """Run i belongs to the part whose results start at `outs[owners[i]]`; `owners` never falls."""
-    counts = -(-runs.length // longest)
-    whole = Span(*(np.repeat(np.broadcast_to(column, counts.shape), counts) for column in runs))
-    start = (np.arange(counts.sum()) - np.repeat(counts.cumsum() - counts, counts)) * longest
-    spans = whole._replace(row=whole.row + start, length=np.minimum(whole.length - start, longest))
+    spans, counts = cut(runs, longest)
     partials = np.bincount(owners, counts, len(outs)).astype("i8")
     merges = Span(partials.cumsum() - partials, partials, outs)
-    views = {"listed": _uploaded(device, spans), "merges": _uploaded(device, merges)}
-    return Tables(Listed(len(start), len(outs), int(partials.max(initial=0))), views)
+    views = {"listed": uploaded(device, spans), "merges": uploaded(device, merges)}
+    return Tables(Listed(len(spans.row), len(outs), int(partials.max(initial=0))), views)
 
 
 @functools.lru_cache(maxsize=4096)

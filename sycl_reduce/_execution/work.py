@@ -1,5 +1,6 @@
 """A request that has been placed on a device, and the programs that carry it out."""
 
+from math import prod
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,7 +9,7 @@ from .._backends import select
 from .._backends.device import Array, Device
 from .._inputs.arguments import checked_dtype, result_shape, value_type
 from .._inputs.computed import Operands
-from .._inputs.views import FORM, SINGLE, View, view_of
+from .._inputs.views import FORM, SINGLE, View, moved_axis, view_of
 from .._kernels.abi import Position
 from .._ops.extremes import MIN
 from .._ops.totals import ALL, ANY
@@ -18,7 +19,7 @@ from .._planning.plan import ONE_BY_ONE, Builder, Plan, Result
 from .._planning.policy import TilePolicy
 from .._planning.problem import UNIT_AXIS, Axis, Problem, simplify
 from .._planning.reductions import add_reduction
-from .._planning.requests import Request
+from .._planning.requests import Request, Stored
 from .cache import cached
 from .programs import Program, number_words, planned
 
@@ -57,8 +58,25 @@ def forms_of(views: Operands) -> tuple:
     return tuple([(name, view[FORM]) for name, view in views.items()])
 
 
+def stored_of(views: Operands) -> dict[str, Stored]:
+    return {name: view.stored for name, view in views.items()}
+
+
+def placed(request: Request, results: list[Array], axis: int | None) -> list[Array]:
+    """Views with the axes of a slice's own results where users expect them."""
+    own = len(request.each)
+    if request.each_at == "front" and own:
+        rank = results[0].ndim
+        return [r.transpose(*range(rank - own, rank), *range(rank - own)) for r in results]
+    if request.each_at == "axis" and axis is not None:
+        return [moved_axis(result, -1, axis) for result in results]
+    return results
+
+
 def add_results(builder: Builder, request: Request, shape: Shape) -> None:
-    builder.results += [Result(name, shape, dtype) for name, dtype in request.results]
+    builder.results += [
+        Result(name, shape + request.each, dtype) for name, dtype in request.results
+    ]
 
 
 class Work(NamedTuple):
@@ -76,8 +94,7 @@ class Work(NamedTuple):
 
         For a piece of a larger array, `whole` is the shape in which its indices count.
         """
-        operands = {name: view.stored for name, view in views.items()}
-        problem = simplify(self.request, views["x"].shape, operands, self.axes, whole)
+        problem = simplify(self.request, views["x"].shape, stored_of(views), self.axes, whole)
 
         def add(builder: Builder) -> None:
             if isinstance(into, Slot):
@@ -128,6 +145,17 @@ class Work(NamedTuple):
 
         key = self, source, rows, outputs, type(into), into, depth
         return cached(key, lambda: self.loaded(planned(self.device, None, add)))
+
+
+def result_bytes(work: Work, shape: Shape) -> int:
+    return prod(shape + work.request.each) * sum(
+        dtype.itemsize for _, dtype in work.request.results
+    )
+
+
+def check_room(work: Work, shape: Shape) -> None:
+    if result_bytes(work, shape) > (limits := work.device.limits).memory_bytes:
+        raise MemoryError(f"{limits.name} has no room for results of shape {shape}")
 
 
 def emptiness(device: Device) -> Work:

@@ -37,7 +37,7 @@ def reduce_batch(
     if not isinstance(refs, TensorRefArray) or device is not None:
         refs = TensorRefArray(refs, device=device)
     options |= {"device": refs._named_device}
-    return op, refs._first, options, Parts("member", refs, fill_value)
+    return op, refs, options, Parts("member", refs, fill_value)
 
 
 @divides

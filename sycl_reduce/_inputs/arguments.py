@@ -9,6 +9,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from .._backends.select import home_of
+from . import dlpack
 from .containers import host_array
 
 Axes = int | Sequence[int] | None
@@ -111,3 +112,10 @@ def checked_edges(edges: np.ndarray) -> np.ndarray:
     if not (edges[:-1] <= edges[1:]).all():
         raise ValueError("`bins` must increase monotonically, when an array")
     return edges
+
+
+def small_on_host(data: Any) -> np.ndarray:
+    """An argument that the host needs to see, wherever it is."""
+    if dlpack.is_foreign(data):
+        data, _ = dlpack.borrowed(data)
+    return home.to_host(data) if (home := home_of(data)) else host_array(data)

@@ -7,17 +7,15 @@ import numpy as np
 
 from .._backends.select import home_of
 from . import dlpack
-from .arguments import checked_edges
+from .arguments import checked_edges, small_on_host
 from .containers import values_and_mask
 
 
 def _column(key: Any) -> tuple[Any, Any]:
     """On the host, in a form that pandas takes, and which of it is masked."""
     pandas = import_module("pandas")
-    if dlpack.is_foreign(key):
-        key, _ = dlpack.borrowed(key)
-    if home := home_of(key):
-        key = home.to_host(key)
+    if home_of(key) or dlpack.is_foreign(key):
+        key = small_on_host(key)
     if isinstance(key, list | tuple) and not any(item is np.ma.masked for item in key):
         key = pandas.Index(key, tupleize_cols=False)  # NumPy would make "nan" of a NaN among text
     if isinstance(key, pandas.Series | pandas.Index | pandas.api.extensions.ExtensionArray):

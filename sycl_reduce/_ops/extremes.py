@@ -11,7 +11,7 @@ from .totals import truth
 from .types import BOOL, F32, I64, NO_VALUE, U64, Types, nan_if_empty
 
 
-def _ordered(dtype: np.dtype) -> str:
+def ordered(dtype: np.dtype) -> str:
     """An element type that holds every value of `dtype`, in order."""
     if dtype.kind in "fc":
         return np.result_type(dtype, F32).str[1:]
@@ -26,7 +26,7 @@ def _extreme(name: str, types: Types, initial: bool, skip_nan: bool = False) -> 
     if initial and dtype.kind == types.others.get("out", BOOL).kind == "f":
         dtype = types.chosen(None, dtype)
     given: Any = {"initial": dtype} if initial else {"lacks_identity": operation}
-    return types.request("extremes", _ordered(dtype), {name: dtype}, skip_nan=skip_nan, **given)
+    return types.request("extremes", ordered(dtype), {name: dtype}, skip_nan=skip_nan, **given)
 
 
 def _first_two(results: list) -> tuple:
@@ -36,7 +36,7 @@ def _first_two(results: list) -> tuple:
 def _both(types: Types, skipna: bool) -> Request:
     dtype = types.available(types.dtype)
     # With a second input they are those of the differences, which int64 alone computes.
-    element = "i8" if "y" in types.others else _ordered(dtype)
+    element = "i8" if "y" in types.others else ordered(dtype)
     results = {"min": dtype, "max": dtype}
     request = types.request(
         "extremes", element, results, skip_nan=skipna, lacks_identity="minimum", gather=_first_two
@@ -53,14 +53,14 @@ def _peak_to_peak(types: Types) -> Request:
         dtype = U64  # which holds every difference
     elif dtype.kind == "c" or out.kind != "c":
         dtype = types.chosen(None, dtype)
-    request = types.request("extremes", _ordered(dtype), {"ptp": dtype}, lacks_identity="maximum")
+    request = types.request("extremes", ordered(dtype), {"ptp": dtype}, lacks_identity="maximum")
     return nan_if_empty(request, types)
 
 
 def _index(name: str, types: Types, skip_nan: bool = False) -> Request:
     if not np.can_cast(out := types.others.get("out", I64), I64):
         raise TypeError(f"out must hold integers that fit int64, not {out}")
-    element = _ordered(types.available(types.dtype))
+    element = ordered(types.available(types.dtype))
     request = types.request("arg", element, {name: I64}, skip_nan=skip_nan, lacks_identity=name)
     if types.is_masked:
         return request._replace(marks_empty=True, marks_missing=NO_VALUE)
@@ -70,7 +70,7 @@ def _index(name: str, types: Types, skip_nan: bool = False) -> Request:
 def _end(name: str, types: Types, skipna: bool) -> Request:
     dtype = types.available(types.dtype)
     request = types.request(
-        "ends", _ordered(dtype), {name: dtype}, skip_nan=skipna, lacks_identity=name
+        "ends", ordered(dtype), {name: dtype}, skip_nan=skipna, lacks_identity=name
     )
     return nan_if_empty(request, types)
 

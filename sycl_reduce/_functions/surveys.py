@@ -1,0 +1,33 @@
+"""What an order statistic must know of its data before it can be stated."""
+
+from itertools import repeat
+from typing import Any
+
+import numpy as np
+
+from .._inputs.arguments import small_on_host
+from .._inputs.expressions import lazy
+from .._inputs.tensor_refs import TensorRefArray
+from .._ops.quantiles import refuse_complex
+from .._ops.types import Types
+from .extremes import minmax
+from .totals import count
+
+
+def dtype_of(x: Any) -> np.dtype:
+    return lazy(x._first if isinstance(x, TensorRefArray) else x).dtype
+
+
+def ends_of(x: Any, where: Any, device: Any) -> np.ndarray:
+    """The least and the greatest value that counts, or nothing. It waits for them."""
+    refuse_complex(Types(dtype := dtype_of(x), True), "an order statistic")
+    if isinstance(x, TensorRefArray):
+        masks = repeat(True) if where is True else where
+        found = np.concatenate([np.empty(0, dtype), *map(ends_of, x, masks, repeat(device))])
+        return np.array([found.min(), found.max()]) if found.size else found
+    has_mask = (own := lazy(x))._is_masked or where is not True
+    if not own.size or (
+        has_mask and not small_on_host(count(own == 0, where=where, device=device))
+    ):
+        return np.empty(0, dtype)
+    return np.stack([small_on_host(end) for end in minmax(own, where=where, device=device)])

@@ -1,0 +1,149 @@
+"""Quantiles by NumPy's methods, and the leading values."""
+
+import math
+from fractions import Fraction
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._kernels.abi import Rounding, Share
+from .._planning.questions import Quantiles, Top
+from .._planning.requests import Request
+from .extremes import ordered
+from .operation import Reduction
+from .statistics import WEIGHTED, align_weights
+from .types import F32, I64, Types, nan_if_empty
+
+SMALLEST_SHARE = Fraction(1, 1 << 63)  # a smaller q must not become 0
+HALF, THIRD = Fraction(1, 2), Fraction(1, 3)
+
+
+class Method(NamedTuple):
+    """The place of q among n values is (n + count_shift) * q + offset + slope * q."""
+
+    rounding: Rounding
+    count_shift: int = -1
+    offset: Fraction = Fraction(0)
+    slope: Fraction = Fraction(0)
+
+
+def _continuous(alpha: Any, beta: Any) -> Method:
+    """Hyndman and Fan's plotting positions."""
+    return Method(Rounding.NONE, 0, alpha - 1, 1 - alpha - beta)
+
+
+METHODS = {
+    "inverted_cdf": Method(Rounding.UP, 0, Fraction(-1)),
+    "averaged_inverted_cdf": Method(Rounding.AVERAGED, 0, Fraction(-1)),
+    "closest_observation": Method(Rounding.CLOSEST, 0, -1 - HALF),
+    "interpolated_inverted_cdf": _continuous(0, 1),
+    "hazen": _continuous(HALF, HALF),
+    "weibull": _continuous(0, 0),
+    "linear": Method(Rounding.NONE),
+    "median_unbiased": _continuous(THIRD, THIRD),
+    "normal_unbiased": _continuous(Fraction(3, 8), Fraction(3, 8)),
+    "lower": Method(Rounding.DOWN),
+    "higher": Method(Rounding.UP),
+    "midpoint": Method(Rounding.MIDPOINT),
+    "nearest": Method(Rounding.NEAREST),
+}
+INTERPOLATING = (Rounding.NONE, Rounding.MIDPOINT, Rounding.AVERAGED)
+
+
+class Fractions(NamedTuple):
+    """A `q` argument, in a form that can key the cache."""
+
+    values: tuple[float, ...]
+    shape: tuple[int, ...] = ()
+    dtype: np.dtype | None = None  # None for a Python number, which has no say in the result's
+
+    @staticmethod
+    def of(q: Any, whole: int, given: np.ndarray) -> "Fractions":
+        if given.dtype.kind not in "biuf":
+            raise TypeError(f"q must be real numbers, not {given.dtype}")
+        if not ((given >= 0) & (given <= whole)).all():
+            noun = "Quantiles" if whole == 1 else "Percentiles"
+            raise ValueError(f"{noun} must be in the range [0, {whole}]")
+        dtype = None if type(q) in (int, float) else (given / whole).dtype
+        return Fractions(tuple((given.astype("f8") / whole).ravel().tolist()), given.shape, dtype)
+
+
+def _words(number: Fraction, unit_bits: int) -> tuple[int, int]:
+    """In fixed point, as two signed words."""
+    words = divmod(math.floor(number * 2**unit_bits), 1 << 64)
+    return tuple((word + (1 << 63)) % (1 << 64) - (1 << 63) for word in words)  # type: ignore[return-value]
+
+
+def _share(q: float, method: Method, *, is_weighted: bool) -> Share:
+    # NumPy compares q with a rounded share of the weights, which reaches it from halfway below.
+    exact = (
+        (Fraction(q) + Fraction(math.nextafter(q, 0))) / 2 if is_weighted and q < 1 else Fraction(q)
+    )
+    exact = max(exact, SMALLEST_SHARE) if q else exact
+    return Share(*_words(exact, 127), *_words(method.offset + method.slope * exact, 64))
+
+
+def ranked(types: Types, floating: np.dtype) -> str:
+    """The element: a type that holds the values, and a float that is no narrower than this one."""
+    element = ordered(types.available(types.dtype))
+    wide = types.available(np.result_type(floating, F32 if element[0] == "i" else element)).str[1:]
+    return element if wide == element else f"{element}_{wide}"
+
+
+def refuse_complex(types: Types, name: str) -> None:
+    for operand, dtype in (("data", types.dtype), ("weights", types.others.get("weights", F32))):
+        if dtype.kind == "c":
+            raise ComplexDataError(
+                f"{name} needs real {operand}, since complex numbers have no order"
+            )
+
+
+class ComplexDataError(TypeError, ValueError):
+    """NumPy raises one or the other."""
+
+
+def weight_type(types: Types) -> np.dtype:
+    return types.of(types.others.get("weights", F32)).inexact
+
+
+def _quantile(types: Types, q: Fractions, method: str, skip_nan: bool = False) -> Request:
+    refuse_complex(types, "a quantile")
+    if method not in METHODS:
+        raise ValueError(f"{method!r} is not a valid method. Use one of: {', '.join(METHODS)}")
+    if (is_weighted := "weights" in types.others) and method != "inverted_cdf":
+        raise ValueError(f"Only method 'inverted_cdf' supports weights. Got: {method}.")
+    rule, result = METHODS[method], types.available(types.dtype)
+    if interpolates := rule.rounding in INTERPOLATING:
+        result = types.available(np.result_type(types.inexact, q.dtype or types.inexact))
+    shares = tuple(_share(value, rule, is_weighted=is_weighted) for value in q.values)
+    request = types.request(
+        "ranks",
+        ranked(types, result if interpolates else weight_type(types)),
+        {"quantile": result},
+        skip_nan=skip_nan,
+        question=Quantiles(shares, rule.rounding, rule.count_shift, interpolates, is_weighted),
+        each=q.shape,
+        each_at="front",
+    )
+    if result.kind == "f":
+        return request
+    return nan_if_empty(request._replace(lacks_identity="quantile"), types)
+
+
+def _top(types: Types, k: int, mode: str) -> Request:
+    refuse_complex(types, "top_k")
+    if mode not in ("largest", "smallest"):
+        raise ValueError(f"mode must be 'largest' or 'smallest', not {mode!r}")
+    if k < 0:
+        raise ValueError(f"k must not be negative, as {k} is")
+    dtype, question = types.available(types.dtype), Top(k, mode == "largest")
+    results = {"values": dtype, "indices": I64}
+    return types.request(
+        "top", ordered(dtype), results, question=question, each=(k,), each_at="axis", gather=tuple
+    )
+
+
+QUANTILE = Reduction(_quantile, WEIGHTED, align_weights)
+NANQUANTILE = Reduction(partial(_quantile, skip_nan=True), WEIGHTED, align_weights)
+TOP_K = Reduction(_top, {"x": "x"})
