@@ -1,0 +1,146 @@
+"""Histograms, and the table with which a kernel finds a value's bin."""
+
+import math
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._backends.select import home_of
+from .._inputs.views import copied, view_of, words_of
+from .._kernels.abi import Binning
+from .._planning.problem import power_of_two_above
+from .._planning.questions import Histogram
+from .._planning.requests import Request
+from .operation import Reduction
+from .quantiles import ranked, refuse_complex, weight_type
+from .statistics import WEIGHTED, align_weights
+from .types import F32, F64, I64, U64, Types
+
+MAX_BINS = (1 << 31) - 2
+
+
+class Edges(NamedTuple):
+    """In a form that can key the cache."""
+
+    content: bytes
+    dtype: np.dtype
+
+    def array(self) -> np.ndarray:
+        return np.frombuffer(self.content, self.dtype).copy()
+
+
+def _keys(values: np.ndarray) -> np.ndarray:
+    """As the kernels' `tying_key`."""
+    if values.dtype.kind != "f":
+        return values.astype(I64)
+    bits = (values + 0).view(f"i{values.itemsize}")
+    return np.where(bits < 0, bits ^ np.iinfo(bits.dtype).max, bits).astype(I64)
+
+
+def _float_bounds(edges: np.ndarray, dtype: np.dtype) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The lowest value of each bin, the value before that, and the highest of all."""
+    nearest = edges.astype(dtype)
+    starts = np.where(nearest < edges, np.nextafter(nearest, dtype.type(np.inf)), nearest)[:-1]
+    highest = np.where(nearest > edges, np.nextafter(nearest, dtype.type(-np.inf)), nearest)[-1:]
+    return starts, np.nextafter(starts, dtype.type(-np.inf)), highest
+
+
+def _integer_bounds(edges: np.ndarray, dtype: np.dtype, shift: int) -> tuple[np.ndarray, ...]:
+    """The same, less the bins that no value reaches. `shift` brings uint64 into signed order."""
+    low, high = np.iinfo(dtype).min, np.iinfo(dtype).max
+    *firsts, last = (min(max(edge, low + shift - 1), high + shift + 1) for edge in edges.tolist())
+    starts = [max(low, start) for edge in firsts if (start := math.ceil(edge) - shift) <= high]
+    if not starts or (highest := min(high, math.floor(last) - shift)) < low:
+        starts, highest = [high], low
+    before = [max(low, start - 1) for start in starts]
+    return np.array(starts, dtype), np.array(before, dtype), np.array([highest], dtype)
+
+
+def _binning(
+    edges: np.ndarray, element: np.dtype, floating: np.dtype, shift: int
+) -> tuple[int, ...]:
+    """The guess never falls as a value grows, so its errors at the edges bound all others."""
+    is_float = element.kind == "f"
+    starts, before, highest = (
+        _float_bounds(edges, element) if is_float else _integer_bounds(edges, element, shift)
+    )
+    first, last = float(edges[0]) - shift, float(edges[-1]) - shift
+    # Integers lie on their edges, and a nudge keeps rounding from putting them just below.
+    origin = floating.type(first - (0 if is_float else 2**-8))
+    scale = floating.type((len(edges) - 1) / np.float64(last - first))
+    if not (np.isfinite(origin) and np.isfinite(scale) and scale > 0):
+        origin, scale = floating.type(0), floating.type(1)
+
+    def errors(values: np.ndarray) -> np.ndarray:
+        guesses = np.clip(
+            (values[1:].astype(floating) - origin) * scale, 0, floating.type(len(starts))
+        )
+        return guesses.astype(F64) - np.arange(1, len(starts))
+
+    over, under = errors(before).max(initial=-1), errors(starts).min(initial=0)
+    sure_above = (
+        np.nextafter(floating.type(over), floating.type(np.inf)) if over >= 0 else floating.type(-1)
+    )
+    sure_below = (
+        np.nextafter(floating.type(1 + under), floating.type(-np.inf))
+        if under < 0
+        else floating.type(2)
+    )
+    floats = (words_of(np.asarray(number))[0] for number in (origin, scale, sure_above, sure_below))
+    keys, reach = _keys(starts).tolist(), power_of_two_above(math.floor(max(over, -under, 0)) + 2)
+    return *Binning(keys[0], _keys(highest).item(), len(keys) - 1, *floats, reach), *keys
+
+
+def _with_edges(edges: Edges, density: np.dtype | None, results: list) -> tuple:
+    (counts,), own = results, edges.array()
+    widths, home = np.diff(own).astype(density or F32), home_of(counts)
+    if home:
+        own, widths = (copied(view_of(array), home).owner for array in (own, widths))
+    if density is not None:
+        counts = counts.astype(density)
+        counts = counts / widths / counts.sum(axis=-1, keepdims=True)
+    return counts, own
+
+
+def _request(
+    types: Types, bins: int, edges: np.ndarray | None, result: np.dtype, **given: Any
+) -> Request:
+    if bins > MAX_BINS:
+        raise ValueError(f"there may be {MAX_BINS} bins, not {bins}")
+    is_weighted = "weights" in types.others
+    floating = types.available(result if result.kind == "f" else F64) if is_weighted else F32
+    element = ranked(types, np.result_type(floating, weight_type(types)))
+    stored, computed = np.dtype(element[:2]), np.dtype(element[-2:])
+    with np.errstate(all="ignore"):
+        binning = (
+            () if edges is None else _binning(edges, stored, computed, (types.dtype == U64) << 63)
+        )
+    return types.request(
+        "ranks",
+        element,
+        {"weight": floating} if is_weighted else {"count": I64},
+        question=Histogram(bins, binning, is_weighted),
+        each=(bins,),
+        delivered_as=result if is_weighted and result != floating else None,
+        **given,
+    )
+
+
+def _histogram(types: Types, edges: Edges, density: bool) -> Request:
+    refuse_complex(types, "a histogram")
+    result = types.available(types.others.get("weights", I64))
+    gather = partial(_with_edges, edges, types.available(F64) if density else None)
+    own = edges.array()
+    return _request(types, len(own) - 1, own, I64 if result.kind == "b" else result, gather=gather)
+
+
+def _bincount(types: Types, bins: int) -> Request:
+    refuse_complex(types, "bincount")
+    return _request(
+        types.of(I64) if types.dtype.kind == "f" else types, bins, None, types.available(F64)
+    )
+
+
+HISTOGRAM = Reduction(_histogram, WEIGHTED, align_weights)
+BINCOUNT = Reduction(_bincount, {"x": "x", "weights": "weights"}, align_weights)
