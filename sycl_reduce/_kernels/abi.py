@@ -108,6 +108,14 @@ class Rounding(IntEnum):
     CLOSEST = 6
 
 
+class Staging(IntEnum):
+    """How a team moves its sequences' values between global and local memory."""
+
+    ACROSS = 0  # each member its own
+    ALONG_ROWS = 1  # neighbours take neighbouring places
+    ALONG_CHUNKS = 2  # the same, where the sequences are chunks of one axis
+
+
 class Span(NamedTuple):
     """A part of a run. The host holds a table of them as arrays."""
 
@@ -243,6 +251,14 @@ class Switches(NamedTuple):
     last_round: Word = 0
     in_global: Word = 0  # tally: the bins do not fit in local memory
     shares_counts: Word = 0  # tally: other tasks add to a slice's bins too
+    windowed: Word = 0  # running: 1, or 2 if a block has several stages
+    staging: Word = 0
+    stage: Word = 0  # running: places that local memory has room for
+    writes_rows: Word = 0  # running, CPU: a sequence's results are neighbours
+    carries: Word = 0  # levels of them
+    resumes: Word = 0  # carries: from an earlier piece's total
+    fills: Word = 0  # running: a result may have too few values
+    as_floats: Word = 0  # running: bytes of the floats that integer results become
     reads_labels: Word = 0  # sort: the first pass makes its words
     reads_records: Word = 0  # second step: each state's fields lie together, as groups leave them
     shares_verdict: Word = 0  # tasks stop once one of them is decided
@@ -416,6 +432,7 @@ class Ranking(NamedTuple):
     rounding: Word = 0
     count_shift: Word = 0  # a quantile is a share of the count plus this
     min_count: Word = 1
+    fill: Word = 0  # the bits of what fewer values give
     bins: Word = 0  # of a tally, for one slice
     copies: Word = 1  # of a slice's bins in local memory, so that neighbours do not wait
     shift: Word = 0  # of a digit
@@ -455,6 +472,28 @@ class Target(NamedTuple):
     rank: Word  # among the values with those prefixes; negative once all of them are wanted
     fraction: Word  # of the way to the next rank
     is_found: Word
+
+
+class Running(NamedTuple):
+    """What follows the axes in the table of a scan or a moving window."""
+
+    outputs: Word  # along the axis
+    window: Word = 1
+    lead: Word = 0  # from a result's index to that of its window's last value
+    stage_length: Word = 0  # places that are staged at a time
+    stages: Word = 1  # in a period
+    period: Word = 0  # whole blocks of a window
+    min_count: Word = 0
+    single_fill: Word = 0  # bits of what a short window gives
+    double_fill: Word = 0
+    integer_fill: Word = 0
+    results_at: Word = 0  # in local memory
+    states_at: Word = 0
+    suffixes_at: Word = 0
+    checkpoint_bytes: Word = 0  # of a work-group
+    columns: Word = 1  # carries from one chunk's to the next one's
+    fan: Word = 1  # chunks that share a far carry
+    far_plane: Word = 0
 
 
 class Cutting(NamedTuple):

@@ -7,11 +7,13 @@ from .dpex import emit
 from .primitives import registry as primitives
 from .reducers import registry
 from .traversals import normalise
+from .traversals.carries import carries_kernel
 from .traversals.channels import channels_kernel
 from .traversals.groups import groups_kernel
 from .traversals.inner import inner_kernel
 from .traversals.outer import outer_kernel
 from .traversals.panel import panel_kernel
+from .traversals.running import running_kernel
 from .traversals.second_step import second_step_across_kernel, second_step_kernel
 
 
@@ -26,6 +28,9 @@ def _kernel(spec: ReducerSpec, traversal: str) -> Any:
         "groups": lambda: groups_kernel(reducer, spec),
         "normalise_stream": lambda: normalise.stream_kernel(reducer, spec),
         "normalise_panel": lambda: normalise.panel_kernel(reducer, spec),
+        "running_stream": lambda: running_kernel(reducer, spec.running_width),
+        "running_panel": lambda: running_kernel(reducer, 1),
+        "carries": lambda: carries_kernel(reducer),
         "channels": lambda: channels_kernel(reducer.real),
         "second_step": lambda: second_step_kernel(reducer),
         "second_step_across": lambda: second_step_across_kernel(reducer, spec.width),

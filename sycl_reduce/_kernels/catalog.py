@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-STREAMS = ("normalise", "select", "tally", "extract", "collect", "sweep")
+STREAMS = ("normalise", "select", "tally", "extract", "collect", "running")
 CPU_TRAVERSALS = (
     "inner",
     "outer",
@@ -13,6 +13,8 @@ CPU_TRAVERSALS = (
     *(f"{n}_stream" for n in STREAMS),
 )
 AXIS_TRAVERSALS = ("inner", "outer", "panel", "second_step", "second_step_across")
+TRAVERSALS = (*AXIS_TRAVERSALS, "groups", "running_stream", "running_panel", "carries")
+MAX_LANES = 16  # of a SPIR-V vector
 LANES = {"b1": 16, "i4": 16, "f4": 8, "i8": 8, "f8": 4, "c8": 8, "c16": 4}
 
 
@@ -26,7 +28,7 @@ class ReducerSpec(NamedTuple):
     element: str
     results: tuple[str, ...]
     fields: tuple[tuple[str, str], ...]  # the state's, as (name, type)
-    traversals: tuple[str, ...] = (*AXIS_TRAVERSALS, "groups")
+    traversals: tuple[str, ...] = TRAVERSALS
     needs_index: bool = False
     stops_early: tuple[str, ...] = ()  # results that one value can decide
     source: str = ""  # a user's reducer, as JSON
@@ -74,6 +76,12 @@ class ReducerSpec(NamedTuple):
         if self.source:
             return 8 if len(self.fields) == 1 else 4
         return 4 if self.state_bytes > 256 else LANES[self.element.partition("_")[0]]
+
+    @property
+    def running_width(self) -> int:
+        """Sequences abreast on the CPU. Each waits on its own last step, so more of them pay."""
+        is_small = self.state_bytes <= 32 and not self.source
+        return min(MAX_LANES, 2 * self.width) if is_small else self.width
 
     @property
     def value_bytes(self) -> int:

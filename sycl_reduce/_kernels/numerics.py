@@ -9,7 +9,21 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .packets.packet import I32, Packet, constant, each, fma, leaves, maximum, minimum, sqrt, where
+from .packets.packet import (
+    F32,
+    I32,
+    I64,
+    U64,
+    Packet,
+    constant,
+    each,
+    fma,
+    leaves,
+    maximum,
+    minimum,
+    sqrt,
+    where,
+)
 
 
 class Complex(NamedTuple):
@@ -217,3 +231,23 @@ def log_ratio(value: Packet, reference: Packet) -> Packet:
 
 def log(value: Packet) -> Packet:
     return log_ratio(value, constant(1, value.dtype))
+
+
+def float_bits(integer: Packet, is_unsigned: Packet, size: Packet) -> Packet:
+    """Of the nearest float with that many bytes. A kernel of integers must not mention float64."""
+    is_negative = (integer < 0) & ~is_unsigned
+    magnitude, exponent = where(is_negative, -integer, integer).view(U64), constant(1022 + 63, U64)
+    single = where(is_negative, -magnitude.astype(F32), magnitude.astype(F32)).bits.astype(I64)
+    for shift in (32, 16, 8, 4, 2, 1):
+        is_short = magnitude >> (64 - shift) == 0
+        magnitude, exponent = where(
+            is_short, (magnitude << shift, exponent - shift), (magnitude, exponent)
+        )
+    rounds_up = (magnitude & 0x7FF) + ((magnitude >> 11) & 1) > 0x400
+    double = (
+        (exponent << 52)
+        + (magnitude >> 11)
+        + rounds_up.astype(U64)
+        + (is_negative.astype(U64) << 63)
+    )
+    return where(size == 4, single, where(integer == 0, 0, double.view(I64)))

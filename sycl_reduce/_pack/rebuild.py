@@ -57,7 +57,7 @@ def rebuild() -> None:
         return
     toolchain.install()
     # An archive is read only as far as the kernel that is wanted, so float32 goes first.
-    kernels = sorted(store.kernels(), key=lambda kernel: kernel[0].element != "f4")
+    kernels = sorted(store.kernels(), key=lambda k: (k[0].element != "f4", "running" in k[1]))
     catalog, built = list(store.catalog().values()), _compile(kernels)
     archives: dict[str, bytearray] = defaultdict(bytearray)
     files = {}

@@ -11,10 +11,9 @@ from typing import Any, NoReturn
 
 import numpy as np
 
+from ..catalog import MAX_LANES
 from .packet import Packet, any_lane, each, join, shuffle
 from .writer import Block, Value, Writer, writer, writing_to
-
-MAX_LANES = 16  # of a SPIR-V vector
 
 
 class _Abreast(Writer):

@@ -15,7 +15,7 @@ from ..abi import CACHE_UNROLL, Share
 from ..dpex.bridge import packet_func
 from ..dpex.control import switches
 from ..dpex.memory import Local
-from ..numerics import pairwise
+from ..numerics import from_bits, pairwise
 from ..packets.flow import iterate, over, when
 from ..packets.packet import (
     I32,
@@ -136,13 +136,18 @@ def _neighbours(crew: Crew, task: Task, cache: Cache, survey: Survey, rank: Pack
 
 
 def write_quantile(
-    crew: Crew, write: Callable[[int, Packet], None], keys: Any, fraction: Packet, is_found: Packet
+    crew: Crew,
+    write: Callable[[int, Packet], None],
+    keys: Any,
+    fraction: Packet,
+    is_found: Packet,
+    blank: Any = math.nan,
 ) -> None:
     low, high = (value_of(key, crew.element) for key in keys)
     nothing = math.nan if crew.element.kind == "f" else 0
     when(
         switches().interpolates != 0,
-        lambda: write(0, where(is_found, between(low, high, fraction, crew.floating), math.nan)),
+        lambda: write(0, where(is_found, between(low, high, fraction, crew.floating), blank)),
         lambda: write(0, where(is_found, low, nothing)),
     )
     write(1, is_found.astype(I32))
@@ -160,7 +165,9 @@ def select_kernel(crew: Crew) -> Any:
         counts = crew.agreed(task, lambda a, b: each(operator.add, a, b), own[:2])
         survey = Survey(*counts, *crew.agreed(task, _widest, own[2:]))
         size = survey.size.astype(I64)
-        is_found = (size >= task.ranking.min_count) & (survey.nans == 0)
+        is_enough = size >= task.ranking.min_count
+        is_found = is_enough & (survey.nans == 0)
+        blank = where(is_enough, math.nan, from_bits(task.ranking.fill, crew.floating))
 
         def quantile(number: Packet) -> None:
             rank, fraction = quantile_place(
@@ -168,7 +175,12 @@ def select_kernel(crew: Crew) -> Any:
             )
             keys = _neighbours(crew, task, cache, survey, rank.astype(crew.key_type))
             write_quantile(
-                crew, lambda n, value: crew.write(task, n, number, value), keys, fraction, is_found
+                crew,
+                lambda n, value: crew.write(task, n, number, value),
+                keys,
+                fraction,
+                is_found,
+                blank,
             )
 
         over(constant(0, I64), task.ranking.each, 1, quantile)

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..catalog import AXIS_TRAVERSALS
+from ..catalog import TRAVERSALS
 from ..dpex.control import switches
 from ..numerics import Complex, Pair, from_bits, is_nan, pairwise
 from ..packets.flow import when
@@ -92,7 +92,7 @@ class Reducer(ABC):
     family: str
     elements: str
     results: tuple[str, ...]
-    traversals: tuple[str, ...] = (*AXIS_TRAVERSALS, "groups")
+    traversals: tuple[str, ...] = TRAVERSALS
     needs_index = False
     stops_early: tuple[str, ...] = ()
     takes_initial = skips_nan_initial = False
@@ -129,6 +129,14 @@ class Reducer(ABC):
 
     @abstractmethod
     def merge(self, a: Any, b: Any) -> Any: ...
+
+    def appended(self, before: Any, part: Any) -> Any:
+        """A merge for running results. A sum's must move only when the part's own does."""
+        return self.merge(before, part)
+
+    def counted(self, tile: Tile) -> Tile:
+        """Less the values that it skips for a reason of its own."""
+        return tile
 
     @abstractmethod
     def finalize(self, state: Any, count: Packet) -> tuple:

@@ -276,6 +276,9 @@ class Comoments(Moments):
     def has_weights(self) -> Packet:
         return switches().weights_access != 0
 
+    def counted(self, tile: Tile) -> Tile:
+        return self.variables(tile)[0]
+
     def variables(self, tile: Tile) -> tuple[Tile, list[list[Packet]]]:
         ys, keeps_nan = tile.operand("y"), switches().skip_nan == 0
         return tile.where([keeps_nan | ~is_nan(y) for y in ys]), [tile.values, ys]

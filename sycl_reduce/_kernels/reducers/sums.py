@@ -42,6 +42,12 @@ class Total(NamedTuple):
         huge = when(has_huge, lambda: self.huge.merged(other.huge).settled(), self.huge)
         return Total(self.ordinary.merged(other.ordinary), huge)
 
+    def appended(self, part: "Total") -> "Total":
+        """Rounding never reverses an order, so this does not fall while the part rises."""
+        has_huge = any_lane(part.huge.high != 0)
+        huge = when(has_huge, lambda: self.huge.plus(part.huge.high).settled(), self.huge)
+        return Total(self.ordinary.plus(part.ordinary.high), huge)
+
     def in_units(self) -> tuple[Pair, Packet]:
         """The sum as a pair, and the unit that the pair counts."""
         one, is_huge = constant(1, self.huge.high.dtype), self.huge.high != 0
@@ -82,6 +88,9 @@ class Sum(Reducer):
     def merge(self, a: tuple[Total, ...], b: tuple[Total, ...]) -> tuple[Total, ...]:
         return tuple(map(Total.merged, a, b))
 
+    def appended(self, before: tuple[Total, ...], part: tuple[Total, ...]) -> tuple[Total, ...]:
+        return tuple(map(Total.appended, before, part))
+
     def value(self, state: tuple[Total, ...]) -> Any:
         return number_of([total.value() for total in state])
 
@@ -110,6 +119,9 @@ class Average(Reducer):
 
     def merge(self, a: tuple, b: tuple) -> tuple:
         return self.sum.merge(a[0], b[0]), a[1].merged(b[1])
+
+    def appended(self, before: tuple, part: tuple) -> tuple:
+        return self.sum.appended(before[0], part[0]), before[1].merged(part[1])
 
     def finalize(self, state: tuple, count: Packet) -> tuple:
         total, size = state

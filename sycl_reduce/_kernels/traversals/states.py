@@ -69,11 +69,16 @@ def store_record(state: Any, table: Packet, slot: Packet) -> None:
     _by_record_field(lambda field, address: store(address, field), state, table, slot)
 
 
-def load_planes(like: Any, arguments: Arguments, slot: Packet) -> Any:
-    def read(field: Packet, offset: Packet) -> Packet:
-        return load(arguments.partials + offset, field.dtype, field.width)
+def load_global(like: Any, address: Packet, plane: Packet, slot: Packet) -> Any:
+    return _by_field(lambda f, offset: load(address + offset, f.dtype, f.width), like, plane, slot)
 
-    return _by_field(read, like, arguments.partials_plane, slot)
+
+def store_global(state: Any, address: Packet, plane: Packet, slot: Packet) -> None:
+    _by_field(lambda field, offset: store(address + offset, field), state, plane, slot)
+
+
+def load_planes(like: Any, arguments: Arguments, slot: Packet) -> Any:
+    return load_global(like, arguments.partials, arguments.partials_plane, slot)
 
 
 def load_partial(like: Any, arguments: Arguments, slot: Packet) -> Any:
@@ -137,6 +142,16 @@ def write_result(
     choose(size, cases)
 
 
+def results(reducer: Reducer, state: Any, arguments: Arguments, count: Packet) -> tuple:
+    reducer, width = bound(reducer, arguments), leaves(state)[0].width
+    if reducer.takes_initial:
+        words = arguments.number, arguments.imaginary_number
+        state = when(
+            switches().initial != 0, partial(reducer.with_initial, state, words, width), state
+        )
+    return reducer.finalize(state, count)
+
+
 def finish(
     reducer: Reducer,
     state: Any,
@@ -146,7 +161,6 @@ def finish(
     lanes: tuple[Packet, Packet] | None = None,
 ) -> None:
     """Write a finished state, or its results. `lanes` is (stride, last lane) for a wide state."""
-    reducer, width = bound(reducer, arguments), leaves(state)[0].width
 
     def write_state() -> None:
         _by_field(
@@ -157,12 +171,7 @@ def finish(
         )
 
     def write_results() -> None:
-        final = state
-        if reducer.takes_initial:
-            has_initial = switches().initial != 0
-            words = arguments.number, arguments.imaginary_number
-            final = when(has_initial, lambda: reducer.with_initial(state, words, width), state)
-        for place, result in enumerate(reducer.finalize(final, count)):
+        for place, result in enumerate(results(reducer, state, arguments, count)):
             address = getattr(arguments, f"result{place}")
             when(
                 wanted(place),

@@ -6,6 +6,7 @@ they fit, and marks what it sees again as not valid.
 
 import operator
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -153,10 +154,16 @@ def packet_tile(
     return _tile(reducer, lambda load: load(places), inside, lambda: _order(offsets, cut, lane_row))
 
 
+def tile_at(reducer: Reducer, arguments: Arguments, places: Places, inside: list[Packet]) -> Tile:
+    """Its values have no order."""
+    places.scalars = _scalars(arguments)
+    return _tile(reducer, lambda load: load(places), inside, partial(Order.at, constant(0, I64)))
+
+
 def single_tile(reducer: Reducer, arguments: Arguments, layout: Layout, at: Position) -> Tile:
-    places = Places(at, layout.run, [constant(0, I64)], 1, scalars=_scalars(arguments))
-    order = partial(Order.at, at.reduced_index)
-    return _tile(reducer, lambda load: load(places), [constant(True, BOOL)], order)
+    places = Places(at, layout.run, [constant(0, I64)], 1)
+    tile = tile_at(reducer, arguments, places, [constant(True, BOOL)])
+    return replace(tile, order=partial(Order.at, at.reduced_index))
 
 
 def panel_tile(reducer: Reducer, depth: int, cut: Cut) -> Tile:
