@@ -150,7 +150,8 @@ class Builder:
 
     def scratch(self, name: str, nbytes: int) -> None:
         """Launches that ask for one name share its memory."""
-        self._scratch[name] = max(self._scratch.get(name, 0), round_up(nbytes, MAX_ALIGNMENT))
+        if nbytes := max(self._scratch.get(name, 0), round_up(nbytes, MAX_ALIGNMENT)):
+            self._scratch[name] = nbytes
 
     def partials(self, count: int, state_bytes: int) -> int:
         """Make room for states, and give the number that a field's plane holds."""

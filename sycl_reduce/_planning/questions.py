@@ -12,6 +12,7 @@ class Quantiles(NamedTuple):
     interpolates: bool
     is_weighted: bool
     min_count: int = 1
+    fill: int = -1  # the bits of what fewer values give; these are a NaN at any width
 
 
 class Top(NamedTuple):

@@ -181,7 +181,7 @@ def ranking_of(question: Quantiles) -> tuple[Ranking, tuple[int, ...]]:
     ranking = Ranking(
         len(question.shares), rounding=question.rounding, count_shift=question.count_shift
     )
-    return ranking._replace(min_count=question.min_count), tuple(
+    return ranking._replace(min_count=question.min_count, fill=question.fill), tuple(
         w for s in question.shares for w in s
     )
 

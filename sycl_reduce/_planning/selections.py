@@ -44,7 +44,7 @@ def fitting_crew(slices: Slices, limits: Limits) -> tuple[Crew, int] | None:
         crew = crews.stream_crew(slices)
         nbytes = _cache_bytes(slices, crew)
         return (crew, nbytes) if nbytes + 64 <= limits.local_bytes else None
-    length = slices.longest // 4 if slices.walked else slices.problem.depth
+    length = max(slices.longest // 4, crews.depth_of(slices))
     team = min(MAX_TEAM, power_of_two_above(ceil_div(length, KEYS_PER_ITEM)))
     nbytes = _cache_bytes(slices, crews.panel_crew(slices, limits, team, 0), team)
     crew = crews.panel_crew(slices, limits, team, nbytes)
