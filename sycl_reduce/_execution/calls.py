@@ -20,10 +20,11 @@ from .groups import GroupsJob
 from .layers import LayerJob
 from .operands import Inputs, opened, operand_views
 from .reductions import ReductionJob
+from .running import RunningJob
 from .segments import SegmentsJob
 
 PLAIN = frozenset([type(None), bool, int, float, str, type, TilePolicy])
-JOBS = {job.noun: job for job in (BatchJob, SegmentsJob, GroupsJob)}
+JOBS: dict[str, Any] = {job.noun: job for job in (BatchJob, SegmentsJob, GroupsJob, RunningJob)}
 
 
 def _out(x: Operand, out: Any) -> View:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from itertools import pairwise
 from math import prod
 from types import SimpleNamespace
 from typing import Any, NamedTuple
@@ -181,3 +182,30 @@ def moved_axis(array: Array, source: int, target: int) -> Array:
     order = [axis for axis in range(array.ndim) if axis != source % array.ndim]
     order.insert(target, source % array.ndim)
     return array.transpose(order)
+
+
+def flattened(operand: Any) -> Any:
+    """A view or an expression along one axis, in C order, or None if that would take a copy."""
+
+    def step_of(view: View) -> int | None:
+        axes = [axis for axis in zip(view.shape, view.strides, strict=True) if axis[0] != 1]
+        is_even = all(outer == extent * inner for (_, outer), (extent, inner) in pairwise(axes))
+        return (axes[-1][1] if axes else 0) if is_even or not view.size else None
+
+    if None in map(step_of, operand.arrays):
+        return None
+    return operand.mapped(lambda view: view._replace(shape=(view.size,), strides=(step_of(view),)))
+
+
+def overlaps(a: View, b: View) -> bool:
+    """Whether their bounds do."""
+
+    def bounds(view: View) -> tuple[int, int]:
+        reaches = [
+            (extent - 1) * step for extent, step in zip(view.shape, view.strides, strict=True)
+        ]
+        low, high = (sum(pick(reach, 0) for reach in reaches) for pick in (min, max))
+        return view.address + low, view.address + high + view.dtype.itemsize
+
+    (a_low, a_high), (b_low, b_high) = bounds(a), bounds(b)
+    return a_low < b_high and b_low < a_high

@@ -72,11 +72,21 @@ class Normalisation(Operation):
     variable = "momentum"
 
 
+class Moving(NamedTuple):
+    """Which values a result at each place is of."""
+
+    window: int  # 0 for all that come before
+    min_count: int
+    center: bool = False
+    reverse: bool = False
+    with_initial: bool = False  # the first result is of no values
+
+
 class Parts(NamedTuple):
     """How a collection divides its input."""
 
-    noun: str  # "member", "segment" or "group"
-    keys: Any  # a TensorRefArray, the offsets, the labels or a Grouping
+    noun: str  # "member", "segment" or "group"; or "place", in a scan or a moving window
+    keys: Any  # a TensorRefArray, the offsets, the labels, a Grouping or a Moving
     fill_value: Any
     axis: int | None = None  # that holds the rows
     num_groups: int | None = None

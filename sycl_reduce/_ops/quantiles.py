@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._kernels.abi import Rounding, Share
+from .._kernels.catalog import primitive
 from .._planning.questions import Quantiles, Top
 from .._planning.requests import Request
 from .extremes import ordered
@@ -129,6 +130,15 @@ def _quantile(types: Types, q: Fractions, method: str, skip_nan: bool = False) -
     if result.kind == "f":
         return request
     return nan_if_empty(request._replace(lacks_identity="quantile"), types)
+
+
+def as_floats(request: Request, has_fp64: bool) -> Request:
+    """The same quantiles in a type that has NaN."""
+    (name, dtype), *_ = request.results
+    types = Types(dtype, has_fp64)
+    spec = request.spec if dtype.kind == "f" else primitive("ranks", ranked(types, types.inexact))
+    question = request.question._replace(interpolates=True)
+    return request._replace(spec=spec, results=((name, types.inexact),), question=question)
 
 
 def _top(types: Types, k: int, mode: str) -> Request:
