@@ -1,131 +1,168 @@
-"""Batches, segments, groups and a user's reducer, in float32. Milliseconds for a whole call."""
+"""Batches, segments, groups and a user's reducer, in float32."""
 
-import argparse
-from collections.abc import Callable, Iterator
 from functools import partial
-from importlib import import_module
 from typing import Any
 
 import numpy as np
 import torch
-from tabulate import tabulate
 
 import sycl_reduce as sr
-from sycl_reduce._backends import select
-from sycl_reduce._cli.measuring import median_seconds, random_values
+from sycl_reduce._cli.measuring import random_values
 
 from . import peers
 from .peers import OURS
+from .tables import Bench, Work, main
 
-Work = Iterator[tuple[str, dict[str, Callable[[], object]]]]
 
-
-def batches(arrays: Any, torch_device: str) -> Work:
+def batches(bench: Bench) -> Work:
     rng = np.random.default_rng(0)
-    hosts = [rng.standard_normal(size, "f4") for size in rng.integers(1, 20_001, 1000)]
-    refs = sr.TensorRefArray(map(arrays.asarray, hosts))
-    tensors = [torch.from_numpy(host).to(torch_device) for host in hosts]
-    yield (
-        "norms of 1,000 tensors",
-        {
-            OURS: partial(sr.reduce_batch, sr.vector_norm, refs),
-            f"{arrays.__name__} loop": lambda: [arrays.linalg.norm(member) for member in refs],
-            "PyTorch": partial(torch._foreach_norm, tensors),
-        },
-    )
-    yield (
-        "sums of 1,000 tensors",
-        {
-            OURS: partial(sr.reduce_batch, sr.sum, refs),
-            f"{arrays.__name__} loop": lambda: [arrays.sum(member) for member in refs],
-        },
-    )
+    members = [bench.put(rng.standard_normal(n, "f4")) for n in rng.integers(1, 20_001, 1000)]
+    ours = partial(sr.reduce_batch, sr.vector_norm, sr.TensorRefArray(members))
+    theirs = partial(torch._foreach_norm, list(map(bench.tensor, members)))
+    yield "norms of 1,000 tensors in a TensorRefArray", {OURS: ours, "PyTorch": theirs}
+    small = [bench.put(rng.standard_normal(n, "f4")) for n in rng.integers(1, 100, 10_000)]
+    calls = {
+        OURS: partial(sr.reduce_batch, sr.sum, small),
+        "a loop": lambda: [a.sum() for a in small],
+    }
+    yield "sums of a list of 10,000 small arrays", calls
 
 
-def segments(dpnp: Any) -> Work:
-    host, rng = random_values(256), np.random.default_rng(0)
-    x, roof = dpnp.asarray(host), peers.roofs()["roof"]
-    for label, lengths in {
-        "mean length 8": rng.geometric(1 / 8, host.size // 7),
-        "mean length 1,000": rng.geometric(1 / 1000, host.size // 900),
-        "heavy-tailed": np.ceil(4 * rng.pareto(1.05, host.size // 8)).astype("i8"),
-    }.items():
+def _values(bench: Bench) -> Any:
+    return bench.put(random_values(256 if bench.is_cuda else 64))
+
+
+def segments(bench: Bench) -> Work:
+    x, rng = _values(bench), np.random.default_rng(0)
+    means = {
+        f"mean length {n:,}": rng.geometric(1 / n, 2 * x.size // n) for n in (2, 30, 1000, 10**6)
+    }
+    tiny = rng.geometric(1 / 4, x.size // 4)
+    for label, lengths in (
+        means | {"a giant among tiny ones": np.insert(tiny, 999, x.size // 2)}
+    ).items():
         starts = np.cumsum(lengths)
-        offsets = np.concatenate([[0], starts[starts < host.size], [host.size]])
-        yield (
-            f"segment sums, {label}",
-            {
-                OURS: partial(sr.reduce_segments, sr.sum, x, dpnp.asarray(offsets)),
-                "NumPy": partial(np.add.reduceat, host, offsets[:-1]),
-                "PyTorch": partial(
-                    torch.segment_reduce,
-                    torch.from_numpy(host),
-                    "sum",
-                    offsets=torch.from_numpy(offsets),
+        offsets = bench.put(np.concatenate([[0], starts[starts < x.size], [x.size]]))
+        theirs = partial(
+            torch.segment_reduce, bench.tensor(x), "sum", offsets=bench.tensor(offsets)
+        )
+        peer = (
+            {"PyTorch": theirs}
+            if bench.is_cuda
+            else {"NumPy": partial(np.add.reduceat, x, offsets[:-1])}
+        )
+        yield label, {OURS: partial(sr.reduce_segments, sr.sum, x, offsets), **peer}
+
+
+def _labels(bench: Bench, rows: int) -> Any:
+    """In the skewed ones, the first hundredth of the groups has over half of the rows."""
+    arrays = bench.arrays
+    shares = arrays.random.default_rng(0).random(rows)
+    for count in (2, 1000, 100_000, rows // 4):
+        uniform, skewed = ((own * count).astype("i8") for own in (shares, shares**8))
+        for kind, labels in (
+            ("uniform", uniform),
+            ("sorted", arrays.sort(uniform)),
+            ("skewed", skewed),
+        ):
+            yield f"{count:,} {kind}", labels, count
+
+
+def groups(bench: Bench) -> Work:
+    import flox
+    import numbagg
+    import polars
+
+    x = _values(bench)
+    for label, labels, count in _labels(bench, x.size):
+        frame = polars.DataFrame({"x": x, "label": labels})
+        for name in ("mean", "var"):
+            ours, everyone = getattr(sr, f"nan{name}"), np.arange(count)
+            calls = {
+                OURS: partial(sr.reduce_groups, ours, x, labels, count),
+                "numbagg": partial(
+                    getattr(numbagg, f"group_nan{name}"), x, labels, num_labels=count
                 ),
-                "roof": partial(roof, x),
-            },
+                "flox": partial(
+                    flox.groupby_reduce,
+                    x,
+                    labels,
+                    func=f"nan{name}",
+                    expected_groups=everyone,
+                    fill_value=np.nan,
+                ),
+                "Polars": lambda f=frame, n=name: f.group_by("label").agg(
+                    getattr(polars.col("x"), n)()
+                ),
+            }
+            yield f"{name} of {label}", calls
+
+
+def _index_add(x: torch.Tensor, labels: torch.Tensor, count: int, *, is_deterministic: bool) -> Any:
+    torch.use_deterministic_algorithms(is_deterministic)
+    return x.new_zeros(count).index_add_(0, labels, x)
+
+
+def groups_on_cuda(bench: Bench) -> Work:
+    x = _values(bench)
+    for label, labels, count in _labels(bench, x.size):
+        theirs = partial(_index_add, bench.tensor(x), bench.tensor(labels), count)
+        calls = {
+            OURS: partial(sr.reduce_groups, sr.sum, x, labels, count),
+            "index_add_": partial(theirs, is_deterministic=False),
+        }
+        if count > 2:  # it takes seconds over two groups
+            calls["(deterministic)"] = partial(theirs, is_deterministic=True)
+        yield f"sum of {label}", calls
+
+
+def reused_on_cuda(bench: Bench) -> Work:
+    x = _values(bench)
+    for label, labels, count in _labels(bench, x.size):
+        theirs = partial(
+            _index_add, bench.tensor(x), bench.tensor(labels), count, is_deterministic=False
+        )
+        yield (
+            f"sum of {label}",
+            {OURS: partial(sr.reduce_groups, sr.sum, x, sr.Grouping(labels)), "index_add_": theirs},
         )
 
 
-def groups(dpnp: Any) -> Work:
+def cube(bench: Bench) -> Work:
+    import dpnp
     import numbagg
-    import pandas
 
-    host = random_values(128)
-    x, series = dpnp.asarray(host), pandas.Series(host)
-    for count in (100, 100_000):
-        labels = np.random.default_rng(0).integers(0, count, host.size)
-        categories = pandas.Categorical.from_codes(labels, range(count))
-        for name in ("mean", "var"):
-            yield (
-                f"{name} of {count:,} groups",
-                {
-                    OURS: partial(
-                        sr.reduce_groups, getattr(sr, name), x, dpnp.asarray(labels), count
-                    ),
-                    "numbagg": partial(
-                        getattr(numbagg, f"group_nan{name}"), host, labels, num_labels=count
-                    ),
-                    "pandas": lambda keys=categories, name=name: series.groupby(keys).agg(name),
-                },
-            )
+    x = random_values(256)[: 1461 * 181 * 251].reshape(1461, 181, 251)
+    months = np.arange("2001", "2005", dtype="M8[D]").astype("M8[M]").astype("i8") % 12
+    calls = {
+        OURS: partial(sr.reduce_groups, sr.nanmean, x, months),
+        "numbagg": partial(numbagg.group_nanmean, x, months, axis=0),
+        "(roof)": partial(peers.roofs()["roof"], dpnp.asarray(x)),
+    }
+    yield "monthly means of 1461 x 181 x 251", calls
 
 
-def own_reducer(dpnp: Any) -> Work:
-    x = dpnp.asarray(random_values(256))
+def growth(bench: Bench) -> Work:
+    """Here the peer is the same call on a tenth of the rows and groups, ten times over."""
+    for op, rows_per_group in ((sr.sum, 4), (sr.median, 100)):
+        calls = {}
+        for name, rows, times in ((OURS, 20_000_000, 1), ("a tenth", 2_000_000, 10)):
+            rng, count = np.random.default_rng(0), rows // rows_per_group
+            x, labels = bench.put(rng.random(rows, "f4")), bench.put(rng.integers(0, count, rows))
+            call = partial(sr.reduce_groups, op, x, labels, count)
+            calls[name] = lambda call=call, times=times: [call().size for _ in range(times)]
+            extra = sr.plan(*[call.func, *call.args]).scratch_bytes
+            print(f"{op.__name__} of {rows:,} rows: {extra / rows:.1f} extra bytes a row")
+        yield f"{op.__name__} of groups of {rows_per_group}", calls
+
+
+def own_reducer(bench: Bench) -> Work:
+    x = random_values(256)
     total = sr.Reducer(lambda: np.float32(0), lambda s, value: s + value, lambda a, b: a + b)
     yield "a user's sum", {OURS: partial(total, x), "built-in": partial(sr.sum, x)}
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--cuda", action="store_true", help="batches only, on an NVIDIA card")
-    cuda = parser.parse_args().cuda
-    arrays = import_module("cupy" if cuda else "dpnp")
-    wait = select.home_of(arrays.ones(1)).drain
-    works = [batches(arrays, "cuda" if cuda else "cpu")]
-    works += [] if cuda else [segments(arrays), groups(arrays), own_reducer(arrays)]
-    rows = []
-    for work in works:
-        for label, calls in work:
-            seconds = median_seconds(
-                calls, wait, repeats=21 if cuda else 5, pause=0 if cuda else 0.01
-            )
-            ours = seconds.pop(OURS)
-            others = ", ".join(
-                f"{name} {s * 1e3:.3g} ({s / ours:.2f})" for name, s in seconds.items()
-            )
-            rows.append([label, f"{ours * 1e3:.3g}", others])
-    print(
-        tabulate(
-            rows,
-            ["work", "ours, ms", "others, ms (and over ours)"],
-            "github",
-            disable_numparse=True,
-        )
-    )
-
-
 if __name__ == "__main__":
-    main()
+    shared = {"batches": batches, "segments": segments, "growth": growth}
+    on_cpu = {"groups": groups, "cube": cube, "reducer": own_reducer}
+    main(__doc__, shared | on_cpu, shared | {"groups": groups_on_cuda, "reused": reused_on_cuda})
