@@ -10,9 +10,9 @@ from .switches import operand_switches
 
 MAX_SORTED_ROWS, MAX_GROUPS = 1 << ROW_BITS, (1 << (63 - ROW_BITS)) - 1
 SCATTER_TEAM = 32  # a word has a bit for each member
-GPU_DIGIT_BITS, CPU_DIGIT_BITS = 9, 11
-# Each chunk keeps a line of the cache open for each digit.
-CHUNKS_PER_UNIT = 8
+GPU_DIGIT_BITS, CPU_DIGIT_BITS = 6, 11
+TILE, BYTES_PER_WORD = 1024, 12  # in local memory
+CHUNKS_PER_UNIT = 16
 MIN_ROWS_PER_COUNT = 16
 TEAM, SCAN_TEAM = 256, 64
 LABELS_PER_ITEM = 8
@@ -29,7 +29,7 @@ def _chunks(limits: Limits, rows: int, bins: int) -> int:
         if limits.is_cpu
         else limits.resident_items // 1024 * CHUNKS_PER_UNIT
     )
-    return max(1, min(filling, rows // (bins * MIN_ROWS_PER_COUNT)))
+    return max(1, min(filling, rows // max(TILE, bins * MIN_ROWS_PER_COUNT)))
 
 
 def _add_scan(builder: Builder, rows: int, length: int, **buffers: str) -> None:
@@ -44,7 +44,14 @@ def _add_pass(builder: Builder, table: SortPass, reading: Switches, **buffers: s
     builder.primitive("count_digits", table, table.chunks, counting, 4 * table.bins, **buffers)
     _add_scan(builder, table.bins, table.chunks)
     _add_scan(builder, 1, table.bins, counts="totals", totals="total")
-    builder.primitive("scatter", table, table.chunks, moving, 8 * table.bins, **buffers)
+    builder.primitive(
+        "scatter",
+        table,
+        table.chunks,
+        moving,
+        16 * table.bins + BYTES_PER_WORD * table.tile,
+        **buffers,
+    )
 
 
 def add_sort(builder: Builder, labels: Stored, rows: int, groups: int) -> None:
@@ -53,7 +60,15 @@ def add_sort(builder: Builder, labels: Stored, rows: int, groups: int) -> None:
     passes = ceil_div(bits, CPU_DIGIT_BITS if limits.is_cpu else GPU_DIGIT_BITS)
     digit_bits = ceil_div(bits, passes)
     chunks = _chunks(limits, rows, bins := 1 << digit_bits)
-    table = SortPass(rows, groups, labels.strides[0], ceil_div(rows, chunks), chunks, bins=bins)
+    table = SortPass(
+        rows,
+        groups,
+        labels.strides[0],
+        ceil_div(rows, chunks),
+        chunks,
+        bins=bins,
+        tile=0 if limits.is_cpu else TILE,
+    )
     builder.untiled("sort")
     builder.results += [
         Result("order", (rows + ORDER_MARGIN,), WORD),

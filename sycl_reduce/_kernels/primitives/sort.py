@@ -10,6 +10,7 @@ from typing import Any
 import numba_dpex as dpex
 
 from ..abi import ROW_BITS, Arguments, Position, SortPass
+from ..codings import I16
 from ..dpex.bridge import packet_func
 from ..dpex.control import switches
 from ..dpex.llvm_writer import bit_count
@@ -22,6 +23,11 @@ from ..traversals.labels import has_group, labels_at, report_if_past
 FLIGHT = 8  # words that a work-item loads before it uses any
 
 read_pass, sync = table_reader(SortPass), packet_func(barrier)
+_is_alone = packet_func(lambda: switches().team == 1)
+
+
+def _digit(table: SortPass, word: Packet) -> Packet:
+    return (word >> table.shift) & (table.bins - 1)
 
 
 def _flight(
@@ -44,7 +50,7 @@ def _flight(
         from_labels,
         lambda: [load(arguments.source + 8 * row, I64) for row in rows],
     )
-    digits = [(word >> table.shift) & (table.bins - 1) for word in words]
+    digits = [_digit(table, word) for word in words]
     return list(zip(words, digits, [row < last for row in wanted], strict=True))
 
 
@@ -82,33 +88,56 @@ def count_digits(item: Any, scratch: Any, arguments: Arguments) -> None:
         _publish(arguments, digit * table.chunks + chunk, scratch, digit)
 
 
+class Room:
+    """The scatter's local memory: words for each digit, and then a tile of the chunk."""
+
+    def __init__(self, scratch: Local, table: SortPass) -> None:
+        digits = (scratch.after(4 * table.bins * number) for number in range(4))
+        # Where its next word goes, how many the tile has, who holds one now, and its first place.
+        self.cursors, self.sizes, self.holders, self.starts = digits
+        self.words = scratch.after(16 * table.bins)
+        self.ranks = self.words.after(8 * table.tile)
+        self.order = self.ranks.after(2 * table.tile)
+
+    def rank(self, member: Packet, digit: Packet, is_inside: Packet) -> Packet:
+        """Among the tile's words with this digit. Of those in hand, the lower member's is first."""
+        bit = 1 << member.astype(I32)
+        self.holders.add(4 * digit, where(is_inside, bit, 0))
+        barrier()
+        before, holders = (own.load(4 * digit, I32, 1) for own in (self.sizes, self.holders))
+        barrier()
+
+        def move_on() -> None:
+            self.sizes.store(4 * digit, before + bit_count(holders))
+            self.holders.store(4 * digit, constant(0, I32))
+
+        when(is_inside & (holders & (bit - 1) == 0), move_on)
+        barrier()
+        return before + bit_count(holders & (bit - 1))
+
+
 @packet_func
-def _start(arguments: Arguments, slot: Packet, scratch: Local, digit: Packet) -> None:
-    """A digit has a cursor, and a bit for each member that holds it just now."""
+def _start(
+    arguments: Arguments, table: SortPass, scratch: Local, chunk: Packet, digit: Packet
+) -> None:
+    room, slot = Room(scratch, table), digit * table.chunks + chunk
     before = load(arguments.totals + 4 * digit, I32) + load(arguments.counts + 4 * slot, I32)
-    scratch.store(8 * digit, before)
-    scratch.store(8 * digit + 4, constant(0, I32))
-
-
-def _rank(scratch: Local, member: Packet, digit: Packet, is_inside: Packet) -> Packet:
-    """A word's place. Of the members that hold one digit, the lower ones go first."""
-    bit = 1 << member.astype(I32)
-    scratch.add(8 * digit + 4, where(is_inside, bit, 0))
-    barrier()
-    cursor, holders = (scratch.load(8 * digit + word, I32, 1) for word in (0, 4))
-    barrier()
-
-    def move_on() -> None:
-        scratch.store(8 * digit, cursor + bit_count(holders))
-        scratch.store(8 * digit + 4, constant(0, I32))
-
-    when(is_inside & (holders & (bit - 1) == 0), move_on)
-    barrier()
-    return cursor + bit_count(holders & (bit - 1))
+    room.cursors.store(4 * digit, before)
+    for own in (room.sizes, room.holders):
+        own.store(4 * digit, constant(0, I32))
 
 
 @packet_func
-def _move(
+def _move_alone(
+    scratch: Local, arguments: Arguments, table: SortPass, first: Packet, last: Packet
+) -> None:
+    for word, digit, is_inside in _flight(arguments, table, first, last, checks=False):
+        place = Room(scratch, table).cursors.add(4 * digit, is_inside.astype(I32))
+        when(is_inside, partial(store, arguments.target + 8 * place.astype(I64), word))
+
+
+@packet_func
+def _move_tile(
     scratch: Local,
     arguments: Arguments,
     table: SortPass,
@@ -116,13 +145,48 @@ def _move(
     last: Packet,
     member: Packet,
 ) -> None:
-    for word, digit, is_inside in _flight(arguments, table, first + member, last, checks=False):
-        place = when(
-            switches().team > 1,
-            partial(_rank, scratch, member, digit, is_inside),
-            partial(scratch.add, 8 * digit, is_inside.astype(I32)),
+    """It is sorted here first, since a GPU takes four times as long to write words one by one."""
+    room, zero, size = Room(scratch, table), constant(0, I64), last - first
+
+    def rank(done: Packet) -> None:
+        flight = _flight(arguments, table, first + done + member, last, checks=False)
+        for turn, (word, digit, is_inside) in enumerate(flight):
+            place = done + member + team_size() * turn
+            room.words.store(8 * place, word)
+            room.ranks.store(2 * place, room.rank(member, digit, is_inside).astype(I16))
+
+    def start(digit: Packet) -> None:
+        def added(lower: Packet, total: Packet) -> Packet:
+            return total + room.sizes.load(4 * lower, I32, 1)
+
+        room.starts.store(4 * digit, over(zero, digit, 1, added, constant(0, I32)))
+
+    def of_digit(own: Local, word: Packet) -> Packet:
+        return own.load(4 * _digit(table, word), I32, 1).astype(I64)
+
+    def arrange(place: Packet) -> None:
+        before = of_digit(room.starts, room.words.load(8 * place, I64, 1))
+        room.order.store(
+            2 * (before + room.ranks.load(2 * place, I16, 1).astype(I64)), place.astype(I16)
         )
-        when(is_inside, partial(store, arguments.target + 8 * place.astype(I64), word))
+
+    def write(place: Packet) -> None:
+        word = room.words.load(8 * room.order.load(2 * place, I16, 1).astype(I64), I64, 1)
+        store(
+            arguments.target
+            + 8 * (of_digit(room.cursors, word) + place - of_digit(room.starts, word)),
+            word,
+        )
+
+    def move_on(digit: Packet) -> None:
+        cursor, own = (part.load(4 * digit, I32, 1) for part in (room.cursors, room.sizes))
+        room.cursors.store(4 * digit, cursor + own)
+        room.sizes.store(4 * digit, constant(0, I32))
+
+    over(zero, size, FLIGHT * team_size(), rank)
+    for step, count in ((start, table.bins), (arrange, size), (write, size), (move_on, table.bins)):
+        over(member, count, team_size(), step)
+        barrier()
 
 
 @dpex.kernel
@@ -131,11 +195,16 @@ def scatter(item: Any, scratch: Any, arguments: Arguments) -> None:
     table, member = read_pass(arguments.table), item.get_local_id(0)
     chunk = item.get_group().get_group_id(0)
     for digit in range(member, table.bins, team()):
-        _start(arguments, digit * table.chunks + chunk, scratch, digit)
+        _start(arguments, table, scratch, chunk, digit)
     sync()
-    last = smaller((chunk + 1) * table.chunk, table.rows)
-    for first in range(chunk * table.chunk, last, FLIGHT * team()):
-        _move(scratch, arguments, table, first, last, member)
+    first, last = chunk * table.chunk, smaller((chunk + 1) * table.chunk, table.rows)
+    while first < last:
+        if _is_alone():
+            _move_alone(scratch, arguments, table, first, last)
+            first += FLIGHT
+        else:
+            _move_tile(scratch, arguments, table, first, smaller(first + table.tile, last), member)
+            first += table.tile
 
 
 @packet_func
