@@ -30,6 +30,7 @@ INTEL_GPUS = {
 }
 HIGH_BITS = 0xFFFF << 48  # as in the device addresses of Arc and Max
 OP_TYPE_INT, OP_CONVERT_U_TO_PTR, OP_BITWISE_XOR = 21, 120, 198
+OP_TYPE_POINTER, GLOBAL = 32, 5
 _chosen = {}
 
 
@@ -38,8 +39,9 @@ def _taking_high_addresses(binary):
     (header, instructions), changed = spirv.parse(binary), []
     integer = next(words[1] for words in instructions if words[::2] == [OP_TYPE_INT, 64])
     bits, header[3] = header[3], header[3] + 1  # the bound on ids
+    global_pointers = {w[1] for w in instructions if w[0] == OP_TYPE_POINTER and w[2] == GLOBAL}
     for words in instructions:
-        if words[0] == OP_CONVERT_U_TO_PTR:
+        if words[0] == OP_CONVERT_U_TO_PTR and words[1] in global_pointers:
             changed.append([OP_BITWISE_XOR, integer, header[3], words[3], bits])
             words[3], header[3] = header[3], header[3] + 1
         changed.append(words)

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from contextlib import closing
-from functools import partial
 from itertools import product
 from math import prod
 from typing import Any
@@ -13,7 +12,6 @@ from .._backends.device import BYTE, Array
 from .._inputs.arguments import checked_axes, checked_fill_value
 from .._inputs.computed import Operands
 from .._inputs.views import View, flattened, is_writable, overlaps, view_of, words_of
-from .._kernels.abi import COMPUTABLE
 from .._ops.operation import Call, Moving, Reduction
 from .._ops.quantiles import as_floats
 from .._ops.types import F32, F64, I64
@@ -112,13 +110,7 @@ class Pass:
     def plan(self) -> Plan:
         return planned(self.work.device, self.work.policy, self._add)
 
-    def run(self, words: Words, **views: Any) -> list[Array]:
-        if not self.views["x"].size:
-            # Where there is no value a kernel reads the first one, so there must be some memory.
-            blank = view_of(self.work.device.empty((2,), I64)[0])
-            moved = partial(View._replace, address=blank.address, owner=blank.owner)
-            operands = self.views.keys() & COMPUTABLE
-            views |= {name: self.views[name].mapped(moved) for name in operands}
+    def run(self, words: Words, **views: View) -> list[Array]:
         program: Program = cached((self.key, "program"), lambda: self.work.loaded(self.plan()))
         return program.run(self.views | views, words)
 

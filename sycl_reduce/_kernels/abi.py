@@ -108,14 +108,6 @@ class Rounding(IntEnum):
     CLOSEST = 6
 
 
-class Staging(IntEnum):
-    """How a team moves its sequences' values between global and local memory."""
-
-    ACROSS = 0  # each member its own
-    ALONG_ROWS = 1  # neighbours take neighbouring places
-    ALONG_CHUNKS = 2  # the same, where the sequences are chunks of one axis
-
-
 class Span(NamedTuple):
     """A part of a run. The host holds a table of them as arrays."""
 
@@ -252,7 +244,8 @@ class Switches(NamedTuple):
     in_global: Word = 0  # tally: the bins do not fit in local memory
     shares_counts: Word = 0  # tally: other tasks add to a slice's bins too
     windowed: Word = 0  # running: 1, or 2 if a block has several stages
-    staging: Word = 0
+    along: Word = 0  # running: neighbours in a team move neighbouring places, not sequences
+    all_valid: Word = 0  # running: no result depends on a place without a value
     stage: Word = 0  # running: places that local memory has room for
     writes_rows: Word = 0  # running, CPU: a sequence's results are neighbours
     carries: Word = 0  # levels of them
@@ -421,6 +414,7 @@ class SortPass(NamedTuple):
     chunks: Word = 0
     shift: Word = 0  # of the digit in a word
     bins: Word = 0
+    tile: Word = 0  # words that a team sorts in local memory
 
 
 class Ranking(NamedTuple):

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._backends.select import home_of
-from .._inputs.views import copied, view_of, words_of
+from .._inputs.views import stored_on, words_of
 from .._kernels.abi import Binning
 from .._planning.problem import power_of_two_above
 from .._planning.questions import Histogram
@@ -94,13 +94,16 @@ def _binning(
 
 def _with_edges(edges: Edges, density: np.dtype | None, results: list) -> tuple:
     (counts,), own = results, edges.array()
-    widths, home = np.diff(own).astype(density or F32), home_of(counts)
-    if home:
-        own, widths = (copied(view_of(array), home).owner for array in (own, widths))
+
+    def beside(array: np.ndarray) -> Any:
+        return (
+            home.stage(array, stored_on(home, array.dtype)) if (home := home_of(counts)) else array
+        )
+
     if density is not None:
         counts = counts.astype(density)
-        counts = counts / widths / counts.sum(axis=-1, keepdims=True)
-    return counts, own
+        counts = counts / beside(np.diff(own).astype(density)) / counts.sum(axis=-1, keepdims=True)
+    return counts, beside(own)
 
 
 def _request(

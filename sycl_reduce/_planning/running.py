@@ -5,7 +5,7 @@ Here `out` moves through the results, and `state` numbers the sequences.
 
 from typing import Any, NamedTuple
 
-from .._kernels.abi import TILE_DEPTH, Access, Layout, Position, Running, Staging, Switches
+from .._kernels.abi import TILE_DEPTH, Access, Layout, Position, Running, Switches
 from . import cpu, panels
 from .crews import local_room
 from .plan import PLANE_ALIGNMENT, Builder, Hints
@@ -35,8 +35,8 @@ from .switches import (
 MAX_WINDOW = (1 << 30) - 1
 COUNT_BYTES = 4  # beside each state
 CHECKPOINT_BYTES = 32 << 20
-ROW_STAGE, COLUMN_STAGE, GPU_STAGE = 64, 16, 16
-GPU_TEAM, MIN_GPU_LANES = 128, 32
+ROW_STAGE, COLUMN_STAGE, GPU_STAGE = 64, 16, 32
+GPU_TEAM, MIN_GPU_LANES = 64, 32
 CPU_CHUNK, MIN_CHUNK = 1 << 14, 128
 CPU_STRIP_BYTES, TASKS_PER_CORE = 1 << 13, 8
 FAN = 256  # chunks whose carries one work-item of a GPU finds
@@ -109,10 +109,15 @@ def _periods(sweep: Sweep, stage: int) -> dict[str, int]:
     }
 
 
+def _is_all_valid(problem: Problem, sweep: Sweep) -> bool:
+    skips = problem.request.skip_nan or "mask" in problem.operands
+    return not (skips or sweep.window or sweep.lead or sweep.gives_total)
+
+
 def _places(problem: Problem, sweep: Sweep, cut: _Cut) -> tuple[dict[str, int], int]:
     """Of what lies in local memory, and its size."""
     spec, cells, state = problem.spec, cut.stage * (cut.crew + 2), state_bytes(problem.request)
-    inputs = COUNT_BYTES + spec.value_bytes * sum(
+    inputs = COUNT_BYTES * (not _is_all_valid(problem, sweep)) + spec.value_bytes * sum(
         name in problem.operands for name in ("x", "y", "weights")
     )
     widest = max(spec.value_bytes, spec.number_type.itemsize)
@@ -190,7 +195,12 @@ def _for_panel(problem: Problem, limits: Limits, sweep: Sweep) -> _Cut:
     )
     lane = cpu.fastest(problem.kept, MIN_GPU_LANES)
     is_kept = lane.extent >= min(MIN_GPU_LANES, chunks)
-    stage = 2 * GPU_STAGE if GPU_STAGE < sweep.window <= 2 * GPU_STAGE else GPU_STAGE
+    # A window's suffixes take much room, so its stage is halved unless one block then just fits.
+    stage = (
+        GPU_STAGE // 2
+        if sweep.window and not GPU_STAGE // 2 < sweep.window <= GPU_STAGE
+        else GPU_STAGE
+    )
     crew = max(
         stage,
         min(
@@ -209,15 +219,8 @@ def _switches(problem: Problem, cut: _Cut, lane: Position, *, is_panel: bool) ->
     run = problem.reduced[0]
     is_along = cut.lane is None or pace(run) < pace(cut.lane)
     if is_panel:
-        staging = (
-            Staging.ALONG_CHUNKS
-            if cut.lane is None
-            else Staging.ALONG_ROWS
-            if is_along
-            else Staging.ACROSS
-        )
         return access_switches(problem.operands, lambda _: Access.GATHER)._replace(
-            team=cut.crew, staging=staging
+            team=cut.crew, along=int(is_along)
         )
     switches = cpu.accesses(problem, run.stride, lane if cut.lane else times(run.stride, cut.chunk))
     return switches._replace(prefetch=int(not is_along), writes_rows=int(run.stride.out == 1))
@@ -226,7 +229,10 @@ def _switches(problem: Problem, cut: _Cut, lane: Position, *, is_panel: bool) ->
 def _add_level(
     builder: Builder, problem: Problem, count: int, fan: int, switches: Switches, **buffers: Any
 ) -> None:
-    columns, team = problem.outputs, team_of(builder.limits, 64)
+    columns, team = (
+        problem.outputs,
+        team_of(builder.limits, 64 if problem.outputs >= MIN_GPU_LANES else 8),
+    )
     runs = Axis(ceil_div(count, fan), Position(state=fan * columns, out=columns, along=fan))
     per_group = ceil_div(1024, fan) if builder.limits.is_cpu else team
     layout = Layout(
@@ -311,6 +317,7 @@ def add_running(builder: Builder, problem: Problem, sweep: Sweep) -> None:
     )
     switches = _switches(problem, cut, step, is_panel=is_panel)._replace(
         stage=cut.stage,
+        all_valid=int(_is_all_valid(problem, sweep)),
         windowed=min(2, periods["stages"]) * bool(sweep.window),
         run_step=problem.itemsize * (run.stride.x == problem.itemsize),
     )

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..abi import CACHE_LINE, TILE_DEPTH, Arguments, Layout, Position, Running, Staging
+from ..abi import CACHE_LINE, TILE_DEPTH, Arguments, Layout, Position, Running
 from ..dpex.control import shared, switches, trace
 from ..dpex.memory import Local, barrier, prefetch
 from ..numerics import number_of
@@ -70,7 +70,7 @@ def _other_operands(reducer: Reducer) -> list[str]:
 
 
 def _is_along() -> Packet:
-    return switches().staging != Staging.ACROSS
+    return switches().along != 0
 
 
 @shared
@@ -119,7 +119,9 @@ class Stage:
 
     def _inputs(self, at: Stretch, entry: list, *cell: Any) -> list:
         has = [getattr(switches(), f"{name}_access") != 0 for name in self.others]
-        return self._cells(at.local, entry, [constant(True, BOOL)] * 2 + has, *cell)
+        return self._cells(
+            at.local, entry, [constant(True, BOOL), switches().all_valid == 0, *has], *cell
+        )
 
     def _put_inputs(self, at: Stretch, entry: list, place: Any, sequence: Any) -> None:
         self._inputs(at, entry, place, sequence, _store)
@@ -132,9 +134,8 @@ class Stage:
         return each(lambda packet: packet.broadcast(self.width), tree)
 
     def tile(self, at: Stretch, place: Packet) -> Tile:
-        like = self._wide(
-            [blank := _blank(self.reducer), constant(True, BOOL), *[blank] * len(self.others)]
-        )
+        blank, _, *more = self._nothing()
+        like = self._wide([blank, constant(True, BOOL), *more])
         value, ok, *others = self._inputs(at, like, place, at.member, _load)
         sequences = lane_numbers(self.width).astype(I64) if self.width > 1 else at.member
         index = at.arguments.first_index + at.first + place + sequences * at.layout.lane.along
@@ -149,8 +150,8 @@ class Stage:
     def put(self, at: Stretch, place: Packet, results: Any) -> None:
         self._results(at, self._wide(results), place, at.member, _store)
 
-    def _keep(self, at: Stretch, places: Places, inside: list[Packet], cells: list[tuple]) -> None:
-        tile = tile_at(self.reducer, at.arguments, places, inside)
+    def _keep(self, at: Stretch, places: Places, cells: list[tuple]) -> None:
+        tile = tile_at(self.reducer, at.arguments, places)
         others = [
             when(
                 getattr(switches(), f"{name}_access") != 0, partial(tile.operand, name), tile.values
@@ -180,21 +181,43 @@ class Stage:
     def _sequences(self, at: Stretch) -> Packet:
         return at.layout.lane_length - at.origin.across
 
-    def _fetch_singly(self, at: Stretch, sequence: Packet, first: Packet) -> None:
-        """Where there is no value it reads the first of all, and marks that as not valid."""
-        layout, cells = at.layout, [self._share(at, sequence, first + n) for n in range(TILE_DEPTH)]
-        indices, inside = zip(
-            *(self._index(at, *cell, layout.run_length) for cell in cells), strict=True
+    def _progression(self, at: Stretch, own: Packet, first: Packet, end: Packet) -> tuple:
+        """Where a tile of a work-item's cells starts, its stride, and whether it is whole."""
+        layout, cells = at.layout, [self._share(at, own, first + n) for n in (0, TILE_DEPTH - 1)]
+        (index, has_first), (_, has_last) = (self._index(at, *cell, end) for cell in cells)
+        start = moved(moved(at.origin, layout.run, index), layout.lane, cells[0][1])
+        lane, rows = (
+            moved(layout.lane, layout.run, layout.lane.along),
+            self.crew() // switches().stage.astype(I64),
         )
-        index = where((indices[0] >= 0) & (indices[0] < layout.run_length), indices[0], 0)
-        own = where(cells[0][1] < self._sequences(at), cells[0][1], 0)
-        start, stride, offsets = where(
-            switches().staging == Staging.ALONG_ROWS,
-            (moved(at.origin, layout.run, index), layout.lane, [sequence for _, sequence in cells]),
-            (moved(at.origin, layout.lane, own), layout.run, list(indices)),
+        return (
+            start,
+            where(_is_along(), each(lambda step: step * rows, lane), layout.run),
+            has_first & has_last,
         )
-        offsets = [where(ok, offset, 0) for ok, offset in zip(inside, offsets, strict=True)]
-        self._keep(at, Places(start, stride, offsets, 1), list(inside), cells)
+
+    def _nothing(self) -> list:
+        blank = _blank(self.reducer)
+        return [blank, constant(False, BOOL), *[blank] * len(self.others)]
+
+    def _fetch_singly(self, at: Stretch, own: Packet, first: Packet) -> None:
+        start, stride, is_whole = self._progression(at, own, first, at.layout.run_length)
+
+        def read(*numbers: Packet) -> None:
+            cells = [self._share(at, own, first + number) for number in numbers]
+            self._keep(at, Places(start, stride, list(numbers), 1), cells)
+
+        def read_if_inside(number: Packet) -> None:
+            cell = self._share(at, own, first + number)
+            is_inside = self._index(at, *cell, at.layout.run_length)[1]
+            when(
+                is_inside,
+                partial(read, number),
+                partial(self._put_inputs, at, self._nothing(), *cell),
+            )
+
+        whole = partial(read, *(constant(number, I64) for number in range(TILE_DEPTH)))
+        when(is_whole, whole, partial(over, constant(0, I64), TILE_DEPTH, 1, read_if_inside))
 
     def _fetch_packets(self, at: Stretch, first: Packet) -> None:
         layout, places = at.layout, [first + n for n in range(TILE_DEPTH)]
@@ -209,7 +232,7 @@ class Stage:
             )
         lanes = self.width, lane, constant(self.width - 1, I64)
         whole = Places(at.origin, layout.run, offsets, *lanes, transposable=True)
-        self._keep(at, whole, [constant(True, BOOL)] * TILE_DEPTH, [(place, 0) for place in places])
+        self._keep(at, whole, [(place, 0) for place in places])
 
     def _ends(self, at: Stretch) -> tuple[Packet, Packet]:
         """The first index of the first sequence and of the last."""
@@ -221,13 +244,7 @@ class Stage:
         low, high = (index + first for index in self._ends(at))
 
         def nothing() -> None:
-            blank = self._wide(
-                [
-                    _blank(self.reducer),
-                    constant(False, BOOL),
-                    *[_blank(self.reducer)] * len(self.others),
-                ]
-            )
+            blank = self._wide(self._nothing())
             over(first, first + TILE_DEPTH, 1, lambda place: self._put_inputs(at, blank, place, 0))
 
         def singly() -> None:
@@ -262,20 +279,24 @@ class Stage:
             when(wanted(number), partial(write, result_size(number), address, number))
 
     def _deliver_singly(self, at: Stretch, like: Any, own: Packet) -> None:
-        def deliver(number: Packet) -> None:
-            place, sequence = self._share(at, own, number)
-            index, is_inside = self._index(at, place, sequence, at.running.outputs)
-            slot = at.origin.out + index * at.layout.run.out + sequence * at.layout.lane.out
-            results = self._results(at, like, place, sequence, _load)
-            write = partial(
-                self._each_result,
-                at,
-                lambda *to: write_result(*to[:2], slot, results[to[2]]),
-                len(like),
-            )
-            when(is_inside, write)
+        def tile(first: Packet) -> None:
+            start, stride, is_whole = self._progression(at, own, first, at.running.outputs)
 
-        over(constant(0, I64), self._turns(at), 1, deliver)
+            def write(number: Packet) -> None:
+                results = self._results(at, like, *self._share(at, own, first + number), _load)
+                slot = start.out + stride.out * number
+                self._each_result(
+                    at, lambda *to: write_result(*to[:2], slot, results[to[2]]), len(like)
+                )
+
+            def write_if_inside(number: Packet) -> None:
+                cell = self._share(at, own, first + number)
+                when(self._index(at, *cell, at.running.outputs)[1], partial(write, number))
+
+            each_cell = partial(over, constant(0, I64), TILE_DEPTH, 1)
+            when(is_whole, partial(each_cell, write), partial(each_cell, write_if_inside))
+
+        over(constant(0, I64), self._turns(at), TILE_DEPTH, tile)
 
     def _deliver_packets(self, at: Stretch, like: Any) -> None:
         run, lane, zero = (

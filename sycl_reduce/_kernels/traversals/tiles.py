@@ -154,15 +154,15 @@ def packet_tile(
     return _tile(reducer, lambda load: load(places), inside, lambda: _order(offsets, cut, lane_row))
 
 
-def tile_at(reducer: Reducer, arguments: Arguments, places: Places, inside: list[Packet]) -> Tile:
-    """Its values have no order."""
-    places.scalars = _scalars(arguments)
+def tile_at(reducer: Reducer, arguments: Arguments, places: Places) -> Tile:
+    """Its places all hold values, which have no order."""
+    places.scalars, inside = _scalars(arguments), [constant(True, BOOL)] * len(places.offsets)
     return _tile(reducer, lambda load: load(places), inside, partial(Order.at, constant(0, I64)))
 
 
 def single_tile(reducer: Reducer, arguments: Arguments, layout: Layout, at: Position) -> Tile:
     places = Places(at, layout.run, [constant(0, I64)], 1)
-    tile = tile_at(reducer, arguments, places, [constant(True, BOOL)])
+    tile = tile_at(reducer, arguments, places)
     return replace(tile, order=partial(Order.at, at.reduced_index))
 
 
