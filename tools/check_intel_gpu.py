@@ -20,19 +20,24 @@ import sycl_reduce as sr
 from sycl_reduce import Expression
 from sycl_reduce._backends.sycl import build_options
 from sycl_reduce._inputs.computed import Expressions
-from sycl_reduce._kernels.catalog import ReducerSpec
+from sycl_reduce._kernels.abi import Rounding, Share
+from sycl_reduce._kernels.catalog import ROWS, ReducerSpec
 from sycl_reduce._pack import spirv, store
-from sycl_reduce._planning.groups import add_groups
+from sycl_reduce._planning.crews import add_fill
 from sycl_reduce._planning.layers import Layer, add_layer
 from sycl_reduce._planning.plan import Builder, Launch
 from sycl_reduce._planning.problem import Limits, by_rows, simplify
+from sycl_reduce._planning.questions import Histogram, Quantiles, Top
 from sycl_reduce._planning.reductions import add_reduction
 from sycl_reduce._planning.requests import Request, Stored
+from sycl_reduce._planning.running import Sweep, add_running, along_axis
+from sycl_reduce._planning.sorting import add_sort
+from sycl_reduce._planning.spans import Segments, add_segments
 from tests.devices import INTEL_GPUS
 
 TARGETS = {"tgllp": INTEL_GPUS["iris-xe"], "acm-g10": INTEL_GPUS["arc"], "pvc": INTEL_GPUS["max"]}
 SHAPE = (4100, 4100)
-LABELS = Stored(np.dtype("i8"), (8, 0), 0)
+STRIDES, GROUPS, SCAN = (SHAPE[1], 1), Segments(10, 100, is_indexed=True), Sweep(SHAPE[1])
 OTHER_OPERANDS = {
     "dot": ["y"],
     "comoments": ["y", "weights"],
@@ -77,7 +82,7 @@ def expressions() -> list[Expression]:
 
 
 def spliced(expression: Expression, limits: Limits) -> list[Launch]:
-    """Its sum along both axes and by groups."""
+    """Its sum along both axes, by groups, and running."""
     spec = store.catalog()[f"sum-{expression.dtype.str[1:]}"]
     request, builder = Request(spec, (("sum", expression.dtype),)), Builder(limits)
     operands = {"x": Expressions().view(expression._term, SHAPE).stored}
@@ -85,7 +90,8 @@ def spliced(expression: Expression, limits: Limits) -> list[Launch]:
         return []
     for axis in (0, 1):
         add_reduction(builder, simplify(request, SHAPE, operands, (axis,)))
-    add_groups(builder, by_rows(request, SHAPE, operands | {"labels": LABELS}), 10)
+    add_segments(builder, by_rows(request, SHAPE, operands), GROUPS)
+    add_running(builder, along_axis(request, SHAPE, operands, 1, STRIDES, SCAN), SCAN)
     return [launch for launch in builder.launches if launch.switches.formulas]
 
 
@@ -99,9 +105,47 @@ def validate_spliced() -> Iterator[str]:
                 yield f"{launch} with {expression} is not valid, or declares Float64: {messages}"
 
 
+def _requests(spec: ReducerSpec) -> Iterator[Request]:
+    """Of an order statistic."""
+    values, shares = ("values", np.dtype(spec.element[:2])), (Share(1 << 62, 0, 0, 0),)
+    if spec.family == "top":
+        results = values, ("indices", np.dtype("i8"))
+        yield Request(spec, results, question=Top(5, True), each=(5,))
+        return
+    for is_weighted in (False, True):
+        question = Quantiles(shares, Rounding.NONE, 0, not is_weighted, is_weighted)
+        yield Request(
+            spec, (values if is_weighted else ("values", spec.number_type),), question=question
+        )
+        results = (("weight", spec.number_type) if is_weighted else ("count", np.dtype("i8")),)
+        yield Request(spec, results, question=Histogram(9, (0,) * 17, is_weighted), each=(9,))
+
+
+def _of_primitive(spec: ReducerSpec, builder: Builder) -> list[Launch]:
+    if spec == ROWS:
+        add_sort(builder, Stored(np.dtype("i8"), (8,), 0), 1 << 24, 1000)
+        request, x = Request(store.catalog()["sum-f4"], ()), Stored(np.dtype("f4"), (4,), 0)
+        add_segments(builder, by_rows(request, (1 << 24,), {"x": x}), Segments(10, 1 << 24))
+        add_fill(builder, "counts", range(10))
+    for request in () if spec == ROWS else _requests(spec):
+        for depth in (100, 100_000):
+            dtype = np.dtype(spec.element[:2])
+            x = Stored(dtype, (depth * dtype.itemsize, dtype.itemsize), 0)
+            operands = (
+                {"x": x, "weights": x}
+                if getattr(request.question, "is_weighted", False)
+                else {"x": x}
+            )
+            add_reduction(builder, simplify(request, (64, depth), operands, (1,)))
+    own = (launch for launch in builder.launches if launch.spec == spec or spec.family == "top")
+    return list({(launch.kernel, launch.switches): launch for launch in own}.values())
+
+
 def launches(spec: ReducerSpec, target: str) -> list[Launch]:
     """A launch or two of each GPU kernel, as the planner has them."""
     stored, builder = np.dtype(spec.element.partition("_")[0]), Builder(TARGETS[target])
+    if spec.is_primitive:
+        return _of_primitive(spec, builder)
     x = Stored(stored, (SHAPE[1] * stored.itemsize, stored.itemsize), 0)
     results = spec.results if spec.family == "describe" else spec.results[:1]
     request = Request(spec, tuple((name, np.dtype("f4")) for name in results))
@@ -109,7 +153,9 @@ def launches(spec: ReducerSpec, target: str) -> list[Launch]:
     for axis in (0, 1):
         add_reduction(builder, simplify(request, SHAPE, operands, (axis,)))
     if "groups" in spec.traversals:
-        add_groups(builder, by_rows(request, SHAPE, operands | {"labels": LABELS}), 10)
+        add_segments(builder, by_rows(request, SHAPE, operands), GROUPS)
+        for axis, sweep in ((0, Sweep(SHAPE[0], 100, min_count=1)), (1, SCAN)):
+            add_running(builder, along_axis(request, SHAPE, operands, axis, STRIDES, sweep), sweep)
     if "normalise_panel" in spec.traversals:
         add_layer(builder, Layer(request._replace(results=()), (1,)), SHAPE, operands)
     if "channels" in spec.traversals:
