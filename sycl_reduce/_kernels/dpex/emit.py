@@ -174,6 +174,15 @@ def _marked_hook(match: re.Match[str]) -> str:
     return f"define internal {returned} @{name}({inputs}) alwaysinline {{\n{body}\n}}"
 
 
+def _signed_field(match: re.Match[str]) -> str:
+    """LLVM 14 takes a masked arithmetic shift for a bit field, and loses the sign's copies."""
+    size, result, word, start, length = match.groups()
+    if int(start) + int(length) <= int(size):
+        return match[0]
+    mask = (1 << int(length)) - 1
+    return f"shr.s{size} {result}, {word}, {start};\nand.b{size} {result}, {result}, {mask};"
+
+
 def ptx(text: str) -> bytes:
     """SPIR and NVPTX number global and local memory alike, so only builtins differ."""
     text = re.sub(r"^(target |declare .*__spirv_|.*@llvm\.prefetch).*\n", "", text, flags=re.M)
@@ -206,4 +215,5 @@ define internal void @_Z22__spirv_ControlBarrierjjj(i32, i32, i32) alwaysinline 
     module = llvm.parse_assembly(text.replace("spir_func", "").replace("noinline", "alwaysinline"))
     module.triple, module.data_layout = triple, str(machine.target_data)
     assembly = machine.emit_assembly(_tidy(module))
+    assembly = re.sub(r"bfe\.u(32|64)\s+(\S+), (\S+), (\d+), (\d+);", _signed_field, assembly)
     return re.sub(r"//.*|(?<=\s)[ \t]+", "", assembly).encode()
