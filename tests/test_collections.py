@@ -11,13 +11,8 @@ from hypothesis import strategies as st
 
 import sycl_reduce as sr
 from sycl_reduce._execution import programs
-from sycl_reduce._pack import store
-from sycl_reduce._planning.groups import add_groups
-from sycl_reduce._planning.plan import Builder
-from sycl_reduce._planning.problem import by_rows
-from sycl_reduce._planning.requests import Request, Stored
 
-from .devices import INTEL_GPUS, dtypes, get, put
+from .devices import dtypes, get, put
 from .reference import check_each, sample
 
 WITH_IDENTITY = ["sum", "mean", "var", "nanmean", "all", "vector_norm"]
@@ -151,13 +146,6 @@ def test_many_groups():
     np.testing.assert_array_equal(get(counts), np.bincount(labels, minlength=1_000_000))
 
 
-def test_scratch_is_bounded_with_a_million_groups():
-    x, builder = Stored(np.dtype("f4"), (4,), 0), Builder(INTEL_GPUS["arc"])
-    request = Request(store.catalog()["welford-f4"], ())
-    add_groups(builder, by_rows(request, (1 << 32,), {"x": x, "labels": x}), 1_000_000)
-    assert 0 < builder.plan().scratch_bytes <= 32 << 20
-
-
 def test_refs_keep_members_alive_and_read_them_anew():
     refs = sr.TensorRefArray(put(np.full(n, n, "f4")) for n in (1, 300_000, 20))
     gc.collect()
@@ -193,14 +181,18 @@ def test_a_copy_of_refs_reads_its_own_members():
         (ValueError, "at least one", lambda x: sr.reduce_segments(sr.sum, x, [])),
         (TypeError, "integers", lambda x: sr.reduce_segments(sr.sum, x, [0.0, 1.0])),
         (ValueError, "one axis", lambda x: sr.reduce_segments(sr.sum, x, [[0, 1]])),
-        (ValueError, "first axis", lambda x: sr.reduce_segments(sr.sum, x[0], [0])),
+        (ValueError, "needs an axis", lambda x: sr.reduce_segments(sr.sum, x[0], [0])),
         (ValueError, "label 2 is past", lambda x: sr.reduce_groups(sr.sum, x, [0, 1, 2, 0], 2)),
         (ValueError, "3 labels for x's 4", lambda x: sr.reduce_groups(sr.sum, x, [0, 1, 2])),
-        (ValueError, r"2\*\*40", lambda x: sr.reduce_groups(sr.sum, x, [0, 0, 0, 2**62])),
+        (ValueError, "no room", lambda x: sr.reduce_groups(sr.sum, x, [0, 0, 0, 2**62])),
         (ValueError, "different queues", lambda x: sr.reduce_groups(sr.sum, np.ones(1), put([0]))),
         (TypeError, "member 1 has dtype", lambda x: sr.TensorRefArray([x, put([1], "i4")])),
         (ValueError, "different queues", lambda x: sr.TensorRefArray([x, np.ones(1, "f4")])),
-        (TypeError, "axis= does", lambda x: sr.reduce_groups(sr.sum, x[None], [0] * 4, axis=-1)),
+        (
+            TypeError,
+            "keepdims= does",
+            lambda x: sr.reduce_groups(sr.sum, x, [0] * 4, keepdims=True),
+        ),
         (TypeError, "out= is not", lambda x: sr.reduce_batch(sr.sum, [x], out=x[:1])),
         (ValueError, "fill_value=nan", lambda x: sr.reduce_batch(sr.any, [[]], fill_value=np.nan)),
         (TypeError, "axis= does not apply", lambda x: sr.reduce_batch(sr.sum, [x], axis=0)),

@@ -91,6 +91,14 @@ def test_hard_cases(x, q, options, expected):
     np.testing.assert_array_equal(get(sr.quantile(put(x, "f4"), q, **options)), expected)
 
 
+@pytest.mark.fp64
+@pytest.mark.parametrize("size", [301, 70_001])
+def test_negative_doubles_keep_their_order(size):
+    x = -RNG.random(size)
+    assert get(sr.quantile(put(x), 0.2, method="lower")) == np.quantile(x, 0.2, method="lower")
+    np.testing.assert_array_equal(get(sr.top_k(put(x), 3)[0]), np.sort(x)[:-4:-1])
+
+
 def test_zeros_and_half_precision():
     assert np.signbit(get(sr.quantile(put([0.0, -0.0], "f4"), [0, 1]))).tolist() == [True, False]
     x = put((np.arange(80_001) // 100).astype("f2"))

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._backends.device import Array, Device
-from .._inputs.arguments import checked_fill_value
+from .._inputs.arguments import checked_fill_value, refuse_empty_part
 from .._inputs.computed import Operands
 from .._inputs.views import View, moved_axis, view_of
 from .._kernels.abi import Spans
@@ -180,10 +180,7 @@ class CollectionJob(ABC):
             if fill is not None:
                 self._fill_empty(results, is_empty, fill)
             elif request.lacks_identity and is_empty.any():
-                raise ValueError(
-                    f"{self.noun} {np.argwhere(is_empty)[0, 0]} is empty, and "
-                    f"{request.lacks_identity} has no identity: pass fill_value="
-                )
+                raise refuse_empty_part(self.noun, is_empty, request.lacks_identity)
             else:
                 check_results(request, results)
         if is_masked:

@@ -28,6 +28,14 @@ class TooManyGroupsError(ValueError, MemoryError):
     """It is a bad value, and the reason is memory."""
 
 
+def check_label_count(labels: int, rows: int, axis: int | None) -> None:
+    if labels != rows:
+        raise ValueError(
+            f"there are {labels} labels for x's {rows} rows along axis {axis}; "
+            "labels, and the keys of a Grouping, need one for each"
+        )
+
+
 def _largest(device: Device, labels: View) -> int:
     if not labels.size:
         return -1
@@ -138,11 +146,7 @@ class GroupsJob(RowsJob):
         """The operands, the labels and the number of groups."""
         operands, keys = self._operands(parts, views), parts.keys
         labels = view_of(keys._labels) if isinstance(keys, Grouping) else self._keys(keys, views)
-        if labels.size != (shape := operands["x"].shape)[0]:
-            raise ValueError(
-                f"there are {labels.size} labels for x's {shape[0]} rows along axis {parts.axis}; "
-                "labels, and the keys of a Grouping, need one for each"
-            )
+        check_label_count(labels.size, (shape := operands["x"].shape)[0], parts.axis)
         return operands, labels, self._count(parts, labels, shape[1:])
 
     def _pieces(self, parts: Parts, operands: Operands, labels: View, count: int) -> list[range]:

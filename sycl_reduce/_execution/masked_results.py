@@ -23,6 +23,7 @@ def with_masks(request: Request, results: list, is_empty: Any, library: Any = np
         mask = is_empty[(..., *[None] * (result.ndim - is_empty.ndim))] & (not has_initial)
         if request.spec.family in ("arg", "top"):
             mask = mask | (results[-1] < 0)
-        mask = library.broadcast_to(mask, result.shape).copy() if library is np else mask
+        mask = library.broadcast_to(mask, result.shape)
+        mask = mask.copy() if library is np else mask.rechunk(result.chunks)
         found.append(result if name in TALLIES else library.ma.masked_array(result, mask))
     return found

@@ -51,7 +51,7 @@ def _listed(
     spans, _ = span_tables.cut(runs, SPAN_ROWS)
     mean_length = power_of_two_above(int(spans.length.sum()) // max(1, len(spans.row)))
     walked = walked_segments(problem, segments)._replace(
-        kind=Spans.ROWS, count=len(spans.row), mean_length=mean_length
+        kind=Spans.ROWS, size=len(spans.row), mean_length=mean_length
     )
     tables = {"listed": spans, "chosen": Span(np.arange(len(chosen)), 1, chosen * columns)}
     views = {name: span_tables.uploaded(work.device, own) for name, own in tables.items()}
@@ -71,7 +71,7 @@ def of_segments(
         64, walked.mean_length
     ):
         short = short._replace(longest=short.longest // 2)
-    long, tables, extent = None, {}, Extent(Slots(0), problem.depth)
+    long, tables, extent = None, dict[str, View](), Extent(Slots(0), problem.depth)
     if not fitting or lengths[1] > short.longest:
         ends = checked_offsets(work.device.to_host(offsets.owner), problem.depth)
         chosen = np.flatnonzero(np.diff(ends) > (short.longest if fitting else -1))
@@ -94,7 +94,7 @@ def piece_of_segments(
     """Every segment has a slot, though this piece may have none of its rows."""
     ends = work.device.to_host(tables["offsets"].owner)
     segments = Segments(len(ends) - 1, problem.depth, "order" in tables)
-    slices, views = _listed(work, problem, segments, ends, np.arange(segments.count))
+    slices, views = _listed(work, problem, segments, ends, np.arange(segments.size))
     return Reading(
         (forms_of(piece), slices.walked), slices, {**piece, **tables, **views}, first_row
     )
@@ -112,14 +112,12 @@ class InRounds:
         device, request = work.device, work.request
         self.work, self.extent = work, extent
         self.plan: Rounds = cached((work, extent), rounds_of, request, device.limits, extent)
-        self.results = [
-            device.empty(shape + request.each, dtype)[0] for _, dtype in request.results
-        ]
+        results = [device.empty(shape + request.each, dtype)[0] for _, dtype in request.results]
         self.views = {
             name: view_of(device.empty((size,), BYTE)[0])
             for name, size in self.plan.buffers.items()
         }
-        self.views |= dict(zip(dict(request.results), map(view_of, self.results), strict=True))
+        self.views |= dict(zip(dict(request.results), map(view_of, results), strict=True))
 
     def _program(self, step: tuple, add: Callable[[Builder], None]) -> Program:
         def named(builder: Builder) -> None:
@@ -150,7 +148,7 @@ class InRounds:
             for reading in readings():
                 self.read(number, reading)
             self.conclude(number)
-        return self.results
+        return [self.views[name].owner for name, _ in self.work.request.results]
 
 
 class RankedPieces:

@@ -76,6 +76,19 @@ def cast(work: Work, results: list[Array]) -> list[Array]:
     ]
 
 
+def written(call: Call, views: Operands, work: Work, result: Array) -> Array:
+    """The call's `out`. The result is complete before this copy, so that may overlap the input."""
+    out, target, home = call.arguments["out"], views["out"].owner, views["x"].home
+    if isinstance(out, np.ma.MaskedArray):
+        out.mask = np.ma.getmaskarray(result)
+    elif np.ma.is_masked(result):
+        raise ValueError("a slice has only masked values, so out must be a masked array")
+    if result is not target:
+        with work.device.current():
+            (home.arrays if home else np).copyto(target, result, "unsafe")
+    return out
+
+
 class ReductionJob:
     """What the calls of one form share."""
 
@@ -113,20 +126,13 @@ class ReductionJob:
 
     def _delivered(self, call: Call, views: Operands, results: list, is_empty: Any) -> Any:
         check_results(self.request, results)
-        results, home, out = cast(self.work, results), views["x"].home, call.arguments.get("out")
+        results = cast(self.work, results)
         if self.is_masked:
             results = with_masks(self.request, results, is_empty)
         results = placed(self.request, results, min(self.work.axes, default=0))
-        if out is None:
+        if "out" not in views:
             return self.request.gather([r[()] for r in results] if self.on_host else results)
-        if isinstance(out, np.ma.MaskedArray):
-            out.mask = np.ma.getmaskarray(results[0])
-        elif self.is_masked and np.ma.is_masked(results[0]):
-            raise ValueError("a slice has only masked values, so out must be a masked array")
-        # The result is complete before this copy, so `out` may overlap the input.
-        with self.work.device.current():
-            (home.arrays if home else np).copyto(views["out"].owner, results[0], "unsafe")
-        return out
+        return written(call, views, self.work, results[0])
 
     def run(self, call: Call, views: Operands) -> Any:
         request, work, is_empty = self.request, self.work, None

@@ -14,12 +14,11 @@ from .._inputs.views import View, view_of
 from .._ops.extremes import MINMAX
 from .._ops.operation import Parts
 from .._ops.types import I64
-from .._planning import spans
+from .._planning import sorting, spans
 from .._planning.crews import Slots
 from .._planning.plan import Builder, Plan
 from .._planning.problem import Problem, by_rows
 from .._planning.rounds import Extent
-from .._planning.sorting import MAX_SORTED_ROWS
 from . import rankings
 from .cache import cached
 from .collections import CollectionJob, Division, Verdict
@@ -62,7 +61,7 @@ def by_offsets(
 
     def lengths() -> list[int]:
         ends = {"x": offsets.window([slice(1, None)]), "y": offsets.window([slice(-1)])}
-        return probe(device, MINMAX.bind, ends, skipna=False) if segments.count else [1, 0]
+        return probe(device, MINMAX.bind, ends, skipna=False) if segments.size else [1, 0]
 
     def is_empty() -> np.ndarray:
         if mask := operands.get("mask"):
@@ -72,7 +71,7 @@ def by_offsets(
     def add(builder: Builder, into: Slot = IN_RESULTS) -> None:
         spans.add_segments(builder, problem, segments, into)
 
-    facts, shape = (forms_of(operands), segments), (segments.count, *operands["x"].shape[1:])
+    facts, shape = (forms_of(operands), segments), (segments.size, *operands["x"].shape[1:])
     division = Division(work, facts, add, shape, {**operands, **tables}, is_empty, verdict, earlier)
     if not work.request.question:
         return division
@@ -122,7 +121,9 @@ class RowsJob(CollectionJob):
     ) -> Outcome:
         """An order statistic. `divide` takes a piece and its rows, and gives all the parts."""
         work, (rows, *row) = self.work, operands["x"].shape
-        pieces = rankings.RankedPieces(work._replace(axes=(0,)), operands, count, MAX_SORTED_ROWS)
+        pieces = rankings.RankedPieces(
+            work._replace(axes=(0,)), operands, count, sorting.MAX_SORTED_ROWS
+        )
         gathered = Gathered(work, (count, *row))
         for block, windows in pieces.blocks() if count * prod(row) else ():
             shape = count, *operands["x"].window(block).shape[1:]

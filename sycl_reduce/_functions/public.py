@@ -67,9 +67,10 @@ def _refusal(op: Any) -> TypeError:
     return TypeError(f"op must be one of sycl_reduce's reductions or a Reducer, not {op!r}")
 
 
-def reductions_only(op: Any, use: Use) -> Use:
+def reductions_only(op: Any, use: Use, *, or_scans: bool = False) -> Use:
     def checked(call: Call) -> Any:
-        if call.parts or not isinstance(call.operation, Reduction):
+        is_scan = or_scans and call.parts and call.parts.noun == "place"
+        if (call.parts and not is_scan) or not isinstance(call.operation, Reduction):
             raise _refusal(op)
         return use(call)
 

@@ -263,6 +263,7 @@ def logcumsumexp(
     dtype: Any = None,
     out: Array = None,
     *,
+    include_initial: bool = False,
     reverse: bool = False,
     where: Any = True,
     device: Any = None,

@@ -119,3 +119,10 @@ def small_on_host(data: Any) -> np.ndarray:
     if dlpack.is_foreign(data):
         data, _ = dlpack.borrowed(data)
     return home.to_host(data) if (home := home_of(data)) else host_array(data)
+
+
+def refuse_empty_part(noun: str, is_empty: np.ndarray, operation: str) -> ValueError:
+    number = np.argwhere(is_empty)[0, 0]
+    return ValueError(
+        f"{noun} {number} is empty, and {operation} has no identity: pass fill_value="
+    )

@@ -11,12 +11,17 @@ from .arguments import checked_edges, small_on_host
 from .containers import values_and_mask
 
 
+def _is_array(item: Any) -> bool:
+    """NumPy's masked constant is one."""
+    return isinstance(item, list | np.ndarray)
+
+
 def _column(key: Any) -> tuple[Any, Any]:
     """On the host, in a form that pandas takes, and which of it is masked."""
     pandas = import_module("pandas")
     if home_of(key) or dlpack.is_foreign(key):
         key = small_on_host(key)
-    if isinstance(key, list | tuple) and not any(item is np.ma.masked for item in key):
+    if isinstance(key, list | tuple) and not any(map(_is_array, key)):
         key = pandas.Index(key, tupleize_cols=False)  # NumPy would make "nan" of a NaN among text
     if isinstance(key, pandas.Series | pandas.Index | pandas.api.extensions.ExtensionArray):
         return key, None

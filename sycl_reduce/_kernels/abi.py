@@ -422,7 +422,7 @@ class Ranking(NamedTuple):
 
     each: Word = 0  # results of a slice
     first: Word = 0  # the launch's first of them
-    count: Word = 0  # type: ignore[assignment]
+    count: Word = 0  # quantiles in the launch
     rounding: Word = 0
     count_shift: Word = 0  # a quantile is a share of the count plus this
     min_count: Word = 1

@@ -89,7 +89,7 @@ def _binning(
     )
     floats = (words_of(np.asarray(number))[0] for number in (origin, scale, sure_above, sure_below))
     keys, reach = _keys(starts).tolist(), power_of_two_above(math.floor(max(over, -under, 0)) + 2)
-    return *Binning(keys[0], _keys(highest).item(), len(keys) - 1, *floats, reach), *keys
+    return *Binning._make((keys[0], _keys(highest).item(), len(keys) - 1, *floats, reach)), *keys
 
 
 def _with_edges(edges: Edges, density: np.dtype | None, results: list) -> tuple:

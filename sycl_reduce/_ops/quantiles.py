@@ -16,7 +16,7 @@ from .operation import Reduction
 from .statistics import WEIGHTED, align_weights
 from .types import F32, I64, Types, nan_if_empty
 
-SMALLEST_SHARE = Fraction(1, 1 << 63)  # a smaller q must not become 0
+SMALLEST_SHARE = Fraction(1, 1 << 54)  # a smaller q would land on a rank, and not just past it
 HALF, THIRD = Fraction(1, 2), Fraction(1, 3)
 
 
@@ -70,10 +70,10 @@ class Fractions(NamedTuple):
         return Fractions(tuple((given.astype("f8") / whole).ravel().tolist()), given.shape, dtype)
 
 
-def _words(number: Fraction, unit_bits: int) -> tuple[int, int]:
+def _words(number: Fraction, unit_bits: int) -> tuple[int, ...]:
     """In fixed point, as two signed words."""
     words = divmod(math.floor(number * 2**unit_bits), 1 << 64)
-    return tuple((word + (1 << 63)) % (1 << 64) - (1 << 63) for word in words)  # type: ignore[return-value]
+    return tuple((word + (1 << 63)) % (1 << 64) - (1 << 63) for word in words)
 
 
 def _share(q: float, method: Method, *, is_weighted: bool) -> Share:
@@ -81,7 +81,11 @@ def _share(q: float, method: Method, *, is_weighted: bool) -> Share:
     exact = (
         (Fraction(q) + Fraction(math.nextafter(q, 0))) / 2 if is_weighted and q < 1 else Fraction(q)
     )
-    exact = max(exact, SMALLEST_SHARE) if q else exact
+    exact = (
+        max(exact, SMALLEST_SHARE)
+        if q and method.rounding != Rounding.NONE and not is_weighted
+        else exact
+    )
     return Share(*_words(exact, 127), *_words(method.offset + method.slope * exact, 64))
 
 

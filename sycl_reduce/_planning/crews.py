@@ -48,7 +48,7 @@ class Slices(NamedTuple):
 class Slots(NamedTuple):
     """The slices as the steps between tallies see them."""
 
-    count: int
+    size: int
     first_out: int = 0
     columns: int = 0  # if not 0, each entry of the table "chosen" is for so many
 
@@ -127,7 +127,7 @@ def _tasks(slices: Slices, crew: Crew) -> list[Axis]:
         return tasks
     # A list names each span's slice itself.
     parts = Axis(
-        walked.count, Position(out=problem.outputs * (walked.kind == Spans.OFFSETS), span=1)
+        walked.size, Position(out=problem.outputs * (walked.kind == Spans.OFFSETS), span=1)
     )
     return [parts, *tasks] if problem.runs_along_rows else [*tasks, parts]
 
@@ -151,7 +151,7 @@ def _tasks_per_group(slices: Slices, limits: Limits, crew: Crew, values: int) ->
     return max(1, cpu.TASK_BYTES // (slices.problem.itemsize * lanes * max(1, values)))
 
 
-def results_of(request: Request) -> tuple[dict[str, Any], dict[str, str]]:
+def results_of(request: Request) -> tuple[dict[str, Any], dict[str, Any]]:
     """The switches and arguments of a launch that writes them."""
     sizes = result_sizes({place: dtype for place, (_, dtype) in enumerate(request.results)})
     names = {f"result{place}": name for place, (name, _) in enumerate(request.results)}
@@ -248,11 +248,11 @@ def add_chores(
 ) -> None:
     """A task for each step `within` each slice."""
     tasks, team = (
-        [within, Axis(slots.columns or slots.count, Position(state=1, out=1))],
+        [within, Axis(slots.columns or slots.size, Position(state=1, out=1))],
         team_of(builder.limits, 64),
     )
     if slots.columns:
-        tasks.append(Axis(slots.count // slots.columns, Position(span=1)))
+        tasks.append(Axis(slots.size // slots.columns, Position(span=1)))
         switches, arguments["spans"] = switches._replace(spans=Spans.ROWS), "chosen"
     per_group = CPU_CHORES if builder.limits.is_cpu else team
     layout = Layout(

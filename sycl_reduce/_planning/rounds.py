@@ -61,7 +61,7 @@ class Extent(NamedTuple):
 
     slots: Slots
     depth: int  # no slice has more values, and every index is below it
-    digit_bits: int = 0  # if not 0, the most, whatever the device
+    digit_bits: int = 0  # if not 0, those of every round, whatever the device
 
 
 def _crew(slices: Slices, limits: Limits, team_bytes: int) -> Crew:
@@ -134,12 +134,13 @@ def _tally(
 
 def _digits(limits: Limits, extent: Extent, targets: int, word_bits: int) -> tuple[int, range]:
     """The bits of a digit, and each one's shift."""
-    is_long = limits.is_cpu and extent.slots.count < 8 and extent.depth >= 1 << 20
-    most = extent.digit_bits or (LONG_DIGIT_BITS if is_long else DIGIT_BITS)
-    affordable = (COUNTS_BYTES // (8 * targets * max(1, extent.slots.count))).bit_length() - 1
+    is_long = limits.is_cpu and extent.slots.size < 8 and extent.depth >= 1 << 20
+    most = LONG_DIGIT_BITS if is_long else DIGIT_BITS
+    affordable = (COUNTS_BYTES // (8 * targets * max(1, extent.slots.size))).bit_length() - 1
     count = ceil_div(
         word_bits, max(MIN_DIGIT_BITS, min(most, affordable, extent.depth.bit_length() - 4))
     )
+    count = ceil_div(word_bits, extent.digit_bits) if extent.digit_bits else count
     bits = max(MIN_DIGIT_BITS, ceil_div(word_bits, count))
     return bits, range(bits * (count - 1), -1, -bits)
 
@@ -174,7 +175,7 @@ def _selection(
             target=target,
             **results if is_last else {},
         )
-        yield _tally(spec, extent.slots.count, own, known, source=source)._replace(conclude=narrow)
+        yield _tally(spec, extent.slots.size, own, known, source=source)._replace(conclude=narrow)
 
 
 def ranking_of(question: Quantiles) -> tuple[Ranking, tuple[int, ...]]:
@@ -199,7 +200,7 @@ def _limb_bits(extent: Extent) -> int:
 def _of_quantiles(request: Request, question: Quantiles, limits: Limits, extent: Extent) -> Rounds:
     spec, slots, (ranking, shares), rounds = (
         request.spec,
-        extent.slots.count,
+        extent.slots.size,
         ranking_of(question),
         [],
     )
@@ -209,7 +210,7 @@ def _of_quantiles(request: Request, question: Quantiles, limits: Limits, extent:
     )
     bits, shifts = _digits(limits, extent, 2 * batch, 8 * spec.value_bytes)
     if question.is_weighted:
-        heaviest = {"bins": Bins.SINGLE, "amount": Amount.HEAVIEST}
+        heaviest: dict[str, int] = {"bins": Bins.SINGLE, "amount": Amount.HEAVIEST}
         rounds.append(_tally(spec, slots, Ranking(bins=1), heaviest, counts="totals"))
     for first in range(0, ranking.each, batch):
         own = ranking._replace(first=first, count=min(batch, ranking.each - first))
@@ -255,7 +256,7 @@ def _add_merges(request: Request, k: int, slots: Slots, ranks_top: int, builder:
 
 
 def _of_top(request: Request, question: Top, limits: Limits, extent: Extent) -> Rounds:
-    element, slots, k = request.spec.element, extent.slots.count, question.k
+    element, slots, k = request.spec.element, extent.slots.size, question.k
     spec = primitive("ranks", element if element[0] == "f" else f"{element}_f4")
     key_bits, key_shifts = _digits(limits, extent, 1, 8 * spec.value_bytes)
     place_bits, place_shifts = _digits(limits, extent, 1, extent.depth.bit_length() + 1)
@@ -279,11 +280,11 @@ def _of_histogram(request: Request, question: Histogram, _: Limits, extent: Exte
 
     def tally(amount: Amount, ranking: Ranking, first_slot: int = 0, **buffers: str) -> Round:
         switches: Any = {"bins": kind, "amount": amount}
-        return _tally(spec, slots.count, ranking, switches, question.binning, first_slot, **buffers)
+        return _tally(spec, slots.size, ranking, switches, question.binning, first_slot, **buffers)
 
     if not question.is_weighted:
         return Rounds({}, [tally(Amount.ONE, Ranking(bins=bins), slots.first_out, counts="count")])
-    bits, plane = _limb_bits(extent), slots.count * bins
+    bits, plane = _limb_bits(extent), slots.size * bins
     wanted_bits = np.finfo(spec.number_type).nmant + extent.depth.bit_length() + 3
     limbs = min(max(2, ceil_div(wanted_bits, bits)), MAX_RESULTS - 1)
     ranking = Ranking(bins=bins, limb_bits=bits)
@@ -292,6 +293,7 @@ def _of_histogram(request: Request, question: Histogram, _: Limits, extent: Exte
         tally(Amount.LIMB, ranking._replace(limb=n), counts=f"limb {n}") for n in range(limbs)
     ]
     writes, results = crews.results_of(request)
+    results |= {f"result{n + 1}": f"limb {n}" for n in range(limbs)}
     weigh = partial(
         add_chores,
         slots=slots,
@@ -299,14 +301,20 @@ def _of_histogram(request: Request, question: Histogram, _: Limits, extent: Exte
         within=Axis(bins, Position(across=1)),
         details=ranking._replace(limb=limbs),
         switches=Switches(**writes),
-        **results | {f"result{n + 1}": f"limb {n}" for n in range(limbs)},
+        **results,
     )
     buffers = dict.fromkeys(["totals", *(f"limb {n}" for n in range(limbs))], 8 * plane)
     return Rounds(buffers, [*rounds[:-1], rounds[-1]._replace(conclude=weigh)])
 
 
+def round_count(request: Request) -> int:
+    """For unweighted quantiles, with digits of DIGIT_BITS."""
+    batches = ceil_div(len(request.question.shares), MAX_TARGETS // 2)
+    return batches * ceil_div(8 * request.spec.value_bytes, DIGIT_BITS)
+
+
 def rounds_of(request: Request, limits: Limits, extent: Extent) -> Rounds:
     makers: Any = {Quantiles: _of_quantiles, Top: _of_top, Histogram: _of_histogram}
-    if not extent.slots.count or not all(request.each):
+    if not extent.slots.size or not all(request.each):
         return Rounds({}, [])
     return makers[type(request.question)](request, request.question, limits, extent)

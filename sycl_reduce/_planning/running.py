@@ -133,6 +133,9 @@ def _places(problem: Problem, sweep: Sweep, cut: _Cut) -> tuple[dict[str, int], 
 
 
 def _fitted(problem: Problem, limits: Limits, sweep: Sweep, cut: _Cut, *, is_panel: bool) -> _Cut:
+    checkpoints = sweep.window // cut.stage * state_bytes(problem.request) * limits.compute_units
+    widest = max(cut.crew, CHECKPOINT_BYTES // max(1, checkpoints) // cut.crew * cut.crew)
+    cut = cut._replace(strip=min(cut.strip, widest))
     while _places(problem, sweep, cut)[1] > local_room(limits):
         if cut.strip > cut.crew:
             cut = cut._replace(strip=round_up(cut.strip // 2, cut.crew))

@@ -49,7 +49,7 @@ class Listed(NamedTuple):
 class Segments(NamedTuple):
     """What it knows of the table "offsets"."""
 
-    count: int
+    size: int
     longest: int  # no segment has more rows
     is_indexed: bool = False  # they are offsets into the table "order"
 
@@ -58,7 +58,7 @@ class Walked(NamedTuple):
     """How a launch's spans lie."""
 
     kind: Spans
-    count: int
+    size: int
     mean_length: int
     is_dense: bool  # every span is contiguous, in an array no shorter than a packet
     is_indexed: bool = False
@@ -209,7 +209,7 @@ def _add_spans(
         indexed=int(walked.is_indexed),
         run_step=problem.itemsize if walked.is_dense else 0,
     )
-    parts = Axis(walked.count if problem.outputs else 0, Position(out=problem.outputs, span=1))
+    parts = Axis(walked.size if problem.outputs else 0, Position(out=problem.outputs, span=1))
     tasks = [parts, *columns] if problem.runs_along_rows else [*columns, parts]
     arguments |= options | leaf_arguments(problem.operands)
     builder.launch(problem.spec, traversal, layout, switches, tasks, known_ranks=2, **arguments)
@@ -227,7 +227,7 @@ def add_listed(
     columns, request = problem.outputs, problem.request
     plane = builder.partials(max(1, listed.spans * columns), problem.spec.state_bytes)
     arguments = destination(request, plane, "partials") | {"spans": "listed"}
-    _add_spans(builder, problem, policy, walked._replace(count=listed.spans), 0, **arguments)
+    _add_spans(builder, problem, policy, walked._replace(size=listed.spans), 0, **arguments)
     outputs = [adjacent(columns), Axis(listed.parts, Position(span=1))]
     rows = Axis(max(1, min(listed.most_spans, 64)), Position(state=columns))
     partials = Partials(plane, outputs, rows, UNIT_AXIS, Position(out=into[1]), "merges")
@@ -252,8 +252,8 @@ def _add_cutting(builder: Builder, table: Cutting) -> None:
 def walked_segments(problem: Problem, segments: Segments) -> Walked:
     run = problem.reduced[0]
     is_dense = run.stride.x == problem.itemsize and run.extent >= problem.spec.width
-    mean_length = run.extent // max(1, segments.count)
-    return Walked(Spans.OFFSETS, segments.count, mean_length, is_dense, segments.is_indexed)
+    mean_length = run.extent // max(1, segments.size)
+    return Walked(Spans.OFFSETS, segments.size, mean_length, is_dense, segments.is_indexed)
 
 
 def add_segments(
@@ -270,9 +270,9 @@ def add_segments(
     arguments = destination(problem.request, into[0]) | {"spans": "offsets"}
     start = problem.start._replace(out=problem.start.out + into[1])
     _add_spans(builder, problem._replace(start=start), policy, walked, longest, **arguments)
-    if segments.longest > longest and segments.count and problem.outputs:
+    if segments.longest > longest and segments.size and problem.outputs:
         entries = ceil_div(rows, longest)
-        _add_cutting(builder, Cutting(rows, segments.count, longest, entries, problem.outputs))
+        _add_cutting(builder, Cutting(rows, segments.size, longest, entries, problem.outputs))
         policy = span_policy(builder, problem, longest, is_indexed=walked.is_indexed)
         walked = walked._replace(kind=Spans.ROWS, mean_length=longest)
         add_listed(builder, problem, policy, Listed(entries, entries, entries), walked, into)

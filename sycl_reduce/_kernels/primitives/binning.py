@@ -59,7 +59,7 @@ def rule_of(crew: Crew, task: Task) -> tuple[Rule, Packet]:
     zero, key_type = constant(0, I64), unsigned(constant(0, crew.key_type)).dtype
     blank = Target(*[zero] * len(Target._fields))
     targets = [
-        when(has_targets() & (switches().targets > n), lambda n=n: target_of(crew, task, n), blank)
+        when(has_targets() & (switches().targets > n), lambda n=n: target_of(crew, task, n), blank)  # type: ignore[misc]
         for n in range(MAX_TARGETS)
     ]
     no_edges = Binning(*[zero] * len(Binning._fields))

@@ -78,7 +78,7 @@ class Visitor(Reducer):
     def _unused(self, *_: Any) -> Any:
         raise TypeError("a visitor has no states to merge")
 
-    identity = merge = finalize = _unused
+    identity = merge = finalize = _unused  # type: ignore[assignment]
 
 
 def is_across() -> Packet:
@@ -178,7 +178,7 @@ class Crew:
             )
             ranking = record_at(Ranking, details := details_of(arguments, layout))
             place = moved(origin, layout.lane, back), ranking, details + 8 * len(ranking), -back
-            return Task(arguments, layout, *place, *own, scratch.address)
+            return Task(arguments, layout, *place, *own, scratch.address)  # type: ignore[call-arg]
 
         @dpex.kernel
         def crews(item: Any, scratch: Any, arguments: Arguments) -> None:

@@ -302,7 +302,7 @@ def running_kernel(reducer: Reducer, width: int) -> Any:
                 for count in range(1 - own.stages, own.stages):
                     sequence = 0
                     while sequence < sequences:
-                        turn = Turn(abs(count), sequence, checkpoints)
+                        turn = Turn(abs(count), sequence, checkpoints)  # type: ignore[arg-type]
                         take_turn(stretch_of(task, turn, first), turn, count >= 0)
                         sequence += crew()
                 first += own.period

@@ -286,7 +286,9 @@ class Stage:
                 results = self._results(at, like, *self._share(at, own, first + number), _load)
                 slot = start.out + stride.out * number
                 self._each_result(
-                    at, lambda *to: write_result(*to[:2], slot, results[to[2]]), len(like)
+                    at,
+                    lambda *to: write_result(*to[:2], slot, results[to[2]]),  # type: ignore[call-arg]
+                    len(like),
                 )
 
             def write_if_inside(number: Packet) -> None:
@@ -310,7 +312,7 @@ class Stage:
             results = self._results(at, self._wide(like), place, 0, _load)
             self._each_result(
                 at,
-                lambda *to: write_result(*to[:2], start + place * run, results[to[2]], lanes),
+                lambda *to: write_result(*to[:2], start + place * run, results[to[2]], lanes),  # type: ignore[call-arg]
                 len(like),
             )
 
