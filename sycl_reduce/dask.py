@@ -1,17 +1,23 @@
-"""Reductions of Dask arrays: our kernels on each chunk, and a tree merge of their states.
+"""Our functions on Dask arrays, as lazy Dask arrays. It needs the extra `dask`.
 
-It needs the extra `dask`.
+An input, `y`, `weights` and `where` may each be an expression of Dask arrays. Each worker uses its
+own default device. `options` go to `op`, and `split_every` to Dask.
 """
 
 from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+from ._functions import collections, running
 from ._functions.public import apply, reductions_only
 from ._inputs.arguments import Axes
-from ._integrations.dask import lazily
+from ._integrations.dask.graphs import lazily
 
-__all__ = ["reduce"]
+__all__ = ["reduce", "reduce_groups", "reduce_segments", "reduce_windows"]
+
+
+def _lazily(function: Callable[..., Any], split_every: Any, *arguments: Any, **options: Any) -> Any:
+    return apply(function, partial(lazily, split_every=split_every), *arguments, **options)
 
 
 def reduce(
@@ -22,16 +28,57 @@ def reduce(
     split_every: Any = None,
     **options: Any,
 ) -> Any:
-    """`op` of a Dask array, as a lazy Dask array, or a tuple of them for a fused reduction.
-
-    `array` may be an expression of Dask arrays, and so may `y`, `weights` and `where`. Each
-    worker uses its own default device. `options` go to `op`, and `split_every` to Dask.
+    """`op` of a Dask array, or a tuple of results. It is a reduction, an order statistic or a scan.
 
     Example:
         >>> import dask.array as da, sycl_reduce.dask
-        >>> print(sr.dask.reduce(sr.var, da.arange(10.0, chunks=3)).compute())
-        8.25
+        >>> x = da.arange(10.0, chunks=3)
+        >>> print(sr.dask.reduce(sr.var, x).compute(), sr.dask.reduce(sr.cumsum, x)[-1].compute())
+        8.25 45.0
     """
     options |= {} if axis is None else {"axis": axis}
-    use = reductions_only(op, partial(lazily, split_every=split_every))
+    use = reductions_only(op, partial(lazily, split_every=split_every), or_scans=True)
     return apply(op, use, array, **options)
+
+
+def reduce_groups(
+    op: Callable[..., Any],
+    array: Any,
+    labels: Any,
+    num_groups: int | None = None,
+    *,
+    split_every: Any = None,
+    **options: Any,
+) -> Any:
+    """As `sycl_reduce.reduce_groups`. The labels are read at once.
+
+    Example:
+        >>> import dask.array as da, sycl_reduce.dask
+        >>> print(sr.dask.reduce_groups(sr.sum, da.arange(4, chunks=3), [0, 1, 1, 0]).compute())
+        [3 3]
+    """
+    return _lazily(collections.reduce_groups, split_every, op, array, labels, num_groups, **options)
+
+
+def reduce_segments(
+    op: Callable[..., Any], array: Any, offsets: Any, *, split_every: Any = None, **options: Any
+) -> Any:
+    """As `sycl_reduce.reduce_segments`. The offsets are read at once.
+
+    Example:
+        >>> import dask.array as da, sycl_reduce.dask
+        >>> print(sr.dask.reduce_segments(sr.max, da.arange(5, chunks=2), [0, 3, 5]).compute())
+        [2 4]
+    """
+    return _lazily(collections.reduce_segments, split_every, op, array, offsets, **options)
+
+
+def reduce_windows(op: Callable[..., Any], array: Any, window: int, **options: Any) -> Any:
+    """As `sycl_reduce.reduce_windows`.
+
+    Example:
+        >>> import dask.array as da, sycl_reduce.dask
+        >>> print(sr.dask.reduce_windows(sr.sum, da.arange(5.0, chunks=2), 2).compute())
+        [nan  1.  3.  5.  7.]
+    """
+    return _lazily(running.reduce_windows, None, op, array, window, **options)
