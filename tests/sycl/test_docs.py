@@ -44,6 +44,11 @@ def test_submodule(module):
         )
 
 
+def test_the_accessor():
+    module = import_module("sycl_reduce.xarray")
+    assert run(doctest.DocTestFinder().find(module, globs={"sr": sr, "np": np}))
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_page(page):
     text = page.read_text().replace("```", "\n")

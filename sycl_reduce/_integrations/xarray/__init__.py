@@ -1,0 +1,1 @@
+"""Our functions on labelled arrays."""
