@@ -20,7 +20,18 @@ import pytest
 
 import sycl_reduce as sr
 
-MODULES = ["test_sum", "test_statistics", "test_nanfunctions", "test_search"]
+MODULES = [
+    "test_sum",
+    "test_statistics",
+    "test_nanfunctions",
+    "test_search",
+    *(f"test_mathematical::Test{name}" for name in ("CumLogSumExp", "CumProdCumSum", "LogSumExp")),
+    *(f"test_histogram::Test{name}" for name in ("Histogram", "Bincount")),
+    "test_linalg::TestNorm",
+    "test_product::TestVecdot",
+    "test_logic::TestAllAny",
+    "test_counting",
+]
 # These expect `where=` or `initial=` to raise NotImplementedError; we implement both.
 DIFFERENCES = re.compile(
     r"NotImplemented$|Test(MaxMin|StdVar|NanMaxNanMin|NanMean|NanStdVar)::test_error"

@@ -12,15 +12,35 @@ from typing import Any
 
 from .._backends import select
 from .._errors import DeviceError, KernelError
-from .._functions import extremes, norms, statistics, totals
+from .._functions import extremes, histograms, norms, quantiles, running, statistics, totals
 
 logger = logging.getLogger("sycl_reduce")
+
+
+def _norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Any:
+    """The cases of `linalg.norm` that are vector norms."""
+    rank = x.ndim if axis is None else len(axis) if isinstance(axis, tuple) else 1
+    is_euclidean = (ord is None and (axis is None or rank in (1, 2))) or (
+        ord in ("fro", "f") and rank == 2
+    )
+    if not is_euclidean and (rank != 1 or isinstance(ord, str)):
+        raise ValueError("this is no vector norm, nor the Frobenius norm")
+    return norms.vector_norm(x, axis=axis, keepdims=keepdims, ord=2 if is_euclidean else ord)
+
+
+def _bincount(x: Any, weights: Any = None, minlength: int = 0) -> Any:
+    if x.ndim != 1 or x.dtype.kind == "f":
+        raise ValueError("dpnp takes only integers along one axis")
+    return histograms.bincount(x, weights, minlength)
+
 
 # dpnp's array methods look these functions up on every call, so they follow.
 REPLACEMENTS: dict[str, dict[str, Callable[..., Any]]] = {
     "dpnp": {
         "amax": extremes.max,
         "amin": extremes.min,
+        "bincount": _bincount,
+        "cumlogsumexp": running.logcumsumexp,
         **{
             name: getattr(module, name)
             for module, names in (
@@ -28,14 +48,18 @@ REPLACEMENTS: dict[str, dict[str, Callable[..., Any]]] = {
                 (extremes, "min max nanmin nanmax argmin argmax nanargmin nanargmax ptp"),
                 (statistics, "mean nanmean var nanvar std nanstd average"),
                 (norms, "vecdot logsumexp"),
+                (quantiles, "median nanmedian"),
+                (histograms, "histogram"),
+                (running, "cumsum cumprod nancumsum nancumprod cumulative_sum cumulative_prod"),
             )
             for name in names.split()
         },
     },
-    "dpnp.linalg": {"vecdot": norms.vecdot, "vector_norm": norms.vector_norm},
+    "dpnp.linalg": {"norm": _norm, "vecdot": norms.vecdot, "vector_norm": norms.vector_norm},
 }
 SECOND_INPUTS = ("x2", "weights", "mean")
 
+WARN_OF_NANS = extremes.nanmin, extremes.nanmax, quantiles.nanmedian
 _originals: dict[tuple[str, str], Callable[..., Any]] = {}
 _lock = threading.Lock()
 
@@ -57,7 +81,7 @@ def _redirected(
         dpnp = import_module("dpnp")
         if isinstance(result, dpnp.tensor.usm_ndarray):  # it was given as `out`
             result = dpnp.ndarray._create_from_usm_ndarray(result)
-        if ours in (extremes.nanmin, extremes.nanmax) and totals.any(dpnp.isnan(result)):
+        if ours in WARN_OF_NANS and first.size and totals.any(dpnp.isnan(result)):
             warnings.warn("All-NaN slice encountered", RuntimeWarning, stacklevel=3)
         return result
 
