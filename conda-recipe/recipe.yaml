@@ -31,6 +31,7 @@ requirements:
     - numpy >=2
     - filelock >=3.13
     - ml_dtypes >=0.5
+    - pandas >=2.2.2
     - platformdirs >=4
     - tabulate >=0.9
     - tqdm >=4.66

@@ -28,6 +28,7 @@ def pytest_addoption(parser):
         choices=list(devices.INTEL_GPUS),
         help="plan for this GPU's limits, and run on the CPU device",
     )
+    parser.addoption("--pytorch", action="store_true", help="also compare with PyTorch")
     parser.addoption("--slow", action="store_true", help="also run the tests marked slow")
 
 
@@ -41,7 +42,8 @@ def pytest_configure(config):
 
 def pytest_ignore_collect(collection_path, config):
     is_other_device = config.getoption("backend") != "sycl" or config.getoption("simulate")
-    return True if is_other_device and collection_path.name == "sycl" else None
+    is_left_out = {"sycl": is_other_device, "pytorch": not config.getoption("pytorch")}
+    return True if is_left_out.get(collection_path.name) else None
 
 
 def pytest_collection_modifyitems(config, items):
