@@ -170,7 +170,8 @@ def test_check_passes_and_reaches_every_family_and_traversal(cli, monkeypatch):
     assert {store.catalog()[key.reducer].family for key in reached} == {
         spec.family for spec in store.catalog().values()
     }
-    others = {"panel", "normalise_panel"} if is_cpu() else {*CPU_TRAVERSALS, "normalise_stream"}
+    panels = {name for _, name in store.kernels() if name.endswith("panel")}
+    others = panels if is_cpu() else set(CPU_TRAVERSALS)
     assert {key.traversal for key in reached} >= {name for _, name in store.kernels()} - others
 
 

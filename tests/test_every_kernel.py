@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import sycl_reduce as sr
-from sycl_reduce._kernels.catalog import CPU_TRAVERSALS
+from sycl_reduce._kernels.catalog import CPU_TRAVERSALS, PRIMITIVES
 from sycl_reduce._pack import store
 
 from .devices import available, get, has_fp64, is_cpu, put
@@ -63,7 +63,9 @@ class Reach(set):
         return function(*arguments, **options)
 
     def missed(self, spec):
-        here = (name for name in spec.traversals if is_cpu() or name not in CPU_TRAVERSALS)
+        """The running panel is left to the GPUs, real or simulated."""
+        elsewhere = ["running_panel"] if is_cpu() else CPU_TRAVERSALS
+        here = (name for name in spec.traversals if name not in elsewhere)
         return {name for name in here if (spec.name, name) not in self}
 
 
@@ -79,7 +81,9 @@ def over_axes(dtype, nans=0.0, length=200_003):
 
 
 def test_calls_cover_the_catalog():
-    assert {*CALLS, *TWO_INPUTS, *LAYERS} == {spec.family for spec in store.catalog().values()}
+    assert {*CALLS, *TWO_INPUTS, *LAYERS, *PRIMITIVES} == {
+        spec.family for spec in store.catalog().values()
+    }
 
 
 @specs(CALLS)
@@ -97,12 +101,19 @@ def test_reducer_on_every_traversal(spec):
         compare(name, call(op, put(x), axis=axis, policy=policy, **options), x, axis, **options)
     wide, labels = sample((77, 43), dtype), np.arange(77) % 3
     rows = [np.flatnonzero(labels == label) for label in range(3)]
-    grouped = call(sr.reduce_groups, op, put(wide), put(labels), **options)
-    check_each(name, grouped, [wide[r] for r in rows], rows_of=rows, **options)
+    grouped = call(sr.reduce_groups, op, put(wide[:, :2]), put(labels), **options)
+    check_each(name, grouped, [wide[r, :2] for r in rows], rows_of=rows, **options)
     # With this many groups, no table has queues.
     many = call(sr.reduce_groups, op, put(wide[:, 0]), put(labels), 20_000, fill_value=0, **options)
     first = tuple(field[:3] for field in many) if isinstance(many, tuple) else many[:3]
     check_each(name, first, [wide[r, 0] for r in rows], rows_of=rows, **options)
+    long, ends = sample((2500,), dtype), np.array([0, 999, 2499])
+    long = (1 + long / 300).astype(dtype) if name == "prod" and dtype.kind in "fc" else long
+    running = call(sr.reduce_prefixes, op, put(long), **options)
+    some = (
+        tuple(get(r)[ends] for r in running) if isinstance(running, tuple) else get(running)[ends]
+    )
+    check_each(name, some, [long[: end + 1] for end in ends], **options)
     assert call.missed(spec) == set()
 
 
@@ -124,6 +135,11 @@ def test_reducer_of_two_inputs_on_every_traversal(spec):
         grouped = call(sr.reduce_groups, op, put(x), put(labels), **{keyword: put(y := second(x))})
         each = [reference(precise(x[n::3]), y[n::3], axis=0) for n in range(3)]
         np.testing.assert_allclose(get(grouped), each, rtol=2e-6)
+        grouped = call(sr.reduce_groups, op, put(x[:, 0]), put(labels), **{keyword: put(y[:, 0])})
+        np.testing.assert_allclose(get(grouped), np.array(each)[:, 0], rtol=2e-6)
+        x, y = x.ravel(), y.ravel()
+        running = get(call(sr.reduce_prefixes, op, put(x), **{keyword: put(y)}))
+        np.testing.assert_allclose(running[-1], reference(precise(x), y, axis=0), rtol=2e-6)
     assert call.missed(spec) == set()
 
 

@@ -11,7 +11,7 @@ from sycl_reduce._cli.main import main
 from sycl_reduce._execution import cache, tuning_file
 
 from .conftest import CONFIG_FOLDER_SETTINGS
-from .devices import put
+from .devices import is_cpu, put
 
 VERSION_1 = Path(__file__).with_name("stored") / "tuning-1.json"
 POLICY = sr.TilePolicy(32, 2, 256, 16, 1)
@@ -94,7 +94,7 @@ def test_tune_stores_what_measured_fastest(file, monkeypatch, capsys):
     x = put(np.zeros(1 << 22, "f4"))
     for call in [
         (sr.reduce_segments, sr.max, x, np.arange(0, x.size, 500)),
-        (sr.reduce_groups, sr.max, x, np.arange(x.size) % 7),
+        *[(sr.reduce_groups, sr.max, x, np.arange(x.size) % 7)] * is_cpu(),
         (sr.nn.softmax, x.reshape(-1, 2048), 1),
     ]:
         assert sr.plan(*call).policy == POLICY

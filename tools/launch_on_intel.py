@@ -37,6 +37,7 @@ TARGETS = [
 ON_EVERY_TARGET = {
     *["sum of x, all", "max of x, rows", "argmax of x, rows", "var of x, columns"],
     *["reduce_batch of a TensorRefArray", "reduce_segments", "reduce_groups", "batch_norm"],
+    *["median of x, all", "nanmedian of gaps, rows", "top_k, all", "cumsum of x, all"],
 }
 
 

@@ -45,7 +45,7 @@ def make_inputs(mib: int) -> dict[str, np.ndarray]:
 
 
 def _like_numpy(name: str, data: str, layout: str, reference: Any = None, **options: Any) -> Case:
-    settings = "".join(f", {option}={value}" for option, value in options.items())
+    settings = "".join(f", {option}={value}" for option, value in options.items() if option != "q")
     return Case(
         f"{name} of {data}, {layout}{settings}",
         (data,),
@@ -210,6 +210,76 @@ def _collections() -> list[Case]:
     ]
 
 
+def _order_statistics() -> list[Case]:
+    q = np.array([0.1, 0.9], "f4")
+    return [
+        _like_numpy("median", "x", "all"),
+        _like_numpy("nanmedian", "gaps", "rows"),
+        _like_numpy("quantile", "x", "rows", q=q),
+        _like_numpy("nanquantile", "gaps", "all", q=q),
+        _like_numpy("percentile", "integers", "columns", q=90, method="lower"),
+        _like_numpy("nanpercentile", "gaps", "all", q=90),
+        Case("top_k, rows", ("x",), lambda x: sr.top_k(x, 3)[0], lambda x: -np.sort(-x)[:, :3]),
+        Case(
+            "top_k, all",
+            ("x",),
+            lambda x: sr.top_k(x, 99, axis=None)[0],
+            lambda x: -np.sort(-x, None)[:99],
+        ),
+        Case(
+            "histogram",
+            ("x",),
+            lambda x: sr.histogram(x, 64, (0, 8)),
+            lambda x: np.histogram(x, 64, (0, 8)),
+        ),
+        Case(
+            "bincount with weights",
+            ("labels", "x"),
+            lambda labels, x: sr.bincount(labels, x.reshape(-1)),
+            lambda labels, x: np.bincount(labels, x.ravel()),
+        ),
+        Case(
+            "median by reduce_groups",
+            ("x", "labels"),
+            lambda x, labels: sr.reduce_groups(sr.median, x.reshape(-1), labels, GROUPS),
+            lambda x, labels: np.array([np.median(x.ravel()[labels == n]) for n in range(GROUPS)]),
+        ),
+    ]
+
+
+def _moving_mean(x: np.ndarray, window: int) -> np.ndarray:
+    totals = np.cumsum(x, 0)
+    totals[window:] -= totals[:-window].copy()
+    return totals / np.minimum(np.arange(1, len(x) + 1), window)[:, None]
+
+
+def _running() -> list[Case]:
+    return [
+        _like_numpy("cumsum", "x", "all"),
+        _like_numpy("nancumsum", "gaps", "columns"),
+        _like_numpy("cumulative_sum", "integers", "rows", include_initial=True),
+        *(
+            _like_numpy(name, "factors", "rows")
+            for name in ("cumprod", "nancumprod", "cumulative_prod")
+        ),
+        _like_numpy("cummax", "x", "columns", np.maximum.accumulate),
+        _like_numpy("cummin", "x", "rows", np.minimum.accumulate),
+        _like_numpy("logcumsumexp", "x", "rows", np.logaddexp.accumulate),
+        Case(
+            "reduce_windows of 100",
+            ("x",),
+            lambda x: sr.reduce_windows(sr.mean, x, 100, min_count=1),
+            partial(_moving_mean, window=100),
+        ),
+        Case(
+            "reduce_prefixes",
+            ("x",),
+            partial(sr.reduce_prefixes, sr.mean),
+            lambda x: _moving_mean(x, len(x)),
+        ),
+    ]
+
+
 def _standardised(x: np.ndarray, axis: int | tuple[int, ...]) -> np.ndarray:
     return (x - x.mean(axis, keepdims=True)) / np.sqrt(x.var(axis, keepdims=True) + EPS)
 
@@ -257,4 +327,12 @@ def _layers() -> list[Case]:
     ]
 
 
-CASES = [*_reductions(), *_expressions(), *_higher_moments(), *_collections(), *_layers()]
+CASES = [
+    *_reductions(),
+    *_expressions(),
+    *_higher_moments(),
+    *_collections(),
+    *_order_statistics(),
+    *_running(),
+    *_layers(),
+]

@@ -37,10 +37,11 @@ def _calls(name: str, values: Array, home: Device) -> dict[str, tuple[Any, ...]]
     op, rng = getattr(sr, name), np.random.default_rng(0)
     offsets = home.stage(np.arange(0, values.size, 1000), np.dtype("i8"))
     labels = home.stage(rng.integers(0, 100, values.size, "i1"), np.dtype("i1"))
-    return {regime: (op, shaped(values, row), axis) for regime, (row, axis) in REGIMES.items()} | {
-        "segments": (sr.reduce_segments, op, values, offsets),
-        "groups": (sr.reduce_groups, op, values, labels),
-    }
+    calls = {regime: (op, shaped(values, row), axis) for regime, (row, axis) in REGIMES.items()}
+    parts: dict[str, tuple] = {"segments": (sr.reduce_segments, op, values, offsets)}
+    # Elsewhere groups are sorted, which no policy shapes.
+    parts |= {"groups": (sr.reduce_groups, op, values, labels)} if home.limits.is_cpu else {}
+    return {**calls, **parts}
 
 
 def run(device: str | None, mib: int, ops: Sequence[str], dtype: str) -> None:
