@@ -22,13 +22,21 @@ def _column(key: Any) -> tuple[Any, Any]:
     if home_of(key) or dlpack.is_foreign(key):
         key = small_on_host(key)
     if isinstance(key, list | tuple) and not any(map(_is_array, key)):
-        key = pandas.Index(key, tupleize_cols=False)  # NumPy would make "nan" of a NaN among text
+        # As objects, a missing key makes neither "nan" among text nor floats of large integers.
+        key = pandas.Index(key, dtype=object, tupleize_cols=False)
     if isinstance(key, pandas.Series | pandas.Index | pandas.api.extensions.ExtensionArray):
         return key, None
     values, mask = values_and_mask(key)
     if values.ndim != 1:
         raise ValueError(f"a key must have one axis, not shape {values.shape}")
     return values if values.dtype.isnative else values.astype(values.dtype.newbyteorder()), mask
+
+
+def _typed(values: np.ndarray) -> np.ndarray:
+    """Objects of which none is missing, in the type that they share."""
+    if values.dtype != object:
+        return values
+    return np.asarray(import_module("pandas").Index(values, tupleize_cols=False).infer_objects())
 
 
 def _distinct(column: Any, mask: Any) -> tuple[np.ndarray, np.ndarray]:
@@ -39,15 +47,15 @@ def _distinct(column: Any, mask: Any) -> tuple[np.ndarray, np.ndarray]:
     else:
         labels = np.full(len(column), -1)
         labels[~mask], keys = factorize(column[~mask], sort=True)
-    return labels, np.asarray(keys)
+    return labels, _typed(np.asarray(keys))
 
 
 def _binned(column: Any, mask: Any, bins: Any) -> tuple[np.ndarray, np.ndarray]:
     values = np.asarray(column)
     is_missing = import_module("pandas").isna(values) | (False if mask is None else mask)
-    known = values[~is_missing]
+    known = _typed(values[~is_missing])
     edges = np.histogram_bin_edges(known, bins) if np.ndim(bins) == 0 else np.asarray(bins)
-    edges = checked_edges(edges.astype(values.dtype) if edges.dtype.kind == "U" else edges)
+    edges = checked_edges(edges.astype(known.dtype) if edges.dtype.kind == "U" else edges)
     found = np.searchsorted(edges[:-1], known, "right") - 1
     labels = np.full(len(values), -1)
     labels[~is_missing] = np.where(known <= edges[-1], found, -1)
