@@ -128,6 +128,19 @@ def test_masked_arrays_fused_results_and_out():
     assert get(on).tolist() == [1, 3, 5]
 
 
+def test_a_fill_value_stands_where_nothing_has_counted_yet():
+    x, where = put([1, 5, 2], "i4"), put([False, True, True], "?")
+    assert get(sr.reduce_prefixes(sr.max, x, where=where, fill_value=-1)).tolist() == [-1, 5, 5]
+    assert get(sr.reduce_windows(sr.mean, x, 2, dtype="i4", fill_value=0)).tolist() == [0, 3, 3]
+
+
+def test_the_initial_value_of_a_masked_scan_is_not_masked():
+    x = np.ma.masked_equal([[1, 0, 2]], 0)
+    assert sr.cumulative_sum(x, axis=1, include_initial=True).tolist() == [[0, 1, None, 3]]
+    backwards = sr.cumulative_sum(x[0], include_initial=True, reverse=True)
+    assert backwards.tolist() == [3, None, 2, 0]
+
+
 @pytest.mark.compiles
 def test_a_users_reducer():
     negatives = sr.Reducer(lambda: 0, lambda n, x: n + (x < 0), lambda a, b: a + b)
@@ -154,6 +167,8 @@ def test_scratch_is_bounded(window):
         (ValueError, "1024 values at most", sr.median, {"window": 1025}),
         (TypeError, "only unweighted quantiles", sr.histogram, {"window": 2}),
         (ValueError, "not a value of", sr.argmax, {"window": 2, "fill_value": 0.5}),
+        (ValueError, "must be real", sr.sum, {"window": 2, "dtype": "c8", "fill_value": 1j}),
+        (ValueError, "pass a fill_value", sr.mean, {"window": 2, "dtype": "i4"}),
         (TypeError, "do not apply", sr.sum, {"window": 2, "keepdims": True}),
     ],
 )

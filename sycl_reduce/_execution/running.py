@@ -50,12 +50,16 @@ def filled(
     """With what a short window gives. For NaN, integer results become floats."""
     if not sweep.min_count and not request.question:
         return request, sweep
-    for _, dtype in request.results if fill_value is not None else ():
-        checked_fill_value(fill_value, dtype)
-    value, floating = (
-        np.asarray(np.nan if fill_value is None else fill_value).real,
-        F64 if has_fp64 else F32,
-    )
+    cast_to, floating = request.delivered_as, F64 if has_fp64 else F32
+    if fill_value is not None:
+        for _, dtype in request.results:
+            checked_fill_value(fill_value, dtype if cast_to is None else cast_to)
+    elif cast_to is not None and cast_to.kind not in "fc":
+        raise ValueError(f"{cast_to} has no NaN for a short window, so pass a fill_value")
+    value = np.asarray(np.nan if fill_value is None else fill_value)
+    if value.imag != 0:
+        raise ValueError(f"a window's fill_value must be real, not {fill_value!r}")
+    value = value.real
     with np.errstate(all="ignore"):
         single, double, integer = (words_of(value.astype(dtype))[0] for dtype in (F32, F64, I64))
     if question := request.question:
@@ -174,5 +178,7 @@ def _short(work: Work, operands: Operands, sweep: Sweep, shape: Shape) -> np.nda
     )
     if is_short.size == prod(shape):
         return is_short.reshape(shape)
-    place = shape[axis := min(work.axes[0], len(shape) - 1)] - 1 if sweep.reverse else 0
-    return np.insert(is_short.reshape(*shape[:axis], -1, *shape[axis + 1 :]), place, False, axis)
+    axis = min(work.axes[0], len(shape) - 1)
+    place = shape[axis] - 1 if sweep.reverse else 0
+    is_short = is_short.reshape(*shape[:axis], shape[axis] - 1, *shape[axis + 1 :])
+    return np.insert(is_short, place, False, axis)

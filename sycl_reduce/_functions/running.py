@@ -54,19 +54,20 @@ def reduce_prefixes(
     x: Any,
     *,
     axis: int = 0,
-    min_count: int = 0,
+    min_count: int | None = None,
     fill_value: Any = None,
     **options: Any,
 ) -> Divided:
     """`op` of all the values up to each place along `axis`: the scan of any reduction.
 
-    With a `min_count`, it is as in `reduce_windows`.
+    `min_count` is as in `reduce_windows`. It is by default 1 with a `fill_value`, and else 0.
 
     Example:
         >>> print(sr.reduce_prefixes(sr.var, [1.0, 3, 8]).round(2))
         [0.   1.   8.67]
     """
-    moving = Moving(0, _checked_min_count(min_count, None))
+    least = int(fill_value is not None) if min_count is None else min_count
+    moving = Moving(0, _checked_min_count(least, None))
     return op, x, options, Parts("place", moving, fill_value, axis_number(axis))
 
 
