@@ -4,6 +4,7 @@ A test that fails is run again without the patch, and must fail there too, apart
 This module is also the pytest plugin that applies the patch and records outcomes.
 """
 
+import argparse
 import json
 import logging
 import os
@@ -20,11 +21,9 @@ import pytest
 
 import sycl_reduce as sr
 
+WHOLE = ["test_sum", "test_statistics", "test_nanfunctions", "test_search"]
 MODULES = [
-    "test_sum",
-    "test_statistics",
-    "test_nanfunctions",
-    "test_search",
+    *WHOLE,
     *(f"test_mathematical::Test{name}" for name in ("CumLogSumExp", "CumProdCumSum", "LogSumExp")),
     *(f"test_histogram::Test{name}" for name in ("Histogram", "Bincount")),
     "test_linalg::TestNorm",
@@ -34,8 +33,12 @@ MODULES = [
 ]
 # These expect `where=` or `initial=` to raise NotImplementedError; we implement both.
 DIFFERENCES = re.compile(
-    r"NotImplemented$|Test(MaxMin|StdVar|NanMaxNanMin|NanMean|NanStdVar)::test_error"
+    r"NotImplemented$|Test(MaxMin|StdVar|NanMaxNanMin|NanMean|NanStdVar)::test_error|all_any_error"
 )
+UNRAISED = re.compile(r"DID NOT RAISE.*NotImplementedError|NotImplementedError not raised")
+# These expect `overwrite_input=True` to change the input; we leave it as it is.
+INPUT_KEPT = "TestMedian::test_overwrite_input", "assert not dpnp.all(ia == ib)"
+SAMPLED_SHARE = 8
 SHARDS = 2
 
 failures: dict[str, str] = {}
@@ -49,6 +52,7 @@ class RouteCounter(logging.Handler):
 
 def pytest_addoption(parser: pytest.Parser) -> None:
     parser.addoption("--shard", type=int, help="patch dpnp, and run this share of the tests")
+    parser.addoption("--share", type=int, help="outside WHOLE, run one in so many parameter sets")
     parser.addoption("--only", help="a file of the test names to run, without the patch")
     parser.addoption("--outcomes")
 
@@ -62,6 +66,11 @@ def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item
         i
         for i in items
         if zlib.crc32(i.name.partition("[")[0].encode()) % SHARDS == config.getoption("shard")
+        and (
+            i.path.stem in WHOLE
+            or "[" not in i.name
+            or zlib.crc32(i.name.encode()) % config.getoption("share") == 0
+        )
     ]
     logger = logging.getLogger("sycl_reduce")
     logger.setLevel(logging.INFO)
@@ -80,9 +89,9 @@ def pytest_unconfigure(config: pytest.Config) -> None:
     Path(config.getoption("outcomes")).write_text(json.dumps([failures, counts]))
 
 
-def _run(option: str) -> tuple[dict[str, str], dict[str, int]]:
+def _run(*options: str) -> tuple[dict[str, str], dict[str, int]]:
     with tempfile.TemporaryDirectory() as folder:
-        command = [sys.executable, "-m", "pytest", "--tb=short", "-p", "tools.dpnp_suite", option]
+        command = [sys.executable, "-m", "pytest", "--tb=short", "-p", "tools.dpnp_suite", *options]
         done = subprocess.run(
             [*command, "--outcomes=outcomes", "--pyargs", *(f"dpnp.tests.{m}" for m in MODULES)],
             cwd=folder,
@@ -97,18 +106,22 @@ def _run(option: str) -> tuple[dict[str, str], dict[str, int]]:
     return failed, counted
 
 
+def _is_deliberate(name: str, failure: str) -> bool:
+    if DIFFERENCES.search(name):
+        return bool(UNRAISED.search(failure))
+    return INPUT_KEPT[0] in name and INPUT_KEPT[1] in failure
+
+
 def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--sample", action="store_true", help="thin out all but the core modules")
+    share = SAMPLED_SHARE if parser.parse_args().sample else 1
+    options = [(f"--shard={shard}", f"--share={share}") for shard in range(SHARDS)]
     with ThreadPoolExecutor(SHARDS) as pool:
-        for failed, counted in pool.map(_run, [f"--shard={shard}" for shard in range(SHARDS)]):
+        for failed, counted in pool.map(lambda own: _run(*own), options):
             failures.update(failed)
             counts.update(counted)
-    broken = {
-        name: text
-        for name, text in failures.items()
-        if not (
-            DIFFERENCES.search(name) and "DID NOT RAISE" in text and "NotImplementedError" in text
-        )
-    }
+    broken = {name: text for name, text in failures.items() if not _is_deliberate(name, text)}
     counts["deliberate differences"] = len(failures) - len(broken)
     if broken:
         with tempfile.NamedTemporaryFile("w") as names:

@@ -23,6 +23,8 @@ def _norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> 
     is_euclidean = (ord is None and (axis is None or rank in (1, 2))) or (
         ord in ("fro", "f") and rank == 2
     )
+    if axis is not None and (x.ndim == 0 or isinstance(axis, list)):
+        raise ValueError("dpnp takes no such axis")
     if not is_euclidean and (rank != 1 or isinstance(ord, str)):
         raise ValueError("this is no vector norm, nor the Frobenius norm")
     return norms.vector_norm(x, axis=axis, keepdims=keepdims, ord=2 if is_euclidean else ord)
@@ -34,17 +36,24 @@ def _bincount(x: Any, weights: Any = None, minlength: int = 0) -> Any:
     return histograms.bincount(x, weights, minlength)
 
 
+def _count_nonzero(a: Any, axis: Any = None, *, keepdims: bool = False, out: Any = None) -> Any:
+    if out is not None:
+        raise ValueError("dpnp has its own rules for the dtype of out")
+    return totals.count_nonzero(a, axis, keepdims=keepdims)
+
+
 # dpnp's array methods look these functions up on every call, so they follow.
 REPLACEMENTS: dict[str, dict[str, Callable[..., Any]]] = {
     "dpnp": {
         "amax": extremes.max,
         "amin": extremes.min,
         "bincount": _bincount,
+        "count_nonzero": _count_nonzero,
         "cumlogsumexp": running.logcumsumexp,
         **{
             name: getattr(module, name)
             for module, names in (
-                (totals, "sum nansum prod nanprod any all count_nonzero"),
+                (totals, "sum nansum prod nanprod any all"),
                 (extremes, "min max nanmin nanmax argmin argmax nanargmin nanargmax ptp"),
                 (statistics, "mean nanmean var nanvar std nanstd average"),
                 (norms, "vecdot logsumexp"),
@@ -77,6 +86,8 @@ def _redirected(
         for second in (given.get(parameter) for parameter in SECOND_INPUTS):
             if second is not None and getattr(second, "usm_type", None) != first.usm_type:
                 raise TypeError("the inputs are in different kinds of memory")
+        if getattr(given.get("bins"), "sycl_queue", first.sycl_queue) != first.sycl_queue:
+            raise TypeError("the bins are on another queue")
         result = ours(*arguments, **options)
         dpnp = import_module("dpnp")
         if isinstance(result, dpnp.tensor.usm_ndarray):  # it was given as `out`
