@@ -146,6 +146,13 @@ def test_many_groups():
     np.testing.assert_array_equal(get(counts), np.bincount(labels, minlength=1_000_000))
 
 
+def test_short_and_strided_members_among_long_ones():
+    members = [put(np.arange(n) % 7, "f4") for n in (3, 500, 2, 1 << 20, 0, 900)]
+    members += [member[::2] for member in members]
+    expected = [get(member).sum() for member in members]
+    assert get(sr.reduce_batch(sr.sum, members)).tolist() == expected
+
+
 def test_refs_keep_members_alive_and_read_them_anew():
     refs = sr.TensorRefArray(put(np.full(n, n, "f4")) for n in (1, 300_000, 20))
     gc.collect()

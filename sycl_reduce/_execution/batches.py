@@ -26,6 +26,8 @@ from .programs import Words
 from .reductions import pieces_of
 from .work import Outcome, Work, emptiness, forms_of, stored_of
 
+MANY_VALUES = 1 << 20  # enough to repay a launch of their own for the dense members
+
 
 def divided(call: Call, parts: Parts) -> Call:
     """A batch's other inputs are batches too. Each one's first member stands for it in the call."""
@@ -61,11 +63,12 @@ def _listed(
     """Run i belongs to member `owners[i]`. All are stored as `like` is."""
     request, dtype, values, count = work.request, like.dtype, int(runs.length.sum()), len(has_none)
     problem = by_rows(request, (values,), {"x": Stored(dtype, (dtype.itemsize,), 0)})
-    is_dense = np.all((runs.stride == dtype.itemsize) & (runs.length >= request.spec.width))
-    walked = spans.Walked(Spans.MEMBERS, 0, values // max(1, len(owners)), bool(is_dense))
+    is_dense = (runs.stride == dtype.itemsize) & (runs.length >= request.spec.width)
+    walked = spans.Walked(Spans.MEMBERS, 0, values // max(1, len(owners)), bool(is_dense.all()))
     policy = span_policy(work, problem, walked.mean_length)
     longest = spans.longest_span(policy)
-    listed, tables = span_tables.tables_of(work.device, runs, owners, np.arange(count), longest)
+    apart = is_dense & (spans.is_in_packets(policy, work.device.limits) and values >= MANY_VALUES)
+    listed, tables = span_tables.tables_of(work.device, runs, owners, count, longest, apart)
 
     def add(builder: Builder) -> None:
         spans.add_listed(builder, problem, policy, listed, walked)

@@ -46,15 +46,25 @@ def cut(runs: Span, longest: int) -> tuple[Span, np.ndarray]:
     ), counts
 
 
+def _chosen(spans: Span, is_chosen: np.ndarray) -> Span:
+    """Each keeps the place of its state."""
+    places = np.flatnonzero(is_chosen)
+    return Span(*(column[places] for column in spans))._replace(out=places - np.arange(len(places)))
+
+
 def tables_of(
-    device: Device, runs: Span, owners: np.ndarray, outs: np.ndarray, longest: int
+    device: Device, runs: Span, owners: np.ndarray, parts: int, longest: int, is_dense: np.ndarray
 ) -> Tables:
-    """Run i belongs to the part whose results start at `outs[owners[i]]`; `owners` never falls."""
+    """Run i belongs to part `owners[i]`, which never falls. Dense runs are parted from others."""
     spans, counts = cut(runs, longest)
-    partials = np.bincount(owners, counts, len(outs)).astype("i8")
-    merges = Span(partials.cumsum() - partials, partials, outs)
-    views = {"listed": uploaded(device, spans), "merges": uploaded(device, merges)}
-    return Tables(Listed(len(spans.row), len(outs), int(partials.max(initial=0))), views)
+    partials = np.bincount(owners, counts, parts).astype("i8")
+    merges = Span(partials.cumsum() - partials, partials, np.arange(parts))
+    listed = Listed(len(spans.row), parts, int(partials.max(initial=0)))
+    tables, is_dense = {"listed": spans, "merges": merges}, np.repeat(is_dense, counts)
+    if is_dense.any() and not is_dense.all():
+        tables |= {"listed": _chosen(spans, ~is_dense), "dense": _chosen(spans, is_dense)}
+        listed = listed._replace(dense=int(is_dense.sum()))
+    return Tables(listed, {name: uploaded(device, table) for name, table in tables.items()})
 
 
 @functools.lru_cache(maxsize=4096)

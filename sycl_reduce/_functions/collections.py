@@ -24,7 +24,7 @@ def reduce_batch(
     device: Any = None,
     **options: Any,
 ) -> Divided:
-    """`op` over the whole of each array, in two launches, without copying them.
+    """`op` over the whole of each array, in two or three launches, without copying them.
 
     `options` go to `op`. An empty member gives `fill_value`, or else the identity, or NaN for a
     mean or a variance; where there is none it raises. An index is flat in its member.

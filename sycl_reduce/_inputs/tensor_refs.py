@@ -44,7 +44,7 @@ class TensorRefArray(Sequence):
     """Arrays of one dtype and one queue, of any shapes and strides, for `reduce_batch`.
 
     It keeps them alive, and keeps on the device the tables of their addresses, extents and
-    strides, so that using it again costs two launches and no more. Each reduction reads the
+    strides, so that using it again costs its launches and no more. Each reduction reads the
     members' present values; their shapes are those they had when it was made. It follows memory,
     not names: make a new one when a member is replaced, as PyTorch's `zero_grad()` does.
 

@@ -44,6 +44,7 @@ class Listed(NamedTuple):
     spans: int
     parts: int  # members or segments
     most_spans: int  # of one part
+    dense: int = 0  # spans in the table "dense", whose launch need not ask how each lies
 
 
 class Segments(NamedTuple):
@@ -106,6 +107,10 @@ def span_policy(
 def longest_span(policy: TilePolicy) -> int:
     """Rows. Longer members and segments are cut up, which keeps the device evenly busy."""
     return min(max(MIN_SPAN_ROWS, policy.wg_n * policy.k), MAX_SPAN_ROWS)
+
+
+def is_in_packets(policy: TilePolicy, limits: Limits) -> bool:
+    return policy.wg_n > 1 and not panels.applies(policy, limits)
 
 
 def stream_accesses(problem: Problem, *, is_along: bool, is_dense: bool) -> Switches:
@@ -178,7 +183,7 @@ def _shape(problem: Problem, limits: Limits, policy: TilePolicy, walked: Walked)
         return _in_teams(
             problem, panels.fit(policy, problem.spec, limits, problem.runs_along_rows), walked
         )
-    if policy.wg_n > 1 and not walked.is_indexed:
+    if is_in_packets(policy, limits) and not walked.is_indexed:
         switches = stream_accesses(problem, is_along=True, is_dense=walked.is_dense)
         fields = {"lane": problem.reduced[0].stride, "ahead": cpu.BLOCK_PREFETCH_BYTES}
         return _Shape("inner", fields, switches._replace(prefetch=1), list(problem.kept), {})
@@ -227,7 +232,12 @@ def add_listed(
     columns, request = problem.outputs, problem.request
     plane = builder.partials(max(1, listed.spans * columns), problem.spec.state_bytes)
     arguments = destination(request, plane, "partials") | {"spans": "listed"}
-    _add_spans(builder, problem, policy, walked._replace(size=listed.spans), 0, **arguments)
+    _add_spans(
+        builder, problem, policy, walked._replace(size=listed.spans - listed.dense), 0, **arguments
+    )
+    if listed.dense:
+        dense = walked._replace(size=listed.dense, is_dense=True)
+        _add_spans(builder, problem, policy, dense, 0, **arguments | {"spans": "dense"})
     outputs = [adjacent(columns), Axis(listed.parts, Position(span=1))]
     rows = Axis(max(1, min(listed.most_spans, 64)), Position(state=columns))
     partials = Partials(plane, outputs, rows, UNIT_AXIS, Position(out=into[1]), "merges")
