@@ -71,13 +71,14 @@ def _labels(bench: Bench, rows: int) -> Any:
 def groups(bench: Bench) -> Work:
     import flox
     import numbagg
+    import pandas
     import polars
 
     x = _values(bench)
     for label, labels, count in _labels(bench, x.size):
         frame = polars.DataFrame({"x": x, "label": labels})
         for name in ("mean", "var"):
-            ours, everyone = getattr(sr, f"nan{name}"), np.arange(count)
+            ours, everyone = getattr(sr, f"nan{name}"), pandas.RangeIndex(count)
             calls = {
                 OURS: partial(sr.reduce_groups, ours, x, labels, count),
                 "numbagg": partial(

@@ -83,18 +83,16 @@ def jobs(_: Bench) -> Work:
     yield "k-means, 1,000,000 x 24 in 10", calls
 
 
-def _patched_norm(x: Any) -> float:
-    with sr.patch_dpnp():
-        return float(dpnp.linalg.norm(x))
-
-
 def norm(_: Bench) -> Work:
     x = dpnp.ones((8191, 4099), dtype="f4")
-    calls = {
-        "dpnp": lambda: float(dpnp.linalg.norm(x)),
-        "(vector_norm)": lambda: float(sr.vector_norm(x)),
-    }
-    yield "linalg.norm under the patch", {OURS: partial(_patched_norm, x), **calls}
+    with sr.patch_dpnp():
+        patched = dpnp.linalg.norm
+    for label, axis in (("all", None), ("rows", 1)):
+        calls = {
+            name: lambda own=own, axis=axis: dpnp.asnumpy(own(x, axis=axis))
+            for name, own in ((OURS, patched), ("dpnp", dpnp.linalg.norm))
+        }
+        yield f"patched linalg.norm of {label}", calls
 
 
 if __name__ == "__main__":
