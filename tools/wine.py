@@ -81,6 +81,8 @@ def _install(home: Path) -> None:
         (ours,) = Path(folder).glob("*.whl")
         platform = ["--platform", "win_amd64", "--python-version", VERSION, "--only-binary=:all:"]
         download = [sys.executable, "-m", "pip", "download", "-qq", "-d", wheels]
+        # pip would read the requirements from an earlier build of the same name.
+        (wheels / ours.name).unlink(missing_ok=True)
         _call(*download, *platform, ours, *FOR_TESTS)
         pip = _windows_path(max(wheels.glob("pip-*.whl")))
         install = [python, "-m", "pip", "install", "-qq", "--no-index", "--no-compile"]
