@@ -75,10 +75,13 @@ class LlvmWriter(Writer):
         return getattr(self.emit, method)(*([name] if "cmp" in method else []), *values)
 
     def any_lane(self, mask: Packet) -> ir.Value:
-        flags = where(mask, constant(-1, I32), 0)
-        while flags.width > 8:
-            flags = shuffle(flags, flags, range(8)) | shuffle(flags, flags, range(8, 16))
-        return (Packet(call(f"_Z3anyDv{flags.width}_i", LANE_INDEX, flags.value), I32) != 0).value
+        flags, width = where(mask, constant(-1, I32), 0), mask.width
+        if width <= 8:
+            return (Packet(call(f"_Z3anyDv{width}_i", LANE_INDEX, flags.value), I32) != 0).value
+        # The CPU runtime makes one test of this, and of any() only if it spans one register.
+        while (width := width // 2) > 0:
+            flags |= shuffle(flags, flags, [lane ^ width for lane in range(mask.width)])
+        return (flags.lane(0) != 0).value
 
     def lane(self, packet: Packet, index: int) -> ir.Value:
         return self.emit.extract_element(packet.value, LANE_INDEX(index))
