@@ -24,10 +24,11 @@ class Order(NamedTuple):
 
     ranks: list[Packet]
     index_of: Callable[[Packet], Packet]
+    earliest: Packet  # no place has a lower index
 
     @staticmethod
     def at(index: Packet, places: int = 1) -> "Order":
-        return Order([constant(0, I32)] * places, lambda _: index)
+        return Order([constant(0, I32)] * places, lambda _: index, index)
 
     def first(self, marks: list[Packet]) -> Packet:
         """The lowest index among the marked places."""
@@ -123,8 +124,8 @@ class Reducer(ABC):
             tile.valid = [(switches().skip_nan == 0) | ~is_nan(tile.values[0])]
         return self.update(state, tile)
 
-    def is_decided(self, state: Any) -> Packet | None:
-        """The lanes whose results no further value can change, if there can be any."""
+    def is_decided(self, state: Any, earliest: Packet) -> Packet | None:
+        """The lanes that no value from index `earliest` on can change, if there can be any."""
         return None
 
     @abstractmethod

@@ -2,10 +2,12 @@
 
 import math
 import operator
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..abi import STORED_TYPES
 from ..dpex.control import switches
 from ..numerics import Complex, is_nan, pairwise
 from ..packets.flow import when
@@ -22,6 +24,8 @@ from ..packets.packet import (
     where,
 )
 from .base import NO_INDEX, Reducer, Tile, is_unsigned, wanted
+
+U8, I16 = np.dtype("u1"), np.dtype("i2")
 
 
 def limits(dtype: np.dtype) -> tuple[Packet, Packet]:
@@ -126,6 +130,10 @@ def _reversed_if(condition: Packet, number: Any) -> Any:
     return each(lambda p: where(condition, -p if p.dtype.kind == "f" else ~p, p), number)
 
 
+def _is_stored_as(*types: str) -> Packet:
+    return pairwise([switches().x_type == STORED_TYPES.index(t) for t in types], operator.or_)
+
+
 class Arg(Reducer):
     """The index of the extreme, or -1 if there was no value."""
 
@@ -148,19 +156,47 @@ class Arg(Reducer):
 
     def update(self, state: Leader, tile: Tile) -> Leader:
         reverse = self.seeks_minimum()
-        tile = tile.mapped(lambda value: _reversed_if(reverse, each(signed_order, value)))
-        best = self._best(tile.filled(self.identity().key))
+        keys = tile.mapped(lambda value: _reversed_if(reverse, each(signed_order, value)))
+        in_full = partial(self._challenged, state, keys, self.identity().key, lambda key: key)
+        if self.element != I32 or keys.values[0].width == 1:
+            return in_full()
+
+        def narrowed(dtype: np.dtype) -> Leader:
+            """A register holds more lanes of it."""
+            lost = where(reverse, constant(-256 * (dtype == U8), I32), 0)
+            narrow = keys.mapped(lambda key: key.astype(dtype))
+            return self._challenged(state, narrow, limits(dtype)[0], lambda k: k.astype(I32) + lost)
+
+        def in_halves() -> Leader:
+            return when(_is_stored_as("i1", "i2"), partial(narrowed, I16), in_full)
+
+        return when(_is_stored_as("b1", "u1"), partial(narrowed, U8), in_halves)
+
+    def _challenged(self, state: Leader, keys: Tile, lowest: Any, widened: Any) -> Leader:
+        top = self._best(keys.filled(lowest))
+        best = widened(top)
 
         def challenge() -> Leader:
-            # If a valid key is NaN then so is `best`, which equals no key.
+            # If a valid key is NaN then so is `top`, which equals no key.
             marks = [
-                ok & (pairwise(leaves(each(operator.eq, key, best)), operator.and_) | is_nan(key))
-                for ok, key in zip(tile.valid, tile.values, strict=True)
+                ok & (pairwise(leaves(each(operator.eq, key, top)), operator.and_) | is_nan(key))
+                for ok, key in zip(keys.valid, keys.values, strict=True)
             ]
-            return self.merge(state, Leader(best, tile.order().first(marks)))
+            return self.merge(state, Leader(best, keys.order().first(marks)))
+
+        def may_win() -> Packet:
+            ahead, tied = _compare(best, state.key)
+            return any_lane(ahead | (tied & (state.place > keys.order().earliest)))
 
         # Indices cost more than values, and few tiles need them.
-        return when(any_lane(~_compare(state.key, best)[0]), challenge, state)
+        is_level = any_lane(~_compare(state.key, best)[0])
+        return when(when(is_level, may_win, is_level), challenge, state)
+
+    def is_decided(self, state: Leader, earliest: Packet) -> Packet | None:
+        if self.element != I32:
+            return None
+        top = where(self.seeks_minimum(), constant(~0, I32), 1)
+        return _is_stored_as("b1") & (state.key == top) & (state.place < earliest)
 
     def merge(self, a: Leader, b: Leader) -> Leader:
         ahead, tied = _compare(b.key, a.key)

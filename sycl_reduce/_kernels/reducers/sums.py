@@ -173,7 +173,7 @@ class Count(Reducer):
         trues = pairwise([value.astype(I8) for value in tile.masked(truths, False)])
         return self.merge(state, Truths(trues.astype(I64), trues, tile.count(I8) - trues))
 
-    def is_decided(self, state: Truths) -> Packet:
+    def is_decided(self, state: Truths, earliest: Packet) -> Packet:
         knows_any, knows_all = (
             ~wanted(1) | (state.has_true != 0),
             ~wanted(2) | (state.has_false != 0),

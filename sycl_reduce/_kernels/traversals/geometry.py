@@ -89,6 +89,12 @@ def listed_rows(arguments: Arguments, position: Position, offsets: list[Packet])
     return when(switches().indexed != 0, lambda: list(map(listed, offsets)), offsets)
 
 
+def earliest_index(layout: Layout, position: Position) -> Packet:
+    """No later value of the run has a lower one."""
+    rises = (layout.run.reduced_index > 0) & (switches().indexed == 0)
+    return where(rises, position.reduced_index, -1)
+
+
 @packet_func
 def _read_axis(address: Packet) -> tuple[Packet, Position]:
     extent, *stride = words_at(address, AXIS_WORDS)

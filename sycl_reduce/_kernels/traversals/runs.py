@@ -12,7 +12,7 @@ from ..dpex.memory import poll, store
 from ..packets.flow import when
 from ..packets.packet import BOOL, I64, Packet, any_lane, constant, where
 from ..reducers.base import Reducer, Tile
-from .geometry import advance, length_of_block, team_size
+from .geometry import advance, earliest_index, length_of_block, team_size
 from .states import bound
 from .tiles import Cut
 
@@ -63,13 +63,15 @@ def block_reducer(
         return bound(reducer, arguments).update(state, tile_of(Cut(arguments, *cut)))
 
     @packet_func
-    def is_decided(state: Any, arguments: Arguments, done: Packet, span: Packet) -> Packet:
-        if (lanes := reducer.is_decided(state)) is None:
+    def is_decided(
+        state: Any, arguments: Arguments, layout: Layout, position: Position, done: Packet
+    ) -> Packet:
+        if (lanes := reducer.is_decided(state, earliest_index(layout, position))) is None:
             return constant(False, BOOL)
         own = any_lane(lanes) if lanes_share_output else ~any_lane(~lanes)
         shares, verdict = switches().shares_verdict != 0, arguments.verdict
         when(shares & own, lambda: store(verdict, arguments.ticket))
-        is_due = shares & ((done & (POLL_VALUES - 1)) < span)
+        is_due = shares & ((done & (POLL_VALUES - 1)) < rows_of(layout))
         return when(is_due, lambda: own | (poll(verdict) == arguments.ticket), own)
 
     @dpex.device_func
@@ -79,7 +81,7 @@ def block_reducer(
         remaining, span = length_of_block(layout, position), span_of(layout)
         length, (gap, stride, covered) = remaining, _streams(remaining, span)
         while _has_whole_tile(remaining, span):
-            if is_decided(state, arguments, length - remaining, span):
+            if is_decided(state, arguments, layout, position, length - remaining):
                 return state
             state = update(state, arguments, layout, position, member, gap)
             position = advance(position, layout.run, stride)

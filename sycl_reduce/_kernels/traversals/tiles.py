@@ -29,7 +29,7 @@ from ..numerics import is_nan
 from ..packets.flow import when
 from ..packets.packet import BOOL, I32, I64, Packet, constant, each, maximum, minimum, where
 from ..reducers.base import Order, Reducer, Tile
-from .geometry import listed_rows, team_size
+from .geometry import earliest_index, listed_rows, team_size
 from .loads import Places
 
 PREFETCH_SKEW = 2 * CACHE_LINE
@@ -75,6 +75,7 @@ def _order(offsets: list[Packet], cut: Cut, lane_row: Packet) -> Order:
         lambda rank: (
             cut.position.reduced_index + (rank + lane_row * sign).astype(I64) * abs(stride)
         ),
+        earliest_index(cut.layout, cut.position),
     )
 
 
