@@ -216,6 +216,7 @@ class Switches(NamedTuple):
     initial: Word = 0  # the number is one more value to reduce
     result_sizes: Word = 0  # four bits a result: bytes of its real type, or 0 if not wanted
     whole_tiles: Word = 1  # 0 if the run is shorter than a tile
+    only_block: Word = 0  # the length of a short run that is all of each task
     tail: Word = 0  # how many of the last tile's places can hold a value
     packed: Word = 0  # panel: 1 if whole tiles load as packets, 2 if the last tile does too
     misaligned: Word = 0  # panel: an array starts off a packet's boundary

@@ -22,6 +22,8 @@ from .problem import (
 from .selections import add_order_statistic
 from .switches import destination, leaf_arguments, reading_switches
 
+MAX_KNOWN_RUN = 16  # each length up to this gets a build of its own, without loops or masks
+
 
 def _regime(problem: Problem) -> str | None:
     if not problem.runs_along_rows:
@@ -96,7 +98,9 @@ def _add_first_step(
         run=walk.run.stride, run_length=walk.run.extent, reduced_count=problem.depth
     )
     is_contiguous = walk.run.stride.x == problem.itemsize and not problem.is_tiny
+    is_one_block = layout.steps == 1 and layout.fold == 1 and not problem.is_tiny
     switches = walk.switches._replace(
+        only_block=problem.depth if is_one_block and problem.depth <= MAX_KNOWN_RUN else 0,
         **reading_switches(problem.request, problem.operands, writes_states="states" in arguments),
         run_step=problem.itemsize if is_contiguous else 0,
     )

@@ -144,7 +144,9 @@ def tasks_of(layout: Layout, group: Packet) -> tuple[Packet, Packet]:
 
 @packet_func
 def steps_of(layout: Layout, origin: Position) -> tuple[Packet, Packet]:
-    return origin.step, minimum(origin.step + layout.steps_per_task, layout.steps)
+    first = where(switches().only_block != 0, 0, origin.step)
+    last = minimum(first + layout.steps_per_task, layout.steps)
+    return first, where(switches().only_block != 0, 1, last)
 
 
 def over_steps(visit: Any) -> Any:
@@ -167,4 +169,5 @@ def over_steps(visit: Any) -> Any:
 @packet_func
 def length_of_block(layout: Layout, position: Position) -> Packet:
     is_short = (switches().interleaved != 0) & (position.band >= layout.full_bands)
-    return minimum(layout.block, layout.run_length - position.along) - is_short.astype(I64)
+    length = minimum(layout.block, layout.run_length - position.along) - is_short.astype(I64)
+    return where(switches().only_block != 0, switches().only_block.astype(I64), length)
