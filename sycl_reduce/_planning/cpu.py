@@ -282,6 +282,8 @@ def _prefers_inner(problem: Problem, limits: Limits) -> bool:
         transposed = 1.1 if problem.itemsize >= 4 else 2
         # Each lane of each array is a stream then, which is too many.
         transposed *= 2 if _streamed(problem) and stride.x >= MIN_DISTANT_ROW_BYTES else 1
+        # Lanes a whole number of pages apart share a cache set.
+        transposed *= 1.25 if stride.x % PAGE_BYTES == 0 else 1
         load = {
             Access.GATHER: 3 + min(stride.x, 256) / 32,
             Access.TRANSPOSED: transposed,
