@@ -48,6 +48,9 @@ ROW_PREFETCH_BYTES = 256
 STREAM_PREFETCH_BYTES = 384
 MIN_DISTANT_ROW_BYTES = 1024  # shorter rows lose more by scattered results than streams gain
 BLOCK_PREFETCH_BYTES = 2048
+# With so few values behind a result, its scattered store takes longer than their loads.
+SHALLOW_DEPTH, SCATTERING_LANES = 4, 512
+COLLIDING_LANES = 32  # whose results are whole pages apart, and so share a cache set
 
 
 def _access(problem: Problem, name: str, run: Position, lane: Position, *, full: bool) -> Access:
@@ -178,11 +181,21 @@ def _lanes_are_streams(lane: Axis, run: Axis) -> bool:
     return pace(run) < CACHE_LINE and lane.stride.x >= TASK_BYTES
 
 
+def _along_results(problem: Problem, lane: Axis) -> Axis | None:
+    """The axis on which results are neighbours, if strips had better follow one another on it."""
+    is_shallow = problem.depth <= SHALLOW_DEPTH and not problem.runs_along_rows
+    if not is_shallow or lane.extent <= SCATTERING_LANES:
+        return None
+    return next((a for a in without(problem.kept, lane) if abs(a.stride.out) == 1), None)
+
+
 def _prefetch_distance(problem: Problem, lane: Axis, run: Axis, lanes: int, block: int) -> int:
     """0 where the hardware's own prefetcher does better alone."""
     width = problem.spec.width
     if _lanes_are_streams(lane, run):
         return STREAM_PREFETCH_BYTES
+    if following := _along_results(problem, lane):
+        return following.stride.x
     if pace(run) < pace(lane):
         is_dense = lane.stride.x < min(STREAM_BYTES // 2, 2 * run.extent * run.stride.x)
         packet_bytes = width * lane.stride.x
@@ -267,7 +280,8 @@ def outer_walk(problem: Problem, limits: Limits, policy: TilePolicy) -> Walk:
     if problem.is_tiny:
         switches = accesses(problem, along, lane.stride, full=False)._replace(tail=TILE_DEPTH)
     wanted = _wanted_tasks(problem, limits, kept[1:], min(pace(run), pace(lane)), strip)
-    return Walk("outer", layout, switches, kept, run, others, wanted, local_bytes=local_bytes)
+    walk = Walk("outer", layout, switches, kept, run, others, wanted, local_bytes=local_bytes)
+    return walk._replace(follows_results=_along_results(problem, lane) is not None)
 
 
 def _prefers_inner(problem: Problem, limits: Limits) -> bool:
@@ -336,6 +350,10 @@ def stream_policy(problem: Problem, limits: Limits) -> TilePolicy:
     else:
         depth = _band_depth(problem, lane, run, fold)
         outputs = strip_of(problem, limits, lane, fold)
-        if outputs == lane.extent < size_of(problem.kept):
+        if _along_results(problem, lane):
+            collides = lane.stride.out * spec.value_bytes % PAGE_BYTES == 0
+            strips = ceil_div(lane.extent, COLLIDING_LANES if collides else SCATTERING_LANES)
+            outputs = min(outputs, ceil_div(lane.extent, strips))
+        elif outputs == lane.extent < size_of(problem.kept):
             outputs *= max(1, rows_per_task // outputs)
     return TilePolicy(1, outputs, depth, 1, outputs)

@@ -115,6 +115,7 @@ class Walk(NamedTuple):
     wanted_tasks: int  # enough to fill the device
     group_size: int = 1
     local_bytes: int = 0
+    follows_results: bool = False  # its tasks go in their order, and not in that of x
 
 
 def moving(axes: Sequence[Axis]) -> list[Axis]:

@@ -93,7 +93,8 @@ def _add_first_step(
     if walk.traversal == "outer":
         lane = task_axes[0].stride._replace(across=1)
         task_axes[0] = Axis(ceil_div(layout.lane_length, layout.strip), times(lane, layout.strip))
-        layout, task_axes = layout._replace(lane=lane), sorted(task_axes, key=pace)
+        order = (lambda axis: abs(axis.stride.out)) if walk.follows_results else pace
+        layout, task_axes = layout._replace(lane=lane), sorted(task_axes, key=order)
     layout = layout._replace(
         run=walk.run.stride, run_length=walk.run.extent, reduced_count=problem.depth
     )
