@@ -58,6 +58,8 @@ def test_stopping_early_misses_nothing(axis, place):
         np.testing.assert_array_equal(get(ours(put(x), axis=axis)), theirs(x, axis=axis))
     for ours, theirs in ((sr.all, np.all), (sr.min, np.min)):
         np.testing.assert_array_equal(get(ours(put(~x), axis=axis)), theirs(~x, axis=axis))
+    check("argmax", x, axis)
+    check("argmin", ~x, axis)
 
 
 def test_operands_in_opposite_orders_with_one_packet_of_outputs():
@@ -110,3 +112,36 @@ def test_any_large_layout_of_each_operand(seed):
     product = sr.vecdot(on, stored_anyhow(rng, y), axis=axes[0], policy=policy)
     same(get(product), np.vecdot(x, y, axis=axes[0]))
     same(get(sr.argmax(on, axes[-1], policy=policy)), x.argmax(axes[-1]))
+
+
+@pytest.mark.parametrize("name", ["sum", "argmax"])
+@pytest.mark.parametrize("shape", [(1024, 37, 2), (1501, 9, 3)])
+def test_a_few_fortran_planes(name, shape):
+    x = sample(shape[::-1], "f4")
+    check(name, x.T, 2, on=put(x).transpose())
+
+
+@pytest.mark.parametrize("length", [1, 2, 3, 5, 8, 9, 16, 17])
+def test_many_short_rows(length):
+    x = sample((20_011, length), "f4").round()
+    for name in ("argmin", "var"):
+        check(name, x, 1)
+    check("var", np.ascontiguousarray(x.T), 0)
+
+
+@pytest.mark.parametrize("dtype", dtypes("? u1 i1 i2 u2"), ids=str)
+@pytest.mark.parametrize("name", ["argmax", "argmin"])
+def test_the_first_extreme_of_a_narrow_type_wins(name, dtype):
+    """A slice has its type's limit in a few places, so most tiles tie with the leader or lose."""
+    rng = np.random.default_rng(0)
+    low, high = (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+    best, rest = (high, low) if name == "argmax" else (low, high)
+    x = np.where(rng.random((1201, 2003)) < 0.002, best, rest).astype(dtype)
+    x[7], x[:, 11] = rest, rest
+    for axis in (None, 0, 1):
+        check(name, x, axis)
+        check(name, x[::-1, ::-1], axis, on=put(x)[::-1, ::-1])
+    check(name, x.T, None, on=put(x).T)
+    keep = rng.random(x.shape) < 0.5
+    wanted = getattr(np, name)(np.where(keep, x, 2.0 * rest - best), 1)
+    np.testing.assert_array_equal(get(getattr(sr, name)(put(x), 1, where=put(keep))), wanted)
