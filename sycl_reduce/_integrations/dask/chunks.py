@@ -160,9 +160,9 @@ class Chunked(NamedTuple):
         return all(len(self.chunks[axis]) == 1 for axis in self.reader.axes)
 
     def with_arrays(self, change: Callable[[da.Array], da.Array], **fields: Any) -> "Chunked":
-        return self._replace(
-            arrays=list(map(change, self.arrays)), reader=self.reader._replace(**fields)
-        )
+        # Dask casts chunks that it joins to the dtype of the first, whatever that loses.
+        arrays = [change(a.map_blocks(as_declared, a.dtype, meta=a._meta)) for a in self.arrays]
+        return self._replace(arrays=arrays, reader=self.reader._replace(**fields))
 
     def in_whole_slices(self) -> "Chunked":
         if self.has_whole_slices:
