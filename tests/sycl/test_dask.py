@@ -145,3 +145,27 @@ def test_second_inputs_weights_and_masks():
         )
         expected = op(x, axis=0, weights=w, where=x > -1, **given)
         np.testing.assert_allclose(result.compute(), expected, rtol=1e-5, atol=1e-6)
+
+
+@pytest.mark.parametrize("name", ["sum", "argmax", "describe"])
+def test_shallow_chunks_with_many_outputs_are_joined(name):
+    x = sample((11, 150_000), "f4").round()
+    lazy = da.from_array(x, ((2, 1, 0, 2, 2, 2, 2), -1))
+    result = sr.dask.reduce(getattr(sr, name), lazy, 0)
+    graph = (result[0] if isinstance(result, tuple) else result).dask
+    assert any(layer.startswith("rechunk") for layer in graph.layers)
+    compare(name, computed(result), x, 0)
+
+
+def test_chunks_that_are_joined_keep_their_values():
+    """Dask gives a joined chunk the dtype of its first part."""
+    x = np.arange(4.0)[:, None] * 0.5 + np.zeros(100_000)
+    parts = da.from_array(x, (1, -1))
+    lazy = parts.map_blocks(lambda part: part if part.any() else part.astype("i1"), dtype="f8")
+    for name in ("mean", "median"):
+        assert (sr.dask.reduce(getattr(sr, name), lazy, 0).compute() == 0.75).all()
+    assert sr.dask.reduce_windows(sr.sum, lazy, 2, axis=0).compute()[1:, 0].tolist() == [
+        0.5,
+        1.5,
+        2.5,
+    ]

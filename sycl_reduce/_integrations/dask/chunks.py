@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
+from math import prod
 from typing import Any, NamedTuple
 
 import dask.array as da
@@ -15,7 +16,7 @@ from ..._execution.masked_results import lenient
 from ..._execution.operands import Inputs, arranged_with_masks, operand_views
 from ..._execution.work import Shape, Work, needs_fp64
 from ..._inputs.arguments import checked_axes
-from ..._inputs.arranging import Moves
+from ..._inputs.arranging import UNKNOWN, Moves
 from ..._inputs.containers import as_declared, host_array
 from ..._inputs.datasets import Dataset, DatasetView
 from ..._inputs.expressions import Expression, lazy, of_dataset
@@ -26,6 +27,8 @@ from ..._ops.types import Types
 from ..._planning.policy import TilePolicy
 from ..._planning.problem import c_strides
 from ..._planning.requests import Request
+
+HEAVY_STATE_BYTES, JOINED_BYTES = 1 << 20, 128 << 20
 
 
 class Boxed:
@@ -176,6 +179,27 @@ class Chunked(NamedTuple):
             lambda array: array.rechunk(
                 [own if n > 1 else (n,) for own, n in zip(chunks, array.shape, strict=True)]
             )
+        )
+
+    def deepened(self) -> "Chunked":
+        """With neighbouring chunks joined, where their states would weigh as much as they do."""
+        axes, chunks = self.reader.axes, self.chunks
+        is_on_host = all(isinstance(array._meta, np.ndarray) for array in self.arrays)
+        if not axes or not is_on_host or UNKNOWN in self.reader.shape:
+            return self
+        extents = [max(sizes) for sizes in chunks]
+        own_bytes = prod(extents) * sum(dtype.itemsize for dtype in self.reader.dtypes)
+        outputs = prod(extent for axis, extent in enumerate(extents) if axis not in axes)
+        state_bytes = outputs * self.reader.request.spec.state_bytes
+        if state_bytes < HEAVY_STATE_BYTES or not 0 < own_bytes <= 2 * state_bytes:
+            return self
+        axis = max(axes, key=lambda axis: len(chunks[axis]))
+        joined = max(1, min(8 * state_bytes, JOINED_BYTES) // own_bytes)
+        sizes = tuple(
+            sum(chunks[axis][n : n + joined]) for n in range(0, len(chunks[axis]), joined)
+        )
+        return self.with_arrays(
+            lambda array: array.rechunk({axis: sizes}) if array.shape[axis] > 1 else array
         )
 
     def flattened(self) -> "Chunked":

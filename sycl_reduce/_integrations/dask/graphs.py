@@ -80,6 +80,7 @@ def _over_axes(chunked: Chunked, split_every: Any) -> list[da.Array]:
         chunked.call.arguments["keepdims"],
     )
     check_identity(request, chunked.inputs, axes)
+    chunked = chunked if request.question else chunked.deepened()
     if chunked.has_whole_slices and axes and UNKNOWN not in chunked.reader.shape:
         results = blockwise(chunked)
     elif request.question:
