@@ -172,7 +172,9 @@ def panel_policy(problem: Problem, limits: Limits) -> TilePolicy:
     # A team no larger than it takes to fill the device spends least on its tree.
     filling_team = power_of_two_above(ceil_div(limits.resident_items, problem.outputs))
     if along_rows:
-        team = min(useful_team, items, max(MIN_ROW_TEAM, filling_team))
+        # A member with less than a tile costs more in the tree than it saves.
+        busy_team = power_of_two_below(max(1, panel_run(problem).extent // spec.panel_depth))
+        team = min(useful_team, items, max(min(MIN_ROW_TEAM, busy_team), filling_team))
         teams, sg_n = items // team, min(team, lanes)
         sg_m = lanes // sg_n
     else:
