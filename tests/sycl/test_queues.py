@@ -80,15 +80,19 @@ def test_device_argument():
         sr.sum([1], device=3.5)
 
 
-@pytest.mark.parametrize("queues", [1, 4])
-def test_eight_threads(queues):
-    pool_of_queues = [dpctl.SyclQueue() for _ in range(queues)]
+def test_eight_threads_on_each_of_four_queues():
+    # One queue at a time, and float() from one thread: see "Threads and queues" in docs/api.md.
+    for queue in [dpctl.SyclQueue() for _ in range(4)]:
+        arrays = [dpnp.full((300, 1000), n, dtype="f4", sycl_queue=queue) for n in range(8)]
+        with ThreadPoolExecutor(8) as pool:
+            found = list(pool.map(lambda x: [sr.mean(x) for _ in range(50)], arrays))
+        assert [set(map(float, means)) for means in found] == [{n} for n in range(8)]
+        queue.wait()
 
+
+def test_eight_threads_with_host_arrays():
     def work(number):
-        x = dpnp.full((300, 1000), number, dtype="f4", sycl_queue=pool_of_queues[number % queues])
-        return {float(sr.mean(x)) for _ in range(50)} | {
-            float(sr.mean(np.full(1000, number, "f4")))
-        }
+        return {float(sr.mean(np.full((300, 1000), number, "f4"))) for _ in range(50)}
 
     with ThreadPoolExecutor(8) as pool:
         assert list(pool.map(work, range(8))) == [{number} for number in range(8)]
