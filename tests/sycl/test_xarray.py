@@ -62,8 +62,8 @@ PAIRS = {
 
 @pytest.fixture(autouse=True)
 def plain_reference():
-    """numbagg, if it is installed, would take longer to compile than all of these to run."""
-    with xr.set_options(use_numbagg=False):
+    """Where they are installed, numbagg is slow to compile, and flox keeps other coordinates."""
+    with xr.set_options(use_numbagg=False, use_flox=False):
         yield
 
 
@@ -87,7 +87,8 @@ def test_a_dataset():
     xr.testing.assert_allclose(result := dataset.sr.mean("time"), dataset.mean("time"))
     assert (result.attrs, result.rain.attrs) == ({"by": "us"}, {"units": "mm"})
     grouped = dataset.sr.quantile(0.5, by="time.month")
-    xr.testing.assert_allclose(grouped.rain, CUBE.groupby("time.month").quantile(0.5))
+    expected = CUBE.groupby("time.month").quantile(0.5).assign_coords(height=2.0)
+    xr.testing.assert_allclose(grouped.rain, expected)
     assert set(grouped) == {"rain", "area"}
 
 
