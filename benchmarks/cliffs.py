@@ -54,6 +54,21 @@ def layouts(bench: Bench) -> Work:
             yield f"{op} of rows of {width}", _calls(op, rows, 1)
 
 
+def odd_values(bench: Bench) -> Work:
+    """A hundredth of the values are not finite, and none is skipped."""
+    clean = np.random.default_rng(0).random(BYTES // 4, "f4")
+    for name, call in (
+        ("var", sr.var),
+        ("vector_norm", sr.vector_norm),
+        ("kurtosis", sr.kurtosis),
+        ("weighted var", partial(sr.var, weights=clean)),
+        ("vecdot", partial(sr.vecdot, clean)),
+    ):
+        for odd in map(np.float32, ("nan", "inf")):
+            x = np.where(clean < 0.01, odd, clean)
+            yield f"{name} with {odd}", {OURS: partial(call, x), "without": partial(call, clean)}
+
+
 def layers(bench: Bench) -> Work:
     keep_freed_memory()
     rng = np.random.default_rng(0)
@@ -87,4 +102,5 @@ def dask(bench: Bench) -> Work:
 
 
 if __name__ == "__main__":
-    tables.main(__doc__, {table.__name__: table for table in (narrow, layouts, layers, dask)}, {})
+    on_cpu = narrow, layouts, odd_values, layers, dask
+    tables.main(__doc__, {table.__name__: table for table in on_cpu}, {})

@@ -83,6 +83,32 @@ def test_an_odd_value_counts_wherever_it_falls(name, shape, axis, policy):
 
 
 @LAYOUTS
+@pytest.mark.parametrize("odd", [[np.nan], [np.inf], [np.inf, -np.inf], [np.inf, np.nan]], ids=str)
+def test_odd_values_decide_their_own_slices_and_no_other(shape, axis, policy, odd):
+    rng, clean = np.random.default_rng(2), (normal(shape) * 1e9 ** ramp(shape)).astype("f4")
+    is_odd = rng.random(shape) < 0.02
+    if axis is not None:
+        np.moveaxis(is_odd, axis, -1)[::2] = False
+    x = np.where(is_odd, rng.choice(odd, shape), clean).astype("f4")
+    is_spoiled, other = is_odd.any(axis), put(rng.uniform(1, 2, shape).astype("f4"))
+    with np.errstate(invalid="ignore"):
+        total, length = np.where(is_odd, x, 0).sum(axis), np.where(is_odd, x * x, 0).sum(axis)
+    for function, options, spoiled in (
+        (sr.var, {}, np.nan),
+        (sr.vector_norm, {}, length),
+        (sr.kurtosis, {}, np.nan),
+        (sr.correlation, {"y": other}, np.nan),
+        (sr.mean, {"weights": other}, total),
+        (lambda *given, **named: sr.mean_var(*given, **named)[0], {"weights": other}, total),
+        (sr.var, {"weights": other}, np.nan),
+    ):
+        got, usual = (
+            get(function(put(a), axis=axis, policy=policy, **options)) for a in (x, clean)
+        )
+        np.testing.assert_array_equal(got, np.where(is_spoiled, spoiled, usual))
+
+
+@LAYOUTS
 @pytest.mark.parametrize("name", ["argmin", "argmax"])
 def test_the_first_of_a_tie_wins(name, shape, axis, policy):
     x = np.random.default_rng(2).integers(-2, 3, shape).astype("f4")

@@ -7,7 +7,7 @@ import numpy as np
 
 from ..catalog import AXIS_TRAVERSALS
 from ..dpex.control import shared, switches
-from ..numerics import Complex, Pair, number_of, pairwise, scaled, split
+from ..numerics import Complex, Pair, is_nan, number_of, pairwise, scaled, split
 from ..packets.flow import when
 from ..packets.packet import I32, Packet, any_lane, constant, each, fma, leaves, maximum, where
 from .base import Reducer, Tile
@@ -67,7 +67,7 @@ class ProductTotal(NamedTuple):
         def divert() -> tuple[Packet, Wide]:
             # Runs of zeros are common, and lose nothing.
             has_term = pairwise([(a != 0) & (b != 0) for a, b in factors], operator.or_)
-            is_odd = is_huge | (is_tiny & has_term)
+            is_odd = (is_huge | (is_tiny & has_term)) & ~is_nan(self.odd.pair.high)  # NaN stays
             odd = when(any_lane(is_odd), lambda: _with_wide_products(self.odd, factors), self.odd)
             return where(is_odd, (constant(0, addend.dtype), odd), (addend, self.odd))
 

@@ -79,6 +79,10 @@ def _times(factor: Any, bases: list[Packet], powers: Powers) -> Any:
     return factor
 
 
+def _infinite(values: list[Packet]) -> Packet:
+    return pairwise([where(is_finite(value), 0, value) for value in values])
+
+
 def _gain(powers: Powers, sums: Sums, steps: list[Packet]) -> Packet:
     """What a sum gains when every deviation grows by its variable's step: the binomial theorem."""
     terms = []
@@ -97,6 +101,10 @@ class Moments(Reducer):
 
     def variables(self, tile: Tile) -> tuple[Tile, list[list[Packet]]]:
         return tile, [list(part) for part in zip(*map(leaves, tile.values), strict=True)]
+
+    def is_lost(self, state: Central) -> Packet:
+        """The lanes whose results no finite value can change, so that any step will do."""
+        return is_nan(pairwise([own.high for own in state.sums]))
 
     @property
     def _count(self) -> int:
@@ -146,8 +154,7 @@ class Moments(Reducer):
             offsets = tile.masked([fma(value, scale, -pivot) for value in values], 0)
             total = pairwise(list(map(operator.mul, shares, offsets)))
             centre = where(size == 0, 0, total / size)
-            infinite = pairwise([where(is_finite(value), 0, value) for value in values])
-            centres.append(Centre(unit, two_sum(pivot, centre), infinite))
+            centres.append(Centre(unit, two_sum(pivot, centre), _infinite(values)))
             deviations.append([offset - centre for offset in offsets])
         sums = self._sums(sample._replace(weights=weights), weight_unit, deviations)
         pairs_of_sums = tuple(Pair(sums[powers], zero) for powers in self.powers)
@@ -177,8 +184,17 @@ class Moments(Reducer):
         largest = pairwise([added[p] for p in self.powers if not any(n % 2 for n in p)])
         is_light = added[none] <= minimum(state.size.high * MAX_GROWTH, MAX_WEIGHT)
         is_sound = (state.size.high > 0) & (pairwise(sample.weights, minimum) >= 0)
-        stepped = Central(state.weight_unit, size, centres, sums)
-        return stepped, is_sound & is_light & (largest < MAX_SQUARES)
+
+        def with_infinities() -> tuple[Centre, ...]:
+            return tuple(
+                centre._replace(infinite=centre.infinite + _infinite(sample.tile.masked(values, 0)))
+                for centre, values in zip(centres, sample.variables, strict=True)
+            )
+
+        is_lost = self.is_lost(state)
+        noted = when(any_lane(is_lost), with_infinities, centres)
+        stepped = Central(state.weight_unit, size, noted, sums)
+        return stepped, (is_sound & is_light & (largest < MAX_SQUARES)) | is_lost
 
     def update(self, state: Central, tile: Tile) -> Central:
         (tile, variables), weights = self.variables(tile), self._weights(tile)
@@ -251,6 +267,9 @@ class WeightedSpread(Moments):
 
     def has_weights(self) -> Packet:
         return constant(True, np.dtype("?"))
+
+    def is_lost(self, state: Central) -> Packet:
+        return pairwise([centre.infinite != 0 for centre in state.centres], operator.and_)
 
     def finalize(self, state: Central, count: Packet) -> tuple:
         means = [

@@ -34,6 +34,15 @@ class SquareSum(NamedTuple):
         ratio = self.unit * inverse_of_unit(unit)
         return self.squares.times(ratio * ratio)
 
+    def that_matter(self, values: list[Packet]) -> list[Packet]:
+        """No finite value changes a sum that is not, and in its unit they would be subnormal."""
+        is_lost = ~is_finite(self.squares.high)
+        return when(
+            any_lane(is_lost),
+            lambda: [where(is_lost & is_finite(value), 0, value) for value in values],
+            values,
+        )
+
 
 class Squares(Reducer):
     """The 2-norm; with a second input, the variance about that mean."""
@@ -46,14 +55,14 @@ class Squares(Reducer):
         return SquareSum(Pair.zero(self.real), constant(0, self.real), Pair.zero(self.real))
 
     def update(self, state: SquareSum, tile: Tile) -> SquareSum:
-        values = leaves(tile.filled(0))
+        values = state.that_matter(leaves(tile.filled(0)))
 
         def plain() -> tuple[Packet, Packet]:
             unit = unit_of(values, state.unit)
             return unit, sum_of_squares([value * inverse_of_unit(unit) for value in values])
 
         def centred() -> tuple[Packet, Packet]:
-            centres = leaves(tile.masked(tile.operand("y"), 0))
+            centres = state.that_matter(leaves(tile.masked(tile.operand("y"), 0)))
             unit = unit_of(values + centres, state.unit)
             scale = inverse_of_unit(unit)
             pairs = zip(values, centres, strict=True)

@@ -6,7 +6,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..numerics import Pair, from_bits, inverse_of_unit, pairwise, sum_of_squares, two_sum, unit_of
+from ..numerics import (
+    Pair,
+    from_bits,
+    inverse_of_unit,
+    is_nan,
+    pairwise,
+    sum_of_squares,
+    two_sum,
+    unit_of,
+)
 from ..packets.flow import when
 from ..packets.packet import Packet, any_lane, constant, fma, leaves, maximum, sqrt, where
 from .base import Reducer, Tile
@@ -66,7 +75,9 @@ class Spread(NamedTuple):
         step = centred / size.high
         gain = maximum(0, fma(-centred, step, squares))
         stepped = Spread(size, self.unit, self.mean.plus(step), self.squares.plus(gain))
-        return stepped, (self.size.high > 0) & (squares < MAX_SQUARES)
+        # A NaN stays. Its unit is the largest, in which the slower path would meet subnormals.
+        is_lost = is_nan(self.squares.high)
+        return stepped, ((self.size.high > 0) & (squares < MAX_SQUARES)) | is_lost
 
     def plus(self, tile: Tile) -> "Spread":
         """A lane's first tile, and one that outgrows its unit, is measured alone and merged."""
