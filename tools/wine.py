@@ -20,6 +20,9 @@ VERSION = "3.12"
 FOR_TESTS = ["pip", "colorama", "tzdata", "pytest", "hypothesis", "psutil"]
 # Wine 8's own C runtime lacks functions that NumPy calls.
 NATIVE_LIBRARIES = "opencl,ucrtbase,msvcp140,msvcp140_1,msvcp140_2,vcruntime140,vcruntime140_1"
+# Debian's Wine has no preloader, so a heap placed at random now and then covers an address that
+# Windows fixes, and that process fails to start.
+WINE = ["setarch", "--addr-no-randomize", "wine"]
 
 
 def _windows_path(path: Path) -> str:
@@ -29,14 +32,14 @@ def _windows_path(path: Path) -> str:
 def _wine(home: Path, *command: Any, **settings: str) -> int:
     settings |= {
         "WINEPREFIX": str(home / "wine"),
-        "WINEDEBUG": "-all",
+        "WINEDEBUG": "-all,err+virtual",
         "PYTHONSAFEPATH": "1",  # the wheel is under test, not the checkout
         "WINEDLLOVERRIDES": f"{NATIVE_LIBRARIES}=n,b;winedbg.exe=d",
         "WINEPATH": _windows_path(home / "python"),
     }
     # Windows' Python cannot start with a file or a terminal of ours as a standard stream.
     with subprocess.Popen(
-        ["wine", *command],
+        [*WINE, *command],
         env=os.environ | {"PYTHONPATH": ""} | settings,
         stdin=subprocess.DEVNULL,
         stdout=subprocess.PIPE,
