@@ -8,7 +8,7 @@ from llvmlite import ir
 
 from ..abi import Hook, Switches
 from ..packets.flow import rejoin
-from ..packets.packet import I32, Packet, each, leaves
+from ..packets.packet import BOOL, I32, Packet, each, leaves
 from .llvm_writer import LANE_INDEX, builder, call, emitting_to, llvm_type
 
 SWITCH_BUILTIN = "_Z20__spirv_SpecConstantii"
@@ -62,6 +62,23 @@ def _describe(leaf: Any) -> str:
     return f"{leaf.dtype.name}x{leaf.width}" if isinstance(leaf, Packet) else str(leaf)
 
 
+def _passed(packet: Packet) -> ir.Value:
+    """A bool enters and leaves a function as an integer.
+
+    Intel's GPU compiler (2.40) widens the bools of a signature to bytes. For a vector in a
+    structure it writes an invalid cast, on which a later pass crashes or loops for ever.
+    """
+    return (packet.astype(I32) if packet.dtype == BOOL else packet).value
+
+
+def _passed_type(packet: Packet) -> ir.Type:
+    return llvm_type(I32, packet.width) if packet.dtype == BOOL else packet.value.type
+
+
+def _received(like: Packet, value: ir.Value) -> Packet:
+    return Packet(value, I32, like.width) != 0 if like.dtype == BOOL else like.like(value)
+
+
 def shared(function: Callable[..., Any]) -> Callable[..., Any]:
     """Emit `function` once for each signature and call it, which keeps the pack small.
 
@@ -70,32 +87,39 @@ def shared(function: Callable[..., Any]) -> Callable[..., Any]:
     returns: dict[str, Any] = {}
 
     def define(name: str, arguments: tuple, types: list[ir.Type]) -> None:
-        result_type = ir.LiteralStructType([p.value.type for p in leaves(returns[name])])
+        result_type = ir.LiteralStructType(list(map(_passed_type, leaves(returns[name]))))
         signature = ir.FunctionType(result_type if result_type.elements else ir.VoidType(), types)
         definition = ir.Function(builder().module, signature, name)
         definition.linkage, definition.calling_convention = "linkonce_odr", "spir_func"
         definition.attributes.add("noinline")
         parameters = iter(definition.args)
-        inside = each(lambda a: a.like(next(parameters)) if isinstance(a, Packet) else a, arguments)
+
+        def inside(argument: Any) -> Any:
+            is_packet = isinstance(argument, Packet)
+            return _received(argument, next(parameters)) if is_packet else argument
+
         with emitting_to(ir.IRBuilder(definition.append_basic_block())):
-            results = leaves(function(*inside))
+            results = leaves(function(*each(inside, arguments)))
             packed = result_type(ir.Undefined)
             for place, result in enumerate(results):
-                packed = builder().insert_value(packed, result.value, place)
+                packed = builder().insert_value(packed, _passed(result), place)
             builder().ret(packed) if results else builder().ret_void()
 
     @functools.wraps(function)
     def caller(*arguments: Any) -> Any:
         name = "shared." + ".".join([function.__name__, *map(_describe, leaves(arguments))])
-        values = [leaf.value for leaf in leaves(arguments) if isinstance(leaf, Packet)]
         if name not in returns:
             returns[name] = trace(function, arguments)
         if is_tracing():
             return each(_undefined, returns[name])
+        values = [_passed(leaf) for leaf in leaves(arguments) if isinstance(leaf, Packet)]
         if name not in builder().module.globals:
             define(name, arguments, [value.type for value in values])
         packed = builder().call(builder().module.globals[name], values)
         places = iter(range(len(leaves(returns[name]))))
-        return each(lambda p: p.like(builder().extract_value(packed, next(places))), returns[name])
+        return each(
+            lambda like: _received(like, builder().extract_value(packed, next(places))),
+            returns[name],
+        )
 
     return caller
