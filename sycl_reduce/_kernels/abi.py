@@ -91,7 +91,7 @@ class Amount(IntEnum):
     """What a value brings to its bin."""
 
     ONE = 0
-    HEAVIEST = 1  # the bin keeps the bits of the largest magnitude among its weights
+    HEAVIEST = 1  # the bin keeps the top 32 bits of the largest magnitude among its weights
     SHARE = 2  # the weight, in fixed point beside the slice's heaviest, rounded up
     LIMB = 3  # a part of the weight, in fixed point beside its bin's heaviest
 

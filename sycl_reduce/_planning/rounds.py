@@ -93,7 +93,8 @@ def _add_tally(
     slices: Slices,
 ) -> None:
     limits, problem = builder.limits, slices.problem
-    nbytes = ((ranking.bins + 1) | 1) * (4 if switches["amount"] == Amount.ONE else 8)
+    bin_bytes = 4 if switches["amount"] in (Amount.ONE, Amount.HEAVIEST) else 8
+    nbytes = ((ranking.bins + 1) | 1) * bin_bytes
     room = crews.local_room(limits) - (0 if limits.is_cpu else 4096) - 64
     crew = _crew(slices, limits, nbytes if nbytes <= room else 0)
     copies = {

@@ -7,12 +7,13 @@ import numpy as np
 from llvmlite import ir
 
 from ..packets.flow import when
-from ..packets.packet import I64, Packet, load, maximum
+from ..packets.packet import I32, I64, Packet, load, maximum
 from .control import switches
 from .llvm_writer import GLOBAL, LANE_INDEX, LOCAL, builder, call, llvm_type
 
 BARRIER_BUILTIN = "_Z22__spirv_ControlBarrierjjj"
 COMBINE = {"add": operator.add, "max": maximum}
+U32 = np.dtype("u4")
 WORK_GROUP, LOCAL_MEMORY_IN_ORDER = 2, 0x110
 
 
@@ -53,8 +54,26 @@ class Local:
             self.store(offset, COMBINE[how](old := self.load(offset, amount.dtype, 1), amount))
             return old
 
+        assert amount.dtype.itemsize == 4, "see add_wide"
         pointer = self._pointer(offset, amount.value.type)
         return when(switches().team > 1, lambda: _atomic(how, pointer, amount), alone)
+
+    def add_wide(self, offset: Packet, amount: Packet) -> None:
+        """Add to a 64-bit integer, whose total is right once the team has met at a barrier.
+
+        Before Xe2, only Max among Intel's GPUs has 64-bit atomics in local memory. The others take
+        one spin lock for the whole work-group. So each half is added alone, with the carry.
+        """
+
+        def alone() -> None:
+            self.store(offset, self.load(offset, I64, 1) + amount)
+
+        def in_halves() -> None:
+            low = amount.astype(U32)
+            carry = (self.add(offset, low) + low) < low
+            self.add(offset + 4, (amount >> 32).astype(I32) + carry.astype(I32))
+
+        when(switches().team > 1, in_halves, alone)
 
 
 def _atomic(how: str, pointer: ir.Value, amount: Packet) -> Packet:

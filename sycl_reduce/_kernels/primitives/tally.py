@@ -54,10 +54,21 @@ def _by_counter(use: Any) -> Any:
     """`use(the type of a bin in local memory, how an amount joins it)`"""
     cases = {
         Amount.ONE: partial(use, I32, "add"),
-        Amount.HEAVIEST: partial(use, I64, "max"),
+        Amount.HEAVIEST: partial(use, I32, "max"),
         Amount.SHARE: partial(use, I64, "add"),
     }
     return choose(switches().amount, cases)
+
+
+def _top_bits(magnitude: Packet) -> Packet:
+    """32 bits that keep its exponent, and whether it is infinite or NaN."""
+    if magnitude.dtype.itemsize == 4:
+        return magnitude.bits.astype(I64)
+    return magnitude.bits >> 32 | (magnitude.bits.astype(I32) != 0).astype(I64)
+
+
+def _from_top_bits(word: Packet, dtype: np.dtype) -> Packet:
+    return from_bits(word << (8 * dtype.itemsize - 32), dtype)
 
 
 def _unit(heaviest: Packet) -> Packet:
@@ -70,7 +81,7 @@ def _amount(tally: Tally, bin: Packet, weight: Packet) -> Packet:
     scale = power_of_two(tally.limb_bits.astype(I32), dtype)
 
     def heaviest(of_bin: Packet) -> Packet:
-        return from_bits(gathered(tally.heaviest + 8 * of_bin.astype(I64), I64), dtype)
+        return _from_top_bits(gathered(tally.heaviest + 8 * of_bin.astype(I64), I64), dtype)
 
     def share() -> Packet:
         units = ceil(weight * inverse_of_unit(_unit(heaviest(constant(0, I32)))) * scale)
@@ -85,7 +96,7 @@ def _amount(tally: Tally, bin: Packet, weight: Packet) -> Packet:
         return where(is_finite(top), rint(rest).astype(I64), (weight == infinity).astype(I64))
 
     cases = {
-        Amount.HEAVIEST: lambda: abs(weight).bits.astype(I64),
+        Amount.HEAVIEST: lambda: _top_bits(abs(weight)),
         Amount.SHARE: share,
         Amount.LIMB: limb,
     }
@@ -107,8 +118,12 @@ def _add(tally: Tally, bins: Packet, amounts: Packet) -> None:
     def in_local(dtype: np.dtype, how: str) -> None:
         offsets = (tally.copies + where(bins < 0, tally.spare, bins)) * dtype.itemsize
         for lane in range(bins.width):
-            amount = constant(1, I32) if dtype == I32 else amounts.lane(lane)
-            Local.at(tally.local).add(offsets.lane(lane).astype(I64), amount, how)
+            local, offset = Local.at(tally.local), offsets.lane(lane).astype(I64)
+            if dtype == I64:
+                local.add_wide(offset, amounts.lane(lane))
+            else:
+                amount = constant(1, I32) if how == "add" else amounts.lane(lane).astype(I32)
+                local.add(offset, amount, how)
 
     def in_global(_: np.dtype, how: str) -> None:
         addresses = tally.counts + 8 * bins.astype(I64)
@@ -138,7 +153,7 @@ def _pitch(task: Task) -> Packet:
 
 
 def _own_bins(task: Task) -> Packet:
-    size = where(switches().amount == Amount.ONE, constant(4, I64), 8)
+    size = _by_counter(lambda dtype, _: constant(dtype.itemsize, I64))
     return task.local + task.team * task.ranking.copies * _pitch(task) * size
 
 
@@ -204,7 +219,7 @@ def weigh_kernel(crew: Crew) -> Any:
 
     def weigh(arguments: Arguments, at: Position, ranking: Ranking, _: Packet) -> None:
         bin = at.state * ranking.bins + at.across
-        heaviest = from_bits(load(arguments.totals + 8 * bin, I64), dtype)
+        heaviest = _from_top_bits(load(arguments.totals + 8 * bin, I64), dtype)
         scale = power_of_two(-ranking.limb_bits.astype(I32), dtype)
 
         def limb(number: int) -> Packet:
