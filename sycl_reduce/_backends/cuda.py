@@ -64,6 +64,8 @@ class CudaDevice(Device):
             sub_group_sizes=(8, 16, 32),
             has_fp64=True,
             memory_bytes=card["totalGlobalMem"],
+            max_allocation=card["totalGlobalMem"],
+            has_watchdog=bool(cupy.cuda.Device(number).attributes["KernelExecTimeout"]),
         )
 
     def _on_card(self, function: Any, *arguments: Any) -> Any:

@@ -56,6 +56,9 @@ def read_limits(device: dpctl.SyclDevice) -> Limits:
         sub_group_sizes=tuple(device.sub_group_sizes),
         has_fp64=device.has_aspect_fp64,
         memory_bytes=device.global_mem_size,
+        # On the CPU, NumPy allocates for host data, and the runtime's limit does not bind it.
+        max_allocation=device.global_mem_size if device.is_cpu else device.max_mem_alloc_size,
+        has_watchdog=not device.is_cpu,  # SYCL cannot tell, and Intel's drivers have one by default
     )
 
 

@@ -5,17 +5,16 @@ import random
 import struct
 import warnings
 from collections.abc import Callable, Mapping
-from math import prod
 from operator import itemgetter
 from typing import Any
 
 import numpy as np
 
-from .._backends.device import Array, Device
+from .._backends.device import WORD, Array, Device, Launcher
 from .._inputs.computed import Computed, Operands
 from .._inputs.views import words_of
 from .._kernels.abi import Arguments
-from .._planning.plan import Builder, Plan
+from .._planning.plan import Builder, Launch, Plan
 from .._planning.policy import TilePolicy
 from . import tuning_file
 
@@ -48,13 +47,30 @@ def planned(device: Device, policy: TilePolicy | None, add: Callable[[Builder], 
     return under(policy)
 
 
+def _launcher(device: Device, launch: Launch) -> Launcher:
+    """Each submission is told its first work-group, which is the first of a launcher's words."""
+    groups, at_once = launch.groups, launch.groups_per_submission
+    if groups == at_once:
+        return device.launcher(launch)
+    sizes = {at_once, groups % at_once or at_once}
+    by_size = {size: device.launcher(launch._replace(groups=size)) for size in sizes}
+
+    def submit_all(arguments: bytes, after: Any) -> Any:
+        for first in range(0, groups, at_once):
+            submit = by_size[min(at_once, groups - first)]
+            after = submit(WORD.pack(first) + arguments[WORD.size :], after)
+        return after
+
+    return submit_all
+
+
 class Program:
     def __init__(self, device: Device, plan: Plan, fixed: Words) -> None:
         """`fixed` has the words that are the same in every run."""
         self.device, self.plan, self.fixed = device, plan, fixed
-        results = sum(prod(result.shape) * result.dtype.itemsize for result in plan._results)
+        results = sum(result.nbytes for result in plan._results)
         self.nbytes = plan.scratch_bytes + results
-        self.launchers = list(map(device.launcher, plan.launches))
+        self.launchers = [_launcher(device, launch) for launch in plan.launches]
         self.linked: dict[tuple, tuple[dict, list, list]] = {}  # by the names of the given words
 
     def _link(self, words: Words) -> tuple[dict, list, list]:

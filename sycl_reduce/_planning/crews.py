@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from .._kernels.abi import BOARD_BYTES, TILE_DEPTH, Access, Layout, Position, Spans, Switches
 from .._kernels.catalog import ReducerSpec
-from . import cpu, panels
+from . import cpu, panels, watchdog
 from .plan import Builder, Hints
 from .problem import (
     MAX_BLOCK,
@@ -141,7 +141,9 @@ def _splits(slices: Slices, limits: Limits, crew: Crew, tasks: int, least_values
         if limits.is_cpu
         else limits.resident_items // crew.panel.team
     )
-    return max(1, min(wanted // tasks, depth // least_values), ceil_div(depth, MAX_TASK_VALUES))
+    team_values = watchdog.most_values(limits, slices.problem.formulas) * crew.panel.team
+    needed = ceil_div(depth, min(MAX_TASK_VALUES, team_values))
+    return max(1, min(wanted // tasks, depth // least_values), needed)
 
 
 def _tasks_per_group(slices: Slices, limits: Limits, crew: Crew, values: int) -> int:
@@ -168,9 +170,13 @@ def add_crews(
     team_bytes: int,
     *,
     least_values: int = 0,
+    reads: int = 1,
     **arguments: Any,
 ) -> None:
-    """With `least_values`, slices are split among tasks that each take at least so many."""
+    """With `least_values`, slices are split among tasks that each take at least so many.
+
+    A task takes as long as so many `reads` of its values.
+    """
     problem, walked, limits, (kind, run, lane, panel) = (
         slices.problem,
         slices.walked,
@@ -233,6 +239,7 @@ def add_crews(
         hints=Hints(scatters=True),
         known_ranks=2,
         details=details,
+        task_values=reads * ceil_div(depth_of(slices), splits),
         **leaf_arguments(problem.operands) | {**slices.arguments} | arguments,
     )
 

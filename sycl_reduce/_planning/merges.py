@@ -72,5 +72,5 @@ def add_merge(
         reads_records=int(partials.are_records),
     )
     arguments |= panel.launch(spec) | {"spans": partials.spans or 0}
-    arguments["hints"] = panels.hints(spec, switches)
+    arguments |= {"hints": panels.hints(spec, switches), "task_values": rows.extent * within.extent}
     builder.launch(spec, "second_step", layout, switches, partials.outputs, [within], **arguments)

@@ -9,10 +9,12 @@ import numpy as np
 
 from .._kernels.abi import Layout, Switches
 from .._kernels.catalog import ROWS, KernelKey, ReducerSpec
+from . import watchdog
 from .policy import TilePolicy
 from .problem import MAX_ALIGNMENT, UNIT_AXIS, Axis, Limits, Problem, ceil_div, round_up, size_of
 
 PLANE_ALIGNMENT = 16
+MAX_ITEMS = (1 << 31) - 1  # of one submission: dpctl's limit, and within CUDA's
 ONE_BY_ONE = TilePolicy(1, 1, 1, 1, 1)
 
 # Tuned policies, by reducer and regime.
@@ -37,16 +39,19 @@ class Launch(NamedTuple):
     table: tuple[int, ...]
     # A kernel's argument is the word of its own name, unless this names another or gives a number.
     arguments: tuple[tuple[str, Hashable], ...]
+    groups_per_submission: int  # a launch that is too large or too long goes in several
+    steps: int = 1  # of a work-item, as the watchdog's module counts them
 
     @property
     def kernel(self) -> KernelKey:
         return KernelKey(self.spec.name, self.traversal)
 
     def __repr__(self) -> str:
+        submissions = ceil_div(self.groups, self.groups_per_submission)
         return (
             f"{self.traversal} of {self.spec.name}: {self.groups} groups of "
             f"{self.group_size}, {self.local_bytes} B of local memory"
-        )
+        ) + f", in {submissions} submissions" * (submissions > 1)
 
 
 class Result(NamedTuple):
@@ -54,6 +59,10 @@ class Result(NamedTuple):
     shape: tuple[int, ...]
     dtype: np.dtype
     is_aligned: bool = False  # to MAX_ALIGNMENT, for stores that go past the caches
+
+    @property
+    def nbytes(self) -> int:
+        return prod(self.shape) * self.dtype.itemsize
 
 
 @dataclass(frozen=True)
@@ -82,7 +91,7 @@ class Plan:
 
     def _after(self, earlier: "Plan") -> "Plan":
         """For show: the results of the earlier one count as scratch."""
-        passed = sum(prod(result.shape) * result.dtype.itemsize for result in earlier._results)
+        passed = sum(result.nbytes for result in earlier._results)
         return replace(
             self,
             launches=earlier.launches + self.launches,
@@ -174,9 +183,14 @@ class Builder:
         hints: Hints = Hints(),  # noqa: B008
         known_ranks: int = 0,
         details: Sequence[int] = (),
+        task_values: int = 1,
+        most_groups: int = MAX_ITEMS,
         **arguments: Any,
     ) -> None:
-        """Up to `known_ranks` axes become a switch: without its loops a kernel saves registers."""
+        """Up to `known_ranks` axes become a switch: without its loops a kernel saves registers.
+
+        A task goes through about `task_values` values. At most `most_groups` run at a time.
+        """
         if not (tasks := size_of(task_axes)):
             return
         task_axes, step_axes = moving(task_axes), moving(step_axes)
@@ -187,9 +201,18 @@ class Builder:
         table = [*layout.start, *layout.run, *layout.lane, *layout[3:]]
         for extent, stride in task_axes + step_axes:
             table += [extent, *stride]
-        shape = ceil_div(tasks, layout.tasks_per_group), group_size, local_bytes
-        words = (*table, *details), tuple(arguments.items())
-        self.launches.append(Launch(spec, traversal, *shape, switches, hints, *words))
+        groups = ceil_div(tasks, layout.tasks_per_group)
+        item_values = ceil_div(max(1, task_values) * layout.tasks_per_group, group_size)
+        steps = item_values * watchdog.steps_per_value(dict(switches.formulas).values())
+        most_items = min(MAX_ITEMS, watchdog.most_items(self.limits, steps))
+        at_once = min(groups, most_groups, max(1, most_items // group_size))
+        shape, words = (
+            (groups, group_size, local_bytes),
+            ((*table, *details), tuple(arguments.items())),
+        )
+        self.launches.append(
+            Launch(spec, traversal, *shape, switches, hints, *words, at_once, steps)
+        )
 
     def primitive(
         self,
@@ -204,8 +227,9 @@ class Builder:
         if groups:
             shape = groups, switches.team, local_bytes
             words = tuple(table), tuple(arguments.items())
+            at_once = min(groups, MAX_ITEMS // switches.team)
             self.launches.append(
-                Launch(ROWS, kernel, *shape, switches, Hints(scatters=True), *words)
+                Launch(ROWS, kernel, *shape, switches, Hints(scatters=True), *words, at_once)
             )
 
     def plan(self) -> Plan:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._kernels.abi import LEAVES, Position
+from .._kernels.abi import LEAVES, Formula, Position
 from .._kernels.catalog import ReducerSpec
 from .requests import Request, Stored, with_leaves
 
@@ -27,6 +27,8 @@ class Limits(NamedTuple):
     sub_group_sizes: tuple[int, ...]
     has_fp64: bool
     memory_bytes: int = 1 << 40
+    max_allocation: int = 1 << 40  # bytes
+    has_watchdog: bool = False  # the device is reset if a launch takes too long
 
 
 TINY_VALUES = 2048
@@ -113,6 +115,10 @@ class Problem(NamedTuple):
     @property
     def nbytes(self) -> int:
         return self.outputs * self.depth * self.itemsize
+
+    @property
+    def formulas(self) -> list[Formula]:
+        return [stored.formula for stored in self.operands.values()]
 
     @property
     def affordable_partials(self) -> int:

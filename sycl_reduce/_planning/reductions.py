@@ -3,7 +3,7 @@
 from typing import Any
 
 from .._kernels.abi import MAX_VALUES_PER_LANE, Position
-from . import cpu, panels
+from . import cpu, panels, watchdog
 from .merges import Partials, add_merge
 from .plan import Builder, Walk
 from .policy import TilePolicy
@@ -46,14 +46,15 @@ def _walk(problem: Problem, limits: Limits, policy: TilePolicy) -> Walk:
     return cpu.outer_walk(problem, limits, policy)
 
 
-def _split(problem: Problem, walk: Walk) -> tuple[int, int, int]:
+def _split(problem: Problem, limits: Limits, walk: Walk) -> tuple[int, int, int]:
     """(block, steps, steps in a task): split only as far as it takes to fill the device."""
     block, fold, tasks = walk.layout.block, walk.layout.fold, problem.outputs
     if walk.traversal == "outer":
         tasks = ceil_div(walk.layout.lane_length, walk.layout.strip) * size_of(walk.kept[1:])
     steps = ceil_div(walk.run.extent, block) * size_of(walk.other_reduced)
     splits = max(1, min(walk.wanted_tasks // tasks, problem.affordable_partials // fold, steps))
-    longest = MAX_VALUES_PER_LANE // max(1, min(block, walk.run.extent))
+    team_values = watchdog.most_values(limits, problem.formulas) * walk.switches.team
+    longest = min(MAX_VALUES_PER_LANE, team_values) // max(1, min(block, walk.run.extent))
     per_task = max(1, min(ceil_div(steps, splits), longest))
     if walk.traversal != "outer" and not walk.other_reduced:
         # Consecutive steps along one axis are one longer block.
@@ -116,6 +117,7 @@ def _add_first_step(
         local_bytes=walk.local_bytes,
         hints=panels.hints(problem.spec, switches),
         known_ranks=2 if walk.traversal == "panel" else 0,
+        task_values=ceil_div(problem.depth, splits.extent),
         **leaf_arguments(problem.operands) | arguments,
     )
 
@@ -134,7 +136,7 @@ def add_reduction(builder: Builder, problem: Problem, into_plane: int = 0, **giv
     builder.headline(problem, walk.traversal, policy)
     if not problem.outputs:
         return
-    block, steps, per_task = _split(shaped, walk)
+    block, steps, per_task = _split(shaped, limits, walk)
     layout = walk.layout._replace(block=block, steps=steps, steps_per_task=per_task)
     fold = layout.fold
     stride = Position(out=walk.kept[0].extent * fold, step=per_task)

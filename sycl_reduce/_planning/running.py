@@ -6,7 +6,7 @@ Here `out` moves through the results, and `state` numbers the sequences.
 from typing import Any, NamedTuple
 
 from .._kernels.abi import TILE_DEPTH, Access, Layout, Position, Running, Switches
-from . import cpu, panels
+from . import cpu, panels, watchdog
 from .crews import local_room
 from .plan import PLANE_ALIGNMENT, Builder, Hints
 from .problem import (
@@ -107,6 +107,11 @@ def _periods(sweep: Sweep, stage: int) -> dict[str, int]:
         "period": max(length, window),
         "stages": ceil_div(window, stage),
     }
+
+
+def _passes(sweep: Sweep) -> int:
+    """The most times that one launch goes over a value."""
+    return 3 if sweep.window else 1
 
 
 def _is_all_valid(problem: Problem, sweep: Sweep) -> bool:
@@ -215,7 +220,8 @@ def _for_panel(problem: Problem, limits: Limits, sweep: Sweep) -> _Cut:
     cut = _fitted(
         problem, limits, sweep, _Cut(lane if is_kept else None, crew, crew, stage), is_panel=True
     )
-    return _chunked(sweep, cut, ceil_div(sweep.outputs, chunks))
+    longest = watchdog.most_values(limits, problem.formulas) // _passes(sweep)
+    return _chunked(sweep, cut, min(ceil_div(sweep.outputs, chunks), longest))
 
 
 def _switches(problem: Problem, cut: _Cut, lane: Position, *, is_panel: bool) -> Switches:
@@ -298,10 +304,10 @@ def add_running(builder: Builder, problem: Problem, sweep: Sweep) -> None:
     checkpoint_bytes = round_up((periods["stages"] - 1) * cut.strip * state_bytes(request), 64)
     task_bytes = cut.strip * cut.chunk * problem.itemsize
     per_group = max(1, cpu.TASK_BYTES // task_bytes if limits.is_cpu else 1)
-    per_group = max(
-        per_group, ceil_div(size_of(tasks), max(1, CHECKPOINT_BYTES // max(1, checkpoint_bytes)))
-    )
-    builder.scratch("counts", ceil_div(size_of(tasks), per_group) * checkpoint_bytes)
+    groups_at_once = ceil_div(size_of(tasks), per_group)
+    if checkpoint_bytes:
+        groups_at_once = max(1, min(groups_at_once, CHECKPOINT_BYTES // checkpoint_bytes))
+    builder.scratch("counts", groups_at_once * checkpoint_bytes)
     levels = [count, ceil_div(count, FAN)] if count > FAN and is_panel else [count]
     levels = (
         [] if sweep.window or (count == 1 and not (sweep.resumes or sweep.gives_total)) else levels
@@ -329,6 +335,8 @@ def add_running(builder: Builder, problem: Problem, sweep: Sweep) -> None:
         "local_bytes": local_bytes,
         "details": running,
         "known_ranks": 2,
+        "task_values": cut.strip * min(cut.chunk, sweep.outputs) * _passes(sweep),
+        "most_groups": groups_at_once,
     }
     shared |= leaf_arguments(problem.operands) | {"hints": Hints(scatters=is_panel)}
     if levels:

@@ -13,6 +13,7 @@ from .rounds import Extent, ranking_of, rounds_of
 KEYS_PER_ITEM, MAX_TEAM = 64, 32
 # Each of the k is a pass over the slice, which rounds beat beyond these.
 MAX_EXTRACTED, SHORT_SLICE = 24, 512
+LOCAL_PASSES_PER_READ = 8  # that take as long as one read from memory
 MAX_SHORT_INDEX = (1 << 30) - 1
 
 
@@ -57,16 +58,16 @@ def add_selection(builder: Builder, slices: Slices, crew: Crew, nbytes: int) -> 
     switches, results = crews.results_of(request)
     if isinstance(question := request.question, Quantiles):
         ranking, shares = ranking_of(question)
-        name, details, own = (
-            "select",
-            (*ranking, *shares),
-            {"interpolates": int(question.interpolates)},
-        )
+        name, details = "select", (*ranking, *shares)
+        switches["interpolates"] = int(question.interpolates)
+        passes = ranking.each * 8 * request.spec.value_bytes  # one for each bit of a key
     else:
-        name, details, own = "extract", Ranking(question.k), {"ranks_top": 1 + question.is_largest}
+        name, details, passes = "extract", Ranking(question.k), question.k
+        switches["ranks_top"] = 1 + question.is_largest
     if all(request.each):
+        kernel, reads = (request.spec, name), 1 + passes // LOCAL_PASSES_PER_READ
         crews.add_crews(
-            builder, slices, crew, (request.spec, name), details, switches | own, nbytes, **results
+            builder, slices, crew, kernel, details, switches, nbytes, reads=reads, **results
         )
 
 

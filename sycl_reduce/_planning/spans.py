@@ -12,7 +12,7 @@ from .._kernels.abi import (
     Spans,
     Switches,
 )
-from . import cpu, panels
+from . import cpu, panels, watchdog
 from .merges import Partials, add_merge, adjacent
 from .plan import Builder
 from .policy import TilePolicy
@@ -217,6 +217,7 @@ def _add_spans(
     parts = Axis(walked.size if problem.outputs else 0, Position(out=problem.outputs, span=1))
     tasks = [parts, *columns] if problem.runs_along_rows else [*columns, parts]
     arguments |= options | leaf_arguments(problem.operands)
+    arguments["task_values"] = min(walked.mean_length, longest or walked.mean_length)
     builder.launch(problem.spec, traversal, layout, switches, tasks, known_ranks=2, **arguments)
 
 
@@ -277,6 +278,7 @@ def add_segments(
     policy = span_policy(builder, problem, walked.mean_length, is_indexed=walked.is_indexed)
     filling = cpu.TASK_BYTES // problem.itemsize if limits.is_cpu else limits.resident_items
     longest = MAX_SPAN_ROWS if 2 * problem.outputs >= filling else longest_span(policy)
+    longest = min(longest, watchdog.most_values(limits, problem.formulas))
     arguments = destination(problem.request, into[0]) | {"spans": "offsets"}
     start = problem.start._replace(out=problem.start.out + into[1])
     _add_spans(builder, problem._replace(start=start), policy, walked, longest, **arguments)

@@ -223,6 +223,7 @@ def add_sweep(
         team_is_adjacent=1,
     )
     arguments |= sweep.panel.launch(problem.spec) | destination(problem.request, 0)
+    arguments["task_values"] = sweep.block * sweep.steps_per_task * (2 if fused else 1)
     switches, axes = _switches(problem, sweep, fused=fused), (sweep.task_axes, sweep.step_axes)
     builder.launch(
         problem.spec, sweep.traversal, layout, switches, *axes, known_ranks=3, **arguments

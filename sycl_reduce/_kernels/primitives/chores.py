@@ -8,7 +8,14 @@ import numba_dpex as dpex
 from ..abi import Arguments, Layout, Position, Ranking
 from ..dpex.bridge import packet_func
 from ..packets.packet import Packet
-from ..traversals.geometry import details_of, locate_task, read_layout, record_at, tasks_of
+from ..traversals.geometry import (
+    details_of,
+    group_of,
+    locate_task,
+    read_layout,
+    record_at,
+    tasks_of,
+)
 from ..traversals.spans import enter_span
 
 
@@ -23,7 +30,7 @@ def chore_kernel(chore: Callable[[Arguments, Position, Ranking, Packet], None]) 
     @dpex.kernel
     def chores(item: Any, scratch: Any, arguments: Arguments) -> None:
         table = read_layout(arguments.table)
-        first, last = tasks_of(table, item.get_group().get_group_id(0))
+        first, last = tasks_of(table, group_of(item, arguments))
         for task in range(first + item.get_local_id(0), last, item.get_local_range(0)):
             layout, at = enter_span(arguments, table, locate_task(arguments, table, task))
             do_chore(arguments, layout, at)

@@ -30,6 +30,7 @@ from ..packets.packet import (
 from ..reducers.base import Reducer, Tile, result_size, wanted
 from ..traversals.geometry import (
     details_of,
+    group_of,
     locate_task,
     moved,
     over_steps,
@@ -188,7 +189,7 @@ class Crew:
                 item.get_local_range(0),
             )
             teams, team, member = seat(table, own, items)
-            first, last = tasks_of(table, item.get_group().get_group_id(0))
+            first, last = tasks_of(table, group_of(item, arguments))
             while first < last:
                 busy = first + team < last
                 task = first + team if busy else first

@@ -13,7 +13,7 @@ from ..dpex.bridge import packet_func
 from ..dpex.memory import store
 from ..packets.flow import first_true
 from ..packets.packet import I64, Packet, constant, load, minimum, where
-from ..traversals.geometry import table_reader
+from ..traversals.geometry import group_of, table_reader
 from ..traversals.spans import segment
 
 read_cutting = table_reader(Cutting)
@@ -39,6 +39,6 @@ def _list(arguments: Arguments, table: Cutting, entry: Packet) -> None:
 @dpex.kernel
 def cut_segments(item: Any, scratch: Any, arguments: Arguments) -> None:
     table = read_cutting(arguments.table)
-    entry = item.get_group().get_group_id(0) * item.get_local_range(0) + item.get_local_id(0)
+    entry = group_of(item, arguments) * item.get_local_range(0) + item.get_local_id(0)
     if entry < table.entries:
         _list(arguments, table, entry)

@@ -9,7 +9,7 @@ from ..dpex.bridge import packet_func
 from ..dpex.memory import Local, barrier, store
 from ..packets.flow import over
 from ..packets.packet import I32, I64, Packet, constant, load, minimum
-from ..traversals.geometry import team, team_size, words_at
+from ..traversals.geometry import group_of, team, team_size, words_at
 
 
 @packet_func
@@ -47,7 +47,7 @@ _store = packet_func(store)
 @dpex.kernel
 def scan(item: Any, scratch: Any, arguments: Arguments) -> None:
     """Of 32-bit counts, in place. A work-group takes a row, and notes its total."""
-    row, member = item.get_group().get_group_id(0), item.get_local_id(0)
+    row, member = group_of(item, arguments), item.get_local_id(0)
     first, last = _share(arguments, row, member)
     total = _rewrite(first, last, _sum_before(scratch, member, first, last))
     if member == team() - 1:
@@ -69,4 +69,4 @@ def _fill(arguments: Arguments, group: Packet, member: Packet) -> None:
 @dpex.kernel
 def fill(item: Any, scratch: Any, arguments: Arguments) -> None:
     """The table is a range of words, how many a work-group takes, and the word."""
-    _fill(arguments, item.get_group().get_group_id(0), item.get_local_id(0))
+    _fill(arguments, group_of(item, arguments), item.get_local_id(0))

@@ -17,7 +17,7 @@ from ..dpex.llvm_writer import bit_count
 from ..dpex.memory import Local, barrier, store
 from ..packets.flow import first_true, over, when
 from ..packets.packet import I32, I64, Packet, constant, load, minimum, where
-from ..traversals.geometry import smaller, table_reader, team, team_size
+from ..traversals.geometry import group_of, smaller, table_reader, team, team_size
 from ..traversals.labels import has_group, labels_at, report_if_past
 
 FLIGHT = 8  # words that a work-item loads before it uses any
@@ -76,7 +76,7 @@ def _publish(arguments: Arguments, slot: Packet, scratch: Local, digit: Packet) 
 @dpex.kernel
 def count_digits(item: Any, scratch: Any, arguments: Arguments) -> None:
     table, member = read_pass(arguments.table), item.get_local_id(0)
-    chunk = item.get_group().get_group_id(0)
+    chunk = group_of(item, arguments)
     for digit in range(member, table.bins, team()):
         _clear(scratch, digit)
     sync()
@@ -193,7 +193,7 @@ def _move_tile(
 def scatter(item: Any, scratch: Any, arguments: Arguments) -> None:
     """The team is the work-group, of 32 members at most."""
     table, member = read_pass(arguments.table), item.get_local_id(0)
-    chunk = item.get_group().get_group_id(0)
+    chunk = group_of(item, arguments)
     for digit in range(member, table.bins, team()):
         _start(arguments, table, scratch, chunk, digit)
     sync()
@@ -226,4 +226,4 @@ def _find(arguments: Arguments, table: SortPass, first: Packet, member: Packet) 
 def find_offsets(item: Any, scratch: Any, arguments: Arguments) -> None:
     """Where each label starts among the sorted words. Here a chunk is of labels."""
     table = read_pass(arguments.table)
-    _find(arguments, table, item.get_group().get_group_id(0) * table.chunk, item.get_local_id(0))
+    _find(arguments, table, group_of(item, arguments) * table.chunk, item.get_local_id(0))

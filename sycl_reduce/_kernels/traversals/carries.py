@@ -15,7 +15,7 @@ from ..packets.flow import over, when
 from ..packets.packet import I64, Packet, constant, minimum, where
 from ..reducers.base import Reducer
 from . import states
-from .geometry import locate_task, read_layout, tasks_of
+from .geometry import group_of, locate_task, read_layout, tasks_of
 from .running import Counted, Counting
 
 FLIGHT, SMALL_STATE_BYTES = 8, 20
@@ -64,7 +64,7 @@ def carries_kernel(reducer: Reducer) -> Any:
     @dpex.kernel
     def carries(item: Any, scratch: Any, arguments: Arguments) -> None:
         layout = read_layout(arguments.table)
-        first, last = tasks_of(layout, item.get_group().get_group_id(0))
+        first, last = tasks_of(layout, group_of(item, arguments))
         for task in range(first + item.get_local_id(0), last, item.get_local_range(0)):
             carry(arguments, layout, locate_task(arguments, layout, task))
 

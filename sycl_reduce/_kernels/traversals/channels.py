@@ -11,7 +11,7 @@ from ..dpex.control import choose, switches
 from ..numerics import from_bits, is_finite
 from ..packets.packet import F32, I64, Packet, constant, fma, load, sqrt, where
 from ..reducers.base import result_size
-from .geometry import locate_task, read_layout, tasks_of
+from .geometry import group_of, locate_task, read_layout, tasks_of
 from .loads import Places
 from .states import write_result
 
@@ -71,7 +71,7 @@ def channels_kernel(real: np.dtype) -> Any:
     @dpex.kernel
     def channels(item: Any, scratch: Any, arguments: Arguments) -> None:
         layout = read_layout(arguments.table)
-        task, last_task = tasks_of(layout, item.get_group().get_group_id(0))
+        task, last_task = tasks_of(layout, group_of(item, arguments))
         task += item.get_local_id(0)
         while task < last_task:
             do_chore(arguments, layout, locate_task(arguments, layout, task))

@@ -136,6 +136,12 @@ def locate_step(arguments: Arguments, layout: Layout, origin: Position, step: in
     return _locate(origin, axes, layout.step_rank, step)
 
 
+@dpex.device_func
+def group_of(item: Any, arguments: Arguments) -> int:
+    """The work-group's number in the whole launch, and not only in its batch."""
+    return arguments.first_group + item.get_group().get_group_id(0)
+
+
 @packet_func
 def tasks_of(layout: Layout, group: Packet) -> tuple[Packet, Packet]:
     first = group * layout.tasks_per_group

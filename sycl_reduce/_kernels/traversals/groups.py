@@ -34,7 +34,7 @@ from ..packets.packet import (
 )
 from ..reducers.base import Reducer, Tile
 from . import states
-from .geometry import advance, length_of_block, locate_task, read_layout, smaller
+from .geometry import advance, group_of, length_of_block, locate_task, read_layout, smaller
 from .labels import has_group, labels_at, report_if_past
 from .loads import Places
 from .tiles import Cut, panel_tile, single_tile
@@ -138,7 +138,7 @@ def groups_kernel(reducer: Reducer, spec: ReducerSpec) -> Any:
     @dpex.kernel
     def groups(item: Any, scratch: Any, arguments: Arguments) -> None:
         layout = read_layout(arguments.table)
-        row = origin = locate_task(arguments, layout, item.get_group().get_group_id(0))
+        row = origin = locate_task(arguments, layout, group_of(item, arguments))
         for label in range(layout.label_count):
             clear(arguments, layout, origin, label)
         left = length_of_block(layout, origin)

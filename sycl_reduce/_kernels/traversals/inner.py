@@ -10,7 +10,7 @@ from ..dpex.control import switches
 from ..packets.packet import I64, across, constant, lane_numbers, minimum, where
 from ..reducers.base import Reducer, Tile
 from . import states
-from .geometry import locate_task, over_steps, read_layout, tasks_of
+from .geometry import group_of, locate_task, over_steps, read_layout, tasks_of
 from .runs import block_reducer
 from .spans import enter_span
 from .tiles import Cut, packet_tile
@@ -40,7 +40,7 @@ def inner_kernel(reducer: Reducer, width: int) -> Any:
     @dpex.kernel
     def inner(item: Any, scratch: Any, arguments: Arguments) -> None:
         table = read_layout(arguments.table)
-        task, last_task = tasks_of(table, item.get_group().get_group_id(0))
+        task, last_task = tasks_of(table, group_of(item, arguments))
         while task < last_task:
             layout, origin = enter_span(arguments, table, locate_task(arguments, table, task))
             state = reduce_task(identity(arguments), arguments, layout, origin, 0)

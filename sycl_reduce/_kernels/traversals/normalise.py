@@ -21,6 +21,7 @@ from ..reducers.base import Reducer
 from ..reducers.layers import Coefficients
 from . import states
 from .geometry import (
+    group_of,
     length_of_block,
     locate_task,
     over_steps,
@@ -187,7 +188,7 @@ def stream_kernel(reducer: Reducer, spec: ReducerSpec) -> Any:
     @dpex.kernel
     def normalise_stream(item: Any, scratch: Any, arguments: Arguments) -> None:
         layout = read_layout(arguments.table)
-        task, last_task = tasks_of(layout, item.get_group().get_group_id(0))
+        task, last_task = tasks_of(layout, group_of(item, arguments))
         while task < last_task:
             origin, state = locate_task(arguments, layout, task), identity(arguments)
             if is_fused():

@@ -20,6 +20,7 @@ from ..reducers.base import Reducer, Tile
 from . import states
 from .geometry import (
     advance,
+    group_of,
     larger,
     locate_step,
     locate_task,
@@ -77,7 +78,7 @@ def outer_kernel(reducer: Reducer, width: int) -> Any:
     @dpex.kernel
     def outer(item: Any, scratch: Any, arguments: Arguments) -> None:
         table = read_layout(arguments.table)
-        task, last_task = tasks_of(table, item.get_group().get_group_id(0))
+        task, last_task = tasks_of(table, group_of(item, arguments))
         while task < last_task:
             layout, origin = enter_span(arguments, table, locate_task(arguments, table, task))
             lanes_left = layout.lane_length - origin.across

@@ -24,7 +24,16 @@ from ..packets.flow import over, when
 from ..packets.packet import F32, I32, I64, Packet, constant, each, leaves, minimum, where
 from ..reducers.base import Reducer, Tile, is_unsigned
 from . import states
-from .geometry import details_of, locate_task, moved, read_layout, record_at, smaller, tasks_of
+from .geometry import (
+    details_of,
+    group_of,
+    locate_task,
+    moved,
+    read_layout,
+    record_at,
+    smaller,
+    tasks_of,
+)
 from .stage import Stage, Stretch
 
 MAX_COUNT = 1 << 30
@@ -289,13 +298,14 @@ def running_kernel(reducer: Reducer, width: int) -> Any:
 
     @dpex.kernel
     def running(item: Any, scratch: Any, arguments: Arguments) -> None:
-        layout, group = read_layout(arguments.table), item.get_group().get_group_id(0)
+        layout, group = read_layout(arguments.table), group_of(item, arguments)
         first_task, last_task = tasks_of(layout, group)
         for number in range(first_task, last_task):
             origin = locate_task(arguments, layout, number)
             task = task_of(arguments, layout, origin, item.get_local_id(0), scratch)
             own, sequences = task.running, smaller(layout.strip, layout.lane_length - origin.across)
-            checkpoints = arguments.counts + group * own.checkpoint_bytes
+            # Each batch of work-groups uses the same memory again.
+            checkpoints = arguments.counts + (group - arguments.first_group) * own.checkpoint_bytes
             begin(task)
             first = origin.along
             while first < smaller(origin.along + layout.block, own.outputs):

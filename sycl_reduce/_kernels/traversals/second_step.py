@@ -9,7 +9,16 @@ from ..dpex.bridge import packet_func
 from ..packets.packet import Packet, constant, minimum
 from ..reducers.base import Reducer
 from . import states
-from .geometry import locate_step, locate_task, moved, over_steps, read_layout, tasks_of, team
+from .geometry import (
+    group_of,
+    locate_step,
+    locate_task,
+    moved,
+    over_steps,
+    read_layout,
+    tasks_of,
+    team,
+)
 from .teams import team_kernel
 
 
@@ -59,7 +68,7 @@ def second_step_across_kernel(reducer: Reducer, width: int) -> Any:
     @dpex.kernel
     def second_step_across(item: Any, scratch: Any, arguments: Arguments) -> None:
         layout = read_layout(arguments.table)
-        task, last_task = tasks_of(layout, item.get_group().get_group_id(0))
+        task, last_task = tasks_of(layout, group_of(item, arguments))
         while task < last_task:
             origin = fitted(layout, locate_task(arguments, layout, task))
             state, step = first_partial(arguments, origin.state), 1

@@ -12,7 +12,7 @@ from ..packets.flow import when
 from ..packets.packet import I32, I64, Packet, constant, where
 from ..reducers.base import Reducer
 from . import states
-from .geometry import locate_task, read_layout, tasks_of, team
+from .geometry import group_of, locate_task, read_layout, tasks_of, team
 from .spans import enter_span, is_in_use
 
 load_state = packet_func(states.load_local)
@@ -60,7 +60,7 @@ def team_kernel(reducer: Reducer, reduce_share: Any, conclude: Any = None) -> An
         teams, own_team, member = seat(table, item.get_local_id(0), item.get_local_range(0))
         # One slot of padding keeps the teams on different banks.
         plane, slot = teams * (team() + 1), own_team * (team() + 1) + member
-        first, last = tasks_of(table, group.get_group_id(0))
+        first, last = tasks_of(table, group_of(item, arguments))
         while first < last:
             busy = first + own_team < last
             task = first + own_team if busy else first
