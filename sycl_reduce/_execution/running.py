@@ -5,14 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from .._backends.device import Array
+from .._backends import select
+from .._backends.device import Array, Device
 from .._inputs.arguments import checked_axes, checked_fill_value
 from .._inputs.computed import Operands
 from .._inputs.views import flattened, is_writable, view_of, words_of
 from .._ops.operation import Call, Moving, Parts, Reduction
 from .._ops.quantiles import as_floats
 from .._ops.types import F32, F64, I64
-from .._planning import rolling
+from .._planning import rolling, watchdog
 from .._planning.plan import Plan
 from .._planning.questions import Quantiles
 from .._planning.requests import Request
@@ -104,7 +105,24 @@ class RunningJob:
         request, sweep = filled(
             work.request, sweep, parts.fill_value, has_fp64=work.device.limits.has_fp64
         )
-        return work._replace(request=request, axes=axes), operands, sweep
+        device = self._device_for(sweep, operands)
+        return work._replace(device=device, request=request, axes=axes), operands, sweep
+
+    def _device_for(self, sweep: Sweep, operands: Operands) -> Device:
+        """Host data passes over a GPU whose watchdog would not wait for so long a window."""
+        device = self.work.device
+        if not (sweep.window and device.limits.has_watchdog):
+            return device
+        formulas = [view.stored.formula for view in operands.values()]
+        longest = watchdog.longest_window(device.limits, formulas)
+        if sweep.window > longest and self.on_host and self.options["device"] is None:
+            device = select.nearest_to_host()
+        if sweep.window > longest and device.limits.has_watchdog:
+            raise ValueError(
+                f"a window of {sweep.window} values could keep {device.limits.name} busy until its "
+                f"watchdog resets it; the limit there is {longest}, so use the CPU device"
+            )
+        return device
 
     def plan(self, call: Call, views: Operands) -> Plan:
         assert call.parts is not None
