@@ -172,6 +172,11 @@ class CollectionJob(ABC):
         asks_empty = fill is not None or bool(request.lacks_identity) or is_masked
         with self.device.current():
             results, is_empty = self._reduce(call.parts, views, words, asks_empty=asks_empty)
+            if not on_host:  # pieces gather their results on the host
+                results = [
+                    self.device.stage(r, r.dtype) if isinstance(r, np.ndarray) else r
+                    for r in results
+                ]
             results = cast(self.work, results)
             if on_host:
                 results = [

@@ -151,10 +151,11 @@ class GroupsJob(RowsJob):
 
     def _pieces(self, parts: Parts, operands: Operands, labels: View, count: int) -> list[range]:
         """Each costs a merge of every group's state, so it has at least as many rows."""
-        rows, limit = labels.size, sorting.MAX_SORTED_ROWS
+        rows, limit = labels.size, sorting.most_rows(self.device.limits)
         most = self._rows_in_a_piece(operands)
         has_labels = isinstance(parts.keys, Grouping) or labels.is_readable(self.device)
-        if most is None and rows <= limit and has_labels:
+        is_in_order = isinstance(parts.keys, Grouping) and parts.keys._offsets is not None
+        if most is None and (rows <= limit or is_in_order) and has_labels:
             return []
         most = min(max(most or limit, count), limit)
         return [range(first, first + most) for first in range(0, max(1, rows), most)]

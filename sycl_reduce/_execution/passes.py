@@ -18,7 +18,7 @@ from . import span_tables
 from .cache import cached
 from .fetching import Window, cuts_of, fetched, piece_bytes, staging
 from .programs import Program, Words, planned
-from .work import Shape, Work, forms_of, stored_of
+from .work import Shape, Work, add_results, forms_of, stored_of
 
 ROWS_PER_HALO = 4  # a piece is at least so many windows long
 
@@ -55,13 +55,9 @@ class Pass:
     def _add(self, builder: Builder) -> None:
         request = self.work.request
         if not self.has_out:
-            builder.results += [
-                Result(name, self.shape + request.each, dtype) for name, dtype in request.results
-            ]
+            add_results(builder, request, self.shape)
         if self.sweep.gives_total:
-            builder.results.append(
-                Result("total", (total_bytes(request, self.problem.outputs),), BYTE)
-            )
+            builder.add_result(Result("total", (total_bytes(request, self.problem.outputs),), BYTE))
         (rolling.add_rolling if request.question else add_running)(
             builder, self.problem, self.sweep
         )

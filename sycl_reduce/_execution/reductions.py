@@ -122,7 +122,8 @@ class ReductionJob:
         operands, _ = self.arranged(views)
         if self.is_direct:
             return self.work.plan(operands, self.shape)
-        return self.work.plan(pieces_of(self.work, operands).first(), self.shape)
+        piece = pieces_of(self.work, operands).first()
+        return self.work.plan(piece, result_shape(piece["x"].shape, self.work.axes, keepdims=True))
 
     def _delivered(self, call: Call, views: Operands, results: list, is_empty: Any) -> Any:
         check_results(self.request, results)

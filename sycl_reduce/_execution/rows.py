@@ -122,7 +122,7 @@ class RowsJob(CollectionJob):
         """An order statistic. `divide` takes a piece and its rows, and gives all the parts."""
         work, (rows, *row) = self.work, operands["x"].shape
         pieces = rankings.RankedPieces(
-            work._replace(axes=(0,)), operands, count, sorting.MAX_SORTED_ROWS
+            work._replace(axes=(0,)), operands, count, sorting.most_rows(self.device.limits)
         )
         gathered = Gathered(work, (count, *row))
         for block, windows in pieces.blocks() if count * prod(row) else ():

@@ -74,9 +74,8 @@ def placed(request: Request, results: list[Array], axis: int | None) -> list[Arr
 
 
 def add_results(builder: Builder, request: Request, shape: Shape) -> None:
-    builder.results += [
-        Result(name, shape + request.each, dtype) for name, dtype in request.results
-    ]
+    for name, dtype in request.results:
+        builder.add_result(Result(name, shape + request.each, dtype))
 
 
 class Work(NamedTuple):

@@ -150,8 +150,9 @@ def add_layer(
 
     order = tuple(shape[axis] for axis in memory_order(x))
     is_large = prod(shape) * x.dtype.itemsize >= sweeps.BYPASS_BYTES
-    builder.results.append(Result("output", order, x.dtype.newbyteorder("="), is_aligned=is_large))
-    builder.results += [Result(name, frame.kept_shape, real) for name in returned]
+    builder.add_result(Result("output", order, x.dtype.newbyteorder("="), is_aligned=is_large))
+    for name in returned:
+        builder.add_result(Result(name, frame.kept_shape, real))
     for name in needed:
         if name not in returned:
             builder.scratch(name, prod(frame.kept_shape) * real.itemsize)

@@ -132,6 +132,14 @@ def moving(axes: Sequence[Axis]) -> list[Axis]:
     return [axis for axis in axes if axis.extent > 1] or list(axes[:1])
 
 
+def check_room(limits: Limits, nbytes: int, purpose: str) -> None:
+    if nbytes > limits.max_allocation:
+        raise MemoryError(
+            f"{limits.name} has no room for {purpose}: it needs {nbytes:,} bytes, "
+            f"and one allocation may have {limits.max_allocation:,}"
+        )
+
+
 class Builder:
     """Gathers launches, and the named buffers that they pass on."""
 
@@ -140,7 +148,7 @@ class Builder:
     ) -> None:
         self.limits, self.forced, self.tuned = limits, forced, tuned or {}
         self.launches: list[Launch] = []
-        self.results: list[Result] = []
+        self._results: list[Result] = []
         self._scratch: dict[str, int] = {}
         self._headline: tuple | None = None
 
@@ -157,6 +165,10 @@ class Builder:
     def untiled(self, name: str) -> None:
         """The headline of launches that no policy shapes."""
         self._headline = self._headline or (self.limits.name, (), (), name, ONE_BY_ONE)
+
+    def add_result(self, result: Result) -> None:
+        check_room(self.limits, result.nbytes, f"a result of shape {result.shape}")
+        self._results.append(result)
 
     def scratch(self, name: str, nbytes: int) -> None:
         """Launches that ask for one name share its memory."""
@@ -234,8 +246,9 @@ class Builder:
 
     def plan(self) -> Plan:
         assert self._headline is not None
+        check_room(self.limits, sum(self._scratch.values()), "this call's scratch memory")
         ends = np.cumsum([0, *self._scratch.values()]).tolist()
         offsets = tuple(zip(self._scratch, ends, strict=False))
         device, kept, reduced, traversal, policy = self._headline
-        launches, results = tuple(self.launches), tuple(self.results)
+        launches, results = tuple(self.launches), tuple(self._results)
         return Plan(device, kept, reduced, traversal, policy, launches, ends[-1], offsets, results)

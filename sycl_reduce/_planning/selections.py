@@ -1,12 +1,14 @@
 """Order statistics in one launch, for slices that fit in local memory, or else in rounds."""
 
+import operator
+from collections.abc import Iterator
 from typing import Any
 
-from .._kernels.abi import BOARD_BYTES, CACHE_UNROLL, PANEL_PACKET, Ranking
+from .._kernels.abi import BOARD_BYTES, CACHE_UNROLL, PANEL_PACKET, Position, Ranking
 from . import crews
 from .crews import Crew, Slices, Slots
-from .plan import ONE_BY_ONE, Builder
-from .problem import Limits, Problem, ceil_div, power_of_two_above, size_of, without
+from .plan import ONE_BY_ONE, Builder, moving
+from .problem import Limits, Problem, ceil_div, power_of_two_above, size_of, times, without
 from .questions import Histogram, Quantiles, Top
 from .rounds import Extent, ranking_of, rounds_of
 
@@ -79,12 +81,31 @@ def add_order_statistic(builder: Builder, problem: Problem, **given: Any) -> Non
         add_selection(builder, slices, *fitting)
     else:
         builder.headline(problem, "tally", ONE_BY_ONE)
-        extent = Extent(Slots(problem.outputs, problem.start.out - _lowest(problem)), problem.depth)
-        start = problem.start._replace(out=_lowest(problem))
-        rounds_of(problem.request, limits, extent).add(
-            builder, Slices(problem._replace(start=start), given)
-        )
+        _add_rounds(builder, problem, given)
     builder.untiled("select")
+
+
+def _add_rounds(builder: Builder, problem: Problem, given: dict[str, Any]) -> None:
+    """Slices whose buffers would not fit in one allocation go a half at a time."""
+    limits, lowest = builder.limits, _lowest(problem)
+    extent = Extent(Slots(problem.outputs, problem.start.out - lowest), problem.depth)
+    rounds = rounds_of(problem.request, limits, extent)
+    if 2 * sum(rounds.buffers.values()) > limits.max_allocation and problem.outputs > 1:
+        for half in _halves(problem):
+            _add_rounds(builder, half, given)
+    else:
+        from_zero = problem._replace(start=problem.start._replace(out=lowest))
+        rounds.add(builder, Slices(from_zero, given))
+
+
+def _halves(problem: Problem) -> Iterator[Problem]:
+    """The results of each half lie together."""
+    slowest = max(moving(problem.kept), key=lambda axis: abs(axis.stride.out))
+    middle = slowest.extent // 2
+    for first, extent in ((0, middle), (middle, slowest.extent - middle)):
+        start = Position(*map(operator.add, problem.start, times(slowest.stride, first)))
+        kept = (axis._replace(extent=extent) if axis is slowest else axis for axis in problem.kept)
+        yield problem._replace(start=start, kept=tuple(kept))
 
 
 def _lowest(problem: Problem) -> int:

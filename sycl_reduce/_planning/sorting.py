@@ -19,6 +19,11 @@ LABELS_PER_ITEM = 8
 WORD = np.dtype("i8")
 
 
+def most_rows(limits: Limits) -> int:
+    """More rows are sorted in pieces. Half of an allocation leaves room for the counts."""
+    return min(MAX_SORTED_ROWS, limits.max_allocation // (2 * WORD.itemsize))
+
+
 def team_of(limits: Limits, wanted: int = TEAM) -> int:
     return 1 if limits.is_cpu else min(wanted, limits.max_group_size // 2)
 
@@ -70,10 +75,8 @@ def add_sort(builder: Builder, labels: Stored, rows: int, groups: int) -> None:
         tile=0 if limits.is_cpu else TILE,
     )
     builder.untiled("sort")
-    builder.results += [
-        Result("order", (rows + ORDER_MARGIN,), WORD),
-        Result("offsets", (groups + 1,), WORD),
-    ]
+    builder.add_result(Result("order", (rows + ORDER_MARGIN,), WORD))
+    builder.add_result(Result("offsets", (groups + 1,), WORD))
     builder.scratch("unsorted", 8 * rows * (passes > 1))
     for name, counts in (("counts", bins * chunks), ("totals", bins), ("total", 1)):
         builder.scratch(name, 4 * counts)
