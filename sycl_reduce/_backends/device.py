@@ -60,6 +60,10 @@ class Device(ABC):
     ) -> tuple[Array, int]:
         """A new C-ordered array in the same kind of memory as `like`, and its address."""
 
+    def moved_beside(self, array: Array, like: Array) -> Array:
+        """One of its own arrays, in the same kind of memory as `like`."""
+        return array
+
     def scratch(self, nbytes: int) -> tuple[Any, int]:
         """Something that owns `nbytes` of memory, and their address."""
         return self.empty((nbytes,), BYTE)

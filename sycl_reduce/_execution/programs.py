@@ -70,6 +70,7 @@ class Program:
         self.device, self.plan, self.fixed = device, plan, fixed
         results = sum(result.nbytes for result in plan._results)
         self.nbytes = plan.scratch_bytes + results
+        self.takes_atomics = any(result.takes_atomics for result in plan._results)
         self.launchers = [_launcher(device, launch) for launch in plan.launches]
         self.linked: dict[tuple, tuple[dict, list, list]] = {}  # by the names of the given words
 
@@ -115,8 +116,10 @@ class Program:
                     words[name] = address + offset
             for launcher, pack, pick in early:
                 events = launcher(pack(*pick(words)), events)
-            for name, shape, dtype, is_aligned in plan._results:
-                result, words[name] = device.empty(shape, dtype, like, is_aligned)
+            for name, shape, dtype, is_aligned, takes_atomics in plan._results:
+                # Intel's GPUs have no atomics in host memory.
+                beside = None if takes_atomics else like
+                result, words[name] = device.empty(shape, dtype, beside, is_aligned)
                 results.append(result)
             for launcher, pack, pick in late:
                 events = launcher(pack(*pick(words)), events)
@@ -124,4 +127,4 @@ class Program:
         except BaseException:
             device.drain()  # The traceback holds the scratch until then.
             raise
-        return results
+        return [device.moved_beside(r, like) for r in results] if self.takes_atomics else results

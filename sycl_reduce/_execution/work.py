@@ -18,6 +18,7 @@ from .._planning.merges import Partials, add_merge, adjacent
 from .._planning.plan import ONE_BY_ONE, Builder, Plan, Result
 from .._planning.policy import TilePolicy
 from .._planning.problem import UNIT_AXIS, Axis, Problem, simplify
+from .._planning.questions import Histogram
 from .._planning.reductions import add_reduction
 from .._planning.requests import Request, Stored
 from .cache import cached
@@ -74,8 +75,10 @@ def placed(request: Request, results: list[Array], axis: int | None) -> list[Arr
 
 
 def add_results(builder: Builder, request: Request, shape: Shape) -> None:
+    # The counts of a histogram are added straight into its result.
+    takes_atomics = isinstance(request.question, Histogram) and not request.question.is_weighted
     for name, dtype in request.results:
-        builder.add_result(Result(name, shape + request.each, dtype))
+        builder.add_result(Result(name, shape + request.each, dtype, takes_atomics=takes_atomics))
 
 
 class Work(NamedTuple):

@@ -59,6 +59,7 @@ class Result(NamedTuple):
     shape: tuple[int, ...]
     dtype: np.dtype
     is_aligned: bool = False  # to MAX_ALIGNMENT, for stores that go past the caches
+    takes_atomics: bool = False
 
     @property
     def nbytes(self) -> int:
