@@ -21,14 +21,17 @@ from .device import BYTE, WORD, Array, Device, Launcher, built, host_address
 from .forks import check_not_forked
 from .opencl_setup import why_no_device, withdraw_cpu_runtime
 
-# Without these, Intel's GPU compiler addresses buffers with 32 bits and divides to 2.5 ulp.
+# Without the first two, Intel's GPU compiler addresses buffers with 32 bits and divides to 2.5 ulp.
+# The third lets it choose the large register file, with half the threads, kernel by kernel.
 GPU_BUILD_OPTIONS = {
-    "level_zero": "-ze-opt-greater-than-4GB-buffer-required -ze-fp32-correctly-rounded-divide-sqrt",
-    "opencl": "-cl-intel-greater-than-4GB-buffer-required -cl-fp32-correctly-rounded-divide-sqrt",
-}
-LARGE_REGISTER_FILE = {
-    "level_zero": "-ze-opt-large-register-file",
-    "opencl": "-cl-intel-256-GRF-per-thread",
+    "level_zero": (
+        "-ze-opt-greater-than-4GB-buffer-required -ze-fp32-correctly-rounded-divide-sqrt "
+        "-ze-intel-enable-auto-large-GRF-mode"
+    ),
+    "opencl": (
+        "-cl-intel-greater-than-4GB-buffer-required -cl-fp32-correctly-rounded-divide-sqrt "
+        "-cl-intel-enable-auto-large-GRF-mode"
+    ),
 }
 # Intel GPUs report vector engines as compute units; each runs 7 or 8 threads of 16 lanes.
 ITEMS_PER_GPU_UNIT = 128
@@ -60,12 +63,6 @@ def read_limits(device: dpctl.SyclDevice) -> Limits:
         max_allocation=device.global_mem_size if device.is_cpu else device.max_mem_alloc_size,
         has_watchdog=not device.is_cpu,  # SYCL cannot tell, and Intel's drivers have one by default
     )
-
-
-def build_options(backend: str, limits: Limits) -> str:
-    """A GPU with no 8-lane sub-groups fits a tile only in its large register file."""
-    is_wide = min(limits.sub_group_sizes) > 8
-    return GPU_BUILD_OPTIONS[backend] + (f" {LARGE_REGISTER_FILE[backend]}" if is_wide else "")
 
 
 def usable_devices() -> list[dpctl.SyclDevice]:
@@ -128,7 +125,7 @@ class SyclDevice(Device):
                 f"the reducer computes in float64, which {device.name} lacks: "
                 "write its constants as np.float32(...), and convert integers before dividing"
             )
-        options = build_options(backend, self.limits) if device.is_gpu else ""
+        options = GPU_BUILD_OPTIONS[backend] if device.is_gpu else ""
         try:
             program = dpctl.program.create_program_from_spirv(self.queue, binary, options)
         except dpctl.program.SyclProgramCompilationError as error:
