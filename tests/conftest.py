@@ -25,7 +25,7 @@ def pytest_addoption(parser):
     parser.addoption("--backend", choices=["sycl", "cuda"], default="sycl")
     parser.addoption(
         "--simulate",
-        choices=list(devices.INTEL_GPUS),
+        choices=devices.SIMULATED,
         help="plan for this GPU's limits, and run on the CPU device",
     )
     parser.addoption("--pytorch", action="store_true", help="also compare with PyTorch")

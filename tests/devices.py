@@ -8,27 +8,36 @@ from sycl_reduce._pack import spirv
 from sycl_reduce._planning.problem import Limits
 
 
-def _gpu(name, units, max_group_size, local_kib, sub_group_sizes, has_fp64):
-    resident = units * 128
+def _gpu(name, units, max_group_size, local_kib, smallest_sub_group, has_fp64, max_allocation):
     return Limits(
-        name,
-        "simulated",
-        False,
-        units,
-        resident,
-        max_group_size,
-        local_kib << 10,
-        sub_group_sizes,
-        has_fp64,
+        name=name,
+        driver="simulated",
+        is_cpu=False,
+        compute_units=units,
+        resident_items=units * 128,
+        max_group_size=max_group_size,
+        local_bytes=local_kib << 10,
+        sub_group_sizes=tuple(size for size in (8, 16, 32) if size >= smallest_sub_group),
+        has_fp64=has_fp64,
+        max_allocation=max_allocation,
+        has_watchdog=True,
     )
 
 
+# As Intel's driver reports them. From Max and Xe2 on, one allocation may take all of the memory.
+UNDER_4_GIB = (4 << 30) - 8192
 INTEL_GPUS = {
-    "iris-xe": _gpu("Iris Xe", 96, 512, 64, (8, 16, 32), False),
-    "arc": _gpu("Arc A770", 512, 1024, 64, (8, 16, 32), False),
-    "max": _gpu("Max 1550", 512, 1024, 128, (16, 32), True),
+    "iris-xe": _gpu("Iris Xe", 96, 512, 64, 8, False, UNDER_4_GIB),
+    "arc": _gpu("Arc A770", 512, 1024, 64, 8, False, UNDER_4_GIB),
+    "max": _gpu("Max 1550", 512, 1024, 128, 16, True, 64 << 30),
+    "meteor-lake": _gpu("Meteor Lake", 128, 1024, 64, 8, True, UNDER_4_GIB),
+    "lunar-lake": _gpu("Lunar Lake", 64, 1024, 128, 16, True, 12 << 30),
+    "battlemage": _gpu("Arc B580", 160, 1024, 128, 16, True, 12 << 30),
+    "panther-lake": _gpu("Panther Lake", 96, 1024, 128, 16, True, 12 << 30),
 }
-HIGH_BITS = 0xFFFF << 48  # as in the device addresses of Arc and Max
+# Between them, these have every limit that the others have.
+SIMULATED = ("iris-xe", "arc", "battlemage")
+HIGH_BITS = 0xFFFF << 48  # as in the device addresses of Intel's discrete cards
 OP_TYPE_INT, OP_CONVERT_U_TO_PTR, OP_BITWISE_XOR = 21, 120, 198
 OP_TYPE_POINTER, GLOBAL = 32, 5
 _chosen = {}
@@ -55,7 +64,7 @@ def choose(backend, simulated):
     if simulated:
         sycl = import_module("sycl_reduce._backends.sycl")
         sycl.read_limits = lambda _: INTEL_GPUS[simulated]
-    if simulated in ("arc", "max"):
+    if simulated in ("arc", "battlemage"):
         sycl.pointer_of = lambda memory: memory._pointer | HIGH_BITS
         plain = spirv.specialise
         spirv.specialise = lambda *given, **hints: _taking_high_addresses(plain(*given, **hints))

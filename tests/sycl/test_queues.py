@@ -168,3 +168,19 @@ def test_an_expression_refuses_arrays_on_two_queues():
     x, y = (dpnp.ones(3, sycl_queue=dpctl.SyclQueue("cpu")) for _ in range(2))
     with pytest.raises(ValueError, match="different queues or devices"):
         sr.lazy(x) + y
+
+
+@pytest.mark.parametrize("usm_type", ["shared", "host"])
+def test_a_histogram_is_counted_in_device_memory(usm_type, monkeypatch):
+    x = dpnp.arange(90, dtype="f4", usm_type=usm_type)
+    device, kinds = select.home_of(x), []
+    empty = device.empty
+
+    def noting_its_kind(*arguments):
+        array, address = empty(*arguments)
+        kinds.append(array.usm_type)
+        return array, address
+
+    monkeypatch.setattr(device, "empty", noting_its_kind)
+    counts, _ = sr.histogram(x, 3, (0, 90))
+    assert (set(kinds), counts.usm_type, counts.tolist()) == ({"device"}, usm_type, [30] * 3)
