@@ -1,6 +1,6 @@
 """Check the kernel pack with Khronos's validator and Intel's GPU compiler. Nothing is run.
 
-Needs `spirv-val` and `ocloc` (Debian: spirv-tools, intel-opencl-icd).
+Needs `spirv-val` (Debian: spirv-tools). The compiler, `ocloc`, comes with the current driver.
 """
 
 import argparse
@@ -9,215 +9,205 @@ import re
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from itertools import cycle
 from pathlib import Path
+from statistics import median
+from time import perf_counter
+from typing import NamedTuple
 
-import numpy as np
+from tabulate import tabulate
 from tqdm import tqdm
 
-import sycl_reduce as sr
-from sycl_reduce import Expression
-from sycl_reduce._backends.sycl import build_options
-from sycl_reduce._inputs.computed import Expressions
-from sycl_reduce._kernels.abi import Rounding, Share
-from sycl_reduce._kernels.catalog import ROWS, ReducerSpec
+from sycl_reduce._backends.sycl import GPU_BUILD_OPTIONS
+from sycl_reduce._kernels.catalog import CPU_TRAVERSALS, ReducerSpec
 from sycl_reduce._pack import spirv, store
-from sycl_reduce._planning.crews import add_fill
-from sycl_reduce._planning.layers import Layer, add_layer
-from sycl_reduce._planning.plan import Builder, Launch
-from sycl_reduce._planning.problem import Limits, by_rows, simplify
-from sycl_reduce._planning.questions import Histogram, Quantiles, Top
-from sycl_reduce._planning.reductions import add_reduction
-from sycl_reduce._planning.requests import Request, Stored
-from sycl_reduce._planning.running import Sweep, add_running, along_axis
-from sycl_reduce._planning.sorting import add_sort
-from sycl_reduce._planning.spans import Segments, add_segments
+from sycl_reduce._planning.plan import Launch
 from tests.devices import INTEL_GPUS
 
-TARGETS = {"tgllp": INTEL_GPUS["iris-xe"], "acm-g10": INTEL_GPUS["arc"], "pvc": INTEL_GPUS["max"]}
-SHAPE = (4100, 4100)
-STRIDES, GROUPS, SCAN = (SHAPE[1], 1), Segments(10, 100, is_indexed=True), Sweep(SHAPE[1])
-OTHER_OPERANDS = {
-    "dot": ["y"],
-    "comoments": ["y", "weights"],
-    "weighted_mean": ["weights"],
-    "weighted_spread": ["weights"],
-}
+from . import gpu_launches, intel_driver
+
+HANG_SECONDS = 180
+BOOL_TYPE, INT_TYPE, STRUCT_TYPE, POINTER_TYPE, FUNCTION_TYPE = 20, 21, 30, 32, 33
+LOCAL_MEMORY, ATOMICS = 4, range(227, 243)
 
 
-def _run(binary: bytes, *command: str) -> tuple[int, str, bytes]:
-    """(status, messages, the files that it wrote)"""
+class Build(NamedTuple):
+    gpu: str
+    launch: Launch
+    fault: str = ""
+    spilled_bytes: int = 0  # of one hardware thread
+    registers: int = 0
+    seconds: float = 0
+
+    def __str__(self) -> str:
+        of_expression = " of an expression" * bool(self.launch.switches.formulas)
+        return f"{'.'.join(self.launch.kernel)}{of_expression}"
+
+
+def _run(binary: bytes, *command: str) -> tuple[str, bytes]:
+    """(what went wrong, the files that it wrote)"""
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "kernel.spv").write_bytes(binary)
-        done = subprocess.run(command, cwd=folder, capture_output=True, text=True, check=False)
+        try:
+            done = subprocess.run(
+                command, cwd=folder, capture_output=True, text=True, timeout=HANG_SECONDS
+            )
+        except subprocess.TimeoutExpired:
+            return f"no end after {HANG_SECONDS} s", b""
         written = b"".join(path.read_bytes() for path in Path(folder).glob("*.bin"))
-    return done.returncode, done.stdout + done.stderr, written
+    fault = f"status {done.returncode}: {done.stdout}{done.stderr}" if done.returncode else ""
+    return fault, written
+
+
+def _forbidden_constructs(binary: bytes) -> Iterator[str]:
+    """Valid code that Intel's GPU compiler crashes on, or makes very slow."""
+    _, instructions = spirv.parse(binary)
+    bools = {w[1] for w in instructions if w[0] == BOOL_TYPE}
+    bools |= {w[1] for w in instructions if w[0] == spirv.VECTOR_TYPE and w[2] in bools}
+    if any(w[0] in (STRUCT_TYPE, FUNCTION_TYPE) and bools & set(w[2:]) for w in instructions):
+        yield "has a bool in a structure or a function's signature"
+    longs = {w[1] for w in instructions if w[0] == INT_TYPE and w[2] == 64}
+    local = {w[1] for w in instructions if w[0] == POINTER_TYPE and w[2] == LOCAL_MEMORY}
+    pointers = {w[2] for w in instructions if len(w) > 2 and w[1] in local and w[0] > FUNCTION_TYPE}
+    if any(w[0] in ATOMICS and w[1] in longs and w[3] in pointers for w in instructions):
+        yield "has a 64-bit atomic in local memory"
+
+
+def _faults_of(binary: bytes, spec: ReducerSpec) -> list[str]:
+    faults = list(_forbidden_constructs(binary))
+    if invalid := _run(binary, "spirv-val", "kernel.spv")[0]:
+        faults.append(f"is not valid: {invalid}")
+    if spirv.declares_float64(binary) and not spec.needs_fp64:
+        faults.append("declares Float64")
+    return faults
 
 
 def _specialised(launch: Launch) -> bytes:
     return spirv.specialise(store.binary(launch.spec, launch.traversal, "spv"), launch.switches)
 
 
-def validate() -> Iterator[str]:
-    for spec, traversal in store.kernels():
-        binary = store.binary(spec, traversal, "spv")
-        status, messages, _ = _run(binary, "spirv-val", "kernel.spv")
-        if status:
-            yield f"{spec.name}.{traversal} is not valid: {messages}"
-        if spirv.declares_float64(binary) and not spec.needs_fp64:
-            yield f"{spec.name}.{traversal} declares Float64"
+def _validated(kernel: tuple[ReducerSpec, str]) -> list[str]:
+    spec, traversal = kernel
+    faults = _faults_of(store.binary(spec, traversal, "spv"), spec)
+    return [f"{spec.name}.{traversal} {fault}" for fault in faults]
 
 
-def expressions() -> list[Expression]:
-    """Between them, every function and every way of reading."""
-    x, n, z, h = (sr.lazy(np.empty(SHAPE, dtype)) for dtype in ("f4", "i2", "c8", "f2"))
-    row, column = (sr.lazy(np.empty(shape, "f4")) for shape in (SHAPE[1], (SHAPE[0], 1)))
-    waves = np.sin(x) + np.cos(row) + np.arctan2(x, column) + np.hypot(x, h) + np.tanh(x)
-    growth = np.exp(x) + np.expm1(x) + np.log(x) + np.log1p(x) + np.sqrt(x) + x**row + x**3
-    steps = np.floor(x) + np.ceil(x) + np.rint(x) + np.sign(x) + x // row + x % 2
-    integers = (~n & 5 | n ^ n // 3) ** n % 7 + np.isnan(x) + np.isinf(x) + np.isfinite(x)
-    choices = np.where((x > 0) != (n <= 2), np.clip(-x, row, 1), abs(np.exp(z / z.conj())))
-    return [(x - row) ** 2, waves, growth, steps + integers, choices, x.astype("f8") ** column]
-
-
-def spliced(expression: Expression, limits: Limits) -> list[Launch]:
-    """Its sum along both axes, by groups, and running."""
-    spec = store.catalog()[f"sum-{expression.dtype.str[1:]}"]
-    request, builder = Request(spec, (("sum", expression.dtype),)), Builder(limits)
-    operands = {"x": Expressions().view(expression._term, SHAPE).stored}
-    if spec.needs_fp64 and not limits.has_fp64:
-        return []
-    for axis in (0, 1):
-        add_reduction(builder, simplify(request, SHAPE, operands, (axis,)))
-    add_segments(builder, by_rows(request, SHAPE, operands), GROUPS)
-    add_running(builder, along_axis(request, SHAPE, operands, 1, STRIDES, SCAN), SCAN)
-    return [launch for launch in builder.launches if launch.switches.formulas]
-
-
-def validate_spliced() -> Iterator[str]:
-    cpu = TARGETS["pvc"]._replace(is_cpu=True)
-    for expression in expressions():
-        for launch in spliced(expression, cpu) + spliced(expression, TARGETS["pvc"]):
-            binary = _specialised(launch)
-            status, messages, _ = _run(binary, "spirv-val", "kernel.spv")
-            if status or spirv.declares_float64(binary) != launch.spec.needs_fp64:
-                yield f"{launch} with {expression} is not valid, or declares Float64: {messages}"
-
-
-def _requests(spec: ReducerSpec) -> Iterator[Request]:
-    """Of an order statistic."""
-    values, shares = ("values", np.dtype(spec.element[:2])), (Share(1 << 62, 0, 0, 0),)
-    if spec.family == "top":
-        results = values, ("indices", np.dtype("i8"))
-        yield Request(spec, results, question=Top(5, True), each=(5,))
-        return
-    for is_weighted in (False, True):
-        question = Quantiles(shares, Rounding.NONE, 0, not is_weighted, is_weighted)
-        yield Request(
-            spec, (values if is_weighted else ("values", spec.number_type),), question=question
-        )
-        results = (("weight", spec.number_type) if is_weighted else ("count", np.dtype("i8")),)
-        yield Request(spec, results, question=Histogram(9, (0,) * 17, is_weighted), each=(9,))
-
-
-def _of_primitive(spec: ReducerSpec, builder: Builder) -> list[Launch]:
-    if spec == ROWS:
-        add_sort(builder, Stored(np.dtype("i8"), (8,), 0), 1 << 24, 1000)
-        request, x = Request(store.catalog()["sum-f4"], ()), Stored(np.dtype("f4"), (4,), 0)
-        add_segments(builder, by_rows(request, (1 << 24,), {"x": x}), Segments(10, 1 << 24))
-        add_fill(builder, "counts", range(10))
-    for request in () if spec == ROWS else _requests(spec):
-        for depth in (100, 100_000):
-            dtype = np.dtype(spec.element[:2])
-            x = Stored(dtype, (depth * dtype.itemsize, dtype.itemsize), 0)
-            operands = (
-                {"x": x, "weights": x}
-                if getattr(request.question, "is_weighted", False)
-                else {"x": x}
-            )
-            add_reduction(builder, simplify(request, (64, depth), operands, (1,)))
-    own = (launch for launch in builder.launches if launch.spec == spec or spec.family == "top")
-    return list({(launch.kernel, launch.switches): launch for launch in own}.values())
-
-
-def launches(spec: ReducerSpec, target: str) -> list[Launch]:
-    """A launch or two of each GPU kernel, as the planner has them."""
-    stored, builder = np.dtype(spec.element.partition("_")[0]), Builder(TARGETS[target])
-    if spec.is_primitive:
-        return _of_primitive(spec, builder)
-    x = Stored(stored, (SHAPE[1] * stored.itemsize, stored.itemsize), 0)
-    results = spec.results if spec.family == "describe" else spec.results[:1]
-    request = Request(spec, tuple((name, np.dtype("f4")) for name in results))
-    operands = {"x": x} | dict.fromkeys(OTHER_OPERANDS.get(spec.family, ()), x)
-    for axis in (0, 1):
-        add_reduction(builder, simplify(request, SHAPE, operands, (axis,)))
-    if "groups" in spec.traversals:
-        add_segments(builder, by_rows(request, SHAPE, operands), GROUPS)
-        for axis, sweep in ((0, Sweep(SHAPE[0], 100, min_count=1)), (1, SCAN)):
-            add_running(builder, along_axis(request, SHAPE, operands, axis, STRIDES, sweep), sweep)
-    if "normalise_panel" in spec.traversals:
-        add_layer(builder, Layer(request._replace(results=()), (1,)), SHAPE, operands)
-    if "channels" in spec.traversals:
-        running = dict.fromkeys(("running_mean", "running_var"), x._replace(strides=x.strides[1:]))
-        layer = Layer(request._replace(results=()), (0,), (1,), running_spec=spec, blends=True)
-        add_layer(builder, layer, SHAPE, operands | running)
-    # Second steps differ too little to build each.
-    return list({n if n.traversal != "second_step" else 0: n for n in builder.launches}.values())
-
-
-def build(target: str, launch: Launch) -> tuple[str | None, int]:
-    """(what is wrong, bytes of spilled registers)"""
+def _validated_expression(launch: Launch) -> list[str]:
     binary = _specialised(launch)
-    status, messages, _ = _run(binary, "spirv-val", "kernel.spv")
-    if status:
-        return f"is not valid once specialised: {messages}", 0
-    command = ["ocloc", "compile", "-spirv_input", "-file", "kernel.spv", "-device", target]
-    options = [
-        "--format",
-        "zebin",
-        "-options",
-        build_options("level_zero", TARGETS[target]),
+    faults = _faults_of(binary, launch.spec)
+    if launch.spec.needs_fp64 and not spirv.declares_float64(binary):
+        faults.append("does not declare Float64")
+    return [f"{launch} with {launch.switches.formulas} {fault}" for fault in faults]
+
+
+def _unreached() -> list[str]:
+    limits, specs = INTEL_GPUS["battlemage"], store.catalog().values()
+    reached = {own.kernel for spec in specs for own in gpu_launches.of_reducer(spec, limits)}
+    return [
+        f"{spec.name}.{traversal} has no launch in tools/gpu_launches.py"
+        for spec, traversal in store.kernels()
+        if traversal not in CPU_TRAVERSALS and (spec.name, traversal) not in reached
     ]
-    status, messages, built = _run(binary, *command, *options)
-    if status:
-        return f"does not build: {messages}", 0
-    spilled = re.search(rb"type: +scratch\s+usage: +\w+\s+size: +(\d+)", built)
-    return None, int(spilled[1]) if spilled else 0
+
+
+def _built(build: Build) -> Build:
+    binary = _specialised(build.launch)
+    if faults := _faults_of(binary, build.launch.spec):
+        return build._replace(fault=f"once specialised, {faults[0]}")
+    device, options = intel_driver.GPUS[build.gpu].ocloc_device, GPU_BUILD_OPTIONS["level_zero"]
+    arguments = "-spirv_input", "-file", "kernel.spv", "-device", device, "-options", options
+    command, start = intel_driver.ocloc("compile", *arguments), perf_counter()
+    fault, built = _run(binary, *command)
+    spilled, registers = (
+        re.search(rb"%s: +(\d+)" % n, built) for n in (b"spill_size", b"grf_count")
+    )
+    return build._replace(
+        fault=fault and f"does not build: {fault}",
+        spilled_bytes=int(spilled[1]) if spilled else 0,
+        registers=int(registers[1]) if registers else 0,
+        seconds=perf_counter() - start,
+    )
+
+
+def _every_build(gpus: Sequence[str], reducers: Sequence[str]) -> Iterator[Build]:
+    for gpu in gpus:
+        for name in reducers:
+            for launch in gpu_launches.of_reducer(store.catalog()[name], INTEL_GPUS[gpu]):
+                yield Build(gpu, launch)
+        for expression in gpu_launches.expressions():
+            for launch in gpu_launches.of_expression(expression, INTEL_GPUS[gpu]):
+                yield Build(gpu, launch)
+
+
+def _sample(builds: list[Build]) -> list[Build]:
+    """One for each family and traversal, and for each expression. The GPUs take turns."""
+    kinds = defaultdict(list)
+    for build in builds:
+        launch = build.launch
+        formulas = tuple(formula for _, formula in launch.switches.formulas)
+        kinds[formulas or (launch.spec.family, launch.traversal)].append(build)
+    chosen, gpus = [], cycle(dict.fromkeys(build.gpu for build in builds))
+    for turn, (own, gpu) in enumerate(zip(kinds.values(), gpus, strict=False)):
+        on_gpu = [build for build in own if build.gpu == gpu] or own
+        chosen.append(on_gpu[turn % len(on_gpu)])
+    return chosen
+
+
+def _summary(builds: list[Build], gpus: Sequence[str]) -> str:
+    rows = []
+    for gpu in gpus:
+        if own := [build for build in builds if build.gpu == gpu]:
+            worst = max(own, key=lambda build: build.spilled_bytes)
+            rows.append(
+                {
+                    "GPU": gpu,
+                    "builds": len(own),
+                    "over 128 registers": sum(build.registers > 128 for build in own),
+                    "spill": sum(build.spilled_bytes > 0 for build in own),
+                    "worst spill": f"{worst.spilled_bytes} B, {worst}" * bool(worst.spilled_bytes),
+                    "median s": median(build.seconds for build in own),
+                    "longest s": max(build.seconds for build in own),
+                }
+            )
+    return tabulate(rows, "keys", "github", floatfmt=".1f")
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
-        "--sample",
-        action="store_true",
-        help="build one launch of each reducer, with every launch kind and target in turn",
+        "--sample", action="store_true", help="build each family in each traversal only once"
     )
+    parser.add_argument("--gpus", nargs="+", choices=INTEL_GPUS, default=list(INTEL_GPUS))
+    parser.add_argument("--spills", action="store_true", help="list every build that spills")
     parser.add_argument("reducers", nargs="*", default=list(store.catalog()))
     options = parser.parse_args()
-    faults, builds = [*validate(), *validate_spliced()], []
-    for number, spec in enumerate(store.catalog()[name] for name in options.reducers):
-        targets = [t for t, limits in TARGETS.items() if limits.has_fp64 or not spec.needs_fp64]
-        every = [(target, launch) for target in targets for launch in launches(spec, target)]
-        builds += [every[number % len(every)]] if options.sample else every
-    for number, expression in enumerate(expressions()):
-        every = [(t, launch) for t in TARGETS for launch in spliced(expression, TARGETS[t])]
-        builds += [every[4 * number % len(every)]] if options.sample else every
+    builds = list(_every_build(options.gpus, options.reducers))
+    builds = _sample(builds) if options.sample else builds
+    gpu = INTEL_GPUS["battlemage"]
+    spliced = [
+        launch
+        for expression in gpu_launches.expressions()
+        for limits in (gpu, gpu._replace(is_cpu=True))
+        for launch in gpu_launches.of_expression(expression, limits)
+    ]
+    faults = _unreached()
     with ThreadPoolExecutor(os.cpu_count()) as pool:
-        outcomes = list(
-            tqdm(pool.map(lambda pair: build(*pair), builds), total=len(builds), disable=None)
-        )
-    for (target, launch), (fault, spilled) in zip(builds, outcomes, strict=True):
-        label = f"{'.'.join(launch.kernel)} for {target}"
-        if fault:
-            faults.append(f"{label} {fault}")
-        elif spilled:
-            print(f"{label} spills {spilled} bytes")
-    print(
-        *faults,
-        f"{len(store.kernels())} kernels validated, {len(builds)} built, {len(faults)} faults",
-        sep="\n",
-    )
+        for own in (
+            *pool.map(_validated, store.kernels()),
+            *pool.map(_validated_expression, spliced),
+        ):
+            faults += own
+        builds = list(tqdm(pool.map(_built, builds), total=len(builds), disable=None))
+    for build in builds:
+        if build.fault:
+            faults.append(f"{build} for {build.gpu} {build.fault}")
+        elif build.spilled_bytes and options.spills:
+            print(f"{build} for {build.gpu} spills {build.spilled_bytes} bytes")
+    print(_summary(builds, options.gpus), *faults, sep="\n")
+    print(f"{len(store.kernels())} kernels validated, {len(builds)} built, {len(faults)} faults")
     return bool(faults)
 
 

@@ -1,11 +1,13 @@
-"""Launch every public function through Intel's GPU driver, on five targets. Nothing executes.
+"""Launch every public function through Intel's GPU driver, as seven GPUs. Nothing executes.
 
 Each call is first rehearsed on the CPU device under the GPU's limits, where its values are checked.
 What it reads back there is replayed on the GPU, so that it takes the same path.
 """
 
 import argparse
+import faulthandler
 import os
+import subprocess
 import sys
 import time
 from collections import deque
@@ -28,17 +30,18 @@ from sycl_reduce._pack import toolchain
 
 from . import intel_driver
 
-# This driver's OpenCL side aborts on any copy to Max.
 TARGETS = [
-    *((gpu, "level_zero") for gpu in ("iris-xe", "arc", "max")),
+    *((gpu, "level_zero") for gpu in intel_driver.GPUS),
+    *((gpu, "opencl") for gpu in ("arc", "battlemage")),
+]
+# The old driver's OpenCL side aborts on any copy to Max.
+RESIDENCY_TARGETS = [
+    *((gpu, "level_zero") for gpu in intel_driver.OLD_GPUS),
     *((gpu, "opencl") for gpu in ("iris-xe", "arc")),
 ]
-# The main reductions and every traversal. A sample deals the other cases out among the targets.
-ON_EVERY_TARGET = {
-    *["sum of x, all", "max of x, rows", "argmax of x, rows", "var of x, columns"],
-    *["reduce_batch of a TensorRefArray", "reduce_segments", "reduce_groups", "batch_norm"],
-    *["median of x, all", "nanmedian of gaps, rows", "top_k, all", "cumsum of x, all"],
-}
+# A sample launches these everywhere, and deals the other cases out among the targets.
+ON_EVERY_TARGET = {"sum of x, all", "all of mask, rows", "reduce_groups", "cumsum of x, all"}
+HANG_SECONDS = 180
 
 
 def _patched(x: Any) -> Any:
@@ -69,13 +72,17 @@ def _launch(case: Case, inputs: dict, gpu: dpctl.SyclQueue, twin: dpctl.SyclQueu
     if problem := problem_with(case, bound(case, inputs, twin)(), inputs):
         sys.exit(f"{case.name}, rehearsed: {problem}")
     call, start = bound(case, inputs, gpu), time.perf_counter()
+    # A build that hangs ends the process, as one that crashes does.
+    faulthandler.dump_traceback_later(HANG_SECONDS, exit=True)
     call()
     gpu.wait()
+    faulthandler.cancel_dump_traceback_later()
     return time.perf_counter() - start
 
 
-def _check_residency(gpu: dpctl.SyclQueue) -> None:
-    """The driver copies into its file whatever it makes resident for a launch."""
+def _check_residency(backend: str) -> None:
+    """The old driver copies into its file whatever it makes resident for a launch."""
+    gpu = dpctl.SyclQueue(f"{backend}:gpu")
     folder = Path(os.environ[intel_driver.COMMANDS_FILE]).parent
     for usm_type in ("host", "shared"):
         x = dpnp.empty(1 << 20, dtype="f4", usm_type=usm_type, sycl_queue=gpu)
@@ -88,47 +95,67 @@ def _check_residency(gpu: dpctl.SyclQueue) -> None:
             sys.exit(f"{usm_type} memory is resident before and after a launch: {is_resident}")
 
 
-def _inside_driver(number: int, *, sample: bool) -> None:
-    name, backend = TARGETS[number]
+def _launch_past_the_limits(gpu: dpctl.SyclQueue) -> None:
+    """Calls that would take 2^31 work-items, or 4 GiB of scratch, if they went in one piece."""
+    x, labels = (dpnp.empty(600_000_000, dtype=dtype, sycl_queue=gpu) for dtype in ("f4", "i2"))
+    sr.reduce_windows(sr.median, x[:140_000_000], 1024)
+    sr.reduce_groups(sr.sum, x, labels, 1000)
+    gpu.wait()
+
+
+def _launch_cases(name: str, backend: str, *, sample: bool) -> None:
     gpu, twin = dpctl.SyclQueue(f"{backend}:gpu"), dpctl.SyclQueue("cpu")
     sycl_arrays.on_queue(twin).limits = limits = sycl_arrays.on_queue(gpu).limits
     in_place = sycl.in_place
     sycl.in_place = lambda queue: None if queue == twin else in_place(queue)
-    _check_residency(gpu)
     if not limits.has_fp64 and sr.var([100_000_001, 100_000_003]) != 1:
         sys.exit("host data lost float64, which the CPU device has")
-    inputs, seconds = make_inputs(16), {}
+    if name == "arc":
+        _launch_past_the_limits(gpu)
+    inputs, seconds, turn = make_inputs(16), {}, TARGETS.index((name, backend))
     for place, case in enumerate(CASES + MORE_CASES):
-        if not sample or case.name in ON_EVERY_TARGET or place % len(TARGETS) == number:
+        if not sample or case.name in ON_EVERY_TARGET or place % len(TARGETS) == turn:
+            print(case.name, file=sys.stderr, flush=True)
             seconds[case.name] = _launch(case, inputs, gpu, twin)
     slowest = max(seconds, key=seconds.__getitem__)
     print(
-        f"{name} on {backend}: {len(seconds)} calls launched; the first of each took "
+        f"{name} on {limits.driver}: {len(seconds)} calls launched; the first of each took "
         f"{median(seconds.values()):.1f} s, and at most {seconds[slowest]:.1f} s ({slowest})"
     )
+
+
+def _passes(check: str, gpu: str, backend: str) -> bool:
+    """It runs in a process of its own, whose last messages say where it failed."""
+    run = intel_driver.run_with_old_driver if check == "residency" else intel_driver.run
+    command = [sys.executable, "-m", __spec__.name, *sys.argv[1:], "--inside", check, gpu, backend]
+    done = run(gpu, command, stderr=subprocess.PIPE, text=True)
+    if done.returncode:
+        print(f"{check} failed as {gpu} on {backend}, with status {done.returncode}:")
+        print(*done.stderr.splitlines()[-40:], sep="\n")
+    return not done.returncode
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--sample", action="store_true", help="most calls on one target only")
     parser.add_argument("--jobs", type=int, default=os.cpu_count(), help="1 for true times")
-    parser.add_argument("--inside", type=int, help=argparse.SUPPRESS)
+    parser.add_argument("--inside", nargs=3, help=argparse.SUPPRESS)
     options = parser.parse_args()
-    if options.inside is not None:
-        _inside_driver(options.inside, sample=options.sample)
+    if options.inside:
+        check, gpu, backend = options.inside
+        faulthandler.enable()
+        if check == "residency":
+            _check_residency(backend)
+        else:
+            _launch_cases(gpu, backend, sample=options.sample)
         return 0
     toolchain.install()
-
-    def failure(number: int) -> int:
-        command = [sys.executable, "-m", __spec__.name, *sys.argv[1:], f"--inside={number}"]
-        return intel_driver.run(TARGETS[number][0], command).returncode
-
+    # The driver must build every kernel, and not find it in its own cache.
+    os.environ["NEO_CACHE_PERSISTENT"] = "0"
+    checks = [("launch", *target) for target in TARGETS]
+    checks += [("residency", *target) for target in RESIDENCY_TARGETS]
     with ThreadPoolExecutor(options.jobs) as pool:
-        statuses = list(pool.map(failure, range(len(TARGETS))))
-    for target, status in zip(TARGETS, statuses, strict=True):
-        if status:
-            print(*target, f"failed with status {status}")
-    return any(statuses)
+        return not all(list(pool.map(lambda check: _passes(*check), checks)))
 
 
 if __name__ == "__main__":

@@ -1,0 +1,143 @@
+"""Launches that reach every GPU kernel in the pack, with the switches that the planner gives."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+import sycl_reduce as sr
+from sycl_reduce._inputs.computed import Expressions
+from sycl_reduce._kernels.abi import Rounding, Share
+from sycl_reduce._kernels.catalog import ROWS, ReducerSpec
+from sycl_reduce._pack import store
+from sycl_reduce._planning.crews import add_fill
+from sycl_reduce._planning.layers import Layer, add_layer
+from sycl_reduce._planning.plan import Builder, Launch
+from sycl_reduce._planning.problem import Limits, by_rows, simplify
+from sycl_reduce._planning.questions import Histogram, Quantiles, Top
+from sycl_reduce._planning.reductions import add_reduction
+from sycl_reduce._planning.requests import Request, Stored
+from sycl_reduce._planning.running import Sweep, add_running, along_axis
+from sycl_reduce._planning.sorting import add_sort
+from sycl_reduce._planning.spans import Segments, add_segments
+
+SHAPE = (4100, 4100)
+STRIDES, GROUPS, SCAN = (SHAPE[1], 1), Segments(10, 100, is_indexed=True), Sweep(SHAPE[1])
+OTHER_OPERANDS = {
+    "dot": ["y"],
+    "comoments": ["y", "weights"],
+    "weighted_mean": ["weights"],
+    "weighted_spread": ["weights"],
+}
+
+
+def _rows(dtype: str | np.dtype, length: int = SHAPE[1]) -> Stored:
+    size = np.dtype(dtype).itemsize
+    return Stored(np.dtype(dtype), (length * size, size), 0)
+
+
+def expressions() -> list[sr.Expression]:
+    """Between them, every function and every way of reading."""
+    x, n, z, h = (sr.lazy(np.empty(SHAPE, dtype)) for dtype in ("f4", "i2", "c8", "f2"))
+    row, column = (sr.lazy(np.empty(shape, "f4")) for shape in (SHAPE[1], (SHAPE[0], 1)))
+    waves = np.sin(x) + np.cos(row) + np.arctan2(x, column) + np.hypot(x, h) + np.tanh(x)
+    growth = np.exp(x) + np.expm1(x) + np.log(x) + np.log1p(x) + np.sqrt(x) + x**row + x**3
+    steps = np.floor(x) + np.ceil(x) + np.rint(x) + np.sign(x) + x // row + x % 2
+    integers = (~n & 5 | n ^ n // 3) ** n % 7 + np.isnan(x) + np.isinf(x) + np.isfinite(x)
+    choices = np.where((x > 0) != (n <= 2), np.clip(-x, row, 1), abs(np.exp(z / z.conj())))
+    truths = (x > row) ^ np.isnan(h)
+    return [
+        (x - row) ** 2,
+        waves,
+        growth,
+        steps + integers,
+        choices,
+        x.astype("f8") ** column,
+        truths,
+    ]
+
+
+def of_expression(expression: sr.Expression, limits: Limits) -> list[Launch]:
+    """Its sum along both axes, by groups, and running."""
+    name = "count-b1" if expression.dtype == bool else f"sum-{expression.dtype.str[1:]}"
+    spec, builder = store.catalog()[name], Builder(limits)
+    if spec.needs_fp64 and not limits.has_fp64:
+        return []
+    request = Request(spec, ((spec.results[0], expression.dtype),))
+    operands = {"x": Expressions().view(expression._term, SHAPE).stored}
+    for axis in (0, 1):
+        add_reduction(builder, simplify(request, SHAPE, operands, (axis,)))
+    add_segments(builder, by_rows(request, SHAPE, operands), GROUPS)
+    add_running(builder, along_axis(request, SHAPE, operands, 1, STRIDES, SCAN), SCAN)
+    return [launch for launch in builder.launches if launch.switches.formulas]
+
+
+def _order_statistics(spec: ReducerSpec) -> Iterator[Request]:
+    values, shares = ("values", np.dtype(spec.element[:2])), (Share(1 << 62, 0, 0, 0),)
+    if spec.family == "top":
+        results = values, ("indices", np.dtype("i8"))
+        yield Request(spec, results, question=Top(5, True), each=(5,))
+        return
+    for is_weighted in (False, True):
+        question = Quantiles(shares, Rounding.NONE, 0, not is_weighted, is_weighted)
+        result = values if is_weighted else ("values", spec.number_type)
+        yield Request(spec, (result,), question=question)
+        result = ("weight", spec.number_type) if is_weighted else ("count", np.dtype("i8"))
+        yield Request(spec, (result,), question=Histogram(9, (0,) * 17, is_weighted), each=(9,))
+
+
+def _add_primitives(builder: Builder, spec: ReducerSpec) -> None:
+    if spec == ROWS:
+        add_sort(builder, Stored(np.dtype("i8"), (8,), 0), 1 << 24, 1000)
+        request, x = Request(store.catalog()["sum-f4"], ()), Stored(np.dtype("f4"), (4,), 0)
+        add_segments(builder, by_rows(request, (1 << 24,), {"x": x}), Segments(10, 1 << 24))
+        add_fill(builder, "counts", range(10))
+        return
+    for request in _order_statistics(spec):
+        for depth in (100, 100_000):
+            operands = {"x": _rows(spec.element[:2], depth)}
+            if getattr(request.question, "is_weighted", False):
+                operands |= {"weights": operands["x"], "mask": _rows("?", depth)}
+            add_reduction(builder, simplify(request, (64, depth), operands, (1,)))
+
+
+def _add_reducer(builder: Builder, spec: ReducerSpec) -> None:
+    x = _rows(spec.element.partition("_")[0])
+    names = spec.results if spec.family == "describe" else spec.results[:1]
+    request = Request(spec, tuple((name, np.dtype("f4")) for name in names))
+    operands = {"x": x} | dict.fromkeys(OTHER_OPERANDS.get(spec.family, ()), x)
+    for axis in (0, 1):
+        add_reduction(builder, simplify(request, SHAPE, operands, (axis,)))
+    if "groups" in spec.traversals:
+        # The other results, of narrow values with a mask and with NaNs to skip.
+        others = Request(spec, tuple((n, np.dtype("f4")) for n in spec.results), skip_nan=True)
+        narrow = _rows("f2" if x.dtype.kind in "fb" else "i2" if x.dtype.kind == "i" else x.dtype)
+        masked = operands | {"x": narrow, "mask": _rows("?")}
+        add_reduction(builder, simplify(others, SHAPE, masked, (1,)))
+        add_segments(builder, by_rows(request, SHAPE, operands), GROUPS)
+        for axis, sweep in ((0, Sweep(SHAPE[0], 100, min_count=1)), (1, SCAN)):
+            add_running(builder, along_axis(request, SHAPE, operands, axis, STRIDES, sweep), sweep)
+    for name in spec.stops_early:
+        alone = Request(spec, ((name, np.dtype("?")),))
+        add_reduction(builder, simplify(alone, SHAPE, operands, (0, 1)))
+    if "normalise_panel" in spec.traversals:
+        for axis in (0, 1):
+            add_layer(builder, Layer(request._replace(results=()), (axis,)), SHAPE, operands)
+    if "channels" in spec.traversals:
+        running = dict.fromkeys(("running_mean", "running_var"), x._replace(strides=x.strides[1:]))
+        layer = Layer(request._replace(results=()), (0,), (1,), running_spec=spec, blends=True)
+        add_layer(builder, layer, SHAPE, operands | running)
+
+
+def of_reducer(spec: ReducerSpec, limits: Limits) -> list[Launch]:
+    """Those of a reducer or a family of primitives, each with other switches."""
+    if spec.needs_fp64 and not limits.has_fp64:
+        return []
+    builder = Builder(limits)
+    (_add_primitives if spec.is_primitive else _add_reducer)(builder, spec)
+    distinct = {}
+    for launch in builder.launches:
+        if launch.spec == spec or spec.family == "top":
+            # Second steps differ too little to build each.
+            differs = launch.traversal != "second_step" and launch.switches
+            distinct[launch.kernel, differs] = launch
+    return list(distinct.values())
