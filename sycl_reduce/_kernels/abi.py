@@ -271,7 +271,7 @@ class Arguments(NamedTuple):
     """What a launch is given. All are addresses unless noted, and a kernel uses only some."""
 
     table: Word
-    first_group: Word  # a number: the work-groups of a long launch go a batch at a time
+    first_group: Word  # a number: a long launch goes in several submissions
     x: Word
     y: Word
     weights: Word

@@ -138,7 +138,7 @@ def locate_step(arguments: Arguments, layout: Layout, origin: Position, step: in
 
 @dpex.device_func
 def group_of(item: Any, arguments: Arguments) -> int:
-    """The work-group's number in the whole launch, and not only in its batch."""
+    """The work-group's number in the whole launch, and not only in its submission."""
     return arguments.first_group + item.get_group().get_group_id(0)
 
 

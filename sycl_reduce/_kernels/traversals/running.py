@@ -304,7 +304,7 @@ def running_kernel(reducer: Reducer, width: int) -> Any:
             origin = locate_task(arguments, layout, number)
             task = task_of(arguments, layout, origin, item.get_local_id(0), scratch)
             own, sequences = task.running, smaller(layout.strip, layout.lane_length - origin.across)
-            # Each batch of work-groups uses the same memory again.
+            # Each submission uses the same memory again.
             checkpoints = arguments.counts + (group - arguments.first_group) * own.checkpoint_bytes
             begin(task)
             first = origin.along
