@@ -77,7 +77,7 @@ class Program:
     def _link(self, words: Words) -> tuple[dict, list, list]:
         """The constants, the launches that run while the results are allocated, and the rest."""
         results = {result.name for result in self.plan._results}
-        varying = {*words, *results, *dict(self.plan._scratch)}
+        varying = {*words, *results, *self.plan._buffers}
         constants: dict[Any, int] = {}
         stages: tuple[list, list] = [], []
         for launch, launcher in zip(self.plan.launches, self.launchers, strict=True):
@@ -107,12 +107,13 @@ class Program:
             linked = self.linked[names] = self._link(words)
         constants, early, late = linked
         words.update(constants)
-        like, scratch, results = views["x"].owner if "x" in views else None, None, []
+        like, scratch, results = views["x"].owner if "x" in views else None, [], []
         events = device.pending()
         try:
-            if plan.scratch_bytes:
-                scratch, address = device.scratch(plan.scratch_bytes)
-                for name, offset in plan._scratch:
+            for size, offsets in plan._scratch:
+                memory, address = device.scratch(size)
+                scratch.append(memory)
+                for name, offset in offsets:
                     words[name] = address + offset
             for launcher, pack, pick in early:
                 events = launcher(pack(*pick(words)), events)

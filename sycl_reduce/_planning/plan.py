@@ -66,6 +66,13 @@ class Result(NamedTuple):
         return prod(self.shape) * self.dtype.itemsize
 
 
+class Allocation(NamedTuple):
+    """Of scratch memory, for several buffers."""
+
+    nbytes: int
+    offsets: tuple[tuple[str, int], ...]  # by the buffers' names
+
+
 @dataclass(frozen=True)
 class Plan:
     """How a call will run. Print it to read it.
@@ -87,21 +94,26 @@ class Plan:
     policy: TilePolicy
     launches: tuple[Launch, ...]
     scratch_bytes: int
-    _scratch: tuple[tuple[str, int], ...] = field(default=(), repr=False)  # names and offsets
+    _scratch: tuple[Allocation, ...] = field(default=(), repr=False)
     _results: tuple[Result, ...] = field(default=(), repr=False)
+
+    @property
+    def _buffers(self) -> list[str]:
+        return [name for allocation in self._scratch for name, _ in allocation.offsets]
 
     def _after(self, earlier: "Plan") -> "Plan":
         """For show: the results of the earlier one count as scratch."""
-        passed = sum(result.nbytes for result in earlier._results)
+        passed = [Allocation(r.nbytes, ((r.name, 0),)) for r in earlier._results]
+        scratch = (*passed, *earlier._scratch, *self._scratch)
         return replace(
             self,
             launches=earlier.launches + self.launches,
-            scratch_bytes=passed + earlier.scratch_bytes + self.scratch_bytes,
-            _scratch=(*((r.name, 0) for r in earlier._results), *earlier._scratch, *self._scratch),
+            scratch_bytes=sum(allocation.nbytes for allocation in scratch),
+            _scratch=scratch,
         )
 
     def __str__(self) -> str:
-        names = ", ".join(name for name, _ in self._scratch)
+        names = ", ".join(self._buffers)
         rows = [
             ("device", self.device),
             ("axes", f"kept {self.kept}, reduced {self.reduced}"),
@@ -245,11 +257,22 @@ class Builder:
                 Launch(ROWS, kernel, *shape, switches, Hints(scatters=True), *words, at_once)
             )
 
+    def _allocations(self) -> tuple[Allocation, ...]:
+        """One, unless the device allows none so large. Small buffers then still share the last."""
+        found, buffers = [Allocation(0, ())], list(self._scratch.items())
+        if sum(self._scratch.values()) > self.limits.max_allocation:
+            buffers.sort(key=lambda buffer: -buffer[1])
+        for name, nbytes in buffers:
+            check_room(self.limits, nbytes, f"the scratch memory of this call ({name})")
+            if found[-1].nbytes + nbytes > self.limits.max_allocation:
+                found.append(Allocation(0, ()))
+            used, offsets = found[-1]
+            found[-1] = Allocation(used + nbytes, (*offsets, (name, used)))
+        return tuple(found) if buffers else ()
+
     def plan(self) -> Plan:
         assert self._headline is not None
-        check_room(self.limits, sum(self._scratch.values()), "this call's scratch memory")
-        ends = np.cumsum([0, *self._scratch.values()]).tolist()
-        offsets = tuple(zip(self._scratch, ends, strict=False))
         device, kept, reduced, traversal, policy = self._headline
         launches, results = tuple(self.launches), tuple(self._results)
-        return Plan(device, kept, reduced, traversal, policy, launches, ends[-1], offsets, results)
+        scratch = sum(self._scratch.values()), self._allocations()
+        return Plan(device, kept, reduced, traversal, policy, launches, *scratch, results)
