@@ -106,8 +106,7 @@ def test_every_plan_keeps_within_them(add, limits, shape, is_expression, data):
         # Scratch is refused only beside an input that could not be allocated either.
         assert "a result" in str(error) or 4 * math.prod(shape) > limits.max_allocation  # noqa: PT017
         return
-    assert all(result.nbytes <= limits.max_allocation for result in made._results)
-    assert made.scratch_bytes <= limits.max_allocation
+    assert all(own.nbytes <= limits.max_allocation for own in made._results + made._scratch)
     for launch in made.launches:
         items = launch.groups_per_submission * launch.group_size
         assert 0 < items < 1 << 31
@@ -143,7 +142,7 @@ def test_several_submissions_give_the_same_bits(monkeypatch, limited):
         (sr.var, x, 0),
         (sr.argmax, x, 1),
         (sr.median, x, 1),
-        (sr.top_k, x, 99, None),
+        (sr.top_k, x, 99),
         (sr.cumsum, x),
         (sr.reduce_windows, sr.mean, x, 300),
         (sr.reduce_groups, sr.sum, x, labels),
@@ -177,6 +176,14 @@ def test_slices_whose_buffers_would_not_fit_go_in_blocks(limited):
     limited(x, max_allocation=100_000)
     found = sr.quantile(x, weights=put(weights), **options)
     np.testing.assert_array_equal(get(found), np.quantile(values[::-1], weights=weights, **options))
+
+
+def test_scratch_that_would_not_fit_goes_in_several_allocations(limited):
+    x = put(sample((5000, 2), "f4"))
+    expected = get(sr.nn.softmax(x, 1))
+    limited(x, max_allocation=45_000)
+    assert sr.plan(sr.nn.softmax, x, 1).scratch_bytes > 45_000
+    np.testing.assert_array_equal(get(sr.nn.softmax(x, 1)), expected)
 
 
 def test_a_result_that_cannot_be_allocated_is_refused(limited):

@@ -121,13 +121,14 @@ def _built(build: Build) -> Build:
     arguments = "-spirv_input", "-file", "kernel.spv", "-device", device, "-options", options
     command, start = intel_driver.ocloc("compile", *arguments), perf_counter()
     fault, built = _run(binary, *command)
-    spilled, registers = (
-        re.search(rb"%s: +(\d+)" % n, built) for n in (b"spill_size", b"grf_count")
-    )
+
+    def reported(name: bytes) -> int:
+        return int(found[1]) if (found := re.search(name + rb": +(\d+)", built)) else 0
+
     return build._replace(
         fault=fault and f"does not build: {fault}",
-        spilled_bytes=int(spilled[1]) if spilled else 0,
-        registers=int(registers[1]) if registers else 0,
+        spilled_bytes=reported(b"spill_size"),
+        registers=reported(b"grf_count"),
         seconds=perf_counter() - start,
     )
 

@@ -105,8 +105,8 @@ def _add_reducer(builder: Builder, spec: ReducerSpec) -> None:
     names = spec.results if spec.family == "describe" else spec.results[:1]
     request = Request(spec, tuple((name, np.dtype("f4")) for name in names))
     operands = {"x": x} | dict.fromkeys(OTHER_OPERANDS.get(spec.family, ()), x)
-    for axis in (0, 1):
-        add_reduction(builder, simplify(request, SHAPE, operands, (axis,)))
+    for axes in ((0,), (0, 1)):
+        add_reduction(builder, simplify(request, SHAPE, operands, axes))
     if "groups" in spec.traversals:
         # The other results, of narrow values with a mask and with NaNs to skip.
         others = Request(spec, tuple((n, np.dtype("f4")) for n in spec.results), skip_nan=True)
