@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from .._backends.device import WORD, Array, Device, Launcher
+from .._backends.device import BYTE, WORD, Array, Device, Launcher
 from .._inputs.computed import Computed, Operands
 from .._inputs.views import words_of
 from .._kernels.abi import Arguments
@@ -111,7 +111,8 @@ class Program:
         events = device.pending()
         try:
             for size, offsets in plan._scratch:
-                memory, address = device.scratch(size)
+                # A device may give every request for scratch the same memory.
+                memory, address = device.empty((size,), BYTE) if scratch else device.scratch(size)
                 scratch.append(memory)
                 for name, offset in offsets:
                     words[name] = address + offset

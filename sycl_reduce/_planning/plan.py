@@ -252,23 +252,21 @@ class Builder:
         if groups:
             shape = groups, switches.team, local_bytes
             words = tuple(table), tuple(arguments.items())
-            at_once = min(groups, MAX_ITEMS // switches.team)
+            at_once = min(groups, max(1, MAX_ITEMS // switches.team))
             self.launches.append(
                 Launch(ROWS, kernel, *shape, switches, Hints(scatters=True), *words, at_once)
             )
 
     def _allocations(self) -> tuple[Allocation, ...]:
-        """One, unless the device allows none so large. Small buffers then still share the last."""
-        found, buffers = [Allocation(0, ())], list(self._scratch.items())
-        if sum(self._scratch.values()) > self.limits.max_allocation:
-            buffers.sort(key=lambda buffer: -buffer[1])
-        for name, nbytes in buffers:
+        """One, unless the device allows none so large."""
+        found = [Allocation(0, ())]
+        for name, nbytes in self._scratch.items():
             check_room(self.limits, nbytes, f"the scratch memory of this call ({name})")
             if found[-1].nbytes + nbytes > self.limits.max_allocation:
                 found.append(Allocation(0, ()))
             used, offsets = found[-1]
             found[-1] = Allocation(used + nbytes, (*offsets, (name, used)))
-        return tuple(found) if buffers else ()
+        return tuple(found) if self._scratch else ()
 
     def plan(self) -> Plan:
         assert self._headline is not None
