@@ -112,7 +112,7 @@ def test_every_plan_keeps_within_them(add, limits, shape, is_expression, data):
         assert 0 < items < 1 << 31
         if limits.has_watchdog:
             waves = items / limits.resident_items
-            assert launch.steps <= 3 * watchdog.MAX_WATCHED_WINDOW
+            assert launch.steps <= 2 * watchdog.MAX_STEPS
             assert waves <= 1 or waves * launch.steps <= watchdog.MAX_STEPS
 
 
@@ -194,5 +194,5 @@ def test_a_result_that_cannot_be_allocated_is_refused(limited):
 
 def test_a_window_too_long_for_a_watchdog_is_refused(limited):
     limited(x := put(np.ones(3 << 20, "f4")), has_watchdog=True)
-    with pytest.raises(ValueError, match="watchdog resets it; the limit there is 1048576"):
+    with pytest.raises(ValueError, match="watchdog resets it; the limit there is 262144"):
         sr.reduce_windows(sr.mean, x, 2 << 20)

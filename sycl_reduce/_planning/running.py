@@ -220,7 +220,8 @@ def _for_panel(problem: Problem, limits: Limits, sweep: Sweep) -> _Cut:
     cut = _fitted(
         problem, limits, sweep, _Cut(lane if is_kept else None, crew, crew, stage), is_panel=True
     )
-    longest = watchdog.most_values(limits, problem.formulas) // _passes(sweep)
+    # Whole windows can make a chunk longer than it was asked to be.
+    longest = watchdog.most_values(limits, problem.formulas) // (2 * _passes(sweep))
     return _chunked(sweep, cut, min(ceil_div(sweep.outputs, chunks), longest))
 
 

@@ -10,8 +10,8 @@ from .._kernels.abi import Formula
 from .problem import Limits
 
 MAX_STEPS = 1 << 19  # of each resident work-item, in one submission
-# One work-item goes through a whole window, and that cannot be split.
-MAX_WATCHED_WINDOW = 1 << 20
+# One work-item goes through a whole window, which cannot be split. An H200 takes 0.3 s for this.
+MAX_WATCHED_WINDOW = 1 << 18
 OPERATIONS_PER_STEP = 4
 UNLIMITED = 1 << 62
 

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import sycl_reduce as sr
-from sycl_reduce._backends import level_zero, select
+from sycl_reduce._backends import level_zero, select, sycl_arrays
 
 
 def test_ordered_with_dpnp_in_both_directions():
@@ -184,3 +184,14 @@ def test_a_histogram_is_counted_in_device_memory(usm_type, monkeypatch):
     monkeypatch.setattr(device, "empty", noting_its_kind)
     counts, _ = sr.histogram(x, 3, (0, 90))
     assert (set(kinds), counts.usm_type, counts.tolist()) == ({"device"}, usm_type, [30] * 3)
+
+
+def test_host_data_passes_over_a_gpu_whose_watchdog_forbids_the_window(monkeypatch):
+    watched = sycl_arrays.on_queue(dpctl.SyclQueue("cpu"))
+    watched.limits = watched.limits._replace(name="watched", has_watchdog=True)
+    monkeypatch.setattr(select, "device_for", lambda *_, **__: watched)
+    monkeypatch.setattr("sycl_reduce._execution.cache.entries", {})
+    x = np.ones(1 << 20, "f4")
+    assert sr.plan(sr.reduce_windows, sr.sum, x, 9).device == "watched"
+    assert sr.plan(sr.reduce_windows, sr.sum, x, 1 << 19).device != "watched"
+    assert sr.reduce_windows(sr.sum, x, 1 << 19)[-1] == 1 << 19
