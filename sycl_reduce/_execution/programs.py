@@ -5,17 +5,20 @@ import random
 import struct
 import warnings
 from collections.abc import Callable, Mapping
+from ctypes import c_int64
 from operator import itemgetter
 from typing import Any
 
 import numpy as np
 
 from .._backends.device import BYTE, WORD, Array, Device, Launcher
+from .._errors import refuse_changed_data
 from .._inputs.computed import Computed, Operands
 from .._inputs.views import words_of
 from .._kernels.abi import Arguments
 from .._planning.plan import Builder, Launch, Plan
 from .._planning.policy import TilePolicy
+from .._planning.rounds import CHANGED
 from . import tuning_file
 
 # Addresses and numbers, by name.
@@ -71,6 +74,8 @@ class Program:
         results = sum(result.nbytes for result in plan._results)
         self.nbytes = plan.scratch_bytes + results
         self.takes_atomics = any(result.takes_atomics for result in plan._results)
+        # Only a call that has waited can look at what its kernels reported.
+        self.checks_reads = device.holds_host_arrays and CHANGED in plan._buffers
         self.launchers = [_launcher(device, launch) for launch in plan.launches]
         self.linked: dict[tuple, tuple[dict, list, list]] = {}  # by the names of the given words
 
@@ -129,4 +134,6 @@ class Program:
         except BaseException:
             device.drain()  # The traceback holds the scratch until then.
             raise
+        if self.checks_reads and c_int64.from_address(words[CHANGED]).value == words["ticket"]:
+            raise refuse_changed_data()
         return [device.moved_beside(r, like) for r in results] if self.takes_atomics else results

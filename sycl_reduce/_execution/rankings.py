@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._backends.device import BYTE, Array
+from .._errors import refuse_changed_data
 from .._inputs.arguments import checked_offsets, result_shape
 from .._inputs.computed import Operands
 from .._inputs.views import View, view_of
@@ -17,13 +18,13 @@ from .._planning import selections
 from .._planning.crews import Slices, Slots
 from .._planning.plan import ONE_BY_ONE, Builder
 from .._planning.problem import Problem, c_strides, power_of_two_above, simplify
-from .._planning.rounds import Extent, Rounds, rounds_of
+from .._planning.rounds import CHANGED, Extent, Rounds, rounds_of
 from .._planning.spans import Segments, walked_segments
 from . import span_tables
 from .cache import cached
 from .fetching import Window, cuts_of, fetched, piece_bytes, staging
 from .pieces import Gathered
-from .programs import Program, planned
+from .programs import Program, planned, tickets
 from .work import Outcome, Shape, Work, forms_of, stored_of
 
 SPAN_ROWS = 1 << 16
@@ -110,7 +111,7 @@ class InRounds:
 
     def __init__(self, work: Work, extent: Extent, shape: Shape) -> None:
         device, request = work.device, work.request
-        self.work, self.extent = work, extent
+        self.work, self.extent, self.words = work, extent, {"ticket": next(tickets)}
         self.plan: Rounds = cached((work, extent), rounds_of, request, device.limits, extent)
         results = [device.empty(shape + request.each, dtype)[0] for _, dtype in request.results]
         self.views = {
@@ -137,10 +138,16 @@ class InRounds:
         program = self._program(
             (number, reading.facts), lambda builder: read(builder, reading.slices)
         )
-        program.run({**reading.views, **self.views}, {"first_index": reading.first_index})
+        program.run(
+            {**reading.views, **self.views}, self.words | {"first_index": reading.first_index}
+        )
 
     def conclude(self, number: int) -> None:
-        self._program((number, "conclude"), self.plan.rounds[number].conclude).run(self.views)
+        program = self._program((number, "conclude"), self.plan.rounds[number].conclude)
+        program.run(self.views, self.words)
+        reported = self.work.device.to_host(self.views[CHANGED].owner).view("i8")
+        if reported[0] == self.words["ticket"]:
+            raise refuse_changed_data()
 
     def run(self, readings: Callable[[], Iterator[Reading]]) -> list[Array]:
         for number in range(len(self.plan.rounds)):

@@ -299,7 +299,7 @@ class Arguments(NamedTuple):
     partials_plane: Word  # how many of them a field's plane holds
     states: Word  # states to write
     states_plane: Word
-    verdict: Word  # for the ticket of a task that is decided, or finds a bad label or offset
+    verdict: Word  # for the ticket of a task that is decided, or finds its data bad or changed
     ticket: Word  # a number that no earlier launch had
     shift: Word  # statistics of a layer, from an earlier launch
     remainder: Word
@@ -468,6 +468,7 @@ class Target(NamedTuple):
     rank: Word  # among the values with those prefixes; negative once all of them are wanted
     fraction: Word  # of the way to the next rank
     is_found: Word
+    size: Word  # the values that the next read must find, unless the data has changed
 
 
 class Running(NamedTuple):

@@ -34,6 +34,7 @@ MIN_DIGIT_BITS, DIGIT_BITS, LONG_DIGIT_BITS = 4, 8, 11
 MAX_COPIES, COPIES_BYTES = 4, 1 << 15
 MIN_TASK_VALUES = 1 << 13
 TARGET_BYTES = 8 * len(Target._fields)
+CHANGED = "changed"  # the buffer in which kernels say that two reads disagree
 NO_ITEM = np.iinfo("i8").max
 
 
@@ -115,6 +116,7 @@ def _add_tally(
         switches | {"in_global": int(in_global)},
         0 if in_global else nbytes * copies,
         least_values=max(MIN_TASK_VALUES, 0 if in_global else 8 * ranking.bins),
+        verdict=CHANGED,
         **buffers,
     )
 
@@ -174,6 +176,7 @@ def _selection(
             switches=Switches(**known | (writes if is_last else {}), last_round=int(is_last)),
             source=source,
             target=target,
+            verdict=CHANGED,
             **results if is_last else {},
         )
         yield _tally(spec, extent.slots.size, own, known, source=source)._replace(conclude=narrow)
@@ -252,6 +255,8 @@ def _add_merges(request: Request, k: int, slots: Slots, ranks_top: int, builder:
             ranking,
             switches,
             source=source,
+            totals="targets",
+            verdict=CHANGED,
             **arguments,
         )
 
@@ -318,4 +323,5 @@ def rounds_of(request: Request, limits: Limits, extent: Extent) -> Rounds:
     makers: Any = {Quantiles: _of_quantiles, Top: _of_top, Histogram: _of_histogram}
     if not extent.slots.size or not all(request.each):
         return Rounds({}, [])
-    return makers[type(request.question)](request, request.question, limits, extent)
+    buffers, rounds = makers[type(request.question)](request, request.question, limits, extent)
+    return Rounds(buffers | {CHANGED: 8}, rounds)

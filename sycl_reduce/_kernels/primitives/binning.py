@@ -34,6 +34,7 @@ class Rule(NamedTuple):
     place: Packet
     binning: Binning
     starts: Packet  # the address of the bins' keys
+    bins: Packet
 
 
 def gathered(addresses: Packet, dtype: Any) -> Packet:
@@ -68,7 +69,14 @@ def rule_of(crew: Crew, task: Task) -> tuple[Rule, Packet]:
     )
     digit = task.ranking.shift, task.ranking.bits
     prefixes = tuple(target.prefix.astype(key_type) for target in targets)
-    rule = Rule(*digit, prefixes, targets[0].place, binning, task.entries + 8 * len(binning))
+    rule = Rule(
+        *digit,
+        prefixes,
+        targets[0].place,
+        binning,
+        task.entries + 8 * len(binning),
+        task.ranking.bins,
+    )
     return rule, any_lane(targets[0].rank >= 0)
 
 
@@ -126,6 +134,12 @@ def _by_edges(binning: Binning, starts: Packet, floating: Any, value: Packet) ->
     return where(is_inside, when(any_lane(is_in_doubt), search, guess), -1)
 
 
+def _by_value(rule: Rule, value: Packet) -> Packet:
+    """An earlier read found the largest value, but the data may have changed since."""
+    is_inside = (value >= 0) & (value < rule.bins.astype(value.dtype))
+    return where(is_inside, value.astype(I32), -1)
+
+
 def bins_of(crew: Crew, rule: Rule, tile: Tile) -> list[Packet]:
     """Negative for a value that is not counted."""
     values = tile.values
@@ -136,6 +150,6 @@ def bins_of(crew: Crew, rule: Rule, tile: Tile) -> list[Packet]:
         Bins.EDGES: lambda: [
             _by_edges(rule.binning, rule.starts, crew.floating, v) for v in values
         ],
-        Bins.VALUES: lambda: [value.astype(I32) for value in values],
+        Bins.VALUES: lambda: [_by_value(rule, value) for value in values],
     }
     return tile.masked(choose(switches().bins, cases), -1)

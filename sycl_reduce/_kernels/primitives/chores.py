@@ -7,6 +7,8 @@ import numba_dpex as dpex
 
 from ..abi import Arguments, Layout, Position, Ranking
 from ..dpex.bridge import packet_func
+from ..dpex.memory import store
+from ..packets.flow import when
 from ..packets.packet import Packet
 from ..traversals.geometry import (
     details_of,
@@ -17,6 +19,11 @@ from ..traversals.geometry import (
     tasks_of,
 )
 from ..traversals.spans import enter_span
+
+
+def report_if(arguments: Any, has_changed: Packet) -> None:
+    """Tell the host that two reads disagree. Of the arguments it needs the verdict and ticket."""
+    when(has_changed, lambda: store(arguments.verdict, arguments.ticket))
 
 
 def chore_kernel(chore: Callable[[Arguments, Position, Ranking, Packet], None]) -> Any:

@@ -14,7 +14,7 @@ from ..packets.packet import I64, U64, Packet, constant, load, where
 from ..reducers.base import result_size, wanted
 from ..traversals.geometry import record_at
 from ..traversals.states import write_result
-from .chores import chore_kernel
+from .chores import chore_kernel, report_if
 from .crews import Crew
 from .keys import quantile_place, signed, weighted_place
 from .select import write_quantile
@@ -41,21 +41,27 @@ def _first_targets(counts: Packet, ranking: Ranking, share: Share) -> list[Targe
     )
     rank = where(switches().ranks_top != 0, where(total > ranking.each, ranking.each - 1, -1), rank)
     is_found = (total >= ranking.min_count) & (load(counts + 8 * size, I64) == 0)
-    low = Target(zero, zero, rank, fraction.view(I64), is_found.astype(I64))
+    low = Target(zero, zero, rank, fraction.view(I64), is_found.astype(I64), total)
     return [low, low._replace(rank=rank + (fraction != 0).astype(I64))]
 
 
-def _narrowed(target: Target, counts: Packet, bits: Packet) -> Target:
+def _narrowed(arguments: Arguments, target: Target, counts: Packet, ranking: Ranking) -> Target:
     def step(so_far: tuple, count: Packet) -> tuple:
         digit, below, total = so_far
         is_passed = total + count <= target.rank
         return digit + is_passed.astype(I64), where(is_passed, total + count, below), total + count
 
+    bits, is_settled = ranking.bits, target.rank < 0
     last = (1 << bits) - 1
-    digit, below, _ = _over_bins(counts, last + 1, step, (constant(0, I64),) * 3)
-    digit, rank = where((target.rank < 0) | (digit > last), last, digit), target.rank - below
-    takes_all = (switches().ranks_top != 0) & (rank + 1 == load(counts + 8 * digit, I64))
-    target = target._replace(rank=where(takes_all | (target.rank < 0), -1, rank))
+    digit, below, total = _over_bins(counts, last + 1, step, (constant(0, I64),) * 3)
+    report_if(arguments, ~is_settled & (total != target.size))
+    digit, rank = where(is_settled | (digit > last), last, digit), target.rank - below
+    size = load(counts + 8 * digit, I64)
+    takes_all = (switches().ranks_top != 0) & (rank + 1 == size)
+    target = target._replace(
+        rank=where(takes_all | is_settled, -1, rank),
+        size=where(is_settled, target.size, where(takes_all, ranking.each, size)),
+    )
     return where(
         switches().bins == Bins.PLACE_DIGITS,
         target._replace(place=target.place << bits | digit),
@@ -87,7 +93,7 @@ def narrow_kernel(crew: Crew) -> Any:
             lambda: _first_targets(counts, ranking, record_at(Share, shares, number)),
             lambda: list(map(known, sides)),
         )
-        pair = [_narrowed(target, own_counts(target), ranking.bits) for target in pair]
+        pair = [_narrowed(arguments, target, own_counts(target), ranking) for target in pair]
 
         def pass_on() -> None:
             for side, target in zip(sides, pair, strict=True):

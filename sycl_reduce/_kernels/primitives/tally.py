@@ -5,17 +5,18 @@ the heaviest of their bin or slice, which an earlier tally has found.
 """
 
 import math
+import operator
 from functools import partial
 from typing import Any, NamedTuple
 
 import numba_dpex as dpex
 import numpy as np
 
-from ..abi import MAX_RESULTS, Amount, Arguments, Position, Ranking
+from ..abi import MAX_RESULTS, Amount, Arguments, Bins, Position, Ranking
 from ..dpex.bridge import packet_func
 from ..dpex.control import choose, shared, switches
 from ..dpex.memory import COMBINE, Local, atomic_add, barrier, store
-from ..numerics import from_bits, inverse_of_unit, is_finite, power_of_two, unit_of
+from ..numerics import from_bits, inverse_of_unit, is_finite, pairwise, power_of_two, unit_of
 from ..packets.flow import over, when
 from ..packets.packet import (
     I32,
@@ -35,7 +36,7 @@ from ..reducers.base import Tile, result_size
 from ..traversals.geometry import team_size
 from ..traversals.states import write_result
 from .binning import Rule, bins_of, gathered, rule_of
-from .chores import chore_kernel
+from .chores import chore_kernel, report_if
 from .crews import Crew, Task, is_across
 
 
@@ -48,6 +49,8 @@ class Tally(NamedTuple):
     heaviest: Packet  # the same for the heaviest weights
     limb: Packet
     limb_bits: Packet
+    verdict: Packet
+    ticket: Packet
 
 
 def _by_counter(use: Any) -> Any:
@@ -81,7 +84,9 @@ def _amount(tally: Tally, bin: Packet, weight: Packet) -> Packet:
     scale = power_of_two(tally.limb_bits.astype(I32), dtype)
 
     def heaviest(of_bin: Packet) -> Packet:
-        return _from_top_bits(gathered(tally.heaviest + 8 * of_bin.astype(I64), I64), dtype)
+        word = gathered(tally.heaviest + 8 * of_bin.astype(I64), I64)
+        report_if(tally, any_lane((bin >= 0) & (_top_bits(abs(weight)) > word)))
+        return _from_top_bits(word, dtype)
 
     def share() -> Packet:
         units = ceil(weight * inverse_of_unit(_unit(heaviest(constant(0, I32)))) * scale)
@@ -141,6 +146,11 @@ def _counted(crew: Crew, tally: Tally, tile: Tile) -> Tally:
         weights = crew.wide(tile.masked(tile.operand("weights"), 0))
         return [_amount(tally, *pair) for pair in zip(bins, weights, strict=True)]
 
+    def check_values() -> None:
+        strays = [ok & (own < 0) for ok, own in zip(tile.valid, bins, strict=True)]
+        report_if(tally, any_lane(pairwise(strays, operator.or_)))
+
+    when(switches().bins == Bins.VALUES, check_values)
     amounts = when(switches().amount != Amount.ONE, weighed, [constant(1, I64)] * len(bins))
     for own, amount in zip(bins, amounts, strict=True):
         when(any_lane(own >= 0), partial(_add, tally, own, amount))
@@ -176,7 +186,8 @@ def _start(crew: Crew, task: Task) -> tuple[Tally, Packet]:
         switches().amount == Amount.LIMB, ranking.bins, 1
     )
     places = _own_bins(task), copies, ranking.bins.astype(I32), counts, heaviest
-    return Tally(rule, *places, ranking.limb, ranking.limb_bits), is_open & task.is_busy
+    report = task.arguments.verdict, task.arguments.ticket
+    return Tally(rule, *places, ranking.limb, ranking.limb_bits, *report), is_open & task.is_busy
 
 
 @packet_func

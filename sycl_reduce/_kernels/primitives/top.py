@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numba_dpex as dpex
 
-from ..abi import ITEM_BYTES, MERGE_RUN, Arguments, Position, Ranking
+from ..abi import ITEM_BYTES, MERGE_RUN, Arguments, Position, Ranking, Target
 from ..dpex.bridge import packet_func
 from ..dpex.control import shared, switches
 from ..dpex.llvm_writer import lane_at
@@ -31,9 +31,10 @@ from ..packets.packet import (
 )
 from ..reducers.base import Tile, result_size
 from ..reducers.extremes import limits
+from ..traversals.geometry import record_at
 from ..traversals.states import write_result
 from .binning import target_of
-from .chores import chore_kernel
+from .chores import chore_kernel, report_if
 from .crews import Crew, Task
 from .keys import Item, items_of, signed, top_key
 from .select import Cache
@@ -86,6 +87,7 @@ class Basket(NamedTuple):
     is_open: Packet
     cursor: Packet  # the address of the number of items so far
     items: Packet
+    room: Packet  # for items
 
 
 @shared
@@ -96,12 +98,14 @@ def _put(basket: Basket, item: Item, is_valid: Packet) -> None:
         def own(packet: Packet) -> Packet:
             return packet if packet.width == 1 else lane_at(packet, lane)
 
-        def append() -> None:
-            address = own(basket.items) + ITEM_BYTES * atomic_add(
-                own(basket.cursor), constant(1, I64)
-            )
+        def write(place: Packet) -> None:
             for word, field in enumerate(item):
-                store(address + 8 * word, own(field).astype(I64))
+                store(own(basket.items) + ITEM_BYTES * place + 8 * word, own(field).astype(I64))
+
+        def append() -> None:
+            # Data that has changed since the rounds may have more leaders than there is room for.
+            place = atomic_add(own(basket.cursor), constant(1, I64))
+            when(place < basket.room, partial(write, place))
 
         when(own(is_taken) != 0, append)
         return ()
@@ -125,7 +129,9 @@ def collect_kernel(crew: Crew) -> Any:
         is_open = task.is_busy & (lane_numbers(crew.width).astype(I64) >= task.fresh)
         items = arguments.target + ITEM_BYTES * slots * task.ranking.each
         last = Item(signed(target.prefix, crew.key_type), target.place)
-        return Basket(last, is_open.astype(I32), arguments.counts + 8 * slots, items)
+        return Basket(
+            last, is_open.astype(I32), arguments.counts + 8 * slots, items, task.ranking.each
+        )
 
     walk = crew.walk(_collected)
 
@@ -143,6 +149,10 @@ def merge_kernel(crew: Crew) -> Any:
         count, run, base = ranking.each, ranking.run, ITEM_BYTES * at.state * ranking.each
         start = at.across & -(2 * run)
         middle, stop = minimum(start + run, count), minimum(start + 2 * run, count)
+
+        def check_collected() -> None:
+            expected = record_at(Target, arguments.totals, at.state).size
+            report_if(arguments, load(arguments.counts + 8 * at.state, I64) != expected)
 
         def item(place: Packet) -> Item:
             address = arguments.source + base + ITEM_BYTES * minimum(place, count - 1)
@@ -170,6 +180,7 @@ def merge_kernel(crew: Crew) -> Any:
             )
             return left + (~takes_right).astype(I64)
 
+        when((run == 1) & (at.across == 0), check_collected)
         left = first_true(
             lambda n: item(middle + at.across - n - 1).precedes(item(n)),
             maximum(start, at.across - (stop - middle)),
