@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._backends.device import Array, Device
+from .._errors import refuse_changed_data
 from .._inputs.arguments import checked_fill_value, refuse_empty_part
 from .._inputs.computed import Operands
 from .._inputs.views import View, moved_axis, view_of
@@ -40,7 +41,7 @@ class Verdict(NamedTuple):
     device: Device
     view: View
     ticket: int
-    refuse: Callable[[], object]  # finds the culprit, and raises
+    refuse: Callable[[], object]  # raises, if it finds the culprit
 
     @staticmethod
     def new(device: Device, refuse: Callable[[], object]) -> "Verdict":
@@ -54,6 +55,7 @@ class Verdict(NamedTuple):
     def check(self) -> None:
         if self.device.to_host(self.view.owner)[0] == self.ticket:
             self.refuse()
+            raise refuse_changed_data()  # the kernels saw what is no longer there
 
 
 class Division(NamedTuple):

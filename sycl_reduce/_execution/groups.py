@@ -85,6 +85,7 @@ def _has_tables(work: Work, operands: Operands, count: int) -> bool:
 
 def by_label(work: Work, operands: Operands, labels: View, count: int) -> Division:
     """All are within the device's reach."""
+    check_label_count(labels.size, operands["x"].shape[0], 0)  # Dask's chunks may not be as stated
     verdict = Verdict.new(work.device, partial(_refuse_largest, work.device, labels, count))
     if _has_tables(work, operands, count):
         return _in_tables(work, operands, labels, count, verdict)

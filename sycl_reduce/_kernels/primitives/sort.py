@@ -19,6 +19,7 @@ from ..packets.flow import first_true, over, when
 from ..packets.packet import I32, I64, Packet, constant, load, minimum, where
 from ..traversals.geometry import group_of, smaller, table_reader, team, team_size
 from ..traversals.labels import has_group, labels_at, report_if_past
+from .chores import report_if
 
 FLIGHT = 8  # words that a work-item loads before it uses any
 
@@ -116,13 +117,38 @@ class Room:
         return before + bit_count(holders & (bit - 1))
 
 
+def _first_place(arguments: Arguments, table: SortPass, slot: Packet) -> Packet:
+    """Where the words of one digit and chunk go. Slots follow one another as their words do."""
+
+    def counted() -> Packet:
+        digit = slot // table.chunks
+        return load(arguments.totals + 4 * digit, I32) + load(arguments.counts + 4 * slot, I32)
+
+    return when(slot < table.bins * table.chunks, counted, table.rows.astype(I32))
+
+
+def _put(arguments: Arguments, table: SortPass, place: Packet, word: Packet) -> None:
+    """Labels that have changed since they were counted may lead past the end."""
+    store(arguments.target + 8 * minimum(place.astype(I64), table.rows - 1), word)
+
+
+@packet_func
+def _finish(
+    arguments: Arguments, table: SortPass, scratch: Local, chunk: Packet, digit: Packet
+) -> None:
+    """They may also leave places with no word, whose stale bytes would be taken for rows."""
+    cursor = Room(scratch, table).cursors.load(4 * digit, I32, 1)
+    end = _first_place(arguments, table, digit * table.chunks + chunk + 1)
+    report_if(arguments, cursor != end)
+    over(cursor, end, 1, lambda place: _put(arguments, table, place, table.label_count << ROW_BITS))
+
+
 @packet_func
 def _start(
     arguments: Arguments, table: SortPass, scratch: Local, chunk: Packet, digit: Packet
 ) -> None:
-    room, slot = Room(scratch, table), digit * table.chunks + chunk
-    before = load(arguments.totals + 4 * digit, I32) + load(arguments.counts + 4 * slot, I32)
-    room.cursors.store(4 * digit, before)
+    room = Room(scratch, table)
+    room.cursors.store(4 * digit, _first_place(arguments, table, digit * table.chunks + chunk))
     for own in (room.sizes, room.holders):
         own.store(4 * digit, constant(0, I32))
 
@@ -133,7 +159,7 @@ def _move_alone(
 ) -> None:
     for word, digit, is_inside in _flight(arguments, table, first, last, checks=False):
         place = Room(scratch, table).cursors.add(4 * digit, is_inside.astype(I32))
-        when(is_inside, partial(store, arguments.target + 8 * place.astype(I64), word))
+        when(is_inside, partial(_put, arguments, table, place, word))
 
 
 @packet_func
@@ -172,11 +198,8 @@ def _move_tile(
 
     def write(place: Packet) -> None:
         word = room.words.load(8 * room.order.load(2 * place, I16, 1).astype(I64), I64, 1)
-        store(
-            arguments.target
-            + 8 * (of_digit(room.cursors, word) + place - of_digit(room.starts, word)),
-            word,
-        )
+        among_its_digit = place - of_digit(room.starts, word)
+        _put(arguments, table, of_digit(room.cursors, word) + among_its_digit, word)
 
     def move_on(digit: Packet) -> None:
         cursor, own = (part.load(4 * digit, I32, 1) for part in (room.cursors, room.sizes))
@@ -205,6 +228,8 @@ def scatter(item: Any, scratch: Any, arguments: Arguments) -> None:
         else:
             _move_tile(scratch, arguments, table, first, smaller(first + table.tile, last), member)
             first += table.tile
+    for digit in range(member, table.bins, team()):
+        _finish(arguments, table, scratch, chunk, digit)
 
 
 @packet_func

@@ -31,6 +31,7 @@ from ..packets.packet import (
     leaves,
     load,
     minimum,
+    where,
 )
 from ..reducers.base import Reducer, Tile
 from . import states
@@ -124,16 +125,18 @@ def groups_kernel(reducer: Reducer, spec: ReducerSpec) -> Any:
         when(has_group(label, layout.label_count), add, skip)
 
     @packet_func
-    def is_run(layout: Layout, at: Position) -> Packet:
+    def label_of_run(layout: Layout, at: Position) -> Packet:
+        """The label that a tile of rows shares, or -1. It must be the very one that is checked."""
         lanes = depth, layout.run, constant(depth - 1, I64)
         (labels,) = Places(at, layout.run, [constant(0, I64)], *lanes).numbers("labels", I64)
-        return ~any_lane(labels != labels.lane(0)) & has_group(labels.lane(0), layout.label_count)
+        label = labels.lane(0)
+        return where(~any_lane(labels != label) & has_group(label, layout.label_count), label, -1)
 
     @packet_func
-    def add_run(arguments: Arguments, layout: Layout, at: Position) -> None:
+    def add_run(arguments: Arguments, layout: Layout, at: Position, label: Packet) -> None:
         zero = constant(0, I64)
         tile = panel_tile(reducer, depth, Cut(arguments, layout, at, zero, zero))
-        table(arguments).update(_slot(layout, at, *labels_at(at, layout.run, [zero])), tile)
+        table(arguments).update(_slot(layout, at, label), tile)
 
     @dpex.kernel
     def groups(item: Any, scratch: Any, arguments: Arguments) -> None:
@@ -144,8 +147,9 @@ def groups_kernel(reducer: Reducer, spec: ReducerSpec) -> Any:
         left = length_of_block(layout, origin)
         while left > 0:
             _fetch_rows(layout, row)
-            if left >= depth and is_run(layout, row):
-                add_run(arguments, layout, row)
+            shared_label = label_of_run(layout, row) if left >= depth else -1
+            if shared_label >= 0:
+                add_run(arguments, layout, row, shared_label)
             else:
                 for place in range(smaller(left, depth)):
                     add_row(arguments, layout, advance(row, layout.run, place))
