@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 import sycl_reduce as sr
 from sycl_reduce._backends import select
 from sycl_reduce._execution import cache
-from sycl_reduce._kernels.abi import Node, Rounding, Share
+from sycl_reduce._kernels.abi import Amount, Node, Rounding, Share
 from sycl_reduce._pack import store
 from sycl_reduce._planning import plan, sorting, watchdog
 from sycl_reduce._planning.layers import Layer, add_layer
@@ -49,7 +49,7 @@ REDUCERS = [request_for(name) for name in ("sum-f4", "arg-f4", "describe-f4", "e
 ORDER_STATISTICS = [
     request_for("ranks-f4", MEDIAN),
     request_for("ranks-f4", MEDIAN._replace(is_weighted=True)),
-    request_for("ranks-f4", Histogram(100, (0,) * 108, True), (100,)),
+    request_for("ranks-f4", Histogram(100, (0,) * 108, Amount.LIMB), (100,)),
     request_for("top-f4", Top(1, True), (1,)),
 ]
 

@@ -6,7 +6,7 @@ import numpy as np
 
 import sycl_reduce as sr
 from sycl_reduce._inputs.computed import Expressions
-from sycl_reduce._kernels.abi import Rounding, Share
+from sycl_reduce._kernels.abi import Amount, Rounding, Share
 from sycl_reduce._kernels.catalog import ROWS, ReducerSpec
 from sycl_reduce._pack import store
 from sycl_reduce._planning.crews import add_fill
@@ -81,8 +81,11 @@ def _order_statistics(spec: ReducerSpec) -> Iterator[Request]:
         question = Quantiles(shares, Rounding.NONE, 0, not is_weighted, is_weighted)
         result = values if is_weighted else ("values", spec.number_type)
         yield Request(spec, (result,), question=question)
-        result = ("weight", spec.number_type) if is_weighted else ("count", np.dtype("i8"))
-        yield Request(spec, (result,), question=Histogram(9, (0,) * 17, is_weighted), each=(9,))
+    for amount in (Amount.ONE, Amount.INTEGER, Amount.LIMB):
+        result = (
+            ("weight", spec.number_type) if amount == Amount.LIMB else ("count", np.dtype("i8"))
+        )
+        yield Request(spec, (result,), question=Histogram(9, (0,) * 17, amount), each=(9,))
 
 
 def _add_primitives(builder: Builder, spec: ReducerSpec) -> None:
@@ -95,8 +98,10 @@ def _add_primitives(builder: Builder, spec: ReducerSpec) -> None:
     for request in _order_statistics(spec):
         for depth in (100, 100_000):
             operands = {"x": _rows(spec.element[:2], depth)}
-            if getattr(request.question, "is_weighted", False):
-                operands |= {"weights": operands["x"], "mask": _rows("?", depth)}
+            amount = getattr(request.question, "amount", Amount.ONE)
+            if getattr(request.question, "is_weighted", amount != Amount.ONE):
+                weights = _rows("i2" if amount == Amount.INTEGER else "f4", depth)
+                operands |= {"weights": weights, "mask": _rows("?", depth)}
             add_reduction(builder, simplify(request, (64, depth), operands, (1,)))
 
 

@@ -75,8 +75,7 @@ def placed(request: Request, results: list[Array], axis: int | None) -> list[Arr
 
 
 def add_results(builder: Builder, request: Request, shape: Shape) -> None:
-    # The counts of a histogram are added straight into its result.
-    takes_atomics = isinstance(request.question, Histogram) and not request.question.is_weighted
+    takes_atomics = isinstance(request.question, Histogram) and request.question.adds_into_result
     for name, dtype in request.results:
         builder.add_result(Result(name, shape + request.each, dtype, takes_atomics=takes_atomics))
 

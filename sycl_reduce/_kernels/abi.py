@@ -94,6 +94,7 @@ class Amount(IntEnum):
     HEAVIEST = 1  # the bin keeps the top 32 bits of the largest magnitude among its weights
     SHARE = 2  # the weight, in fixed point beside the slice's heaviest, rounded up
     LIMB = 3  # a part of the weight, in fixed point beside its bin's heaviest
+    INTEGER = 4  # an integer weight, as it is
 
 
 class Rounding(IntEnum):

@@ -8,14 +8,14 @@ import numpy as np
 
 from .._backends.select import home_of
 from .._inputs.views import stored_on, words_of
-from .._kernels.abi import Binning
+from .._kernels.abi import Amount, Binning
 from .._planning.problem import power_of_two_above
 from .._planning.questions import Histogram
 from .._planning.requests import Request
 from .operation import Reduction
 from .quantiles import ranked, refuse_complex, weight_type
 from .statistics import WEIGHTED, align_weights
-from .types import F32, F64, I64, U64, Types
+from .types import F32, F64, I64, U64, Types, widened
 
 MAX_BINS = (1 << 31) - 2
 
@@ -111,9 +111,12 @@ def _request(
 ) -> Request:
     if bins > MAX_BINS:
         raise ValueError(f"there may be {MAX_BINS} bins, not {bins}")
-    is_weighted = "weights" in types.others
-    floating = types.available(result if result.kind == "f" else F64) if is_weighted else F32
-    element = ranked(types, np.result_type(floating, weight_type(types)))
+    amount, floating = Amount.ONE, F32
+    if "weights" in types.others and result.kind == "f":
+        amount, floating = Amount.LIMB, np.result_type(result, weight_type(types))
+    elif "weights" in types.others:
+        amount = Amount.INTEGER
+    element = ranked(types, floating)
     stored, computed = np.dtype(element[:2]), np.dtype(element[-2:])
     with np.errstate(all="ignore"):
         binning = (
@@ -122,27 +125,25 @@ def _request(
     return types.request(
         "ranks",
         element,
-        {"weight": floating} if is_weighted else {"count": I64},
-        question=Histogram(bins, binning, is_weighted),
+        {"weight" if amount == Amount.LIMB else "count": result},
+        question=Histogram(bins, binning, amount),
         each=(bins,),
-        delivered_as=result if is_weighted and result != floating else None,
         **given,
     )
 
 
 def _histogram(types: Types, edges: Edges, density: bool) -> Request:
     refuse_complex(types, "a histogram")
-    result = types.available(types.others.get("weights", I64))
+    result = widened(types.available(types.others.get("weights", I64)))
     gather = partial(_with_edges, edges, types.available(F64) if density else None)
     own = edges.array()
-    return _request(types, len(own) - 1, own, I64 if result.kind == "b" else result, gather=gather)
+    return _request(types, len(own) - 1, own, result, gather=gather)
 
 
 def _bincount(types: Types, bins: int) -> Request:
     refuse_complex(types, "bincount")
-    return _request(
-        types.of(I64) if types.dtype.kind == "f" else types, bins, None, types.available(F64)
-    )
+    result = types.available(F64) if "weights" in types.others else I64
+    return _request(types.of(I64) if types.dtype.kind == "f" else types, bins, None, result)
 
 
 HISTOGRAM = Reduction(_histogram, WEIGHTED, align_weights)

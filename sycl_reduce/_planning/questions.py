@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from .._kernels.abi import Rounding, Share
+from .._kernels.abi import Amount, Rounding, Share
 
 
 class Quantiles(NamedTuple):
@@ -23,7 +23,11 @@ class Top(NamedTuple):
 class Histogram(NamedTuple):
     bins: int
     binning: tuple[int, ...]  # the kernel's table; empty if each value is its own bin
-    is_weighted: bool
+    amount: Amount  # ONE, INTEGER, or LIMB for weights that are floats
+
+    @property
+    def adds_into_result(self) -> bool:
+        return self.amount != Amount.LIMB
 
 
 Question = Quantiles | Top | Histogram

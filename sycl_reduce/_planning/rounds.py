@@ -288,8 +288,9 @@ def _of_histogram(request: Request, question: Histogram, _: Limits, extent: Exte
         switches: Any = {"bins": kind, "amount": amount}
         return _tally(spec, slots.size, ranking, switches, question.binning, first_slot, **buffers)
 
-    if not question.is_weighted:
-        return Rounds({}, [tally(Amount.ONE, Ranking(bins=bins), slots.first_out, counts="count")])
+    if question.adds_into_result:
+        only = tally(question.amount, Ranking(bins=bins), slots.first_out, counts="count")
+        return Rounds({}, [only])
     bits, plane = _limb_bits(extent), slots.size * bins
     wanted_bits = np.finfo(spec.number_type).nmant + extent.depth.bit_length() + 3
     limbs = min(max(2, ceil_div(wanted_bits, bits)), MAX_RESULTS - 1)

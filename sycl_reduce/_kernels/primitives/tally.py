@@ -1,7 +1,7 @@
 """The histogram of each slice: of its values, or of the digits that a radix select asks about.
 
-Bins hold integers, so atomics leave the same bits in any order. Weights become fixed point, beside
-the heaviest of their bin or slice, which an earlier tally has found.
+Bins hold integers, so atomics leave the same bits in any order. Float weights become fixed point,
+beside the heaviest of their bin or slice, which an earlier tally has found.
 """
 
 import math
@@ -151,7 +151,12 @@ def _counted(crew: Crew, tally: Tally, tile: Tile) -> Tally:
         report_if(tally, any_lane(pairwise(strays, operator.or_)))
 
     when(switches().bins == Bins.VALUES, check_values)
-    amounts = when(switches().amount != Amount.ONE, weighed, [constant(1, I64)] * len(bins))
+    cases = {
+        Amount.ONE: lambda: [constant(1, I64)] * len(bins),
+        Amount.INTEGER: lambda: crew.wide(tile.operand("weights", I64)),
+        Amount.SHARE: weighed,
+    }
+    amounts = choose(switches().amount, cases)
     for own, amount in zip(bins, amounts, strict=True):
         when(any_lane(own >= 0), partial(_add, tally, own, amount))
     return tally

@@ -44,7 +44,7 @@ class Tile:
 
     values: list[Any]
     valid: list[Packet]  # false past the end, where masked, and for a NaN that is skipped
-    operand: Callable[[str], list[Any]]  # loads the same places of another operand
+    operand: Callable[..., list[Any]]  # loads the same places of the operand that it names
     order: Callable[[], Order]
     is_unbounded: bool = False  # its state may take more than MAX_VALUES_PER_LANE
 

@@ -10,6 +10,8 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from ..abi import (
     CACHE_LINE,
     COMPANIONS,
@@ -58,8 +60,11 @@ def _tile(
     if element.kind in "fc":
         keeps_nan = switches().skip_nan == 0
         valid = [ok & (keeps_nan | ~is_nan(v)) for ok, v in zip(valid, values, strict=True)]
-    other = reducer.other_element
-    return Tile(values, valid, lambda name: read(lambda p: p.numbers(name, other)), order)
+
+    def operand(name: str, dtype: np.dtype = reducer.other_element) -> list[Any]:
+        return read(lambda places: places.numbers(name, dtype))
+
+    return Tile(values, valid, operand, order)
 
 
 def _scalars(arguments: Arguments) -> list[Packet]:
