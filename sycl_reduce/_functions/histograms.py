@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from .._backends.select import home_of
-from .._inputs.arguments import Axes, checked_edges, small_on_host
+from .._inputs.arguments import Axes, checked_edges, equal_edges, small_on_host
 from .._ops import histograms as ops
 from .._ops.operation import Arguments
 from .public import public
@@ -26,9 +26,7 @@ def _edges(a: Any, bins: Any, range: Any, where: Any, device: Any) -> np.ndarray
         if range is None
         else [small_on_host(end).item() if home_of(end) else end for end in range]
     )
-    return np.histogram_bin_edges(
-        ends.astype("u1") if ends.dtype == bool else ends.real, int(bins), range
-    )
+    return equal_edges(ends.real, int(bins), range)
 
 
 @public(ops.HISTOGRAM)

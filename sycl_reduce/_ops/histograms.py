@@ -41,8 +41,12 @@ def _keys(values: np.ndarray) -> np.ndarray:
 def _float_bounds(edges: np.ndarray, dtype: np.dtype) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The lowest value of each bin, the value before that, and the highest of all."""
     nearest = edges.astype(dtype)
-    starts = np.where(nearest < edges, np.nextafter(nearest, dtype.type(np.inf)), nearest)[:-1]
-    highest = np.where(nearest > edges, np.nextafter(nearest, dtype.type(-np.inf)), nearest)[-1:]
+    # NumPy would round 64-bit integers to compare them with floats. Python does not.
+    rounded, exact = (
+        own if edges.dtype.kind == "f" else own.astype(object) for own in (nearest, edges)
+    )
+    starts = np.where(rounded < exact, np.nextafter(nearest, dtype.type(np.inf)), nearest)[:-1]
+    highest = np.where(rounded > exact, np.nextafter(nearest, dtype.type(-np.inf)), nearest)[-1:]
     return starts, np.nextafter(starts, dtype.type(-np.inf)), highest
 
 
@@ -102,7 +106,8 @@ def _with_edges(edges: Edges, density: np.dtype | None, results: list) -> tuple:
 
     if density is not None:
         counts = counts.astype(density)
-        counts = counts / beside(np.diff(own).astype(density)) / counts.sum(axis=-1, keepdims=True)
+        widths = np.diff(own.astype(object)).astype(density)  # the edges' own type could overflow
+        counts = counts / beside(widths) / counts.sum(axis=-1, keepdims=True)
     return counts, beside(own)
 
 
