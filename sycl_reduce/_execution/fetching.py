@@ -1,7 +1,7 @@
 """Bringing host data within a device's reach, a bounded piece at a time."""
 
+import threading
 from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from itertools import pairwise, product
 from math import prod
@@ -10,7 +10,7 @@ import numpy as np
 
 from .._backends.device import Device
 from .._inputs.computed import Operands
-from .._inputs.datasets import DatasetView
+from .._inputs.datasets import DatasetView, LastWindows
 from .._inputs.views import View, stored_on
 from .._planning.problem import ceil_div
 from .work import Shape
@@ -96,23 +96,48 @@ def blocks_of(shape: Shape, size: int) -> Iterator[Window]:
     return product(*cuts) if prod(shape) else iter(())
 
 
-def _in_memory(views: Operands) -> Operands:
-    return {name: view.mapped(lambda array: array.in_memory()) for name, view in views.items()}
+class _Reading(threading.Thread):
+    """It reads a piece into memory. An executor would take no work once the main thread ends."""
+
+    def __init__(self, piece: Operands, windows: LastWindows) -> None:
+        super().__init__()
+        self.piece, self.windows = piece, windows
+        self.error: Exception | None = None
+        self.start()
+
+    def run(self) -> None:
+        try:
+            self.piece = {
+                name: view.mapped(lambda array: array.in_memory(self.windows))
+                for name, view in self.piece.items()
+            }
+        except Exception as error:
+            self.error = error
+
+    def result(self) -> Operands:
+        self.join()
+        if self.error:
+            raise self.error
+        return self.piece
 
 
 def _read_ahead(pieces: Iterable[Operands]) -> Iterator[Operands]:
     """A dataset's next piece is read while this one is in use."""
-    with ThreadPoolExecutor(1) as reader:
-        due = None
+    due, windows = None, LastWindows()
+    try:
         for piece in pieces:
             if not _datasets(piece):
                 yield piece
                 continue
-            ready, due = due and due.result(), reader.submit(_in_memory, piece)
+            ready = due and due.result()
+            due = _Reading(piece, windows)
             if ready:
                 yield ready
         if due:
             yield due.result()
+    finally:
+        if due:
+            due.join()
 
 
 def fetched(

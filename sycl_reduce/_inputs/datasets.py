@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import os
+import threading
+from collections.abc import Hashable, Sequence
+from contextlib import nullcontext
 from itertools import accumulate
 from math import prod
 from typing import Any
@@ -13,6 +16,8 @@ from .._backends.device import Device
 from .containers import as_declared, values_and_mask
 from .views import View, view_of
 
+# netCDF4 crashes if two threads are in it, whatever their files, and h5py may share its HDF5.
+HDF5_LOCK = threading.RLock()
 NOT_IN_MEMORY = -1  # as a misalignment, so that no array in memory has the same form
 
 
@@ -34,14 +39,14 @@ def measured(data: Any) -> Any:
 
 
 class Dataset:
-    """It keeps the last window, whose values and mask are asked for one after the other."""
+    """It keeps nothing that it has read, so each call sees the present values."""
 
     def __init__(self, source: Any, *, takes_mask: bool = True) -> None:
-        self.source = source
+        self.source, self.token = source, os.urandom(16).hex()  # the name of its tasks in Dask
         self.shape: tuple[int, ...] = tuple(source.shape)
         # netCDF4 scales what it reads, so only a sample tells the dtype.
         is_lazy = hasattr(source, "__dask_graph__")
-        sample = source._meta if is_lazy else source[(slice(1),) * len(self.shape)]
+        sample = source._meta if is_lazy else self._window((slice(1),) * len(self.shape))
         values, mask = values_and_mask(sample)
         self.dtype = source.dtype if is_lazy else values.dtype
         self.has_mask = takes_mask and (mask is not None or getattr(source, "mask", None) is True)
@@ -52,7 +57,10 @@ class Dataset:
         self.strides = tuple(
             prod(n + 1 for n in self.shape[a + 1 :]) for a in range(len(self.shape))
         )
-        self._last: tuple | None = None
+
+    @property
+    def identity(self) -> Hashable:
+        return id(self.source), self.shape, self.dtype, self.has_mask
 
     def chunks(self, axis: int) -> int | tuple[int, ...]:
         """Their length, or each one's."""
@@ -62,15 +70,32 @@ class Dataset:
         )
         return 1 if chunks in (None, "contiguous") else chunks[axis]
 
-    def read(self, cuts: tuple[slice, ...]) -> tuple[np.ndarray, np.ndarray]:
-        if (last := self._last) is None or last[0] != cuts:
-            self._last = None
-            values, mask = values_and_mask(self.source[cuts])
-            if mask is not None and not self.has_mask and mask.any():
-                raise TypeError(f"a chunk has masked values: {self.advice}")
-            mask = np.broadcast_to(False if mask is None else mask, values.shape)
-            last = self._last = cuts, as_declared(values, self.dtype), mask
-        return last[1:]
+    def _window(self, cuts: Any) -> Any:
+        uses_hdf5 = type(self.source).__module__.startswith(("netCDF4", "h5py"))
+        with HDF5_LOCK if uses_hdf5 else nullcontext():
+            return self.source[cuts]
+
+    def read(self, cuts: Any) -> tuple[np.ndarray, np.ndarray]:
+        """The values and the mask."""
+        values, mask = values_and_mask(self._window(cuts))
+        if mask is not None and not self.has_mask and mask.any():
+            raise TypeError(f"a chunk has masked values: {self.advice}")
+        mask = np.broadcast_to(False if mask is None else mask, values.shape)
+        return as_declared(values, self.dtype), mask
+
+
+class LastWindows:
+    """What one call last read of each dataset. A window's values and mask then take one read."""
+
+    def __init__(self) -> None:
+        self._by_source: dict[Hashable, tuple] = {}
+
+    def read(self, dataset: Dataset, cuts: tuple[slice, ...]) -> tuple[np.ndarray, np.ndarray]:
+        if (last := self._by_source.pop(dataset.identity, None)) is None or last[0] != cuts:
+            del last  # its memory goes before the next window's comes
+            last = cuts, dataset.read(cuts)
+        self._by_source[dataset.identity] = last
+        return last[1]
 
 
 class DatasetView(View):
@@ -115,11 +140,14 @@ class DatasetView(View):
                 found.append(range(-(start % chunks), extent, chunks))
         return found
 
-    def in_memory(self) -> View:
+    def in_memory(self, windows: LastWindows | None = None) -> View:
         (dataset, is_mask), axes = self.owner, self._axes
         extents = dict(zip(axes, self.shape, strict=True))
         cuts = tuple(slice(at, at + extents.get(axis, 1)) for axis, at in enumerate(self._corner))
-        return view_of(dataset.read(cuts)[is_mask]).with_axes(axes).broadcast_to(self.shape, "x")
+        array = (windows or LastWindows()).read(dataset, cuts)[is_mask]
+        if array.shape != tuple(cut.stop - cut.start for cut in cuts):
+            raise ValueError(f"the dataset no longer has the shape {dataset.shape}")
+        return view_of(array).with_axes(axes).broadcast_to(self.shape, "x")
 
 
 def unmasked_view(data: Any) -> View:

@@ -97,7 +97,7 @@ class View(NamedTuple):
         """Along each axis, where a piece had best start."""
         return list(map(range, self.shape))
 
-    def in_memory(self) -> View:
+    def in_memory(self, windows: Any = None) -> View:
         return self
 
 

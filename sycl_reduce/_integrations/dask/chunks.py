@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import dask.array as da
 import numpy as np
+from dask.utils import SerializableLock
 
 from ..._backends import select
 from ..._backends.device import Device
@@ -46,12 +47,33 @@ def _as_expression(data: Any) -> Expression:
     return of_dataset(Dataset(data)) if isinstance(data, da.Array) else lazy(data)
 
 
+class _Windows:
+    """A dataset as Dask's `from_array` takes it, in the dtype that it has once it is read."""
+
+    def __init__(self, dataset: Dataset) -> None:
+        self.dataset, self.shape, self.dtype = dataset, dataset.shape, dataset.dtype
+        self.ndim = len(self.shape)
+        self.chunks = tuple(map(dataset.chunks, range(self.ndim)))
+
+    def __getitem__(self, cuts: Any) -> np.ndarray:
+        values, mask = self.dataset.read(cuts)
+        return np.ma.masked_array(values, mask) if self.dataset.has_mask else values
+
+
+def _as_dask(dataset: Dataset) -> da.Array:
+    """Its values and its mask come from the same tasks, which read one at a time."""
+    if isinstance(dataset.source, da.Array):
+        return dataset.source
+    meta = (np.ma if dataset.has_mask else np).empty((0,) * len(dataset.shape), dataset.dtype)
+    name = f"dataset-{dataset.token}"
+    options = {"asarray": False, "fancy": False, "lock": SerializableLock(name), "meta": meta}
+    return da.from_array(_Windows(dataset), name=name, **options)
+
+
 def _moved(array: Any, moves: Moves) -> da.Array:
     if isinstance(array, DatasetView):
         dataset, is_mask = array.owner
-        if not isinstance(array := dataset.source, da.Array):
-            # netCDF4 takes no threads, and its own dtype is the one before scaling.
-            array = da.from_array(array, asarray=False, lock=True).astype(dataset.dtype)
+        array = _as_dask(dataset)
         if dataset.has_mask:
             array = (da.ma.getmaskarray if is_mask else da.ma.getdata)(array)
     array = da.asanyarray(array)
