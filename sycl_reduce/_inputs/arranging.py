@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from .expressions import Expression
+from .terms import identity
 from .views import View, view_of
 
 UNKNOWN = 1 << 62  # stands for an extent that Dask has not computed
@@ -37,7 +38,7 @@ class Mover:
         lacking = rank - len(array.shape)
         marks = self.arranged[name].strides
         moves = [mark - 1 - lacking if mark > lacking else None for mark in marks]
-        if (key := (id(array), *moves)) not in self.moved:
+        if (key := (identity(array), *moves)) not in self.moved:
             self.moved[key] = self.move(array, moves)
         return self.moved[key]
 

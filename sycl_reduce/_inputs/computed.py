@@ -106,7 +106,7 @@ class Expressions:
 
     def __init__(self, named_device: Any = None) -> None:
         self.named_device = named_device
-        self.views: dict[int, View] = {}  # by the ids of their arrays
+        self.views: dict[Hashable, View] = {}  # by the identities of their arrays
         self.places: dict[Term, tuple[int, ...]] = {}
         self.scalars: dict[str, int] = {}
 
@@ -122,7 +122,7 @@ class Expressions:
             self.places[term] = tuple(range(first, first + len(words)))
         return self.places[term]
 
-    def _formula(self, term: Term, order: list[int], home: Device | None) -> Formula:
+    def _formula(self, term: Term, order: list[Hashable], home: Device | None) -> Formula:
         steps = term.steps
         has_fp64 = SINGLE.keys().isdisjoint([step.dtype for step in steps]) or (
             select.device_for(home, self.named_device, needs_fp64=True).limits.has_fp64
@@ -134,7 +134,7 @@ class Expressions:
             if step.inputs:
                 inputs = tuple(map(numbers.__getitem__, step.inputs))
             elif name == "array":
-                inputs = (order.index(id(step.value)),)
+                inputs = (order.index(*step.arrays),)
             else:
                 inputs = self._scalar(step, dtype)
             numbers[step] = nodes.setdefault(new(Node, (name, dtype, inputs)), len(nodes))

@@ -108,6 +108,11 @@ class DatasetView(View):
         dtype, owner = np.dtype("?") if is_mask else dataset.dtype, (dataset, is_mask)
         return DatasetView(None, dtype, dataset.shape, dataset.strides, NOT_IN_MEMORY, 0, 0, owner)
 
+    @property
+    def identity(self) -> Hashable:
+        dataset, is_mask = self.owner
+        return dataset.identity, is_mask, self.address, self.shape, self.strides
+
     def is_readable(self, device: Device) -> bool:
         return False
 

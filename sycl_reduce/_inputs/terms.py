@@ -4,18 +4,27 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from typing import Any
 
 import numpy as np
 
+from .._backends.device import host_address
 from .._kernels.abi import MAX_LEAVES
 from .._planning.problem import real_type
+from .datasets import DatasetView
 
 MAX_STEPS = 100
 APART = "the arrays of an expression are on different queues or devices"
 BOOL = np.dtype("?")
 WEAK = (int, float, complex)  # Python's numbers, which take the type of what they meet
+
+
+def identity(array: Any) -> Hashable:
+    """Equal for one array that is used twice, though a container gives a new view each time."""
+    if type(array) is np.ndarray:
+        return host_address(array), array.shape, array.strides, array.dtype
+    return array.identity if isinstance(array, DatasetView) else id(array)
 
 
 class Term:
@@ -27,9 +36,9 @@ class Term:
         self, name: str, dtype: np.dtype, inputs: tuple[Term, ...] = (), value: Any = None
     ) -> None:
         self.name, self.dtype, self.inputs, self.value = name, dtype, inputs, value
-        # All that it depends on, each after its own inputs; and the arrays among them, by id.
+        # All that it depends on, each after its own inputs; and their arrays, by identity.
         self.earlier: dict[Term, None] = {}
-        self.arrays: dict[int, Any] = {id(value): value} if name == "array" else {}
+        self.arrays: dict[Hashable, Any] = {identity(value): value} if name == "array" else {}
         for term in inputs:
             self.earlier |= term.earlier
             self.earlier[term] = None
@@ -54,7 +63,7 @@ class Term:
 Operand = Term | int | float | complex
 
 
-def check_arrays(arrays: Mapping[int, Any]) -> None:
+def check_arrays(arrays: Mapping[Hashable, Any]) -> None:
     if len(arrays) > MAX_LEAVES:
         raise ValueError(
             f"the expressions of a call may read {MAX_LEAVES} arrays, not {len(arrays)}: "
