@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from functools import reduce
 from typing import Any
 
+from .._inputs import coordinates
 from .._inputs.arranging import Move, Mover, moved_view, stand_in
 from .._inputs.computed import Computed, Expressions, Operand
 from .._inputs.expressions import Expression, lazy
@@ -41,6 +42,18 @@ def operand_views(parameters: Mapping[str, str], inputs: Inputs, named_device: A
     return views
 
 
+def compare_coordinates(operation: Reduction, inputs: Inputs, axis: Any, keepdims: bool) -> None:
+    """Those of the axes that meet, once the operation has arranged its operands."""
+    if sum(bool(own._coordinates) for own in inputs.values()) < 2:
+        return
+    arranged, _ = operation.arranged({n: stand_in(e) for n, e in inputs.items()}, axis, keepdims)
+    so_far = coordinates.NONE
+    for name, own in inputs.items():
+        padded = (None,) * (own.ndim - len(own._coordinates)) + own._coordinates
+        moved = tuple(padded[mark - 1] if mark else None for mark in arranged[name].strides)
+        so_far = coordinates.joined(so_far, moved)
+
+
 def arranged_with_masks(
     operation: Reduction, inputs: Inputs, axis: Any, keepdims: bool, move: Move = moved_view
 ) -> tuple[Inputs, Any]:
@@ -50,7 +63,8 @@ def arranged_with_masks(
     )
     mover = Mover(stand_ins, move)
     moved = {name: mover(name, own.ndim, own) for name, own in inputs.items()}
-    hidden = [mover(n, e.ndim, e._missing) for n, e in inputs.items() if e._missing is not None]
+    masks = ((name, own.ndim, own._missing()) for name, own in inputs.items())
+    hidden = [mover(name, rank, mask) for name, rank, mask in masks if mask is not None]
     if hidden:
         counts = ~reduce(operator.or_, hidden)
         moved["mask"] = moved["mask"] & counts if "mask" in moved else counts
@@ -62,6 +76,7 @@ def opened(
 ) -> tuple[Reduction, Inputs, Any]:
     """The operation that takes these inputs with no masks, whatever held them, and its axis."""
     inputs = {name: lazy(data) for name, data in inputs.items()}
+    compare_coordinates(operation, inputs, axis, keepdims)
     if not any(own._is_masked for own in inputs.values()):
         return operation, inputs, axis
     return operation.for_masked_arrays, *arranged_with_masks(operation, inputs, axis, keepdims)

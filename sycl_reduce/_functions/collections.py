@@ -3,8 +3,10 @@
 from collections.abc import Callable, Iterable
 from typing import Any
 
+from .._inputs import coordinates
 from .._inputs.arguments import axis_number
 from .._inputs.containers import checked_labels
+from .._inputs.expressions import Expression
 from .._inputs.grouping import Grouping
 from .._inputs.tensor_refs import TensorRefArray
 from .._ops.operation import Parts
@@ -13,6 +15,13 @@ from .public import Divided, divides
 
 def _rows_axis(axis: int | None) -> int:
     return 0 if axis is None else axis_number(axis)
+
+
+def _compare_rows(x: Any, labels: Any, axis: int) -> None:
+    theirs = labels._coordinates if isinstance(labels, Grouping) else coordinates.of(labels)
+    own = x._coordinates if isinstance(x, Expression) else coordinates.of(x)
+    if own and theirs and -len(own) <= (last := axis if axis < 0 else axis - x.ndim) < 0:
+        coordinates.joined((own[last],), theirs)
 
 
 @divides
@@ -91,5 +100,6 @@ def reduce_groups(
         [ 2. nan 10.]
     """
     keys = labels if isinstance(labels, Grouping) else checked_labels(labels)
+    _compare_rows(x, labels, _rows_axis(axis))
     parts = Parts("group", keys, fill_value, _rows_axis(axis), num_groups)
     return op, x, options | {"device": device}, parts

@@ -5,15 +5,15 @@ from __future__ import annotations
 import math
 import operator
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from functools import lru_cache, partial, reduce
-from typing import Any, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
 from .._backends.device import Device
 from .._backends.select import locator
-from . import dlpack, terms
+from . import coordinates, dlpack, terms
 from .arguments import checked_dtype, value_type
 from .containers import values_and_mask
 from .datasets import Dataset, DatasetView, is_dataset, measured
@@ -35,17 +35,79 @@ def _leaf(array: Any) -> Expression:
     return leaf
 
 
+class _PresentMask(NamedTuple):
+    """That of a masked array, which may gain or replace its mask after the expression is made."""
+
+    container: np.ndarray
+
+    def missing(self, known: dict) -> Expression | None:
+        return _mask_leaf(self.container.mask, self.container.shape)  # type: ignore[attr-defined]
+
+
+class _FixedMask(NamedTuple):
+    mask: Expression | None
+
+    def missing(self, known: dict) -> Expression | None:
+        return self.mask
+
+
+class _ChosenMask(NamedTuple):
+    """As in numpy.ma's `where`, a mask counts only where its value is chosen."""
+
+    condition: Any  # with no masks of its own
+    choices: tuple[Masks, Masks]
+
+    def missing(self, known: dict) -> Expression | None:
+        flags = [_any_missing(masks, known) for masks in self.choices]
+        if all(flag is None for flag in flags):
+            return None
+        return _where(self.condition, *(False if flag is None else flag for flag in flags))
+
+
+Masks = tuple[_PresentMask | _FixedMask | _ChosenMask, ...]
+
+
+def _mask_leaf(mask: Any, shape: tuple[int, ...]) -> Expression | None:
+    hides_nothing = not np.ndim(mask) and not mask
+    return None if hides_nothing else _leaf(np.broadcast_to(mask, shape))
+
+
+def _any_missing(masks: Masks, known: dict) -> Expression | None:
+    """`known` has what each mask gave, since the choices of a `where` may share many."""
+    distinct: dict[Hashable, Expression] = {}
+    for mask in masks:
+        if id(mask) not in known:
+            known[id(mask)] = mask.missing(known)
+        if (own := known[id(mask)]) is not None:
+            distinct[tuple(own._term.arrays) if own._term.name == "array" else id(own)] = own
+    return reduce(operator.or_, distinct.values()) if distinct else None
+
+
+def _with_masks(values: Expression, masks: Masks) -> Expression:
+    result = Expression(values._term, values.shape)
+    result._home, result._masks, result._coordinates = values._home, masks, values._coordinates
+    return result
+
+
 def masked(values: Expression, missing: Expression | None) -> Expression:
     """A masked array, in which nothing need be missing."""
-    result = Expression(values._term, values.shape)
-    result._home, result._is_plain = values._home, False
-    result._is_masked, result._missing = True, missing
-    return result
+    return _with_masks(values, (_FixedMask(missing),))
 
 
 def of_dataset(dataset: Dataset) -> Expression:
     values, missing = (_leaf(DatasetView.of(dataset, is_mask=flag)) for flag in (False, True))
     return masked(values, missing) if dataset.has_mask else values
+
+
+def _of_container(x: Any) -> Expression:
+    if is_dataset(x):
+        return of_dataset(Dataset(measured(x)))
+    array, mask = values_and_mask(x)
+    if mask is None:
+        return _leaf(array)
+    if isinstance(x, np.ndarray) and x.shape:
+        return _with_masks(_leaf(array), (_PresentMask(x),))
+    return masked(_leaf(array), _mask_leaf(mask, array.shape))
 
 
 def lazy(x: Any) -> Expression:
@@ -61,15 +123,9 @@ def lazy(x: Any) -> Expression:
     kind: type = type(x)
     if kind is np.ndarray or locator(kind) or isinstance(x, View) or dlpack.is_foreign(x):
         return _leaf(x)
-    if is_dataset(x):
-        return of_dataset(Dataset(measured(x)))
-    array, mask = values_and_mask(x)
-    if mask is None:
-        return _leaf(array)
-    hides_nothing = not mask.ndim and not mask
-    return masked(
-        _leaf(array), None if hides_nothing else _leaf(np.broadcast_to(mask, array.shape))
-    )
+    found = _of_container(x)
+    found._coordinates = coordinates.of(x)
+    return found
 
 
 def _operand(data: Any) -> Any:
@@ -81,9 +137,9 @@ def _operand(data: Any) -> Any:
     return found
 
 
-def _any_missing(*given: Any) -> Expression | None:
-    masks = [e._missing for e in given if isinstance(e, Expression) and e._missing is not None]
-    return reduce(operator.or_, {id(mask): mask for mask in masks}.values()) if masks else None
+def _masks_of(*given: Any) -> Masks:
+    masks = (mask for own in given if isinstance(own, Expression) for mask in own._masks)
+    return tuple({id(mask): mask for mask in masks}.values())
 
 
 @lru_cache(maxsize=1024)
@@ -94,10 +150,10 @@ def _broadcast(a: tuple[int, ...], b: tuple[int, ...]) -> tuple[int, ...]:
         raise ValueError(f"shapes {a} and {b} cannot be broadcast together") from None
 
 
-def _built(build: Callable[..., Term], *given: Any, missing: Callable = _any_missing) -> Expression:
+def _built(build: Callable[..., Term], *given: Any, masks: Callable = _masks_of) -> Expression:
     given, operands = tuple(map(_operand, given)), []
     shape: tuple[int, ...] = ()
-    home, is_plain, is_masked = None, True, False
+    home, is_plain, is_masked, named = None, True, False, coordinates.NONE
     for own in given:
         if type(own) is Expression:
             if own._shape and own._shape != shape:
@@ -106,10 +162,11 @@ def _built(build: Callable[..., Term], *given: Any, missing: Callable = _any_mis
                 raise ValueError(terms.APART)
             home, is_plain = home or own._home, is_plain and own._is_plain
             is_masked = is_masked or own._is_masked
+            named = coordinates.joined(named, own._coordinates) if own._coordinates else named
         operands.append(own._term if type(own) is Expression else own)
     result = Expression(terms.checked(build(*operands)), shape)
-    result._home, result._is_plain = home, is_plain
-    return masked(result, missing(*given)) if is_masked else result
+    result._home, result._is_plain, result._coordinates = home, is_plain, named
+    return _with_masks(result, masks(*given)) if is_masked else result
 
 
 def _applied(ufunc: np.ufunc, *given: Any) -> Expression:
@@ -128,20 +185,18 @@ def _both_ways(ufunc: np.ufunc) -> tuple[Callable[..., Expression], Callable[...
     return _method(ufunc), lambda self, other: _applied(ufunc, other, self)
 
 
-def _chosen_is_missing(condition: Any, *choices: Any) -> Expression | None:
-    """As in numpy.ma, a mask counts only where its value is chosen."""
-    if _any_missing(*choices) is None:
-        return _any_missing(condition)
-    flags = [False if (own := _any_missing(choice)) is None else own for choice in choices]
-    is_array = isinstance(condition, Expression)
-    chosen = _where(Expression(condition._term, condition.shape) if is_array else condition, *flags)
-    return chosen if (own := _any_missing(condition)) is None else chosen | own
+def _chosen_masks(condition: Any, yes: Any, no: Any) -> Masks:
+    own = _masks_of(condition)
+    if not _masks_of(yes, no):
+        return own
+    bare = Expression(condition._term, condition.shape) if own else condition
+    return *own, _ChosenMask(bare, (_masks_of(yes), _masks_of(no)))
 
 
 def _where(condition: Any, x: Any = None, y: Any = None) -> Expression:
     if x is None or y is None:
         raise TypeError("where needs a condition and two choices in an expression")
-    return _built(terms.chosen, condition, x, y, missing=_chosen_is_missing)
+    return _built(terms.chosen, condition, x, y, masks=_chosen_masks)
 
 
 def _clip(a: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: Any = None) -> Any:
@@ -164,7 +219,7 @@ class Expression:
         <Expression of float32, shape (2, 3)> 0.6931472
     """
 
-    __slots__ = ("_home", "_is_masked", "_is_plain", "_missing", "_shape", "_term")
+    __slots__ = ("_coordinates", "_home", "_is_plain", "_masks", "_shape", "_term")
     __array_priority__ = 1000  # an array on the left gives way
 
     def __init__(self, term: Term, shape: tuple[int, ...]) -> None:
@@ -172,12 +227,21 @@ class Expression:
             raise TypeError("make an Expression with sr.lazy(x)")
         self._term, self._shape = term, shape
         self._home: Device | None = None
-        self._is_plain = self._is_masked = False  # plain: with no mask, and nothing borrowed
-        self._missing: Expression | None = None  # true where a value is masked
+        self._is_plain = False  # with no mask, and nothing borrowed
+        self._masks: Masks = ()
+        self._coordinates = coordinates.NONE
 
     def __getstate__(self) -> tuple:
         # A device does not pickle, and its arrays are checked again in each call.
         return None, {name: getattr(self, name) for name in self.__slots__} | {"_home": None}
+
+    @property
+    def _is_masked(self) -> bool:
+        return bool(self._masks)
+
+    def _missing(self) -> Expression | None:
+        """True where a value is masked now, or None if none can be."""
+        return _any_missing(self._masks, {})
 
     @property
     def _arrays(self) -> list[Any]:

@@ -1,12 +1,13 @@
 """From keys of any kind to numbered groups."""
 
+from functools import reduce
 from importlib import import_module
 from typing import Any
 
 import numpy as np
 
 from .._backends.select import home_of
-from . import dlpack
+from . import coordinates, dlpack
 from .arguments import checked_edges, small_on_host
 from .containers import values_and_mask
 
@@ -100,6 +101,8 @@ class Grouping:
         ['Lima' 'Oslo'] [1 2] [20.  2.]
     """
 
+    _coordinates = coordinates.NONE
+
     def __init__(self, *keys: Any, bins: Any = None) -> None:
         if not keys:
             raise TypeError("a Grouping needs at least one key")
@@ -112,6 +115,7 @@ class Grouping:
         ]
         if len(lengths := {len(labels) for labels, _ in columns}) > 1:
             raise ValueError(f"the keys have different lengths: {sorted(lengths)}")
+        self._coordinates = reduce(coordinates.joined, map(coordinates.of, keys))
         labels, distinct = _combined(columns)
         self.keys = distinct if len(keys) > 1 else distinct[0]
         count = len(distinct[0])

@@ -14,7 +14,7 @@ from ..._backends.device import Device
 from ..._errors import DeviceError
 from ..._execution import calls
 from ..._execution.masked_results import lenient
-from ..._execution.operands import Inputs, arranged_with_masks, operand_views
+from ..._execution.operands import Inputs, arranged_with_masks, compare_coordinates, operand_views
 from ..._execution.work import Shape, Work, needs_fp64
 from ..._inputs.arguments import checked_axes
 from ..._inputs.arranging import UNKNOWN, Moves
@@ -143,6 +143,7 @@ class Chunked(NamedTuple):
         inputs = {name: _as_expression(data) for name, data in call.inputs().items()}
         is_masked, axis = any(own._is_masked for own in inputs.values()), options.pop("axis")
         axis, keepdims = call.parts.axis if call.parts else axis, options.pop("keepdims")
+        compare_coordinates(operation, inputs, axis, keepdims)
         inputs, axis = arranged_with_masks(operation, inputs, axis, keepdims, _moved)
         placement, dtypes = (
             (options.pop("policy"), options.pop("device")),
