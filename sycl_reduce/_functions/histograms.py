@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from .._backends.select import home_of
-from .._inputs.arguments import Axes, checked_edges, equal_edges, small_on_host
+from .._inputs.arguments import Axes, small_on_host
+from .._inputs.edges import checked_edges, equal_edges
 from .._ops import histograms as ops
 from .._ops.operation import Arguments
 from .public import public

@@ -106,27 +106,6 @@ def checked_offsets(offsets: np.ndarray, rows: int) -> np.ndarray:
     return offsets.astype("i8", copy=False)
 
 
-def checked_edges(edges: np.ndarray) -> np.ndarray:
-    if edges.ndim != 1 or len(edges) < 2:
-        raise ValueError(f"`bins` must be 1d, with two edges or more, not of shape {edges.shape}")
-    if not (edges[:-1] <= edges[1:]).all():
-        raise ValueError("`bins` must increase monotonically, when an array")
-    return edges
-
-
-def equal_edges(values: np.ndarray, bins: int, range: Any = None) -> np.ndarray:
-    """NumPy's, but integers that no float holds still lie between the outer ones."""
-    edges = np.histogram_bin_edges(
-        values.astype("u1") if values.dtype == bool else values, bins, range
-    )
-    if range is None and values.size and values.dtype.kind in "iu":
-        if edges[0].item() > values.min().item():
-            edges[0] = np.nextafter(edges[0], -np.inf)
-        if edges[-1].item() < values.max().item():
-            edges[-1] = np.nextafter(edges[-1], np.inf)
-    return edges
-
-
 def small_on_host(data: Any) -> np.ndarray:
     """An argument that the host needs to see, wherever it is."""
     if dlpack.is_foreign(data):

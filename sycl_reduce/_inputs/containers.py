@@ -1,5 +1,6 @@
 """Turning a container into an array without losing what it says about its values."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,31 @@ from .._backends.select import home_of
 from . import dlpack
 
 NUMBERS = (bool, int, float, complex, np.generic)
+NULL_METHODS = (("isna", "dropna"), ("is_null", "drop_nulls"), ("is_null", "drop_null"))
+MAX_DENSE_BYTES = 1 << 30  # of a sparse matrix that is worth making dense
+
+
+def without_nulls(column: Any) -> tuple[np.ndarray, np.ndarray] | None:
+    """A pandas, Polars or Arrow column's present values in their own type, and which are null.
+
+    NumPy's conversion would make floats or objects of integers with a null among them.
+    """
+    for is_null, dropped in NULL_METHODS:
+        if hasattr(column, is_null) and hasattr(column, dropped) and np.ndim(column) == 1:
+            return np.asarray(getattr(column, dropped)()), np.asarray(getattr(column, is_null)())
+    return None
+
+
+def _nulls_as_nan(table: Any, objects: np.ndarray) -> np.ndarray:
+    """NumPy makes objects of nullable columns, and of columns that differ in type."""
+    if hasattr(table, "iloc") and objects.ndim == 2 and objects.size:
+        columns = [_split(table.iloc[:, number])[0] for number in range(objects.shape[1])]
+        return np.stack(columns).T if all(c.dtype.kind in "biufc" for c in columns) else objects
+    if (split := without_nulls(table)) is None or split[0].dtype.kind not in "biuf":
+        return objects
+    values = np.full(len(objects), np.nan)
+    values[~split[1]] = split[0]
+    return values
 
 
 def _split(data: Any) -> tuple[Any, Any]:
@@ -30,8 +56,19 @@ def _split(data: Any) -> tuple[Any, Any]:
         data = data.compute()
     is_exported = hasattr(data, "__dlpack__") and not isinstance(data, np.ndarray)
     array = dlpack.on_host(data) if is_exported else np.asanyarray(data)
+    if array.dtype == object:
+        array = _nulls_as_nan(data, array)
     # astropy's Masked is an ndarray with a mask, but no MaskedArray.
     return np.asarray(array), getattr(array, "mask", None)
+
+
+def _advice_for_sparse(matrix: Any) -> str:
+    if (dense_bytes := math.prod(matrix.shape) * matrix.dtype.itemsize) <= MAX_DENSE_BYTES:
+        return "; call its toarray()"
+    return (
+        f"; it would take {dense_bytes / 1e9:,.1f} GB as a dense array, so use its own methods, "
+        "or reduce_segments on the data and indptr of its CSR form"
+    )
 
 
 def values_and_mask(data: Any) -> tuple[np.ndarray, np.ndarray | None]:
@@ -39,7 +76,7 @@ def values_and_mask(data: Any) -> tuple[np.ndarray, np.ndarray | None]:
     values, mask = _split(data)
     array = np.asarray(values)
     if array.dtype == object and array.ndim == 0 and array.item() is data:
-        advice = "; call its toarray()" if hasattr(data, "toarray") else ""
+        advice = _advice_for_sparse(data) if hasattr(data, "toarray") else ""
         if not isinstance(data, int):
             raise TypeError(f"expected an array or numbers, not {type(data).__name__}{advice}")
     return array, None if mask is None else np.asarray(mask)
@@ -55,8 +92,18 @@ def host_array(data: Any) -> np.ndarray:
     return array
 
 
+def keys_and_mask(keys: Any) -> tuple[np.ndarray, np.ndarray | None]:
+    """As `values_and_mask`, but a null is masked, so that integers stay exact."""
+    if (split := without_nulls(keys)) is None or not split[1].any():
+        return values_and_mask(keys)
+    present, is_null = split
+    values = np.zeros(len(is_null), present.dtype)
+    values[~is_null] = present
+    return values, is_null
+
+
 def checked_labels(labels: Any) -> Any:
-    """A masked one becomes negative, so that its row is skipped."""
+    """A masked or null one becomes negative, so that its row is skipped."""
     categories = getattr(getattr(labels, "dtype", None), "categories", None)
     if categories is not None and categories.dtype.kind == "i" and (categories < 0).any():
         raise ValueError(
@@ -65,7 +112,7 @@ def checked_labels(labels: Any) -> Any:
         )
     if home_of(labels) or dlpack.is_foreign(labels):
         return labels
-    values, mask = values_and_mask(labels)
+    values, mask = keys_and_mask(labels)
     if mask is None or values.dtype.kind not in "iu" or not mask.any():
         return values
     return np.where(mask, -1, values.astype("i8"))

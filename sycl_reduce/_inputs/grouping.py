@@ -8,8 +8,9 @@ import numpy as np
 
 from .._backends.select import home_of
 from . import coordinates, dlpack
-from .arguments import checked_edges, small_on_host
-from .containers import values_and_mask
+from .arguments import small_on_host
+from .containers import keys_and_mask
+from .edges import bins_of, edges_for
 
 
 def _is_array(item: Any) -> bool:
@@ -27,7 +28,7 @@ def _column(key: Any) -> tuple[Any, Any]:
         key = pandas.Index(key, dtype=object, tupleize_cols=False)
     if isinstance(key, pandas.Series | pandas.Index | pandas.api.extensions.ExtensionArray):
         return key, None
-    values, mask = values_and_mask(key)
+    values, mask = keys_and_mask(key)
     if values.ndim != 1:
         raise ValueError(f"a key must have one axis, not shape {values.shape}")
     return values if values.dtype.isnative else values.astype(values.dtype.newbyteorder()), mask
@@ -52,14 +53,12 @@ def _distinct(column: Any, mask: Any) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _binned(column: Any, mask: Any, bins: Any) -> tuple[np.ndarray, np.ndarray]:
-    values = np.asarray(column)
-    is_missing = import_module("pandas").isna(values) | (False if mask is None else mask)
+    values, nulls = (column, mask) if isinstance(column, np.ndarray) else keys_and_mask(column)
+    is_missing = import_module("pandas").isna(values) | (False if nulls is None else nulls)
     known = _typed(values[~is_missing])
-    edges = np.histogram_bin_edges(known, bins) if np.ndim(bins) == 0 else np.asarray(bins)
-    edges = checked_edges(edges.astype(known.dtype) if edges.dtype.kind == "U" else edges)
-    found = np.searchsorted(edges[:-1], known, "right") - 1
+    edges = edges_for(known, bins)
     labels = np.full(len(values), -1)
-    labels[~is_missing] = np.where(known <= edges[-1], found, -1)
+    labels[~is_missing] = bins_of(known, edges)
     return labels, edges[:-1]
 
 

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._backends.select import home_of
+from .._inputs.edges import float_bounds
 from .._inputs.views import stored_on, words_of
 from .._kernels.abi import Amount, Binning
 from .._planning.problem import power_of_two_above
@@ -38,18 +39,6 @@ def _keys(values: np.ndarray) -> np.ndarray:
     return np.where(bits < 0, bits ^ np.iinfo(bits.dtype).max, bits).astype(I64)
 
 
-def _float_bounds(edges: np.ndarray, dtype: np.dtype) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The lowest value of each bin, the value before that, and the highest of all."""
-    nearest = edges.astype(dtype)
-    # NumPy would round 64-bit integers to compare them with floats. Python does not.
-    rounded, exact = (
-        own if edges.dtype.kind == "f" else own.astype(object) for own in (nearest, edges)
-    )
-    starts = np.where(rounded < exact, np.nextafter(nearest, dtype.type(np.inf)), nearest)[:-1]
-    highest = np.where(rounded > exact, np.nextafter(nearest, dtype.type(-np.inf)), nearest)[-1:]
-    return starts, np.nextafter(starts, dtype.type(-np.inf)), highest
-
-
 def _integer_bounds(edges: np.ndarray, dtype: np.dtype, shift: int) -> tuple[np.ndarray, ...]:
     """The same, less the bins that no value reaches. `shift` brings uint64 into signed order."""
     low, high = np.iinfo(dtype).min, np.iinfo(dtype).max
@@ -67,7 +56,7 @@ def _binning(
     """The guess never falls as a value grows, so its errors at the edges bound all others."""
     is_float = element.kind == "f"
     starts, before, highest = (
-        _float_bounds(edges, element) if is_float else _integer_bounds(edges, element, shift)
+        float_bounds(edges, element) if is_float else _integer_bounds(edges, element, shift)
     )
     first, last = float(edges[0]) - shift, float(edges[-1]) - shift
     # Integers lie on their edges, and a nudge keeps rounding from putting them just below.
