@@ -29,8 +29,13 @@ def host_address(array: np.ndarray) -> int:
     return ctypes.c_ssize_t.from_address(id(array) + object.__basicsize__).value
 
 
+def is_instance(value: Any, module: str, name: str) -> bool:
+    """It imports nothing. A module that is blocked or half imported has no instances."""
+    return isinstance(value, getattr(sys.modules.get(module), name, ()))
+
+
 def is_tensor(data: Any) -> bool:
-    return "torch" in sys.modules and isinstance(data, sys.modules["torch"].Tensor)
+    return is_instance(data, "torch", "Tensor")
 
 
 class Kernel:

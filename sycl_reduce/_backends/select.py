@@ -2,14 +2,13 @@
 
 import functools
 import re
-import sys
 from collections.abc import Callable
 from importlib import import_module
 from importlib.util import find_spec
 from typing import Any
 
 from .._errors import DeviceError
-from .device import Array, Device, Location
+from .device import Array, Device, Location, is_instance
 from .forks import check_not_forked
 
 REQUIRES = {"sycl": "dpnp", "cuda": "cupy"}
@@ -34,7 +33,9 @@ def is_installed(name: str) -> bool:
 @functools.lru_cache(maxsize=256)
 def locator(kind: type) -> Callable[[Array], Location] | None:
     """What finds the arrays of this type on their device; None for host data."""
-    loaded = (backend(name) for library, name in ARRAY_BACKENDS.items() if library in sys.modules)
+    # Only the type's own libraries are asked, since another may be blocked or broken.
+    libraries = {str(base.__module__).partition(".")[0] for base in kind.__mro__}
+    loaded = (backend(name) for library, name in ARRAY_BACKENDS.items() if library in libraries)
     return next((module.locate for module in loaded if issubclass(kind, module.ARRAY_TYPES)), None)
 
 
@@ -49,8 +50,7 @@ def _cuda_number(device: Any) -> int | None:
     if isinstance(device, str):
         match = re.fullmatch(r"cuda(?::(\d+))?", device)
         return int(match[1] or 0) if match else None
-    is_card = "cupy" in sys.modules and isinstance(device, sys.modules["cupy"].cuda.Device)
-    return device.id if is_card else None
+    return device.id if is_instance(device, "cupy.cuda", "Device") else None
 
 
 def for_host_data(device: Any = None, *, needs_fp64: bool = False) -> Device:
