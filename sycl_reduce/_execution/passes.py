@@ -47,7 +47,6 @@ class Pass:
             self.key, lambda: along_axis(request, shape, stored_of(views), axis, strides, sweep)
         )
         if request.question:
-            self.sweep = sweep._replace(window=sweep.window or max(1, shape[axis] - sweep.lead))
             self.views["listed"] = span_tables.uploaded(
                 work.device, rolling.short_windows(self.problem, self.sweep)
             )

@@ -102,6 +102,9 @@ class RunningJob:
         sweep, limit = sweep_of(parts.keys, shape[axes[0]]), rolling.MAX_RANKED_WINDOW
         if work.request.question and (sweep.window or shape[axes[0]]) > limit:
             raise ValueError(f"a moving quantile's window may take {limit} values at most")
+        if work.request.question and not sweep.window:
+            # A quantile has no state to carry on, so its prefix is a window that reaches the start.
+            sweep = sweep._replace(window=max(1, shape[axes[0]] - sweep.lead))
         request, sweep = filled(
             work.request, sweep, parts.fill_value, has_fp64=work.device.limits.has_fp64
         )
