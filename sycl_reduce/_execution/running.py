@@ -7,7 +7,7 @@ import numpy as np
 
 from .._backends import select
 from .._backends.device import Array, Device
-from .._inputs.arguments import checked_axes, checked_fill_value
+from .._inputs.arguments import checked_axes, checked_fill_value, value_type
 from .._inputs.computed import Operands
 from .._inputs.views import flattened, is_writable, view_of, words_of
 from .._ops.operation import Call, Moving, Parts, Reduction
@@ -138,8 +138,16 @@ class RunningJob:
     def _flat(
         self, moving: Moving, work: Work, operands: Operands, words: Words, out: Any
     ) -> list[Array]:
-        """Each value alone goes into the result, in C order, and the scan is of that."""
-        (single,) = swept(work, operands, Sweep(operands["x"].shape[-1], 1), words)
+        """Each value alone goes into the result, in C order, and the scan is of that.
+
+        Where the result's type would round the values, they go into a wider array.
+        """
+        request, x = work.request, operands["x"]
+        ((name, dtype),) = request.results
+        is_narrowed = self.options.get("dtype") is not None and dtype.kind in "fc"
+        if is_narrowed and not np.can_cast(value_type(x.dtype), dtype):
+            request = request._replace(results=((name, request.spec.number_type),))
+        (single,) = swept(work._replace(request=request), operands, Sweep(x.shape[-1], 1), words)
         flat = view_of(single.reshape(-1))
         own, sweep = self._bound({"x": flat})._replace(axes=(0,)), sweep_of(moving, flat.size)
         return swept(own, {"x": flat}, sweep, words, out or (None if sweep.lead else flat))
