@@ -189,6 +189,7 @@ class BatchJob(CollectionJob):
         return self._ready(found[: next(self._lots(found)).stop], like)
 
     def _reduce(self, parts: Parts, views: Operands, words: Words, *, asks_empty: bool) -> Outcome:
+        self.work.check_room((len(parts.keys),), on_host=not views["x"].home)
         if isinstance(found := self._in_place(parts, like := views["x"].arrays[0]), Division):
             return found.run(words, asks_empty=asks_empty)
         gathered = Gathered(self.work, (len(found),))

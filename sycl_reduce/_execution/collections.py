@@ -29,7 +29,6 @@ from .work import (
     Work,
     add_results,
     check_results,
-    check_room,
     has_missing,
     placed,
 )
@@ -71,7 +70,7 @@ class Division(NamedTuple):
     earlier: Plan | None = None  # which made its views
 
     def plan(self) -> Plan:
-        check_room(work := self.work, self.shape)
+        work = self.work
 
         def add(builder: Builder) -> None:
             add_results(builder, work.request, self.shape)

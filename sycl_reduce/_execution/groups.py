@@ -2,7 +2,7 @@
 
 import operator
 from functools import partial
-from typing import Any, NoReturn
+from typing import Any
 
 import numpy as np
 
@@ -13,13 +13,13 @@ from .._inputs.views import FORM, View, copied, view_of
 from .._ops.operation import Parts
 from .._planning import sorting
 from .._planning.groups import add_groups, suits_tables
-from .._planning.plan import Builder, Plan
+from .._planning.plan import Builder, Plan, check_allocation
 from .cache import cached
 from .collections import Division, Verdict
 from .pieces import Accumulator
 from .programs import Program, Words, planned
 from .rows import IN_RESULTS, RowsJob, by_offsets, problem_of, range_of
-from .work import Outcome, Slot, Work, emptiness, forms_of, result_bytes
+from .work import Outcome, Shape, Slot, Work, emptiness, forms_of
 
 ADVICE = "; a Grouping takes keys of any kind or size, from any device"
 
@@ -124,23 +124,23 @@ def _by_grouping(work: Work, operands: Operands, grouping: Grouping) -> Division
 class GroupsJob(RowsJob):
     noun, keys_name, advice = "group", "labels", ADVICE
 
-    def _refuse_count(self, count: int, asked: int | None, shape: tuple) -> NoReturn:
-        culprit = f"label {count - 1}" if asked is None else f"num_groups={count}"
-        raise TooManyGroupsError(
-            f"{culprit} needs results of shape {shape}, and {self.device.limits.name} has no room "
-            f"for them; a Grouping numbers only the keys that occur"
-        )
-
-    def _count(self, parts: Parts, labels: View, row: tuple[int, ...]) -> int:
+    def _count(self, parts: Parts, labels: View, row: Shape, *, on_host: bool) -> int:
         asked = None if parts.num_groups is None else operator.index(parts.num_groups)
         if isinstance(parts.keys, Grouping):
             if asked not in (None, count := len(parts.keys)):
                 raise ValueError(f"num_groups={asked}, but the Grouping has {count} groups")
         elif (count := max(0, _largest(self.device, labels) + 1) if asked is None else asked) < 0:
             raise ValueError(f"the number of groups must not be negative, as {count} is")
-        needed = result_bytes(self.work, (count, *row)) + 8 * count
-        if needed > self.device.limits.memory_bytes or count > sorting.MAX_GROUPS:
-            self._refuse_count(count, asked, (count, *row))
+        try:
+            self.work.check_room((count, *row), on_host=on_host)
+            check_allocation(self.device.limits, 8 * count, f"the offsets of {count} groups")
+            if count > sorting.MAX_GROUPS:
+                raise MemoryError(f"there may be {sorting.MAX_GROUPS} groups")
+        except MemoryError as error:
+            culprit = f"label {count - 1}" if asked is None else f"num_groups={count}"
+            raise TooManyGroupsError(
+                f"{culprit} is too large: {error}; a Grouping numbers only the keys that occur"
+            ) from None
         return count
 
     def _checked(self, parts: Parts, views: Operands) -> tuple[Operands, View, int]:
@@ -148,7 +148,7 @@ class GroupsJob(RowsJob):
         operands, keys = self._operands(parts, views), parts.keys
         labels = view_of(keys._labels) if isinstance(keys, Grouping) else self._keys(keys, views)
         check_label_count(labels.size, (shape := operands["x"].shape)[0], parts.axis)
-        return operands, labels, self._count(parts, labels, shape[1:])
+        return operands, labels, self._count(parts, labels, shape[1:], on_host=not views["x"].home)
 
     def _pieces(self, parts: Parts, operands: Operands, labels: View, count: int) -> list[range]:
         """Each costs a merge of every group's state, so it has at least as many rows."""

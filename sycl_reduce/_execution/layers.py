@@ -20,7 +20,7 @@ from .._planning.plan import Plan
 from .cache import cached
 from .fetching import Window, cuts_of, fetched, piece_bytes, staging
 from .programs import Program, Words, number_words, planned
-from .work import forms_of, needs_fp64, types_of
+from .work import check_room, forms_of, needs_fp64, types_of
 
 
 class LayerJob:
@@ -33,6 +33,7 @@ class LayerJob:
         real = layer.request.spec.number_type
         self.casts = {} if layer.cast_to is None else {"x": layer.cast_to}
         self.dtype = stored_on(self.device, self.casts.get("x", x.dtype)).newbyteorder("=")
+        check_room(self.device, x.shape, [self.dtype], on_host=not x.home)
         if is_bfloat16(self.dtype) and x.home and x.home.arrays.__name__ == "dpnp":
             raise TypeError("dpnp has no bfloat16 to hold the output: convert the input to float32")
         for name, dtype in types.others.items():

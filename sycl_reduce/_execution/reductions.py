@@ -23,7 +23,7 @@ from .masked_results import lenient, with_masks
 from .pieces import Pieces
 from .programs import Program, Words, number_words
 from .rankings import RankedPieces
-from .work import Work, check_results, check_room, needs_fp64, placed, types_of
+from .work import Work, check_results, needs_fp64, placed, types_of
 
 
 def initial_words(request: Request, call: Call) -> Words:
@@ -103,9 +103,8 @@ class ReductionJob:
         request = self.request = self.work.request
         if (out := views.get("out")) and out.shape != (shape := request.each + self.shape):
             raise ValueError(f"out has shape {out.shape}, but the result has shape {shape}")
-        if request.question:
-            check_room(self.work, self.shape)
         check_identity(request, operands, axes)
+        self.work.check_room(self.shape, on_host=self.on_host, axis=min(axes, default=0))
         self.is_direct = not staging(self.work.device, operands)
         self.has_chores = request.discards_imaginary or request.initial is not None
         self.program: Program | None = None

@@ -170,6 +170,8 @@ class RunningJob:
             )
         if out and not is_writable(out.owner):
             raise ValueError("out is read-only")
+        if not out:
+            work.check_room(shape, on_host=self.on_host)
         with work.device.current():
             is_masked = self.operation.gives_masked and self.on_host and parts.fill_value is None
             mask = _short(work, operands, sweep, shape) if is_masked else None

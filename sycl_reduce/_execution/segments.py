@@ -61,6 +61,8 @@ class SegmentsJob(RowsJob):
 
     def _reduce(self, parts: Parts, views: Operands, words: Words, *, asks_empty: bool) -> Outcome:
         operands, offsets = self._operands(parts, views), self._offsets(parts, views)
+        x = operands["x"]
+        self.work.check_room((offsets.size - 1, *x.shape[1:]), on_host=not x.home)
         if (most := self._rows_in_a_piece(operands)) is None:
             return self._whole(operands, offsets).run(words, asks_empty=asks_empty)
         ends, row = self._on_host(operands, offsets), operands["x"].shape[1:]

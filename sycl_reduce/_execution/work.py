@@ -1,12 +1,13 @@
 """A request that has been placed on a device, and the programs that carry it out."""
 
+from collections.abc import Iterable
 from math import prod
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from .._backends import select
-from .._backends.device import Array, Device
+from .._backends.device import BYTE, Array, Device
 from .._inputs.arguments import checked_dtype, result_shape, value_type
 from .._inputs.computed import Operands
 from .._inputs.views import FORM, SINGLE, View, moved_axis, view_of
@@ -15,7 +16,7 @@ from .._ops.extremes import MIN
 from .._ops.totals import ALL, ANY
 from .._ops.types import BOOL, Types
 from .._planning.merges import Partials, add_merge, adjacent
-from .._planning.plan import ONE_BY_ONE, Builder, Plan, Result
+from .._planning.plan import ONE_BY_ONE, Builder, Plan, Result, check_allocation
 from .._planning.policy import TilePolicy
 from .._planning.problem import UNIT_AXIS, Axis, Problem, simplify
 from .._planning.questions import Histogram
@@ -86,6 +87,11 @@ class Work(NamedTuple):
     axes: Shape = ()
     policy: TilePolicy | None = None
 
+    def check_room(self, shape: Shape, *, on_host: bool, axis: int | None = None) -> None:
+        """For the results of so many slices."""
+        dtypes = dict(self.request.results).values()
+        check_room(self.device, delivered_shape(self.request, shape, axis), dtypes, on_host=on_host)
+
     def loaded(self, plan: Plan) -> Program:
         words = number_words(self.request.number, self.request.spec.number_type)
         return Program(self.device, plan, words)
@@ -148,15 +154,27 @@ class Work(NamedTuple):
         return cached(key, lambda: self.loaded(planned(self.device, None, add)))
 
 
-def result_bytes(work: Work, shape: Shape) -> int:
-    return prod(shape + work.request.each) * sum(
-        dtype.itemsize for _, dtype in work.request.results
-    )
+def delivered_shape(request: Request, shape: Shape, axis: int | None = None) -> Shape:
+    """That of a result as `placed` gives it."""
+    place = {"front": 0, "axis": axis}.get(request.each_at)
+    place = len(shape) if place is None else place
+    return *shape[:place], *request.each, *shape[place:]
 
 
-def check_room(work: Work, shape: Shape) -> None:
-    if result_bytes(work, shape) > (limits := work.device.limits).memory_bytes:
-        raise MemoryError(f"{limits.name} has no room for results of shape {shape}")
+def check_room(device: Device, shape: Shape, dtypes: Iterable[np.dtype], *, on_host: bool) -> None:
+    """Before any work starts. Host data goes to a GPU in pieces, and its results stay behind."""
+    purpose, limits = f"a result of shape {shape}", device.limits
+    for dtype in dtypes:
+        nbytes = prod(shape) * dtype.itemsize
+        if limits.is_cpu or not on_host:
+            check_allocation(limits, nbytes, purpose)
+            continue
+        try:
+            np.empty(nbytes, BYTE)  # no page is touched
+        except (MemoryError, ValueError, OverflowError):
+            raise MemoryError(
+                f"the host has no room for {purpose}: it needs {nbytes:,} bytes"
+            ) from None
 
 
 def emptiness(device: Device) -> Work:

@@ -11,16 +11,17 @@ from .._inputs.edges import checked_edges, equal_edges
 from .._ops import histograms as ops
 from .._ops.operation import Arguments
 from .public import public
-from .surveys import dtype_of, ends_of
+from .surveys import check_room_for_bins, dtype_of, ends_of
 
 
-def _edges(a: Any, bins: Any, range: Any, where: Any, device: Any) -> np.ndarray:
+def _edges(a: Any, bins: Any, range: Any, axis: Axes, where: Any, device: Any) -> np.ndarray:
     if isinstance(bins, str):
         raise TypeError(f"bins={bins!r} is not supported: pass a number of bins, or their edges")
     if (bins := small_on_host(bins)).ndim:
         return checked_edges(bins)
     if operator.index(bins) > ops.MAX_BINS:
         raise ValueError(f"there may be {ops.MAX_BINS} bins, not {bins}")
+    check_room_for_bins(a, int(bins), axis, device)
     ends = np.empty(0, dtype_of(a)) if range is not None else ends_of(a, where, device)
     range = (
         range
@@ -52,7 +53,7 @@ def histogram(
         [[3 0]
          [0 3]] [0. 2. 4.]
     """
-    edges = _edges(a, bins, range, where, device)
+    edges = _edges(a, bins, range, axis, where, device)
     given = {"a": a, "weights": weights, "axis": axis, "where": where, "device": device}
     own = {"edges": ops.Edges(edges.tobytes(), edges.dtype), "density": bool(density)}
     return given | own | {"keepdims": False, "policy": None}

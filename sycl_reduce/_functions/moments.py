@@ -120,6 +120,7 @@ class Moments:
         shape = result_shape(x.shape, axes, keepdims=False)
         if dtype.kind == "c":
             raise TypeError(f"Moments needs real numbers, not {x.dtype}")
+        work.check_room(shape, on_host=True)
         has_values = all(x.shape[axis] for axis in axes)
         summaries = self._summaries(work._replace(axes=axes), views, shape)
         self._add(shape, dtype if has_values else None, summaries)

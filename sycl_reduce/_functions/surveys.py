@@ -5,7 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from .._inputs.arguments import small_on_host
+from .._backends import select
+from .._execution.work import check_room
+from .._inputs.arguments import checked_axes, result_shape, small_on_host
+from .._inputs.datasets import DatasetView
 from .._inputs.expressions import lazy
 from .._inputs.tensor_refs import TensorRefArray
 from .._ops.quantiles import refuse_complex
@@ -13,9 +16,23 @@ from .._ops.types import Types
 from .extremes import minmax
 from .totals import count
 
+FEW_BINS = 1 << 12  # their edges cost nothing, and the call itself checks for room
+
 
 def dtype_of(x: Any) -> np.dtype:
     return lazy(x._first if isinstance(x, TensorRefArray) else x).dtype
+
+
+def check_room_for_bins(x: Any, bins: int, axis: Any, device: Any) -> None:
+    """Before the data is read for its extremes, and before the edges are made."""
+    if bins <= FEW_BINS:
+        return
+    own = lazy(x._first if isinstance(x, TensorRefArray) else x)
+    if any(isinstance(array, DatasetView) for array in own._arrays):
+        axis = None  # through Dask, the result need never be whole
+    shape = *result_shape(own.shape, checked_axes(axis, own.ndim), keepdims=False), bins
+    on = select.device_for(own._home, device, needs_fp64=False)
+    check_room(on, shape, [np.dtype("f4")], on_host=own._home is None)
 
 
 def ends_of(x: Any, where: Any, device: Any) -> np.ndarray:

@@ -145,7 +145,7 @@ def moving(axes: Sequence[Axis]) -> list[Axis]:
     return [axis for axis in axes if axis.extent > 1] or list(axes[:1])
 
 
-def check_room(limits: Limits, nbytes: int, purpose: str) -> None:
+def check_allocation(limits: Limits, nbytes: int, purpose: str) -> None:
     if nbytes > limits.max_allocation:
         raise MemoryError(
             f"{limits.name} has no room for {purpose}: it needs {nbytes:,} bytes, "
@@ -180,7 +180,7 @@ class Builder:
         self._headline = self._headline or (self.limits.name, (), (), name, ONE_BY_ONE)
 
     def add_result(self, result: Result) -> None:
-        check_room(self.limits, result.nbytes, f"a result of shape {result.shape}")
+        check_allocation(self.limits, result.nbytes, f"a result of shape {result.shape}")
         self._results.append(result)
 
     def scratch(self, name: str, nbytes: int) -> None:
@@ -261,7 +261,7 @@ class Builder:
         """One, unless the device allows none so large."""
         found = [Allocation(0, ())]
         for name, nbytes in self._scratch.items():
-            check_room(self.limits, nbytes, f"the scratch memory of this call ({name})")
+            check_allocation(self.limits, nbytes, f"the scratch memory of this call ({name})")
             if found[-1].nbytes + nbytes > self.limits.max_allocation:
                 found.append(Allocation(0, ()))
             used, offsets = found[-1]
