@@ -11,7 +11,7 @@ from .._inputs.arguments import checked_axes, checked_fill_value, value_type
 from .._inputs.computed import Operands
 from .._inputs.views import flattened, is_writable, view_of, words_of
 from .._ops.operation import Call, Moving, Parts, Reduction
-from .._ops.quantiles import as_floats
+from .._ops.quantiles import TOP_K, as_floats
 from .._ops.types import F32, F64, I64
 from .._planning import rolling, watchdog
 from .._planning.plan import Plan
@@ -37,11 +37,15 @@ def sweep_of(moving: Moving, length: int) -> Sweep:
     return Sweep(length + moving.with_initial, window, lead, min_count, reverse=moving.reverse)
 
 
+def _cannot_move() -> TypeError:
+    return TypeError("of the order statistics, only unweighted quantiles can move along an axis")
+
+
 def moving_request(request: Request, *, has_fp64: bool) -> Request:
     if not (question := request.question):
         return request
     if not isinstance(question, Quantiles) or question.is_weighted:
-        raise TypeError("of the order statistics, only unweighted quantiles can move along an axis")
+        raise _cannot_move()
     return as_floats(request, has_fp64)
 
 
@@ -82,6 +86,8 @@ class RunningJob:
     noun = "place"
 
     def __init__(self, operation: Reduction, views: Operands, options: dict) -> None:
+        if (operation.original or operation) is TOP_K:
+            raise _cannot_move()
         if options.pop("axis") is not None or options.pop("keepdims"):
             raise TypeError("the op's own axis= and keepdims= do not apply to a scan or a window")
         self.operation, self.options = operation, options

@@ -9,12 +9,12 @@ from .._backends import select
 from .._execution.work import check_room
 from .._inputs.arguments import checked_axes, result_shape, small_on_host
 from .._inputs.datasets import DatasetView
-from .._inputs.expressions import lazy
+from .._inputs.expressions import Expression, lazy
 from .._inputs.tensor_refs import TensorRefArray
 from .._ops.quantiles import refuse_complex
 from .._ops.types import Types
 from .extremes import minmax
-from .totals import count
+from .totals import count_nonzero
 
 FEW_BINS = 1 << 12  # their edges cost nothing, and the call itself checks for room
 
@@ -35,6 +35,18 @@ def check_room_for_bins(x: Any, bins: int, axis: Any, device: Any) -> None:
     check_room(on, shape, [np.dtype("f4")], on_host=own._home is None)
 
 
+def _has_values(x: Expression, where: Any, device: Any) -> bool:
+    """Only the masks are read, so this adds nothing to an expression that is at its limits."""
+    missing = x._missing()
+    if not x.size or (missing is None and where is True):
+        return bool(x.size)
+    if missing is None or where is True:
+        counts = where if missing is None else ~missing
+    else:
+        counts = ~missing & lazy(where).astype(bool)
+    return bool(small_on_host(count_nonzero(counts, device=device)))
+
+
 def ends_of(x: Any, where: Any, device: Any) -> np.ndarray:
     """The least and the greatest value that counts, or nothing. It waits for them."""
     refuse_complex(Types(dtype := dtype_of(x), True), "an order statistic")
@@ -42,9 +54,6 @@ def ends_of(x: Any, where: Any, device: Any) -> np.ndarray:
         masks = repeat(True) if where is True else where
         found = np.concatenate([np.empty(0, dtype), *map(ends_of, x, masks, repeat(device))])
         return np.array([found.min(), found.max()]) if found.size else found
-    has_mask = (own := lazy(x))._is_masked or where is not True
-    if not own.size or (
-        has_mask and not small_on_host(count(own == 0, where=where, device=device))
-    ):
+    if not _has_values(own := lazy(x), where, device):
         return np.empty(0, dtype)
     return np.stack([small_on_host(end) for end in minmax(own, where=where, device=device)])
