@@ -26,6 +26,7 @@ from .programs import Words
 from .reductions import pieces_of
 from .work import Outcome, Work, emptiness, forms_of, stored_of
 
+MAX_KEPT_TABLES = 16  # by one TensorRefArray, each for another reduction
 MANY_VALUES = 1 << 20  # enough to repay a launch of their own for the dense members
 
 
@@ -180,7 +181,8 @@ class BatchJob(CollectionJob):
                 return members
             division = _tabled(self.work, members, like)
         if not (parts.beside or refs._is_masked):
-            refs._divisions[self.work] = division
+            kept = list(refs._divisions.items())[1 - MAX_KEPT_TABLES :]
+            refs._divisions = dict([*kept, (self.work, division)])
         return division
 
     def _first_division(self, parts: Parts, views: Operands) -> Division:

@@ -20,6 +20,7 @@ from .._planning.plan import Builder, Launch, Plan
 from .._planning.policy import TilePolicy
 from .._planning.rounds import CHANGED
 from . import tuning_file
+from .cache import Weight
 
 # Addresses and numbers, by name.
 Words = Mapping[Any, int]
@@ -76,6 +77,7 @@ class Program:
         self.takes_atomics = any(result.takes_atomics for result in plan._results)
         # Only a call that has waited can look at what its kernels reported.
         self.checks_reads = device.holds_host_arrays and CHANGED in plan._buffers
+        self.weight = Weight(sum(len(launch.table) for launch in plan.launches))
         self.launchers = [_launcher(device, launch) for launch in plan.launches]
         self.linked: dict[tuple, tuple[dict, list, list]] = {}  # by the names of the given words
 
