@@ -48,22 +48,29 @@ def _cell(value: np.generic) -> str:
     return f"{value:.7g}" if isinstance(value, np.inexact) else str(value)
 
 
-def _described(file: Path, var: str | None, **options: Any) -> Description:
+def _described(
+    file: Path, var: str | None, file_format: str | None, **options: Any
+) -> tuple[Description, str | None]:
+    """And the variable's name, if it was chosen from among several."""
     with ExitStack() as stack:
         # A library's warning about a file would be a second line, beside its error.
         stack.enter_context(warnings.catch_warnings(action="ignore"))
-        x = lazy(open_variable(file, var, stack))
+        array, chosen = open_variable(file, var, file_format, stack)
+        x = lazy(array)
         settings: Any = {"unit": " values", "unit_scale": True, "delay": 1, "leave": False}
         bar = stack.enter_context(
             tqdm(desc=one_line(file.name), total=x.size, disable=None, **settings)
         )
-        return apply(describe, lambda c: calls.run(c._replace(progress=bar.update)), x, **options)
+        result = apply(describe, lambda c: calls.run(c._replace(progress=bar.update)), x, **options)
+    return result, chosen
 
 
 def _reason(file: Path, error: Exception) -> str:
     reason = getattr(error, "strerror", None) or str(error) or type(error).__name__
     # netCDF's and astropy's words for a read past the end.
     is_short = any(s in reason for s in ("Operation not permitted", "buffer is too small"))
+    if "undefined filter" in reason:
+        reason += ": pip install hdf5plugin, and pass --format hdf5"
     return f"cannot describe {file}: {'it is truncated' if is_short else reason}"
 
 
@@ -72,7 +79,7 @@ def run(files: list[Path], as_json: bool, **options: Any) -> int:
     reports, has_failed = {}, False
     for file in files:
         try:
-            result = _described(file, **options)
+            result, chosen = _described(file, **options)
         except (DeviceError, KernelError):
             raise
         except Exception as error:  # each format's library has its own
@@ -81,8 +88,10 @@ def run(files: list[Path], as_json: bool, **options: Any) -> int:
             continue
         if as_json:
             reports[str(file)] = {n: _for_json(v.tolist()) for n, v in result._asdict().items()}
+            reports[str(file)] |= {"variable": chosen} if chosen else {}
         else:
-            print(f"{one_line(file)}\n{_table(result)}\n" if files[1:] else _table(result))
+            table = _table(result) + (f"\nvariable: {one_line(chosen)}" if chosen else "")
+            print(f"{one_line(file)}\n{table}\n" if files[1:] else table)
     if as_json and (reports or files[1:]):
         print(json.dumps(reports if files[1:] else reports[str(files[0])]))
     return int(has_failed)

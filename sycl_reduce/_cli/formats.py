@@ -1,17 +1,16 @@
 """The variables of a file, each format through its own library."""
 
-import base64
 from collections.abc import Callable, Iterable, Mapping
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from functools import partial
 from importlib import import_module
+from operator import attrgetter
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._inputs.datasets import Dataset
-from .._inputs.expressions import Expression, lazy, masked, of_dataset
+from .decoding import CfVariable, FitsImage
 
 NPY_REASONS = {
     # Windows reports a mapping past the end of a file as a lack of memory.
@@ -21,7 +20,7 @@ NPY_REASONS = {
     ),
     "Python objects": "it holds pickled Python objects, which are never loaded",
     "EOF": "it is empty, or truncated inside its header",
-    "magic string": "it is not a .npy file, and its suffix names no other format "
+    "magic string": "it is not a .npy file, and its suffix names no other format: pass --format "
     "(pickles are not read)",
 }
 # In the CF conventions, these attributes name variables that only describe others.
@@ -36,36 +35,20 @@ class Variable(NamedTuple):
 Variables = dict[str, Variable]
 
 
-def _unpacked(raw: Expression, fills: Iterable[Any], scale: Any, offset: Any) -> Expression:
-    """The kernel skips the fill values and scales the rest."""
-    values, missing = raw, None
-    if raw.dtype.kind in "iu" and scale == 1 and offset != 0 and offset == int(offset):
-        # This is how FITS stores unsigned integers.
-        wide = np.dtype("u8" if offset == 1 << 63 else "i8")
-        values = raw.astype(wide) + int(offset)
-    elif scale != 1 or offset != 0:
-        values = raw * scale + offset
-    for fill in dict.fromkeys(fills):
-        is_fill: Any = np.isnan(raw) if np.isnan(fill) else raw == fill
-        missing = is_fill if missing is None else missing | is_fill
-    return values if missing is None else masked(values, missing)
+def _decoded(array: Any, attributes: Mapping[str, Any], chunks: Any) -> Any:
+    is_numeric = np.dtype(array.dtype).kind in "iuf"
+    if is_numeric and (variable := CfVariable(array, attributes, chunks)).changes_values:
+        array = variable
+    return array if array.shape and all(array.shape) else array[...]
 
 
-def _by_attributes(dataset: Any, attributes: Mapping[str, Any]) -> Expression:
-    """Those of the CF conventions."""
-
-    def numbers(name: str, default: Any = ()) -> list[Any]:
-        found = attributes.get(name, default)
-        if isinstance(found, str) and name == "_FillValue":  # as xarray writes a float to Zarr
-            found = np.frombuffer(base64.b64decode(found), "<f8")
-        is_typed = isinstance(found, np.ndarray | np.generic)
-        return list(np.ravel(found)) if is_typed else np.ravel(found).tolist()
-
-    raw = lazy(dataset if dataset.shape else dataset[()])
-    fills = numbers("_FillValue") + numbers("missing_value")
-    # They may have been written more precisely than the values were.
-    fills = [raw.dtype.type(fill) if raw.dtype.kind == "f" else fill for fill in fills]
-    return _unpacked(raw, fills, numbers("scale_factor", 1)[0], numbers("add_offset", 0)[0])
+def _with_default_fill(attributes: Mapping[str, Any], fill: Any) -> Mapping[str, Any]:
+    """netCDF gives what was never written a fill value that no attribute names."""
+    return (
+        attributes
+        if fill is None or "_Unsigned" in attributes
+        else {"_FillValue": fill, **attributes}
+    )
 
 
 def _described(members: Mapping[str, tuple[Any, Mapping, Iterable[str]]], read: Any) -> Variables:
@@ -82,7 +65,7 @@ def _described(members: Mapping[str, tuple[Any, Mapping, Iterable[str]]], read: 
     return found
 
 
-def _npy(file: Path, stack: ExitStack, library: Any) -> Variables:
+def _npy(file: Path, stack: ExitStack, library: Any, wanted: str | None) -> Variables:
     try:
         with np.errstate(over="raise"):
             array = np.lib.format.open_memmap(file, mode="r")
@@ -94,12 +77,20 @@ def _npy(file: Path, stack: ExitStack, library: Any) -> Variables:
     return {file.stem: Variable(lambda: array)}
 
 
-def _npz(file: Path, stack: ExitStack, library: Any) -> Variables:
+def _npz(file: Path, stack: ExitStack, library: Any, wanted: str | None) -> Variables:
     archive = stack.enter_context(np.lib.npyio.NpzFile(stack.enter_context(file.open("rb"))))
     return {name: Variable(partial(archive.__getitem__, name)) for name in archive.files}
 
 
-def _netcdf(file: Path, stack: ExitStack, netcdf: Any) -> Variables:
+def _netcdf(file: Path, stack: ExitStack, netcdf: Any, wanted: str | None) -> Variables:
+    def read(variable: Any, attributes: Mapping[str, Any]) -> Any:
+        variable.set_auto_maskandscale(False)
+        code = np.dtype(variable.dtype).str[1:]
+        # As netCDF4 has it, a byte has a default fill only if the file's writer used it.
+        is_byte = code in ("i1", "u1")
+        fill = variable.get_fill_value() if is_byte else netcdf.default_fillvals.get(code)
+        return _decoded(variable, _with_default_fill(attributes, fill), variable.chunking())
+
     root = stack.enter_context(netcdf.Dataset(file))
     if root.file_format.startswith("NETCDF3"):
         # From a path, the library reads zeros past the end of a truncated file.
@@ -110,21 +101,45 @@ def _netcdf(file: Path, stack: ExitStack, netcdf: Any) -> Variables:
         for name, variable in group.variables.items():
             path = f"{group.path}/{name}".lstrip("/")
             members[path] = variable, variable.__dict__, variable.dimensions
-    return _described(members, lambda variable, _: variable if variable.shape else variable[...])
+    return _described(members, read)
 
 
-def _hdf5(file: Path, stack: ExitStack, h5py: Any) -> Variables:
-    members = {}
+def _check_filters(dataset: Any, h5py: Any) -> None:
+    properties = dataset.id.get_create_plist()
+    for code, *_ in map(properties.get_filter, range(properties.get_nfilters())):
+        if not h5py.h5z.filter_avail(code):
+            with suppress(ImportError):
+                import_module("hdf5plugin")  # it registers its filters
+        if not h5py.h5z.filter_avail(code):
+            raise ValueError(
+                f"it is compressed by HDF5 filter {code}, which is not installed: "
+                "pip install hdf5plugin, or set HDF5_PLUGIN_PATH"
+            )
+
+
+def _hdf5(file: Path, stack: ExitStack, h5py: Any, wanted: str | None) -> Variables:
+    root, members = stack.enter_context(h5py.File(file, "r")), {}
+
+    def read(dataset: Any, attributes: Mapping[str, Any]) -> Any:
+        _check_filters(dataset, h5py)
+        is_filled = (
+            dataset.id.get_create_plist().fill_value_defined() == h5py.h5d.FILL_VALUE_USER_DEFINED
+        )
+        if "_NCProperties" in root.attrs and is_filled:
+            attributes = _with_default_fill(attributes, dataset.fillvalue)
+        return _decoded(dataset, attributes, dataset.chunks)
 
     def visit(name: str, item: Any) -> None:
         if isinstance(item, h5py.Dataset):
             members[name] = item, dict(item.attrs), [name.rpartition("/")[2]] * item.is_scale
 
-    stack.enter_context(h5py.File(file, "r")).visititems(visit)
-    return _described(members, _by_attributes)
+    root.visititems(visit)
+    if wanted:  # The walk gives each dataset once, whatever other links it has.
+        visit(wanted, root.get(wanted))
+    return _described(members, read)
 
 
-def _zarr(file: Path, stack: ExitStack, zarr: Any) -> Variables:
+def _zarr(file: Path, stack: ExitStack, zarr: Any, wanted: str | None) -> Variables:
     store = stack.enter_context(zarr.storage.ZipStore(file)) if file.suffix == ".zip" else file
     root, members = zarr.open(store, mode="r"), {}
     items = [(file.stem, root)] if isinstance(root, zarr.Array) else root.members(max_depth=None)
@@ -136,70 +151,87 @@ def _zarr(file: Path, stack: ExitStack, zarr: Any) -> Variables:
             if "_ARRAY_DIMENSIONS" in attributes and array.fill_value is not None:
                 attributes["_FillValue"] = array.fill_value
             members[name] = array, attributes, attributes.get("_ARRAY_DIMENSIONS", axes)
-    return _described(members, _by_attributes)
+    return _described(members, lambda array, own: _decoded(array, own, array.chunks))
 
 
-def _fits(file: Path, stack: ExitStack, fits: Any) -> Variables:
-    def read(unit: Any) -> Expression:
-        header, is_packed = unit.header, isinstance(unit, fits.CompImageHDU)
-        fills = [header["BLANK"]] if "BLANK" in header and header["BITPIX"] > 0 else []
-        scaling = header.get("BSCALE", 1), header.get("BZERO", 0)
-        raw = of_dataset(Dataset(unit.section)) if is_packed else lazy(unit.data)
-        return _unpacked(raw, fills, *scaling)
+def _fits(file: Path, stack: ExitStack, fits: Any, wanted: str | None) -> Variables:
+    stored = stack.enter_context(fits.open(file, do_not_scale_image_data=True))
 
-    units = stack.enter_context(fits.open(file, do_not_scale_image_data=True))
-    names = [unit.name for unit in units]
+    def read(number: int) -> Any:
+        unit, header = stored[number], stored[number].header
+        if not unit.is_image:
+            raise ValueError(
+                f"its extension {unit.name or number} is a table, and only images are read"
+            )
+        blank = header.get("BLANK") if header["BITPIX"] > 0 else None
+        is_scaled = (header.get("BSCALE", 1), header.get("BZERO", 0)) != (1, 0)
+        tiles = getattr(unit, "tile_shape", None)
+        if blank is None and not is_scaled and tiles is None:
+            return unit.data  # a memory map
+        scaled = stack.enter_context(fits.open(file, ignore_blank=True))[number]
+        # A section of a .gz file would unpack it from its start again and again.
+        part = attrgetter("data" if file.suffix.lower() == ".gz" else "section")
+        return FitsImage(part(scaled), part(unit), blank, tiles and tuple(map(int, tiles)))
+
+    names = [unit.name for unit in stored]
     return {
-        name if name and names.count(name) == 1 else str(number): Variable(partial(read, unit))
-        for number, (name, unit) in enumerate(zip(names, units, strict=True))
-        if unit.is_image and unit.shape
+        name if name and names.count(name) == 1 else str(number): Variable(
+            partial(read, number), unit.is_image
+        )
+        for number, (name, unit) in enumerate(zip(names, stored, strict=True))
+        if unit.size
     }
 
 
 class Format(NamedTuple):
     name: str
-    variables: Callable[[Path, ExitStack, Any], Variables]
+    variables: Callable[[Path, ExitStack, Any, str | None], Variables]
+    suffixes: str
     module: str = "numpy"
-    extra: str = ""
 
 
-NPY, ZARR = Format(".npy", _npy), Format("Zarr", _zarr, "zarr", "zarr")
+# By the name that --format takes, which is also that of the extra that a format needs.
 FORMATS = {
-    suffix: kind
-    for suffixes, kind in {
-        ".npy": NPY,
-        ".npz": Format(".npz", _npz),
-        ".nc .nc3 .nc4 .cdf .netcdf": Format("netCDF", _netcdf, "netCDF4", "netcdf"),
-        ".h5 .hdf5 .hdf .he5": Format("HDF5", _hdf5, "h5py", "hdf5"),
-        ".zarr": ZARR,
-        ".fits .fit .fts .fz": Format("FITS", _fits, "astropy.io.fits", "fits"),
-    }.items()
-    for suffix in suffixes.split()
+    "npy": Format(".npy", _npy, ".npy"),
+    "npz": Format(".npz", _npz, ".npz"),
+    "netcdf": Format("netCDF", _netcdf, ".nc .nc3 .nc4 .cdf .netcdf", "netCDF4"),
+    "hdf5": Format("HDF5", _hdf5, ".h5 .hdf5 .hdf .he5 .nxs", "h5py"),
+    "zarr": Format("Zarr", _zarr, ".zarr", "zarr"),
+    "fits": Format("FITS", _fits, ".fits .fit .fts .fz", "astropy.io.fits"),
 }
 
 
-def format_of(file: Path) -> Format:
-    name = Path(file.name.lower().removesuffix(".gz").removesuffix(".zip"))
-    return FORMATS.get(name.suffix, ZARR if file.is_dir() else NPY)
+def format_of(file: Path) -> str:
+    suffix = Path(file.name.lower().removesuffix(".gz").removesuffix(".zip")).suffix
+    known = (name for name, kind in FORMATS.items() if suffix in kind.suffixes.split())
+    return next(known, "zarr" if file.is_dir() else "npy")
 
 
-def open_variable(file: Path, name: str | None, stack: ExitStack) -> Any:
-    """It is read only as it is reduced, so the file stays open with the stack."""
-    kind = format_of(file)
+def _chosen(variables: Variables) -> str:
+    choices = [own for own in variables if variables[own].is_data] or list(variables)
+    if len(choices) != 1:
+        listed = f"several variables; choose one with --var: {', '.join(choices)}"
+        raise ValueError(f"it has {listed if choices else 'no array'}")
+    return choices[0]
+
+
+def open_variable(
+    file: Path, wanted: str | None, file_format: str | None, stack: ExitStack
+) -> tuple[Any, str | None]:
+    """The array, and its name if it was chosen from among several without being asked for.
+
+    It is read only as it is reduced, so the file stays open with the stack.
+    """
+    kind = FORMATS[file_format := file_format or format_of(file)]
     if not file.exists():
         raise ValueError("No such file or directory")
+    wanted = wanted and wanted.removeprefix("/")
     try:
-        library = import_module(kind.module)
+        # No library takes an absolute path for an address on a network.
+        variables = kind.variables(file.absolute(), stack, import_module(kind.module), wanted)
+        if (name := _chosen(variables) if wanted is None else wanted) not in variables:
+            raise ValueError(f"it has no variable {name!r}, only: {', '.join(variables)}")
+        array = variables[name].read()
     except ImportError:
-        raise ValueError(f"{kind.name} needs: pip install 'sycl_reduce[{kind.extra}]'") from None
-    # No library takes an absolute path for an address on a network.
-    variables = kind.variables(file.absolute(), stack, library)
-    if name is None:
-        choices = [own for own in variables if variables[own].is_data] or list(variables)
-        if len(choices) != 1:
-            listed = f"several variables; choose one with --var: {', '.join(choices)}"
-            raise ValueError(f"it has {listed if choices else 'no array'}")
-        (name,) = choices
-    if (name := name.removeprefix("/")) not in variables:
-        raise ValueError(f"it has no variable {name!r}, only: {', '.join(variables)}")
-    return variables[name].read()
+        raise ValueError(f"{kind.name} needs: pip install 'sycl_reduce[{file_format}]'") from None
+    return array, name if wanted is None and len(variables) > 1 else None

@@ -14,6 +14,7 @@ from .. import __version__
 from .._errors import DeviceError, KernelError
 from .._pack import rebuild, toolchain
 from . import bench, check, describe, devices, tune
+from .formats import FORMATS
 from .messages import PROGRAM, complain, one_line
 
 
@@ -68,6 +69,9 @@ def _parser() -> Parser:
     )
     added.add_argument(
         "files", type=Path, nargs="*", metavar="FILE", help=".npy, .npz, netCDF, HDF5, Zarr or FITS"
+    )
+    added.add_argument(
+        "--format", choices=FORMATS, dest="file_format", help="of the files (default: by suffix)"
     )
     added.add_argument("--var", metavar="NAME", help="the variable, if a file has several")
     added.add_argument(

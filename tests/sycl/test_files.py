@@ -1,12 +1,16 @@
 """Real netCDF4, h5py, Zarr, astropy, pandas and xarray objects, and their files."""
 
 import json
+import warnings
 
+import dask
 import dask.array as da
 import h5py
+import hdf5plugin
 import netCDF4
 import numpy as np
 import pandas as pd
+import polars
 import pytest
 import xarray
 import zarr
@@ -20,6 +24,7 @@ import sycl_reduce.dask
 
 from ..test_cli import cli  # noqa: F401
 from ..test_masked_arrays import assert_like
+from .test_processes import python
 
 pytestmark = [pytest.mark.usefixtures("small_pieces"), pytest.mark.filterwarnings("ignore")]
 
@@ -157,3 +162,146 @@ def test_pandas_and_xarray_keep_their_nans():
         assert np.isnan(sr.sum(x))
         assert sr.nansum(x) == 1
     assert np.isnan(sr.sum(pd.Series([1, None], dtype="Int64")))
+
+
+def described(cli, *arguments):  # noqa: F811
+    status, out, err = cli("describe", *arguments, "--json")
+    assert (status, err) == (0, "")
+    return json.loads(out)
+
+
+def write_everywhere(folder, stored, attributes):
+    """The same numbers and attributes as netCDF, HDF5 and Zarr."""
+    with netCDF4.Dataset(folder / "x.nc", "w") as root:
+        root.createDimension("n", len(stored))
+        fill = attributes.get("_FillValue", False)
+        variable = root.createVariable("x", stored.dtype, "n", fill_value=fill)
+        variable.set_auto_maskandscale(False)
+        variable[:] = stored
+        variable.setncatts({name: own for name, own in attributes.items() if name != "_FillValue"})
+    with h5py.File(folder / "x.h5", "w") as root:
+        root.create_dataset("x", data=stored).attrs.update(attributes)
+    plain = {name: np.asarray(own).tolist() for name, own in attributes.items()}
+    zarr.array(stored, store=folder / "x.zarr").attrs.update(plain)
+    return [folder / name for name in ("x.nc", "x.h5", "x.zarr")]
+
+
+@pytest.mark.parametrize(
+    ("stored", "attributes", "expected"),
+    [
+        (np.int8([1, -56]), {"_Unsigned": "true"}, [1, 200]),
+        (np.int8([1, -56, -1]), {"_Unsigned": "True", "_FillValue": np.int8(-1)}, [1, 200]),
+        (np.int8([1, -56, -3]), {"_Unsigned": "true", "valid_range": np.int8([0, -6])}, [1, 200]),
+        (np.int16([7, 25000]), {"scale_factor": np.int16(3)}, [21, 75000]),
+        (np.int32([1, 2**24 + 1]), {"scale_factor": np.float32(2)}, [2, 2**25 + 2]),
+        (
+            np.int16([-5, 0, 9, 99]),
+            {"valid_min": 0, "valid_max": 10, "add_offset": 0.5},
+            [0.5, 9.5],
+        ),
+        (np.int64([2**62 + 1, 2**62, 3]), {"_FillValue": np.int64(2**62)}, [3, 2**62 + 1]),
+        (np.float32([1, 1e20, 2, -9]), {"missing_value": [1e20, -9]}, [1, 2]),
+        (np.int16([1, -9999, 2]), {"missing_value": "-9999"}, [1, 2]),
+        (np.int16([1, 2]), {"missing_value": "N/A"}, [1, 2]),
+    ],
+)
+def test_every_format_gives_one_answer(cli, tmp_path, stored, attributes, expected):  # noqa: F811
+    reports = described(cli, *write_everywhere(tmp_path, stored, attributes)).values()
+    assert [[own["count"], own["min"], own["max"]] for own in reports] == [[2, *expected]] * 3
+
+
+def test_a_nan_that_is_no_fill_stays(cli, tmp_path):  # noqa: F811
+    files = write_everywhere(tmp_path, np.float32([1, np.nan, -9]), {"_FillValue": np.float32(-9)})
+    assert [[r["count"], r["max"]] for r in described(cli, *files).values()] == [[2, "NaN"]] * 3
+
+
+@pytest.mark.parametrize("file_format", ["netcdf", "hdf5"])
+def test_what_netcdf_never_wrote_is_masked(cli, tmp_path, file_format):  # noqa: F811
+    with netCDF4.Dataset(file := tmp_path / "x.dat", "w") as root:
+        root.createDimension("n", 5)
+        root.createVariable("x", "f4", "n")[:2] = [1, 2]
+    assert "--format" in cli("describe", file)[2]
+    report = described(cli, file, "--format", file_format)
+    assert (report["count"], report["max"]) == (2, 2)
+
+
+@pytest.mark.parametrize("kind", [fits.ImageHDU, fits.CompImageHDU])
+@pytest.mark.parametrize(
+    ("stored", "cards", "expected"),
+    [
+        (np.int16([7, 25000]), {"BSCALE": 3}, [21, 75000]),
+        (np.int32([2**24 + 1, -1, 5]), {"BLANK": -1}, [5, 2**24 + 1]),
+        (np.int16([-32768, 0, 32767]), {"BZERO": 32768, "BLANK": 0}, [0, 65535]),
+    ],
+)
+def test_fits_is_scaled_in_a_wide_type(cli, tmp_path, kind, stored, cards, expected):  # noqa: F811
+    (image := kind(stored.copy())).header.update(cards)
+    fits.HDUList([fits.PrimaryHDU(), image]).writeto(tmp_path / "x.fits")
+    report = described(cli, tmp_path / "x.fits")
+    assert [report["count"], report["min"], report["max"]] == [2, *expected]
+
+
+def test_the_variable_that_was_chosen_is_named(cli, tmp_path):  # noqa: F811
+    table = fits.BinTableHDU(np.zeros(9, [("flux", "f4")]), name="LIGHTCURVE")
+    aperture = fits.ImageHDU(np.ones((3, 3), "i4"), name="APERTURE")
+    fits.HDUList([fits.PrimaryHDU(), table, aperture]).writeto(file := tmp_path / "x.fits")
+    assert cli("describe", file)[1].splitlines()[-1] == "variable: APERTURE"
+    assert described(cli, file)["variable"] == "APERTURE"
+    assert "is a table" in cli("describe", file, "--var", "LIGHTCURVE")[2]
+
+
+def test_any_link_names_a_variable(cli, tmp_path):  # noqa: F811
+    with h5py.File(file := tmp_path / "scan.nxs", "w") as root:
+        root["entry/counts"] = [1, 5]
+        root["hard"], root["soft"] = root["entry/counts"], h5py.SoftLink("/entry/counts")
+        root["group"], root["broken"] = h5py.SoftLink("/entry"), h5py.SoftLink("/nothing")
+    for name in ("hard", "/soft", "group/counts"):
+        assert described(cli, file, "--var", name)["max"] == 5
+    assert described(cli, file)["max"] == 5
+    assert "no variable 'broken'" in cli("describe", file, "--var", "broken")[2]
+
+
+def test_a_plugin_is_loaded_or_named(tmp_path):
+    with h5py.File(file := tmp_path / "x.h5", "w") as root:
+        root.create_dataset("x", data=np.arange(5000), **hdf5plugin.LZ4())
+    command = f"from sycl_reduce._cli.main import main; main(['describe', {str(file)!r}, '--json'])"
+    assert json.loads(python("-c", command).stdout)["max"] == 4999
+    blocked = python("-c", f"import sys; sys.modules['hdf5plugin'] = None; {command}")
+    assert "filter 32004, which is not installed: pip install hdf5plugin" in blocked.stderr
+
+
+def test_netcdf_variables_are_read_one_at_a_time_through_dask(tmp_path):
+    values = np.ma.masked_less(np.random.default_rng(0).random((200, 100, 100), "f4"), 0.1)
+    with netCDF4.Dataset(tmp_path / "x.nc", "w") as root:
+        axes = [root.createDimension(name, n) for name, n in zip("tyx", values.shape, strict=True)]
+        for name in ("x", "w"):
+            root.createVariable(f"{name} values", "f4", axes, zlib=True, chunksizes=(2, 100, 100))[
+                :
+            ] = values
+    with netCDF4.Dataset(tmp_path / "x.nc") as root, dask.config.set({"array.chunk-size": "100kB"}):
+        mean = sr.dask.reduce(sr.mean, root["x values"], weights=root["w values"])
+        found = mean.compute(num_workers=8)
+    assert found == pytest.approx(np.ma.average(values.astype("f8"), weights=values), 1e-6)
+
+
+def test_a_null_leaves_polars_keys_exact():
+    keys = polars.Series([2**58 + 1, 2**58 + 2, None])
+    assert sr.Grouping(keys).keys.tolist() == [2**58 + 1, 2**58 + 2]
+    assert sr.Grouping(keys, bins=[2**58 + 1, 2**58 + 2, 2**59]).sizes.tolist() == [1, 1]
+    assert sr.reduce_groups(sr.sum, [1, 2, 4], polars.Series([1, None, 0])).tolist() == [4, 1]
+    assert sr.nansum(polars.Series([True, None, True])) == 2
+
+
+def test_labels_that_differ_are_a_warning():
+    a = xarray.DataArray(np.eye(3), {"y": [1, 2, 3], "x": [1, 2, 3]})
+    with warnings.catch_warnings(action="error"):
+        sr.sum(sr.lazy(a) - a[0])
+        sr.mean(a, 0, weights=a.y)
+    for call in (
+        lambda: sr.lazy(a) - a.T,
+        lambda: sr.lazy(a) * 2 - a[::-1],
+        lambda: sr.mean(a, 0, weights=a.x),
+        lambda: sr.dask.reduce(sr.covariance, a.chunk(), y=a.T),
+    ):
+        with pytest.warns(UserWarning, match="different labels"):
+            call()
