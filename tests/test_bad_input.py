@@ -1,5 +1,9 @@
 """Each error names its cause, and comes before any launch."""
 
+import re
+import sys
+from types import ModuleType, SimpleNamespace
+
 import numpy as np
 import pytest
 from ml_dtypes import bfloat16
@@ -7,7 +11,8 @@ from numpy.exceptions import AxisError
 
 import sycl_reduce as sr
 
-from .devices import put
+from .containers import Chunked
+from .devices import is_cpu, put
 
 CALLS = [
     (AxisError, "axis 2 is out of bounds", lambda x: sr.sum(x, axis=2)),
@@ -60,3 +65,46 @@ def test_refused(error, cause, call, monkeypatch):
     )
     with pytest.raises(error, match=cause):
         call(put(np.ones((2, 3), "f4")))
+
+
+HUGE = np.broadcast_to(np.float32(1), (1 << 20, 1 << 22))
+
+
+@pytest.mark.parametrize(
+    ("call", "shape"),
+    [
+        (lambda: sr.cumsum(HUGE), (1 << 42,)),
+        (lambda: sr.reduce_windows(sr.mean, np.ma.array(HUGE), 3), HUGE.shape),
+        (lambda: sr.sum(Chunked(HUGE[..., None], (9, 9, 1)), 2), HUGE.shape),
+        (lambda: sr.top_k(HUGE, 1 << 19, axis=0), (1 << 19, 1 << 22)),
+        (lambda: sr.histogram(HUGE, 1 << 30, axis=1), (1 << 20, 1 << 30)),
+        (lambda: sr.reduce_segments(sr.sum, HUGE, np.arange(1 << 20)), ((1 << 20) - 1, 1 << 22)),
+        (lambda: sr.nn.softmax(Chunked(HUGE, (9, 9)), 1), HUGE.shape),
+        (lambda: sr.Moments(axis=()).update(HUGE), HUGE.shape),
+    ],
+)
+def test_a_result_with_no_room_is_refused_at_once(call, shape):
+    with pytest.raises(MemoryError, match=re.escape(f"no room for a result of shape {shape}")):
+        call()
+
+
+def test_top_k_cannot_move():
+    with pytest.raises(TypeError, match="only unweighted quantiles can move"):
+        sr.reduce_windows(sr.top_k, np.ones(9), 3, k=2)
+
+
+@pytest.mark.parametrize(("side", "advice"), [(100, "call its toarray"), (10**6, "8,000.0 GB")])
+def test_a_sparse_matrix_is_made_dense_only_if_it_is_small(side, advice):
+    matrix = SimpleNamespace(shape=(side, side), dtype=np.dtype("f8"), toarray=None)
+    with pytest.raises(TypeError, match=advice):
+        sr.sum(matrix)
+
+
+@pytest.mark.parametrize("stand_in", [None, ModuleType("broken")])
+def test_a_blocked_or_broken_library_is_not_asked(monkeypatch, stand_in):
+    class NewKind(list):
+        pass
+
+    for name in ("cupy", "torch") if is_cpu() else ("torch",):
+        monkeypatch.setitem(sys.modules, name, stand_in)
+    assert sr.sum(NewKind([1, 2])) == 3

@@ -234,3 +234,23 @@ def chain(step, length):
 def test_an_error_names_its_cause(act, error, words):
     with pytest.raises(error, match=words):
         act()
+
+
+@pytest.mark.parametrize(
+    "held",
+    [lambda x: np.ma.masked_equal(x, 3), lambda x: x.view(np.memmap), lambda x: Chunked(x, (2,))],
+)
+def test_an_array_in_a_container_counts_once(held):
+    x = held(np.array([1, 2, 3], "f4"))
+    expression = sr.lazy(x)
+    for _ in range(9):
+        expression = expression * x
+    assert sr.sum(expression) == 1 + 2**10 + 3**10 * (not np.ma.isMA(x))
+
+
+def test_a_histogram_takes_an_expression_at_the_limit():
+    x = np.array([1, 2, 4], "f4")
+    expression = sr.lazy(x)
+    for _ in range(99):
+        expression = -expression
+    assert sr.histogram(expression, 2, where=x > 1)[1].tolist() == [-4, -3, -2]

@@ -69,3 +69,13 @@ def test_a_running_sum_meets_exactly_where_pieces_do():
     sums = sr.cumsum(Chunked(x, (100,)))
     assert (sums[1:] >= sums[:-1]).all()
     assert (sums[1:] == sums[:-1])[x[1:] == 0].all()
+
+
+def test_an_expanding_quantile_goes_through_every_piece():
+    x = RNG.standard_normal((40, 300), "f4")
+    expected = [np.median(x[: n + 1], 0) for n in range(40)]
+    np.testing.assert_allclose(
+        sr.reduce_prefixes(sr.median, Chunked(x, (2, 300))), expected, atol=1e-6
+    )
+    found = sr.reduce_windows(sr.median, Chunked(x, (2, 300)), 99, min_count=1)
+    np.testing.assert_allclose(found, expected, atol=1e-6)

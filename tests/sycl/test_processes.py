@@ -160,3 +160,15 @@ print(sr.dask.reduce(sr.max, da.stack([x, x + 2]), 1).compute())
 def test_host_data_on_the_cpu_needs_no_dpnp():
     code = "import sys, sycl_reduce as sr; print(sr.var([1, 3]), 'dpnp' in sys.modules)"
     assert python("-c", code).stdout == "1.0 False\n"
+
+
+def test_a_dataset_in_a_thread_that_outlives_the_main_one():
+    code = (
+        "import threading, numpy as np, sycl_reduce as sr\n"
+        "class Dataset:\n"
+        "    shape, dtype, chunks = (9,), np.dtype('f4'), (3,)\n"
+        "    def __getitem__(self, cuts): return np.ones(9, 'f4')[cuts]\n"
+        "def reduce(): threading.main_thread().join(); print(sr.sum(Dataset()))\n"
+        "threading.Thread(target=reduce).start()"
+    )
+    assert python("-c", code).stdout == "9.0\n"

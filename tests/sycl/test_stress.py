@@ -98,3 +98,10 @@ def test_two_processes_fill_one_kernel_cache(tmp_path):
         runs = list(pool.map(lambda _: python(script, XDG_CACHE_HOME=str(tmp_path)), range(2)))
     assert sorted(run.stdout for run in runs) == ["100.0\n", "compiled\n100.0\n"]
     assert len(list((folder / "kernels").rglob("*.xz"))) == 1
+
+
+def test_the_cache_is_bounded_in_bytes():
+    def step(turn):
+        assert sr.histogram(np.ones(9), 1 << 16, (0, 2 + turn))[0].sum() == 9
+
+    assert growth(step, 1, 40) < cache.MAX_BYTES + ALLOWED_GROWTH
