@@ -1,16 +1,21 @@
 """Stand-ins for other libraries' containers."""
 
+import numpy as np
+
 
 class Chunked:
     """As an h5py dataset. It notes what is read."""
 
-    def __init__(self, values, chunks):
-        self.values, self.chunks, self.reads = values, chunks, []
+    def __init__(self, values, chunks, copy=np.ndarray.copy):
+        self.values, self.chunks, self.copy, self.reads = values, chunks, copy, []
         self.shape, self.dtype = values.shape, values.dtype
 
     def __getitem__(self, cuts):
         self.reads.append(cuts)
-        return self.values[cuts].copy()
+        window = self.values[cuts]
+        if np.ma.isMA(window):
+            return np.ma.masked_array(self.copy(window.data), self.copy(np.ma.getmaskarray(window)))
+        return self.copy(window)
 
     def __array__(self, dtype=None, copy=None):
         return self.values
