@@ -12,7 +12,7 @@ from sycl_reduce._execution import programs
 from .containers import Chunked
 from .devices import is_cpu, put
 
-CHANGED = {"expected_exception": RuntimeError, "match": "changed while it was reduced"}
+CHANGED = "changed while it was reduced"
 
 
 class Drifting(Chunked):
@@ -32,7 +32,7 @@ class Drifting(Chunked):
 @pytest.mark.parametrize("calm_reads", [0, 2, 3])
 def test_top_k_of_a_dataset_that_drifts(step, calm_reads):
     values = np.random.default_rng(0).standard_normal(50_000, "f4")
-    with pytest.raises(**CHANGED):
+    with pytest.raises(RuntimeError, match=CHANGED):
         sr.top_k(Drifting(values, step, calm_reads), 10)
 
 
@@ -46,7 +46,7 @@ def test_top_k_of_a_dataset_that_drifts(step, calm_reads):
     ],
 )
 def test_other_rounds_of_a_dataset_that_drifts(call):
-    with pytest.raises(**CHANGED):
+    with pytest.raises(RuntimeError, match=CHANGED):
         call(np.random.default_rng(0).standard_normal(50_000, "f4"))
 
 
@@ -71,7 +71,7 @@ def test_labels_that_change_inside_the_sort(monkeypatch, later_label):
 
     monkeypatch.setattr(programs, "_launcher", changing_before_the_scatter)
     monkeypatch.setattr("sycl_reduce._execution.cache.entries", {})
-    with pytest.raises(**CHANGED):
+    with pytest.raises(RuntimeError, match=CHANGED):
         sr.reduce_groups(sr.sum, x, labels, 9)
 
 

@@ -87,7 +87,7 @@ class Case:
         self.rng, self.allocate = np.random.default_rng(seed), allocate
         self.op = self.pick(OPS)
         self.source = self.pick(
-            ["array", "device", "masked", "expression", "dataset", "dask"] + ["masked dataset"]
+            ["array", "device", "masked", "expression", "dataset", "dask", "masked dataset"]
         )
         if self.source == "dask" and not (is_cpu() and find_spec("dask")):
             self.source = "dataset"
@@ -111,8 +111,8 @@ class Case:
         self.where = self.rng.random(self.shape) < 0.8 if has_where else None
 
     def __repr__(self):
-        fields = "op", "source", "parts", "dtype", "shape", "axis"
-        return repr(
+        fields = "source", "parts", "dtype", "shape", "axis"
+        return self.op.name + repr(
             {name: getattr(self, name) for name in fields} | {"where": self.where is not None}
         )
 
@@ -278,6 +278,9 @@ def check(case):
         if not own.x.size or (
             case.parts == "prefixes" and hidden[number].any() and "masked" in case.source
         ):
+            continue
+        if case.parts == "windows" and case.op.name.startswith("nan") and not _known(own).size:
+            assert hidden[number].all() or np.isnan(values[number]).all()
             continue
         expected = np.atleast_1d(case.op.reference(own))
         found = values[number, : len(expected)]

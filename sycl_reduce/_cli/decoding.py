@@ -50,7 +50,7 @@ class CfVariable:
         self.stored, self.shape, self.chunks = stored, stored.shape, chunks
         self.stored_type = np.dtype(stored.dtype).newbyteorder("=")
         flags = _entries(attributes, "_Unsigned") if self.stored_type.kind in "iu" else []
-        self.sign = {"_Unsigned": str(flag).lower() for flag in flags}
+        self.sign = {"_Unsigned": str(flags[0]).lower()} if flags else {}
         self.packed_type = _decoded(np.zeros(1, self.stored_type), **self.sign).dtype
         self.fills = [own for name in FILLS for own in self._as_values(attributes, name)]
         bounds, lowest, highest = (self._as_values(attributes, name) for name in BOUNDS)
