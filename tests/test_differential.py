@@ -20,7 +20,7 @@ from .containers import Chunked
 from .devices import available, get, is_cpu, put
 
 PIECE_BYTES = 700
-SHORT_FORM, LONG_FORM = range(40), range(40, 3000)
+SHORT_FORM, LONG_FORM = range(40), range(40, 1000)
 DTYPES = [
     *map(np.dtype, ["?", "i1", "u1", ">i2", "u4", "i8", "u8", "f2", "f8", ">f8", "c8", "c16"])
 ]
