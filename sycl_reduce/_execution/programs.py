@@ -114,7 +114,9 @@ class Program:
             linked = self.linked[names] = self._link(words)
         constants, early, late = linked
         words.update(constants)
-        like, scratch, results = views["x"].owner if "x" in views else None, [], []
+        like = views["x"].owner if "x" in views else None
+        scratch: list[Any] = []
+        results = []
         events = device.pending()
         try:
             for size, offsets in plan._scratch:

@@ -134,7 +134,7 @@ class Expressions:
             if step.inputs:
                 inputs = tuple(map(numbers.__getitem__, step.inputs))
             elif name == "array":
-                inputs = (order.index(*step.arrays),)
+                inputs = tuple(map(order.index, step.arrays))
             else:
                 inputs = self._scalar(step, dtype)
             numbers[step] = nodes.setdefault(new(Node, (name, dtype, inputs)), len(nodes))

@@ -88,7 +88,7 @@ def _add_tally(
     ranking: Ranking,
     entries: tuple[int, ...],
     switches: dict[str, int],
-    buffers: dict[str, str],
+    buffers: dict[str, Any],
     first_slot: int,
     builder: Builder,
     slices: Slices,
@@ -229,7 +229,8 @@ def _of_quantiles(request: Request, question: Quantiles, limits: Limits, extent:
 def _add_collect(
     request: Request, k: int, switches: dict, builder: Builder, slices: Slices
 ) -> None:
-    crew, buffers = _crew(slices, builder.limits, 0), {"source": "targets", "target": "items"}
+    crew = _crew(slices, builder.limits, 0)
+    buffers: dict[str, Any] = {"source": "targets", "target": "items"}
     kernel, ranking = (request.spec, "collect"), Ranking(k)
     add_crews(
         builder, slices, crew, kernel, ranking, switches, 0, least_values=MIN_TASK_VALUES, **buffers
