@@ -5,7 +5,7 @@ import tempfile
 import pytest
 from hypothesis import HealthCheck, settings
 
-from sycl_reduce._pack import toolchain
+from sycl_reduce._pack import disk_cache, toolchain
 
 from . import devices
 
@@ -37,6 +37,8 @@ def pytest_configure(config):
     folder = tempfile.TemporaryDirectory()
     config.add_cleanup(folder.cleanup)
     os.environ.update(dict.fromkeys(CONFIG_FOLDER_SETTINGS, folder.name))
+    # Workers inherit the setting, and so share their kernels.
+    os.environ.setdefault(disk_cache.FOLDER_SETTING, folder.name)
     devices.choose(config.getoption("backend"), config.getoption("simulate"))
 
 

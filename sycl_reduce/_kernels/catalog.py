@@ -33,6 +33,7 @@ class ReducerSpec(NamedTuple):
     stops_early: tuple[str, ...] = ()  # results that one value can decide
     source: str = ""  # a user's reducer, as JSON
     is_primitive: bool = False  # no reducer, but kernels of its own, which `traversals` names
+    definition: str = ""  # the reducer's class, as a dotted name in this package
 
     @staticmethod
     def from_json(entry: Any) -> "ReducerSpec":
@@ -119,6 +120,7 @@ def primitive(family: str, element: str) -> ReducerSpec:
 
 
 ROWS = primitive("rows", "i8")
+USER_REDUCER = "reducers.user.UserReducer"
 
 
 class KernelKey(NamedTuple):

@@ -11,7 +11,7 @@ import numpy as np
 
 from .._inputs.arguments import checked_dtype
 from .._kernels.abi import MAX_RESULTS
-from .._kernels.catalog import ReducerSpec
+from .._kernels.catalog import USER_REDUCER, ReducerSpec
 from .._planning.requests import Request
 from .function_source import FunctionTable
 from .operation import Reduction
@@ -75,6 +75,7 @@ def _bind(
         tuple(results),
         tuple((str(n), "i4" if f.kind == "b" else f.str[1:]) for n, f in enumerate(fields)),
         source=source,
+        definition=USER_REDUCER,
     )
     request = Request(spec, tuple(results.items()), skip_nan=bool(skipna) and value.kind == "f")
     return request._replace(gather=tuple) if is_tuple else request

@@ -1,19 +1,18 @@
 """Writing the kernel pack, and checking it against its sources."""
 
 import json
-import lzma
 import os
 import random
-import zlib
 from collections import defaultdict
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from typing import Any
 
 from tqdm import tqdm
 
 from .._errors import KernelError
 from .._kernels.catalog import KernelKey, ReducerSpec
-from . import renaming, sources, store, toolchain
+from . import archives, store, toolchain
 
 MAX_PACK_BYTES = 10_000_000
 # A compiler process slows down as it fills with Numba's registrations.
@@ -23,8 +22,12 @@ Kernels = Sequence[tuple[ReducerSpec, str]]
 
 
 def _compile(kernels: Kernels) -> dict[str, bytes]:
+    if not kernels:
+        return {}
+    toolchain.install()
     cores = os.cpu_count() or 1
-    count = min(len(kernels), max(cores, -(-len(kernels) // KERNELS_PER_PROCESS)))
+    rounds = -(-len(kernels) // (cores * KERNELS_PER_PROCESS))
+    count = min(len(kernels), rounds * cores)
     with (
         tqdm(total=len(kernels), unit="kernel", disable=None) as bar,
         ThreadPoolExecutor(cores) as pool,
@@ -33,56 +36,91 @@ def _compile(kernels: Kernels) -> dict[str, bytes]:
         return {name: binary for share in shares for name, binary in share.items()}
 
 
-def _files(kernels: Kernels) -> list[tuple[str, ReducerSpec, str, str]]:
-    return [
-        (f"{spec.name}.{traversal}.{suffix}", spec, traversal, suffix)
-        for spec, traversal in kernels
-        for suffix in KernelKey(spec.name, traversal).formats
-    ]
+def _formats(spec: ReducerSpec, traversal: str) -> tuple[str, ...]:
+    return KernelKey(spec.name, traversal).formats
 
 
 def size() -> int:
     return sum(path.stat().st_size for path in store.PACK.iterdir())
 
 
-def _write_manifest(manifest: dict) -> None:
-    (store.PACK / store.MANIFEST).write_text(json.dumps(manifest) + "\n")
+def _manifest_text(manifest: dict[str, Any]) -> str:
+    """JSON with an entry on each line, so that a small change has a small diff."""
+
+    def written(value: Any) -> str:
+        if isinstance(value, list):
+            return "[\n" + ",\n".join(map(json.dumps, value)) + "\n]"
+        if isinstance(value, dict):
+            lines = (f"{json.dumps(key)}: {json.dumps(entry)}" for key, entry in value.items())
+            return "{\n" + ",\n".join(lines) + "\n}"
+        return json.dumps(value)
+
+    return "{\n" + ",\n".join(f'"{key}": {written(manifest[key])}' for key in manifest) + "\n}\n"
 
 
-def rebuild() -> None:
-    hashes = {"text": sources.text_hash(), "syntax": sources.syntax_hash()}
-    if (old := store.manifest()) and old["text"] != hashes["text"]:
-        # Only comments changed. The new hash spares every process the slower comparison.
-        _write_manifest(old | hashes)
-        return
-    toolchain.install()
-    # An archive is read only as far as the kernel that is wanted, so float32 goes first.
-    kernels = sorted(store.kernels(), key=lambda k: (k[0].element != "f4", "running" in k[1]))
-    catalog, built = list(store.catalog().values()), _compile(kernels)
-    archives: dict[str, bytearray] = defaultdict(bytearray)
-    files = {}
-    for name, spec, _, suffix in _files(kernels):
-        archive = archives[store.archive_of(spec, suffix)]
-        start = len(archive)
-        archive += renaming.encoded(built[name], suffix)
-        files[name] = start, len(archive), zlib.crc32(built[name])
+def _by_archive(kernels: Kernels) -> dict[tuple[str, str], list[tuple[ReducerSpec, str]]]:
+    """By file name and suffix. An archive is read only as far as needed, so floats go first."""
+    members = defaultdict(list)
+    for kernel in sorted(kernels, key=lambda kernel: kernel[0].element not in ("f4", "f8")):
+        for suffix in _formats(*kernel):
+            members[store.archive_of(*kernel, suffix), suffix].append(kernel)
+    return members
+
+
+def rebuild(*, everything: bool = False) -> int:
+    """Compile the kernels whose sources changed, rewrite their archives, and give their number."""
+    old = store.current()
+    if old.is_edited and old.definitions.of_catalog() != old.manifest["reducers"]:
+        toolchain.install()
+    kernels = store.kernels()
+    stale = [kernel for kernel in kernels if everything or not old.is_packed(*kernel)]
+    built = _compile(stale)
+    old.check_unchanged()
+
+    entries = {store.name_of(*k): {"sources": old.definitions.of_kernel(*k)} for k in kernels}
+    members_of, contents = _by_archive(kernels), {}
+    for (archive, suffix), members in members_of.items():
+        names = [store.name_of(*kernel) for kernel in members]
+        if any(f"{name}.{suffix}" in built for name in names):
+            binaries = [
+                built.get(f"{name}.{suffix}") or old.binary(*kernel, suffix)
+                for name, kernel in zip(names, members, strict=True)
+            ]
+            contents[archive], places = archives.archived(binaries, suffix)
+        else:
+            places = [old.manifest["kernels"][name][suffix] for name in names]
+        for name, place in zip(names, places, strict=True):
+            entries[name][suffix] = place
+
+    for archive, content in contents.items():
+        (store.PACK / archive).write_bytes(content)
     for path in store.PACK.glob("*.xz"):
-        path.unlink()
-    for name, archive in archives.items():
-        (store.PACK / name).write_bytes(lzma.compress(archive))
-    _write_manifest(hashes | {"catalog": catalog, "files": files})
+        if (path.name, path.suffixes[-2][1:]) not in members_of:
+            path.unlink()
+    manifest = {
+        "text": old.text_hash,
+        "reducers": old.definitions.of_catalog(),
+        "catalog": list(old.catalog.values()),
+        "kernels": entries,
+    }
+    (store.PACK / store.MANIFEST).write_text(_manifest_text(manifest), newline="\n")
+    store.current.cache_clear()
+    return len(stale)
 
 
 def check(sample_size: int) -> None:
     """Raise unless the pack is current and small, and a rebuilt sample has the same bytes."""
-    if not store.manifest():
-        raise KernelError("the kernel pack is stale: run `sycl-reduce pack`")
+    found, advice = store.current(), "run `sycl-reduce pack`"
+    # After a mere comment the kernels are right, but every process would parse to learn that.
+    if found.is_edited:
+        raise KernelError(f"the kernel pack is stale: {advice}")
     if size() > MAX_PACK_BYTES:
         raise KernelError(f"the kernel pack has {size()} bytes, over {MAX_PACK_BYTES}")
-    toolchain.install()
     kernels = store.kernels()
-    sample = random.Random(sources.syntax_hash()).sample(kernels, min(sample_size, len(kernels)))
+    sample = random.Random(found.text_hash).sample(kernels, min(sample_size, len(kernels)))
     built = _compile(sample)
-    for name, spec, traversal, suffix in _files(sample):
-        if built[name] != store.binary(spec, traversal, suffix):
-            raise KernelError(f"{name} differs from its sources: run `sycl-reduce pack`")
+    for kernel in sample:
+        for suffix in _formats(*kernel):
+            name = f"{store.name_of(*kernel)}.{suffix}"
+            if built[name] != found.binary(*kernel, suffix):
+                raise KernelError(f"{name} differs from its sources: {advice} with --all")

@@ -1,36 +1,39 @@
-"""Telling whether the kernel sources are those that the pack was built from."""
+"""The texts that kernels are made from."""
 
-import ast
+import functools
 import hashlib
-from collections.abc import Callable
+import os
 from pathlib import Path
-from typing import Any
 
 FOLDER = Path(__file__).parents[1] / "_kernels"
 LOCK = "toolchain.lock"
 
 
-def _meaning(node: Any) -> Any:
-    """A syntax tree, less its docstrings and the empty fields that vary among Pythons."""
-    if isinstance(node, list):
-        is_text = [isinstance(n, ast.Expr) and isinstance(n.value, ast.Constant) for n in node]
-        return [_meaning(item) for item, skip in zip(node, is_text, strict=True) if not skip]
-    if not isinstance(node, ast.AST):
-        return node
-    fields = ((name, _meaning(v)) for name, v in ast.iter_fields(node) if v not in (None, [], ""))
-    return type(node).__name__, *fields
+def digest(*parts: object) -> str:
+    return hashlib.sha256(repr(parts).encode()).hexdigest()[:24]
 
 
-def _hash(view: Callable[[str], object]) -> str:
-    texts = {p.relative_to(FOLDER).as_posix(): p.read_text("utf-8") for p in FOLDER.rglob("*.py")}
-    content = [(FOLDER / LOCK).read_text(), *((name, view(texts[name])) for name in sorted(texts))]
-    return hashlib.sha256(repr(content).encode()).hexdigest()
+def _texts(folder: Path) -> dict[str, bytes]:
+    """By dotted module name. Git may have given them either kind of line ending."""
+    found = {}
+    for entry in sorted(os.scandir(folder), key=lambda entry: entry.name):
+        if entry.name.endswith(".py") or entry.name == LOCK:
+            with open(entry.path, "rb") as file:
+                found[entry.name.removesuffix(".py")] = file.read().replace(b"\r\n", b"\n")
+        elif entry.name != "__pycache__" and entry.is_dir():
+            found |= {f"{entry.name}.{name}": text for name, text in _texts(Path(entry)).items()}
+    return found
 
 
-def text_hash() -> str:
-    return _hash(str)
+def hash_of(texts: dict[str, bytes]) -> str:
+    return digest(list(texts), hashlib.sha256(b"\0".join(texts.values())).hexdigest())
 
 
-def syntax_hash() -> str:
-    """Slower, but a comment or a new layout leaves it as it was."""
-    return _hash(lambda text: _meaning(ast.parse(text)))
+def kernel_texts() -> dict[str, bytes]:
+    return _texts(FOLDER)
+
+
+@functools.cache
+def specialiser_hash() -> str:
+    """Of the code that writes a call's switches into a packed kernel."""
+    return hash_of(_texts(Path(__file__).parent))

@@ -2,13 +2,12 @@
 
 import hashlib
 import json
-import lzma
 import os
 import subprocess
 import sys
 import tempfile
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -18,19 +17,16 @@ from platformdirs import user_cache_path
 from .._errors import KernelError
 from .._kernels.abi import USER_ERROR
 from .._kernels.catalog import ReducerSpec
-from . import sources
+from . import disk_cache, sources
 
 LOCK = sources.FOLDER / sources.LOCK
 # Settings that would change what is compiled, or hide the toolchain's own device from it.
 FOREIGN_SETTINGS = ("NUMBA_", "PYTHON", "ONEAPI_", "SYCL_", "OCL_ICD_")
 
 
-def cache_folder() -> Path:
-    return user_cache_path("sycl_reduce")
-
-
 def _prefix() -> Path:
-    return cache_folder() / f"toolchain-{hashlib.sha256(LOCK.read_bytes()).hexdigest()[:12]}"
+    lock_hash = hashlib.sha256(LOCK.read_bytes()).hexdigest()[:12]
+    return user_cache_path("sycl_reduce") / f"toolchain-{lock_hash}"
 
 
 def is_installed() -> bool:
@@ -117,14 +113,12 @@ def run(
         return {path.name: path.read_bytes() for path in Path(folder).iterdir()}
 
 
-def cached(name: str, kernels: Sequence[tuple[ReducerSpec, str]]) -> bytes:
-    """One file of `run`, from the disk cache if these sources have made it before."""
-    path = cache_folder() / "kernels" / sources.text_hash()[:16] / f"{name}.xz"
-    try:
-        with FileLock(f"{path}.lock"):
-            with suppress(FileNotFoundError, lzma.LZMAError):
-                return lzma.decompress(path.read_bytes())
-            path.write_bytes(lzma.compress(built := run(kernels)[name]))
-            return built
-    except OSError as error:
-        raise KernelError(f"cannot use the kernel cache: {error}") from error
+@contextmanager
+def turn_to_compile(key: disk_cache.Key) -> Iterator[None]:
+    """Processes that need the same kernel wait for the first, and then find it on disk."""
+    with ExitStack() as stack:
+        if path := disk_cache.path_of(key):
+            with suppress(OSError):
+                disk_cache.make_folders(path)
+                stack.enter_context(FileLock(path.with_name("compiling.lock")))
+        yield

@@ -81,6 +81,7 @@ def test_no_device_says_why(command):
 
 def test_a_home_that_cannot_be_written():
     nowhere = dict.fromkeys(["HOME", "XDG_CACHE_HOME", "XDG_CONFIG_HOME"], os.devnull)
+    nowhere["SYCL_REDUCE_CACHE_DIR"] = ""
     done = python("-c", "import sycl_reduce as sr; print(sr.sum([1, 2]))", **nowhere)
     assert (done.stdout, done.stderr) == ("3\n", "")
 

@@ -13,7 +13,6 @@ import pytest
 import sycl_reduce as sr
 from sycl_reduce._backends.device import kernels
 from sycl_reduce._execution import cache
-from sycl_reduce._pack import toolchain
 
 from .test_processes import python
 
@@ -79,9 +78,6 @@ def test_the_cache_keeps_no_array_alive():
 
 @pytest.mark.compiles
 def test_two_processes_fill_one_kernel_cache(tmp_path):
-    installed, folder = toolchain.install(), tmp_path / "sycl_reduce"
-    folder.mkdir()
-    (folder / installed.name).symlink_to(installed)
     script = tmp_path / "script.py"
     script.write_text(
         "import numpy as np, sycl_reduce as sr\n"
@@ -95,9 +91,10 @@ def test_two_processes_fill_one_kernel_cache(tmp_path):
         "print(sr.Reducer(zero, add, add)(np.ones(100, 'f4')))\n"
     )
     with ThreadPoolExecutor(2) as pool:
-        runs = list(pool.map(lambda _: python(script, XDG_CACHE_HOME=str(tmp_path)), range(2)))
+        runs = list(
+            pool.map(lambda _: python(script, SYCL_REDUCE_CACHE_DIR=str(tmp_path)), range(2))
+        )
     assert sorted(run.stdout for run in runs) == ["100.0\n", "compiled\n100.0\n"]
-    assert len(list((folder / "kernels").rglob("*.xz"))) == 1
 
 
 def test_the_cache_is_bounded_in_bytes():

@@ -1,4 +1,4 @@
-"""The catalog, which is every class in this package that lists its elements."""
+"""The catalog, which is every class in this package that lists its elements, and the primitives."""
 
 import pkgutil
 from collections.abc import Iterator
@@ -8,11 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from ..catalog import ReducerSpec
+from ..catalog import PRIMITIVES, ReducerSpec, primitive
 from ..dpex.control import trace
 from ..packets.packet import I64, constant
 from .base import Reducer
-from .user import UserReducer
 
 
 def _definitions() -> dict[tuple[str, str], type[Reducer]]:
@@ -26,12 +25,6 @@ def _definitions() -> dict[tuple[str, str], type[Reducer]]:
     }
 
 
-def reducer_for(family: str, element: str, source: str = "") -> Reducer:
-    if source:
-        return UserReducer(np.dtype(element), source)
-    return _definitions()[family, element](*map(np.dtype, element.split("_")))
-
-
 def _fields(state: Any, *path: str) -> Iterator[tuple[str, str]]:
     if not isinstance(state, tuple):
         yield ".".join(path) or "value", state.dtype.str[1:]
@@ -40,12 +33,26 @@ def _fields(state: Any, *path: str) -> Iterator[tuple[str, str]]:
         yield from _fields(branch, *path, str(name))
 
 
-def _spec(family: str, element: str) -> ReducerSpec:
-    reducer = reducer_for(family, element)
+def _spec(kind: type[Reducer], element: str) -> ReducerSpec:
+    reducer = kind(*map(np.dtype, element.split("_")))
     state = trace(lambda: reducer.given(constant(0, I64)).identity(), ())
-    traits = reducer.traversals, reducer.needs_index, reducer.stops_early
-    return ReducerSpec(family, element, reducer.results, tuple(_fields(state)), *traits)
+    return ReducerSpec(
+        kind.family,
+        element,
+        reducer.results,
+        tuple(_fields(state)),
+        reducer.traversals,
+        reducer.needs_index,
+        reducer.stops_early,
+        definition=f"{kind.__module__.partition('.')[2]}.{kind.__name__}",
+    )
 
 
 def catalog() -> list[ReducerSpec]:
-    return [_spec(*name) for name in sorted(_definitions())]
+    reducers = [_spec(kind, element) for (_, element), kind in sorted(_definitions().items())]
+    primitives = [
+        primitive(family, element)
+        for family, (elements, _) in PRIMITIVES.items()
+        for element in elements.split()
+    ]
+    return reducers + primitives

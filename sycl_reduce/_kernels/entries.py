@@ -1,0 +1,110 @@
+"""Each kernel by the name that the catalog gives it, as a function of its spec.
+
+A kernel's fingerprint starts from its entry, so an entry mentions only what that kernel uses.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from .build import definition_of
+from .catalog import ReducerSpec
+from .primitives import cutting, sort, tally, top
+from .primitives import scan as scans
+from .primitives.crews import Crew
+from .primitives.narrow import narrow_kernel
+from .primitives.select import select_kernel
+from .traversals import normalise
+from .traversals.carries import carries_kernel
+from .traversals.channels import channels_kernel
+from .traversals.groups import groups_kernel
+from .traversals.inner import inner_kernel
+from .traversals.outer import outer_kernel
+from .traversals.panel import panel_kernel
+from .traversals.running import running_kernel
+from .traversals.second_step import second_step_across_kernel, second_step_kernel
+
+Entry = Callable[[ReducerSpec], Any]
+
+
+def _reducer(spec: ReducerSpec) -> Any:
+    types = map(np.dtype, spec.element.split("_"))
+    return definition_of(spec.definition)(*types, *filter(None, [spec.source]))
+
+
+def inner(spec: ReducerSpec) -> Any:
+    return inner_kernel(_reducer(spec), spec.width)
+
+
+def outer(spec: ReducerSpec) -> Any:
+    return outer_kernel(_reducer(spec), spec.width)
+
+
+def panel(spec: ReducerSpec) -> Any:
+    return panel_kernel(_reducer(spec), spec.panel_depth)
+
+
+def groups(spec: ReducerSpec) -> Any:
+    return groups_kernel(_reducer(spec), spec)
+
+
+def normalise_stream(spec: ReducerSpec) -> Any:
+    return normalise.stream_kernel(_reducer(spec), spec)
+
+
+def normalise_panel(spec: ReducerSpec) -> Any:
+    return normalise.panel_kernel(_reducer(spec), spec)
+
+
+def running_stream(spec: ReducerSpec) -> Any:
+    return running_kernel(_reducer(spec), spec.running_width)
+
+
+def running_panel(spec: ReducerSpec) -> Any:
+    return running_kernel(_reducer(spec), 1)
+
+
+def carries(spec: ReducerSpec) -> Any:
+    return carries_kernel(_reducer(spec))
+
+
+def channels(spec: ReducerSpec) -> Any:
+    return channels_kernel(_reducer(spec).real)
+
+
+def second_step(spec: ReducerSpec) -> Any:
+    return second_step_kernel(_reducer(spec))
+
+
+def second_step_across(spec: ReducerSpec) -> Any:
+    return second_step_across_kernel(_reducer(spec), spec.width)
+
+
+def _for_any_spec(kernel: Any) -> Entry:
+    return lambda _: kernel
+
+
+def _of_slices(make_kernel: Callable[[Crew], Any], *, is_stream: bool = False) -> Entry:
+    return lambda spec: make_kernel(Crew(spec, is_stream=is_stream))
+
+
+count_digits = _for_any_spec(sort.count_digits)
+scan = _for_any_spec(scans.scan)
+fill = _for_any_spec(scans.fill)
+scatter = _for_any_spec(sort.scatter)
+find_offsets = _for_any_spec(sort.find_offsets)
+cut_segments = _for_any_spec(cutting.cut_segments)
+
+select_stream = _of_slices(select_kernel, is_stream=True)
+select_panel = _of_slices(select_kernel)
+tally_stream = _of_slices(tally.tally_kernel, is_stream=True)
+tally_panel = _of_slices(tally.tally_kernel)
+narrow = _of_slices(narrow_kernel)
+weigh = _of_slices(tally.weigh_kernel)
+
+extract_stream = _of_slices(top.extract_kernel, is_stream=True)
+extract_panel = _of_slices(top.extract_kernel)
+collect_stream = _of_slices(top.collect_kernel, is_stream=True)
+collect_panel = _of_slices(top.collect_kernel)
+merge_runs = _of_slices(top.merge_kernel)
