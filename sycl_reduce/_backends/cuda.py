@@ -11,7 +11,7 @@ import numpy as np
 
 from .._errors import DeviceError
 from .._kernels.abi import ENTRY, Arguments
-from .._pack import ptx, store
+from .._pack import disk_cache, ptx, store
 from .._planning.plan import Launch
 from .._planning.problem import Limits
 from .device import WORD, Array, Device, Launcher, Location, built
@@ -115,9 +115,16 @@ class CudaDevice(Device):
 
     def _build(self, launch: Launch) -> Any:
         groups = min(32, SMALL_STATE_THREADS // max(32, launch.group_size))
-        packed, module = store.binary(launch.spec, launch.traversal, "ptx"), cupy.cuda.Module()
         bounds = launch.group_size, groups * launch.hints.few_registers
-        module.load(ptx.specialise(packed, launch.switches, *bounds))
+
+        def specialised() -> bytes:
+            packed = store.binary(launch.spec, launch.traversal, "ptx")
+            return ptx.specialise(packed, launch.switches, *bounds)
+
+        # The driver keeps native code itself, under a hash of this PTX.
+        code = store.specialised_key(launch.spec, launch.traversal, launch.switches)
+        module = cupy.cuda.Module()
+        module.load(disk_cache.kept((*code, "ptx", bounds), specialised))
         kernel = module.get_function(ENTRY)
         local_bytes = self.limits.local_bytes
         cupy.cuda.driver.funcSetAttribute(kernel.ptr, MAX_DYNAMIC_SHARED_SIZE, local_bytes)

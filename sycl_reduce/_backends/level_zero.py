@@ -11,21 +11,10 @@ import sys
 import dpctl.program
 
 from .._errors import DeviceError
+from .sycl_runtime import native_handle
 
 HOST_DEVICE_AND_SHARED = 0b111
-# Both libraries are loaded already. The symbol is sycl::kernel::getNative.
-if sys.platform == "win32":
-    RUNTIME, LOADER = "sycl9.dll", "ze_loader.dll"
-    GET_NATIVE = "?getNative@kernel@_V1@sycl@@AEBA_KXZ"
-else:
-    RUNTIME, LOADER = "libsycl.so.9", "libze_loader.so.1"
-    GET_NATIVE = "_ZNK4sycl3_V16kernel9getNativeEv"
-
-
-def native_handle(kernel: dpctl.program.SyclKernel) -> ctypes.c_void_p:
-    get_native = ctypes.CDLL(RUNTIME)[GET_NATIVE]
-    get_native.restype = ctypes.c_void_p
-    return ctypes.c_void_p(get_native(ctypes.c_void_p(kernel.addressof_ref())))
+LOADER = "ze_loader.dll" if sys.platform == "win32" else "libze_loader.so.1"
 
 
 def allow_indirect_access(kernel: dpctl.program.SyclKernel) -> None:

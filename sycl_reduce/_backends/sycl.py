@@ -13,10 +13,10 @@ import numpy as np
 
 from .._errors import DeviceError, KernelError
 from .._kernels.abi import ENTRY
-from .._pack import spirv, store
+from .._pack import disk_cache, store
 from .._planning.plan import Launch
 from .._planning.problem import MAX_ALIGNMENT, Limits
-from . import level_zero
+from . import cpu_binaries, level_zero
 from .device import BYTE, WORD, Array, Device, Launcher, built, host_address
 from .forks import check_not_forked
 from .opencl_setup import why_no_device, withdraw_cpu_runtime
@@ -33,6 +33,7 @@ GPU_BUILD_OPTIONS = {
         "-cl-intel-enable-auto-large-GRF-mode"
     ),
 }
+CPU_BUILD_OPTIONS = ""
 # Intel GPUs report vector engines as compute units; each runs 7 or 8 threads of 16 lanes.
 ITEMS_PER_GPU_UNIT = 128
 
@@ -112,25 +113,49 @@ class SyclDevice(Device):
         self.queue, self.limits = queue, read_limits(queue.sycl_device)
         withdraw_cpu_runtime()
 
+    def _specialised(self, launch: Launch) -> bytes:
+        from .._pack import spirv  # A process that finds its kernels on disk never needs it.
+
+        packed = store.binary(launch.spec, launch.traversal, "spv")
+        is_scalar = launch.hints.scatters and self.queue.sycl_device.is_cpu
+        binary = spirv.specialise(packed, launch.switches, scalar=is_scalar)
+        if spirv.declares_float64(binary) and not self.limits.has_fp64:
+            raise KernelError(
+                f"the reducer computes in float64, which {self.limits.name} lacks: "
+                "write its constants as np.float32(...), and convert integers before dividing"
+            )
+        return binary
+
+    def _from_spirv(self, launch: Launch, binary: bytes, options: str) -> dpctl.program.SyclKernel:
+        try:
+            program = dpctl.program.create_program_from_spirv(self.queue, binary, options)
+        except dpctl.program.SyclProgramCompilationError as error:
+            message = f"the driver of {self.limits.name} could not build {launch}"
+            raise KernelError(message) from error
+        return program.get_sycl_kernel(ENTRY)
+
+    def _build_for_cpu(self, launch: Launch, key: disk_cache.Key) -> dpctl.program.SyclKernel:
+        """The CPU runtime has no cache of its own, so we keep its native code."""
+        key = (*key, CPU_BUILD_OPTIONS, *cpu_binaries.target())
+        native = disk_cache.read(key)
+        if native and (program := cpu_binaries.loaded(self.queue, native, CPU_BUILD_OPTIONS)):
+            return program.get_sycl_kernel(ENTRY)
+        kernel = self._from_spirv(launch, self._specialised(launch), CPU_BUILD_OPTIONS)
+        if disk_cache.folder() and (native := cpu_binaries.saved(kernel)):
+            disk_cache.write(key, native)
+        return kernel
+
     def _build(self, launch: Launch) -> dpctl.program.SyclKernel:
         device = self.queue.sycl_device
         if (backend := device.backend.name) not in GPU_BUILD_OPTIONS:
             raise DeviceError(f"{device.name} does not take SPIR-V: use OpenCL or Level Zero")
-        packed = store.binary(launch.spec, launch.traversal, "spv")
-        binary = spirv.specialise(
-            packed, launch.switches, scalar=launch.hints.scatters and device.is_cpu
-        )
-        if spirv.declares_float64(binary) and not self.limits.has_fp64:
-            raise KernelError(
-                f"the reducer computes in float64, which {device.name} lacks: "
-                "write its constants as np.float32(...), and convert integers before dividing"
-            )
-        options = GPU_BUILD_OPTIONS[backend] if device.is_gpu else ""
-        try:
-            program = dpctl.program.create_program_from_spirv(self.queue, binary, options)
-        except dpctl.program.SyclProgramCompilationError as error:
-            raise KernelError(f"the driver of {device.name} could not build {launch}") from error
-        kernel = program.get_sycl_kernel(ENTRY)
+        code = store.specialised_key(launch.spec, launch.traversal, launch.switches)
+        key = (*code, launch.hints, self.limits.name, self.limits.driver)
+        if device.is_cpu:
+            return self._build_for_cpu(launch, key)
+        # Intel's GPU driver keeps native code itself, under a hash of this SPIR-V and the options.
+        binary = disk_cache.kept(key, lambda: self._specialised(launch))
+        kernel = self._from_spirv(launch, binary, GPU_BUILD_OPTIONS[backend])
         if backend == "level_zero":
             level_zero.allow_indirect_access(kernel)
         return kernel

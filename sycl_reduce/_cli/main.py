@@ -13,7 +13,7 @@ from typing import Any, NoReturn
 from .. import __version__
 from .._errors import DeviceError, KernelError
 from .._pack import rebuild, toolchain
-from . import bench, check, describe, devices, tune
+from . import bench, cache, check, describe, devices, tune
 from .formats import FORMATS
 from .messages import PROGRAM, complain, one_line
 
@@ -43,8 +43,11 @@ def _mebibytes(text: str) -> int:
     return int(text)
 
 
-def _pack(sample_size: int | None) -> None:
-    rebuild.rebuild() if sample_size is None else rebuild.check(sample_size)
+def _pack(sample_size: int | None, everything: bool) -> None:
+    if sample_size is None:
+        print(f"compiled {rebuild.rebuild(everything=everything)} kernels")
+    else:
+        rebuild.check(sample_size)
     print(f"the kernel pack is current: {rebuild.size()} bytes")
 
 
@@ -81,6 +84,8 @@ def _parser() -> Parser:
     added.add_argument("--json", action="store_true", dest="as_json", help="print one JSON object")
 
     command("devices", devices.run, "list devices and their limits")
+    added = command("cache", cache.run, "show the cache of built kernels")
+    added.add_argument("--clear", action="store_true", help="remove every kernel from it")
     added = command(
         "check", check.run, "run every kind of kernel against float64 references", on_device=True
     )
@@ -106,8 +111,10 @@ def _parser() -> Parser:
         lambda: print(toolchain.install()),
         "set up the kernel compiler (a large download)",
     )
-    added = command("pack", _pack, "for developers: rebuild the shipped kernels")
-    added.add_argument(
+    added = command("pack", _pack, "for developers: rebuild the shipped kernels that changed")
+    choice = added.add_mutually_exclusive_group()
+    choice.add_argument("--all", action="store_true", dest="everything", help="rebuild them all")
+    choice.add_argument(
         "--check",
         type=int,
         nargs="?",

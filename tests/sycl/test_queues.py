@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import sycl_reduce as sr
-from sycl_reduce._backends import level_zero, select, sycl_arrays
+from sycl_reduce._backends import select, sycl_arrays, sycl_runtime
 
 
 def test_ordered_with_dpnp_in_both_directions():
@@ -161,7 +161,7 @@ def test_threads_on_one_queue_fetch_only_finished_results():
 
 def test_the_runtime_gives_a_kernels_native_handle():
     (launch,) = sr.plan(sr.sum, [1]).launches
-    assert level_zero.native_handle(select.for_host_data()._build(launch)).value
+    assert sycl_runtime.native_handle(select.for_host_data()._build(launch)).value
 
 
 def test_an_expression_refuses_arrays_on_two_queues():
