@@ -118,7 +118,9 @@ class SyclDevice(Device):
 
         packed = store.binary(launch.spec, launch.traversal, "spv")
         is_scalar = launch.hints.scatters and self.queue.sycl_device.is_cpu
-        binary = spirv.specialise(packed, launch.switches, scalar=is_scalar)
+        binary = spirv.specialise(
+            packed, launch.switches, for_cpu=self.limits.is_cpu, scalar=is_scalar
+        )
         if spirv.declares_float64(binary) and not self.limits.has_fp64:
             raise KernelError(
                 f"the reducer computes in float64, which {self.limits.name} lacks: "

@@ -130,18 +130,23 @@ def _with_constants(declarations: list[Instruction], switches: Switches) -> list
 
 
 def _spliced(
-    header: list[int], declarations: list[Instruction], called: dict[int, list], switches: Switches
+    header: list[int],
+    declarations: list[Instruction],
+    called: dict[int, list],
+    switches: Switches,
+    for_cpu: bool,
 ) -> dict[int, list[Instruction]]:
     """The hooks that are called, with bodies. They are no longer declared as imports."""
     from .spirv_writer import SpirvWriter  # most processes have no expression
 
-    writer, filled = SpirvWriter(header, declarations), {}
+    # A call costs a CPU next to nothing, but a GPU would have to keep a stack for it.
+    writer, filled = SpirvWriter(header, declarations, has_subroutines=for_cpu), {}
     for words in [w for w in declarations if w[0] == DECORATE and w[2] == LINKAGE]:
         name = array("I", words[3:-1]).tobytes().rstrip(b"\0").decode()
         if name.startswith("hook.") and words[1] in called:
             declarations.remove(words)
             filled[words[1]] = writer.filled(Hook.named(name), switches, called.pop(words[1]))
-    return filled
+    return filled | writer.subroutines
 
 
 def _without_vector_xor(
@@ -161,7 +166,9 @@ def _without_vector_xor(
         yield [SELECT, kind, result, both, false, either]
 
 
-def specialise(binary: bytes, switches: Switches, *, scalar: bool = False) -> bytes:
+def specialise(
+    binary: bytes, switches: Switches, *, for_cpu: bool = False, scalar: bool = False
+) -> bytes:
     header, instructions = parse(binary)
     declarations, *functions = _split(instructions, FUNCTION)
     declarations = _with_constants(declarations, switches)
@@ -171,7 +178,7 @@ def specialise(binary: bytes, switches: Switches, *, scalar: bool = False) -> by
         if (name := waiting.pop()) not in called:
             called[name] = _reachable(by_name[name], value)
             waiting += [words[3] for words in called[name] if words[0] == CALL]
-    hooks = _spliced(header, declarations, called, switches) if switches.formulas else {}
+    hooks = _spliced(header, declarations, called, switches, for_cpu) if switches.formulas else {}
     functions = [called[name] for name in by_name if name in called] + list(hooks.values())
     code = [words for function in functions for words in function]
     if switches.packed:

@@ -1,22 +1,25 @@
 """Filling a SPIR-V module's hooks with an expression."""
 
 import struct
-from collections.abc import Sequence
+from collections.abc import Callable, Hashable, Sequence
+from itertools import count
 from typing import Any
 
 import numpy as np
 
 from .._kernels.abi import Hook, Switches
-from .._kernels.elementwise.evaluation import evaluate
-from .._kernels.packets.packet import BOOL, I64, Packet
+from .._kernels.elementwise.evaluation import evaluate, is_long
+from .._kernels.packets.packet import BOOL, I64, Packet, each, leaves
 from .._kernels.packets.writer import Writer, bits_of, writing_to
 from .spirv import (
     BRANCH,
     BRANCH_IF,
+    CALL,
     CAPABILITY,
     CONSTANT,
     FALSE,
     FLOAT64,
+    FUNCTION,
     FUNCTION_END,
     LABEL,
     PHI,
@@ -28,7 +31,8 @@ from .spirv import (
 EXTENSION_IMPORT, EXTENDED, BOOL_TYPE, INT_TYPE, FLOAT_TYPE = 11, 12, 20, 21, 22
 POINTER_TYPE, COMPOSITE_CONSTANT, LOAD, SHUFFLE, CONSTRUCT, EXTRACT = 32, 44, 61, 79, 80, 81
 TO_POINTER, BITCAST, ANY, RETURN_VALUE = 120, 124, 154, 254
-GLOBAL, ALIGNED, INLINE, VECTOR16 = 5, 2, 1, 7
+STRUCTURE_TYPE, FUNCTION_TYPE, PARAMETER = 30, 33, 55
+GLOBAL, ALIGNED, INLINE, DONT_INLINE, VECTOR16 = 5, 2, 1, 2, 7
 CAPABILITIES = {"i1": 39, "i2": 22, "f2": 9, "f8": FLOAT64}
 # For floats, signed integers, unsigned ones and bools.
 OPCODES = {
@@ -59,10 +63,17 @@ FUNCTIONS = {"ceil": 12, "fabs": 23, "floor": 25, "fma": 26, "rint": 53, "sqrt":
 class SpirvWriter(Writer):
     """It adds to `declarations`, and to the header's count of ids."""
 
-    def __init__(self, header: list[int], declarations: list[Instruction]) -> None:
+    def __init__(
+        self, header: list[int], declarations: list[Instruction], has_subroutines: bool
+    ) -> None:
         self.header, self.declarations = header, declarations
+        self.has_subroutines = has_subroutines
         self.blocks: dict[int, list[Instruction]] = {}  # by label
-        types = (w for w in declarations if BOOL_TYPE <= w[0] <= POINTER_TYPE)
+        self.phis: dict[int, Instruction] = {}
+        self.block = 0
+        self.subroutines: dict[int, list[Instruction]] = {}  # by id
+        self.defined: dict[tuple, tuple[int, Any]] = {}  # by name and the types of the inputs
+        types = (w for w in declarations if BOOL_TYPE <= w[0] <= FUNCTION_TYPE)
         self.known = {(words[0], *words[2:]): words[1] for words in types}
         self.functions = next(words[1] for words in declarations if words[0] == EXTENSION_IMPORT)
 
@@ -159,16 +170,59 @@ class SpirvWriter(Writer):
     def arrive(self, phi: Packet, packet: Packet, source: int) -> None:
         self.phis[phi.value] += packet.value, source
 
+    def _structure(self, packets: Sequence[Packet]) -> int:
+        return self._declared(STRUCTURE_TYPE, *(self._type(p.dtype, p.width) for p in packets))
+
+    def _body(self, returned: int, compute: Callable[[], Any]) -> tuple[list[Instruction], Any]:
+        """The rest of a function that returns the packets of `compute()`, and their tree."""
+        caller = self.blocks, self.phis, self.block
+        self.blocks, self.phis = {}, {}
+        self.block = self.new_block()
+        with writing_to(self):
+            result = compute()
+        packets = leaves(result)
+        values = (packet.value for packet in packets)
+        self._write(
+            RETURN_VALUE, self._add(CONSTRUCT, returned or self._structure(packets), *values)
+        )
+        body = [words for block in self.blocks.values() for words in block]
+        self.blocks, self.phis, self.block = caller
+        return [*body, [FUNCTION_END]], result
+
+    def _define(self, function: Callable[[Any], Any], like: Any) -> tuple[int, Any]:
+        """A new subroutine's id, and a tree like its result."""
+        inputs = each(lambda packet: packet.like(self._new_id()), like)
+        parameters = [[PARAMETER, self._type(p.dtype, p.width), p.value] for p in leaves(inputs)]
+        body, result = self._body(0, lambda: function(inputs))
+        returned, name = self._structure(leaves(result)), self._new_id()
+        signature = self._declared(FUNCTION_TYPE, returned, *(words[1] for words in parameters))
+        head = [FUNCTION, returned, name, DONT_INLINE, signature]
+        self.subroutines[name] = [head, *parameters, *body]
+        return name, result
+
+    def call(self, name: Hashable, function: Callable[[Any], Any], inputs: Any) -> Any:
+        if not self.has_subroutines:
+            return function(inputs)
+        packets = leaves(inputs)
+        key = name, *((packet.dtype, packet.width) for packet in packets)
+        if key not in self.defined:
+            self.defined[key] = self._define(function, inputs)
+        callee, like = self.defined[key]
+        given = (packet.value for packet in packets)
+        returned, fields = self._add(CALL, self._structure(leaves(like)), callee, *given), count()
+
+        def field(packet: Packet) -> Packet:
+            kind = self._type(packet.dtype, packet.width)
+            return packet.like(self._add(EXTRACT, kind, returned, next(fields)))
+
+        return each(field, like)
+
     def filled(
         self, hook: Hook, switches: Switches, function: list[Instruction]
     ) -> list[Instruction]:
         """A declared function, with a body."""
         (opcode, returned, name, _, signature), *parameters, _ = function
-        self.blocks, self.phis = {}, dict[int, Instruction]()
-        self.block = self.new_block()
-        with writing_to(self):
-            tile = evaluate(hook, switches, [Packet(words[2], I64) for words in parameters])
-        result = self._add(CONSTRUCT, returned, *(packet.value for packet in tile))
-        self._write(RETURN_VALUE, result)
-        body = [words for block in self.blocks.values() for words in block]
-        return [[opcode, returned, name, INLINE, signature], *parameters, *body, [FUNCTION_END]]
+        given = [Packet(words[2], I64) for words in parameters]
+        body, _ = self._body(returned, lambda: evaluate(hook, switches, given))
+        control = DONT_INLINE if self.has_subroutines and is_long(hook, switches) else INLINE
+        return [[opcode, returned, name, control, signature], *parameters, *body]

@@ -1,6 +1,7 @@
 """What a hook is filled with: the loads of an expression's arrays, and then its nodes."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,10 +13,13 @@ from ..packets import lanes
 from ..packets.abreast import abreast
 from ..packets.flow import repeat, when
 from ..packets.packet import BOOL, I32, Packet, constant, each, join, load
+from ..packets.writer import writer
 from . import ufuncs
 
 # A GPU's compiler takes minutes over a tile of long formulas, and then spills its registers.
 MAX_UNROLLED = 100
+# On the CPU, a longer formula calls its long functions, since copies would take seconds to build.
+MAX_INLINED = 100
 
 
 def _real_parts(dtype: np.dtype) -> list[np.dtype]:
@@ -89,6 +93,15 @@ def _in_a_loop(compute: Callable[[Any], Packet], places: list[list], dtype: np.d
     return repeat(len(places), turn, (places, blanks))[1]
 
 
+def _length(formula: Formula) -> int:
+    return sum(ufuncs.length_of(node.name, node.dtype) for node in formula)
+
+
+def is_long(hook: Hook, switches: Switches) -> bool:
+    formula = dict(switches.formulas)[hook.operand]
+    return _length(formula) + len(formula) > MAX_INLINED
+
+
 def evaluate(hook: Hook, switches: Switches, words: Sequence[Packet]) -> list[Packet]:
     formula: Formula = dict(switches.formulas)[hook.operand]
     given, nodes = hook.inputs(words), dict(enumerate(formula))
@@ -96,15 +109,23 @@ def evaluate(hook: Hook, switches: Switches, words: Sequence[Packet]) -> list[Pa
     tiles = {n: _array(hook, switches, given, nodes[n]) for n in nodes if nodes[n].name == "array"}
     scalars = {n: _scalar(given, nodes[n]) for n in nodes if nodes[n].name == "scalar"}
 
+    shares_code = is_long(hook, switches)
+
+    def applied(name: str, dtype: np.dtype, inputs: list[Any]) -> Any:
+        apply = partial(ufuncs.apply, name, dtype)
+        if shares_code and ufuncs.length_of(name, dtype):
+            return writer().call((name, dtype), apply, inputs)
+        return apply(inputs)
+
     def compute(place: list[Any]) -> Packet:
         values = scalars | dict(zip(tiles, place, strict=True))
         for number, (name, dtype, inputs) in nodes.items():
             if number not in values:
-                values[number] = ufuncs.apply(name, dtype, [values[n] for n in inputs])
+                values[number] = applied(name, dtype, [values[n] for n in inputs])
         return _delivered(hook, switches, values[len(formula) - 1])
 
     places = list(map(list, zip(*tiles.values(), strict=True)))
-    length = sum(ufuncs.length_of(node.name, node.dtype) for node in formula)
+    length = _length(formula)
     if hook.has_lanes:
         results = abreast(compute, places, hook.width) if length else map(compute, places)
         return [result.broadcast(hook.width) for result in results]

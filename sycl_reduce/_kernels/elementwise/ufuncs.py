@@ -128,13 +128,15 @@ BY_KIND = {"b": INTEGERS, "i": INTEGERS, "u": INTEGERS, "f": FLOATS, "c": COMPLE
 LENGTHS = {
     **dict.fromkeys(("exp", "expm1", "log", "log1p", "tanh", "arctan2"), 35),
     **dict.fromkeys(("power", "sin", "cos", "floor_divide", "remainder"), 150),
+    "hypot": 20,
 }
+COMPLEX_LENGTHS = {"exp": 350, "divide": 20}
 LOGIC = ("bitwise_and", "bitwise_or", "bitwise_xor", "invert")
 
 
 def length_of(name: str, dtype: np.dtype) -> int:
     """Roughly how many instructions a long function is; 0 for the others."""
-    return LENGTHS.get(name, 0) * (10 if dtype.kind == "c" else 1)
+    return (COMPLEX_LENGTHS if dtype.kind == "c" else LENGTHS).get(name, 0)
 
 
 def apply(name: str, dtype: np.dtype, inputs: list[Any]) -> Any:

@@ -5,7 +5,7 @@ the next packet's chain while it waits.
 """
 
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from functools import partial, reduce
 from typing import Any, NoReturn
 
@@ -14,6 +14,14 @@ import numpy as np
 from ..catalog import MAX_LANES
 from .packet import Packet, any_lane, each, join, shuffle
 from .writer import Block, Value, Writer, writer, writing_to
+
+
+def _together(*parts: Packet) -> Packet:
+    return Packet(list(parts), parts[0].dtype, len(parts) * parts[0].width)
+
+
+def _part(tree: Any, number: int) -> Any:
+    return each(lambda packet: packet if packet.width == 1 else packet.value[number], tree)
 
 
 class _Abreast(Writer):
@@ -65,29 +73,31 @@ class _Abreast(Writer):
     def arrive(self, phi: Packet, packet: Packet, source: Block) -> None:
         self._by_part(partial(self.target.arrive, source=source), phi.dtype, phi, packet)
 
+    def call(self, name: Hashable, function: Callable[[Any], Any], inputs: Any) -> Any:
+        def on_one_part(part: Any) -> Any:
+            with writing_to(self.target):
+                return function(part)
+
+        parts = [self.target.call(name, on_one_part, _part(inputs, n)) for n in range(self.count)]
+        return each(lambda *own: own[0] if own[0].width == 1 else _together(*own), *parts)
+
     def _refuse(self, *_: Any, **__: Any) -> NoReturn:
         raise TypeError("only work within each lane can go abreast")
 
     lane = join = shuffle = load = _refuse
 
 
-def _in_turns(function: Callable[[Any], Any], inputs: Sequence[Any], width: int) -> list[Any]:
-    count = len(inputs)
-
-    def joined(*parts: Packet) -> Packet:
-        return Packet(list(parts), parts[0].dtype, count * width)
-
-    together = each(joined, *inputs)
-    with writing_to(_Abreast(writer(), count)):
-        result = function(together)
-    return [each(lambda p, n=n: p if p.width == 1 else p.value[n], result) for n in range(count)]
+def _in_turns(function: Callable[[Any], Any], inputs: Sequence[Any]) -> list[Any]:
+    with writing_to(_Abreast(writer(), len(inputs))):
+        result = function(each(_together, *inputs))
+    return [_part(result, number) for number in range(len(inputs))]
 
 
 def abreast(function: Callable[[Any], Any], inputs: Sequence[Any], width: int) -> list[Any]:
     """`map(function, inputs)`, for an even number of trees of packets with up to `width` lanes."""
     inputs = each(lambda packet: packet.broadcast(width), list(inputs))
     if 2 * width > MAX_LANES:
-        return _in_turns(function, inputs, width)
+        return _in_turns(function, inputs)
 
     def half(packet: Packet, first: int) -> Packet:
         return packet if packet.width == 1 else shuffle(packet, packet, range(first, first + width))
@@ -95,5 +105,5 @@ def abreast(function: Callable[[Any], Any], inputs: Sequence[Any], width: int) -
     pairs = [
         each(lambda *two: join(two), a, b) for a, b in zip(inputs[::2], inputs[1::2], strict=True)
     ]
-    results = _in_turns(function, pairs, 2 * width)
+    results = _in_turns(function, pairs)
     return [each(partial(half, first=first), both) for both in results for first in (0, width)]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any
@@ -67,6 +67,10 @@ class Writer(ABC):
     @abstractmethod
     def arrive(self, phi: Packet, packet: Packet, source: Block) -> None:
         """The phi's value on the way from that block."""
+
+    def call(self, name: Hashable, function: Callable[[Any], Any], inputs: Any) -> Any:
+        """`function(inputs)`, on trees of packets. Calls of one name may share their code."""
+        return function(inputs)
 
 
 _current: ContextVar[Writer] = ContextVar("writer")
