@@ -43,10 +43,21 @@ def test_random_tied_and_constant_data(shape, axis, k, mode):
     check(sr.top_k(put(odd)[::-1], k, axis=axis, mode=mode), leading(odd[::-1], k, axis, mode))
 
 
+@pytest.mark.parametrize("dtype", dtypes("f4 f8 u4 i8"))
+@pytest.mark.parametrize(("shape", "k"), [((5, 20_001), 17), ((1, 700_003), 64), ((9, 601), 1)])
+def test_a_few_of_long_rows_in_any_order(dtype, shape, k):
+    steps = np.broadcast_to(np.arange(shape[1]), shape)
+    ends = np.finfo(dtype) if dtype.kind == "f" else np.iinfo(dtype)
+    patterns = [steps, steps[:, ::-1], steps // 999, steps % 129, RNG.permuted(steps, axis=1)]
+    for x in [*(p.astype(dtype) for p in patterns), np.full(shape, ends.min, dtype)]:
+        check(sr.top_k(put(x), k), leading(x, k, 1, "largest"))
+        check(sr.top_k(put(x)[::-1, ::-1], k), leading(x[::-1, ::-1], k, 1, "largest"))
+
+
 @pytest.mark.parametrize("dtype", dtypes("? i1 i4 u4 i8 u8 f2 f8"))
 def test_the_ends_of_every_type(dtype):
     info = np.finfo(dtype) if dtype.kind == "f" else np.iinfo("u1" if dtype.kind == "b" else dtype)
-    for size, k in ((9, 9), (900, 800)):
+    for size, k in ((9, 9), (900, 800), (9000, 30)):
         x = np.array([info.min, info.max, 0, 1], dtype)[RNG.integers(0, 4, size)]
         mode = "largest" if dtype.itemsize % 8 else "smallest"
         check(sr.top_k(put(x), k, mode=mode), leading(x, k, 0, mode))

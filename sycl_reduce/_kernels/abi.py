@@ -425,7 +425,7 @@ class Ranking(NamedTuple):
 
     each: Word = 0  # results of a slice
     first: Word = 0  # the launch's first of them
-    count: Word = 0  # quantiles in the launch
+    count: Word = 0  # quantiles in the launch; or top_k's k, where `each` counts a slice's items
     rounding: Word = 0
     count_shift: Word = 0  # a quantile is a share of the count plus this
     min_count: Word = 1

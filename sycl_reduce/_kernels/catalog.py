@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-STREAMS = ("normalise", "select", "tally", "extract", "collect", "running")
+STREAMS = ("normalise", "select", "tally", "extract", "collect", "sift", "running")
 CPU_TRAVERSALS = (
     "inner",
     "outer",
@@ -108,7 +108,7 @@ PRIMITIVES = {
     ),
     "top": (
         "f4 f8 i4 i8",
-        "extract_stream extract_panel collect_stream collect_panel merge_runs",
+        "extract_stream extract_panel collect_stream collect_panel sift_stream merge_runs",
     ),
 }
 

@@ -15,6 +15,7 @@ from .primitives import scan as scans
 from .primitives.crews import Crew
 from .primitives.narrow import narrow_kernel
 from .primitives.select import select_kernel
+from .primitives.sift import sift_kernel
 from .traversals import normalise
 from .traversals.carries import carries_kernel
 from .traversals.channels import channels_kernel
@@ -107,4 +108,5 @@ extract_stream = _of_slices(top.extract_kernel, is_stream=True)
 extract_panel = _of_slices(top.extract_kernel)
 collect_stream = _of_slices(top.collect_kernel, is_stream=True)
 collect_panel = _of_slices(top.collect_kernel)
+sift_stream = _of_slices(sift_kernel, is_stream=True)
 merge_runs = _of_slices(top.merge_kernel)

@@ -172,10 +172,10 @@ def add_crews(
     least_values: int = 0,
     reads: int = 1,
     **arguments: Any,
-) -> None:
+) -> int:
     """With `least_values`, slices are split among tasks that each take at least so many.
 
-    A task takes as long as so many `reads` of its values.
+    A task takes as long as so many `reads` of its values. It gives the tasks of each slice.
     """
     problem, walked, limits, (kind, run, lane, panel) = (
         slices.problem,
@@ -186,7 +186,7 @@ def add_crews(
     traversal = f"{kernel[1]}_{'panel' if kind == 'panel' else 'stream'}"
     builder.headline(problem, traversal, panel.policy(limits, 1))
     if not size_of(tasks := _tasks(slices, crew)):
-        return
+        return 0
     splits, others = (
         _splits(slices, limits, crew, size_of(tasks), least_values),
         without(problem.reduced, run),
@@ -232,7 +232,7 @@ def add_crews(
         traversal,
         layout,
         switches._replace(**known | own_switches),
-        [*tasks, Axis(max(1, ceil_div(steps, per_task)), Position(step=per_task))],
+        [*tasks, Axis(parts := max(1, ceil_div(steps, per_task)), Position(step=per_task))],
         [blocks_of(run, block), *others],
         group_size=panel.items,
         local_bytes=panel.teams * team_bytes + BOARD_BYTES * panel.items,
@@ -242,6 +242,7 @@ def add_crews(
         task_values=reads * ceil_div(depth_of(slices), splits),
         **leaf_arguments(problem.operands) | {**slices.arguments} | arguments,
     )
+    return parts
 
 
 def add_chores(

@@ -237,27 +237,26 @@ def _add_collect(
     )
 
 
-def _add_merges(request: Request, k: int, slots: Slots, ranks_top: int, builder: Builder) -> None:
+def add_merges(
+    request: Request, slots: Slots, items: int, run: int, builder: Builder, **checks: str
+) -> None:
+    """Each slice has so many items, in sorted runs, and its first k become the results."""
     writes, results = crews.results_of(request)
-    for number in range(passes := max(1, (k - 1).bit_length())):
+    question = request.question
+    for number in range(passes := max(1, (ceil_div(items, run) - 1).bit_length())):
         source, target = ("items", "more items")[:: -1 if number % 2 else 1]
-        is_last, step = number == passes - 1, min(MERGE_RUN, 2 << number)
-        switches = Switches(**writes, ranks_top=ranks_top, last_round=1) if is_last else Switches()
-        within, ranking = (
-            Axis(ceil_div(k, step), Position(across=step)),
-            Ranking(k, run=1 << number),
-        )
+        is_last, step = number == passes - 1, min(MERGE_RUN, 2 * run << number)
+        last_switches = Switches(**writes, ranks_top=1 + question.is_largest, last_round=1)
         arguments: Any = results if is_last else {"target": target}
         add_chores(
             builder,
             slots,
             (request.spec, "merge_runs"),
-            within,
-            ranking,
-            switches,
+            Axis(ceil_div(question.k if is_last else items, step), Position(across=step)),
+            Ranking(items, count=question.k, run=run << number),
+            last_switches if is_last else Switches(),
             source=source,
-            totals="targets",
-            verdict=CHANGED,
+            **checks,
             **arguments,
         )
 
@@ -275,7 +274,7 @@ def _of_top(request: Request, question: Top, limits: Limits, extent: Extent) -> 
         add_fill(builder, "counts", range(slots))
         add_fill(builder, "items", range(slots * k * ITEM_BYTES // 8), NO_ITEM)
 
-    merges = partial(_add_merges, request, k, extent.slots, switches["ranks_top"])
+    merges = partial(add_merges, request, extent.slots, k, 1, totals="targets", verdict=CHANGED)
     rounds.append(Round(clear, partial(_add_collect, request, k, switches), merges))
     items = dict.fromkeys(("items", "more items"), slots * k * ITEM_BYTES)
     return Rounds(_selection_buffers(slots, 1, max(key_bits, place_bits)) | items, rounds)

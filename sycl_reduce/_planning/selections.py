@@ -1,28 +1,44 @@
-"""Order statistics in one launch, for slices that fit in local memory, or else in rounds."""
+"""Order statistics in one launch, for slices that fit in local memory, or else in rounds.
+
+On the CPU, the top few of a long slice are sifted from it.
+"""
 
 import operator
 from collections.abc import Iterator
 from typing import Any
 
-from .._kernels.abi import BOARD_BYTES, CACHE_UNROLL, PANEL_PACKET, Position, Ranking
+from .._kernels.abi import (
+    BOARD_BYTES,
+    CACHE_UNROLL,
+    ITEM_BYTES,
+    PANEL_PACKET,
+    TILE_DEPTH,
+    Position,
+    Ranking,
+)
 from . import crews
 from .crews import Crew, Slices, Slots
 from .plan import ONE_BY_ONE, Builder, moving
 from .problem import Limits, Problem, ceil_div, power_of_two_above, size_of, times, without
 from .questions import Histogram, Quantiles, Top
-from .rounds import Extent, ranking_of, rounds_of
+from .rounds import Extent, add_merges, ranking_of, rounds_of
 
 KEYS_PER_ITEM, MAX_TEAM = 64, 32
 # Each of the k is a pass over the slice, which rounds beat beyond these.
 MAX_EXTRACTED, SHORT_SLICE = 24, 512
 LOCAL_PASSES_PER_READ = 8  # that take as long as one read from memory
+TILES_PER_SIFTED, MIN_SIFTED_TASK = 2, 1 << 16
 MAX_SHORT_INDEX = (1 << 30) - 1
+
+
+def _has_short_places(problem: Problem) -> bool:
+    """Whether an item's place fits in the type of its key."""
+    return problem.depth < MAX_SHORT_INDEX or problem.spec.value_bytes == 8
 
 
 def _suits(problem: Problem, depth: int) -> bool:
     if isinstance(question := problem.request.question, Top):
-        is_numbered = problem.depth < MAX_SHORT_INDEX or problem.spec.value_bytes == 8
-        return is_numbered and (question.k <= MAX_EXTRACTED or depth <= SHORT_SLICE)
+        return _has_short_places(problem) and (question.k <= MAX_EXTRACTED or depth <= SHORT_SLICE)
     return not isinstance(question, Histogram) and not question.is_weighted
 
 
@@ -73,10 +89,56 @@ def add_selection(builder: Builder, slices: Slices, crew: Crew, nbytes: int) -> 
         )
 
 
+def _sieve_bytes(problem: Problem) -> int:
+    """The keys and places of k tiles and of their leaders, with a spare packet after each."""
+    k, spec = problem.request.question.k, problem.spec
+    return 2 * spec.value_bytes * (k * (TILE_DEPTH * spec.width + 1) + 2 * spec.width)
+
+
+def _sifted_values(problem: Problem) -> int:
+    """The fewest for which sifting pays: it must be able to dismiss most tiles."""
+    return TILES_PER_SIFTED * problem.request.question.k * TILE_DEPTH * problem.spec.width
+
+
+def _suits_sifting(slices: Slices, limits: Limits) -> bool:
+    problem = slices.problem
+    return (
+        limits.is_cpu
+        and isinstance(problem.request.question, Top)
+        and 0 < _sifted_values(problem) <= problem.depth
+        and _has_short_places(problem)
+        and _sieve_bytes(problem) + 64 <= limits.local_bytes
+        and crews.stream_crew(slices).kind == "along"
+    )
+
+
+def _add_sifting(builder: Builder, problem: Problem, given: dict[str, Any]) -> None:
+    request, (slices, slots) = problem.request, _from_slot_zero(problem, given)
+    k, is_largest = request.question.k, request.question.is_largest
+    # Merges need runs of a power of two, and take a run of one for a radix select's.
+    run = power_of_two_above(max(2, k))
+    runs = crews.add_crews(
+        builder,
+        slices,
+        crews.stream_crew(slices),
+        (request.spec, "sift"),
+        Ranking(count=k, run=run),
+        {"ranks_top": 1 + is_largest, "shares_counts": 0},
+        _sieve_bytes(problem),
+        least_values=max(MIN_SIFTED_TASK, 4 * _sifted_values(problem)),
+        target="items",
+    )
+    for name in ("items", "more items"):
+        builder.scratch(name, slots.size * runs * run * ITEM_BYTES)
+    add_merges(request, slots, runs * run, run, builder)
+
+
 def add_order_statistic(builder: Builder, problem: Problem, **given: Any) -> None:
     limits, slices = builder.limits, Slices(problem, given)
     if not problem.outputs:
         builder.headline(problem, "select", ONE_BY_ONE)
+    elif _suits_sifting(slices, limits):
+        _add_sifting(builder, problem, given)
     elif fitting := fitting_crew(slices, limits):
         add_selection(builder, slices, *fitting)
     else:
@@ -87,15 +149,13 @@ def add_order_statistic(builder: Builder, problem: Problem, **given: Any) -> Non
 
 def _add_rounds(builder: Builder, problem: Problem, given: dict[str, Any]) -> None:
     """Slices whose buffers would not fit in one allocation go a half at a time."""
-    limits, lowest = builder.limits, _lowest(problem)
-    extent = Extent(Slots(problem.outputs, problem.start.out - lowest), problem.depth)
-    rounds = rounds_of(problem.request, limits, extent)
+    limits, (slices, slots) = builder.limits, _from_slot_zero(problem, given)
+    rounds = rounds_of(problem.request, limits, Extent(slots, problem.depth))
     if 2 * sum(rounds.buffers.values()) > limits.max_allocation and problem.outputs > 1:
         for half in _halves(problem):
             _add_rounds(builder, half, given)
     else:
-        from_zero = problem._replace(start=problem.start._replace(out=lowest))
-        rounds.add(builder, Slices(from_zero, given))
+        rounds.add(builder, slices)
 
 
 def _halves(problem: Problem) -> Iterator[Problem]:
@@ -108,6 +168,8 @@ def _halves(problem: Problem) -> Iterator[Problem]:
         yield problem._replace(start=start, kept=tuple(kept))
 
 
-def _lowest(problem: Problem) -> int:
-    """Where `out` starts if the lowest slice is number 0. Reversed axes start at their ends."""
-    return sum((1 - axis.extent) * axis.stride.out for axis in problem.kept if axis.stride.out < 0)
+def _from_slot_zero(problem: Problem, given: dict[str, Any]) -> tuple[Slices, Slots]:
+    """In scratch memory the lowest slice is number 0. Reversed axes start at their ends."""
+    start = sum((1 - axis.extent) * axis.stride.out for axis in problem.kept if axis.stride.out < 0)
+    slices = Slices(problem._replace(start=problem.start._replace(out=start)), given)
+    return slices, Slots(problem.outputs, problem.start.out - start)

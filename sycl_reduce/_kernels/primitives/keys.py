@@ -51,18 +51,34 @@ class Item(NamedTuple):
     key: Packet
     place: Packet  # twice the index, plus 1 for a negative zero
 
+    @staticmethod
+    def nothing(dtype: np.dtype) -> "Item":
+        """It comes after every item that has a value."""
+        return Item(limits(dtype)[1], limits(dtype)[1])
+
+    @staticmethod
+    def before_all(dtype: np.dtype) -> "Item":
+        return Item(limits(dtype)[0], constant(-1, dtype))
+
+    def is_nothing(self) -> Packet:
+        return self.place == limits(self.place.dtype)[1]
+
     def precedes(self, other: "Item") -> Packet:
         return (self.key < other.key) | ((self.key == other.key) & (self.place < other.place))
 
     def opened(self, dtype: np.dtype) -> tuple[Packet, Packet]:
-        """Its value and its index. The highest place stands for no value."""
+        """Its value and its index."""
         value = value_of(where(switches().ranks_top == 2, ~self.key, self.key), dtype)
-        is_missing, index = self.place == limits(self.place.dtype)[1], (self.place >> 1).astype(I64)
+        is_missing, index = self.is_nothing(), (self.place >> 1).astype(I64)
         if dtype.kind == "f":
             value = where(self.place & 1 != 0, -0.0, value)
         return where(is_missing, math.nan if dtype.kind == "f" else 0, value), where(
             is_missing, -1, index
         )
+
+
+def leader(a: Item, b: Item) -> Item:
+    return where(b.precedes(a), b, a)
 
 
 def top_key(value: Packet) -> Packet:

@@ -1,7 +1,8 @@
 """The k leading items of each slice, in order.
 
 A slice that fits in local memory gives them up one by one. For a longer one a radix select finds
-the k-th, the items up to it are collected in any order, and their runs are merged into one.
+the k-th, the items up to it are collected in any order, and their runs are merged into one. On the
+CPU, a few items come from the runs that `sift` leaves.
 """
 
 from functools import partial
@@ -30,23 +31,18 @@ from ..packets.packet import (
     where,
 )
 from ..reducers.base import Tile, result_size
-from ..reducers.extremes import limits
 from ..traversals.geometry import record_at
 from ..traversals.states import write_result
 from .binning import target_of
 from .chores import chore_kernel, report_if
 from .crews import Crew, Task
-from .keys import Item, items_of, signed, top_key
+from .keys import Item, items_of, leader, signed, top_key
 from .select import Cache
-
-
-def _leader(a: Item, b: Item) -> Item:
-    return where(b.precedes(a), b, a)
 
 
 def extract_kernel(crew: Crew) -> Any:
     def nothing() -> Item:
-        return crew.wide(Item(*[limits(crew.key_type)[1]] * 2))
+        return crew.wide(Item.nothing(crew.key_type))
 
     def cached(cache: Cache, tile: Tile) -> Cache:
         for ok, (key, place) in zip(tile.valid, items_of(tile), strict=True):
@@ -60,15 +56,15 @@ def extract_kernel(crew: Crew) -> Any:
         def next_after(number: Packet, last: Item) -> Item:
             def best_of(best: Item, items: list[Item]) -> Item:
                 later = [where(last.precedes(item), item, nothing()) for item in items]
-                return _leader(best, pairwise(later, _leader))
+                return leader(best, pairwise(later, leader))
 
-            best = crew.agreed(task, _leader, cache.folded(last, best_of, nothing()))
+            best = crew.agreed(task, leader, cache.folded(last, best_of, nothing()))
             for place, result in enumerate(best.opened(crew.element)):
                 crew.write(task, place, number, result)
             return best
 
         cache.padded(nothing())
-        before_all = crew.wide(Item(limits(crew.key_type)[0], constant(-1, crew.key_type)))
+        before_all = crew.wide(Item.before_all(crew.key_type))
         over(constant(0, I64), task.ranking.each, 1, next_after, before_all)
 
     empty, walk = packet_func(lambda task: Cache.empty(crew, task)), crew.walk(cached)
@@ -147,6 +143,7 @@ def merge_kernel(crew: Crew) -> Any:
 
     def merge(arguments: Arguments, at: Position, ranking: Ranking, _: Packet) -> None:
         count, run, base = ranking.each, ranking.run, ITEM_BYTES * at.state * ranking.each
+        wanted = where(switches().last_round != 0, ranking.count, count)
         start = at.across & -(2 * run)
         middle, stop = minimum(start + run, count), minimum(start + 2 * run, count)
 
@@ -162,7 +159,7 @@ def merge_kernel(crew: Crew) -> Any:
             narrowed = own._replace(key=own.key.astype(crew.key_type))
             for number, result in enumerate(narrowed.opened(crew.element)):
                 address = getattr(arguments, f"result{number}")
-                write_result(result_size(number), address, at.out * count + place, result)
+                write_result(result_size(number), address, at.out * wanted + place, result)
 
         def pass_on(place: Packet, own: Item) -> None:
             for word, field in enumerate(own):
@@ -186,6 +183,6 @@ def merge_kernel(crew: Crew) -> Any:
             maximum(start, at.across - (stop - middle)),
             minimum(middle, at.across),
         )
-        over(at.across, minimum(at.across + MERGE_RUN, stop), 1, step, left)
+        over(at.across, minimum(minimum(at.across + MERGE_RUN, stop), wanted), 1, step, left)
 
     return chore_kernel(merge)
