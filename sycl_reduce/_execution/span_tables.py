@@ -85,7 +85,8 @@ def _runs(address: int, start: Position, run: Axis, others: Sequence[Axis]) -> l
             (x + n * step.x, i + n * step.reduced_index) for n in range(extent) for x, i in starts
         ]
     return [
-        (0, run.extent, 0, x, run.stride.x, index, run.stride.reduced_index) for x, index in starts
+        Span(0, run.extent, 0, x, run.stride.x, index, run.stride.reduced_index)
+        for x, index in starts
     ]
 
 

@@ -120,6 +120,10 @@ class Span(NamedTuple):
     stride: Word = 0
     first_index: Word = 0
     index_stride: Word = 0
+    # The addresses of the member's other operands, which are contiguous:
+    y: Word = 0
+    weights: Word = 0
+    mask: Word = 0
 
 
 class Node(NamedTuple):

@@ -49,7 +49,8 @@ def enter_span(arguments: Arguments, layout: Layout, origin: Position) -> tuple[
         if of_members:
             stride = where(switches().run_step != 0, run.x, span.stride)
             run = run._replace(x=stride, reduced_index=span.index_stride)
-            start = start._replace(x=span.x, reduced_index=span.first_index)
+            addresses = {"x": span.x, "y": span.y, "weights": span.weights, "mask": span.mask}
+            start = start._replace(**addresses, reduced_index=span.first_index)
         return _rows(layout._replace(run=run), start, span.row, span.length)
 
     cases = {
