@@ -223,8 +223,14 @@ def _order_statistics() -> list[Case]:
         Case(
             "top_k, all",
             ("x",),
-            lambda x: sr.top_k(x, 99, axis=None)[0],
-            lambda x: -np.sort(-x, None)[:99],
+            lambda x: sr.top_k(x, 999, axis=None)[0],
+            lambda x: -np.sort(-x, None)[:999],
+        ),
+        Case(
+            "top_k, columns",
+            ("x",),
+            lambda x: sr.top_k(x[:500], 3, axis=0)[0],
+            lambda x: -np.sort(-x[:500], 0)[:3],
         ),
         Case(
             "histogram",
