@@ -12,7 +12,7 @@ from sycl_reduce._backends.device import kernels
 from sycl_reduce._pack import spirv, store
 
 from .containers import Chunked
-from .devices import available, get, has_fp64, is_cpu, put
+from .devices import available, dtypes, get, has_fp64, is_cpu, put
 from .reference import compare, sample
 from .test_every_kernel import INNER, OUTER, PANEL
 
@@ -254,3 +254,15 @@ def test_a_histogram_takes_an_expression_at_the_limit():
     for _ in range(99):
         expression = -expression
     assert sr.histogram(expression, 2, where=x > 1)[1].tolist() == [-4, -3, -2]
+
+
+@pytest.mark.parametrize("dtype", dtypes("f4 f8"))
+def test_a_long_expression_gives_the_bits_of_its_steps(dtype):
+    """On the CPU it calls its long functions, where a short one has them written out."""
+    x = put(np.linspace(0.1, 3, 5001), dtype)
+    functions = [np.sin, np.exp, np.log1p, np.tanh] * 5
+    whole, stepwise = sr.lazy(x), x
+    for function in functions:
+        whole = function(whole)
+        stepwise = sr.max(function(sr.lazy(stepwise)), axis=())
+    np.testing.assert_array_equal(get(sr.max(whole, axis=())), get(stepwise))
