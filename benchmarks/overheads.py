@@ -1,7 +1,9 @@
 """What a call costs besides reading: a small call, a new process, and memory."""
 
+import os
 import subprocess
 import sys
+import tempfile
 import time
 from functools import partial
 from statistics import median
@@ -14,11 +16,12 @@ import sycl_reduce as sr
 from sycl_reduce._backends import select
 from sycl_reduce._cli.measuring import LAYOUTS, median_seconds, shaped
 from sycl_reduce._kernels.abi import Arguments
+from sycl_reduce._pack import disk_cache
 
 SCRIPT = """
 import numpy as np, sycl_reduce as sr
 x = np.ones((4096, 500), "f4")
-sr.sum(x), sr.var(x, axis=0), sr.max(x, axis=1), sr.argmax(x, axis=0), sr.mean(x, axis=1)
+sr.sum(x), sr.var(x, axis=0), sr.argmax(x, axis=1), sr.median(x, axis=1), sr.cumsum(x, axis=0)
 """
 SMALL_CALLS = {
     "sum": sr.sum,
@@ -58,18 +61,26 @@ def small_calls() -> None:
         print(f"{name} of 1,000 values:", ", ".join(cells))
 
 
-def new_process() -> None:
-    def once() -> float:
+def new_processes() -> None:
+    def seconds(script: str, cache: str) -> float:
+        environment = os.environ | {disk_cache.FOLDER_SETTING: cache}
         start = time.perf_counter()
-        subprocess.run([sys.executable, "-c", SCRIPT], check=True)
+        subprocess.run([sys.executable, "-c", script], check=True, env=environment)
         return time.perf_counter() - start
 
-    print(f"a process that does five reductions: {median(once() for _ in range(7)):.2f} s")
+    scripts = {"import numpy": "import numpy", "first run": SCRIPT, "second run": SCRIPT}
+    times: dict[str, list[float]] = {name: [] for name in scripts}
+    for _ in range(7):
+        with tempfile.TemporaryDirectory() as cache:
+            for name, script in scripts.items():
+                times[name].append(seconds(script, cache))
+    cells = (f"{name} {median(each):.2f} s" for name, each in times.items())
+    print("a process that makes five different calls:", ", ".join(cells))
 
 
 def main() -> None:
     small_calls()
-    new_process()
+    new_processes()
     values = np.empty(1 << 26, "f4")
     scratch = max(
         sr.plan(op, shaped(values, trailing), axis=axis).scratch_bytes
