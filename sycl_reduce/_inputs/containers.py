@@ -63,7 +63,10 @@ def _split(data: Any) -> tuple[Any, Any]:
 
 
 def _advice_for_sparse(matrix: Any) -> str:
-    if (dense_bytes := math.prod(matrix.shape) * matrix.dtype.itemsize) <= MAX_DENSE_BYTES:
+    values = math.prod(getattr(matrix, "shape", ()))
+    if (
+        dense_bytes := values * np.dtype(getattr(matrix, "dtype", None)).itemsize
+    ) <= MAX_DENSE_BYTES:
         return "; call its toarray()"
     return (
         f"; it would take {dense_bytes / 1e9:,.1f} GB as a dense array, so use its own methods, "
