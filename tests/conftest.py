@@ -1,6 +1,7 @@
 import os
 import sys
 import tempfile
+import zlib
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -29,6 +30,7 @@ def pytest_addoption(parser):
         help="plan for this GPU's limits, and run on the CPU device",
     )
     parser.addoption("--pytorch", action="store_true", help="also compare with PyTorch")
+    parser.addoption("--full", action="store_true", help="run every case, and the compiler's tests")
     parser.addoption("--slow", action="store_true", help="also run the tests marked slow")
 
 
@@ -48,9 +50,25 @@ def pytest_ignore_collect(collection_path, config):
     return True if is_left_out.get(collection_path.name) else None
 
 
+def _mark_those_for_the_full_run(items):
+    seen = set()
+    for item in items:
+        function, _, case = item.nodeid.partition("[")
+        is_in_sample = function not in seen or zlib.crc32(case.encode()) % 4 == 0
+        seen.add(function)
+        is_left_out = item.get_closest_marker("sampled") and not is_in_sample
+        if is_left_out or item.get_closest_marker("compiles"):
+            item.add_marker("full")
+
+
+@pytest.hookimpl(tryfirst=True)  # so that `-m full` sees the marks
 def pytest_collection_modifyitems(config, items):
+    _mark_those_for_the_full_run(items)
+
     def applies(item):
-        if item.get_closest_marker("slow") and not config.getoption("slow"):
+        if item.get_closest_marker("slow"):
+            return config.getoption("slow")
+        if item.get_closest_marker("full") and not config.getoption("full"):
             return False
         if sys.platform != "linux" and any(map(item.get_closest_marker, ("compiles", "linux"))):
             return False

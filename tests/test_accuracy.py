@@ -8,6 +8,8 @@ import sycl_reduce as sr
 from .devices import arrays, dtypes, get, put
 from .reference import check, sample
 
+pytestmark = pytest.mark.sampled
+
 LAYOUTS = pytest.mark.parametrize(
     ("shape", "axis", "policy"),
     [

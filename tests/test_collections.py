@@ -15,6 +15,8 @@ from sycl_reduce._execution import programs
 from .devices import dtypes, get, put
 from .reference import check_each, sample
 
+pytestmark = pytest.mark.sampled
+
 WITH_IDENTITY = ["sum", "mean", "var", "nanmean", "all", "vector_norm"]
 WITHOUT_IDENTITY = ["max", "argmax", "describe"]
 NAMES = st.sampled_from(WITH_IDENTITY + WITHOUT_IDENTITY)

@@ -302,6 +302,7 @@ def tiny_pieces(monkeypatch):
 
 
 pytestmark = [
+    pytest.mark.sampled,
     pytest.mark.usefixtures("tiny_pieces"),
     pytest.mark.filterwarnings("ignore::RuntimeWarning"),
 ]

@@ -8,6 +8,8 @@ import sycl_reduce as sr
 from .devices import get, put
 from .reference import check, sample
 
+pytestmark = pytest.mark.sampled
+
 POLICIES = pytest.mark.parametrize(
     "policy", [None, sr.TilePolicy(16, 16, 64, 8, 4)], ids=["default", "panel"]
 )

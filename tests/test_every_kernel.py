@@ -10,6 +10,8 @@ from sycl_reduce._pack import store
 from .devices import available, get, has_fp64, is_cpu, put
 from .reference import check_each, comoment, compare, precise, sample
 
+pytestmark = pytest.mark.sampled
+
 PANEL = sr.TilePolicy(wg_n=8, wg_m=4, k=32, sg_n=4, sg_m=2)
 INNER = sr.TilePolicy(wg_n=8, wg_m=1, k=64, sg_n=8, sg_m=1)
 OUTER = sr.TilePolicy(wg_n=1, wg_m=32, k=16, sg_n=1, sg_m=32)

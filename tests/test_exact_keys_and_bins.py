@@ -11,6 +11,8 @@ import sycl_reduce as sr
 
 from .devices import get, put
 
+pytestmark = pytest.mark.sampled
+
 DAYS = np.arange("2020-01-01", "2020-01-11", dtype="M8[D]")
 
 

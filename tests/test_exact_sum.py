@@ -6,6 +6,8 @@ import sycl_reduce as sr
 from .devices import dtypes, get, put
 from .reference import check
 
+pytestmark = pytest.mark.sampled
+
 FLOATS = pytest.mark.parametrize("dtype", dtypes("f4 f8"), ids=str)
 POLICIES = [None, sr.TilePolicy(4, 2, 16, 2, 1)]
 

@@ -10,7 +10,7 @@ import sycl_reduce as sr
 from .devices import available, dtypes, get, put
 from .reference import sample
 
-pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
+pytestmark = [pytest.mark.sampled, pytest.mark.filterwarnings("ignore::RuntimeWarning")]
 
 SMOOTH = "sqrt exp expm1 log log1p sin cos tanh arctan2 hypot power"
 EXACT = """add subtract multiply divide floor_divide remainder minimum maximum copysign negative

@@ -16,7 +16,7 @@ from .devices import available, dtypes, get, has_fp64, is_cpu, put
 from .reference import compare, sample
 from .test_every_kernel import INNER, OUTER, PANEL
 
-pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
+pytestmark = [pytest.mark.sampled, pytest.mark.filterwarnings("ignore::RuntimeWarning")]
 
 # All are exact, so a tree of any depth must give NumPy's own bits.
 UNARY = [abs, operator.neg, np.square, np.sign, np.isfinite, lambda a: a.astype("f4")]

@@ -15,6 +15,8 @@ from .devices import INTEL_GPUS, get, put
 from .reference import check_each, sample
 from .test_scans import PANEL
 
+pytestmark = pytest.mark.sampled
+
 RNG = np.random.default_rng(0)
 DAYS = np.array(["2001-03-01", "2001-01-01", "NaT", "2001-03-01"], "M8[D]")
 

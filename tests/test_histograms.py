@@ -9,6 +9,8 @@ import sycl_reduce as sr
 
 from .devices import available, dtypes, get, put
 
+pytestmark = pytest.mark.sampled
+
 RNG = np.random.default_rng(0)
 
 

@@ -11,6 +11,8 @@ import sycl_reduce as sr
 from .devices import dtypes, get, is_cpu, put
 from .reference import check, sample
 
+pytestmark = pytest.mark.sampled
+
 NAMES = pytest.mark.parametrize("name", ["sum", "argmax", "describe"])
 
 

@@ -7,6 +7,8 @@ import sycl_reduce as sr
 
 from .devices import get, put
 
+pytestmark = pytest.mark.sampled
+
 
 def normal(shape, dtype, seed=0, mean=0.0):
     return (mean + np.random.default_rng(seed).standard_normal(shape)).astype(dtype)

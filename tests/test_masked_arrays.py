@@ -11,6 +11,8 @@ from .containers import Chunked
 from .devices import get, put
 from .reference import sample
 
+pytestmark = pytest.mark.sampled
+
 
 def masked(shape, dtype, seed=0):
     """Column 1 and row 2 have no value, and what is hidden would spoil any result."""

@@ -12,7 +12,7 @@ from .containers import Chunked
 from .devices import put
 from .reference import compare, sample
 
-pytestmark = pytest.mark.fp64
+pytestmark = [pytest.mark.sampled, pytest.mark.fp64]
 
 
 def fed(*chunks, **options):

@@ -8,6 +8,8 @@ import sycl_reduce as sr
 from .devices import arrays, available, dtypes, get, put
 from .reference import ALL_DTYPES, check, precise, sample
 
+pytestmark = pytest.mark.sampled
+
 
 def same_as_numpy(name, x, *arguments, rtol=1e-6, **options):
     value = np.asarray(getattr(np, name)(x, *arguments, **options))

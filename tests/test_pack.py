@@ -10,6 +10,8 @@ import sycl_reduce as sr
 from sycl_reduce._kernels.catalog import KernelKey
 from sycl_reduce._pack import disk_cache, fingerprints, rebuild, sources, spirv, store, toolchain
 
+pytestmark = pytest.mark.sampled
+
 KEY = store.catalog()["sum-f4"], "inner"
 IN_SUM = 'family, elements = "sum", "f4 f8 c8 c16"'
 

@@ -17,6 +17,8 @@ from .devices import arrays, get, put
 from .reference import check, precise, rows, sample
 from .test_properties import POLICIES
 
+pytestmark = pytest.mark.sampled
+
 SHAPES = st.sampled_from([((3001,), None), ((5, 2503), 1), ((2503, 19), 0), ((700, 3), 1)])
 
 

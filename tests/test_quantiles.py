@@ -13,7 +13,7 @@ from sycl_reduce._ops.quantiles import METHODS
 
 from .devices import available, dtypes, get, has_fp64, put
 
-pytestmark = pytest.mark.filterwarnings("ignore:All-NaN")
+pytestmark = [pytest.mark.sampled, pytest.mark.filterwarnings("ignore:All-NaN")]
 RNG = np.random.default_rng(0)
 # Slices in local memory, along and across, and then some that go in rounds.
 LAYOUTS = [

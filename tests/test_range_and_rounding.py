@@ -11,6 +11,8 @@ from .devices import available, dtypes, get, put
 from .reference import precise, rounded, rows
 from .test_accuracy import FLOATS, LAYOUTS, normal
 
+pytestmark = pytest.mark.sampled
+
 
 def assert_within(result, value, eps):
     info = np.finfo(get(result).dtype)

@@ -7,6 +7,8 @@ import sycl_reduce as sr
 
 from .devices import available, dtypes, get, put
 
+pytestmark = pytest.mark.sampled
+
 RNG = np.random.default_rng(0)
 PANEL = sr.TilePolicy(wg_n=8, wg_m=4, k=32, sg_n=4, sg_m=2)
 LAYOUTS = [

@@ -9,6 +9,8 @@ import sycl_reduce as sr
 from .devices import dtypes, is_cpu
 from .reference import check, compare, sample
 
+pytestmark = pytest.mark.sampled
+
 
 def swapped(x):
     return x.astype(x.dtype.newbyteorder())

@@ -5,6 +5,8 @@ import sycl_reduce as sr
 
 from .devices import dtypes, get, put
 
+pytestmark = pytest.mark.sampled
+
 RNG = np.random.default_rng(0)
 
 

@@ -8,6 +8,8 @@ import sycl_reduce as sr
 from .devices import dtypes, get, put
 from .reference import comoment, compare, precise, sample, standard_moment
 
+pytestmark = pytest.mark.sampled
+
 NAN, INF = np.nan, np.inf
 
 

@@ -9,7 +9,7 @@ import sycl_reduce as sr
 from .devices import arrays, available, get, put
 from .test_scans import PANEL
 
-pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
+pytestmark = [pytest.mark.sampled, pytest.mark.filterwarnings("ignore::RuntimeWarning")]
 RNG = np.random.default_rng(0)
 
 

@@ -14,6 +14,8 @@ import sycl_reduce.dask
 
 from ..reference import compare, sample
 
+pytestmark = pytest.mark.sampled
+
 CHUNKS = ((1, 0, 40, 3, 6), (5, 2), (9, 0))
 
 

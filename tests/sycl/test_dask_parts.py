@@ -8,6 +8,8 @@ import pytest
 import sycl_reduce as sr
 import sycl_reduce.dask
 
+pytestmark = pytest.mark.sampled
+
 RNG = np.random.default_rng(0)
 X = np.where(RNG.random((60, 22)) < 0.1, np.nan, RNG.integers(-50, 50, (60, 22))).astype("f4")
 MASKED, LABELS = np.ma.masked_invalid(X), RNG.integers(-1, 4, 60)

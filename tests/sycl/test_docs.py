@@ -9,15 +9,18 @@ import pytest
 
 import sycl_reduce as sr
 
-pytestmark = pytest.mark.compiles
-
 ROOT = Path(__file__).parents[2]
 PAGES = [
     page
     for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
     if ">>>" in page.read_text()
 ]
+PUBLIC = [name for name in sr.__all__ if callable(getattr(sr, name))]
 OPTIONS = doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
+
+
+def case(value, text, name):
+    return pytest.param(value, marks=[pytest.mark.compiles] * ("sr.Reducer(" in text), id=name)
 
 
 def run(tests):
@@ -28,7 +31,9 @@ def run(tests):
     return runner.tries
 
 
-@pytest.mark.parametrize("name", [name for name in sr.__all__ if callable(getattr(sr, name))])
+@pytest.mark.parametrize(
+    "name", [case(name, getattr(sr, name).__doc__ or "", name) for name in PUBLIC]
+)
 def test_docstring(name):
     public = getattr(sr, name)
     tries = run(doctest.DocTestFinder().find(public, name, globs={"sr": sr, "np": np}))
@@ -49,7 +54,7 @@ def test_the_accessor():
     assert run(doctest.DocTestFinder().find(module, globs={"sr": sr, "np": np}))
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", [case(page, page.read_text(), page.name) for page in PAGES])
 def test_page(page):
     text = page.read_text().replace("```", "\n")
     assert run([doctest.DocTestParser().get_doctest(text, {}, page.name, str(page), 0)])

@@ -26,7 +26,11 @@ from ..test_cli import cli  # noqa: F401
 from ..test_masked_arrays import assert_like
 from .test_processes import python
 
-pytestmark = [pytest.mark.usefixtures("small_pieces"), pytest.mark.filterwarnings("ignore")]
+pytestmark = [
+    pytest.mark.sampled,
+    pytest.mark.usefixtures("small_pieces"),
+    pytest.mark.filterwarnings("ignore"),
+]
 
 RAW = np.random.default_rng(0).integers(-3000, 3000, (40, 9, 11), "i2")
 RAW[RAW % 5 == 0] = RAW[:, 2, 3] = -9999

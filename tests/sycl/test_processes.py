@@ -12,6 +12,8 @@ import pytest
 
 from sycl_reduce._backends import opencl_setup
 
+pytestmark = pytest.mark.sampled
+
 EXAMPLES = Path(__file__).parents[2] / "examples"
 
 
@@ -141,6 +143,7 @@ def test_example_runs(example):
     assert done.stdout
 
 
+@pytest.mark.full
 def test_bench_prints_a_row_for_each_cell():
     lines = python("-m", "sycl_reduce", "bench", "--mib", "16").stdout.splitlines()
     assert len(lines) == 3 + 3 * 6

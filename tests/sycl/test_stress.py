@@ -47,6 +47,7 @@ def test_memory_is_flat_over_many_calls(calls):
 
 
 @pytest.mark.parametrize("shapes", [2_000, pytest.param(10_000, marks=pytest.mark.slow)])
+@pytest.mark.full
 def test_memory_is_flat_over_many_shapes(shapes):
     values = dpnp.ones(1 << 18, dtype="f4")
 
@@ -58,6 +59,7 @@ def test_memory_is_flat_over_many_shapes(shapes):
     assert growth(step, 2 * cache.MAX_ENTRIES, shapes) < ALLOWED_GROWTH
 
 
+@pytest.mark.full
 def test_built_kernels_are_bounded(monkeypatch):
     monkeypatch.setattr(cache, "MAX_KERNELS", 24)
     for dtype, op in product("?bBhHiIefd", (sr.sum, sr.max, sr.min, sr.any)):

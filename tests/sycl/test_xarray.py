@@ -7,7 +7,7 @@ import xarray as xr
 
 import sycl_reduce.xarray  # noqa: F401
 
-pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
+pytestmark = [pytest.mark.sampled, pytest.mark.filterwarnings("ignore::RuntimeWarning")]
 RNG = np.random.default_rng(0)
 VALUES = np.where(RNG.random((5, 90, 4)) < 0.1, np.nan, RNG.random((5, 90, 4)) + 1).astype("f4")
 COORDS = {
