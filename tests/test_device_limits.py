@@ -14,12 +14,12 @@ from sycl_reduce._kernels.abi import Amount, Node, Rounding, Share
 from sycl_reduce._pack import store
 from sycl_reduce._planning import plan, sorting, watchdog
 from sycl_reduce._planning.layers import Layer, add_layer
+from sycl_reduce._planning.order_statistics import Histogram, Quantiles, Top
 from sycl_reduce._planning.problem import Limits, by_rows, simplify
-from sycl_reduce._planning.questions import Histogram, Quantiles, Top
 from sycl_reduce._planning.reductions import add_reduction
 from sycl_reduce._planning.requests import Request, Stored
 from sycl_reduce._planning.rolling import add_rolling
-from sycl_reduce._planning.running import Sweep, add_running, along_axis
+from sycl_reduce._planning.scans import Frame, add_running, along_axis
 from sycl_reduce._planning.spans import Segments, add_segments
 
 from .devices import INTEL_GPUS, get, put
@@ -38,10 +38,10 @@ MEDIAN = Quantiles((Share(1 << 62, 0, 0, 0),), Rounding.NONE, -1, True, False)
 LONG_FORMULA = (Node("array", F4, (0,)), *(Node("sin", F4, (n,)) for n in range(90)))
 
 
-def request_for(name, question=None, each=()):
+def request_for(name, statistic=None, each=()):
     spec = store.catalog()[name]
     return Request(
-        spec, ((spec.results[0] if spec.results else "values", F4),), question=question, each=each
+        spec, ((spec.results[0] if spec.results else "values", F4),), statistic=statistic, each=each
     )
 
 
@@ -69,11 +69,11 @@ def running(builder, shape, x, data):
     request = data.draw(st.sampled_from([*REDUCERS[:3], ORDER_STATISTICS[0]]))
     axis = data.draw(st.integers(0, 1))
     longest = min(watchdog.longest_window(builder.limits, [x.formula]), shape[axis])
-    windows = [3, 1024] if request.question else [0, 3, 1000, 100_000, 10_000_000]
-    sweep = Sweep(shape[axis], min(data.draw(st.sampled_from(windows)), longest))
+    windows = [3, 1024] if request.statistic else [0, 3, 1000, 100_000, 10_000_000]
+    frame = Frame(shape[axis], min(data.draw(st.sampled_from(windows)), longest))
     with_result(builder, request, shape)
-    problem = along_axis(request, shape, {"x": x}, axis, (shape[1], 1), sweep)
-    (add_rolling if request.question else add_running)(builder, problem, sweep)
+    problem = along_axis(request, shape, {"x": x}, axis, (shape[1], 1), frame)
+    (add_rolling if request.statistic else add_running)(builder, problem, frame)
 
 
 def by_groups(builder, shape, x, data):

@@ -11,17 +11,17 @@ from sycl_reduce._kernels.catalog import ROWS, ReducerSpec
 from sycl_reduce._pack import store
 from sycl_reduce._planning.crews import add_fill
 from sycl_reduce._planning.layers import Layer, add_layer
+from sycl_reduce._planning.order_statistics import Histogram, Quantiles, Top
 from sycl_reduce._planning.plan import Builder, Launch
 from sycl_reduce._planning.problem import Limits, by_rows, simplify
-from sycl_reduce._planning.questions import Histogram, Quantiles, Top
 from sycl_reduce._planning.reductions import add_reduction
 from sycl_reduce._planning.requests import Request, Stored
-from sycl_reduce._planning.running import Sweep, add_running, along_axis
+from sycl_reduce._planning.scans import Frame, add_running, along_axis
 from sycl_reduce._planning.sorting import add_sort
 from sycl_reduce._planning.spans import Segments, add_segments
 
 SHAPE = (4100, 4100)
-STRIDES, GROUPS, SCAN = (SHAPE[1], 1), Segments(10, 100, is_indexed=True), Sweep(SHAPE[1])
+STRIDES, GROUPS, SCAN = (SHAPE[1], 1), Segments(10, 100, is_indexed=True), Frame(SHAPE[1])
 OTHER_OPERANDS = {
     "dot": ["y"],
     "comoments": ["y", "weights"],
@@ -75,17 +75,17 @@ def _order_statistics(spec: ReducerSpec) -> Iterator[Request]:
     values, shares = ("values", np.dtype(spec.element[:2])), (Share(1 << 62, 0, 0, 0),)
     if spec.family == "top":
         results = values, ("indices", np.dtype("i8"))
-        yield Request(spec, results, question=Top(5, True), each=(5,))
+        yield Request(spec, results, statistic=Top(5, True), each=(5,))
         return
     for is_weighted in (False, True):
-        question = Quantiles(shares, Rounding.NONE, 0, not is_weighted, is_weighted)
+        statistic = Quantiles(shares, Rounding.NONE, 0, not is_weighted, is_weighted)
         result = values if is_weighted else ("values", spec.number_type)
-        yield Request(spec, (result,), question=question)
+        yield Request(spec, (result,), statistic=statistic)
     for amount in (Amount.ONE, Amount.INTEGER, Amount.LIMB):
         result = (
             ("weight", spec.number_type) if amount == Amount.LIMB else ("count", np.dtype("i8"))
         )
-        yield Request(spec, (result,), question=Histogram(9, (0,) * 17, amount), each=(9,))
+        yield Request(spec, (result,), statistic=Histogram(9, (0,) * 17, amount), each=(9,))
 
 
 def _add_primitives(builder: Builder, spec: ReducerSpec) -> None:
@@ -98,8 +98,8 @@ def _add_primitives(builder: Builder, spec: ReducerSpec) -> None:
     for request in _order_statistics(spec):
         for depth in (100, 100_000):
             operands = {"x": _rows(spec.element[:2], depth)}
-            amount = getattr(request.question, "amount", Amount.ONE)
-            if getattr(request.question, "is_weighted", amount != Amount.ONE):
+            amount = getattr(request.statistic, "amount", Amount.ONE)
+            if getattr(request.statistic, "is_weighted", amount != Amount.ONE):
                 weights = _rows("i2" if amount == Amount.INTEGER else "f4", depth)
                 operands |= {"weights": weights, "mask": _rows("?", depth)}
             add_reduction(builder, simplify(request, (64, depth), operands, (1,)))
@@ -119,8 +119,8 @@ def _add_reducer(builder: Builder, spec: ReducerSpec) -> None:
         masked = operands | {"x": narrow, "mask": _rows("?")}
         add_reduction(builder, simplify(others, SHAPE, masked, (1,)))
         add_segments(builder, by_rows(request, SHAPE, operands), GROUPS)
-        for axis, sweep in ((0, Sweep(SHAPE[0], 100, min_count=1)), (1, SCAN)):
-            add_running(builder, along_axis(request, SHAPE, operands, axis, STRIDES, sweep), sweep)
+        for axis, frame in ((0, Frame(SHAPE[0], 100, min_count=1)), (1, SCAN)):
+            add_running(builder, along_axis(request, SHAPE, operands, axis, STRIDES, frame), frame)
     for name in spec.stops_early:
         alone = Request(spec, ((name, np.dtype("?")),))
         add_reduction(builder, simplify(alone, SHAPE, operands, (0, 1)))

@@ -22,7 +22,7 @@ from .collections import CollectionJob, Division, span_policy
 from .fetching import piece_bytes, staging
 from .operands import opened, operand_views
 from .pieces import Gathered
-from .programs import Words
+from .programs import KernelArguments
 from .reductions import pieces_of
 from .work import Outcome, Work, emptiness, forms_of, stored_of
 
@@ -104,7 +104,7 @@ def _tabled(work: Work, members: Sequence[Operands], like: View) -> Division:
     """A table has one address for a member, so one that needs more is reduced alone."""
     request, xs = work.request, [member["x"].arrays[0] for member in members]
     dtype, is_cast = xs[0].dtype if xs else like.dtype, request.cast_to is not None
-    if request.question:
+    if request.statistic:
         return _one_by_one(work, members, like)
     is_alone = [
         is_cast or len(member) > 1 or member["x"] is not x or x.dtype != dtype
@@ -170,7 +170,7 @@ class BatchJob(CollectionJob):
         if not parts.beside and (division := refs._divisions.get(self.work)):
             return division
         is_plain = refs._plain and not (
-            parts.beside or self.request.question or self.request.cast_to
+            parts.beside or self.request.statistic or self.request.cast_to
         )
         if is_plain and like.is_readable(self.device):
             owners, has_none = np.arange(len(refs)), refs._plain.length == 0
@@ -190,7 +190,9 @@ class BatchJob(CollectionJob):
             return found
         return self._ready(found[: next(self._lots(found)).stop], like)
 
-    def _reduce(self, parts: Parts, views: Operands, words: Words, *, asks_empty: bool) -> Outcome:
+    def _reduce(
+        self, parts: Parts, views: Operands, words: KernelArguments, *, asks_empty: bool
+    ) -> Outcome:
         self.work.check_room((len(parts.keys),), on_host=not views["x"].home)
         if isinstance(found := self._in_place(parts, like := views["x"].arrays[0]), Division):
             return found.run(words, asks_empty=asks_empty)

@@ -20,7 +20,7 @@ from .._planning.plan import Builder, Plan
 from .._planning.problem import Problem
 from .cache import cached
 from .masked_results import TALLIES, with_masks
-from .programs import Program, Words, planned, tickets
+from .programs import KernelArguments, Program, planned, tickets
 from .reductions import bound, cast, initial_words
 from .work import (
     Outcome,
@@ -46,7 +46,9 @@ class Verdict(NamedTuple):
     def new(device: Device, refuse: Callable[[], object]) -> "Verdict":
         return Verdict(device, view_of(device.empty((1,), I64)[0]), next(tickets), refuse)
 
-    def run(self, program: Program, views: Operands, words: Words | None = None) -> list[Array]:
+    def run(
+        self, program: Program, views: Operands, words: KernelArguments | None = None
+    ) -> list[Array]:
         return program.run(
             {**views, "verdict": self.view}, {**(words or {}), "ticket": self.ticket}
         )
@@ -81,14 +83,14 @@ class Division(NamedTuple):
     def program(self) -> Program:
         return cached((self.work, self.facts, self.shape), lambda: self.work.loaded(self.plan()))
 
-    def _checked(self, program: Program, views: Operands, words: Words) -> list[Array]:
+    def _checked(self, program: Program, views: Operands, words: KernelArguments) -> list[Array]:
         if not self.verdict:
             return program.run(views, words)
         results = self.verdict.run(program, views, words)
         self.verdict.check()
         return results
 
-    def run(self, words: Words, *, asks_empty: bool) -> Outcome:
+    def run(self, words: KernelArguments, *, asks_empty: bool) -> Outcome:
         results = self._checked(self.program(), self.views, words)
         return Outcome(results, self.is_empty() if asks_empty else np.array(False))
 
@@ -136,7 +138,9 @@ class CollectionJob(ABC):
         """Of the whole, or of its first piece."""
 
     @abstractmethod
-    def _reduce(self, parts: Parts, views: Operands, words: Words, *, asks_empty: bool) -> Outcome:
+    def _reduce(
+        self, parts: Parts, views: Operands, words: KernelArguments, *, asks_empty: bool
+    ) -> Outcome:
         """Host data that the device cannot read as it is goes in pieces."""
 
     def _fill(self, result: Array, places: Array, value: Any) -> None:

@@ -17,7 +17,7 @@ from .._planning.plan import Builder, Plan, check_allocation
 from .cache import cached
 from .collections import Division, Verdict
 from .pieces import Accumulator
-from .programs import Program, Words, planned
+from .programs import KernelArguments, Program, planned
 from .rows import IN_RESULTS, RowsJob, by_offsets, problem_of, range_of
 from .work import Outcome, Shape, Slot, Work, emptiness, forms_of
 
@@ -181,12 +181,14 @@ class GroupsJob(RowsJob):
             return division
         return self._whole(parts, *checked)
 
-    def _reduce(self, parts: Parts, views: Operands, words: Words, *, asks_empty: bool) -> Outcome:
+    def _reduce(
+        self, parts: Parts, views: Operands, words: KernelArguments, *, asks_empty: bool
+    ) -> Outcome:
         operands, labels, count = checked = self._checked(parts, views)
         if not (pieces := self._pieces(parts, *checked)):
             return self._whole(parts, *checked).run(words, asks_empty=asks_empty)
         shape, is_empty = (count, *operands["x"].shape[1:]), np.array(True)
-        if self.request.question:
+        if self.request.statistic:
             divide = partial(self._divided, labels, count)
             return self._ranked_in_pieces(operands, count, divide, asks_empty=asks_empty)
         total = Accumulator(self.work, shape)

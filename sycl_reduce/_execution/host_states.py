@@ -12,7 +12,7 @@ from .._inputs.views import View, view_of
 from .._kernels.catalog import ReducerSpec
 from .fetching import staging
 from .pieces import Pieces
-from .programs import Words
+from .programs import KernelArguments
 from .work import Shape, Slot, Work
 
 # An array for each field of a state, by name.
@@ -52,7 +52,7 @@ def _merge(
     shape: Shape,
     into: Shape | Slot,
     depth: int,
-    words: Words,
+    words: KernelArguments,
     **views: View,
 ) -> list[Array]:
     spec, count = work.request.spec, len(rows) * prod(shape)
@@ -72,6 +72,6 @@ def merged(work: Work, rows: Sequence[Planes], shape: Shape) -> Planes:
 
 
 def results(
-    work: Work, rows: Sequence[Planes], shape: Shape, depth: int, words: Words
+    work: Work, rows: Sequence[Planes], shape: Shape, depth: int, words: KernelArguments
 ) -> list[np.ndarray]:
     return list(map(work.device.to_host, _merge(work, rows, shape, shape, depth, words)))

@@ -19,7 +19,7 @@ from .._planning.layers import add_layer, memory_order
 from .._planning.plan import Plan
 from .cache import cached
 from .fetching import Window, cuts_of, fetched, piece_bytes, staging
-from .programs import Program, Words, number_words, planned
+from .programs import KernelArguments, Program, number_words, planned
 from .work import check_room, forms_of, needs_fp64, types_of
 
 
@@ -100,12 +100,14 @@ class LayerJob:
         (piece,) = self._pieces(views, self._windows(views)[:1])
         return self._plan(piece)
 
-    def _run_piece(self, piece: dict[str, View], words: Words | None) -> list[Array]:
+    def _run_piece(self, piece: dict[str, View], words: KernelArguments | None) -> list[Array]:
         program, axes = cached((self, forms_of(piece)), self._load, piece)
         output, *statistics = program.run(piece, words)
         return [output.transpose(axes) if axes else output, *statistics]
 
-    def _run_on_host(self, views: dict[str, View], words: Words | None) -> list[np.ndarray]:
+    def _run_on_host(
+        self, views: dict[str, View], words: KernelArguments | None
+    ) -> list[np.ndarray]:
         layer, x, windows = self.layer, views["x"], self._windows(views)
         order, to_host = memory_order(x.stored), self.device.to_host
         output = np.empty([x.shape[axis] for axis in order], self.dtype).transpose(

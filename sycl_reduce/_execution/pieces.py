@@ -16,7 +16,7 @@ from .._inputs.views import View, view_of
 from .._planning.plan import PLANE_ALIGNMENT
 from .._planning.problem import c_strides, round_up
 from .fetching import Window, cuts_of, fetched, piece_bytes, staging
-from .programs import Words
+from .programs import KernelArguments
 from .work import Outcome, Shape, Slot, Work
 
 IN_PLACE_PIECE_BYTES = 256 << 20
@@ -48,7 +48,7 @@ class Accumulator:
             self.work.merger(pair, 2, self.outputs, other_end, 0).run(self.views)
         self.row = 2 - self.row if self.row >= 0 else 0
 
-    def finish(self, into: Shape | Slot, words: Words, **views: View) -> list[Array]:
+    def finish(self, into: Shape | Slot, words: KernelArguments, **views: View) -> list[Array]:
         merger = self.work.merger(self._slot(self.row), 1, self.outputs, into, self.depth)
         return merger.run(self.views | views, words)
 
@@ -134,7 +134,9 @@ class Pieces:
             total.finish(into, {}, states=states)
             self.work.device.wait()
 
-    def run(self, shape: Shape, words: Words, first_index: int = 0, *, asks_empty: bool) -> Outcome:
+    def run(
+        self, shape: Shape, words: KernelArguments, first_index: int = 0, *, asks_empty: bool
+    ) -> Outcome:
         full = result_shape(self.shape, self.work.axes, keepdims=True)
         gathered = Gathered(self.work, full)
         with self.stream() as stream:

@@ -23,9 +23,9 @@ from . import tuning_file
 from .cache import Weight
 
 # Addresses and numbers, by name.
-Words = Mapping[Any, int]
+KernelArguments = Mapping[Any, int]
 
-# Words that no scratch memory holds yet, so that a shared verdict needs no clearing.
+# KernelArguments that no scratch memory holds yet, so that a shared verdict needs no clearing.
 tickets = itertools.count(random.SystemRandom().getrandbits(62))
 
 
@@ -69,7 +69,7 @@ def _launcher(device: Device, launch: Launch) -> Launcher:
 
 
 class Program:
-    def __init__(self, device: Device, plan: Plan, fixed: Words) -> None:
+    def __init__(self, device: Device, plan: Plan, fixed: KernelArguments) -> None:
         """`fixed` has the words that are the same in every run."""
         self.device, self.plan, self.fixed = device, plan, fixed
         results = sum(result.nbytes for result in plan._results)
@@ -81,7 +81,7 @@ class Program:
         self.launchers = [_launcher(device, launch) for launch in plan.launches]
         self.linked: dict[tuple, tuple[dict, list, list]] = {}  # by the names of the given words
 
-    def _link(self, words: Words) -> tuple[dict, list, list]:
+    def _link(self, words: KernelArguments) -> tuple[dict, list, list]:
         """The constants, the launches that run while the results are allocated, and the rest."""
         results = {result.name for result in self.plan._results}
         varying = {*words, *results, *self.plan._buffers}
@@ -99,7 +99,7 @@ class Program:
             stages[is_late].append((launcher, pack, itemgetter(*filter(None, fields))))
         return constants, *stages
 
-    def run(self, views: Operands, given: Words | None = None) -> list[Array]:
+    def run(self, views: Operands, given: KernelArguments | None = None) -> list[Array]:
         """Enqueue it, in order with other work. Results are in the same kind of memory as x."""
         device, plan, nbytes = self.device, self.plan, self.nbytes
         words = {"ticket": next(tickets)}

@@ -15,18 +15,18 @@ from .._inputs.arguments import checked_axes, checked_initial, refuse_empty, res
 from .._inputs.computed import Operands
 from .._inputs.views import is_writable
 from .._ops.operation import Call, Reduction
+from .._planning.order_statistics import Top
 from .._planning.plan import Plan
-from .._planning.questions import Top
 from .._planning.requests import Request
 from .fetching import staging
 from .masked_results import lenient, with_masks
 from .pieces import Pieces
-from .programs import Program, Words, number_words
+from .programs import KernelArguments, Program, number_words
 from .rankings import RankedPieces
 from .work import Work, check_results, needs_fp64, placed, types_of
 
 
-def initial_words(request: Request, call: Call) -> Words:
+def initial_words(request: Request, call: Call) -> KernelArguments:
     """Also the warning that every call owes."""
     if request.discards_imaginary:
         message = "Casting complex values to real discards the imaginary part"
@@ -50,7 +50,7 @@ def bound(operation: Reduction, views: Operands, options: dict, *, has_parts: bo
 
 def check_identity(request: Request, operands: Mapping[str, Any], axes: tuple[int, ...]) -> None:
     depth = prod(operands["x"].shape[axis] for axis in axes)
-    if isinstance(top := request.question, Top) and top.k > depth:
+    if isinstance(top := request.statistic, Top) and top.k > depth:
         raise ValueError(f"k={top.k} is past the axis, which has {depth} values")
     if request.lacks_identity and "mask" in operands and not request.marks_empty:
         raise ValueError(
@@ -63,7 +63,7 @@ def check_identity(request: Request, operands: Mapping[str, Any], axes: tuple[in
 
 def pieces_of(work: Work, operands: Operands, progress: Any = None) -> Pieces | RankedPieces:
     return (
-        RankedPieces(work, operands) if work.request.question else Pieces(work, operands, progress)
+        RankedPieces(work, operands) if work.request.statistic else Pieces(work, operands, progress)
     )
 
 

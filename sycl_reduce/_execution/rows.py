@@ -73,7 +73,7 @@ def by_offsets(
 
     facts, shape = (forms_of(operands), segments), (segments.size, *operands["x"].shape[1:])
     division = Division(work, facts, add, shape, {**operands, **tables}, is_empty, verdict, earlier)
-    if not work.request.question:
+    if not work.request.statistic:
         return division
     own_facts, own_add, lists = rankings.of_segments(work, problem, segments, offsets, lengths())
     return division._replace(

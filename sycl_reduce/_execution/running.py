@@ -14,19 +14,19 @@ from .._ops.operation import Call, Moving, Parts, Reduction
 from .._ops.quantiles import TOP_K, as_floats
 from .._ops.types import F32, F64, I64
 from .._planning import rolling, watchdog
+from .._planning.order_statistics import Quantiles
 from .._planning.plan import Plan
-from .._planning.questions import Quantiles
 from .._planning.requests import Request
-from .._planning.running import MAX_WINDOW, Sweep
+from .._planning.scans import MAX_WINDOW, Frame
 from .fetching import staging
 from .masked_results import lenient
 from .passes import Pass, RunningPieces, result_shape, swept
-from .programs import Words
+from .programs import KernelArguments
 from .reductions import bound, cast, initial_words, written
 from .work import Shape, Work, emptiness, placed
 
 
-def sweep_of(moving: Moving, length: int) -> Sweep:
+def frame_of(moving: Moving, length: int) -> Frame:
     """A window is cut down to what the axis can fill. One that always has its start is a scan."""
     lead = min((moving.window - 1) // 2, length) if moving.center else -moving.with_initial
     back = min(moving.window - 1 - (moving.window - 1) // 2 * moving.center, length)
@@ -34,7 +34,7 @@ def sweep_of(moving: Moving, length: int) -> Sweep:
     if window > MAX_WINDOW:
         raise ValueError(f"a window may take {MAX_WINDOW} values of an axis, not {window}")
     min_count = min(moving.min_count, length + 1, MAX_WINDOW + 1)
-    return Sweep(length + moving.with_initial, window, lead, min_count, reverse=moving.reverse)
+    return Frame(length + moving.with_initial, window, lead, min_count, reverse=moving.reverse)
 
 
 def _cannot_move() -> TypeError:
@@ -42,19 +42,19 @@ def _cannot_move() -> TypeError:
 
 
 def moving_request(request: Request, *, has_fp64: bool) -> Request:
-    if not (question := request.question):
+    if not (statistic := request.statistic):
         return request
-    if not isinstance(question, Quantiles) or question.is_weighted:
+    if not isinstance(statistic, Quantiles) or statistic.is_weighted:
         raise _cannot_move()
     return as_floats(request, has_fp64)
 
 
 def filled(
-    request: Request, sweep: Sweep, fill_value: Any, *, has_fp64: bool
-) -> tuple[Request, Sweep]:
+    request: Request, frame: Frame, fill_value: Any, *, has_fp64: bool
+) -> tuple[Request, Frame]:
     """With what a short window gives. For NaN, integer results become floats."""
-    if not sweep.min_count and not request.question:
-        return request, sweep
+    if not frame.min_count and not request.statistic:
+        return request, frame
     cast_to, floating = request.delivered_as, F64 if has_fp64 else F32
     if fill_value is not None:
         for _, dtype in request.results:
@@ -67,19 +67,19 @@ def filled(
     value = value.real
     with np.errstate(all="ignore"):
         single, double, integer = (words_of(value.astype(dtype))[0] for dtype in (F32, F64, I64))
-    if question := request.question:
+    if statistic := request.statistic:
         fill = single if request.spec.number_type == F32 else double
         return request._replace(
-            question=question._replace(min_count=max(1, sweep.min_count), fill=fill)
-        ), sweep
+            statistic=statistic._replace(min_count=max(1, frame.min_count), fill=fill)
+        ), frame
     if fill_value is None and any(dtype.kind not in "fc" for _, dtype in request.results):
         results = tuple((name, t if t.kind in "fc" else floating) for name, t in request.results)
-        request, sweep = (
+        request, frame = (
             request._replace(results=results),
-            sweep._replace(as_floats=floating.itemsize),
+            frame._replace(as_floats=floating.itemsize),
         )
         integer = double if has_fp64 else single
-    return request, sweep._replace(fills=(single, double, integer))
+    return request, frame._replace(fills=(single, double, integer))
 
 
 class RunningJob:
@@ -98,51 +98,51 @@ class RunningJob:
         has_fp64 = work.device.limits.has_fp64
         return work._replace(request=moving_request(lenient(work.request), has_fp64=has_fp64))
 
-    def _arranged(self, parts: Parts, views: Operands) -> tuple[Work, dict[str, Any], Sweep]:
+    def _arranged(self, parts: Parts, views: Operands) -> tuple[Work, dict[str, Any], Frame]:
         """With no axis, the operands are flattened if that needs no copy."""
         operands, axis = self.operation.arranged(views, parts.axis, False)
         if axis is None or not operands["x"].shape:
             flat = {name: flattened(view) for name, view in operands.items()}
             operands, axis = (flat, axis or 0) if all(flat.values()) else (operands, -1)
         axes, work = checked_axes(axis, len(shape := operands["x"].shape)), self.work
-        sweep, limit = sweep_of(parts.keys, shape[axes[0]]), rolling.MAX_RANKED_WINDOW
-        if work.request.question and (sweep.window or shape[axes[0]]) > limit:
+        frame, limit = frame_of(parts.keys, shape[axes[0]]), rolling.MAX_RANKED_WINDOW
+        if work.request.statistic and (frame.window or shape[axes[0]]) > limit:
             raise ValueError(f"a moving quantile's window may take {limit} values at most")
-        if work.request.question and not sweep.window:
+        if work.request.statistic and not frame.window:
             # A quantile has no state to carry on, so its prefix is a window that reaches the start.
-            sweep = sweep._replace(window=max(1, shape[axes[0]] - sweep.lead))
-        request, sweep = filled(
-            work.request, sweep, parts.fill_value, has_fp64=work.device.limits.has_fp64
+            frame = frame._replace(window=max(1, shape[axes[0]] - frame.lead))
+        request, frame = filled(
+            work.request, frame, parts.fill_value, has_fp64=work.device.limits.has_fp64
         )
-        device = self._device_for(sweep, operands)
-        return work._replace(device=device, request=request, axes=axes), operands, sweep
+        device = self._device_for(frame, operands)
+        return work._replace(device=device, request=request, axes=axes), operands, frame
 
-    def _device_for(self, sweep: Sweep, operands: Operands) -> Device:
+    def _device_for(self, frame: Frame, operands: Operands) -> Device:
         """Host data passes over a GPU whose watchdog would not wait for so long a window."""
         device = self.work.device
-        if not (sweep.window and device.limits.has_watchdog):
+        if not (frame.window and device.limits.has_watchdog):
             return device
         formulas = [view.stored.formula for view in operands.values()]
         longest = watchdog.longest_window(device.limits, formulas)
-        if sweep.window > longest and self.on_host and self.options["device"] is None:
+        if frame.window > longest and self.on_host and self.options["device"] is None:
             device = select.nearest_to_host()
-        if sweep.window > longest and device.limits.has_watchdog:
+        if frame.window > longest and device.limits.has_watchdog:
             raise ValueError(
-                f"a window of {sweep.window} values could keep {device.limits.name} busy until its "
+                f"a window of {frame.window} values could keep {device.limits.name} busy until its "
                 f"watchdog resets it; the limit there is {longest}, so use the CPU device"
             )
         return device
 
     def plan(self, call: Call, views: Operands) -> Plan:
         assert call.parts is not None
-        work, operands, sweep = self._arranged(call.parts, views)
+        work, operands, frame = self._arranged(call.parts, views)
         with work.device.current():
             if staging(work.device, operands) and operands["x"].size:
-                return next(RunningPieces(work, operands, sweep).passes())[2].plan()
-            return Pass(work, operands, sweep).plan()
+                return next(RunningPieces(work, operands, frame).passes())[2].plan()
+            return Pass(work, operands, frame).plan()
 
     def _flat(
-        self, moving: Moving, work: Work, operands: Operands, words: Words, out: Any
+        self, moving: Moving, work: Work, operands: Operands, words: KernelArguments, out: Any
     ) -> list[Array]:
         """Each value alone goes into the result, in C order, and the scan is of that.
 
@@ -153,14 +153,14 @@ class RunningJob:
         is_narrowed = self.options.get("dtype") is not None and dtype.kind in "fc"
         if is_narrowed and not np.can_cast(value_type(x.dtype), dtype):
             request = request._replace(results=((name, request.spec.number_type),))
-        (single,) = swept(work._replace(request=request), operands, Sweep(x.shape[-1], 1), words)
+        (single,) = swept(work._replace(request=request), operands, Frame(x.shape[-1], 1), words)
         flat = view_of(single.reshape(-1))
-        own, sweep = self._bound({"x": flat})._replace(axes=(0,)), sweep_of(moving, flat.size)
-        return swept(own, {"x": flat}, sweep, words, out or (None if sweep.lead else flat))
+        own, frame = self._bound({"x": flat})._replace(axes=(0,)), frame_of(moving, flat.size)
+        return swept(own, {"x": flat}, frame, words, out or (None if frame.lead else flat))
 
     def run(self, call: Call, views: Operands) -> Any:
         assert call.parts is not None
-        (work, operands, sweep), parts, out = (
+        (work, operands, frame), parts, out = (
             self._arranged(call.parts, views),
             call.parts,
             views.get("out"),
@@ -168,7 +168,7 @@ class RunningJob:
         request, words, x = work.request, initial_words(work.request, call), operands["x"]
         is_flat = parts.axis is None and len(x.shape) > 1
         shape = (
-            (x.size + parts.keys.with_initial,) if is_flat else result_shape(x.shape, work, sweep)
+            (x.size + parts.keys.with_initial,) if is_flat else result_shape(x.shape, work, frame)
         )
         if out and out.shape != request.each + shape:
             raise ValueError(
@@ -180,11 +180,11 @@ class RunningJob:
             work.check_room(shape, on_host=self.on_host)
         with work.device.current():
             is_masked = self.operation.gives_masked and self.on_host and parts.fill_value is None
-            mask = _short(work, operands, sweep, shape) if is_masked else None
+            mask = _short(work, operands, frame, shape) if is_masked else None
             if is_flat:
                 results = self._flat(parts.keys, work, operands, words, out)
             else:
-                results = swept(work, operands, sweep, words, out)
+                results = swept(work, operands, frame, words, out)
             results = placed(request, cast(work, results), None)
             if self.on_host:
                 results = [
@@ -199,13 +199,13 @@ class RunningJob:
             return written(call, views, work, results[0])
 
 
-def _short(work: Work, operands: Operands, sweep: Sweep, shape: Shape) -> np.ndarray:
+def _short(work: Work, operands: Operands, frame: Frame, shape: Shape) -> np.ndarray:
     """The mask of a result: a scan keeps its input's, and a window is masked if it is too short."""
     mask = operands.get("mask") or view_of(True).broadcast_to(operands["x"].shape, "x")
     own = (
-        sweep._replace(as_floats=0, fills=(0, 0, 0))
-        if sweep.min_count
-        else Sweep(mask.shape[work.axes[0]], 1)
+        frame._replace(as_floats=0, fills=(0, 0, 0))
+        if frame.min_count
+        else Frame(mask.shape[work.axes[0]], 1)
     )
     (has_values,) = swept(
         emptiness(work.device)._replace(axes=work.axes), {"x": mask, "mask": mask}, own, {}
@@ -216,6 +216,6 @@ def _short(work: Work, operands: Operands, sweep: Sweep, shape: Shape) -> np.nda
     if is_short.size == prod(shape):
         return is_short.reshape(shape)
     axis = min(work.axes[0], len(shape) - 1)
-    place = shape[axis] - 1 if sweep.reverse else 0
+    place = shape[axis] - 1 if frame.reverse else 0
     is_short = is_short.reshape(*shape[:axis], shape[axis] - 1, *shape[axis + 1 :])
     return np.insert(is_short, place, False, axis)

@@ -12,7 +12,7 @@ from .._ops.operation import Parts
 from .._ops.types import I64
 from .collections import Division, Verdict
 from .pieces import Gathered, Pieces
-from .programs import Words
+from .programs import KernelArguments
 from .rows import RowsJob, by_offsets, some_rows
 from .work import Outcome
 
@@ -59,14 +59,16 @@ class SegmentsJob(RowsJob):
         (piece,) = self._fetched(operands, [range(ends[0], ends[-1])])
         return self._lot(piece, ends)
 
-    def _reduce(self, parts: Parts, views: Operands, words: Words, *, asks_empty: bool) -> Outcome:
+    def _reduce(
+        self, parts: Parts, views: Operands, words: KernelArguments, *, asks_empty: bool
+    ) -> Outcome:
         operands, offsets = self._operands(parts, views), self._offsets(parts, views)
         x = operands["x"]
         self.work.check_room((offsets.size - 1, *x.shape[1:]), on_host=not x.home)
         if (most := self._rows_in_a_piece(operands)) is None:
             return self._whole(operands, offsets).run(words, asks_empty=asks_empty)
         ends, row = self._on_host(operands, offsets), operands["x"].shape[1:]
-        if self.request.question:
+        if self.request.statistic:
 
             def divide(piece: Operands, rows: range) -> Division:
                 own = view_of(np.clip(ends - rows.start, 0, len(rows))).within_reach(self.device)

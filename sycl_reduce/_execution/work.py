@@ -16,10 +16,10 @@ from .._ops.extremes import MIN
 from .._ops.totals import ALL, ANY
 from .._ops.types import BOOL, Types
 from .._planning.merges import Partials, add_merge, adjacent
+from .._planning.order_statistics import Histogram
 from .._planning.plan import ONE_BY_ONE, Builder, Plan, Result, check_allocation
 from .._planning.policy import TilePolicy
 from .._planning.problem import UNIT_AXIS, Axis, Problem, simplify
-from .._planning.questions import Histogram
 from .._planning.reductions import add_reduction
 from .._planning.requests import Request, Stored
 from .cache import cached
@@ -76,7 +76,7 @@ def placed(request: Request, results: list[Array], axis: int | None) -> list[Arr
 
 
 def add_results(builder: Builder, request: Request, shape: Shape) -> None:
-    takes_atomics = isinstance(request.question, Histogram) and request.question.adds_into_result
+    takes_atomics = isinstance(request.statistic, Histogram) and request.statistic.adds_into_result
     for name, dtype in request.results:
         builder.add_result(Result(name, shape + request.each, dtype, takes_atomics=takes_atomics))
 

@@ -10,8 +10,8 @@ from .._inputs.arguments import Axes, small_on_host
 from .._inputs.edges import checked_edges, equal_edges
 from .._ops import histograms as ops
 from .._ops.operation import Arguments
+from .prechecks import check_room_for_bins, dtype_of, ends_of
 from .public import public
-from .surveys import check_room_for_bins, dtype_of, ends_of
 
 
 def _edges(a: Any, bins: Any, range: Any, axis: Axes, where: Any, device: Any) -> np.ndarray:

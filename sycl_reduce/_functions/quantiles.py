@@ -10,8 +10,8 @@ from .._inputs.arguments import Axes, small_on_host
 from .._inputs.tensor_refs import TensorRefArray
 from .._ops import quantiles as ops
 from .._ops.operation import Arguments
+from .prechecks import ends_of
 from .public import like, public
-from .surveys import ends_of
 
 
 def _check_weights(a: Any, weights: Any, device: Any) -> None:

@@ -10,8 +10,8 @@ from .._backends.select import home_of
 from .._inputs.edges import float_bounds
 from .._inputs.views import stored_on, words_of
 from .._kernels.abi import Amount, Binning
+from .._planning.order_statistics import Histogram
 from .._planning.problem import power_of_two_above
-from .._planning.questions import Histogram
 from .._planning.requests import Request
 from .operation import Reduction
 from .quantiles import ranked, refuse_complex, weight_type
@@ -120,7 +120,7 @@ def _request(
         "ranks",
         element,
         {"weight" if amount == Amount.LIMB else "count": result},
-        question=Histogram(bins, binning, amount),
+        statistic=Histogram(bins, binning, amount),
         each=(bins,),
         **given,
     )

@@ -9,7 +9,7 @@ import numpy as np
 
 from .._kernels.abi import Rounding, Share
 from .._kernels.catalog import primitive
-from .._planning.questions import Quantiles, Top
+from .._planning.order_statistics import Quantiles, Top
 from .._planning.requests import Request
 from .extremes import ordered
 from .operation import Reduction
@@ -127,7 +127,7 @@ def _quantile(types: Types, q: Fractions, method: str, skip_nan: bool = False) -
         ranked(types, result if interpolates else weight_type(types)),
         {"quantile": result},
         skip_nan=skip_nan,
-        question=Quantiles(shares, rule.rounding, rule.count_shift, interpolates, is_weighted),
+        statistic=Quantiles(shares, rule.rounding, rule.count_shift, interpolates, is_weighted),
         each=q.shape,
         each_at="front",
     )
@@ -141,8 +141,9 @@ def as_floats(request: Request, has_fp64: bool) -> Request:
     (name, dtype), *_ = request.results
     types = Types(dtype, has_fp64)
     spec = request.spec if dtype.kind == "f" else primitive("ranks", ranked(types, types.inexact))
-    question = request.question._replace(interpolates=True)
-    return request._replace(spec=spec, results=((name, types.inexact),), question=question)
+    assert isinstance(request.statistic, Quantiles)
+    statistic = request.statistic._replace(interpolates=True)
+    return request._replace(spec=spec, results=((name, types.inexact),), statistic=statistic)
 
 
 def _top(types: Types, k: int, mode: str) -> Request:
@@ -151,10 +152,10 @@ def _top(types: Types, k: int, mode: str) -> Request:
         raise ValueError(f"mode must be 'largest' or 'smallest', not {mode!r}")
     if k < 0:
         raise ValueError(f"k must not be negative, as {k} is")
-    dtype, question = types.available(types.dtype), Top(k, mode == "largest")
+    dtype, statistic = types.available(types.dtype), Top(k, mode == "largest")
     results = {"values": dtype, "indices": I64}
     return types.request(
-        "top", ordered(dtype), results, question=question, each=(k,), each_at="axis", gather=tuple
+        "top", ordered(dtype), results, statistic=statistic, each=(k,), each_at="axis", gather=tuple
     )
 
 

@@ -33,7 +33,7 @@ class Layer(NamedTuple):
     blends: bool = False  # those are moved, not used
 
 
-class _Frame(NamedTuple):
+class _Aligned(NamedTuple):
     """x, the weights, the bias and the output, all of one shape."""
 
     shape: tuple[int, ...]
@@ -48,13 +48,13 @@ class _Frame(NamedTuple):
     def problem(self, request: Request) -> Problem:
         return simplify(request, self.shape, self.operands, self.axes, output=self.output_strides)
 
-    def in_groups(self, groups: int) -> "_Frame":
+    def in_groups(self, groups: int) -> "_Aligned":
         size = self.shape[1] // groups
 
         def split(strides: tuple[int, ...]) -> tuple[int, ...]:
             return (strides[0], strides[1] * size, *strides[1:])
 
-        return _Frame(
+        return _Aligned(
             (self.shape[0], groups, size, *self.shape[2:]),
             {name: o._replace(strides=split(o.strides)) for name, o in self.operands.items()},
             split(self.output_strides),
@@ -73,7 +73,7 @@ def memory_order(x: Stored) -> list[int]:
     return sorted(range(len(x.strides)), key=lambda axis: -(abs(x.strides[axis]) or np.inf))
 
 
-def _frame(layer: Layer, shape: tuple[int, ...], operands: dict[str, Stored]) -> _Frame:
+def _aligned(layer: Layer, shape: tuple[int, ...], operands: dict[str, Stored]) -> _Aligned:
     every, order = range(len(shape)), memory_order(operands["x"])
 
     def broadcast(stored: Stored) -> Stored:
@@ -83,8 +83,8 @@ def _frame(layer: Layer, shape: tuple[int, ...], operands: dict[str, Stored]) ->
     dense = c_strides(tuple(shape[axis] for axis in order), tuple(every))
     factors = {name: broadcast(o) for name, o in operands.items() if name in FACTORS}
     strides = tuple(dense[order.index(axis)] for axis in every)
-    frame = _Frame(shape, {"x": operands["x"], **factors}, strides, layer.axes)
-    return frame.in_groups(layer.groups) if layer.groups else frame
+    aligned = _Aligned(shape, {"x": operands["x"], **factors}, strides, layer.axes)
+    return aligned.in_groups(layer.groups) if layer.groups else aligned
 
 
 def _add_chore(
@@ -121,9 +121,9 @@ def _add_running_chore(
     _add_chore(builder, layer.running_spec, switches, axes, written, **arguments)
 
 
-def _add_repeat(builder: Builder, spec: ReducerSpec, frame: _Frame) -> dict[str, str]:
+def _add_repeat(builder: Builder, spec: ReducerSpec, aligned: _Aligned) -> dict[str, str]:
     """A group's coefficients for each of its channels. Gives their new names."""
-    size, groups, real = frame.shape[2], prod(frame.kept_shape), spec.number_type
+    size, groups, real = aligned.shape[2], prod(aligned.kept_shape), spec.number_type
     names = {name: f"repeated {name}" for name in COEFFICIENTS}
     for name in names.values():
         builder.scratch(name, groups * size * real.itemsize)
@@ -137,11 +137,11 @@ def _add_repeat(builder: Builder, spec: ReducerSpec, frame: _Frame) -> dict[str,
 def add_layer(
     builder: Builder, layer: Layer, shape: tuple[int, ...], operands: dict[str, Stored]
 ) -> None:
-    x, spec, frame = operands["x"], layer.request.spec, _frame(layer, shape, operands)
+    x, spec, aligned = operands["x"], layer.request.spec, _aligned(layer, shape, operands)
     real, has_values = spec.number_type, prod(shape) > 0
     is_given = layer.running_spec is not None and not layer.blends
     fused = (
-        has_values and not is_given and sweeps.fuses(frame.problem(layer.request), builder.limits)
+        has_values and not is_given and sweeps.fuses(aligned.problem(layer.request), builder.limits)
     )
     needed = (() if fused else COEFFICIENTS) + ("shift", "variance") * layer.blends
     returned = dict(layer.request.results)
@@ -152,22 +152,27 @@ def add_layer(
     is_large = prod(shape) * x.dtype.itemsize >= sweeps.BYPASS_BYTES
     builder.add_result(Result("output", order, x.dtype.newbyteorder("="), is_aligned=is_large))
     for name in returned:
-        builder.add_result(Result(name, frame.kept_shape, real))
+        builder.add_result(Result(name, aligned.kept_shape, real))
     for name in needed:
         if name not in returned:
-            builder.scratch(name, prod(frame.kept_shape) * real.itemsize)
+            builder.scratch(name, prod(aligned.kept_shape) * real.itemsize)
 
     coefficients: dict[str, str] = {}
     if is_given:
         _add_running_chore(builder, layer, shape, operands["running_mean"], operands["running_var"])
     elif not fused:
-        statistics = simplify(request, frame.shape, {"x": frame.operands["x"]}, frame.axes)
+        statistics = simplify(request, aligned.shape, {"x": aligned.operands["x"]}, aligned.axes)
         add_reduction(builder, statistics)
-    if layer.groups and has_values and not fused and frame.channels_lie_together:
-        coefficients, frame = _add_repeat(builder, spec, frame), frame._replace(axes=frame.axes[1:])
+    if layer.groups and has_values and not fused and aligned.channels_lie_together:
+        coefficients, aligned = (
+            _add_repeat(builder, spec, aligned),
+            aligned._replace(axes=aligned.axes[1:]),
+        )
     if has_values:
         leads = fused or is_given
-        sweeps.add_sweep(builder, frame.problem(request), fused=fused, leads=leads, **coefficients)
-    builder.headline(frame.problem(request), "channels", builder.forced or sweeps.NO_POLICY)
+        sweeps.add_sweep(
+            builder, aligned.problem(request), fused=fused, leads=leads, **coefficients
+        )
+    builder.headline(aligned.problem(request), "channels", builder.forced or sweeps.NO_POLICY)
     if layer.blends and has_values:
         _add_running_chore(builder, layer, shape, operands["running_mean"], operands["running_var"])

@@ -125,7 +125,7 @@ def _add_first_step(
 def add_reduction(builder: Builder, problem: Problem, into_plane: int = 0, **given: Any) -> None:
     """It writes results, or states with planes of `into_plane`. `given` are further arguments."""
     request, limits = problem.request, builder.limits
-    if request.question:
+    if request.statistic:
         add_order_statistic(builder, problem, **given)
         return
     # An empty result launches nothing, but a policy must fit all the same.

@@ -10,6 +10,7 @@ import numpy as np
 
 from .._kernels.abi import LEAVES, Formula, Node
 from .._kernels.catalog import ReducerSpec
+from .order_statistics import OrderStatistic
 
 
 class Request(NamedTuple):
@@ -28,7 +29,7 @@ class Request(NamedTuple):
     initial: np.dtype | None = None  # there is one, and it must be a value of this type
     cast_to: np.dtype | None = None  # a cast of each value that a plain load does not make
     nan_as: int | None = None  # what a NaN becomes before that cast
-    question: Any = None  # an order statistic's, which has no reducer
+    statistic: OrderStatistic | None = None  # it takes the place of a reducer
     each: tuple[int, ...] = ()  # the shape of a slice's own results. Kernels put these axes last
     # The rest is done on the host.
     each_at: str = "back"  # or "front", or "axis" for the place of the reduced one

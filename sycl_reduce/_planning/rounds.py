@@ -24,9 +24,9 @@ from .._kernels.abi import (
 from .._kernels.catalog import ReducerSpec, primitive
 from . import crews, panels
 from .crews import Crew, Slices, Slots, add_chores, add_crews, add_fill
+from .order_statistics import Histogram, Quantiles, Top
 from .plan import Builder
 from .problem import Axis, Limits, ceil_div, power_of_two_above, power_of_two_below
-from .questions import Histogram, Quantiles, Top
 from .requests import Request
 
 COUNTS_BYTES = 32 << 20
@@ -182,12 +182,12 @@ def _selection(
         yield _tally(spec, extent.slots.size, own, known, source=source)._replace(conclude=narrow)
 
 
-def ranking_of(question: Quantiles) -> tuple[Ranking, tuple[int, ...]]:
+def ranking_of(statistic: Quantiles) -> tuple[Ranking, tuple[int, ...]]:
     ranking = Ranking(
-        len(question.shares), rounding=question.rounding, count_shift=question.count_shift
+        len(statistic.shares), rounding=statistic.rounding, count_shift=statistic.count_shift
     )
-    return ranking._replace(min_count=question.min_count, fill=question.fill), tuple(
-        w for s in question.shares for w in s
+    return ranking._replace(min_count=statistic.min_count, fill=statistic.fill), tuple(
+        w for s in statistic.shares for w in s
     )
 
 
@@ -201,11 +201,11 @@ def _limb_bits(extent: Extent) -> int:
     return 61 - extent.depth.bit_length()
 
 
-def _of_quantiles(request: Request, question: Quantiles, limits: Limits, extent: Extent) -> Rounds:
+def _of_quantiles(request: Request, statistic: Quantiles, limits: Limits, extent: Extent) -> Rounds:
     spec, slots, (ranking, shares), rounds = (
         request.spec,
         extent.slots.size,
-        ranking_of(question),
+        ranking_of(statistic),
         [],
     )
     ranking, batch = (
@@ -213,13 +213,13 @@ def _of_quantiles(request: Request, question: Quantiles, limits: Limits, extent:
         min(ranking.each, MAX_TARGETS // 2),
     )
     bits, shifts = _digits(limits, extent, 2 * batch, 8 * spec.value_bytes)
-    if question.is_weighted:
+    if statistic.is_weighted:
         heaviest: dict[str, int] = {"bins": Bins.SINGLE, "amount": Amount.HEAVIEST}
         rounds.append(_tally(spec, slots, Ranking(bins=1), heaviest, counts="totals"))
     for first in range(0, ranking.each, batch):
         own = ranking._replace(first=first, count=min(batch, ranking.each - first))
-        switches = {"targets": 2 * own.count, "interpolates": int(question.interpolates)}
-        switches["amount"] = Amount.SHARE if question.is_weighted else Amount.ONE
+        switches = {"targets": 2 * own.count, "interpolates": int(statistic.interpolates)}
+        switches["amount"] = Amount.SHARE if statistic.is_weighted else Amount.ONE
         rounds += _selection(
             request, spec, extent, own, [(Bins.KEY_DIGITS, bits, shifts)], switches, shares
         )
@@ -238,22 +238,21 @@ def _add_collect(
 
 
 def add_merges(
-    request: Request, slots: Slots, items: int, run: int, builder: Builder, **checks: str
+    request: Request, top: Top, slots: Slots, items: int, run: int, builder: Builder, **checks: str
 ) -> None:
     """Each slice has so many items, in sorted runs, and its first k become the results."""
     writes, results = crews.results_of(request)
-    question = request.question
     for number in range(passes := max(1, (ceil_div(items, run) - 1).bit_length())):
         source, target = ("items", "more items")[:: -1 if number % 2 else 1]
         is_last, step = number == passes - 1, min(MERGE_RUN, 2 * run << number)
-        last_switches = Switches(**writes, ranks_top=1 + question.is_largest, last_round=1)
+        last_switches = Switches(**writes, ranks_top=1 + top.is_largest, last_round=1)
         arguments: Any = results if is_last else {"target": target}
         add_chores(
             builder,
             slots,
             (request.spec, "merge_runs"),
-            Axis(ceil_div(question.k if is_last else items, step), Position(across=step)),
-            Ranking(items, count=question.k, run=run << number),
+            Axis(ceil_div(top.k if is_last else items, step), Position(across=step)),
+            Ranking(items, count=top.k, run=run << number),
             last_switches if is_last else Switches(),
             source=source,
             **checks,
@@ -261,35 +260,37 @@ def add_merges(
         )
 
 
-def _of_top(request: Request, question: Top, limits: Limits, extent: Extent) -> Rounds:
-    element, slots, k = request.spec.element, extent.slots.size, question.k
+def _of_top(request: Request, statistic: Top, limits: Limits, extent: Extent) -> Rounds:
+    element, slots, k = request.spec.element, extent.slots.size, statistic.k
     spec = primitive("ranks", element if element[0] == "f" else f"{element}_f4")
     key_bits, key_shifts = _digits(limits, extent, 1, 8 * spec.value_bytes)
     place_bits, place_shifts = _digits(limits, extent, 1, extent.depth.bit_length() + 1)
     words = [(Bins.KEY_DIGITS, key_bits, key_shifts), (Bins.PLACE_DIGITS, place_bits, place_shifts)]
-    switches = {"targets": 1, "amount": Amount.ONE, "ranks_top": 1 + question.is_largest}
+    switches = {"targets": 1, "amount": Amount.ONE, "ranks_top": 1 + statistic.is_largest}
     rounds = list(_selection(request, spec, extent, Ranking(k, count=1), words, switches, (0,) * 4))
 
     def clear(builder: Builder) -> None:
         add_fill(builder, "counts", range(slots))
         add_fill(builder, "items", range(slots * k * ITEM_BYTES // 8), NO_ITEM)
 
-    merges = partial(add_merges, request, extent.slots, k, 1, totals="targets", verdict=CHANGED)
+    merges = partial(
+        add_merges, request, statistic, extent.slots, k, 1, totals="targets", verdict=CHANGED
+    )
     rounds.append(Round(clear, partial(_add_collect, request, k, switches), merges))
     items = dict.fromkeys(("items", "more items"), slots * k * ITEM_BYTES)
     return Rounds(_selection_buffers(slots, 1, max(key_bits, place_bits)) | items, rounds)
 
 
-def _of_histogram(request: Request, question: Histogram, _: Limits, extent: Extent) -> Rounds:
-    spec, slots, bins = request.spec, extent.slots, question.bins
-    kind = Bins.EDGES if question.binning else Bins.VALUES
+def _of_histogram(request: Request, statistic: Histogram, _: Limits, extent: Extent) -> Rounds:
+    spec, slots, bins = request.spec, extent.slots, statistic.bins
+    kind = Bins.EDGES if statistic.binning else Bins.VALUES
 
     def tally(amount: Amount, ranking: Ranking, first_slot: int = 0, **buffers: str) -> Round:
         switches: Any = {"bins": kind, "amount": amount}
-        return _tally(spec, slots.size, ranking, switches, question.binning, first_slot, **buffers)
+        return _tally(spec, slots.size, ranking, switches, statistic.binning, first_slot, **buffers)
 
-    if question.adds_into_result:
-        only = tally(question.amount, Ranking(bins=bins), slots.first_out, counts="count")
+    if statistic.adds_into_result:
+        only = tally(statistic.amount, Ranking(bins=bins), slots.first_out, counts="count")
         return Rounds({}, [only])
     bits, plane = _limb_bits(extent), slots.size * bins
     wanted_bits = np.finfo(spec.number_type).nmant + extent.depth.bit_length() + 3
@@ -316,7 +317,7 @@ def _of_histogram(request: Request, question: Histogram, _: Limits, extent: Exte
 
 def round_count(request: Request) -> int:
     """For unweighted quantiles, with digits of DIGIT_BITS."""
-    batches = ceil_div(len(request.question.shares), MAX_TARGETS // 2)
+    batches = ceil_div(len(request.statistic.shares), MAX_TARGETS // 2)
     return batches * ceil_div(8 * request.spec.value_bytes, DIGIT_BITS)
 
 
@@ -324,5 +325,5 @@ def rounds_of(request: Request, limits: Limits, extent: Extent) -> Rounds:
     makers: Any = {Quantiles: _of_quantiles, Top: _of_top, Histogram: _of_histogram}
     if not extent.slots.size or not all(request.each):
         return Rounds({}, [])
-    buffers, rounds = makers[type(request.question)](request, request.question, limits, extent)
+    buffers, rounds = makers[type(request.statistic)](request, request.statistic, limits, extent)
     return Rounds(buffers | {CHANGED: 8}, rounds)

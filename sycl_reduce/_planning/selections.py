@@ -18,9 +18,9 @@ from .._kernels.abi import (
 )
 from . import crews
 from .crews import Crew, Slices, Slots
+from .order_statistics import Quantiles, Top
 from .plan import ONE_BY_ONE, Builder, moving
 from .problem import Limits, Problem, ceil_div, power_of_two_above, size_of, times, without
-from .questions import Histogram, Quantiles, Top
 from .rounds import Extent, add_merges, ranking_of, rounds_of
 
 KEYS_PER_ITEM, MAX_TEAM = 64, 32
@@ -37,9 +37,9 @@ def _has_short_places(problem: Problem) -> bool:
 
 
 def _suits(problem: Problem, depth: int) -> bool:
-    if isinstance(question := problem.request.question, Top):
-        return _has_short_places(problem) and (question.k <= MAX_EXTRACTED or depth <= SHORT_SLICE)
-    return not isinstance(question, Histogram) and not question.is_weighted
+    if isinstance(statistic := problem.request.statistic, Top):
+        return _has_short_places(problem) and (statistic.k <= MAX_EXTRACTED or depth <= SHORT_SLICE)
+    return isinstance(statistic, Quantiles) and not statistic.is_weighted
 
 
 def _cache_bytes(slices: Slices, crew: Crew, team: int = 1) -> int:
@@ -51,7 +51,7 @@ def _cache_bytes(slices: Slices, crew: Crew, team: int = 1) -> int:
     elif team > 1:
         length = ceil_div(length, team * PANEL_PACKET) * PANEL_PACKET
     entries = length * size_of(without(problem.reduced, crew.run)) + CACHE_UNROLL
-    planes = 2 if isinstance(problem.request.question, Top) else 1
+    planes = 2 if isinstance(problem.request.statistic, Top) else 1
     return entries * planes * spec.value_bytes * (team if crew.kind == "panel" else spec.width)
 
 
@@ -74,14 +74,15 @@ def fitting_crew(slices: Slices, limits: Limits) -> tuple[Crew, int] | None:
 def add_selection(builder: Builder, slices: Slices, crew: Crew, nbytes: int) -> None:
     request = slices.problem.request
     switches, results = crews.results_of(request)
-    if isinstance(question := request.question, Quantiles):
-        ranking, shares = ranking_of(question)
+    if isinstance(statistic := request.statistic, Quantiles):
+        ranking, shares = ranking_of(statistic)
         name, details = "select", (*ranking, *shares)
-        switches["interpolates"] = int(question.interpolates)
+        switches["interpolates"] = int(statistic.interpolates)
         passes = ranking.each * 8 * request.spec.value_bytes  # one for each bit of a key
     else:
-        name, details, passes = "extract", Ranking(question.k), question.k
-        switches["ranks_top"] = 1 + question.is_largest
+        assert isinstance(statistic, Top)
+        name, details, passes = "extract", Ranking(statistic.k), statistic.k
+        switches["ranks_top"] = 1 + statistic.is_largest
     if all(request.each):
         kernel, reads = (request.spec, name), 1 + passes // LOCAL_PASSES_PER_READ
         crews.add_crews(
@@ -89,32 +90,31 @@ def add_selection(builder: Builder, slices: Slices, crew: Crew, nbytes: int) -> 
         )
 
 
-def _sieve_bytes(problem: Problem) -> int:
+def _sieve_bytes(problem: Problem, k: int) -> int:
     """The keys and places of k tiles and of their leaders, with a spare packet after each."""
-    k, spec = problem.request.question.k, problem.spec
+    spec = problem.spec
     return 2 * spec.value_bytes * (k * (TILE_DEPTH * spec.width + 1) + 2 * spec.width)
 
 
-def _sifted_values(problem: Problem) -> int:
+def _sifted_values(problem: Problem, k: int) -> int:
     """The fewest for which sifting pays: it must be able to dismiss most tiles."""
-    return TILES_PER_SIFTED * problem.request.question.k * TILE_DEPTH * problem.spec.width
+    return TILES_PER_SIFTED * k * TILE_DEPTH * problem.spec.width
 
 
-def _suits_sifting(slices: Slices, limits: Limits) -> bool:
+def _suits_sifting(slices: Slices, limits: Limits, k: int) -> bool:
     problem = slices.problem
     return (
         limits.is_cpu
-        and isinstance(problem.request.question, Top)
-        and 0 < _sifted_values(problem) <= problem.depth
+        and 0 < _sifted_values(problem, k) <= problem.depth
         and _has_short_places(problem)
-        and _sieve_bytes(problem) + 64 <= limits.local_bytes
+        and _sieve_bytes(problem, k) + 64 <= limits.local_bytes
         and crews.stream_crew(slices).kind == "along"
     )
 
 
-def _add_sifting(builder: Builder, problem: Problem, given: dict[str, Any]) -> None:
+def _add_sifting(builder: Builder, problem: Problem, top: Top, given: dict[str, Any]) -> None:
     request, (slices, slots) = problem.request, _from_slot_zero(problem, given)
-    k, is_largest = request.question.k, request.question.is_largest
+    k, is_largest = top
     # Merges need runs of a power of two, and take a run of one for a radix select's.
     run = power_of_two_above(max(2, k))
     runs = crews.add_crews(
@@ -124,21 +124,23 @@ def _add_sifting(builder: Builder, problem: Problem, given: dict[str, Any]) -> N
         (request.spec, "sift"),
         Ranking(count=k, run=run),
         {"ranks_top": 1 + is_largest, "shares_counts": 0},
-        _sieve_bytes(problem),
-        least_values=max(MIN_SIFTED_TASK, 4 * _sifted_values(problem)),
+        _sieve_bytes(problem, k),
+        least_values=max(MIN_SIFTED_TASK, 4 * _sifted_values(problem, k)),
         target="items",
     )
     for name in ("items", "more items"):
         builder.scratch(name, slots.size * runs * run * ITEM_BYTES)
-    add_merges(request, slots, runs * run, run, builder)
+    add_merges(request, top, slots, runs * run, run, builder)
 
 
 def add_order_statistic(builder: Builder, problem: Problem, **given: Any) -> None:
     limits, slices = builder.limits, Slices(problem, given)
     if not problem.outputs:
         builder.headline(problem, "select", ONE_BY_ONE)
-    elif _suits_sifting(slices, limits):
-        _add_sifting(builder, problem, given)
+    elif isinstance(top := problem.request.statistic, Top) and _suits_sifting(
+        slices, limits, top.k
+    ):
+        _add_sifting(builder, problem, top, given)
     elif fitting := fitting_crew(slices, limits):
         add_selection(builder, slices, *fitting)
     else:

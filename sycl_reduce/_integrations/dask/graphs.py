@@ -53,7 +53,13 @@ def _grouped(chunked: Chunked, parts: Parts, split_every: Any) -> list[da.Array]
     has_rules = fill is not None or request.lacks_identity or chunked.is_masked
     is_unknown = request.marks_missing or ("mask" in chunked.reader.operands and has_rules)
     # If the data decides which groups are empty, one task must see all of a group.
-    if chunked.has_whole_slices or request.question or is_unknown or chunked.is_masked or not count:
+    if (
+        chunked.has_whole_slices
+        or request.statistic
+        or is_unknown
+        or chunked.is_masked
+        or not count
+    ):
         return blockwise(
             chunked.in_whole_slices(), [count], Parts("group", labels, fill, axis, count)
         )
@@ -80,10 +86,10 @@ def _over_axes(chunked: Chunked, split_every: Any) -> list[da.Array]:
         chunked.call.arguments["keepdims"],
     )
     check_identity(request, chunked.inputs, axes)
-    chunked = chunked if request.question else chunked.deepened()
+    chunked = chunked if request.statistic else chunked.deepened()
     if chunked.has_whole_slices and axes and UNKNOWN not in chunked.reader.shape:
         results = blockwise(chunked)
-    elif request.question:
+    elif request.statistic:
         results = rankings.ranked(chunked, split_every)
     else:
         return states.merged(chunked, keepdims, split_every)
@@ -93,7 +99,7 @@ def _over_axes(chunked: Chunked, split_every: Any) -> list[da.Array]:
 def lazily(call: Call, split_every: Any) -> Any:
     chunked, parts = Chunked.of(call), call.parts
     request = chunked.reader.request
-    if (parts or request.question) and UNKNOWN in chunked.reader.shape:
+    if (parts or request.statistic) and UNKNOWN in chunked.reader.shape:
         raise ValueError("this needs known chunk sizes: call compute_chunk_sizes() first")
     if not parts:
         results = _over_axes(chunked, split_every)

@@ -16,7 +16,7 @@ from ..._functions.quantiles import top_k
 from ..._inputs.arguments import result_shape
 from ..._inputs.views import view_of
 from ..._planning.crews import Slots
-from ..._planning.questions import Histogram, Top
+from ..._planning.order_statistics import Histogram, Top
 from ..._planning.rounds import DIGIT_BITS, Extent, round_count
 from .blockwise import blockwise
 from .chunks import Boxed, Chunked, Reader, unboxed
@@ -116,7 +116,7 @@ def _top(chunked: Chunked) -> list[da.Array]:
         np.empty((0,) * len(chunks), object),
         da.where(indices < 0, -1, indices + starts),
     )
-    leaders = partial(_leading, own, request.question.k, axis)
+    leaders = partial(_leading, own, request.statistic.k, axis)
     boxes = da.map_blocks(
         leaders, values, indices, chunks=chunks, drop_axis=values.ndim - 1, meta=meta
     )
@@ -126,18 +126,18 @@ def _top(chunked: Chunked) -> list[da.Array]:
 def ranked(chunked: Chunked, split_every: Any) -> list[da.Array]:
     """With the reduced axes kept."""
     request, axes, chunks = chunked.reader.request, chunked.reader.axes, chunked.chunks
-    if isinstance(question := request.question, Histogram):
+    if isinstance(statistic := request.statistic, Histogram):
         (counts,) = blockwise(chunked)
         return [counts.sum(axes, counts.dtype, True, split_every)]
-    if isinstance(question, Top):
+    if isinstance(statistic, Top):
         is_divisible = (
-            len(axes) == 1 and min(chunks[axes[0]]) >= question.k and not chunked.is_masked
+            len(axes) == 1 and min(chunks[axes[0]]) >= statistic.k and not chunked.is_masked
         )
         return _top(chunked) if is_divisible else blockwise(chunked.in_whole_slices())
     is_shallow = prod(max(chunks[axis]) for axis in axes) < MIN_CHUNK_DEPTH
     is_short = prod(chunked.reader.shape[axis] for axis in axes) <= MAX_WHOLE_SLICE
     # Those need more than sums of counts.
-    needs_more = question.is_weighted or len(request.results) > 1 or not all(request.each)
+    needs_more = statistic.is_weighted or len(request.results) > 1 or not all(request.each)
     if needs_more or (is_shallow and is_short):
         return blockwise(chunked.in_whole_slices())
     results = _in_rounds(chunked, split_every)

@@ -12,7 +12,7 @@ from dask.core import flatten
 from ..._execution import host_states
 from ..._execution.groups import by_label
 from ..._execution.masked_results import with_masks
-from ..._execution.programs import Words
+from ..._execution.programs import KernelArguments
 from ..._execution.reductions import initial_words
 from ..._execution.work import Shape, check_results
 from ..._inputs.arguments import refuse_empty, result_shape
@@ -32,7 +32,7 @@ def _rows(parts: Any) -> tuple[list[host_states.Planes], Shape, int]:
 
 class _Task(NamedTuple):
     reader: Reader
-    words: Words
+    words: KernelArguments
     groups: int | None = None  # along the first axis
 
     def chunk(self, *blocks: Any, block_info: Any = None) -> Boxed:

@@ -30,4 +30,4 @@ class Histogram(NamedTuple):
         return self.amount != Amount.LIMB
 
 
-Question = Quantiles | Top | Histogram
+OrderStatistic = Quantiles | Top | Histogram

@@ -42,8 +42,11 @@ CPU_STRIP_BYTES, TASKS_PER_CORE = 1 << 13, 8
 FAN = 256  # chunks whose carries one work-item of a GPU finds
 
 
-class Sweep(NamedTuple):
-    """Result i is of the `window` values that end at `i + lead`, or for 0, of all up to there."""
+class Frame(NamedTuple):
+    """A window frame, as in SQL: result i is of the `window` values that end at `i + lead`.
+
+    A `window` of 0 takes all the values up to there, which makes a scan.
+    """
 
     outputs: int
     window: int = 0
@@ -62,7 +65,7 @@ def along_axis(
     operands: dict[str, Stored],
     axis: int,
     out_strides: tuple[int, ...],
-    sweep: Sweep,
+    frame: Frame,
 ) -> Problem:
     def renamed(position: Position) -> Position:
         return position._replace(out=position.output, state=position.out, output=0, reduced_index=0)
@@ -74,8 +77,8 @@ def along_axis(
         **{name: own.strides[axis] for name, own in row.operands.items()}, out=out_strides[axis]
     )
     start = renamed(row.start)
-    if sweep.reverse:
-        last = times(run, max(0, shape[axis] - 1))._replace(out=run.out * (sweep.outputs - 1))
+    if frame.reverse:
+        last = times(run, max(0, shape[axis] - 1))._replace(out=run.out * (frame.outputs - 1))
         start, run = Position(*map(sum, zip(start, last, strict=True))), times(run, -1)
     kept = tuple(Axis(extent, renamed(stride)) for extent, stride in row.kept)
     return row._replace(start=start, kept=kept, reduced=(Axis(shape[axis], run),))
@@ -99,8 +102,8 @@ class _Cut(NamedTuple):
     chunk: int = 0
 
 
-def _periods(sweep: Sweep, stage: int) -> dict[str, int]:
-    window = sweep.window or stage
+def _periods(frame: Frame, stage: int) -> dict[str, int]:
+    window = frame.window or stage
     length = stage // window * window or stage
     return {
         "stage_length": length,
@@ -109,39 +112,39 @@ def _periods(sweep: Sweep, stage: int) -> dict[str, int]:
     }
 
 
-def _passes(sweep: Sweep) -> int:
+def _passes(frame: Frame) -> int:
     """The most times that one launch goes over a value."""
-    return 3 if sweep.window else 1
+    return 3 if frame.window else 1
 
 
-def _is_all_valid(problem: Problem, sweep: Sweep) -> bool:
+def _is_all_valid(problem: Problem, frame: Frame) -> bool:
     skips = problem.request.skip_nan or "mask" in problem.operands
-    return not (skips or sweep.window or sweep.lead or sweep.gives_total)
+    return not (skips or frame.window or frame.lead or frame.gives_total)
 
 
-def _places(problem: Problem, sweep: Sweep, cut: _Cut) -> tuple[dict[str, int], int]:
+def _places(problem: Problem, frame: Frame, cut: _Cut) -> tuple[dict[str, int], int]:
     """Of what lies in local memory, and its size."""
     spec, cells, state = problem.spec, cut.stage * (cut.crew + 2), state_bytes(problem.request)
-    inputs = COUNT_BYTES * (not _is_all_valid(problem, sweep)) + spec.value_bytes * sum(
+    inputs = COUNT_BYTES * (not _is_all_valid(problem, frame)) + spec.value_bytes * sum(
         name in problem.operands for name in ("x", "y", "weights")
     )
     widest = max(spec.value_bytes, spec.number_type.itemsize)
     results = sum(
-        max(widest, dtype.itemsize, 8 * (dtype.kind not in "fc" or sweep.as_floats > 0))
+        max(widest, dtype.itemsize, 8 * (dtype.kind not in "fc" or frame.as_floats > 0))
         for _, dtype in problem.request.results
     )
     states_at = round_up(cells * inputs, 64)
-    suffixes_at = round_up(states_at + (1 if sweep.window else 3) * cut.strip * state, 64)
-    results_at = round_up(suffixes_at + bool(sweep.window) * cut.stage * cut.crew * state, 64)
+    suffixes_at = round_up(states_at + (1 if frame.window else 3) * cut.strip * state, 64)
+    results_at = round_up(suffixes_at + bool(frame.window) * cut.stage * cut.crew * state, 64)
     places = {"states_at": states_at, "suffixes_at": suffixes_at, "results_at": results_at}
     return places, results_at + cells * results
 
 
-def _fitted(problem: Problem, limits: Limits, sweep: Sweep, cut: _Cut, *, is_panel: bool) -> _Cut:
-    checkpoints = sweep.window // cut.stage * state_bytes(problem.request) * limits.compute_units
+def _fitted(problem: Problem, limits: Limits, frame: Frame, cut: _Cut, *, is_panel: bool) -> _Cut:
+    checkpoints = frame.window // cut.stage * state_bytes(problem.request) * limits.compute_units
     widest = max(cut.crew, CHECKPOINT_BYTES // max(1, checkpoints) // cut.crew * cut.crew)
     cut = cut._replace(strip=min(cut.strip, widest))
-    while _places(problem, sweep, cut)[1] > local_room(limits):
+    while _places(problem, frame, cut)[1] > local_room(limits):
         if cut.strip > cut.crew:
             cut = cut._replace(strip=round_up(cut.strip // 2, cut.crew))
         elif is_panel and cut.crew > cut.stage:
@@ -155,30 +158,30 @@ def _fitted(problem: Problem, limits: Limits, sweep: Sweep, cut: _Cut, *, is_pan
     return cut
 
 
-def _chunked(sweep: Sweep, cut: _Cut, wanted_length: int) -> _Cut:
-    period = _periods(sweep, cut.stage)["period"]
-    periods = ceil_div(min(max(wanted_length, MIN_CHUNK), sweep.outputs, MAX_WINDOW), period)
+def _chunked(frame: Frame, cut: _Cut, wanted_length: int) -> _Cut:
+    period = _periods(frame, cut.stage)["period"]
+    periods = ceil_div(min(max(wanted_length, MIN_CHUNK), frame.outputs, MAX_WINDOW), period)
     # An odd number keeps the chunks out of one cache set.
     return cut._replace(chunk=(periods | 1) * period)
 
 
-def _for_stream(problem: Problem, limits: Limits, sweep: Sweep) -> _Cut:
+def _for_stream(problem: Problem, limits: Limits, frame: Frame) -> _Cut:
     width, run, wanted = (
         problem.spec.running_width,
         problem.reduced[0],
         limits.compute_units * TASKS_PER_CORE,
     )
     lane = cpu.fastest(problem.kept, width)
-    if lane.extent < width and sweep.outputs >= MIN_CHUNK * width:
-        cut = _fitted(problem, limits, sweep, _Cut(None, width, width, ROW_STAGE), is_panel=False)
+    if lane.extent < width and frame.outputs >= MIN_CHUNK * width:
+        cut = _fitted(problem, limits, frame, _Cut(None, width, width, ROW_STAGE), is_panel=False)
         return _chunked(
-            sweep, cut, min(CPU_CHUNK, sweep.outputs * problem.outputs // (2 * wanted * width))
+            frame, cut, min(CPU_CHUNK, frame.outputs * problem.outputs // (2 * wanted * width))
         )
     stage, strip = ROW_STAGE, width
     if pace(lane) < pace(run):
         stage = (
-            round_up(sweep.window, TILE_DEPTH)
-            if COLUMN_STAGE < sweep.window <= ROW_STAGE
+            round_up(frame.window, TILE_DEPTH)
+            if COLUMN_STAGE < frame.window <= ROW_STAGE
             else COLUMN_STAGE
         )
         strips = ceil_div(lane.extent, CPU_STRIP_BYTES // problem.itemsize)
@@ -187,26 +190,26 @@ def _for_stream(problem: Problem, limits: Limits, sweep: Sweep) -> _Cut:
             ceil_div(lane.extent, 8 * width),
         )
         strip = round_up(ceil_div(lane.extent, strips), 2 * width)
-    cut = _fitted(problem, limits, sweep, _Cut(lane, width, strip, stage), is_panel=False)
+    cut = _fitted(problem, limits, frame, _Cut(lane, width, strip, stage), is_panel=False)
     tasks = ceil_div(lane.extent, cut.strip) * problem.outputs // lane.extent
     # A scan in chunks reads twice.
-    is_enough = tasks * (1 if sweep.window else 2) >= (
-        wanted if sweep.window else limits.compute_units
+    is_enough = tasks * (1 if frame.window else 2) >= (
+        wanted if frame.window else limits.compute_units
     )
-    return _chunked(sweep, cut, sweep.outputs if is_enough else sweep.outputs * tasks // wanted)
+    return _chunked(frame, cut, frame.outputs if is_enough else frame.outputs * tasks // wanted)
 
 
-def _for_panel(problem: Problem, limits: Limits, sweep: Sweep) -> _Cut:
+def _for_panel(problem: Problem, limits: Limits, frame: Frame) -> _Cut:
     chunks = limits.resident_items // (2 * problem.outputs)
     chunks = max(
-        1, min(chunks if sweep.window else min(chunks, FAN * FAN), sweep.outputs // MIN_CHUNK)
+        1, min(chunks if frame.window else min(chunks, FAN * FAN), frame.outputs // MIN_CHUNK)
     )
     lane = cpu.fastest(problem.kept, MIN_GPU_LANES)
     is_kept = lane.extent >= min(MIN_GPU_LANES, chunks)
     # A window's suffixes take much room, so its stage is halved unless one block then just fits.
     stage = (
         GPU_STAGE // 2
-        if sweep.window and not GPU_STAGE // 2 < sweep.window <= GPU_STAGE
+        if frame.window and not GPU_STAGE // 2 < frame.window <= GPU_STAGE
         else GPU_STAGE
     )
     crew = max(
@@ -218,11 +221,11 @@ def _for_panel(problem: Problem, limits: Limits, sweep: Sweep) -> _Cut:
         ),
     )
     cut = _fitted(
-        problem, limits, sweep, _Cut(lane if is_kept else None, crew, crew, stage), is_panel=True
+        problem, limits, frame, _Cut(lane if is_kept else None, crew, crew, stage), is_panel=True
     )
     # Whole windows can make a chunk longer than it was asked to be.
-    longest = watchdog.most_values(limits, problem.formulas) // (2 * _passes(sweep))
-    return _chunked(sweep, cut, min(ceil_div(sweep.outputs, chunks), longest))
+    longest = watchdog.most_values(limits, problem.formulas) // (2 * _passes(frame))
+    return _chunked(frame, cut, min(ceil_div(frame.outputs, chunks), longest))
 
 
 def _switches(problem: Problem, cut: _Cut, lane: Position, *, is_panel: bool) -> Switches:
@@ -262,23 +265,23 @@ def _add_level(
 
 
 def _add_carries(
-    builder: Builder, problem: Problem, sweep: Sweep, counts: list[int], switches: Switches
+    builder: Builder, problem: Problem, frame: Frame, counts: list[int], switches: Switches
 ) -> None:
     """`counts` are the states of a column at each level."""
     names = [*["partials", "totals"][: len(counts)], "total"]
     planes = [round_up(count * problem.outputs, PLANE_ALIGNMENT) for count in (*counts, 1)]
     for name, plane in zip(names, planes, strict=True):
-        if name != "total" or not sweep.gives_total:
+        if name != "total" or not frame.gives_total:
             builder.scratch(name, plane * state_bytes(problem.request))
     for level, count in enumerate(counts):
         is_top = level == len(counts) - 1
         buffers = {"partials": names[level], "partials_plane": planes[level], "source": "earlier"}
         buffers |= {"states": names[level + 1], "states_plane": planes[level + 1]}
-        own = switches._replace(resumes=int(is_top and sweep.resumes))
+        own = switches._replace(resumes=int(is_top and frame.resumes))
         _add_level(builder, problem, count, count if is_top else FAN, own, **buffers)
 
 
-def add_running(builder: Builder, problem: Problem, sweep: Sweep) -> None:
+def add_running(builder: Builder, problem: Problem, frame: Frame) -> None:
     limits, request, run, columns = (
         builder.limits,
         problem.request,
@@ -287,11 +290,11 @@ def add_running(builder: Builder, problem: Problem, sweep: Sweep) -> None:
     )
     is_panel = panels.applies(builder.forced, limits) if builder.forced else not limits.is_cpu
     traversal = "running_panel" if is_panel else "running_stream"
-    if not columns * sweep.outputs:
+    if not columns * frame.outputs:
         builder.untiled(traversal)
         return
-    cut = (_for_panel if is_panel else _for_stream)(problem, limits, sweep)
-    team, count = cut.crew if is_panel else 1, ceil_div(sweep.outputs, cut.chunk)
+    cut = (_for_panel if is_panel else _for_stream)(problem, limits, frame)
+    team, count = cut.crew if is_panel else 1, ceil_div(frame.outputs, cut.chunk)
     builder.headline(problem, traversal, builder.forced or panels.Panel(1, team).policy(limits, 1))
     chunks = Axis(count, Position(along=cut.chunk, state=columns))
     lane, others = (
@@ -301,7 +304,7 @@ def add_running(builder: Builder, problem: Problem, sweep: Sweep) -> None:
     )
     step = lane.stride._replace(across=1)
     tasks = [Axis(ceil_div(lane.extent, cut.strip), times(step, cut.strip)), *others]
-    (places, local_bytes), periods = _places(problem, sweep, cut), _periods(sweep, cut.stage)
+    (places, local_bytes), periods = _places(problem, frame, cut), _periods(frame, cut.stage)
     checkpoint_bytes = round_up((periods["stages"] - 1) * cut.strip * state_bytes(request), 64)
     task_bytes = cut.strip * cut.chunk * problem.itemsize
     per_group = max(1, cpu.TASK_BYTES // task_bytes if limits.is_cpu else 1)
@@ -311,12 +314,12 @@ def add_running(builder: Builder, problem: Problem, sweep: Sweep) -> None:
     builder.scratch("counts", groups_at_once * checkpoint_bytes)
     levels = [count, ceil_div(count, FAN)] if count > FAN and is_panel else [count]
     levels = (
-        [] if sweep.window or (count == 1 and not (sweep.resumes or sweep.gives_total)) else levels
+        [] if frame.window or (count == 1 and not (frame.resumes or frame.gives_total)) else levels
     )
     planes = [round_up(states * columns, PLANE_ALIGNMENT) for states in levels]
-    running = Running(sweep.outputs, sweep.window or 1, sweep.lead, **periods, **places)._replace(
-        min_count=sweep.min_count,
-        **dict(zip(("single_fill", "double_fill", "integer_fill"), sweep.fills, strict=True)),
+    running = Running(frame.outputs, frame.window or 1, frame.lead, **periods, **places)._replace(
+        min_count=frame.min_count,
+        **dict(zip(("single_fill", "double_fill", "integer_fill"), frame.fills, strict=True)),
         checkpoint_bytes=checkpoint_bytes,
         columns=columns,
         fan=FAN,
@@ -327,8 +330,8 @@ def add_running(builder: Builder, problem: Problem, sweep: Sweep) -> None:
     )
     switches = _switches(problem, cut, step, is_panel=is_panel)._replace(
         stage=cut.stage,
-        all_valid=int(_is_all_valid(problem, sweep)),
-        windowed=min(2, periods["stages"]) * bool(sweep.window),
+        all_valid=int(_is_all_valid(problem, frame)),
+        windowed=min(2, periods["stages"]) * bool(frame.window),
         run_step=problem.itemsize * (run.stride.x == problem.itemsize),
     )
     shared: Any = {
@@ -336,7 +339,7 @@ def add_running(builder: Builder, problem: Problem, sweep: Sweep) -> None:
         "local_bytes": local_bytes,
         "details": running,
         "known_ranks": 2,
-        "task_values": cut.strip * min(cut.chunk, sweep.outputs) * _passes(sweep),
+        "task_values": cut.strip * min(cut.chunk, frame.outputs) * _passes(frame),
         "most_groups": groups_at_once,
     }
     shared |= leaf_arguments(problem.operands) | {"hints": Hints(scatters=is_panel)}
@@ -354,7 +357,7 @@ def add_running(builder: Builder, problem: Problem, sweep: Sweep) -> None:
         _add_carries(
             builder,
             problem,
-            sweep,
+            frame,
             levels,
             Switches(**request_switches(request, writes_states=True)),
         )
@@ -362,8 +365,8 @@ def add_running(builder: Builder, problem: Problem, sweep: Sweep) -> None:
     switches = switches._replace(
         **reading_switches(request, problem.operands, writes_states=False),
         carries=len(levels),
-        fills=int(sweep.min_count > 0),
-        as_floats=sweep.as_floats,
+        fills=int(frame.min_count > 0),
+        as_floats=frame.as_floats,
     )
     builder.launch(
         problem.spec, traversal, layout, switches, tasks, **shared, **destination(request, 0)
