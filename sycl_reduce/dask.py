@@ -13,7 +13,7 @@ from ._functions.public import apply, reductions_only
 from ._inputs.arguments import Axes
 from ._integrations.dask.graphs import lazily
 
-__all__ = ["reduce", "reduce_groups", "reduce_segments", "reduce_windows"]
+__all__ = ["reduce", "reduce_groups", "reduce_prefixes", "reduce_segments", "reduce_windows"]
 
 
 def _lazily(function: Callable[..., Any], split_every: Any, *arguments: Any, **options: Any) -> Any:
@@ -50,7 +50,7 @@ def reduce_groups(
     split_every: Any = None,
     **options: Any,
 ) -> Any:
-    """As `sycl_reduce.reduce_groups`. The labels are read at once.
+    """As `sycl_reduce.reduce_groups`. The labels are read at once, unless `num_groups` is given.
 
     Example:
         >>> import dask.array as da, sycl_reduce.dask
@@ -82,3 +82,14 @@ def reduce_windows(op: Callable[..., Any], array: Any, window: int, **options: A
         [nan  1.  3.  5.  7.]
     """
     return _lazily(running.reduce_windows, None, op, array, window, **options)
+
+
+def reduce_prefixes(op: Callable[..., Any], array: Any, **options: Any) -> Any:
+    """As `sycl_reduce.reduce_prefixes`.
+
+    Example:
+        >>> import dask.array as da, sycl_reduce.dask
+        >>> print(sr.dask.reduce_prefixes(sr.mean, da.arange(5.0, chunks=2)).compute())
+        [0.  0.5 1.  1.5 2. ]
+    """
+    return _lazily(running.reduce_prefixes, None, op, array, **options)

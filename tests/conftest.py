@@ -70,6 +70,8 @@ def pytest_collection_modifyitems(config, items):
             return config.getoption("slow")
         if item.get_closest_marker("full") and not config.getoption("full"):
             return False
+        if item.get_closest_marker("dask") and config.getoption("backend") == "cuda":
+            return False
         if sys.platform != "linux" and any(map(item.get_closest_marker, ("compiles", "linux"))):
             return False
         return devices.has_fp64() or not item.get_closest_marker("fp64")
@@ -86,6 +88,5 @@ def pytest_runtest_setup(item):
 @pytest.fixture
 def small_pieces(monkeypatch):
     """Makes small arrays take the route of those too large to copy at once."""
-    monkeypatch.setattr("sycl_reduce._execution.pieces.IN_PLACE_PIECE_BYTES", 4096)
-    for name in ("CPU", "GPU", "DATASET"):
-        monkeypatch.setattr(f"sycl_reduce._execution.fetching.{name}_PIECE_BYTES", 4096)
+    for name in ("CPU", "GPU", "DATASET", "IN_PLACE"):
+        monkeypatch.setattr(f"sycl_reduce._planning.cuts.{name}_PIECE_BYTES", 4096)

@@ -29,25 +29,26 @@ class Drifting(Chunked):
 
 @pytest.mark.usefixtures("small_pieces")
 @pytest.mark.parametrize("step", [1000, -1000])
-@pytest.mark.parametrize("calm_reads", [0, 2, 3])
-def test_top_k_of_a_dataset_that_drifts(step, calm_reads):
-    values = np.random.default_rng(0).standard_normal(50_000, "f4")
-    with pytest.raises(RuntimeError, match=CHANGED):
-        sr.top_k(Drifting(values, step, calm_reads), 10)
+def test_what_is_read_once_cannot_drift(step):
+    x = np.random.default_rng(0).standard_normal(50_000, "f4")
+    assert sr.top_k(Drifting(x, step), 10)[1].tolist() == np.argsort(-x)[:10].tolist()
+    totals, _ = sr.histogram(x, 4, (-2, 2), weights=Drifting(abs(x), step))
+    np.testing.assert_allclose(totals, np.histogram(x, 4, (-2, 2), weights=abs(x))[0], rtol=1e-4)
 
 
 @pytest.mark.usefixtures("small_pieces")
-@pytest.mark.parametrize(
-    "call",
-    [
-        lambda x: sr.median(Drifting(x, 1000)),
-        lambda x: sr.bincount(Drifting(x.astype("i4") % 9, 1 << 24)),
-        lambda x: sr.histogram(x, 4, (-2, 2), weights=Drifting(abs(x), 1000)),
-    ],
-)
-def test_other_rounds_of_a_dataset_that_drifts(call):
+@pytest.mark.parametrize("step", [1000, -1000])
+@pytest.mark.parametrize("calm_reads", [0, 2])
+def test_the_median_of_a_dataset_that_drifts(step, calm_reads):
+    values = np.random.default_rng(0).standard_normal(50_000, "f4")
     with pytest.raises(RuntimeError, match=CHANGED):
-        call(np.random.default_rng(0).standard_normal(50_000, "f4"))
+        sr.median(Drifting(values, step, calm_reads))
+
+
+@pytest.mark.usefixtures("small_pieces")
+def test_a_bincount_whose_values_outgrow_its_bins():
+    with pytest.raises(RuntimeError, match=CHANGED):
+        sr.bincount(Drifting(np.arange(50_000, dtype="i4") % 9, 1 << 24))
 
 
 @pytest.mark.parametrize("later_label", [0, 8])

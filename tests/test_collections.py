@@ -200,7 +200,7 @@ def test_a_copy_of_refs_reads_its_own_members():
         (
             TypeError,
             "keepdims= does",
-            lambda x: sr.reduce_groups(sr.sum, x, [0] * 4, keepdims=True),
+            lambda x: sr.reduce_batch(sr.sum, [x], keepdims=True),
         ),
         (TypeError, "out= is not", lambda x: sr.reduce_batch(sr.sum, [x], out=x[:1])),
         (ValueError, "fill_value=nan", lambda x: sr.reduce_batch(sr.any, [[]], fill_value=np.nan)),

@@ -296,9 +296,9 @@ def check(case):
 
 @pytest.fixture
 def tiny_pieces(monkeypatch):
-    monkeypatch.setattr("sycl_reduce._execution.pieces.IN_PLACE_PIECE_BYTES", PIECE_BYTES)
+    monkeypatch.setattr("sycl_reduce._planning.cuts.IN_PLACE_PIECE_BYTES", PIECE_BYTES)
     for name in ("CPU", "GPU", "DATASET"):
-        monkeypatch.setattr(f"sycl_reduce._execution.fetching.{name}_PIECE_BYTES", PIECE_BYTES)
+        monkeypatch.setattr(f"sycl_reduce._planning.cuts.{name}_PIECE_BYTES", PIECE_BYTES)
 
 
 pytestmark = [

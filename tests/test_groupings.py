@@ -168,7 +168,7 @@ def test_a_sort_takes_16_bytes_a_row(groups):
         (
             ValueError,
             "has 2 groups",
-            lambda x: sr.reduce_groups(sr.sum, x, sr.Grouping([*"abab"]), 3),
+            lambda x: sr.reduce_groups(sr.sum, x, sr.Grouping([*"abab"]), 1),
         ),
         (ValueError, "different lengths", lambda x: sr.Grouping([1, 2], [1])),
         (ValueError, "one axis", lambda x: sr.Grouping([[1, 2], [3, 4]])),

@@ -1,3 +1,5 @@
+from functools import partial
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -169,7 +171,7 @@ def test_scratch_is_bounded(window):
         (ValueError, "not a value of", sr.argmax, {"window": 2, "fill_value": 0.5}),
         (ValueError, "must be real", sr.sum, {"window": 2, "dtype": "c8", "fill_value": 1j}),
         (ValueError, "pass a fill_value", sr.mean, {"window": 2, "dtype": "i4"}),
-        (TypeError, "do not apply", sr.sum, {"window": 2, "keepdims": True}),
+        (TypeError, "does not apply", partial(sr.sum, axis=0), {"window": 2}),
     ],
 )
 def test_bad_input(error, cause, op, options):

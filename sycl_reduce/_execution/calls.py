@@ -7,24 +7,21 @@ import numpy as np
 
 from .._backends.select import locator
 from .._inputs import dlpack
-from .._inputs.computed import Computed, Operand, Operands
+from .._inputs.computed import Computed, Operand
 from .._inputs.datasets import unmasked_view
 from .._inputs.expressions import Expression
 from .._inputs.views import FORM, View, view_of
 from .._ops.operation import Call, Normalisation, Reduction
+from .._ops.parts import ByGroup, BySegment
 from .._planning.plan import Plan
 from .._planning.policy import TilePolicy
-from .batches import BatchJob
 from .cache import cached
-from .groups import GroupsJob
+from .jobs import ReductionJob
 from .layers import LayerJob
 from .operands import Inputs, opened, operand_views
-from .reductions import ReductionJob
-from .running import RunningJob
-from .segments import SegmentsJob
 
+Job = ReductionJob | LayerJob
 PLAIN = frozenset([type(None), bool, int, float, str, type, TilePolicy])
-JOBS: dict[str, Any] = {job.noun: job for job in (BatchJob, SegmentsJob, GroupsJob, RunningJob)}
 
 
 def _out(x: Operand, out: Any) -> View:
@@ -84,12 +81,9 @@ def _typed(values: Any) -> Any:
     return values if isinstance(values, Hashable) else object()
 
 
-def _job(call: Call, views: dict[str, Any], options: dict[str, Any]) -> Any:
-    operation, policy = call.operation, options["policy"]
-    if policy is not None and not isinstance(policy, TilePolicy):
-        raise TypeError(f"policy must be a TilePolicy, not {policy!r}")
-    if isinstance(operation, Reduction):
-        return (JOBS[call.parts.noun] if call.parts else ReductionJob)(operation, views, options)
+def _job(call: Call, views: dict[str, Any], options: dict[str, Any]) -> Job:
+    if isinstance(operation := call.operation, Reduction):
+        return ReductionJob(call, views, options)
     _check_layer(views)
     return LayerJob(operation, views, options)
 
@@ -102,20 +96,21 @@ def _is_plain(inputs: Inputs) -> bool:
     return True
 
 
-def prepared(call: Call, inputs: Inputs) -> tuple[Any, Operands]:
+def prepared(call: Call, inputs: Inputs) -> tuple[Job, Any]:
     options = options_of(call)
     views, values = _views(call, inputs), tuple(options.values())
     kinds = tuple(map(type, values))
     if not PLAIN.issuperset(kinds):
         values = _typed(values)
-    key: tuple = call.operation, call.parts and call.parts.noun, values, kinds
+    key: tuple = call.operation, type(call.parts), values, kinds
     for name, view in views.items():
         key += name, view[FORM]
     return cached(key, _job, call, views, options), views
 
 
 def _lenders(call: Call, inputs: Inputs) -> list[Any]:
-    given = [*inputs.values(), call.arguments.get("out"), call.parts and call.parts.keys]
+    keys = call.parts[0] if isinstance(call.parts, BySegment | ByGroup) else None
+    given = [*inputs.values(), call.arguments.get("out"), keys]
     arrays = (a for g in given for a in (g._arrays if type(g) is Expression else [g]))
     return list(filter(dlpack.is_foreign, arrays))
 

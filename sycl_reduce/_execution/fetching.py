@@ -1,9 +1,9 @@
 """Bringing host data within a device's reach, a bounded piece at a time."""
 
 import threading
-from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Generator, Iterable, Mapping
+from contextlib import closing
 from functools import partial
-from itertools import pairwise, product
 from math import prod
 
 import numpy as np
@@ -11,16 +11,8 @@ import numpy as np
 from .._backends.device import Device
 from .._inputs.computed import Operands
 from .._inputs.datasets import DatasetView, LastWindows
-from .._inputs.views import View, stored_on
-from .._planning.problem import ceil_div
-from .work import Shape
-
-CPU_PIECE_BYTES = 2 << 20
-GPU_PIECE_BYTES = 64 << 20
-DATASET_PIECE_BYTES = 16 << 20
-MIN_FREE_CHUNK = 1 << 14  # values
-
-Window = tuple[slice, ...]
+from .._inputs.views import View
+from .._planning import cuts
 
 
 def _arrays(views: Operands) -> list[View]:
@@ -31,69 +23,46 @@ def _datasets(views: Operands) -> list[View]:
     return [array for array in _arrays(views) if isinstance(array, DatasetView)]
 
 
-def staging(device: Device, views: Operands) -> int:
-    """The bytes that are copied for each value."""
-    unreadable = (array for array in _arrays(views) if not array.is_readable(device))
-    return sum(stored_on(device, array.dtype).itemsize for array in unreadable)
+def needs_copies(device: Device, views: Operands) -> bool:
+    for view in views.values():
+        for array in view.arrays:
+            if not array.is_readable(device):
+                return True
+    return False
 
 
-def piece_bytes(device: Device, views: Operands) -> int:
-    if _datasets(views):
-        return DATASET_PIECE_BYTES
-    return CPU_PIECE_BYTES if device.limits.is_cpu else GPU_PIECE_BYTES
+def copied_bytes(device: Device | None, views: Operands) -> int:
+    """For each value. An array that is broadcast counts for little, since it is copied once."""
+
+    def share(array: View) -> float:
+        distinct = prod(n for n, step in zip(array.shape, array.strides, strict=True) if step)
+        return array.dtype.itemsize * distinct / max(1, array.size)
+
+    arrays = (
+        [a for a in _arrays(views) if not a.is_readable(device)] if device else _datasets(views)
+    )
+    return max(round(sum(map(share, arrays))), arrays[0].dtype.itemsize) if arrays else 0
 
 
-def _piece_shape(
-    shape: Shape, strides: Shape, axes: Shape, values: int, outputs: int, whole: Sequence[int] = ()
-) -> Shape:
-    """At most so many values and outputs, filling the fastest-varying axes first.
-
-    The axes in `whole` are not cut, even if that takes more.
-    """
-    piece = [max(1, extent) if axis in whole else 1 for axis, extent in enumerate(shape)]
-    values //= prod(piece)
-    for axis in sorted(set(range(len(shape))) - set(whole), key=lambda axis: abs(strides[axis])):
-        piece[axis] = max(1, min(shape[axis], values, values if axis in axes else outputs))
-        values //= piece[axis]
-        outputs //= 1 if axis in axes else piece[axis]
-    return tuple(piece)
+def piece_bytes(device: Device | None, views: Operands) -> int:
+    if _datasets(views) or not device:
+        return cuts.DATASET_PIECE_BYTES
+    if not needs_copies(device, views):
+        return cuts.IN_PLACE_PIECE_BYTES
+    return cuts.CPU_PIECE_BYTES if device.limits.is_cpu else cuts.GPU_PIECE_BYTES
 
 
-def _slices(starts: Sequence[int], extent: int) -> list[slice]:
-    return [slice(*ends) for ends in pairwise([0, *starts[1:], extent])]
+def has_dataset(views: Operands) -> bool:
+    return bool(_datasets(views))
 
 
-def cuts_of(
-    views: Operands,
-    axes: Shape,
-    values: int,
-    outputs: int,
-    whole: Sequence[int] = (),
-    *,
-    follows_chunks: bool = True,
-) -> list[list[slice]]:
-    """Along each axis, for pieces as in `_piece_shape`. They are whole chunks of a dataset."""
+def storage_of(device: Device | None, views: Operands) -> cuts.Storage:
+    """The chunks are those of the first dataset. With no device, only datasets count as copied."""
     x = views["x"].arrays[0]
     lead = next((view for view in _datasets(views) if view.shape == x.shape), x)
-    edges = lead.chunk_edges() if follows_chunks else View.chunk_edges(lead)
-    units = [
-        ceil_div(extent, max(1, len(own))) or 1 for extent, own in zip(x.shape, edges, strict=True)
-    ]
-    kept_units = prod(unit for axis, unit in enumerate(units) if axis not in axes)
-    grid, sizes = tuple(map(len, edges)), (values // prod(units), outputs // kept_units)
-    # Large chunks read as well in any order, and a deep piece has fewer states to merge.
-    is_free = prod(units) >= MIN_FREE_CHUNK
-    strides = tuple(0 if is_free and a in axes else step for a, step in enumerate(lead.strides))
-    piece = _piece_shape(grid, strides, axes, *sizes, whole)
-    return [_slices(own[::n], extent) for own, n, extent in zip(edges, piece, x.shape, strict=True)]
-
-
-def blocks_of(shape: Shape, size: int) -> Iterator[Window]:
-    """Windows of at most `size` values that follow one another in C order."""
-    every = tuple(range(len(shape)))
-    piece = _piece_shape(shape, tuple(len(shape) - axis for axis in every), every, size, size)
-    cuts = (_slices(range(0, extent, n), extent) for extent, n in zip(shape, piece, strict=True))
-    return product(*cuts) if prod(shape) else iter(())
+    value_bytes, usual = copied_bytes(device, views) or x.dtype.itemsize, piece_bytes(device, views)
+    layout = x.shape, lead.strides, lead.chunk_edges()
+    return cuts.Storage(*layout, value_bytes, usual, cuts.MAX_GROWTH * usual)
 
 
 class _Reading(threading.Thread):
@@ -121,7 +90,7 @@ class _Reading(threading.Thread):
         return self.piece
 
 
-def _read_ahead(pieces: Iterable[Operands]) -> Iterator[Operands]:
+def _read_ahead(pieces: Iterable[Operands]) -> Generator[Operands, None, None]:
     """A dataset's next piece is read while this one is in use."""
     due, windows = None, LastWindows()
     try:
@@ -141,19 +110,24 @@ def _read_ahead(pieces: Iterable[Operands]) -> Iterator[Operands]:
 
 
 def fetched(
-    device: Device, pieces: Iterable[Operands], casts: Mapping[str, np.dtype] | None = None
+    device: Device, pieces: Iterable[Operands], casts: Mapping[str, np.dtype]
 ) -> Generator[Operands, None, None]:
-    """Each piece where the device can read it."""
+    """Each piece where the device can read it. The caller lets go of one before it takes more."""
 
     def staged(name: str, array: View) -> View:
-        return array.within_reach(device, casts.get(name) if casts else None, early=True)
+        return array.within_reach(device, casts.get(name), early=True)
 
-    in_flight = None
-    for piece in _read_ahead(pieces):
-        # This piece is copied while the last one runs. Waiting then bounds what is in flight.
-        following = {n: view.mapped(partial(staged, n)) for n, view in piece.items()}
-        if in_flight:
-            device.wait()
-        yield (in_flight := following)
-    if in_flight and in_flight["x"].home is not piece["x"].home:
+    def copied(piece: Operands) -> Operands:
+        return {name: view.mapped(partial(staged, name)) for name, view in piece.items()}
+
+    with closing(_read_ahead(pieces)) as stream:
+        if device.holds_host_arrays:  # Its kernels have ended by the time they return.
+            yield from map(copied, stream)
+            return
+        in_flight = None
+        # A piece is copied while the last one runs. Waiting then bounds what is in flight.
+        for following in map(copied, stream):
+            if in_flight:
+                device.wait()
+            yield (in_flight := following)
         device.wait()

@@ -1,38 +1,41 @@
-"""Calls of normalisation layers."""
+"""Calls of normalisation layers: their checks, and the gathering of their pieces."""
 
-from collections.abc import Iterator
-from functools import partial
-from itertools import product
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from .._backends import select
-from .._backends.device import Array, is_tensor
+from .._backends.device import is_tensor
 from .._backends.select import home_of
 from .._inputs.arguments import is_bfloat16
 from .._inputs.dlpack import is_foreign
 from .._inputs.views import View, is_writable, stored_on
 from .._ops.layers import RUNNING
 from .._ops.operation import Call, Normalisation
-from .._planning.layers import add_layer, memory_order
+from .._planning.layers import memory_order
 from .._planning.plan import Plan
-from .cache import cached
-from .fetching import Window, cuts_of, fetched, piece_bytes, staging
-from .programs import KernelArguments, Program, number_words, planned
-from .work import check_room, forms_of, needs_fp64, types_of
+from . import driver
+from .binding import check_policy, check_room
+from .folds.base import Piece
+from .folds.layers import LayerFold
+from .programs import Program, number_words
+from .work import can_have_fp64, needs_fp64, types_of
 
 
 class LayerJob:
+    """What the calls of one form share."""
+
     def __init__(self, operation: Normalisation, views: dict[str, View], options: dict) -> None:
-        named, self.policy, x = options.pop("device"), options.pop("policy"), views["x"]
-        types = types_of(views, named, may_be_empty=False)
+        named, policy, x = options.pop("device"), options.pop("policy"), views["x"]
+        check_policy(policy)
+        types = types_of(views, has_fp64=can_have_fp64(views, named))
         self.layer = layer = operation.bind(types, x.shape, **options)
         self.device = select.device_for(x.home, named, needs_fp64=needs_fp64(layer.request, views))
         needed = tuple(x.shape[axis] for axis in layer.weight_axes)
         real = layer.request.spec.number_type
-        self.casts = {} if layer.cast_to is None else {"x": layer.cast_to}
-        self.dtype = stored_on(self.device, self.casts.get("x", x.dtype)).newbyteorder("=")
+        casts = {} if layer.cast_to is None else {"x": layer.cast_to}
+        self.dtype = stored_on(self.device, casts.get("x", x.dtype)).newbyteorder("=")
         check_room(self.device, x.shape, [self.dtype], on_host=not x.home)
         if is_bfloat16(self.dtype) and x.home and x.home.arrays.__name__ == "dpnp":
             raise TypeError("dpnp has no bfloat16 to hold the output: convert the input to float32")
@@ -44,42 +47,14 @@ class LayerJob:
                 raise ValueError(f"{parameter} has shape {shape}, but the input needs {needed}")
             is_too_wide = dtype.kind == "f" and dtype.itemsize > real.itemsize
             if is_too_wide and name not in RUNNING:
-                self.casts[name] = real
+                casts[name] = real
             elif name in RUNNING and not views[name].dtype.isnative:
-                self.casts[name] = dtype  # it is written too
-        self.is_direct = not (self.casts or staging(self.device, views))
-        self.loaded: tuple[Program, list[int] | None] | None = None
-
-    def _windows(self, views: dict[str, View]) -> list[Window]:
-        """Host data goes in pieces, each with the whole of the axes that are reduced."""
-        layer, x = self.layer, views["x"]
-        if x.home:
-            return [(slice(None),) * len(x.shape)]
+                casts[name] = dtype  # it is written too
         reduces = layer.running_spec is None or layer.blends or layer.request.results
-        values = piece_bytes(self.device, views) // self.dtype.itemsize
-        return list(product(*cuts_of(views, (), values, values, layer.axes if reduces else ())))
-
-    def _pieces(self, views: dict[str, View], windows: list[Window]) -> Iterator[Any]:
-        def piece(window: Window) -> dict[str, View]:
-            along = [window[axis] for axis in self.layer.weight_axes]
-            return {n: view.window(window if n == "x" else along) for n, view in views.items()}
-
-        return fetched(self.device, map(piece, windows), self.casts)
-
-    def _plan(self, views: dict[str, View]) -> Plan:
-        shape, operands = views["x"].shape, {name: view.stored for name, view in views.items()}
-        add = partial(add_layer, layer=self.layer, shape=shape, operands=operands)
-        return planned(self.device, self.policy, add)
-
-    def _load(self, views: dict[str, View]) -> tuple[Program, list[int] | None]:
-        """The program, and the transposition from its output to x's axes."""
-        request, running = self.layer.request, self.layer.running_spec
-        order = memory_order(views["x"].stored)
-        words = number_words(request.number, request.spec.number_type)
-        if running:
-            words |= number_words(request.number, running.number_type, "running_number")
-        axes = None if order == sorted(order) else np.argsort(order).tolist()
-        return Program(self.device, self._plan(views), words), axes
+        axes = layer.axes if reduces else ()
+        self.fold = LayerFold(layer.request, policy, {}, x.shape, axes, False, layer, casts, {})
+        self.is_direct = self.fold.fits(self.device, views)
+        self.loaded: tuple[Program, list[int] | None] | None = None
 
     def _momentum(self, call: Call, views: dict[str, View]) -> dict[str, int]:
         assert self.layer.running_spec is not None
@@ -96,47 +71,43 @@ class LayerJob:
         momentum = float(call.arguments["momentum"])
         return number_words(momentum, self.layer.running_spec.number_type, "running_number")
 
+    def _converted(self, views: dict[str, View]) -> Piece:
+        casts = self.fold.casts()
+        ready = {n: view.within_reach(self.device, casts.get(n)) for n, view in views.items()}
+        return Piece(self.device, ready)
+
     def plan(self, call: Call, views: dict[str, View]) -> Plan:
-        (piece,) = self._pieces(views, self._windows(views)[:1])
-        return self._plan(piece)
+        if views["x"].home:
+            return self.fold.plan(self._converted(views))
+        return driver.plan(self.fold, self.device, views)
 
-    def _run_piece(self, piece: dict[str, View], words: KernelArguments | None) -> list[Array]:
-        program, axes = cached((self, forms_of(piece)), self._load, piece)
-        output, *statistics = program.run(piece, words)
-        return [output.transpose(axes) if axes else output, *statistics]
-
-    def _run_on_host(
-        self, views: dict[str, View], words: KernelArguments | None
-    ) -> list[np.ndarray]:
-        layer, x, windows = self.layer, views["x"], self._windows(views)
-        order, to_host = memory_order(x.stored), self.device.to_host
-        output = np.empty([x.shape[axis] for axis in order], self.dtype).transpose(
-            np.argsort(order)
-        )
-        kept = [axis for axis in range(len(x.shape)) if axis not in layer.axes]
-        shape = [x.shape[axis] for axis in kept] + [layer.groups] * bool(layer.groups)
-        statistics = [np.empty(shape, dtype) for _, dtype in layer.request.results]
-        for window, piece in zip(windows, self._pieces(views, windows), strict=True):
-            part, *own = map(to_host, self._run_piece(piece, words))
-            output[window] = part.view(self.dtype)
-            for whole, found in zip(statistics, own, strict=True):
-                whole[tuple(window[axis] for axis in kept)] = found
-            for name in RUNNING if layer.blends else ():
-                if (moved := piece[name]).owner is not views[name].owner:
-                    views[name].owner[window[1]] = to_host(moved.owner).view(moved.dtype)
+    def _gathered(self, fold: LayerFold, views: dict[str, View]) -> list[np.ndarray]:
+        layer, shape, order = self.layer, fold.shape, memory_order(views["x"].stored)
+        output = np.empty([shape[axis] for axis in order], self.dtype).transpose(np.argsort(order))
+        kept = [axis for axis in range(len(shape)) if axis not in layer.axes]
+        kept_shape = [shape[axis] for axis in kept] + [layer.groups] * bool(layer.groups)
+        statistics = [np.empty(kept_shape, dtype) for _, dtype in layer.request.results]
+        with self.device.current():
+            for block, outcome in driver.outcomes(fold, self.device, views):
+                (region,), (part, *found) = block.pieces, map(self.device.to_host, outcome.results)
+                output[region] = part.view(self.dtype)
+                for whole, statistic in zip(statistics, found, strict=True):
+                    whole[tuple(region[axis] for axis in kept)] = statistic
         return [output, *statistics]
 
     def run(self, call: Call, views: dict[str, View]) -> Any:
-        words = self._momentum(call, views) if self.layer.blends else None
+        arguments = self._momentum(call, views) if self.layer.blends else {}
         if self.is_direct:
-            program, axes = self.loaded = self.loaded or self._load(views)
-            results = program.run(views, words)
+            program, axes = self.loaded = self.loaded or self.fold.loaded(Piece(self.device, views))
+            results = program.run(views, arguments)
             if axes:
                 results[0] = results[0].transpose(axes)
         elif views["x"].home:
-            (piece,) = self._pieces(views, self._windows(views))
-            results = self._run_piece(piece, words)
+            fold = replace(self.fold, arguments=arguments)
+            results = fold.whole(self._converted(views), {}).results
         else:
-            with self.device.current():
-                results = self._run_on_host(views, words)
+            running = {name: views[name] for name in RUNNING if self.layer.blends}
+            results = self._gathered(
+                replace(self.fold, arguments=arguments, running=running), views
+            )
         return self.layer.request.gather(results)

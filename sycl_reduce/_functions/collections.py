@@ -5,11 +5,10 @@ from typing import Any
 
 from .._inputs import coordinates
 from .._inputs.arguments import axis_number
-from .._inputs.containers import checked_labels
 from .._inputs.expressions import Expression
 from .._inputs.grouping import Grouping
 from .._inputs.tensor_refs import TensorRefArray
-from .._ops.operation import Parts
+from .._ops.parts import ByGroup, ByMember, BySegment
 from .public import Divided, divides
 
 
@@ -33,7 +32,10 @@ def reduce_batch(
     device: Any = None,
     **options: Any,
 ) -> Divided:
-    """`op` over the whole of each array, in two or three launches, without copying them.
+    """`op` over the whole of each array, without copying them.
+
+    The number of launches does not grow with the number of arrays. The exception is a member that
+    is a masked array, or whose weights, second input or `where` is not contiguous.
 
     `options` go to `op`. An empty member gives `fill_value`, or else the identity, or NaN for a
     mean or a variance; where there is none it raises. An index is flat in its member.
@@ -46,7 +48,7 @@ def reduce_batch(
     if not isinstance(refs, TensorRefArray) or device is not None:
         refs = TensorRefArray(refs, device=device)
     options |= {"device": refs._named_device}
-    return op, refs, options, Parts("member", refs, fill_value)
+    return op, refs, options, ByMember(refs, fill_value)
 
 
 @divides
@@ -69,12 +71,7 @@ def reduce_segments(
         >>> print(sr.reduce_segments(sr.sum, [5, 6, 7], [0, 2, 2, 3]))
         [11  0  7]
     """
-    return (
-        op,
-        x,
-        options | {"device": device},
-        Parts("segment", offsets, fill_value, _rows_axis(axis)),
-    )
+    return op, x, options | {"device": device}, BySegment(offsets, fill_value, _rows_axis(axis))
 
 
 @divides
@@ -99,7 +96,6 @@ def reduce_groups(
         >>> print(sr.reduce_groups(sr.mean, [1, 10, 3, 99], [0, 2, 0, -1]))
         [ 2. nan 10.]
     """
-    keys = labels if isinstance(labels, Grouping) else checked_labels(labels)
     _compare_rows(x, labels, _rows_axis(axis))
-    parts = Parts("group", keys, fill_value, _rows_axis(axis), num_groups)
+    parts = ByGroup(labels, num_groups, fill_value, _rows_axis(axis))
     return op, x, options | {"device": device}, parts

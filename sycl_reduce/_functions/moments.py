@@ -12,18 +12,21 @@ import numpy as np
 
 from .._backends import select
 from .._errors import DeviceError
-from .._execution import host_states
-from .._execution.fetching import blocks_of
-from .._execution.masked_results import with_masks
+from .._execution import driver
+from .._execution.binding import check_room
+from .._execution.delivery import Delivery
+from .._execution.folds.base import Outcome
+from .._execution.folds.sliced import AxesFold
 from .._execution.operands import opened, operand_views
-from .._execution.reductions import bound
-from .._execution.summaries import SUMS, Summary
-from .._execution.work import Work
+from .._execution.states import StateRows
+from .._execution.work import Work, can_have_fp64, needs_fp64, types_of
 from .._inputs.arguments import Axes, checked_axes, checked_ddof, result_shape, value_type
 from .._inputs.computed import Operands
 from .._inputs.views import available
 from .._ops.statistics import DESCRIBE, Description
 from .._ops.types import F32, F64, I64, Types
+from .._planning.cuts import regions_in_c_order
+from .summaries import SUMS, Summary
 
 FORMAT_VERSION = 1
 BLOCK_OUTPUTS = 1 << 15  # whose states stay in cache from one pass over them to the next
@@ -40,7 +43,7 @@ class State(NamedTuple):
 def _spans(shape: tuple[int, ...]) -> Iterator[slice]:
     """Each block's place among the outputs, in C order."""
     cube = np.broadcast_to(0, shape)
-    sizes = (cube[window].size for window in blocks_of(shape, BLOCK_OUTPUTS))
+    sizes = (cube[window].size for window in regions_in_c_order(shape, BLOCK_OUTPUTS))
     return (slice(*ends) for ends in pairwise(accumulate(sizes, initial=0)))
 
 
@@ -78,7 +81,9 @@ class Moments:
 
     def _merged(self, dtype: np.dtype, *rows: Summary) -> Summary:
         planes, shape = [row.planes(dtype) for row in rows], rows[0].extremes.shape[1:]
-        return Summary.of(host_states.merged(self._merging(dtype, *rows), planes, shape), dtype)
+        return Summary.of(
+            StateRows(self._merging(dtype, *rows), shape).load(planes).on_host(), dtype
+        )
 
     def _add(self, shape: tuple[int, ...], dtype: np.dtype | None, blocks: Iterable) -> None:
         with self._lock:
@@ -96,33 +101,37 @@ class Moments:
             self._state = State(shape, dtype, tuple(block.compacted() for block in blocks))
 
     @staticmethod
-    def _summaries(work: Work, views: Operands, shape: tuple[int, ...]) -> Iterator[Summary]:
+    def _summaries(work: Work, views: Operands, axes: tuple[int, ...]) -> Iterator[Summary]:
         x = views["x"]
         dtype, every = (
             available(value_type(x.dtype), work.device.limits.has_fp64),
             range(len(x.shape)),
         )
-        for window in blocks_of(shape, BLOCK_OUTPUTS):
-            cuts = dict(zip((axis for axis in every if axis not in work.axes), window, strict=True))
+        for window in regions_in_c_order(result_shape(x.shape, axes, False), BLOCK_OUTPUTS):
+            cuts = dict(zip((axis for axis in every if axis not in axes), window, strict=True))
             whole = [cuts.get(axis, slice(None)) for axis in every]
             block = {name: view.window(whole) for name, view in views.items()}
-            yield Summary.of(host_states.reduced(work, block, block["x"].shape), dtype)
+            fold = AxesFold(work.request, None, {}, block["x"].shape, axes, finds_empty=False)
+            with work.device.current():
+                planes = driver.accumulated(fold, work.device, block).saved()
+            yield Summary.of(planes, dtype)
 
     def update(self, x: Any) -> None:
         """Take in a chunk, and wait for it. If this raises, the state is as it was."""
         operation, inputs, _ = opened(DESCRIBE, {"x": x}, None, False)
         views, _ = operation.arranged(operand_views(DESCRIBE.parameters, inputs, None), None, False)
         x = views["x"]
-        options = {"ddof": 0, "skipna": self.skipna, "device": None, "policy": None}
-        work = bound(DESCRIBE, {"x": x}, options, has_parts=False)
+        types = types_of({"x": x}, has_fp64=can_have_fp64(views, None))
+        request = DESCRIBE.bind(types, ddof=0, skipna=self.skipna)
+        work = Work(select.device_for(x.home, None, needs_fp64=needs_fp64(request, views)), request)
         axes = checked_axes(self.axis, len(x.shape))
         dtype = dict(work.request.results)["min"]
         shape = result_shape(x.shape, axes, keepdims=False)
         if dtype.kind == "c":
             raise TypeError(f"Moments needs real numbers, not {x.dtype}")
-        work.check_room(shape, on_host=True)
+        check_room(work.device, shape, dict(request.results).values(), on_host=True)
         has_values = all(x.shape[axis] for axis in axes)
-        summaries = self._summaries(work._replace(axes=axes), views, shape)
+        summaries = self._summaries(work, views, axes)
         self._add(shape, dtype if has_values else None, summaries)
 
     def merge(self, other: Moments) -> None:
@@ -145,12 +154,15 @@ class Moments:
         fields = [np.empty(prod(shape), field_dtype) for _, field_dtype in results]
         for span, block in zip(_spans(shape), blocks, strict=True):
             work, outputs = self._merging(dtype, block, ddof=ddof), block.extremes.shape[1:]
-            found = host_states.results(work, [block.planes(dtype)], outputs, 0, {})
+            found = StateRows(work, outputs).load([block.planes(dtype)]).results(0, {})
             for field, part in zip(fields, found, strict=True):
-                field[span] = part
+                field[span] = work.device.to_host(part)
         # Only a mask leaves an output with no value and no NaN to say so.
         if not (self.skipna and dtype.kind == "f") and not fields[0].all():
-            fields = with_masks(self._merging(dtype).request, fields, fields[0] == 0)
+            device, request, _ = self._merging(dtype)
+            request = request._replace(lacks_identity=None)
+            masking = Delivery(request, fields[0].shape, is_masked=True)
+            fields = masking.finished(device, Outcome(fields, fields[0] == 0), to_host=True)
         return Description(*(field.reshape(shape)[()] for field in fields))
 
     def __getstate__(self) -> dict[str, Any]:

@@ -7,9 +7,13 @@ from collections.abc import Callable
 from types import FunctionType
 from typing import Any, ParamSpec
 
-from .._execution.batches import divided
+import numpy as np
+
 from .._execution.calls import run
-from .._ops.operation import Arguments, Call, Normalisation, Parts, Reduction
+from .._inputs.tensor_refs import TensorRefArray
+from .._ops.operation import Arguments, Call, Normalisation, Reduction
+from .._ops.parts import ByMember, ByWindow, Parts
+from .._ops.types import BOOL
 
 P = ParamSpec("P")
 Use = Callable[[Call], Any]
@@ -48,9 +52,30 @@ def like(original: Callable[P, Any], operation: Any) -> Callable[[Callable], Cal
     return decorate
 
 
+def _divided(call: Call, parts: Parts) -> Call:
+    """A batch's other inputs are batches too. Each one's first member stands for it in the call."""
+    if not isinstance(parts, ByMember):
+        return Call(call.operation, call.arguments, parts)
+    operation, arguments, beside = call.operation, call.arguments.copy(), {}
+    for name, parameter in operation.parameters.items():
+        given = arguments.get(parameter)
+        if name == "x":
+            arguments[parameter] = parts.members._first
+        elif given is not None and given is not True:
+            if not np.iterable(given):
+                raise TypeError(f"{parameter} must be a list, with an array for each member")
+            refs = beside[name] = TensorRefArray(given, device=arguments["device"])
+            if len(refs) != len(parts.members):
+                raise ValueError(
+                    f"{parameter} has {len(refs)} arrays for {len(parts.members)} members"
+                )
+            arguments[parameter] = refs._first if refs else np.empty(0, BOOL)
+    return Call(operation, arguments, parts._replace(beside=beside) if beside else parts)
+
+
 def divides(state: Callable[P, Divided]) -> Callable[P, Any]:
     def used(use: Use, op: Any, x: Any, options: Arguments, parts: Parts) -> Any:
-        return apply(op, reductions_only(op, lambda c: use(divided(c, parts))), x, **options)
+        return apply(op, reductions_only(op, lambda c: use(_divided(c, parts))), x, **options)
 
     return _registered(
         state, lambda use: lambda *given, **named: used(use, *state(*given, **named))
@@ -69,7 +94,7 @@ def _refusal(op: Any) -> TypeError:
 
 def reductions_only(op: Any, use: Use, *, or_scans: bool = False) -> Use:
     def checked(call: Call) -> Any:
-        is_scan = or_scans and call.parts and call.parts.noun == "place"
+        is_scan = or_scans and isinstance(call.parts, ByWindow)
         if (call.parts and not is_scan) or not isinstance(call.operation, Reduction):
             raise _refusal(op)
         return use(call)

@@ -1,6 +1,7 @@
 """Medians, quantiles and the leading values."""
 
 import operator
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,16 +10,12 @@ from .._backends.device import Array
 from .._inputs.arguments import Axes, small_on_host
 from .._inputs.tensor_refs import TensorRefArray
 from .._ops import quantiles as ops
-from .._ops.operation import Arguments
+from .._ops.operation import Arguments, Precheck
 from .prechecks import ends_of
 from .public import like, public
 
 
-def _check_weights(a: Any, weights: Any, device: Any) -> None:
-    weights = TensorRefArray(weights) if isinstance(a, TensorRefArray) else weights
-    if not (ends := ends_of(weights, True, device)).size:
-        return
-    lightest, heaviest = ends
+def _check_weights(lightest: Any, heaviest: Any) -> None:
     if lightest < 0:
         raise ValueError("Weights must be non-negative.")
     if not 0 < heaviest < np.inf:
@@ -29,7 +26,9 @@ def _stated(arguments: Arguments, whole: int) -> Arguments:
     """The input is never changed, so `overwrite_input` has no meaning."""
     q, _ = arguments.get("q", 0.5), arguments.pop("overwrite_input")
     if (weights := arguments.get("weights")) is not None:
-        _check_weights(arguments["a"], weights, arguments["device"])
+        weights = TensorRefArray(weights) if isinstance(arguments["a"], TensorRefArray) else weights
+        find_ends = partial(ends_of, weights, True, arguments["device"])
+        arguments["precheck"] = Precheck(weights, find_ends, _check_weights)
     defaults = {"method": "linear", "weights": None, "policy": None}
     return defaults | arguments | {"q": ops.Fractions.of(q, whole, small_on_host(q))}
 

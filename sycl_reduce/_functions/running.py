@@ -7,7 +7,8 @@ from typing import Any
 from .._backends.device import Array
 from .._inputs.arguments import axis_number
 from .._inputs.expressions import lazy
-from .._ops.operation import Arguments, Moving, Parts
+from .._ops.operation import Arguments
+from .._ops.parts import ByWindow
 from .._planning.policy import TilePolicy
 from . import extremes, norms, totals
 from .public import Divided, divides
@@ -44,8 +45,7 @@ def reduce_windows(
     if (window := operator.index(window)) < 1:
         raise ValueError(f"window must be at least 1, not {window}")
     min_count = window if min_count is None else _checked_min_count(min_count, window)
-    moving = Moving(window, min_count, center=bool(center))
-    return op, x, options, Parts("place", moving, fill_value, axis_number(axis))
+    return op, x, options, ByWindow(window, min_count, fill_value, axis_number(axis), bool(center))
 
 
 @divides
@@ -67,16 +67,17 @@ def reduce_prefixes(
         [0.   1.   8.67]
     """
     least = int(fill_value is not None) if min_count is None else min_count
-    moving = Moving(0, _checked_min_count(least, None))
-    return op, x, options, Parts("place", moving, fill_value, axis_number(axis))
+    parts = ByWindow(0, _checked_min_count(least, None), fill_value, axis_number(axis))
+    return op, x, options, parts
 
 
 def _scan(op: Callable[..., Any], x: Any, arguments: Arguments) -> Divided:
     """`arguments` are the function's own."""
     options = {name: value for name, value in arguments.items() if name not in ("a", "x")}
     axis, reverse = options.pop("axis"), bool(options.pop("reverse"))
-    moving = Moving(0, 0, reverse=reverse, with_initial=bool(options.pop("include_initial", False)))
-    return op, x, options, Parts("place", moving, None, None if axis is None else axis_number(axis))
+    with_initial = bool(options.pop("include_initial", False))
+    axis = None if axis is None else axis_number(axis)
+    return op, x, options, ByWindow(0, 0, None, axis, reverse=reverse, with_initial=with_initial)
 
 
 def _one_axis(x: Any, axis: int | None) -> Any:

@@ -45,6 +45,7 @@ def axis_number(axis: Any) -> int:
     return operator.index(axis)
 
 
+@functools.lru_cache(maxsize=256)
 def _normalised(axes: tuple[int, ...], rank: int) -> tuple[int, ...]:
     return tuple(sorted(normalize_axis_tuple(axes, rank)))
 
@@ -113,8 +114,7 @@ def small_on_host(data: Any) -> np.ndarray:
     return home.to_host(data) if (home := home_of(data)) else host_array(data)
 
 
-def refuse_empty_part(noun: str, is_empty: np.ndarray, operation: str) -> ValueError:
-    number = np.argwhere(is_empty)[0, 0]
+def refuse_empty_part(noun: str, number: int, operation: str) -> ValueError:
     return ValueError(
         f"{noun} {number} is empty, and {operation} has no identity: pass fill_value="
     )

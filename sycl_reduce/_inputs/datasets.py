@@ -6,7 +6,7 @@ import os
 import threading
 from collections.abc import Hashable, Sequence
 from contextlib import nullcontext
-from itertools import accumulate
+from itertools import accumulate, pairwise
 from math import prod
 from typing import Any
 
@@ -160,3 +160,28 @@ def unmasked_view(data: Any) -> View:
     if is_dataset(data):
         return DatasetView.of(Dataset(measured(data), takes_mask=False))
     return view_of(data)
+
+
+class _RowsInOrder:
+    """A dataset whose rows are those of a view, in another order."""
+
+    def __init__(self, view: View, axis: int, order: np.ndarray) -> None:
+        self.view, self.axis, self.order, self.shape = view, axis, order, view.shape
+        counts = zip(view.shape, map(len, view.chunk_edges()), strict=True)
+        self.chunks = [1 if a == axis else -(-n // count) for a, (n, count) in enumerate(counts)]
+
+    def __getitem__(self, cuts: tuple[slice, ...]) -> np.ndarray:
+        rows, before, after = self.order[cuts[self.axis]], cuts[: self.axis], cuts[self.axis + 1 :]
+        found = np.empty(self.view.window(cuts).shape, self.view.dtype)
+        starts = np.flatnonzero(np.diff(rows, prepend=-2) != 1).tolist()
+        for start, stop in pairwise([*starts, len(rows)]):
+            run = slice(int(rows[start]), int(rows[start]) + stop - start)
+            values = self.view.window((*before, run, *after)).in_memory().to_numpy()
+            found[(*[slice(None)] * self.axis, slice(start, stop))] = values
+        return found
+
+
+def rows_in_order(view: View, axis: int, order: np.ndarray) -> View:
+    """Nothing is read until a piece of it is."""
+    is_broadcast = not view.strides[axis]
+    return view if is_broadcast else DatasetView.of(Dataset(_RowsInOrder(view, axis, order)))

@@ -64,7 +64,7 @@ class TensorRefArray(Sequence):
             self._open()
         home, self._dtype = (first := self._first_view).home, _native(first.dtype)
         self._named_device, self._device = device, select.device_for(home, device, needs_fp64=True)
-        self._divisions: dict[Any, Any] = {}  # the tables, by request
+        self._partitions: dict[Any, Any] = {}  # the tables, by request
 
     @cached_property
     def _views(self) -> tuple[View, ...]:

@@ -51,7 +51,9 @@ class View(NamedTuple):
     def is_readable(self, device: Device) -> bool:
         """Whether the device's kernels can read it where and as it is."""
         is_within_reach = self.home is not None or device.holds_host_arrays
-        return is_within_reach and self.dtype == stored_on(device, self.dtype)
+        return is_within_reach and (
+            device.limits.has_fp64 or self.dtype == stored_on(device, self.dtype)
+        )
 
     def mapped(self, change: Callable[[View], View]) -> View:
         return change(self)

@@ -5,10 +5,13 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from .._inputs.computed import Operand, Operands
 from .._inputs.containers import host_array
 from .._planning.layers import Layer
 from .._planning.requests import Request
+from .parts import Parts
 
 Arguments = dict[str, Any]  # by parameter
 
@@ -25,7 +28,7 @@ class Operation:
 
     @cached_property
     def array_parameters(self) -> tuple[str, ...]:
-        return *self.parameters.values(), "out"
+        return *self.parameters.values(), "out", "precheck"
 
 
 @dataclass(eq=False)
@@ -59,6 +62,8 @@ class Reduction(Operation):
             raise TypeError(f"where must be boolean, not {found['mask'].dtype}")
         if self.arrange:
             axis = self.arrange(found, axis, keepdims)
+        if len(found) == 1:
+            return found, axis
         shape = found["x"].shape
         return {n: view.broadcast_to(shape, self.parameters[n]) for n, view in found.items()}, axis
 
@@ -72,25 +77,16 @@ class Normalisation(Operation):
     variable = "momentum"
 
 
-class Moving(NamedTuple):
-    """Which values a result at each place is of."""
+class Precheck(NamedTuple):
+    """A check of an operand's least and greatest value. It is the argument "precheck" of a call."""
 
-    window: int  # 0 for all that come before
-    min_count: int
-    center: bool = False
-    reverse: bool = False
-    with_initial: bool = False  # the first result is of no values
+    data: Any
+    find_ends: Callable[[], np.ndarray]  # It gives none if there is no value.
+    check: Callable[[Any, Any], None]
 
-
-class Parts(NamedTuple):
-    """How a collection divides its input."""
-
-    noun: str  # "member", "segment" or "group"; or "place", in a scan or a moving window
-    keys: Any  # a TensorRefArray, the offsets, the labels, a Grouping or a Moving
-    fill_value: Any
-    axis: int | None = None  # that holds the rows
-    num_groups: int | None = None
-    beside: Mapping[str, Any] = {}  # a batch's other operands, each a TensorRefArray
+    def run(self) -> None:
+        if (ends := self.find_ends()).size:
+            self.check(*ends)
 
 
 class Call(NamedTuple):

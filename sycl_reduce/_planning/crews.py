@@ -102,7 +102,7 @@ def _switches(slices: Slices, crew: Crew, block: int) -> tuple[Switches, int]:
             return switches._replace(tail=problem.spec.panel_depth, team=panel.team), 0
         return panels.panel_switches(problem, run, panel), 0
     if walked:
-        switches = stream_accesses(problem, is_along=kind == "along", is_dense=walked.is_dense)
+        switches = stream_accesses(problem, walked, is_along=kind == "along")
     else:
         switches = cpu.accesses(problem, run.stride, (run if kind == "along" else lane).stride)
     switches = switches._replace(tail=TILE_DEPTH, prefetch=1, companions=cpu.companions(problem))

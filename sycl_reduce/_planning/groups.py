@@ -4,7 +4,7 @@ from typing import Any
 
 from .._kernels.abi import Access, Layout, Position
 from . import panels
-from .merges import Partials, add_merge, adjacent
+from .merges import RESULTS, Partials, StatePlace, add_merge, adjacent
 from .plan import Builder, Hints
 from .policy import TilePolicy
 from .problem import Axis, Limits, Problem, ceil_div, times
@@ -42,10 +42,7 @@ def _default_policy(problem: Problem, limits: Limits, groups: int) -> TilePolicy
     return panels.ALONE.policy(limits, rows)
 
 
-def add_groups(
-    builder: Builder, problem: Problem, groups: int, into_plane: int = 0, first_state: int = 0
-) -> None:
-    """It writes results, or states with planes of `into_plane`."""
+def add_groups(builder: Builder, problem: Problem, groups: int, into: StatePlace = RESULTS) -> None:
     spec, request, rows, columns = (
         problem.spec,
         problem.request,
@@ -87,5 +84,5 @@ def add_groups(
     tasks = [blocks, *problem.kept]
     builder.launch(spec, "groups", layout, switches, tasks, hints=Hints(scatters=True), **arguments)
     partials = Partials(plane, [adjacent(states)], Axis(tables, Position(state=spacing)))
-    partials = partials._replace(start=Position(out=first_state), are_records=True)
-    add_merge(builder, request, partials, 0, into_plane)
+    partials = partials._replace(start=Position(out=into.first), are_records=True)
+    add_merge(builder, request, partials, 0, into.plane)

@@ -5,13 +5,23 @@ from typing import Any, NamedTuple
 
 from .._kernels.abi import Layout, Position, Spans, Switches
 from . import panels
-from .plan import Builder
-from .problem import UNIT_AXIS, Axis, ceil_div, power_of_two_above, times
+from .plan import ONE_BY_ONE, Builder
+from .problem import UNIT_AXIS, Axis, Problem, ceil_div, power_of_two_above, times
 from .requests import Request
 from .switches import destination, request_switches
 
 CPU_STATES_PER_GROUP = 1024
 MIN_ACROSS = 64  # outputs that pay for building a second kind of kernel
+
+
+class StatePlace(NamedTuple):
+    """Where launches write states: from number `first` on, in planes that each hold `plane`."""
+
+    plane: int
+    first: int = 0
+
+
+RESULTS = StatePlace(0)  # They write results, and no states.
 
 
 class Partials(NamedTuple):
@@ -74,3 +84,19 @@ def add_merge(
     arguments |= panel.launch(spec) | {"spans": partials.spans or 0}
     arguments |= {"hints": panels.hints(spec, switches), "task_values": rows.extent * within.extent}
     builder.launch(spec, "second_step", layout, switches, partials.outputs, [within], **arguments)
+
+
+def add_row_merge(
+    builder: Builder,
+    request: Request,
+    source: StatePlace,
+    shape: tuple[int, int],
+    into: StatePlace,
+    depth: int,
+) -> None:
+    """The buffer "partials" has rows of states, one after another, which become one row."""
+    rows, outputs = shape
+    kept, start = adjacent(outputs), Position(state=source.first, out=into.first)
+    builder.headline(Problem(request, {}, start, (kept,), (UNIT_AXIS,)), "second_step", ONE_BY_ONE)
+    partials = Partials(source.plane, [kept], Axis(rows, Position(state=outputs)), start=start)
+    add_merge(builder, request, partials, depth, into.plane)

@@ -10,8 +10,10 @@ import numpy as np
 from .._kernels.abi import Layout, Switches
 from .._kernels.catalog import ROWS, KernelKey, ReducerSpec
 from . import watchdog
+from .order_statistics import Histogram
 from .policy import TilePolicy
 from .problem import MAX_ALIGNMENT, UNIT_AXIS, Axis, Limits, Problem, ceil_div, round_up, size_of
+from .requests import Request
 
 PLANE_ALIGNMENT = 16
 MAX_ITEMS = (1 << 31) - 1  # of one submission: dpctl's limit, and within CUDA's
@@ -182,6 +184,13 @@ class Builder:
     def add_result(self, result: Result) -> None:
         check_allocation(self.limits, result.nbytes, f"a result of shape {result.shape}")
         self._results.append(result)
+
+    def add_results(self, request: Request, shape: tuple[int, ...]) -> None:
+        """For slices of that shape."""
+        statistic = request.statistic
+        takes_atomics = isinstance(statistic, Histogram) and statistic.adds_into_result
+        for name, dtype in request.results:
+            self.add_result(Result(name, shape + request.each, dtype, takes_atomics=takes_atomics))
 
     def scratch(self, name: str, nbytes: int) -> None:
         """Launches that ask for one name share its memory."""

@@ -42,6 +42,8 @@ class Round(NamedTuple):
     clear: Callable[[Builder], None]
     read: Callable[[Builder, Slices], None]
     conclude: Callable[[Builder], None] = lambda _: None
+    counts: str = "counts"  # the buffer that a read adds to
+    combine: np.ufunc = np.add  # how the counts of two reads become those of both
 
 
 class Rounds(NamedTuple):
@@ -51,7 +53,7 @@ class Rounds(NamedTuple):
     def add(self, builder: Builder, slices: Slices) -> None:
         for name, nbytes in self.buffers.items():
             builder.scratch(name, nbytes)
-        for clear, read, conclude in self.rounds:
+        for clear, read, conclude, *_ in self.rounds:
             clear(builder)
             read(builder, slices)
             conclude(builder)
@@ -62,7 +64,6 @@ class Extent(NamedTuple):
 
     slots: Slots
     depth: int  # no slice has more values, and every index is below it
-    digit_bits: int = 0  # if not 0, those of every round, whatever the device
 
 
 def _crew(slices: Slices, limits: Limits, team_bytes: int) -> Crew:
@@ -131,19 +132,23 @@ def _tally(
     **buffers: str,
 ) -> Round:
     words = range(first_slot * ranking.bins, (first_slot + slots) * ranking.bins)
-    clear = partial(add_fill, name=buffers.get("counts", "counts"), words=words)
-    return Round(clear, partial(_add_tally, spec, ranking, entries, switches, buffers, first_slot))
+    counts = buffers.get("counts", "counts")
+    return Round(
+        partial(add_fill, name=counts, words=words),
+        partial(_add_tally, spec, ranking, entries, switches, buffers, first_slot),
+        counts=counts,
+        combine=np.maximum if switches["amount"] == Amount.HEAVIEST else np.add,
+    )
 
 
-def _digits(limits: Limits, extent: Extent, targets: int, word_bits: int) -> tuple[int, range]:
+def _digits(extent: Extent, targets: int, word_bits: int, *, is_cpu: bool) -> tuple[int, range]:
     """The bits of a digit, and each one's shift."""
-    is_long = limits.is_cpu and extent.slots.size < 8 and extent.depth >= 1 << 20
+    is_long = is_cpu and extent.slots.size < 8 and extent.depth >= 1 << 20
     most = LONG_DIGIT_BITS if is_long else DIGIT_BITS
     affordable = (COUNTS_BYTES // (8 * targets * max(1, extent.slots.size))).bit_length() - 1
     count = ceil_div(
         word_bits, max(MIN_DIGIT_BITS, min(most, affordable, extent.depth.bit_length() - 4))
     )
-    count = ceil_div(word_bits, extent.digit_bits) if extent.digit_bits else count
     bits = max(MIN_DIGIT_BITS, ceil_div(word_bits, count))
     return bits, range(bits * (count - 1), -1, -bits)
 
@@ -201,7 +206,9 @@ def _limb_bits(extent: Extent) -> int:
     return 61 - extent.depth.bit_length()
 
 
-def _of_quantiles(request: Request, statistic: Quantiles, limits: Limits, extent: Extent) -> Rounds:
+def _of_quantiles(
+    request: Request, statistic: Quantiles, extent: Extent, *, is_cpu: bool
+) -> Rounds:
     spec, slots, (ranking, shares), rounds = (
         request.spec,
         extent.slots.size,
@@ -212,7 +219,7 @@ def _of_quantiles(request: Request, statistic: Quantiles, limits: Limits, extent
         ranking._replace(limb_bits=_limb_bits(extent)),
         min(ranking.each, MAX_TARGETS // 2),
     )
-    bits, shifts = _digits(limits, extent, 2 * batch, 8 * spec.value_bytes)
+    bits, shifts = _digits(extent, 2 * batch, 8 * spec.value_bytes, is_cpu=is_cpu)
     if statistic.is_weighted:
         heaviest: dict[str, int] = {"bins": Bins.SINGLE, "amount": Amount.HEAVIEST}
         rounds.append(_tally(spec, slots, Ranking(bins=1), heaviest, counts="totals"))
@@ -260,11 +267,11 @@ def add_merges(
         )
 
 
-def _of_top(request: Request, statistic: Top, limits: Limits, extent: Extent) -> Rounds:
+def _of_top(request: Request, statistic: Top, extent: Extent, *, is_cpu: bool) -> Rounds:
     element, slots, k = request.spec.element, extent.slots.size, statistic.k
     spec = primitive("ranks", element if element[0] == "f" else f"{element}_f4")
-    key_bits, key_shifts = _digits(limits, extent, 1, 8 * spec.value_bytes)
-    place_bits, place_shifts = _digits(limits, extent, 1, extent.depth.bit_length() + 1)
+    key_bits, key_shifts = _digits(extent, 1, 8 * spec.value_bytes, is_cpu=is_cpu)
+    place_bits, place_shifts = _digits(extent, 1, extent.depth.bit_length() + 1, is_cpu=is_cpu)
     words = [(Bins.KEY_DIGITS, key_bits, key_shifts), (Bins.PLACE_DIGITS, place_bits, place_shifts)]
     switches = {"targets": 1, "amount": Amount.ONE, "ranks_top": 1 + statistic.is_largest}
     rounds = list(_selection(request, spec, extent, Ranking(k, count=1), words, switches, (0,) * 4))
@@ -281,7 +288,7 @@ def _of_top(request: Request, statistic: Top, limits: Limits, extent: Extent) ->
     return Rounds(_selection_buffers(slots, 1, max(key_bits, place_bits)) | items, rounds)
 
 
-def _of_histogram(request: Request, statistic: Histogram, _: Limits, extent: Extent) -> Rounds:
+def _of_histogram(request: Request, statistic: Histogram, extent: Extent) -> Rounds:
     spec, slots, bins = request.spec, extent.slots, statistic.bins
     kind = Bins.EDGES if statistic.binning else Bins.VALUES
 
@@ -315,15 +322,15 @@ def _of_histogram(request: Request, statistic: Histogram, _: Limits, extent: Ext
     return Rounds(buffers, [*rounds[:-1], rounds[-1]._replace(conclude=weigh)])
 
 
-def round_count(request: Request) -> int:
-    """For unweighted quantiles, with digits of DIGIT_BITS."""
-    batches = ceil_div(len(request.statistic.shares), MAX_TARGETS // 2)
-    return batches * ceil_div(8 * request.spec.value_bytes, DIGIT_BITS)
-
-
-def rounds_of(request: Request, limits: Limits, extent: Extent) -> Rounds:
-    makers: Any = {Quantiles: _of_quantiles, Top: _of_top, Histogram: _of_histogram}
+def rounds_of(request: Request, extent: Extent, *, is_cpu: bool) -> Rounds:
+    """Any device can run them. `is_cpu` only allows the long digits that suit a CPU."""
     if not extent.slots.size or not all(request.each):
         return Rounds({}, [])
-    buffers, rounds = makers[type(request.statistic)](request, request.statistic, limits, extent)
+    match statistic := request.statistic:
+        case Quantiles():
+            buffers, rounds = _of_quantiles(request, statistic, extent, is_cpu=is_cpu)
+        case Top():
+            buffers, rounds = _of_top(request, statistic, extent, is_cpu=is_cpu)
+        case Histogram():
+            buffers, rounds = _of_histogram(request, statistic, extent)
     return Rounds(buffers | {CHANGED: 8}, rounds)

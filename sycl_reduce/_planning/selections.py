@@ -152,7 +152,7 @@ def add_order_statistic(builder: Builder, problem: Problem, **given: Any) -> Non
 def _add_rounds(builder: Builder, problem: Problem, given: dict[str, Any]) -> None:
     """Slices whose buffers would not fit in one allocation go a half at a time."""
     limits, (slices, slots) = builder.limits, _from_slot_zero(problem, given)
-    rounds = rounds_of(problem.request, limits, Extent(slots, problem.depth))
+    rounds = rounds_of(problem.request, Extent(slots, problem.depth), is_cpu=limits.is_cpu)
     if 2 * sum(rounds.buffers.values()) > limits.max_allocation and problem.outputs > 1:
         for half in _halves(problem):
             _add_rounds(builder, half, given)

@@ -13,7 +13,7 @@ from .._kernels.abi import (
     Switches,
 )
 from . import cpu, panels, watchdog
-from .merges import Partials, add_merge, adjacent
+from .merges import RESULTS, Partials, StatePlace, add_merge, adjacent
 from .plan import Builder
 from .policy import TilePolicy
 from .problem import (
@@ -113,7 +113,7 @@ def is_in_packets(policy: TilePolicy, limits: Limits) -> bool:
     return policy.wg_n > 1 and not panels.applies(policy, limits)
 
 
-def stream_accesses(problem: Problem, *, is_along: bool, is_dense: bool) -> Switches:
+def stream_accesses(problem: Problem, walked: Walked, *, is_along: bool) -> Switches:
     (extent, stride), width = (
         problem.reduced[0] if is_along else problem.kept[0],
         problem.spec.width,
@@ -126,7 +126,9 @@ def stream_accesses(problem: Problem, *, is_along: bool, is_dense: bool) -> Swit
         if dtype.kind == "c":
             return Access.GATHER
         if is_along and name == "x":
-            return Access.CONTIGUOUS if is_dense else Access.MIXED
+            return Access.CONTIGUOUS if walked.is_dense else Access.MIXED
+        if walked.kind == Spans.MEMBERS and not walked.is_dense:
+            return Access.GATHER  # A member may be shorter than a packet.
         is_adjacent = extent >= width and getattr(stride, name) == dtype.itemsize
         return Access.CONTIGUOUS if is_adjacent else Access.GATHER
 
@@ -142,10 +144,10 @@ class _Shape(NamedTuple):
     options: dict[str, Any]  # of the launch
 
 
-def _in_strips(problem: Problem, limits: Limits) -> _Shape:
+def _in_strips(problem: Problem, limits: Limits, walked: Walked) -> _Shape:
     """A wide row is read in bands, like the columns of an array."""
     spec, (lane, *others), run = problem.spec, problem.kept, problem.reduced[0]
-    switches, strip = stream_accesses(problem, is_along=False, is_dense=False), spec.width
+    switches, strip = stream_accesses(problem, walked, is_along=False), spec.width
     fields: dict[str, Any] = {
         "lane": (step := lane.stride._replace(across=1)),
         "lane_length": lane.extent,
@@ -184,13 +186,13 @@ def _shape(problem: Problem, limits: Limits, policy: TilePolicy, walked: Walked)
             problem, panels.fit(policy, problem.spec, limits, problem.runs_along_rows), walked
         )
     if is_in_packets(policy, limits) and not walked.is_indexed:
-        switches = stream_accesses(problem, is_along=True, is_dense=walked.is_dense)
+        switches = stream_accesses(problem, walked, is_along=True)
         fields = {"lane": problem.reduced[0].stride, "ahead": cpu.BLOCK_PREFETCH_BYTES}
         return _Shape("inner", fields, switches._replace(prefetch=1), list(problem.kept), {})
     return (
         _in_teams(problem, panels.ALONE, walked)
         if problem.outputs == 1
-        else _in_strips(problem, limits)
+        else _in_strips(problem, limits, walked)
     )
 
 
@@ -227,7 +229,7 @@ def add_listed(
     policy: TilePolicy,
     listed: Listed,
     walked: Walked,
-    into: tuple[int, int] = (0, 0),
+    into: StatePlace = RESULTS,
 ) -> None:
     """A state for each span, and then their merges."""
     columns, request = problem.outputs, problem.request
@@ -241,8 +243,8 @@ def add_listed(
         _add_spans(builder, problem, policy, dense, 0, **arguments | {"spans": "dense"})
     outputs = [adjacent(columns), Axis(listed.parts, Position(span=1))]
     rows = Axis(max(1, min(listed.most_spans, 64)), Position(state=columns))
-    partials = Partials(plane, outputs, rows, UNIT_AXIS, Position(out=into[1]), "merges")
-    add_merge(builder, request, partials, 0, into[0])
+    partials = Partials(plane, outputs, rows, UNIT_AXIS, Position(out=into.first), "merges")
+    add_merge(builder, request, partials, 0, into.plane)
 
 
 def _add_cutting(builder: Builder, table: Cutting) -> None:
@@ -271,16 +273,15 @@ def add_segments(
     builder: Builder,
     problem: Problem,
     segments: Segments,
-    into: tuple[int, int] = (0, 0),
+    into: StatePlace = RESULTS,
 ) -> None:
-    """It writes results, or states: `into` is the size of their planes, and the first one."""
     limits, rows, walked = builder.limits, problem.depth, walked_segments(problem, segments)
     policy = span_policy(builder, problem, walked.mean_length, is_indexed=walked.is_indexed)
     filling = cpu.TASK_BYTES // problem.itemsize if limits.is_cpu else limits.resident_items
     longest = MAX_SPAN_ROWS if 2 * problem.outputs >= filling else longest_span(policy)
     longest = min(longest, watchdog.most_values(limits, problem.formulas))
-    arguments = destination(problem.request, into[0]) | {"spans": "offsets"}
-    start = problem.start._replace(out=problem.start.out + into[1])
+    arguments = destination(problem.request, into.plane) | {"spans": "offsets"}
+    start = problem.start._replace(out=problem.start.out + into.first)
     _add_spans(builder, problem._replace(start=start), policy, walked, longest, **arguments)
     if segments.longest > longest and segments.size and problem.outputs:
         entries = ceil_div(rows, longest)

@@ -1,12 +1,17 @@
 """Groups, order statistics, scans and windows of Dask arrays, against the same calls in memory."""
 
+import pickle
+
+import cloudpickle
 import dask
 import dask.array as da
+import dpnp
 import numpy as np
 import pytest
 
 import sycl_reduce as sr
 import sycl_reduce.dask
+from sycl_reduce._execution import cache
 
 pytestmark = pytest.mark.sampled
 
@@ -91,7 +96,8 @@ def test_quantiles_of_long_slices_merge_counts_and_no_chunks(wrap):
         ),
         np.linspace(0, 1, 5, dtype="f4"),
     )
-    lazy = sr.dask.reduce(sr.nanquantile, da.from_array(x, (2, 7000)), 1, q=q)
+    with dask.config.set({"array.chunk-size": "100kB"}):
+        lazy = sr.dask.reduce(sr.nanquantile, da.from_array(x, (2, 7000)), 1, q=q)
     assert not any("rechunk" in name for name in lazy.dask.layers)
     same(lazy, sr.nanquantile(x, q, 1))
 
@@ -112,4 +118,65 @@ def test_windows(op, x, options, chunks):
     same(
         sr.dask.reduce_windows(op, da.from_array(x, chunks), **options),
         sr.reduce_windows(op, x, **options),
+    )
+
+
+def test_rounds_compute_a_sliced_and_rechunked_array_anew():
+    x, computed = RNG.random(9000, "f4"), []
+
+    def noted(chunk):
+        computed.append(chunk.size)
+        return chunk
+
+    lazy = da.from_array(x, 1000).map_blocks(noted, meta=x[:0])[5:].rechunk(700)
+    with dask.config.set({"array.chunk-size": "4kB"}):
+        same(sr.dask.reduce(sr.median, lazy), np.median(x[5:]))
+    assert sum(computed) == 4 * x.size
+
+
+def test_building_a_graph_computes_nothing():
+    def refuse(*_, **__):
+        pytest.fail("something was computed")
+
+    x, labels = da.from_array(X, (17, 9)), da.from_array(LABELS, 25)
+    with dask.config.set(scheduler=refuse):
+        grouped = sr.dask.reduce_groups(sr.nanmax, x, labels, 4)
+        bad = sr.dask.reduce(
+            sr.nanquantile, x, q=0.5, weights=-da.ones_like(x), method="inverted_cdf"
+        )
+    same(grouped, sr.reduce_groups(sr.nanmax, X, LABELS))
+    with pytest.raises(ValueError, match="non-negative"):
+        bad.compute()
+
+
+@pytest.mark.parametrize(
+    "build",
+    [
+        lambda x: sr.dask.reduce(sr.describe, sr.lazy(x) * 2, 0).var,
+        lambda x: sr.dask.reduce(sr.median, x),
+        lambda x: sr.dask.reduce(sr.histogram, x, bins=4, range=(0, 9))[0],
+        lambda x: sr.dask.reduce_groups(sr.nanmedian, x, sr.Grouping(LABELS)),
+        lambda x: sr.dask.reduce_segments(sr.mean, x, [0, 9, 50]),
+        lambda x: sr.dask.reduce_prefixes(sr.mean, x),
+    ],
+)
+def test_equal_graphs_have_equal_keys_and_share_their_programs(build):
+    with dask.config.set({"array.chunk-size": 1000}):
+        first, second, other = (build(da.from_array(x, (17, 9))) for x in (X, X.copy(), X + 1))
+    assert set(first.dask) == set(second.dask)
+    assert first.name != other.name
+    first.compute()
+    # The rest of a key has the alignment of a chunk, which may differ from run to run.
+    works = {key[0] for key in cache.entries}
+    pickle.loads(cloudpickle.dumps(second)).compute()
+    assert {key[0] for key in cache.entries} <= works
+
+
+def test_chunks_on_the_device():
+    lazy = da.from_array(X, (17, 9)).map_blocks(dpnp.asarray, meta=np.empty((0, 0), "f4"))
+    same(sr.dask.reduce(sr.nanvar, lazy, 0), sr.nanvar(X, 0))
+    same(sr.dask.reduce_groups(sr.nansum, lazy, LABELS), sr.reduce_groups(sr.nansum, X, LABELS))
+    offsets = [0, 20, 25, 60]
+    same(
+        sr.dask.reduce_segments(sr.nansum, lazy, offsets), sr.reduce_segments(sr.nansum, X, offsets)
     )

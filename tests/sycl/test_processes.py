@@ -157,8 +157,13 @@ x = da.arange(12.0, chunks=2)
 print(sr.dask.reduce(sr.argmax, x, split_every=2).compute())
 print(sr.dask.reduce(sr.describe, da.stack([x, x + 2]), 0, keepdims=True).var.compute().sum())
 print(sr.dask.reduce(sr.max, da.stack([x, x + 2]), 1).compute())
+print(sr.dask.reduce_groups(sr.median, x, [0, 1] * 6).compute())
+print(sr.dask.reduce(sr.quantile, x, q=0.5, weights=x, method="inverted_cdf").compute())
+print((sr.dask.reduce(sr.cumsum, x, where=sr.lazy(x) > 9)[-2:] + 1).compute())
+print(sr.dask.reduce_windows(sr.max, x, 9)[-1].compute())
 """
-    assert python("-c", code, DASK_ARRAY__QUERY_PLANNING="True").stdout == "11\n12.0\n[11. 13.]\n"
+    lines = python("-c", code, DASK_ARRAY__QUERY_PLANNING="True").stdout.splitlines()
+    assert lines == ["11", "12.0", "[11. 13.]", "[5. 6.]", "8.0", "[11. 22.]", "11.0"]
 
 
 def test_host_data_on_the_cpu_needs_no_dpnp():

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .._execution.states import Planes
 from .._ops.types import I64, U64
-from .host_states import Planes
 
 # The stored format's name for each of the reducer's sums.
 SUMS = {

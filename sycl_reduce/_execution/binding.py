@@ -1,0 +1,293 @@
+"""Binding a call: its arguments are checked here, before anything runs, on every route."""
+
+import operator
+import warnings
+from collections.abc import Iterable
+from math import prod
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._backends.device import BYTE, Device
+from .._inputs.arguments import (
+    checked_axes,
+    checked_fill_value,
+    checked_initial,
+    refuse_empty,
+    result_shape,
+)
+from .._inputs.computed import Operands
+from .._inputs.containers import checked_labels
+from .._inputs.grouping import Grouping
+from .._inputs.views import View, flattened, view_of
+from .._ops import windows
+from .._ops.operation import Call, Reduction
+from .._ops.parts import NOUNS, ByGroup, ByMember, BySegment, ByWindow
+from .._ops.types import I64
+from .._planning import sorting
+from .._planning.cuts import Shape
+from .._planning.order_statistics import Top
+from .._planning.plan import check_allocation
+from .._planning.policy import TilePolicy
+from .._planning.requests import Request
+from .delivery import Delivery, is_filled
+from .folds.base import Fold
+from .folds.batches import BatchFold
+from .folds.groups import GroupsFold, check_label_count, check_labels, largest_label
+from .folds.segments import SegmentsFold
+from .folds.sliced import AxesFold
+from .folds.windows import WindowsFold
+from .operands import beside
+from .programs import KernelArguments, number_words
+from .work import types_of
+
+LABELS_ADVICE = "; a Grouping takes keys of any kind or size, from any device"
+MOST_ROWS_ON_ANY_DEVICE = 1 << 27
+FEW_RESULTS = 1 << 12  # There is always room for so many.
+
+
+class Bound(NamedTuple):
+    fold: Fold
+    delivery: Delivery
+    operands: Operands  # all of the fold's shape
+
+
+class TooManyGroupsError(ValueError, MemoryError):
+    """It is a bad value, and the reason is memory."""
+
+
+def check_room(device: Device, shape: Shape, dtypes: Iterable[np.dtype], *, on_host: bool) -> None:
+    """Host data goes to a GPU in pieces, and its results stay behind."""
+    for dtype in dtypes:
+        nbytes, purpose = prod(shape) * dtype.itemsize, f"a result of shape {shape}"
+        if device.limits.is_cpu or not on_host:
+            check_allocation(device.limits, nbytes, purpose)
+            continue
+        try:
+            np.empty(nbytes, BYTE)  # No page is touched.
+        except (MemoryError, ValueError, OverflowError):
+            raise MemoryError(
+                f"the host has no room for {purpose}: it needs {nbytes:,} bytes"
+            ) from None
+
+
+def check_policy(policy: Any) -> None:
+    if policy is not None and not isinstance(policy, TilePolicy):
+        raise TypeError(f"policy must be a TilePolicy, not {policy!r}")
+
+
+def _is_masked(call: Call, views: Operands) -> bool:
+    assert isinstance(call.operation, Reduction)
+    return call.operation.gives_masked and views["x"].home is None
+
+
+def _check_options(call: Call, request: Request, views: Operands) -> None:
+    """Parts have their own axis, and drop none."""
+    noun = NOUNS[type(call.parts)]
+    if call.arguments["axis"] is not None and not isinstance(request.statistic, Top):
+        raise TypeError(f"the op's own axis= does not apply to a reduction by {noun}")
+    if call.arguments["keepdims"] and isinstance(call.parts, ByMember):
+        raise TypeError(f"keepdims= does not apply to a reduction by {noun}")
+    if "out" in views and not isinstance(call.parts, ByWindow):
+        raise TypeError(f"out= is not supported in a reduction by {noun}")
+
+
+def request_of(call: Call, views: Operands, options: dict[str, Any], *, has_fp64: bool) -> Request:
+    """What the call computes, whatever its shape. `options` are those of `options_of`."""
+    assert isinstance(call.operation, Reduction)
+    check_policy(options["policy"])
+    own = {n: v for n, v in options.items() if n not in ("axis", "keepdims", "device", "policy")}
+    types = types_of(views, has_fp64=has_fp64, may_be_empty=bool(call.parts) or "mask" in views)
+    request = call.operation.bind(types, **own)
+    if call.parts:
+        _check_options(call, request, views)
+    if isinstance(call.parts, ByWindow):
+        request = windows.moving_request(request, has_fp64=has_fp64)
+    if isinstance(call.parts, ByWindow) or _is_masked(call, views):
+        # A slice with no value is no error then.
+        return request._replace(lacks_identity=None, marks_missing="", refuses_zero=None)
+    return request
+
+
+def kernel_arguments(call: Call, request: Request) -> KernelArguments:
+    """It also gives the warning that every call owes, and runs the call's precheck."""
+    if precheck := call.arguments.get("precheck"):
+        precheck.run()
+    if request.discards_imaginary:
+        message = "Casting complex values to real discards the imaginary part"
+        warnings.warn(message, np.exceptions.ComplexWarning, stacklevel=5)
+    if request.initial is None or request.number is not None:
+        return {}
+    initial = checked_initial(call.arguments["initial"], request.initial)
+    return number_words(initial, request.spec.number_type)
+
+
+class Binder:
+    """For Dask the device is None, and the views only stand in for the arrays."""
+
+    def __init__(
+        self,
+        call: Call,
+        views: Operands,
+        request: Request,
+        arguments: KernelArguments,
+        device: Device | None,
+    ) -> None:
+        assert isinstance(call.operation, Reduction)
+        self.call, self.operation, self.views = call, call.operation, views
+        self.request, self.device, self.is_masked = request, device, _is_masked(call, views)
+        self.policy, self.arguments = call.arguments["policy"], arguments
+
+    def bound(self) -> Bound:
+        match parts := self.call.parts:
+            case None:
+                bound = self._over_axes()
+            case ByMember():
+                bound = self._by_member(parts)
+            case BySegment():
+                bound = self._by_segment(parts)
+            case ByGroup():
+                bound = self._by_group(parts)
+            case ByWindow():
+                bound = self._by_window(parts)
+        if (out := self.views.get("out")) and out.shape != (shape := bound.delivery.result_shape):
+            raise ValueError(f"out has shape {out.shape}, but the result has shape {shape}")
+        if not (isinstance(parts, ByGroup) or (out and parts)):
+            self._check_room(bound.delivery)
+        return bound
+
+    def _check_room(self, delivery: Delivery) -> None:
+        if self.device and prod(delivery.shape) * prod(delivery.request.each) > FEW_RESULTS:
+            dtypes, home = dict(delivery.request.results).values(), self.views["x"].home
+            check_room(self.device, delivery.result_shape, dtypes, on_host=home is None)
+
+    def _over_axes(self) -> Bound:
+        request, keepdims = self.request, self.call.arguments["keepdims"]
+        operands, axis = self.operation.arranged(self.views, self.call.arguments["axis"], keepdims)
+        axes = checked_axes(axis, len(shape := operands["x"].shape))
+        depth, name = prod(shape[axis] for axis in axes), request.lacks_identity
+        if isinstance(top := request.statistic, Top) and top.k > depth:
+            raise ValueError(f"k={top.k} is past the axis, which has {depth} values")
+        if name and "mask" in operands and not request.marks_empty:
+            raise ValueError(
+                f"reduction operation '{name}' does not have an identity, "
+                "so to use a where mask one has to specify 'initial'"
+            )
+        if name and not depth:
+            raise refuse_empty(name)
+        # Dask may not know yet that there are no values.
+        finds_empty = self.is_masked or bool(name and not self.device and "mask" not in operands)
+        delivered = result_shape(shape, axes, keepdims), () if keepdims else axes
+        delivery = Delivery(request, *delivered, min(axes, default=0), is_masked=self.is_masked)
+        return Bound(
+            AxesFold(request, self.policy, self.arguments, shape, axes, finds_empty),
+            delivery,
+            operands,
+        )
+
+    def _fields(self, shape: Shape, axes: Shape, fill_value: Any) -> dict[str, Any]:
+        """Those that the folds of all collections have."""
+        finds_empty = self.is_masked or fill_value is not None or bool(self.request.lacks_identity)
+        settings = {"request": self.request, "policy": self.policy, "arguments": self.arguments}
+        return settings | {"shape": shape, "axes": axes, "finds_empty": finds_empty}
+
+    def _collected(self, fold: Fold, operands: Operands, fill_value: Any) -> Bound:
+        """A fill that no result could hold is refused now, and others once a part is empty."""
+        request, noun = self.request, NOUNS[type(self.call.parts)]
+        where = fold.result_shape, (), fold.axes[0]
+        delivery = Delivery(request, *where, noun, fill_value, self.is_masked)
+        if fill_value is not None:
+            is_number = np.ndim(fill_value) == 0 and np.asarray(fill_value).dtype.kind in "biufc"
+            for (name, _), dtype in zip(request.results, delivery.dtypes, strict=True):
+                if is_filled(request, name) and (request.lacks_identity or not is_number):
+                    checked_fill_value(fill_value, dtype)
+        return Bound(fold, delivery, operands)
+
+    def _by_member(self, parts: ByMember) -> Bound:
+        fields = self._fields((len(parts.members),), (0,), parts.fill_value)
+        operation = self.operation.original or self.operation
+        fold = BatchFold(**fields, operation=operation, batch=parts)
+        return self._collected(fold, self.views, parts.fill_value)
+
+    def _rows(self, parts: BySegment | ByGroup) -> tuple[Operands, dict[str, Any]]:
+        if not self.views["x"].shape:
+            raise ValueError(f"x needs an axis to be reduced by {NOUNS[type(parts)]}")
+        operands, axis = self.operation.arranged(self.views, parts.axis, False)
+        axes = checked_axes(axis, len(shape := operands["x"].shape))
+        return operands, self._fields(shape, axes, parts.fill_value)
+
+    def _keys(self, keys: Any, name: str, advice: str = "") -> View:
+        """The offsets or the labels, beside x."""
+        view = view_of(keys)
+        if view.dtype.kind not in "iu" and view.size:
+            raise TypeError(f"{name} must be integers, not {view.dtype}{advice}")
+        if len(view.shape) != 1:
+            raise ValueError(f"{name} must have one axis, not shape {view.shape}{advice}")
+        if not (view.size and view.dtype.isnative):
+            view = view_of(view.to_numpy().astype(I64)) if view.size else view_of(np.empty(0, I64))
+        return beside(self.views["x"], view, f"the {name}", advice).arrays[0]
+
+    def _by_segment(self, parts: BySegment) -> Bound:
+        operands, fields = self._rows(parts)
+        offsets = self._keys(parts.offsets, "offsets")
+        if not offsets.size:
+            raise ValueError("offsets needs at least one entry: one more than there are segments")
+        fold = SegmentsFold(**fields, parts=offsets.size - 1, offsets=offsets.owner)
+        return self._collected(fold, operands, parts.fill_value)
+
+    def _labels(self, parts: ByGroup) -> tuple[View | Grouping, int]:
+        """And the number of groups."""
+        count = None if parts.num_groups is None else operator.index(parts.num_groups)
+        if count is not None and count < 0:
+            raise ValueError(f"the number of groups must not be negative, as {count} is")
+        if isinstance(given := parts.labels, Grouping):
+            if count in (None, len(given)):
+                return given, len(given)
+            if count is not None and count < len(given):
+                raise ValueError(f"num_groups={count}, but the Grouping has {len(given)} groups")
+            given = given._labels
+        given = given if isinstance(given, View) else checked_labels(given)
+        labels = self._keys(given, "labels", LABELS_ADVICE)
+        if count is None:
+            return labels, max(0, largest_label(self.device, labels) + 1)
+        if not self.device and labels.owner is not None:
+            check_labels(None, labels, count)  # A device checks them as it uses them.
+        return labels, count
+
+    def _by_group(self, parts: ByGroup) -> Bound:
+        (operands, fields), (labels, count) = self._rows(parts), self._labels(parts)
+        most_rows = (
+            sorting.most_rows(self.device.limits) if self.device else MOST_ROWS_ON_ANY_DEVICE
+        )
+        fold = GroupsFold(**fields, parts=count, labels=labels, most_rows=most_rows)
+        size = len(labels._labels) if isinstance(labels, Grouping) else labels.size
+        check_label_count(size, fold.longest, parts.axis)
+        bound = self._collected(fold, operands, parts.fill_value)
+        try:
+            self._check_room(bound.delivery)
+            if self.device:
+                check_allocation(self.device.limits, 8 * count, f"the offsets of {count} groups")
+            if count > sorting.MAX_GROUPS:
+                raise MemoryError(f"there may be {sorting.MAX_GROUPS} groups")
+        except MemoryError as error:
+            culprit = f"label {count - 1}" if parts.num_groups is None else f"num_groups={count}"
+            raise TooManyGroupsError(
+                f"{culprit} is too large: {error}; a Grouping numbers only the keys that occur"
+            ) from None
+        return bound
+
+    def _by_window(self, parts: ByWindow) -> Bound:
+        """With no axis the operands are flattened. If that needs a copy, only the delivery is."""
+        operands, axis = self.operation.arranged(self.views, parts.axis, False)
+        if axis is None or not operands["x"].shape:
+            flat = {name: flattened(view) for name, view in operands.items()}
+            operands, axis = (flat, axis or 0) if all(flat.values()) else (operands, -1)
+        axes = checked_axes(axis, len(shape := operands["x"].shape))
+        has_fp64 = self.device.limits.has_fp64 if self.device else True
+        request, frame = windows.framed(self.request, parts, shape[axes[0]], has_fp64=has_fp64)
+        is_masked = self.is_masked and parts.fill_value is None
+        fold = WindowsFold(request, self.policy, self.arguments, shape, axes, is_masked, frame)
+        delivered = (prod(shape) + parts.with_initial,) if parts.axis is None else fold.result_shape
+        return Bound(
+            fold, Delivery(request, delivered, noun="window", is_masked=is_masked), operands
+        )

@@ -1,0 +1,102 @@
+"""What the driver and Dask ask of a computation."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from ..._backends.device import Array, Device
+from ..._inputs.computed import Operands
+from ..._inputs.views import View
+from ..._planning.cuts import Band, Block, Needs, Region, Shape
+from ..._planning.plan import Plan
+from ..._planning.policy import TilePolicy
+from ..._planning.requests import Request
+from ..fetching import needs_copies
+from ..programs import KernelArguments
+from ..work import Work
+
+Carry = Mapping[str, Array]  # what a block passes on to the one that follows it
+NONE_EMPTY = np.array(False)
+
+
+class Piece(NamedTuple):
+    device: Device
+    operands: Operands  # The device can read them.
+    region: Region = ()  # in the whole operands, unless it is all of them
+    out: View | None = None  # where kernels may write the result
+
+
+class Outcome(NamedTuple):
+    """A block's results. They have the operands' axes, and then those of a slice's own results."""
+
+    results: list[Array]
+    is_empty: np.ndarray = NONE_EMPTY  # It broadcasts to the operands' axes, if it was asked for.
+    carry: Carry = {}  # noqa: RUF012 (it is never changed)
+
+
+@dataclass
+class Fold(ABC):
+    """A computation over operands of one shape. Once ready for pieces, it is a picklable value."""
+
+    request: Request
+    policy: TilePolicy | None
+    arguments: KernelArguments
+    shape: Shape  # of the operands
+    axes: Shape  # along which a result depends on several values
+    finds_empty: bool  # whether outcomes say which slices have no value
+
+    def work(self, device: Device) -> Work:
+        return Work(device, self.request, self.policy)
+
+    @property
+    @abstractmethod
+    def result_shape(self) -> Shape:
+        """Without the axes of a slice's own results."""
+
+    @abstractmethod
+    def whole(self, piece: Piece, carry: Carry) -> Outcome:
+        """The outcome of a block that lies in one piece."""
+
+    @abstractmethod
+    def plan(self, piece: Piece) -> Plan: ...
+
+    @abstractmethod
+    def needs(self) -> Needs: ...
+
+    def bands(self, cuts: list[slice]) -> list[Band]:
+        """The blocks along the first of the axes, given where the cutter would cut it."""
+        return [Band(slice(0, self.result_shape[self.axes[0]]), cuts)]
+
+    def rounds(self, block: Block) -> int:
+        """How often the block's pieces are read."""
+        return 1
+
+    def device_for(self, device: Device, operands: Operands, *, may_move: bool) -> Device:
+        """The device that takes the work, given the one that it would go to."""
+        return device
+
+    def fits(self, device: Device, operands: Operands) -> bool:
+        """Whether the whole can be one piece, as it is."""
+        return not needs_copies(device, operands)
+
+    def can_write(self, out: View, operands: Operands) -> bool:
+        """Whether the result may be written there while the operands are still being read."""
+        return False
+
+    def for_pieces(self, operands: Operands) -> tuple["Fold", Operands]:
+        """The same computation, with all that must be cut among its operands."""
+        return self, operands
+
+    def at(self, block: Block) -> "Fold":
+        """The fold of one block."""
+        return self
+
+    def operands_at(self, operands: Operands, region: Region) -> Operands:
+        return {name: view.window(region) for name, view in operands.items()}
+
+    def casts(self) -> Mapping[str, np.dtype]:
+        """The operands that are converted as they are fetched."""
+        return {}

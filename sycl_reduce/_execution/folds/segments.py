@@ -1,0 +1,149 @@
+"""A result for each segment of an array's rows."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from ..._backends.device import Array
+from ..._inputs.arguments import checked_offsets, small_on_host
+from ..._inputs.computed import Operands
+from ..._inputs.views import View, moved_axis, view_of
+from ..._kernels.abi import Span
+from ..._ops.extremes import MINMAX
+from ..._ops.types import I64
+from ..._planning import span_tables, spans
+from ..._planning.crews import Slices
+from ..._planning.cuts import (
+    Band,
+    Block,
+    Needs,
+    Shape,
+    bands_of_segments,
+    length_of,
+)
+from ..._planning.merges import StatePlace
+from ..._planning.plan import Builder
+from ..._planning.problem import Problem, by_rows
+from ..cache import cached
+from ..partitions import ErrorFlag, Launches, Partition, probe
+from ..work import Work, finding_values, forms_of, stored_of, uploaded
+from .base import NONE_EMPTY, Piece
+from .sliced import SlicedFold
+
+
+def problem_of(work: Work, operands: Operands) -> Problem:
+    """The rows lie along the first axis."""
+    key, shape = (work, forms_of(operands), "rows"), operands["x"].shape
+    return cached(key, lambda: by_rows(work.request, shape, stored_of(operands)))
+
+
+class ByOffsets(Partition):
+    def __init__(
+        self, work: Work, operands: Operands, tables: dict[str, View], longest: int
+    ) -> None:
+        """`tables` has the offsets, and the order of the rows unless that is their own."""
+        self.work, self.operands, self.tables = work, operands, tables
+        self.segments = spans.Segments(tables["offsets"].size - 1, longest, "order" in tables)
+        self.shape = self.segments.size, *operands["x"].shape[1:]
+        self.problem, self.views = problem_of(work, operands), {**operands, **tables}
+
+    @cached_property
+    def _shortest_and_longest(self) -> list[int]:
+        offsets, device = self.tables["offsets"], self.work.device
+        ends = {"x": offsets.window([slice(1, None)]), "y": offsets.window([slice(-1)])}
+        return probe(device, MINMAX.bind, ends, skipna=False) if self.segments.size else [1, 0]
+
+    def _runs(self) -> Span:
+        if self.flag:
+            self.flag.check()
+        offsets = self.work.device.to_host(self.tables["offsets"].owner)
+        return Span(offsets[:-1], np.diff(checked_offsets(offsets, self.problem.depth)))
+
+    def launches(self) -> Launches:
+        device, key = self.work.device, (forms_of(self.operands), self.segments)
+        if not self.work.request.statistic:
+
+            def add(builder: Builder, into: StatePlace) -> None:
+                spans.add_segments(builder, self.problem, self.segments, into)
+
+            return Launches(key, add, self.views)
+        walked = spans.walked_segments(self.problem, self.segments)
+        ranked, tables = span_tables.ranked_parts(
+            self.problem, device.limits, walked, self._shortest_and_longest[1], self._runs
+        )
+        views = self.views | uploaded(device, tables)
+        return Launches((key, ranked.key), lambda builder, _: ranked.add(builder), views)
+
+    def slices(self) -> tuple[Hashable, Slices, Operands]:
+        """Every segment has a slot, though this piece may have none of its rows."""
+        walked, every = spans.walked_segments(self.problem, self.segments), np.arange(self.shape[0])
+        slices, tables = span_tables.listed_for_rounds(self.problem, walked, self._runs(), every)
+        views = self.views | uploaded(self.work.device, tables)
+        return (forms_of(self.operands), slices.walked), slices, views
+
+    def is_empty(self) -> np.ndarray:
+        if mask := self.operands.get("mask"):
+            work = finding_values(self.work.device)
+            return ByOffsets(work, {"x": mask}, self.tables, self.segments.longest).is_false()
+        return NONE_EMPTY if self._shortest_and_longest[0] else self._runs().length == 0
+
+
+@dataclass
+class RowsFold(SlicedFold):
+    """Its parts take the place of the rows, along its one axis. A partition has them first."""
+
+    parts: int
+
+    @property
+    def result_shape(self) -> Shape:
+        (axis,) = self.axes
+        return *self.shape[:axis], self.parts, *self.shape[axis + 1 :]
+
+    def rows_first(self, operands: Operands) -> Operands:
+        if not (first := self.axes[0]):
+            return operands
+        order = [first, *(axis for axis in range(len(self.shape)) if axis != first)]
+        return {name: view.with_axes(order) for name, view in operands.items()}
+
+    def in_operands_order(self, array: Array) -> Array:
+        return moved_axis(array, 0, self.axes[0]) if self.axes[0] else array
+
+
+@dataclass
+class SegmentsFold(RowsFold):
+    """A block is some segments that fit in a piece together, or one that does not."""
+
+    offsets: Array  # For pieces they are on the host, and have been checked.
+
+    def _checked_offsets(self) -> np.ndarray:
+        return checked_offsets(small_on_host(self.offsets), self.shape[self.axes[0]])
+
+    def for_pieces(self, operands: Operands) -> tuple["SegmentsFold", Operands]:
+        return replace(self, offsets=self._checked_offsets()), operands
+
+    def needs(self) -> Needs:
+        return super().needs()._replace(depth=int(np.diff(self.offsets).max(initial=0)))
+
+    def bands(self, cuts: list[slice]) -> list[Band]:
+        return bands_of_segments(self.offsets, cuts)
+
+    def at(self, block: Block) -> "SegmentsFold":
+        parts = block.place[self.axes[0]]
+        offsets = self.offsets[parts.start : parts.stop + 1]
+        return replace(self, parts=length_of(parts), offsets=offsets)
+
+    def partition(self, piece: Piece) -> ByOffsets:
+        device, operands = piece.device, self.rows_first(piece.operands)
+        rows, given = operands["x"].shape[0], self.offsets
+        if piece.region:
+            given = np.clip(given - piece.region[self.axes[0]].start, 0, rows)
+        elif not (self.parts and operands["x"].size):
+            self._checked_offsets()  # No kernel will check them.
+        offsets = view_of(given).within_reach(device)
+        if offsets.dtype != I64 or offsets.strides != (8,):
+            offsets = view_of(device.arrays.ascontiguousarray(offsets.owner, dtype=I64))
+        partition = ByOffsets(self.work(device), operands, {"offsets": offsets}, rows)
+        partition.flag = None if piece.region else ErrorFlag.new(device, self._checked_offsets)
+        return partition
