@@ -2,6 +2,7 @@
 
 import threading
 import tracemalloc
+from collections import deque
 from itertools import pairwise
 
 import numpy as np
@@ -142,3 +143,47 @@ def test_a_dataset_of_ten_times_the_memory(call):
     tracemalloc.stop()
     assert (result == 3).all()
     assert peak < cap
+
+
+DAYS = np.arange(8 * 73) % 73
+
+
+@pytest.mark.sampled
+@pytest.mark.parametrize("chunks", [(1, 20_000), (73, 500), None])
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda x: sr.reduce_groups(sr.mean, x, DAYS),
+        lambda x: sr.reduce_groups(sr.argmax, x, DAYS),
+        lambda x: sr.reduce_groups(sr.quantile, x, DAYS, q=0.9),
+        lambda x: sr.reduce_segments(sr.var, x, [0, 5, 584]),
+        lambda x: sr.median(x, 0),
+        lambda x: sr.top_k(x, 9, axis=0)[0],
+        lambda x: sr.histogram(x, 20, (0, 9), axis=0)[0],
+        lambda x: sr.reduce_windows(sr.mean, x, 30),
+        lambda x: sr.cumsum(x, 0),
+        lambda x: sr.nn.softmax(x, 0),
+    ],
+)
+def test_memory_is_the_result_and_a_multiple_of_a_piece(call, chunks, monkeypatch):
+    monkeypatch.setattr("sycl_reduce._planning.cuts.DATASET_PIECE_BYTES", piece := 256 << 10)
+    values = np.broadcast_to(np.float32(3), (len(DAYS), 20_000))
+    call(Chunked(values, chunks))
+    dataset = Chunked(values, chunks)
+    dataset.reads = deque(maxlen=1)
+    tracemalloc.start()
+    result = call(dataset)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < result.nbytes + 48 * piece
+
+
+@small_pieces
+@pytest.mark.parametrize("op", [sr.mean, sr.median])
+def test_wide_chunks_are_read_once_a_few_groups_at_a_time(op):
+    x, labels = sample((60, 1000), "f4"), np.arange(60) % 31 - 1
+    weights = {"weights": np.arange(60, dtype="f4") + 1} if op is sr.mean else {}
+    dataset = Chunked(x, (1, 1000))
+    found = sr.reduce_groups(op, dataset, labels, **weights)
+    np.testing.assert_allclose(found, sr.reduce_groups(op, x, labels, **weights), atol=1e-6)
+    assert times_read(dataset)[:, 1:].max() == 1
