@@ -8,6 +8,7 @@ import pytest
 import sycl_reduce as sr
 
 from .devices import get, put
+from .guard_pages import guarded
 from .reference import comoment, sample
 
 OFFSETS = [0, 3, 40, 200, 70_000, 70_009]
@@ -74,3 +75,46 @@ def test_a_mask_can_leave_one_column_of_a_part_empty():
 def test_a_batch_needs_an_array_for_each_member():
     with pytest.raises(ValueError, match="weights has 1 arrays for 2 members"):
         sr.reduce_batch(sr.mean, [[1.0], [2.0]], weights=[[1.0]])
+
+
+@pytest.mark.parametrize("longest", [12, 300, 90_000])
+@pytest.mark.parametrize(
+    ("op", "options", "others"),
+    [
+        (sr.var, {}, ["weights"]),
+        (sr.correlation, {}, ["y", "weights", "where"]),
+        (sr.median, {}, []),
+        (sr.quantile, {"q": [0.1, 0.8], "method": "inverted_cdf"}, ["weights"]),
+        (sr.top_k, {"k": 3}, ["where"]),
+        (sr.histogram, {"bins": 3, "range": (0, 1)}, ["weights"]),
+    ],
+)
+def test_the_launches_of_a_batch_do_not_grow_with_its_members(op, options, others, longest):
+    rng = np.random.default_rng(0)
+    sizes = [longest, *rng.integers(3, min(longest, 300), 49)]
+    arrays = {name: [rng.random(n, "f4") for n in sizes] for name in ["x", *others]}
+    if "where" in arrays:
+        arrays["where"] = [(mask < 0.7) | (np.arange(mask.size) < 3) for mask in arrays["where"]]
+    given = {name: list(map(put, members)) for name, members in arrays.items()}
+    members = given.pop("x")
+    assert len(sr.plan(sr.reduce_batch, op, members, **options, **given).launches) < 30
+    # One that is reversed needs launches of its own.
+    members[7] = members[7][::-1]
+    found = sr.reduce_batch(op, members, **options, **given)
+    found = get(found[0] if isinstance(found, tuple) else found)
+    for number, member in enumerate(members):
+        expected = op(member, **options, **{name: each[number] for name, each in given.items()})
+        expected = get(expected[0] if isinstance(expected, tuple) else expected)
+        result = found[:, number] if op is sr.quantile else found[number]
+        np.testing.assert_allclose(result, expected, rtol=2e-5, atol=1e-6)
+
+
+@pytest.mark.linux
+@pytest.mark.parametrize("longest", [20, 400])
+def test_no_operand_of_a_member_is_read_past_its_ends(longest):
+    sizes = [*range(1, 20), *[longest] * 30]
+    x, y, weights = ([guarded(sample(n, "f4", seed) ** 2) for n in sizes] for seed in range(3))
+    found = sr.reduce_batch(sr.covariance, x, y=y, weights=weights)
+    expected = [sr.covariance(a, b, weights=w) for a, b, w in zip(x, y, weights, strict=True)]
+    np.testing.assert_allclose(found, expected, atol=1e-5)
+    np.testing.assert_array_equal(sr.reduce_batch(sr.median, x), list(map(sr.median, x)))
