@@ -33,6 +33,7 @@ requirements:
     - ml_dtypes >=0.5
     - pandas >=2.2.2
     - platformdirs >=4
+    - psutil >=5.9
     - tabulate >=0.9
     - tqdm >=4.66
 

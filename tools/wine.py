@@ -17,7 +17,7 @@ from .downloads import prepared
 ROOT = Path(__file__).parents[1]
 VERSION = "3.12"
 # pip takes markers from this machine, so what only Windows needs is named here.
-FOR_TESTS = ["pip", "colorama", "tzdata", "pytest", "hypothesis", "psutil"]
+FOR_TESTS = ["pip", "colorama", "tzdata", "pytest", "hypothesis"]
 # Wine 8's own C runtime lacks functions that NumPy calls.
 NATIVE_LIBRARIES = "opencl,ucrtbase,msvcp140,msvcp140_1,msvcp140_2,vcruntime140,vcruntime140_1"
 # Debian's Wine has no preloader, so a heap placed at random now and then covers an address that

@@ -3,12 +3,13 @@
 import operator
 import warnings
 from collections.abc import Iterable
+from importlib import import_module
 from math import prod
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._backends.device import BYTE, Device
+from .._backends.device import Device
 from .._inputs.arguments import (
     checked_axes,
     checked_fill_value,
@@ -43,6 +44,7 @@ from .work import types_of
 
 LABELS_ADVICE = "; a Grouping takes keys of any kind or size, from any device"
 MOST_ROWS_ON_ANY_DEVICE = 1 << 27
+ALWAYS_ON_HOST_BYTES = 1 << 30
 FEW_RESULTS = 1 << 12  # There is always room for so many.
 
 
@@ -56,19 +58,20 @@ class TooManyGroupsError(ValueError, MemoryError):
     """It is a bad value, and the reason is memory."""
 
 
+def _host_bytes() -> int:
+    """A trial allocation would not tell, since a system may promise more memory than it has."""
+    psutil = import_module("psutil")
+    return psutil.virtual_memory().total + psutil.swap_memory().total
+
+
 def check_room(device: Device, shape: Shape, dtypes: Iterable[np.dtype], *, on_host: bool) -> None:
     """Host data goes to a GPU in pieces, and its results stay behind."""
     for dtype in dtypes:
         nbytes, purpose = prod(shape) * dtype.itemsize, f"a result of shape {shape}"
         if device.limits.is_cpu or not on_host:
             check_allocation(device.limits, nbytes, purpose)
-            continue
-        try:
-            np.empty(nbytes, BYTE)  # No page is touched.
-        except (MemoryError, ValueError, OverflowError):
-            raise MemoryError(
-                f"the host has no room for {purpose}: it needs {nbytes:,} bytes"
-            ) from None
+        elif nbytes > ALWAYS_ON_HOST_BYTES and nbytes > _host_bytes():
+            raise MemoryError(f"the host has no room for {purpose}: it needs {nbytes:,} bytes")
 
 
 def check_policy(policy: Any) -> None:
