@@ -180,3 +180,8 @@ def test_chunks_on_the_device():
     same(
         sr.dask.reduce_segments(sr.nansum, lazy, offsets), sr.reduce_segments(sr.nansum, X, offsets)
     )
+
+
+def test_the_flat_scan_of_an_empty_array():
+    x = np.ones((2, 9, 0), "f4")
+    same(sr.dask.reduce(sr.cumsum, da.from_array(x, 4)), sr.cumsum(x))

@@ -101,7 +101,11 @@ class Chunked(NamedTuple):
 
 def _flattened(inputs: Inputs) -> Inputs:
     chunked, shape = Chunked.of(inputs), inputs["x"].shape
-    flat = [core.broadcast_to(declared(a), shape, chunked.chunks).ravel() for a in chunked.arrays]
+    if not inputs["x"].size:  # Dask cannot reshape an empty array that has several chunks.
+        flat = [core.from_array(np.empty(0, array.dtype)) for array in chunked.arrays]
+    else:
+        spread = (core.broadcast_to(declared(a), shape, chunked.chunks) for a in chunked.arrays)
+        flat = [array.ravel() for array in spread]
     terms = chunked.operands.items()
     return {name: Expression(term.over(flat.__getitem__), flat[0].shape) for name, term in terms}
 
