@@ -36,6 +36,14 @@ def _bincount(x: Any, weights: Any = None, minlength: int = 0) -> Any:
     return histograms.bincount(x, weights, minlength)
 
 
+def _histogram(
+    a: Any, bins: Any = 10, range: Any = None, density: Any = None, weights: Any = None
+) -> Any:
+    if weights is not None and weights.dtype.kind in "biu" and weights.dtype.itemsize < 8:
+        raise ValueError("dpnp gives the totals of narrow integer weights in their own dtype")
+    return histograms.histogram(a, bins, range, density, weights)
+
+
 def _count_nonzero(a: Any, axis: Any = None, *, keepdims: bool = False, out: Any = None) -> Any:
     if out is not None:
         raise ValueError("dpnp has its own rules for the dtype of out")
@@ -49,6 +57,7 @@ REPLACEMENTS: dict[str, dict[str, Callable[..., Any]]] = {
         "amin": extremes.min,
         "bincount": _bincount,
         "count_nonzero": _count_nonzero,
+        "histogram": _histogram,
         "cumlogsumexp": running.logcumsumexp,
         **{
             name: getattr(module, name)
@@ -58,7 +67,6 @@ REPLACEMENTS: dict[str, dict[str, Callable[..., Any]]] = {
                 (statistics, "mean nanmean var nanvar std nanstd average"),
                 (norms, "vecdot logsumexp"),
                 (quantiles, "median nanmedian"),
-                (histograms, "histogram"),
                 (running, "cumsum cumprod nancumsum nancumprod cumulative_sum cumulative_prod"),
             )
             for name in names.split()
