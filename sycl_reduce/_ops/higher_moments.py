@@ -1,5 +1,6 @@
 """Skewness, kurtosis, and the moments of pairs."""
 
+from collections.abc import Container
 from functools import partial
 from typing import Any
 
@@ -24,14 +25,19 @@ def _shape(name: str, types: Types, bias: bool, skipna: bool, fisher: bool = Tru
     return _request("shape", name, types, skipna, number=(not bias) + 2 * (not fisher))
 
 
+def _check_has_y(operands: Container[str]) -> None:
+    if "y" not in operands:
+        raise TypeError("y must be an array, not None")
+
+
 def _of_pairs(name: str, types: Types, skipna: bool, ddof: float = 0) -> Request:
+    _check_has_y(types.others)
     types = weighted(types.of(np.result_type(types.dtype, types.others["y"])))
     return _request("comoments", name, types, skipna, checked_ddof(ddof, None))
 
 
 def _align_pairs(views: dict[str, Operand], axis: Any, keepdims: bool) -> Any:
-    if "y" not in views:
-        raise TypeError("y must be an array, not None")
+    _check_has_y(views)
     shapes = views["x"].shape, views["y"].shape
     try:
         views["x"] = views["x"].broadcast_to(np.broadcast_shapes(*shapes), "x")

@@ -1,6 +1,7 @@
 """Norms, dot products and logsumexp."""
 
 import math
+from collections.abc import Container
 from numbers import Real
 from typing import Any
 
@@ -44,7 +45,13 @@ def _logsumexp(types: Types, dtype: Any) -> Request:
     return types.request("logsumexp", types.working(result), {"logsumexp": result})
 
 
+def _check_has_second(operands: Container[str]) -> None:
+    if "y" not in operands:
+        raise TypeError("vecdot needs two arrays, not None")
+
+
 def _dot(types: Types, dtype: Any) -> Request:
+    _check_has_second(types.others)
     types = types.of(np.result_type(types.dtype, types.others["y"]))
     asked = types.available(types.dtype if dtype is None else dtype)
     if not np.can_cast(types.dtype, asked, "same_kind"):
@@ -65,8 +72,7 @@ def _moved(view: Operand, source: int, target: int) -> Operand:
 
 
 def _align_vectors(views: dict[str, Operand], axis: int, keepdims: bool) -> int:
-    if "y" not in views:
-        raise TypeError("vecdot needs two arrays, not None")
+    _check_has_second(views)
     if not (views["x"].shape and views["y"].shape):
         raise ValueError("vecdot needs inputs with at least one dimension")
     x, y = (_moved(views[name], axis, -1) for name in "xy")
