@@ -34,6 +34,7 @@ class ReducerSpec(NamedTuple):
     source: str = ""  # a user's reducer, as JSON
     is_primitive: bool = False  # no reducer, but kernels of its own, which `traversals` names
     definition: str = ""  # the reducer's class, as a dotted name in this package
+    steps_quickly: bool = False  # One value costs it little more than it would in a tile.
 
     @staticmethod
     def from_json(entry: Any) -> "ReducerSpec":

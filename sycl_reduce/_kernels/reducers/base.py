@@ -97,7 +97,7 @@ class Reducer(ABC):
     needs_index = False
     stops_early: tuple[str, ...] = ()
     takes_initial = skips_nan_initial = False
-    takes_magnitude = False
+    takes_magnitude = steps_quickly = False
     number_bits: Packet
 
     def __init__(self, element: np.dtype) -> None:
@@ -115,6 +115,13 @@ class Reducer(ABC):
 
     @abstractmethod
     def update(self, state: Any, tile: Tile) -> Any: ...
+
+    def stepped(self, state: Any, tile: Tile) -> tuple[Any, Packet] | None:
+        """A shortcut for one value, and whether it holds. It hands back the fields that it leaves.
+
+        A traversal that keeps states in memory then neither loads nor stores those.
+        """
+        return None
 
     def with_initial(self, state: Any, words: tuple[Packet, Packet], width: int) -> Any:
         """One more value, from the bits of its real and imaginary parts."""

@@ -45,6 +45,7 @@ def _spec(kind: type[Reducer], element: str) -> ReducerSpec:
         reducer.needs_index,
         reducer.stops_early,
         definition=f"{kind.__module__.partition('.')[2]}.{kind.__name__}",
+        steps_quickly=reducer.steps_quickly,
     )
 
 

@@ -5,12 +5,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..dpex.control import switches
-from ..numerics import Pair, multiply, number_of, pairwise
+from ..numerics import Pair, multiply, number_of, pairwise, two_sum
 from ..packets.flow import when
-from ..packets.packet import I8, I32, I64, Packet, any_lane, constant, leaves, where
+from ..packets.packet import F64, I8, I32, I64, Packet, any_lane, constant, leaves, where
 from .base import Reducer, Tile, wanted
 
 SHRINK = 2.0**-64
+
+
+def _is_ordinary(addend: Packet) -> Packet:
+    return abs(addend) < float(np.finfo(addend.dtype).max) * SHRINK
 
 
 class Total(NamedTuple):
@@ -28,7 +32,7 @@ class Total(NamedTuple):
 
     def plus(self, values: list[Packet]) -> "Total":
         addend = pairwise(values)
-        is_huge = ~(abs(addend) < float(np.finfo(addend.dtype).max) * SHRINK)
+        is_huge = ~_is_ordinary(addend)
 
         def divert() -> tuple[Packet, Pair]:
             shrunk = where(is_huge, pairwise([value * SHRINK for value in values]), 0)
@@ -36,6 +40,11 @@ class Total(NamedTuple):
 
         rest, huge = when(any_lane(is_huge), divert, (addend, self.huge))
         return Total(self.ordinary.plus(rest), huge)
+
+    def stepped(self, value: Packet) -> "Total":
+        """For an ordinary value. The errors gather in `low`, so the next step need not wait."""
+        high, error = two_sum(self.ordinary.high, value)
+        return Total(Pair(high, self.ordinary.low + error), self.huge)
 
     def merged(self, other: "Total") -> "Total":
         has_huge = any_lane(other.huge.high != 0)
@@ -74,6 +83,11 @@ class Sum(Reducer):
     results = ("sum", "mean")
     takes_initial = takes_magnitude = True
 
+    def __init__(self, element: np.dtype) -> None:
+        super().__init__(element)
+        # In float32 the errors that steps gather would themselves be rounded too much.
+        self.steps_quickly = element == F64
+
     def identity(self) -> tuple[Total, ...]:
         return (Total.zero(self.real),) * (2 if self.element.kind == "c" else 1)
 
@@ -84,6 +98,12 @@ class Sum(Reducer):
     def update(self, state: tuple[Total, ...], tile: Tile) -> tuple[Total, ...]:
         # Adding -0.0 changes nothing, so the driver can drop places that are never valid.
         return self.add(state, tile.filled(-0.0))
+
+    def stepped(self, state: tuple[Total, ...], tile: Tile) -> tuple[Any, Packet] | None:
+        if not self.steps_quickly:
+            return None
+        (value,) = tile.filled(0)
+        return (state[0].stepped(value),), _is_ordinary(value)
 
     def merge(self, a: tuple[Total, ...], b: tuple[Total, ...]) -> tuple[Total, ...]:
         return tuple(map(Total.merged, a, b))
@@ -110,12 +130,19 @@ class Average(Reducer):
     def __init__(self, element: np.dtype) -> None:
         super().__init__(element)
         self.sum = Sum(element)
+        self.steps_quickly = self.sum.steps_quickly
 
     def identity(self) -> tuple:
         return self.sum.identity(), Pair.zero(self.real)
 
     def update(self, state: tuple, tile: Tile) -> tuple:
         return self.sum.update(state[0], tile), tile.added_to(state[1])
+
+    def stepped(self, state: tuple, tile: Tile) -> tuple[Any, Packet] | None:
+        if not (step := self.sum.stepped(state[0], tile)):
+            return None
+        count = tile.count(self.real)
+        return (step[0], state[1]._replace(high=state[1].high + count)), step[1]
 
     def merge(self, a: tuple, b: tuple) -> tuple:
         return self.sum.merge(a[0], b[0]), a[1].merged(b[1])

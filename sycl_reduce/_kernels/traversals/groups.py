@@ -4,7 +4,8 @@ A task is a run of rows in one column. It owns a table with a state for each lab
 rows in order, so there are no atomics and the bits never vary. The second step merges the tables.
 
 An update costs nearly as much for one value as for a tile. So where there is room, a value waits
-in its group's queue until that holds a whole tile. A tile of rows with one label needs no queue.
+in its group's queue until that holds a whole tile. A tile of rows with one label needs no queue,
+and nor does a reducer that steps quickly.
 """
 
 from dataclasses import replace
@@ -61,6 +62,15 @@ class Table:
         state = self.reducer.update(state, replace(tile, is_unbounded=True))
         states.store_record(state, self.states, slot)
 
+    def _step(self, slot: Packet, tile: Tile) -> None:
+        state = states.load_record(self.identity, self.states, slot)
+        if not (step := self.reducer.stepped(state, tile)):
+            self.update(slot, tile)
+            return
+        stepped, holds = step
+        keep = partial(states.store_record, stepped, self.states, slot, unless_in=state)
+        when(holds, keep, partial(self.update, slot, tile))
+
     def _addresses(self, slot: Packet, place: Any) -> Any:
         parts, size = len(leaves(self.like)), self.part.itemsize
         first, numbers = (slot * self.depth + place) * parts, iter(range(parts))
@@ -86,7 +96,7 @@ class Table:
             store(self.lengths + 4 * slot, length & (self.depth - 1))
             when(length == self.depth, lambda: self._flush(slot, constant(self.depth, I32)))
 
-        when(self.has_queues, enqueue, lambda: self.update(slot, tile))
+        when(self.has_queues, enqueue, partial(self._step, slot, tile))
 
     def close(self, slot: Packet) -> None:
         when(self.has_queues, lambda: self._flush(slot, load(self.lengths + 4 * slot, I32)))
@@ -115,9 +125,8 @@ def groups_kernel(reducer: Reducer, spec: ReducerSpec) -> Any:
             prefetch(arguments.states + slot * spec.record_bytes)
 
         def add() -> None:
-            table(arguments).add(
-                _slot(layout, at, label), single_tile(reducer, arguments, layout, at)
-            )
+            tile = single_tile(reducer, arguments, layout, at)
+            table(arguments).add(_slot(layout, at, label), tile)
 
         when(switches().prefetch != 0, look_ahead)
         (label,) = labels_at(at, layout.run, [constant(0, I64)])

@@ -65,8 +65,15 @@ def load_record(like: Any, table: Packet, slot: Packet) -> Any:
     return _by_record_field(lambda field, address: load(address, field.dtype), like, table, slot)
 
 
-def store_record(state: Any, table: Packet, slot: Packet) -> None:
-    _by_record_field(lambda field, address: store(address, field), state, table, slot)
+def store_record(state: Any, table: Packet, slot: Packet, unless_in: Any = ()) -> None:
+    """A field that is one of the very packets in `unless_in` is left as it is."""
+    unchanged = set(map(id, leaves(unless_in)))
+
+    def store_field(field: Packet, address: Packet) -> None:
+        if id(field) not in unchanged:
+            store(address, field)
+
+    _by_record_field(store_field, state, table, slot)
 
 
 def load_global(like: Any, address: Packet, plane: Packet, slot: Packet) -> Any:
