@@ -109,7 +109,9 @@ def _unreached() -> list[str]:
     return [
         f"{spec.name}.{traversal} has no launch in tools/gpu_launches.py"
         for spec, traversal in store.kernels()
-        if traversal not in CPU_TRAVERSALS and (spec.name, traversal) not in reached
+        if gpu_launches.runs_on_gpus(spec)
+        and traversal not in CPU_TRAVERSALS
+        and (spec.name, traversal) not in reached
     ]
 
 

@@ -133,9 +133,14 @@ def _add_reducer(builder: Builder, spec: ReducerSpec) -> None:
         add_layer(builder, layer, SHAPE, operands | running)
 
 
+def runs_on_gpus(spec: ReducerSpec) -> bool:
+    """The wide reducers serve only the CPU's groups, scans and windows."""
+    return spec.is_primitive or "panel" in spec.traversals
+
+
 def of_reducer(spec: ReducerSpec, limits: Limits) -> list[Launch]:
     """Those of a reducer or a family of primitives, each with other switches."""
-    if spec.needs_fp64 and not limits.has_fp64:
+    if not runs_on_gpus(spec) or (spec.needs_fp64 and not limits.has_fp64):
         return []
     builder = Builder(limits)
     (_add_primitives if spec.is_primitive else _add_reducer)(builder, spec)

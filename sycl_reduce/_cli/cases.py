@@ -76,7 +76,7 @@ def _reductions() -> list[Case]:
         *(_like_numpy(f"nan{name}", "gaps", "rows") for name in ("min", "argmin")),
         *(_like_numpy(name, "factors", "rows") for name in ("prod", "nanprod")),
         *(_like_numpy(name, "mask", "rows") for name in ("any", "all", "count_nonzero")),
-        *(_like_numpy(name, "integers", "all") for name in ("sum", "mean")),
+        *(_like_numpy(name, "integers", "all") for name in ("sum", "mean", "var")),
         _like_numpy("var", "complex", "columns"),
         _like_numpy("sum", "x", "all", np.sum, exact=True),
         _like_numpy("minmax", "x", "columns", _several("min", "max")),
@@ -276,6 +276,12 @@ def _running() -> list[Case]:
             ("x",),
             lambda x: sr.reduce_windows(sr.mean, x, 100, min_count=1),
             partial(_moving_mean, window=100),
+        ),
+        Case(
+            "reduce_windows of 9, var",
+            ("x",),
+            lambda x: sr.reduce_windows(sr.var, x, 9)[8:],
+            lambda x: np.lib.stride_tricks.sliding_window_view(x, 9, 0).var(-1),
         ),
         Case(
             "reduce_prefixes",

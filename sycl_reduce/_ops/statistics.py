@@ -10,7 +10,7 @@ from .._inputs.computed import Operand
 from .._planning.problem import real_type
 from .._planning.requests import Request
 from .operation import Reduction
-from .types import I64, Types, nan_if_empty
+from .types import F64, I64, Types, nan_if_empty
 
 
 class Description(NamedTuple):
@@ -67,9 +67,13 @@ def _mean(types: Types, dtype: Any, skip_nan: bool = False) -> Request:
         given |= {"cast_to": None if types.dtype == result else result, "delivered_as": result}
         types, result = types.of(result), types.of(result).inexact
     skip_nan = skip_nan and types.dtype.kind in "fc"
+    if types.is_narrow and result == F64 and "cast_to" not in given:
+        return types.request("narrow_moments", "i4_f8", {"mean": result})
     family = "average" if skip_nan or types.may_be_empty else "sum"
     element = types.working(result)
-    return types.request(family, element, {"mean": result}, skip_nan=skip_nan, **given)
+    return types.request(
+        family, element, {"mean": result}, skip_nan=skip_nan, serial="wide_mean", **given
+    )
 
 
 def _spread(
@@ -85,13 +89,17 @@ def _spread(
         if "weights" in types.others:
             raise TypeError("mean= and weights= cannot be given together")
         types, family = types.of(np.result_type(types.inexact, centre)), "squares"
+    element = types.working(np.result_type(floating, 1j) if types.dtype.kind == "c" else floating)
+    if family == "welford" and types.is_narrow and floating == F64:
+        family, element = "narrow_moments", "i4_f8"
     return types.request(
         family,
-        types.working(np.result_type(floating, 1j) if types.dtype.kind == "c" else floating),
+        element,
         {name: floating},
         skip_nan=skip_nan,
         number=checked_ddof(ddof, correction),
         delivered_as=None if result == floating else result,
+        serial="wide_spread" if family == "welford" else None,
     )
 
 

@@ -28,6 +28,11 @@ class Types(NamedTuple):
     def is_masked(self) -> bool:
         return "mask" in self.others
 
+    @property
+    def is_narrow(self) -> bool:
+        """Whether the values are integers whose sums of squares a kernel can keep exactly."""
+        return self.has_fp64 and self.dtype.kind in "biu" and self.dtype.itemsize <= 2
+
     def of(self, dtype: np.dtype) -> "Types":
         return self._replace(dtype=dtype)
 
@@ -55,6 +60,8 @@ class Types(NamedTuple):
     ) -> Request:
         options["skip_nan"] = bool(options.get("skip_nan")) and element[0] in "fc"
         options["unsigned"] = self.dtype == U64 and element.startswith("i8")
+        if (serial := options.pop("serial", None)) and element == "f4":
+            options["serial"] = store.catalog()[f"{serial}-f4"]
         return Request(store.catalog()[f"{family}-{element}"], tuple(results.items()), **options)
 
     def discards_imaginary(self, result: np.dtype) -> bool:

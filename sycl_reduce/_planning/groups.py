@@ -43,22 +43,19 @@ def _default_policy(problem: Problem, limits: Limits, groups: int) -> TilePolicy
 
 
 def add_groups(builder: Builder, problem: Problem, groups: int, into: StatePlace = RESULTS) -> None:
-    spec, request, rows, columns = (
-        problem.spec,
-        problem.request,
-        problem.reduced[0],
-        problem.outputs,
-    )
+    rows, columns = problem.reduced[0], problem.outputs
     regime = "groups" if columns == 1 and groups <= MAX_TUNED_GROUPS else None
     policy = builder.given_policy(problem, regime) or _default_policy(
         problem, builder.limits, groups
     )
     builder.headline(problem, "groups", policy)
+    problem = problem if into.plane else problem.serially(builder.limits)
+    spec, request = problem.spec, problem.request
     states, spacing = groups * columns, groups * columns + TABLE_GAP
     fits_cache = states * (spec.record_bytes + spec.queue_bytes) <= CACHED_TABLE_BYTES
     # A queue keeps only the values of x.
     needs_more = spec.needs_index or "y" in problem.operands or "weights" in problem.operands
-    queues = fits_cache and not needs_more
+    queues = fits_cache and not (needs_more or spec.steps_quickly)
     entry_bytes = spec.record_bytes + queues * spec.queue_bytes
     affordable = _affordable(problem, spacing * entry_bytes)
     tables = max(1, min(ceil_div(rows.extent, policy.wg_n * policy.k), affordable))

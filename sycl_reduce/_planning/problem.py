@@ -154,6 +154,12 @@ class Problem(NamedTuple):
             return short
         return UNIT_AXIS
 
+    def serially(self, limits: Limits) -> Problem:
+        """For a CPU traversal that takes a value at a time, and whose states no one else reads."""
+        if not (self.request.serial and limits.is_cpu and limits.has_fp64):
+            return self
+        return self._replace(request=self.request._replace(spec=self.request.serial))
+
     def less_deferred(self) -> Problem:
         """What the first step reduces."""
         if (short := self.deferred) == UNIT_AXIS:

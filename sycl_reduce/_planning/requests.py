@@ -30,6 +30,8 @@ class Request(NamedTuple):
     cast_to: np.dtype | None = None  # a cast of each value that a plain load does not make
     nan_as: int | None = None  # what a NaN becomes before that cast
     statistic: OrderStatistic | None = None  # it takes the place of a reducer
+    # A reducer with the same results, and cheaper in float64 where values come one at a time:
+    serial: ReducerSpec | None = None
     each: tuple[int, ...] = ()  # the shape of a slice's own results. Kernels put these axes last
     # The rest is done on the host.
     each_at: str = "back"  # or "front", or "axis" for the place of the reduced one

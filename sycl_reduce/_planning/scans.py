@@ -282,13 +282,11 @@ def _add_carries(
 
 
 def add_running(builder: Builder, problem: Problem, frame: Frame) -> None:
-    limits, request, run, columns = (
-        builder.limits,
-        problem.request,
-        problem.reduced[0],
-        problem.outputs,
-    )
+    limits, run, columns = builder.limits, problem.reduced[0], problem.outputs
     is_panel = panels.applies(builder.forced, limits) if builder.forced else not limits.is_cpu
+    if not (is_panel or frame.resumes or frame.gives_total):
+        problem = problem.serially(limits)
+    request = problem.request
     traversal = "running_panel" if is_panel else "running_stream"
     if not columns * frame.outputs:
         builder.untiled(traversal)
