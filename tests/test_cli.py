@@ -14,7 +14,7 @@ from sycl_reduce._execution import cache, programs
 from sycl_reduce._kernels.catalog import CPU_TRAVERSALS
 from sycl_reduce._pack import store
 
-from .devices import is_cpu
+from .devices import has_fp64, is_cpu
 from .reference import sample
 
 WINE = Path(__file__).parents[1] / "examples" / "wine.npy"
@@ -167,9 +167,10 @@ def test_check_passes_and_reaches_every_family_and_traversal(cli, monkeypatch):
     assert [case for case in report["cases"] if not case["passed"]] == []
     assert (status, len(report["cases"])) == (0, len(cases.CASES))
     assert all(case["gb_per_second"] > 0 for case in report["cases"])
-    assert {store.catalog()[key.reducer].family for key in reached} == {
-        spec.family for spec in store.catalog().values()
-    }
+    families = {spec.family for spec in store.catalog().values()}
+    families -= set() if is_cpu() else {name for name in families if name.startswith("wide_")}
+    families -= set() if has_fp64() else {"narrow_moments"}
+    assert {store.catalog()[key.reducer].family for key in reached} == families
     panels = {name for _, name in store.kernels() if name.endswith("panel")}
     others = panels if is_cpu() else set(CPU_TRAVERSALS)
     assert {key.traversal for key in reached} >= {name for _, name in store.kernels()} - others

@@ -27,6 +27,7 @@ CALLS = {
     "extremes": ("minmax", {}),
     "arg": ("argmin", {}),
     "welford": ("std", {"ddof": 1}),
+    "narrow_moments": ("std", {"ddof": 1}),
     "describe": ("describe", {}),
     "squares": ("vector_norm", {}),
     "power_norm": ("vector_norm", {"ord": 3.5}),
@@ -42,7 +43,8 @@ TWO_INPUTS = {
     "comoments": (sr.covariance, "y", comoment),
 }
 LAYERS = {"standardise": "layer_norm", "root_mean_square": "rms_norm", "softmax": "softmax"}
-INPUTS = {"b1": "f4", "i4": "i2", "i8": "u8", "i8_f4": "i2", "i8_f8": "u8"}
+WIDE = {"wide_sum": "nansum", "wide_mean": "nanmean", "wide_spread": "nanstd"}
+INPUTS = {"b1": "f4", "i4": "i2", "i4_f8": "u2", "i8": "u8", "i8_f4": "i2", "i8_f8": "u8"}
 
 
 def specs(families):
@@ -82,13 +84,21 @@ def over_axes(dtype, nans=0.0, length=200_003):
         yield sample((2100, 67), dtype), 0, SPLITTING
 
 
+@pytest.fixture
+def no_wide_reducers(monkeypatch):
+    """In one piece on the CPU, they would take the place of three others."""
+    monkeypatch.setattr("sycl_reduce._planning.problem.Problem.serially", lambda self, _: self)
+    monkeypatch.setattr("sycl_reduce._execution.cache.entries", {})
+
+
 def test_calls_cover_the_catalog():
-    assert {*CALLS, *TWO_INPUTS, *LAYERS, *PRIMITIVES} == {
+    assert {*CALLS, *TWO_INPUTS, *LAYERS, *WIDE, *PRIMITIVES} == {
         spec.family for spec in store.catalog().values()
     }
 
 
 @specs(CALLS)
+@pytest.mark.usefixtures("no_wide_reducers")
 def test_reducer_on_every_traversal(spec):
     (name, options), call = CALLS[spec.family], Reach()
     dtype, op = np.dtype(INPUTS.get(spec.element, spec.element)), getattr(sr, name)
@@ -117,6 +127,17 @@ def test_reducer_on_every_traversal(spec):
     )
     check_each(name, some, [long[: end + 1] for end in ends], **options)
     assert call.missed(spec) == set()
+
+
+@specs(WIDE)
+def test_wide_reducer_on_every_traversal(spec):
+    name, call = WIDE[spec.family], Reach()
+    x, labels = sample((9000,), "f4", nans=0.1), np.arange(9000) % 3
+    grouped = call(sr.reduce_groups, getattr(sr, name), put(x), put(labels))
+    check_each(name, grouped, [x[label::3] for label in range(3)])
+    running, ends = get(call(sr.reduce_prefixes, getattr(sr, name), put(x))), [9, 999, 8999]
+    check_each(name, running[ends], [x[: end + 1] for end in ends])
+    assert not is_cpu() or call.missed(spec) <= {"second_step_across"}
 
 
 @specs(TWO_INPUTS)
