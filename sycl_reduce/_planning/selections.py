@@ -27,7 +27,7 @@ KEYS_PER_ITEM, MAX_TEAM = 64, 32
 # Each of the k is a pass over the slice, which rounds beat beyond these.
 MAX_EXTRACTED, SHORT_SLICE = 24, 512
 LOCAL_PASSES_PER_READ = 8  # that take as long as one read from memory
-TILES_PER_SIFTED, MIN_SIFTED_TASK = 2, 1 << 16
+MIN_SIFTED_TASK = 1 << 16
 MAX_SHORT_INDEX = (1 << 30) - 1
 
 
@@ -97,8 +97,8 @@ def _sieve_bytes(problem: Problem, k: int) -> int:
 
 
 def _sifted_values(problem: Problem, k: int) -> int:
-    """The fewest for which sifting pays: it must be able to dismiss most tiles."""
-    return TILES_PER_SIFTED * k * TILE_DEPTH * problem.spec.width
+    """The fewest for which sifting pays: there must be more tiles than it keeps."""
+    return k * TILE_DEPTH * problem.spec.width
 
 
 def _suits_sifting(slices: Slices, limits: Limits, k: int) -> bool:
@@ -125,7 +125,7 @@ def _add_sifting(builder: Builder, problem: Problem, top: Top, given: dict[str, 
         Ranking(count=k, run=run),
         {"ranks_top": 1 + is_largest, "shares_counts": 0},
         _sieve_bytes(problem, k),
-        least_values=max(MIN_SIFTED_TASK, 4 * _sifted_values(problem, k)),
+        least_values=max(MIN_SIFTED_TASK, 8 * _sifted_values(problem, k)),
         target="items",
     )
     for name in ("items", "more items"):
