@@ -263,7 +263,8 @@ def test_plans_print_and_policies_shape_them(trailing):
         ((sr.reduce_groups, sr.var, on, put(labels)), 0),
     ]:
         own = sr.plan(*call)
-        assert f"{own.traversal} of welford-f4" in str(own)
+        reducer = "wide_spread" if own.traversal == "groups" else "welford"
+        assert f"{own.traversal} of {reducer}-f4" in str(own)
         assert sr.plan(*call, policy=own.policy) == own
         for policy in (sr.TilePolicy(8, 4, 128, 4, 2), sr.TilePolicy(1, 2, 1024, 1, 2)):
             assert sr.plan(*call, policy=policy).launches != own.launches
