@@ -172,7 +172,9 @@ def test_equal_graphs_have_equal_keys_and_share_their_programs(build):
     assert {key[0] for key in cache.entries} <= works
 
 
-def test_chunks_on_the_device():
+def test_chunks_on_the_device(monkeypatch):
+    # dpnp can hang when several threads use it at once.
+    monkeypatch.setitem(dask.config.config, "scheduler", "sync")
     lazy = da.from_array(X, (17, 9)).map_blocks(dpnp.asarray, meta=np.empty((0, 0), "f4"))
     same(sr.dask.reduce(sr.nanvar, lazy, 0), sr.nanvar(X, 0))
     same(sr.dask.reduce_groups(sr.nansum, lazy, LABELS), sr.reduce_groups(sr.nansum, X, LABELS))
