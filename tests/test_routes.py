@@ -133,7 +133,9 @@ SOURCES = {
     "dask": ([partial(through_dask, -1), partial(through_dask, CHUNKS)],) * 2,
 }
 WITH_AND_WITHOUT_DASK = pytest.mark.parametrize(
-    "sources", [["device", "dataset"], pytest.param(["dask"], marks=pytest.mark.dask)], ids="+".join
+    "sources",
+    [["device", "dataset"], pytest.param(["dask"], marks=[pytest.mark.dask, pytest.mark.fp64])],
+    ids="+".join,
 )
 
 
