@@ -269,3 +269,10 @@ def test_plans_print_and_policies_shape_them(trailing):
         for policy in (sr.TilePolicy(8, 4, 128, 4, 2), sr.TilePolicy(1, 2, 1024, 1, 2)):
             assert sr.plan(*call, policy=policy).launches != own.launches
             check_each("var", call[0](*call[1:], policy=policy), parts, axis)
+
+
+def test_a_huge_label_in_the_other_byte_order_is_not_taken_for_a_negative_one():
+    x = np.ones(2, "f4")
+    with pytest.raises(ValueError, match=f"label {2**63} is past"):
+        sr.reduce_groups(sr.sum, x, np.array([0, 2**63], ">u8"), 2)
+    assert sr.reduce_segments(sr.sum, x, np.array([0, 2], ">u8")).tolist() == [2]

@@ -226,8 +226,10 @@ class Binder:
             raise TypeError(f"{name} must be integers, not {view.dtype}{advice}")
         if len(view.shape) != 1:
             raise ValueError(f"{name} must have one axis, not shape {view.shape}{advice}")
-        if not (view.size and view.dtype.isnative):
-            view = view_of(view.to_numpy().astype(I64)) if view.size else view_of(np.empty(0, I64))
+        if not view.size:
+            view = view_of(np.empty(0, I64))
+        elif not view.dtype.isnative:
+            view = view_of(view.to_numpy().astype(view.dtype.newbyteorder()))
         return beside(self.views["x"], view, f"the {name}", advice).arrays[0]
 
     def _by_segment(self, parts: BySegment) -> Bound:
