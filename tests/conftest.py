@@ -66,9 +66,8 @@ def pytest_collection_modifyitems(config, items):
     _mark_those_for_the_full_run(items)
 
     def applies(item):
-        if item.get_closest_marker("slow"):
-            return config.getoption("slow")
-        if item.get_closest_marker("full") and not config.getoption("full"):
+        flag = "slow" if item.get_closest_marker("slow") else "full"
+        if item.get_closest_marker(flag) and not config.getoption(flag):
             return False
         if item.get_closest_marker("dask") and config.getoption("backend") == "cuda":
             return False
