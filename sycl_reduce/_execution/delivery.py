@@ -10,9 +10,9 @@ from .._inputs.views import view_of
 from .._ops.extremes import MIN
 from .._ops.totals import ALL
 from .._ops.types import BOOL
-from .._planning.cuts import Shape
+from .._planning.cuts import Block, Shape
 from .._planning.requests import Request
-from .folds.base import NONE_EMPTY, Outcome
+from .folds.base import NONE_EMPTY, Outcome, as_leading
 from .partitions import probe
 from .work import on_host
 
@@ -26,16 +26,12 @@ def _has_missing(indices: Array) -> bool:
     return bool(probe(view.home, MIN.bind, {"x": view}, initial=True)[0] < 0)
 
 
-def _as_leading(flags: Array, result: Array) -> Array:
-    return flags.reshape(flags.shape + (1,) * (result.ndim - flags.ndim))
-
-
 def _fill(device: Device, result: Array, places: Array, value: Any) -> None:
     arrays, value = np, checked_fill_value(value, result.dtype)
     if not isinstance(result, np.ndarray):
         arrays = device.arrays
         value, places = device.stage(value, value.dtype), device.stage(places, BOOL)
-    arrays.copyto(result, value, where=_as_leading(places, result))
+    arrays.copyto(result, value, where=as_leading(places, result.ndim))
 
 
 class Delivery(NamedTuple):
@@ -70,6 +66,9 @@ class Delivery(NamedTuple):
         names, are_all = dict(self.request.results), self.noun == "window"
         return [self.is_masked and (are_all or name not in TALLIES) for name in names]
 
+    def first_part_of(self, block: Block) -> int:
+        return block.place[self.axis].start if self.noun else 0
+
     def check_not_empty(self, is_empty: np.ndarray, first_part: int = 0) -> None:
         if is_empty is not NONE_EMPTY and (name := self.request.lacks_identity) and is_empty.any():
             if not self.noun:
@@ -99,7 +98,7 @@ class Delivery(NamedTuple):
                 _fill(device, result, is_empty, self.fill_value)
 
     def _mask(self, results: list[np.ndarray], is_empty: np.ndarray) -> np.ndarray:
-        request, is_empty = self.request, _as_leading(is_empty, results[0])
+        request, is_empty = self.request, as_leading(is_empty, results[0].ndim)
         if self.noun == "window":
             return is_empty
         has_initial = request.initial is not None and request.number is None

@@ -38,7 +38,7 @@ def _gathered(bound: Bound, device: Device, out: View | None, progress: Any) -> 
     if prod(shape):
         with closing(driver.outcomes(fold, device, operands, progress)) as outcomes:
             for block, outcome in outcomes:
-                first_part = block.place[delivery.axis].start if delivery.noun else 0
+                first_part = delivery.first_part_of(block)
                 found = delivery.finished(device, outcome, first_part, to_host=True)
                 for result, part in zip(results, found, strict=True):
                     result[block.place] = part

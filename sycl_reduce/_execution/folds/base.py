@@ -37,6 +37,11 @@ class Outcome(NamedTuple):
     carry: Carry = {}  # noqa: RUF012 (it is never changed)
 
 
+def as_leading(flags: Array, rank: int) -> Array:
+    """As the first axes of an array of that rank."""
+    return flags.reshape(flags.shape + (1,) * (rank - flags.ndim))
+
+
 @dataclass
 class Fold(ABC):
     """A computation over operands of one shape. Once ready for pieces, it is a picklable value."""

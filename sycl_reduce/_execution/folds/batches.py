@@ -18,7 +18,7 @@ from ..._planning.plan import Builder, Plan
 from ..._planning.policy import TilePolicy
 from .. import driver
 from ..cache import cached
-from ..fetching import copied_bytes, piece_bytes
+from ..fetching import copied_bytes, needs_copies, piece_bytes
 from ..operands import opened, operand_views
 from ..partitions import Launches, Partition
 from ..work import Add, Work, finding_values, forms_of, on_host, stored_of, uploaded
@@ -136,7 +136,7 @@ class BatchFold(Fold):
             partition = ByTable(work, launches, (refs._plain.length == 0).copy, len(refs))
         else:
             batch = self._members()
-            if any(copied_bytes(work.device, member) for member in batch):
+            if any(needs_copies(work.device, member) for member in batch):
                 return batch
             partition = _tabled(work, batch, first)
         if not (beside or refs._is_masked):

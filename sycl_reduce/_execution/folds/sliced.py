@@ -18,7 +18,7 @@ from ..._planning.problem import c_strides
 from ..accumulators import Accumulator, Arrays, Source, accumulator_for
 from ..partitions import ByAxes, Partition
 from ..programs import KernelArguments
-from .base import NONE_EMPTY, Carry, Fold, Outcome, Piece
+from .base import NONE_EMPTY, Carry, Fold, Outcome, Piece, as_leading
 
 
 class Saved(NamedTuple):
@@ -32,10 +32,6 @@ class Saved(NamedTuple):
     @staticmethod
     def of(state: Accumulator) -> "Saved":
         return Saved(state.shape, state.saved(), state.depth, state.is_empty)
-
-
-def _as_leading(flags: np.ndarray, rank: int) -> np.ndarray:
-    return flags.reshape(flags.shape + (1,) * (rank - flags.ndim))
 
 
 @dataclass
@@ -96,7 +92,7 @@ class SlicedFold(Fold):
 
     def _outcome(self, results: list[Array], is_empty: np.ndarray) -> Outcome:
         if self.finds_empty:
-            is_empty = self.in_operands_order(_as_leading(is_empty, len(self.shape)))
+            is_empty = self.in_operands_order(as_leading(is_empty, len(self.shape)))
         return Outcome(list(map(self.in_operands_order, results)), is_empty)
 
     def whole(self, piece: Piece, carry: Carry) -> Outcome:
@@ -115,7 +111,7 @@ class SlicedFold(Fold):
         if not number:
             state.depth += partition.depth
             if self.finds_empty and state.is_empty.any():
-                state.is_empty = state.is_empty & _as_leading(partition.is_empty(), len(self.shape))
+                state.is_empty = state.is_empty & as_leading(partition.is_empty(), len(self.shape))
         return state
 
     def merged(self, number: int, device: Device, saved: Sequence[Saved]) -> Accumulator:

@@ -111,7 +111,7 @@ class _Graph:
         self.rounds = list(map(fold.rounds, self.blocks))
 
     def _steps(self, block: Block) -> BlockTasks:
-        first_part = block.place[self.delivery.axis].start if self.delivery.noun else 0
+        first_part = self.delivery.first_part_of(block)
         dtypes = [array.dtype for array in self.chunked.arrays]
         shared = self.chunked.operands, dtypes, self.named_device
         return BlockTasks(self.fold.at(block), self.task_delivery, first_part, *shared)
