@@ -33,7 +33,7 @@ def number_words(number: Any, dtype: np.dtype, name: str = "number") -> dict[str
     if number is None:
         return {}
     words = words_of(np.asarray(number).astype(dtype))
-    return dict(zip((name, "imaginary_number"), words, strict=False))
+    return dict(zip((name, "second_number"), words, strict=False))
 
 
 def planned(device: Device, policy: TilePolicy | None, add: Callable[[Builder], Any]) -> Plan:

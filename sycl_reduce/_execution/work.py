@@ -32,7 +32,9 @@ class Work(NamedTuple):
         return planned(self.device, self.policy, add)
 
     def loaded(self, add: Add) -> Program:
-        words = number_words(self.request.number, self.request.spec.number_type)
+        dtype = self.request.spec.number_type
+        words = number_words(self.request.number, dtype)
+        words |= number_words(self.request.alpha, dtype, "second_number")
         return Program(self.device, self.plan(add), words)
 
     def program(self, key: Hashable, add: Add) -> Program:

@@ -18,6 +18,8 @@ PANEL_PACKET = 4
 MAX_VALUES_PER_LANE = 1 << 24
 CACHE_LINE, MAX_PREFETCH_LINES = 64, 4
 MAX_RESULTS = 6
+MAX_WINDOW_AXES = 3
+SORT_LANES = 8  # runs that the CPU sorts abreast
 MAX_TARGETS = 8
 CACHE_UNROLL = 4  # packets of keys that a selection takes at a time
 BOARD_BYTES = 16  # of local memory for each work-item, where a team confers
@@ -75,6 +77,7 @@ class Spans(IntEnum):
     OFFSETS = 1  # segment i is from entry i to entry i + 1 of the run axis
     ROWS = 2  # a table of Span, on the run axis
     MEMBERS = 3  # a table of Span, each on a run of its own
+    WINDOWS = 4  # a table of WindowEnds, on the run axis
 
 
 class Bins(IntEnum):
@@ -107,6 +110,52 @@ class Rounding(IntEnum):
     MIDPOINT = 4
     AVERAGED = 5
     CLOSEST = 6
+
+
+class Boundary(IntEnum):
+    """What a window finds beyond the ends of its axis. The names are those of scipy.ndimage."""
+
+    NONE = 0
+    REFLECT = 1
+    NEAREST = 2
+    MIRROR = 3
+    WRAP = 4
+
+
+class Written(IntEnum):
+    """What a launch writes."""
+
+    RESULTS = 0
+    TOTALS = 1  # the state of each task, for a later merge
+    STATES = 2  # the state of each window, for a window along another axis
+
+
+class Walk(IntEnum):
+    """How the ranges kernel goes along its axis."""
+
+    WINDOWS = 0  # of one length
+    LISTED_WINDOWS = 1  # A table has the ends of each.
+    SORTED_SCAN = 2  # The rows are sorted by label, and each group is scanned.
+    LABELLED_SCAN = 3  # The rows stay in their order, and each label has a state.
+
+
+class Items(IntEnum):
+    """What a sort puts in order, as pairs of words."""
+
+    LEADERS = 0  # a key and its place, as top_k ranks them
+    PLACES = 1  # a key and its place
+    VALUES = 2  # a label and a key
+    WEIGHTS = 3  # a key and the bits of its weight
+
+
+class Ties(IntEnum):
+    """The rank that equal values get."""
+
+    AVERAGE = 0
+    MIN = 1
+    MAX = 2
+    DENSE = 3
+    ORDINAL = 4
 
 
 class Span(NamedTuple):
@@ -249,19 +298,27 @@ class Switches(NamedTuple):
     last_round: Word = 0
     in_global: Word = 0  # tally: the bins do not fit in local memory
     shares_counts: Word = 0  # tally: other tasks add to a slice's bins too
-    windowed: Word = 0  # running: 1, or 2 if a block has several stages
+    windowed: Word = 0  # running: it gives windows, and not a scan
+    boundary: Word = Boundary.NONE
+    walk: Word = Walk.WINDOWS
+    reads_states: Word = 0  # ranges: its values are the states of an earlier launch
+    reads_times: Word = 0  # listing windows: they reach back by a span of time
+    items: Word = Items.LEADERS
+    packs_items: Word = 0  # sorting runs: a key and a place in the run share a word
+    unites_zeros: Word = 0  # listing items: -0.0 has the key of 0.0
     along: Word = 0  # running: neighbours in a team move neighbouring places, not sequences
     all_valid: Word = 0  # running: no result depends on a place without a value
     stage: Word = 0  # running: places that local memory has room for
     writes_rows: Word = 0  # running, CPU: a sequence's results are neighbours
-    carries: Word = 0  # levels of them
+    carries: Word = 0  # levels of them; for a window, whether its blocks have cores
+    restarts: Word = 0  # carries: a chunk may begin a new group
     resumes: Word = 0  # carries: from an earlier piece's total
     fills: Word = 0  # running: a result may have too few values
     as_floats: Word = 0  # running: bytes of the floats that integer results become
     reads_labels: Word = 0  # sort: the first pass makes its words
-    reads_records: Word = 0  # second step: each state's fields lie together, as groups leave them
+    merges_tables: Word = 0  # groups: this is the second launch
     shares_verdict: Word = 0  # tasks stop once one of them is decided
-    writes_states: Word = 0  # store states for a later merge, not results
+    writes_states: Word = Written.RESULTS
     computed: Word = 0  # a bit for each operand that comes from a hook
     companions: Word = 0  # CPU: a bit for each operand that lies as x does, and is prefetched too
     tests_nan: Word = 0  # a bool of x says whether the value is NaN, not whether it is nonzero
@@ -293,7 +350,7 @@ class Arguments(NamedTuple):
     leaf7: Word
     first_index: Word  # the index of x's first value, when x is a piece of a larger array
     number: Word  # bits of ddof, a norm's order, eps, a momentum or `initial`
-    imaginary_number: Word
+    second_number: Word  # bits of a decay's alpha, or of the imaginary part of `initial`
     spans: Word
     order: Word  # words whose low ROW_BITS are rows
     source: Word  # a primitive's input, output and counts
@@ -441,6 +498,8 @@ class Ranking(NamedTuple):
     limb: Word = 0  # its number, or their count
     limb_bits: Word = 0
     run: Word = 0  # items in each sorted run that is to be merged
+    items: Word = 0  # of a slice that is sorted
+    ties: Word = Ties.AVERAGE
 
 
 class Share(NamedTuple):
@@ -482,9 +541,9 @@ class Running(NamedTuple):
     outputs: Word  # along the axis
     window: Word = 1
     lead: Word = 0  # from a result's index to that of its window's last value
+    block: Word = 1  # the results that share one pass over the starts of their windows
+    overhang: Word = 0  # the values between a block's suffixes and its core
     stage_length: Word = 0  # places that are staged at a time
-    stages: Word = 1  # in a period
-    period: Word = 0  # whole blocks of a window
     min_count: Word = 0
     single_fill: Word = 0  # bits of what a short window gives
     double_fill: Word = 0
@@ -492,10 +551,35 @@ class Running(NamedTuple):
     results_at: Word = 0  # in local memory
     states_at: Word = 0
     suffixes_at: Word = 0
-    checkpoint_bytes: Word = 0  # of a work-group
+    stack_plane: Word = 0  # ranges: the states that a work-group has room for
     columns: Word = 1  # carries from one chunk's to the next one's
     fan: Word = 1  # chunks that share a far carry
     far_plane: Word = 0
+
+
+class WindowEnds(NamedTuple):
+    """A listed window, as two 32-bit places. It is empty for a row that is in no group."""
+
+    start: Word
+    stop: Word
+
+
+class Listing(NamedTuple):
+    """The table of the kernel that lists windows."""
+
+    rows: Word
+    rows_per_item: Word
+    label_count: Word
+    window: Word  # places, or with times, the span
+    lead: Word
+
+
+class WindowAxis(NamedTuple):
+    """An axis of a moving quantile's windows. Three of them follow its shares."""
+
+    length: Word = 1
+    window: Word = 1
+    stride: Any = Position()
 
 
 class Cutting(NamedTuple):

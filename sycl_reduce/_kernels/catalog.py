@@ -4,7 +4,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-STREAMS = ("normalise", "select", "tally", "extract", "collect", "sift", "running")
+STREAMS = (
+    "normalise",
+    "select",
+    "tally",
+    "extract",
+    "collect",
+    "sift",
+    "running",
+    "ranges",
+    "sort_runs",
+)
 CPU_TRAVERSALS = (
     "inner",
     "outer",
@@ -13,7 +23,8 @@ CPU_TRAVERSALS = (
     *(f"{n}_stream" for n in STREAMS),
 )
 AXIS_TRAVERSALS = ("inner", "outer", "panel", "second_step", "second_step_across")
-TRAVERSALS = (*AXIS_TRAVERSALS, "groups", "running_stream", "running_panel", "carries")
+RUNNING_TRAVERSALS = ("running_stream", "running_panel", "ranges_stream", "ranges_panel", "carries")
+TRAVERSALS = (*AXIS_TRAVERSALS, "groups", *RUNNING_TRAVERSALS)
 MAX_LANES = 16  # of a SPIR-V vector
 LANES = {"b1": 16, "i4": 16, "f4": 8, "i8": 8, "f8": 4, "c8": 8, "c16": 4}
 
@@ -102,11 +113,18 @@ class ReducerSpec(NamedTuple):
 
 # Each family's elements and kernels.
 PRIMITIVES = {
-    "rows": ("i8", "count_digits scan scatter find_offsets cut_segments fill"),
+    "rows": (
+        "i8",
+        "count_digits scan scatter find_offsets cut_segments fill list_windows "
+        "sort_runs_stream sort_runs_panel",
+    ),
     "ranks": (
         "f4 f4_f8 f8 i4_f4 i4_f8 i8_f4 i8_f8",
-        "select_stream select_panel tally_stream tally_panel narrow weigh",
+        "select_stream select_panel select_edges_panel tally_stream tally_panel narrow weigh "
+        "digitize list_items read_quantiles",
     ),
+    "ties": ("f4 f8", "write_ranks"),
+    "modes": ("f4 f8 i4 i8", "find_modes"),
     "top": (
         "f4 f8 i4 i8",
         "extract_stream extract_panel collect_stream collect_panel sift_stream merge_runs",

@@ -72,7 +72,7 @@ def _mean(types: Types, dtype: Any, skip_nan: bool = False) -> Request:
     family = "average" if skip_nan or types.may_be_empty else "sum"
     element = types.working(result)
     return types.request(
-        family, element, {"mean": result}, skip_nan=skip_nan, serial="wide_mean", **given
+        family, element, {"mean": result}, skip_nan=skip_nan, serial="mean", **given
     )
 
 
@@ -99,7 +99,7 @@ def _spread(
         skip_nan=skip_nan,
         number=checked_ddof(ddof, correction),
         delivered_as=None if result == floating else result,
-        serial="wide_spread" if family == "welford" else None,
+        serial="spread" if family == "welford" else None,
     )
 
 

@@ -39,7 +39,7 @@ def _total(
     if result.kind not in "fc":
         return _in_integers(types, name, result, skip_nan, **given)
     family, element = name, types.working(result)
-    given["serial"] = "wide_sum" if name == "sum" and not exact else None
+    given["serial"] = "sum" if name == "sum" and not exact else None
     if exact:
         if result not in (F32, F64):
             raise TypeError(f"exact=True needs a float32 or float64 sum, not {result}")

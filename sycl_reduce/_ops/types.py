@@ -60,9 +60,10 @@ class Types(NamedTuple):
     ) -> Request:
         options["skip_nan"] = bool(options.get("skip_nan")) and element[0] in "fc"
         options["unsigned"] = self.dtype == U64 and element.startswith("i8")
-        if (serial := options.pop("serial", None)) and element == "f4":
-            options["serial"] = store.catalog()[f"{serial}-f4"]
-        return Request(store.catalog()[f"{family}-{element}"], tuple(results.items()), **options)
+        serial, catalog = options.pop("serial", None), store.catalog()
+        names = (f"{kind}_{serial}-{element}" for kind in ("wide", "serial"))
+        options["serial"] = tuple(catalog[name] for name in names if name in catalog)
+        return Request(catalog[f"{family}-{element}"], tuple(results.items()), **options)
 
     def discards_imaginary(self, result: np.dtype) -> bool:
         return self.dtype.kind == "c" and result.kind not in "cb"

@@ -2,13 +2,19 @@
 
 from typing import Any
 
-from .._kernels.abi import Access, Layout, Position
+from .._kernels.abi import Access, Layout, Position, Switches
 from . import panels
-from .merges import RESULTS, Partials, StatePlace, add_merge, adjacent
+from .merges import RESULTS, StatePlace
 from .plan import Builder, Hints
 from .policy import TilePolicy
-from .problem import Axis, Limits, Problem, ceil_div, times
-from .switches import access_switches, destination, leaf_arguments, reading_switches
+from .problem import Axis, Limits, Problem, blocks_of, ceil_div, times
+from .switches import (
+    access_switches,
+    destination,
+    leaf_arguments,
+    reading_switches,
+    request_switches,
+)
 
 SCRATCH_BYTES, SCRATCH_BYTES_PER_ROW = 32 << 20, 16
 SORT_COST = 4  # in passes that update tables
@@ -17,6 +23,7 @@ MIN_ROWS_PER_STATE = 2
 CACHED_TABLE_BYTES = 1 << 19
 TABLE_GAP = 256  # tables that share a cache line would stall each other
 MAX_TUNED_GROUPS = 1024
+MERGED_LABELS = 1 << 14  # in a task of the second launch
 
 
 def _affordable(problem: Problem, table_bytes: int) -> int:
@@ -42,6 +49,19 @@ def _default_policy(problem: Problem, limits: Limits, groups: int) -> TilePolicy
     return panels.ALONE.policy(limits, rows)
 
 
+def _add_table_merge(
+    builder: Builder, problem: Problem, groups: int, tables: Axis, into: StatePlace
+) -> None:
+    request, columns = problem.request, problem.outputs
+    labels = Axis(groups, Position(state=columns, out=columns))
+    layout = Layout(Position(out=into.first), labels.stride, tables.stride, groups, MERGED_LABELS)
+    layout = layout._replace(tasks_per_group=1, lane_length=tables.extent)
+    switches = Switches(**request_switches(request, writes_states=into.plane > 0), merges_tables=1)
+    tasks = [Axis(columns, Position(state=1, out=1, span=1)), blocks_of(labels, MERGED_LABELS)]
+    arguments: Any = destination(request, into.plane) | {"hints": Hints(scatters=True)}
+    builder.launch(problem.spec, "groups", layout, switches, tasks, **arguments)
+
+
 def add_groups(builder: Builder, problem: Problem, groups: int, into: StatePlace = RESULTS) -> None:
     rows, columns = problem.reduced[0], problem.outputs
     regime = "groups" if columns == 1 and groups <= MAX_TUNED_GROUPS else None
@@ -49,7 +69,7 @@ def add_groups(builder: Builder, problem: Problem, groups: int, into: StatePlace
         problem, builder.limits, groups
     )
     builder.headline(problem, "groups", policy)
-    problem = problem if into.plane else problem.serially(builder.limits)
+    problem = problem if into.plane else problem.serially(builder.limits, is_panel=False)
     spec, request = problem.spec, problem.request
     states, spacing = groups * columns, groups * columns + TABLE_GAP
     fits_cache = states * (spec.record_bytes + spec.queue_bytes) <= CACHED_TABLE_BYTES
@@ -60,7 +80,9 @@ def add_groups(builder: Builder, problem: Problem, groups: int, into: StatePlace
     affordable = _affordable(problem, spacing * entry_bytes)
     tables = max(1, min(ceil_div(rows.extent, policy.wg_n * policy.k), affordable))
     block = max(1, ceil_div(rows.extent, tables))
-    layout = Layout(problem.start, rows.stride, Position())._replace(
+    layout = Layout(
+        problem.start._replace(span=problem.start.out), rows.stride, Position()
+    )._replace(
         run_length=rows.extent,
         block=block,
         tasks_per_group=1,
@@ -78,8 +100,11 @@ def add_groups(builder: Builder, problem: Problem, groups: int, into: StatePlace
     plane = builder.partials(tables * spacing, entry_bytes)
     arguments: Any = destination(request, plane, "partials") | leaf_arguments(problem.operands)
     blocks = Axis(tables, times(rows.stride._replace(along=1), block)._replace(out=spacing))
-    tasks = [blocks, *problem.kept]
+    # Each table of each column notes the labels that it reaches.
+    builder.scratch("counts", 16 * tables * columns)
+    axes = [(blocks, columns), *((axis, axis.stride.out) for axis in problem.kept)]
+    tasks = [Axis(axis.extent, axis.stride._replace(span=span)) for axis, span in axes]
     builder.launch(spec, "groups", layout, switches, tasks, hints=Hints(scatters=True), **arguments)
-    partials = Partials(plane, [adjacent(states)], Axis(tables, Position(state=spacing)))
-    partials = partials._replace(start=Position(out=into.first), are_records=True)
-    add_merge(builder, request, partials, 0, into.plane)
+    _add_table_merge(
+        builder, problem, groups, Axis(tables, Position(state=spacing, span=columns)), into
+    )

@@ -33,7 +33,6 @@ class Partials(NamedTuple):
     within: Axis = UNIT_AXIS  # a second such axis
     start: Position = Position()
     spans: str = ""  # the list that gives each output its own rows
-    are_records: bool = False
 
 
 def adjacent(outputs: int) -> Axis:
@@ -52,7 +51,7 @@ def add_merge(
     )
     switches = Switches(**request_switches(request, writes_states=into_plane > 0))
     arguments: Any = destination(request, into_plane) | {"partials_plane": partials.plane}
-    is_plain = not (partials.spans or partials.are_records) and lanes.stride.state == 1
+    is_plain = not partials.spans and lanes.stride.state == 1
     if limits.is_cpu and is_plain and lanes.extent >= MIN_ACROSS:
         lane = lanes.stride._replace(across=1)
         layout = layout._replace(
@@ -79,7 +78,6 @@ def add_merge(
         team=panel.team,
         step_rank=1,
         spans=Spans.ROWS if partials.spans else Spans.NONE,
-        reads_records=int(partials.are_records),
     )
     arguments |= panel.launch(spec) | {"spans": partials.spans or 0}
     arguments |= {"hints": panels.hints(spec, switches), "task_values": rows.extent * within.extent}

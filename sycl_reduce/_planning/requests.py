@@ -10,7 +10,7 @@ import numpy as np
 
 from .._kernels.abi import LEAVES, Formula, Node
 from .._kernels.catalog import ReducerSpec
-from .order_statistics import OrderStatistic
+from .order_statistics import Mode, OrderStatistic, Ranks
 
 
 class Request(NamedTuple):
@@ -30,8 +30,10 @@ class Request(NamedTuple):
     cast_to: np.dtype | None = None  # a cast of each value that a plain load does not make
     nan_as: int | None = None  # what a NaN becomes before that cast
     statistic: OrderStatistic | None = None  # it takes the place of a reducer
-    # A reducer with the same results, and cheaper in float64 where values come one at a time:
-    serial: ReducerSpec | None = None
+    alpha: float | None = None  # of a decay
+    serial: tuple[
+        ReducerSpec, ...
+    ] = ()  # reducers that are cheaper where values come one at a time
     each: tuple[int, ...] = ()  # the shape of a slice's own results. Kernels put these axes last
     # The rest is done on the host.
     each_at: str = "back"  # or "front", or "axis" for the place of the reduced one
@@ -41,6 +43,11 @@ class Request(NamedTuple):
     refuses_zero: tuple[str, Any, str] | None = None  # in that result, with that error
     discards_imaginary: bool = False
     gather: Callable[[list], Any] = itemgetter(0)  # from the results to what the call returns
+
+    @property
+    def sorts_slices(self) -> bool:
+        """Then a slice must lie in one piece."""
+        return isinstance(self.statistic, Ranks | Mode)
 
 
 class Stored(NamedTuple):

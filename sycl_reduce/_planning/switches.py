@@ -50,7 +50,7 @@ def result_sizes(dtypes: dict[int, np.dtype]) -> int:
     return sum(size_code(dtype) << 4 * place for place, dtype in dtypes.items())
 
 
-def request_switches(request: Request, *, writes_states: bool) -> dict[str, Any]:
+def request_switches(request: Request, *, writes_states: int) -> dict[str, Any]:
     places = {request.spec.results.index(name): dtype for name, dtype in request.results}
     return {
         "unsigned": int(request.unsigned),
@@ -63,7 +63,7 @@ def request_switches(request: Request, *, writes_states: bool) -> dict[str, Any]
     }
 
 
-def reading_switches(request: Request, operands: dict[str, Stored], *, writes_states: bool) -> Any:
+def reading_switches(request: Request, operands: dict[str, Stored], *, writes_states: int) -> Any:
     """For a launch that reads the operands."""
     own = request_switches(request, writes_states=writes_states)
     loading = {n: int(getattr(request, n)) for n in ("magnitude", "tests_nan", "skips_weightless")}

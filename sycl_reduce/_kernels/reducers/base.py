@@ -47,6 +47,8 @@ class Tile:
     operand: Callable[..., list[Any]]  # loads the same places of the operand that it names
     order: Callable[[], Order]
     is_unbounded: bool = False  # its state may take more than MAX_VALUES_PER_LANE
+    is_brief: Packet | None = None  # its state takes at most a stage of values before a merge
+    is_place: Packet | None = None  # false for the padding after a sequence's end
 
     def filled(self, fill: Any) -> list[Any]:
         return self.masked(self.values, fill)
@@ -60,6 +62,12 @@ class Tile:
 
     def count(self, dtype: np.dtype) -> Packet:
         return pairwise([ok.astype(dtype) for ok in self.valid])
+
+    def first_valid(self, values: list[Packet]) -> Packet:
+        first = values[-1]
+        for ok, value in zip(self.valid[-2::-1], values[-2::-1], strict=True):
+            first = where(ok, value, first)
+        return first
 
     def mapped(self, function: Callable[[Any], Any]) -> "Tile":
         return replace(self, values=[function(value) for value in self.values])
@@ -99,15 +107,17 @@ class Reducer(ABC):
     takes_initial = skips_nan_initial = False
     takes_magnitude = steps_quickly = False
     number_bits: Packet
+    second_bits: Packet
 
     def __init__(self, element: np.dtype) -> None:
         self.element = self.other_element = element  # the second is that of its other operands
         self.real = np.dtype(f"f{element.itemsize // 2}") if element.kind == "c" else element
 
-    def given(self, number_bits: Packet) -> "Reducer":
-        """This reducer, with the call's number (ddof, or a norm's order) at hand."""
+    def given(self, number_bits: Packet, second_bits: Packet | None = None) -> "Reducer":
+        """This reducer, with the call's numbers at hand, such as ddof or a norm's order."""
         bound = copy(self)
         bound.number_bits = number_bits
+        bound.second_bits = number_bits if second_bits is None else second_bits
         return bound
 
     @abstractmethod
@@ -116,12 +126,16 @@ class Reducer(ABC):
     @abstractmethod
     def update(self, state: Any, tile: Tile) -> Any: ...
 
-    def stepped(self, state: Any, tile: Tile) -> tuple[Any, Packet] | None:
-        """A shortcut for one value, and whether it holds. It hands back the fields that it leaves.
+    def can_step(self, state: Any, tile: Tile) -> Packet | None:
+        """Whether `stepped` holds for the tile's one value, or None if there is no such shortcut."""
+        return None
+
+    def stepped(self, state: Any, tile: Tile) -> Any:
+        """A shortcut for `update`, which hands back the very fields that it leaves as they are.
 
         A traversal that keeps states in memory then neither loads nor stores those.
         """
-        return None
+        return self.update(state, tile)
 
     def with_initial(self, state: Any, words: tuple[Packet, Packet], width: int) -> Any:
         """One more value, from the bits of its real and imaginary parts."""
@@ -141,6 +155,14 @@ class Reducer(ABC):
     def appended(self, before: Any, part: Any) -> Any:
         """A merge for running results. A sum's must move only when the part's own does."""
         return self.merge(before, part)
+
+    def for_result(self, before: Any, part: Any) -> Any:
+        """As `appended`, for a state that is finalized at once and takes no more values."""
+        return self.appended(before, part)
+
+    def size_in(self, state: Any) -> Packet | None:
+        """How many values count, if the state knows. A window then need not count them too."""
+        return None
 
     def counted(self, tile: Tile) -> Tile:
         """Less the values that it skips for a reason of its own."""

@@ -99,11 +99,11 @@ class Sum(Reducer):
         # Adding -0.0 changes nothing, so the driver can drop places that are never valid.
         return self.add(state, tile.filled(-0.0))
 
-    def stepped(self, state: tuple[Total, ...], tile: Tile) -> tuple[Any, Packet] | None:
-        if not self.steps_quickly:
-            return None
-        (value,) = tile.filled(0)
-        return (state[0].stepped(value),), _is_ordinary(value)
+    def can_step(self, state: Any, tile: Tile) -> Packet | None:
+        return _is_ordinary(tile.filled(0)[0]) if self.steps_quickly else None
+
+    def stepped(self, state: tuple[Total, ...], tile: Tile) -> tuple[Total, ...]:
+        return (state[0].stepped(tile.filled(0)[0]),)
 
     def merge(self, a: tuple[Total, ...], b: tuple[Total, ...]) -> tuple[Total, ...]:
         return tuple(map(Total.merged, a, b))
@@ -138,11 +138,12 @@ class Average(Reducer):
     def update(self, state: tuple, tile: Tile) -> tuple:
         return self.sum.update(state[0], tile), tile.added_to(state[1])
 
-    def stepped(self, state: tuple, tile: Tile) -> tuple[Any, Packet] | None:
-        if not (step := self.sum.stepped(state[0], tile)):
-            return None
-        count = tile.count(self.real)
-        return (step[0], state[1]._replace(high=state[1].high + count)), step[1]
+    def can_step(self, state: tuple, tile: Tile) -> Packet | None:
+        return self.sum.can_step(state[0], tile)
+
+    def stepped(self, state: tuple, tile: Tile) -> tuple:
+        size = state[1]._replace(high=state[1].high + tile.count(self.real))
+        return self.sum.stepped(state[0], tile), size
 
     def merge(self, a: tuple, b: tuple) -> tuple:
         return self.sum.merge(a[0], b[0]), a[1].merged(b[1])

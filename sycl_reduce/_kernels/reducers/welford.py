@@ -50,10 +50,8 @@ class Spread(NamedTuple):
         """Two passes over the tile, in registers."""
         values, size, zero = tile.filled(0), tile.count(dtype), constant(0, dtype)
         unit = unit_of(values, zero)
-        scale, pivot = inverse_of_unit(unit), values[-1]
-        for ok, value in zip(tile.valid[-2::-1], values[-2::-1], strict=True):
-            pivot = where(ok, value, pivot)
-        pivot *= scale
+        scale = inverse_of_unit(unit)
+        pivot = tile.first_valid(values) * scale
         offsets = tile.masked([fma(value, scale, -pivot) for value in values], -0.0)
         centre = pairwise(offsets) / maximum(size, 1)
         squares = sum_of_squares(tile.masked([offset - centre for offset in offsets], 0))

@@ -1,7 +1,8 @@
 """Rows with unsorted labels, on the CPU.
 
 A task is a run of rows in one column. It owns a table with a state for each label and takes its
-rows in order, so there are no atomics and the bits never vary. The second step merges the tables.
+rows in order, so there are no atomics and the bits never vary. A second launch merges the tables.
+A table is cleared only as far as its labels reach, which for sorted ones is a small part of it.
 
 An update costs nearly as much for one value as for a tile. So where there is room, a value waits
 in its group's queue until that holds a whole tile. A tile of rows with one label needs no queue,
@@ -10,7 +11,7 @@ and nor does a reducer that steps quickly.
 
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numba_dpex as dpex
 
@@ -20,7 +21,7 @@ from ..dpex.bridge import packet_func
 from ..dpex.control import switches
 from ..dpex.memory import prefetch, store
 from ..numerics import Complex
-from ..packets.flow import when
+from ..packets.flow import over, when
 from ..packets.packet import (
     BOOL,
     I32,
@@ -31,17 +32,34 @@ from ..packets.packet import (
     each,
     leaves,
     load,
+    maximum,
     minimum,
     where,
 )
 from ..reducers.base import Reducer, Tile
 from . import states
-from .geometry import advance, group_of, length_of_block, locate_task, read_layout, smaller
+from .geometry import (
+    advance,
+    group_of,
+    length_of_block,
+    locate_task,
+    read_layout,
+    record_at,
+    smaller,
+)
 from .labels import has_group, labels_at, report_if_past
 from .loads import Places
 from .tiles import Cut, panel_tile, single_tile
 
 PREFETCH_ROWS, STREAM_ROWS = 16, 128  # ahead, for a state and for the rows themselves
+CLEARED_LABELS = 1 << 10  # at a time
+
+
+class Reach(NamedTuple):
+    """The labels whose states a table has. It is kept in `counts`, at the task's `span`."""
+
+    low: Packet
+    high: Packet
 
 
 class Table:
@@ -64,12 +82,15 @@ class Table:
 
     def _step(self, slot: Packet, tile: Tile) -> None:
         state = states.load_record(self.identity, self.states, slot)
-        if not (step := self.reducer.stepped(state, tile)):
+        if (holds := self.reducer.can_step(state, tile)) is None:
             self.update(slot, tile)
             return
-        stepped, holds = step
-        keep = partial(states.store_record, stepped, self.states, slot, unless_in=state)
-        when(holds, keep, partial(self.update, slot, tile))
+
+        def step() -> None:
+            stepped = self.reducer.stepped(state, tile)
+            states.store_record(stepped, self.states, slot, unless_in=state)
+
+        when(holds, step, partial(self.update, slot, tile))
 
     def _addresses(self, slot: Packet, place: Any) -> Any:
         parts, size = len(leaves(self.like)), self.part.itemsize
@@ -114,8 +135,69 @@ def _fetch_rows(layout: Layout, at: Position) -> None:
 
 def groups_kernel(reducer: Reducer, spec: ReducerSpec) -> Any:
     depth, table = spec.panel_depth, partial(Table, reducer, spec)
-    clear = packet_func(lambda arguments, *place: table(arguments).clear(_slot(*place)))
-    close = packet_func(lambda arguments, *place: table(arguments).close(_slot(*place)))
+
+    @packet_func
+    def widened(
+        arguments: Arguments, layout: Layout, at: Position, reach: Reach, rows: Packet
+    ) -> Reach:
+        """For the labels of the next rows. It clears the states that it gains."""
+        count, zero = layout.label_count, constant(0, I64)
+
+        def with_row(row: Packet, wanted: Reach) -> Reach:
+            (label,) = labels_at(at, layout.run, [row])
+            wider = Reach(minimum(wanted.low, label), maximum(wanted.high, label + 1))
+            return where(has_group(label, count), wider, wanted)
+
+        def clear(label: Packet) -> None:
+            table(arguments).clear(_slot(layout, at, label))
+
+        def grown() -> Reach:
+            low, high = wanted.low & -CLEARED_LABELS, (wanted.high - 1 | CLEARED_LABELS - 1) + 1
+            # A queue's length must never be stale memory, even if the labels change meanwhile.
+            whole = where(
+                switches().queues != 0, Reach(zero, count), Reach(low, minimum(high, count))
+            )
+            known = where(reach.low < reach.high, reach, Reach(whole.low, whole.low))
+            over(whole.low, known.low, 1, clear)
+            over(known.high, whole.high, 1, clear)
+            return whole
+
+        wanted = over(zero, rows, 1, with_row, reach)
+        is_new = (wanted.low < reach.low) | (wanted.high > reach.high)
+        return when(is_new | (switches().queues != 0), grown, reach)
+
+    @packet_func
+    def close(arguments: Arguments, layout: Layout, at: Position, reach: Reach) -> None:
+        over(reach.low, reach.high, 1, lambda n: table(arguments).close(_slot(layout, at, n)))
+        for word, end in enumerate(reach):
+            store(arguments.counts + 8 * (len(reach) * at.span + word), end)
+
+    @packet_func
+    def merge_tables(arguments: Arguments, layout: Layout, origin: Position) -> None:
+        """The run goes through labels, and `lane` from one table to the next."""
+        bound, lane = states.bound(reducer, arguments), layout.lane
+
+        def group(label: Packet) -> None:
+            def with_table(number: Packet, so_far: tuple) -> tuple:
+                low, high = record_at(Reach, arguments.counts, origin.span + number * lane.span)
+                slot = (
+                    origin.state + (label - origin.along) * layout.run.state + number * lane.state
+                )
+
+                def taken() -> tuple:
+                    own = states.load_record(so_far[0], arguments.partials, slot)
+                    return when(so_far[1], lambda: bound.merge(so_far[0], own), own), constant(
+                        True, BOOL
+                    )
+
+                return when((low <= label) & (label < high), taken, so_far)
+
+            nothing = bound.identity(), constant(False, BOOL)
+            state, _ = over(constant(0, I64), layout.lane_length, 1, with_table, nothing)
+            slot = origin.out + (label - origin.along) * layout.run.out
+            states.finish(reducer, state, arguments, constant(0, I64), slot)
+
+        over(origin.along, minimum(origin.along + layout.block, layout.run_length), 1, group)
 
     @packet_func
     def add_row(arguments: Arguments, layout: Layout, at: Position) -> None:
@@ -147,23 +229,33 @@ def groups_kernel(reducer: Reducer, spec: ReducerSpec) -> Any:
         tile = panel_tile(reducer, depth, Cut(arguments, layout, at, zero, zero))
         table(arguments).update(_slot(layout, at, label), tile)
 
-    @dpex.kernel
-    def groups(item: Any, scratch: Any, arguments: Arguments) -> None:
-        layout = read_layout(arguments.table)
-        row = origin = locate_task(arguments, layout, group_of(item, arguments))
-        for label in range(layout.label_count):
-            clear(arguments, layout, origin, label)
-        left = length_of_block(layout, origin)
+    no_labels = packet_func(lambda layout: Reach(layout.label_count, constant(0, I64)))
+    is_merging = packet_func(lambda: switches().merges_tables != 0)
+
+    @dpex.device_func
+    def fill_table(arguments: Arguments, layout: Layout, origin: Position) -> None:
+        row, left, reach = origin, length_of_block(layout, origin), no_labels(layout)
         while left > 0:
             _fetch_rows(layout, row)
             shared_label = label_of_run(layout, row) if left >= depth else -1
+            if reach.high - reach.low < layout.label_count:
+                rows = 1 if shared_label >= 0 else smaller(left, depth)
+                reach = widened(arguments, layout, row, reach, rows)
             if shared_label >= 0:
                 add_run(arguments, layout, row, shared_label)
             else:
                 for place in range(smaller(left, depth)):
                     add_row(arguments, layout, advance(row, layout.run, place))
             row, left = advance(row, layout.run, depth), left - depth
-        for label in range(layout.label_count):
-            close(arguments, layout, origin, label)
+        close(arguments, layout, origin, reach)
+
+    @dpex.kernel
+    def groups(item: Any, scratch: Any, arguments: Arguments) -> None:
+        layout = read_layout(arguments.table)
+        origin = locate_task(arguments, layout, group_of(item, arguments))
+        if is_merging():
+            merge_tables(arguments, layout, origin)
+        else:
+            fill_table(arguments, layout, origin)
 
     return groups

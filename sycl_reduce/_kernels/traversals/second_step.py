@@ -25,7 +25,7 @@ from .teams import team_kernel
 def _merger(reducer: Reducer) -> Any:
     @packet_func
     def merge_partial(state: Any, arguments: Arguments, slot: Packet) -> Any:
-        partial = states.load_partial(state, arguments, slot)
+        partial = states.load_planes(state, arguments, slot)
         return states.bound(reducer, arguments).merge(state, partial)
 
     return merge_partial

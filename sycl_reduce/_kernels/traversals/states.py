@@ -20,7 +20,7 @@ from ..reducers.base import Reducer, result_size, wanted
 
 
 def bound(reducer: Reducer, arguments: Arguments) -> Reducer:
-    return reducer.given(arguments.number)
+    return reducer.given(arguments.number, arguments.second_number)
 
 
 def identity(reducer: Reducer, arguments: Arguments, width: int) -> Any:
@@ -88,16 +88,6 @@ def load_planes(like: Any, arguments: Arguments, slot: Packet) -> Any:
     return load_global(like, arguments.partials, arguments.partials_plane, slot)
 
 
-def load_partial(like: Any, arguments: Arguments, slot: Packet) -> Any:
-    if leaves(like)[0].width > 1:
-        return load_planes(like, arguments, slot)
-    return when(
-        switches().reads_records != 0,
-        lambda: load_record(like, arguments.partials, slot),
-        lambda: load_planes(like, arguments, slot),
-    )
-
-
 @shared
 def _scatter(address: Packet, packet: Packet, stride: Packet, last: Packet) -> None:
     """Store lanes `stride` elements apart. Lanes past `last` are copies of that one."""
@@ -152,7 +142,7 @@ def write_result(
 def results(reducer: Reducer, state: Any, arguments: Arguments, count: Packet) -> tuple:
     reducer, width = bound(reducer, arguments), leaves(state)[0].width
     if reducer.takes_initial:
-        words = arguments.number, arguments.imaginary_number
+        words = arguments.number, arguments.second_number
         state = when(
             switches().initial != 0, partial(reducer.with_initial, state, words, width), state
         )

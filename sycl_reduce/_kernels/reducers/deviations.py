@@ -1,0 +1,70 @@
+"""Sums about a pivot: the variance's cheap state, where values come one at a time."""
+
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..numerics import pairwise, sum_of_squares
+from ..packets.flow import when
+from ..packets.packet import Packet, any_lane, constant, fma, maximum, where
+from .base import Tile
+
+
+class Deviations(NamedTuple):
+    """The pivot is at first one of the values, so a flat run has sums of exactly 0.
+
+    A pivot far from the mean costs bits as the count grows, so it moves there now and then.
+    """
+
+    size: Packet
+    total: Packet
+    squares: Packet
+    pivot: Packet
+
+    @staticmethod
+    def empty(dtype: np.dtype) -> "Deviations":
+        return Deviations(*[constant(0, dtype)] * 4)
+
+    def updated(self, tile: Tile, values: list[Packet], size: Packet) -> "Deviations":
+        pivot = where(self.size == 0, tile.first_valid(values), self.pivot)
+        distances = tile.masked([value - pivot for value in values], 0)
+        return Deviations(size, pairwise(distances), sum_of_squares(distances), pivot).plus(self)
+
+    def about(self, pivot: Packet) -> "Deviations":
+        shift = self.pivot - pivot
+        total = fma(self.size, shift, self.total)
+        return Deviations(self.size, total, fma(shift, total + self.total, self.squares), pivot)
+
+    def plus(self, other: "Deviations") -> "Deviations":
+        """The other has the same pivot."""
+        sums = self.size + other.size, self.total + other.total, self.squares + other.squares
+        return Deviations(*sums, self.pivot)
+
+    def merged(self, other: "Deviations") -> "Deviations":
+        pivot = where(other.size > self.size, other.pivot, self.pivot)
+        return self.about(pivot).plus(other.about(pivot))
+
+    def recentred(self) -> "Deviations":
+        return self.about(self.pivot + self.total / maximum(self.size, 1))
+
+    def ends_period(self, tile: Tile, period: int) -> Packet:
+        """Whether the tile has brought the count to the last places of a period."""
+        # Adding this power of two leaves the count in the low bits.
+        count = (self.size + 2.0 ** np.finfo(self.size.dtype).nmant).bits
+        return (count & (period - 1)) >= period - len(tile.values)
+
+    def variance(self, ddof: Packet) -> Packet:
+        freedom = self.size - ddof
+        variance = fma(self.size, self.squares, -self.total * self.total) / (self.size * freedom)
+        return where(freedom > 0, maximum(0, variance), math.nan)
+
+
+def unless_brief(tile: Tile, tend: Callable[[], Any], state: Any) -> Any:
+    return tend() if tile.is_brief is None else when(tile.is_brief, lambda: state, tend)
+
+
+def in_lanes(marks: Packet, change: Callable[[], Any], state: Any) -> Any:
+    """The changed state in the marked lanes, which seldom exist."""
+    return when(any_lane(marks), lambda: where(marks, change(), state), state)

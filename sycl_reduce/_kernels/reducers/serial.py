@@ -1,0 +1,259 @@
+"""Sums and variances for the traversals that take a value at a time, in the values' own type.
+
+They serve float64, which has no wider type, and float32 on a GPU. Their scale is 1 until a value
+is so large or so small that it must change, so ordinary data only pays for a comparison.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..catalog import RUNNING_TRAVERSALS
+from ..numerics import Pair, from_bits, inverse_of_unit, pairwise, two_sum, unit_of
+from ..packets.flow import when
+from ..packets.packet import (
+    BOOL,
+    F32,
+    F64,
+    I64,
+    U64,
+    Packet,
+    any_lane,
+    constant,
+    maximum,
+    minimum,
+    sqrt,
+    where,
+)
+from .base import Reducer, Tile
+from .deviations import Deviations, in_lanes, unless_brief
+from .sums import SHRINK
+
+# Between these powers of two, neither a square nor a sum of squares leaves the range.
+SQUARABLE_EXPONENT = {F32: 24, F64: 400}
+# The rounding of a variance grows with the square of this, if its first value is an outlier.
+RECENTRING_PERIOD = {F32: 4, F64: 64}
+
+
+class SerialReducer(Reducer):
+    def __init__(self, element: np.dtype) -> None:
+        super().__init__(element)
+        self.steps_quickly = True
+        # The CPU takes float32 in `wide`'s states.
+        on_gpu = ("running_panel", "ranges_panel", "carries")
+        self.traversals = ("groups", *RUNNING_TRAVERSALS) if element == F64 else on_gpu
+
+
+class ScaledSum(NamedTuple):
+    """The sum is `pair / scale`."""
+
+    pair: Pair
+    scale: Packet
+
+    @staticmethod
+    def zero(dtype: np.dtype) -> "ScaledSum":
+        return ScaledSum(Pair.zero(dtype), constant(1, dtype))
+
+    def at_scale(self, scale: Packet) -> "ScaledSum":
+        return ScaledSum(self.pair.times(scale * inverse_of_unit(self.scale)), scale)
+
+    def plus(self, addend: Packet) -> "ScaledSum":
+        """The addend is at its scale already."""
+        if addend.dtype == F32:
+            return self._replace(pair=self.pair.settled().plus(addend))
+        # In float64 the errors can gather in `low`, so the next step need not wait for them.
+        high, error = two_sum(self.pair.high, addend)
+        return self._replace(pair=Pair(high, self.pair.low + error))
+
+    def rounded(self) -> Packet:
+        return self.pair.high + self.pair.settled().low
+
+
+def _is_huge(values: list[Packet]) -> Packet:
+    limit = float(np.finfo(values[0].dtype).max) * SHRINK
+    return pairwise([abs(value) for value in values], maximum) >= limit
+
+
+def _at_one_scale(a: ScaledSum, b: ScaledSum) -> tuple[ScaledSum, ScaledSum]:
+    scale = minimum(a.scale, b.scale)
+    return when(
+        any_lane(a.scale != b.scale), lambda: (a.at_scale(scale), b.at_scale(scale)), (a, b)
+    )
+
+
+class SerialSum(SerialReducer):
+    family, elements = "serial_sum", "f4 f8"
+    results = ("sum",)
+    takes_initial = True
+
+    def identity(self) -> ScaledSum:
+        return ScaledSum.zero(self.real)
+
+    def update(self, state: ScaledSum, tile: Tile) -> ScaledSum:
+        values = tile.filled(0)
+        state = in_lanes(
+            _is_huge(values), lambda: state.at_scale(constant(SHRINK, self.real)), state
+        )
+        return state.plus(pairwise([value * state.scale for value in values]))
+
+    def can_step(self, state: ScaledSum, tile: Tile) -> Packet:
+        return ~_is_huge(tile.values)
+
+    def stepped(self, state: ScaledSum, tile: Tile) -> ScaledSum:
+        return state.plus(tile.masked([tile.values[0] * state.scale], 0)[0])
+
+    def merge(self, a: ScaledSum, b: ScaledSum) -> ScaledSum:
+        a, b = _at_one_scale(a, b)
+        return a._replace(pair=a.pair.settled().merged(b.pair.settled()))
+
+    def appended(self, before: ScaledSum, part: ScaledSum) -> ScaledSum:
+        """Rounding never reverses an order, so this does not fall while the part rises."""
+        before, part = _at_one_scale(before, part)
+        return before._replace(pair=before.pair.settled().plus(part.rounded()))
+
+    def for_result(self, before: ScaledSum, part: ScaledSum) -> ScaledSum:
+        """It rounds to what `appended` does."""
+        before, part = _at_one_scale(before, part)
+        rest = part.rounded() + before.pair.settled().low
+        return before._replace(pair=Pair(before.pair.high + rest, constant(-0.0, self.real)))
+
+    def finalize(self, state: ScaledSum, count: Packet) -> tuple:
+        return (state.rounded() * inverse_of_unit(state.scale),)
+
+
+class CountedSum(NamedTuple):
+    total: ScaledSum
+    size: Packet
+
+
+class SerialMean(SerialReducer):
+    family, elements = "serial_mean", "f4 f8"
+    results = ("mean",)
+
+    def __init__(self, element: np.dtype) -> None:
+        super().__init__(element)
+        self.sum = SerialSum(element)
+
+    def identity(self) -> CountedSum:
+        return CountedSum(self.sum.identity(), constant(0, self.real))
+
+    def update(self, state: CountedSum, tile: Tile) -> CountedSum:
+        return CountedSum(self.sum.update(state.total, tile), state.size + tile.count(self.real))
+
+    def can_step(self, state: CountedSum, tile: Tile) -> Packet:
+        return self.sum.can_step(state.total, tile)
+
+    def stepped(self, state: CountedSum, tile: Tile) -> CountedSum:
+        return CountedSum(self.sum.stepped(state.total, tile), state.size + tile.count(self.real))
+
+    def merge(self, a: CountedSum, b: CountedSum) -> CountedSum:
+        return CountedSum(self.sum.merge(a.total, b.total), a.size + b.size)
+
+    def for_result(self, before: CountedSum, part: CountedSum) -> CountedSum:
+        """A mean need not rise, so the two errors can join in one step."""
+        a, b = _at_one_scale(before.total, part.total)
+        pair = Pair(a.pair.high + b.pair.high, a.pair.low + b.pair.low)
+        return CountedSum(a._replace(pair=pair), before.size + part.size)
+
+    def size_in(self, state: CountedSum) -> Packet:
+        return state.size
+
+    def finalize(self, state: CountedSum, count: Packet) -> tuple:
+        total, size = state
+        return (total.rounded() / size * inverse_of_unit(total.scale),)
+
+
+class ScaledDeviations(NamedTuple):
+    """They are of the values times `scale`. With `banked`, their squares make a pair."""
+
+    recent: Deviations
+    banked: Packet
+    scale: Packet
+
+    def magnitude(self) -> Packet:
+        """About that of its largest value."""
+        spread = sqrt(abs(self.banked + self.recent.squares))
+        return maximum(spread, abs(self.recent.pivot)) * inverse_of_unit(self.scale)
+
+    def at_scale(self, scale: Packet) -> "ScaledDeviations":
+        ratio, (size, total, squares, pivot) = scale * inverse_of_unit(self.scale), self.recent
+        recent = Deviations(size, total * ratio, squares * ratio * ratio, pivot * ratio)
+        return ScaledDeviations(recent, self.banked * ratio * ratio, scale)
+
+    def recentred(self) -> "ScaledDeviations":
+        recent = self.recent.recentred()
+        banked, rest = two_sum(self.banked, recent.squares)
+        return ScaledDeviations(recent._replace(squares=rest), banked, self.scale)
+
+
+def _scale_for(magnitudes: list[Packet]) -> Packet:
+    return inverse_of_unit(unit_of(magnitudes, constant(0, magnitudes[0].dtype)))
+
+
+def _is_unsquarable(values: list[Packet]) -> Packet:
+    """NaN is not, since no scale would help it."""
+    limit = 2.0 ** SQUARABLE_EXPONENT[values[0].dtype]
+    # Where the largest is squarable, the error of a tiny one beside it does not show.
+    size = pairwise([abs(value) for value in values], maximum)
+    return (size >= limit) | ((size < 1 / limit) & (size > 0))
+
+
+class SerialSpread(SerialReducer):
+    family, elements = "serial_spread", "f4 f8"
+    results = ("var", "std")
+
+    def identity(self) -> ScaledDeviations:
+        zero, one = constant(0, self.real), constant(1, self.real)
+        return ScaledDeviations(Deviations.empty(self.real), zero, one)
+
+    def can_step(self, state: ScaledDeviations, tile: Tile) -> Packet:
+        """In integers, which a CPU compares while its floating-point units add."""
+        value, limit = tile.values[0] * state.scale, 2.0 ** SQUARABLE_EXPONENT[self.real]
+        size, low = abs(value), constant(1 / limit, self.real).bits
+        is_tiny = (size.bits - 1).view(U64) < (low - 1).view(U64)
+        is_due = (state.recent.size.astype(I64) + 2) & (RECENTRING_PERIOD[self.real] - 1) == 0
+        return when(is_due | is_tiny, lambda: constant(False, BOOL), lambda: ~(size >= limit))
+
+    def stepped(self, state: ScaledDeviations, tile: Tile) -> ScaledDeviations:
+        values = tile.masked([value * state.scale for value in tile.values], 0)
+        return state._replace(recent=state.recent.updated(tile, values, tile.count(self.real)))
+
+    def update(self, state: ScaledDeviations, tile: Tile) -> ScaledDeviations:
+        values = tile.filled(0)
+
+        def rescaled() -> ScaledDeviations:
+            return state.at_scale(_scale_for([state.magnitude(), *values]))
+
+        fitting = in_lanes(_is_unsquarable([v * state.scale for v in values]), rescaled, state)
+        stepped = self.stepped(fitting, tile)
+        is_due = stepped.recent.ends_period(tile, RECENTRING_PERIOD[self.real])
+
+        def tended() -> ScaledDeviations:
+            return in_lanes(is_due, stepped.recentred, stepped)
+
+        # In float32 even a stage is too long to go without.
+        return tended() if self.real == F32 else unless_brief(tile, tended, stepped)
+
+    def for_result(self, before: ScaledDeviations, part: ScaledDeviations) -> ScaledDeviations:
+        def rescaled() -> Any:
+            scale = _scale_for([before.magnitude(), part.magnitude()])
+            return before.at_scale(scale), part.at_scale(scale)
+
+        a, b = in_lanes(before.scale != part.scale, rescaled, (before, part))
+        return ScaledDeviations(a.recent.merged(b.recent), a.banked + b.banked, a.scale)
+
+    def merge(self, a: ScaledDeviations, b: ScaledDeviations) -> ScaledDeviations:
+        # The lighter one's squares go among the recent ones, whose rounding the pair then keeps.
+        heavy, light = where(b.recent.size > a.recent.size, (b, a), (a, b))
+        squares, zero = light.banked + light.recent.squares, constant(0, self.real)
+        light = light._replace(recent=light.recent._replace(squares=squares), banked=zero)
+        return self.for_result(heavy, light).recentred()
+
+    def size_in(self, state: ScaledDeviations) -> Packet:
+        return state.recent.size
+
+    def finalize(self, state: ScaledDeviations, count: Packet) -> tuple:
+        whole = state.recent._replace(squares=state.banked + state.recent.squares)
+        variance = whole.variance(from_bits(self.number_bits, self.real))
+        unit = inverse_of_unit(state.scale)
+        return variance * unit * unit, sqrt(variance) * unit
