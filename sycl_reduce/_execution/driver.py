@@ -9,7 +9,7 @@ from typing import Any
 
 from .._backends.device import Device
 from .._inputs.computed import Operands
-from .._planning.cuts import Block, Needs, Region, blocks_from, cuts_of
+from .._planning.cuts import Block, Needs, Region, cuts_of
 from .._planning.plan import Plan
 from .accumulators import Accumulator
 from .fetching import fetched, storage_of
@@ -22,7 +22,7 @@ Progress = Callable[[int], Any]  # It is told how many values each piece had.
 def _cut(fold: Fold, device: Device, operands: Operands) -> tuple[Fold, Operands, list[Block]]:
     fold, operands = fold.for_pieces(operands)
     cuts = cuts_of(storage_of(device, operands), fold.needs())
-    return fold, operands, blocks_from(cuts, fold.axes, fold.bands)
+    return fold, operands, fold.blocks(cuts)
 
 
 def _pieces(

@@ -14,8 +14,8 @@ from .._inputs.computed import Operands
 from .._inputs.views import View, is_writable, view_of
 from .._ops.operation import Call, Reduction
 from .._ops.parts import ByWindow
+from .._planning.frames import Frame
 from .._planning.plan import Plan
-from .._planning.scans import Frame
 from . import driver
 from .binding import Binder, Bound, kernel_arguments, request_of
 from .folds.base import Outcome, Piece
@@ -83,7 +83,7 @@ class ReductionJob:
         self.program: Program | None = None
         if not call.parts:
             self.fold, self.delivery, operands = self._bound(call, views, {})
-            self.is_direct = self.fold.fits(self.device, operands)
+            self.is_direct = type(self.fold) is AxesFold and self.fold.fits(self.device, operands)
         checks = request.marks_missing, request.refuses_zero, request.delivered_as is not None
         is_masked = self.is_direct and self.delivery.is_masked
         self.is_plain = not ("out" in views or request.each or is_masked or any(checks))
@@ -123,7 +123,7 @@ class ReductionJob:
         is_narrowed = self.options.get("dtype") is not None and dtype.kind in "fc"
         if is_narrowed and not np.can_cast(value_type(operands["x"].dtype), dtype):
             request = request._replace(results=((name, request.spec.number_type),))
-        single = replace(fold, request=request, frame=Frame(fold.shape[-1], 1))
+        single = replace(fold, request=request, frames=(Frame(fold.shape[-1], 1),))
         copying = Bound(single, delivery._replace(request=request), operands)
         flat = _results(copying, self.device, None)[0].reshape(-1)
         views = {"x": view_of(np.ma.getdata(flat) if delivery.is_masked else flat)}

@@ -8,13 +8,14 @@ from typing import Any
 
 import numpy as np
 
+from .abi import SORT_LANES
 from .build import definition_of
 from .catalog import ReducerSpec
-from .primitives import cutting, sort, tally, top
+from .primitives import bitonic, cutting, listing, sort, sorted_slices, tally, top, values
 from .primitives import scan as scans
 from .primitives.crews import Crew
 from .primitives.narrow import narrow_kernel
-from .primitives.select import select_kernel
+from .primitives.select import select_edges_kernel, select_kernel
 from .primitives.sift import sift_kernel
 from .traversals import normalise
 from .traversals.carries import carries_kernel
@@ -23,6 +24,7 @@ from .traversals.groups import groups_kernel
 from .traversals.inner import inner_kernel
 from .traversals.outer import outer_kernel
 from .traversals.panel import panel_kernel
+from .traversals.ranges import ranges_kernel
 from .traversals.running import running_kernel
 from .traversals.second_step import second_step_across_kernel, second_step_kernel
 
@@ -66,6 +68,14 @@ def running_panel(spec: ReducerSpec) -> Any:
     return running_kernel(_reducer(spec), 1)
 
 
+def ranges_stream(spec: ReducerSpec) -> Any:
+    return ranges_kernel(_reducer(spec), spec.width)
+
+
+def ranges_panel(spec: ReducerSpec) -> Any:
+    return ranges_kernel(_reducer(spec), 1)
+
+
 def carries(spec: ReducerSpec) -> Any:
     return carries_kernel(_reducer(spec))
 
@@ -82,6 +92,18 @@ def second_step_across(spec: ReducerSpec) -> Any:
     return second_step_across_kernel(_reducer(spec), spec.width)
 
 
+def sort_runs_stream(_: ReducerSpec) -> Any:
+    return bitonic.sort_runs_kernel(SORT_LANES)
+
+
+def sort_runs_panel(_: ReducerSpec) -> Any:
+    return bitonic.sort_runs_kernel(1)
+
+
+def write_ranks(spec: ReducerSpec) -> Any:
+    return sorted_slices.write_ranks_kernel(spec.number_type)
+
+
 def _for_any_spec(kernel: Any) -> Entry:
     return lambda _: kernel
 
@@ -96,6 +118,7 @@ fill = _for_any_spec(scans.fill)
 scatter = _for_any_spec(sort.scatter)
 find_offsets = _for_any_spec(sort.find_offsets)
 cut_segments = _for_any_spec(cutting.cut_segments)
+list_windows = _for_any_spec(listing.list_windows)
 
 select_stream = _of_slices(select_kernel, is_stream=True)
 select_panel = _of_slices(select_kernel)
@@ -110,3 +133,9 @@ collect_stream = _of_slices(top.collect_kernel, is_stream=True)
 collect_panel = _of_slices(top.collect_kernel)
 sift_stream = _of_slices(sift_kernel, is_stream=True)
 merge_runs = _of_slices(top.merge_kernel)
+
+select_edges_panel = _of_slices(select_edges_kernel)
+digitize = _of_slices(values.digitize_kernel)
+list_items = _of_slices(values.list_items_kernel)
+find_modes = _of_slices(sorted_slices.find_modes_kernel)
+read_quantiles = _of_slices(sorted_slices.read_quantiles_kernel)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from math import prod
 from operator import attrgetter
 from typing import NamedTuple
@@ -34,6 +34,7 @@ class Limits(NamedTuple):
 TINY_VALUES = 2048
 MAX_BLOCK = 1 << 24  # offsets inside a block are 32-bit
 MAX_ALIGNMENT = 32
+MAX_SINGLE_COUNT = 1 << 22  # values that a serial state counts in float32
 DEFERRED_BYTES, MIN_DEFERRED_DEPTH = 256, 128
 # The words of a Position that say where a value is read.
 READ = slice(Position._fields.index("out"))
@@ -154,11 +155,22 @@ class Problem(NamedTuple):
             return short
         return UNIT_AXIS
 
-    def serially(self, limits: Limits) -> Problem:
-        """For a CPU traversal that takes a value at a time, and whose states no one else reads."""
-        if not (self.request.serial and limits.is_cpu and limits.has_fp64):
-            return self
-        return self._replace(request=self.request._replace(spec=self.request.serial))
+    def serially(self, limits: Limits, *, is_panel: bool, most_values: int = 0) -> Problem:
+        """For a traversal that takes a value at a time, and whose states no one else reads."""
+        for spec in self.request.serial:
+            is_wide = spec.needs_fp64 and spec.element == "f4"
+            if is_wide and (is_panel or not limits.has_fp64):
+                continue
+            if not is_panel and "running_stream" not in spec.traversals:
+                continue
+            if (
+                not spec.needs_fp64
+                and spec.family != "serial_sum"
+                and most_values > MAX_SINGLE_COUNT
+            ):
+                continue
+            return self._replace(request=self.request._replace(spec=spec))
+        return self
 
     def less_deferred(self) -> Problem:
         """What the first step reduces."""
@@ -166,6 +178,20 @@ class Problem(NamedTuple):
             return self
         lanes = Axis(short.extent * self.kept[0].extent, short.stride)
         return self._replace(kept=(lanes, *self.kept[1:]), reduced=self.reduced[1:])
+
+
+def moved(start: Position, stride: Position, steps: int) -> Position:
+    return Position(*map(sum, zip(start, times(stride, steps), strict=True)))
+
+
+def halves(problem: Problem) -> Iterator[Problem]:
+    """Of its outputs. The results of each half lie together."""
+    moving = (axis for axis in problem.kept if axis.extent > 1)
+    slowest = max(moving, key=lambda axis: abs(axis.stride.out))
+    middle = slowest.extent // 2
+    for first, extent in ((0, middle), (middle, slowest.extent - middle)):
+        kept = (axis._replace(extent=extent) if axis is slowest else axis for axis in problem.kept)
+        yield problem._replace(start=moved(problem.start, slowest.stride, first), kept=tuple(kept))
 
 
 def pace(axis: Axis) -> float:
@@ -184,7 +210,7 @@ def c_strides(shape: tuple[int, ...], among: tuple[int, ...]) -> tuple[int, ...]
     )
 
 
-def _merged(axes: list[Axis]) -> tuple[Axis, ...]:
+def merged_axes(axes: list[Axis]) -> tuple[Axis, ...]:
     merged: list[Axis] = []
     for axis in sorted(axes, key=pace):
         if merged and times(merged[-1].stride, merged[-1].extent) == axis.stride:
@@ -201,17 +227,18 @@ def simplify(
     axes: tuple[int, ...],
     whole_shape: tuple[int, ...] | None = None,
     output: tuple[int, ...] | None = None,
+    index_strides: tuple[int, ...] | None = None,
 ) -> Problem:
     """Walk reversed axes forwards, sort by stride and merge neighbours.
 
-    Indices are those of an array of `whole_shape`, of which this may be a piece. `output` has the
-    strides of a layer's.
+    Indices are those of an array of `whole_shape`, of which this may be a piece, unless
+    their strides are given. `output` has the strides of a layer's.
     """
     operands = with_leaves(request, operands)
     columns = {name: stored.strides for name, stored in operands.items()}
     columns["out"] = c_strides(shape, tuple(a for a in range(len(shape)) if a not in axes))
     if request.spec.needs_index:
-        columns["reduced_index"] = c_strides(whole_shape or shape, axes)
+        columns["reduced_index"] = index_strides or c_strides(whole_shape or shape, axes)
     if output:
         columns["output"] = output
     start = Position()
@@ -227,7 +254,7 @@ def simplify(
             (reduced if number in axes else kept).append(Axis(extent, stride))
     if not size_of(reduced):
         reduced = [Axis(0, Position())]
-    return Problem(request, operands, start, _merged(kept), _merged(reduced))
+    return Problem(request, operands, start, merged_axes(kept), merged_axes(reduced))
 
 
 def by_rows(request: Request, shape: tuple[int, ...], operands: dict[str, Stored]) -> Problem:

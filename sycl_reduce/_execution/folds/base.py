@@ -10,7 +10,7 @@ import numpy as np
 from ..._backends.device import Array, Device
 from ..._inputs.computed import Operands
 from ..._inputs.views import View
-from ..._planning.cuts import Band, Block, Needs, Region, Shape
+from ..._planning.cuts import Band, Block, Cuts, Needs, Region, Shape, blocks_from
 from ..._planning.plan import Plan
 from ..._planning.policy import TilePolicy
 from ..._planning.requests import Request
@@ -74,6 +74,9 @@ class Fold(ABC):
     def bands(self, cuts: list[slice]) -> list[Band]:
         """The blocks along the first of the axes, given where the cutter would cut it."""
         return [Band(slice(0, self.result_shape[self.axes[0]]), cuts)]
+
+    def blocks(self, cuts: Cuts) -> list[Block]:
+        return blocks_from(cuts, self.axes, self.bands)
 
     def rounds(self, block: Block) -> int:
         """How often the block's pieces are read."""

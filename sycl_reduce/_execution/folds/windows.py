@@ -1,7 +1,9 @@
 """A result at every place along an axis: scans and moving windows."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, replace
+from itertools import product
+from math import prod
 
 import numpy as np
 
@@ -9,76 +11,49 @@ from ..._backends import select
 from ..._backends.device import Array, Device
 from ..._inputs.computed import Operand, Operands
 from ..._inputs.views import View, copied, overlaps, view_of
-from ..._planning import rolling, watchdog
-from ..._planning.cuts import Band, Block, Needs, Shape
-from ..._planning.plan import Plan
-from ..._planning.problem import Problem
-from ..._planning.scans import Frame
-from ..._planning.windows import add_windows, bands_of, frame_of_band, needs_of, problem_along
+from ..._planning import rolling, watchdog, windows
+from ..._planning.cuts import Band, Block, Cuts, Needs, Shape
+from ..._planning.frames import Frame, Frames, dense_strides, results_shape
+from ..._planning.plan import Builder, Plan
+from ..._planning.problem import c_strides
 from ..cache import cached
-from ..programs import KernelArguments
 from ..work import Add, Work, finding_values, forms_of, stored_of, uploaded
 from .base import NONE_EMPTY, Carry, Fold, Outcome, Piece
 
-
-def _scan(
-    work: Work, operands: Operands, axis: int, frame: Frame, out: View | None
-) -> tuple[Hashable, Add, dict[str, Operand]]:
-    """The key, the launches and the views of the one program of a scan or a window."""
-    shape, views, request = operands["x"].shape, dict(operands), work.request
-    key = forms_of(operands), axis, frame, out and out.strides
-    steps = out and tuple(stride // out.dtype.itemsize for stride in out.strides)
-
-    def problem() -> Problem:
-        return problem_along(request, shape, stored_of(operands), axis, frame, steps)
-
-    if out:
-        views[request.results[0][0]] = out
-    if request.statistic:
-        ends = cached((work, key, "ends"), lambda: rolling.short_windows(problem(), frame))
-        views |= uploaded(work.device, {"listed": ends})
-    results = None if out else (*shape[:axis], frame.outputs, *shape[axis + 1 :])
-    return key, lambda builder: add_windows(builder, problem(), frame, results), views
-
-
-def _run(
-    work: Work, piece: Piece, axis: int, frame: Frame, arguments: KernelArguments, earlier: Array
-) -> tuple[list[Array], Array]:
-    """The results, and the total that a later piece goes on from."""
-    key, add, views = _scan(work, piece.operands, axis, frame, piece.out)
-    if frame.resumes:
-        views["earlier"] = view_of(earlier).within_reach(work.device)
-    results = work.program(key, add).run(views, arguments)
-    total = results.pop() if frame.gives_total else None
-    return [piece.out.owner] if piece.out else results, total
+Outs = Mapping[str, View]  # where kernels write the results, by name
 
 
 @dataclass
 class WindowsFold(Fold):
     """A window's piece has the edges of its neighbours. A scan's goes on from a total."""
 
-    frame: Frame
-    overhang: int = 0  # the values that a piece has before those of its own results
+    frames: Frames
+    overhangs: Shape = ()  # the values that a piece has before those of its own results
+
+    @property
+    def frame(self) -> Frame:
+        """All the frames say the same of fills, and only a lone one can be a scan's."""
+        return self.frames[0]
 
     @property
     def result_shape(self) -> Shape:
-        (axis,) = self.axes
-        return *self.shape[:axis], self.frame.outputs, *self.shape[axis + 1 :]
+        return results_shape(self.shape, self.axes, self.frames)
 
     def needs(self) -> Needs:
-        return needs_of(self.request, self.frame, self.axes, self.shape[self.axes[0]])
+        return windows.needs_of(self.request, self.frames, self.axes, self.shape)
 
     def device_for(self, device: Device, operands: Operands, *, may_move: bool) -> Device:
         """Host data passes over a GPU whose watchdog would not wait for so long a window."""
-        if not (self.frame.window and device.limits.has_watchdog):
+        window = max(frame.window for frame in self.frames)
+        if not (window and device.limits.has_watchdog):
             return device
         formulas = [view.stored.formula for view in operands.values()]
         longest = watchdog.longest_window(device.limits, formulas)
-        if self.frame.window > longest and may_move:
+        if window > longest and may_move:
             device = select.nearest_to_host()
-        if self.frame.window > longest and device.limits.has_watchdog:
+        if window > longest and device.limits.has_watchdog:
             raise ValueError(
-                f"a window of {self.frame.window} values could keep {device.limits.name} busy "
+                f"a window of {window} values could keep {device.limits.name} busy "
                 f"until its watchdog resets it; the limit there is {longest}, so use the CPU device"
             )
         return device
@@ -96,45 +71,137 @@ class WindowsFold(Fold):
             for array in view.arrays
         )
 
-    def bands(self, cuts: list[slice]) -> list[Band]:
-        return bands_of(self.frame, cuts)
+    def bands_along(self, shape: Shape, axis: int, cuts: list[slice]) -> list[Band]:
+        if axis not in self.axes:
+            return [Band(cut, [cut]) for cut in cuts]
+        return windows.bands_of(self.frames[self.axes.index(axis)], cuts, shape[axis])
+
+    def _blocks(self, shape: Shape, cuts: Cuts) -> list[Block]:
+        """Those along a scan's axis come one after another."""
+        order = sorted(range(len(shape)), key=lambda axis: axis in self.axes)
+        blocks = []
+        for ordered in product(*(self.bands_along(shape, axis, cuts[axis]) for axis in order)):
+            bands = [ordered[order.index(axis)] for axis in range(len(shape))]
+            place, read = tuple(b.place for b in bands), tuple(b.reads[0] for b in bands)
+            blocks.append(Block(place, [read], any(band.follows for band in bands)))
+        return blocks
+
+    def blocks(self, cuts: Cuts) -> list[Block]:
+        cuts = list(cuts)
+        for axis, frame in zip(self.axes, self.frames, strict=True) if self.frames[1:] else ():
+            cuts[axis] = windows.long_enough(frame, cuts[axis])
+        return self._blocks(self.shape, cuts)
+
+    def _within(self, shape: Shape, block: Block) -> "WindowsFold":
+        """The fold of a block of operands that have this shape."""
+        (read,), frames, overhangs = block.pieces, [], []
+        for axis, frame in zip(self.axes, self.frames, strict=True):
+            band = Band(block.place[axis], [read[axis]], block.follows)
+            frames.append(own := windows.frame_of_band(frame, band, shape[axis]))
+            overhangs.append(own.lead - frame.lead if frame.window else 0)
+        offsets = zip(read, c_strides(self.shape, self.axes), strict=True)
+        first_index = self.arguments.get("first_index", 0) + sum(c.start * n for c, n in offsets)
+        arguments = {**self.arguments, "first_index": first_index}
+        return replace(self, frames=tuple(frames), overhangs=tuple(overhangs), arguments=arguments)
 
     def at(self, block: Block) -> "WindowsFold":
-        (axis,), length = self.axes, self.shape[self.axes[0]]
-        band = Band(block.place[axis], [block.pieces[0][axis]], block.follows)
-        frame, first_index = frame_of_band(self.frame, band, length)
-        overhang = frame.lead - self.frame.lead if frame.window else 0
-        arguments = {**self.arguments, "first_index": first_index}
-        return replace(self, frame=frame, overhang=overhang, arguments=arguments)
+        return self._within(self.shape, block)
+
+    def moving(self, operands: Operands, outs: Outs) -> tuple[Hashable, windows.Moving]:
+        """And a key for it. Without `outs`, the results are in C order."""
+        shape, out = operands["x"].shape, next(iter(outs.values()), None)
+        strides = dense_strides(results_shape(shape, self.axes, self.frames))
+        strides = tuple(step // out.dtype.itemsize for step in out.strides) if out else strides
+        indices = c_strides(self.shape, self.axes) if self.request.spec.needs_index else ()
+        form = self.axes, self.frames, strides, indices
+        return (forms_of(operands), bool(outs), *form), windows.Moving(
+            shape, stored_of(operands), *form
+        )
+
+    def launches(
+        self, work: Work, operands: Operands, outs: Outs
+    ) -> tuple[Hashable, Add, dict[str, Operand]]:
+        """The key of one program, what adds its launches, and the tables that they read."""
+        (key, moving), request, tables = self.moving(operands, outs), work.request, {}
+
+        def short_windows() -> object:
+            problem = moving.problem(request, self.axes, moving.out_strides)
+            return rolling.short_windows(problem, self.frame)
+
+        if request.statistic and rolling.lists_short_windows(self.frames):
+            tables = uploaded(work.device, {"listed": cached((work, key, "ends"), short_windows)})
+        return key, lambda builder: windows.add_windows(builder, request, moving), dict(tables)
+
+    def _with_results(self, work: Work, operands: Operands, add: Add) -> Add:
+        def add_both(builder: Builder) -> None:
+            shape = results_shape(operands["x"].shape, self.axes, self.frames)
+            builder.add_results(work.request, shape)
+            add(builder)
+
+        return add_both
+
+    def tiles(self, work: Work, shape: Shape) -> list[Block]:
+        """Empty if the piece needs no dividing."""
+        placed = results_shape(shape, self.axes, self.frames)
+        cuts = windows.tiles_of(work.request, work.device.limits, placed, self.axes, self.frames)
+        return self._blocks(shape, cuts) if prod(map(len, cuts)) > 1 else []
 
     def plan(self, piece: Piece) -> Plan:
-        work = self.work(piece.device)
-        return work.plan(_scan(work, piece.operands, self.axes[0], self.frame, None)[1])
+        """That of the first tile."""
+        work, fold, operands = self.work(piece.device), self, piece.operands
+        for tile in self.tiles(work, shape := operands["x"].shape)[:1]:
+            fold, operands = self._within(shape, tile), self.operands_at(operands, tile.pieces[0])
+        return work.plan(fold._with_results(work, operands, fold.launches(work, operands, {})[1]))
 
-    def _is_short(self, piece: Piece, earlier: Array) -> tuple[np.ndarray, Array]:
+    def run(self, work: Work, operands: Operands, outs: Outs, earlier: Array = None) -> list[Array]:
+        """The results unless `outs` takes them, and then any total for a later piece."""
+        key, add, views = self.launches(work, operands, outs)
+        if self.frame.resumes:
+            views["earlier"] = view_of(earlier).within_reach(work.device)
+        program = work.program(key, add if outs else self._with_results(work, operands, add))
+        return program.run({**operands, **views, **outs}, self.arguments)
+
+    def _results(self, work: Work, piece: Piece, earlier: Array) -> tuple[list[Array], Array]:
+        """And the total that a later piece goes on from."""
+        operands, results, x = piece.operands, work.request.results, piece.operands["x"]
+        outs = {results[0][0]: piece.out} if piece.out else {}
+        if not (tiles := self.tiles(work, x.shape)):
+            found = self.run(work, operands, outs, earlier)
+            total = found.pop() if self.frame.gives_total else None
+            return [out.owner for out in outs.values()] or found, total
+        shape = results_shape(x.shape, self.axes, self.frames)
+        outs = outs or {n: view_of(work.device.empty(shape, t, x.owner)[0]) for n, t in results}
+        for tile in tiles:
+            places = {name: out.window(tile.place) for name, out in outs.items()}
+            self._within(x.shape, tile).run(
+                work, self.operands_at(operands, tile.pieces[0]), places
+            )
+        return [out.owner for out in outs.values()], None
+
+    def _of_own_places(self, shape: Shape) -> "WindowsFold":
+        """Each result is of its own place alone."""
+        overhangs = self.overhangs or (0,) * len(self.axes)
+        frames = zip(self.frames, self.axes, overhangs, strict=True)
+        own = tuple(Frame(min(frame.outputs, shape[axis]), 1, lead) for frame, axis, lead in frames)
+        return WindowsFold(self.request, None, {}, self.shape, self.axes, False, own)
+
+    def is_short(self, piece: Piece, earlier: Array) -> tuple[np.ndarray, Array]:
         """With a `min_count`, where too few values count. Otherwise, where the input is masked."""
-        device, frame, (axis,), shape = (
-            piece.device,
-            self.frame,
-            self.axes,
-            piece.operands["x"].shape,
-        )
+        device, frame, shape = piece.device, self.frame, piece.operands["x"].shape
         mask = piece.operands.get("mask") or copied(view_of(True), device).broadcast_to(shape, "x")
-        counting = frame._replace(as_floats=0, fills=(0, 0, 0))
-        if not frame.min_count:
-            counting = Frame(min(frame.outputs, shape[axis]), 1, self.overhang)
+        frames = tuple(each._replace(as_floats=0, fills=(0, 0, 0)) for each in self.frames)
+        counting = replace(self, frames=frames) if frame.min_count else self._of_own_places(shape)
         of_mask = Piece(device, {"x": mask, "mask": mask})
-        (has_values,), total = _run(finding_values(device), of_mask, axis, counting, {}, earlier)
+        (has_values,), total = counting._results(finding_values(device), of_mask, earlier)
         is_short = ~device.to_host(has_values)
-        if counting.outputs < frame.outputs:
-            is_short = np.insert(is_short, counting.outputs if frame.reverse else 0, False, axis)
+        if (counted := counting.frame.outputs) < frame.outputs:
+            is_short = np.insert(is_short, counted if frame.reverse else 0, False, self.axes[0])
         return is_short, total
 
     def whole(self, piece: Piece, carry: Carry) -> Outcome:
         is_short, counted = NONE_EMPTY, None
         if self.finds_empty:
-            is_short, counted = self._is_short(piece, carry.get("counted"))
-        work, earlier = self.work(piece.device), carry.get("total")
-        results, total = _run(work, piece, self.axes[0], self.frame, self.arguments, earlier)
+            is_short, counted = self.is_short(piece, carry.get("counted"))
+        results, total = self._results(self.work(piece.device), piece, carry.get("total"))
         totals = {"total": total, "counted": counted}
         return Outcome(results, is_short, {n: t for n, t in totals.items() if t is not None})

@@ -21,7 +21,7 @@ from ..._functions.public import apply
 from ..._inputs.arranging import UNKNOWN
 from ..._inputs.datasets import DatasetView
 from ..._ops.operation import Call, Precheck
-from ..._planning.cuts import Block, Cuts, Region, Storage, blocks_from, cuts_of, slices_from
+from ..._planning.cuts import Block, Cuts, Region, Storage, cuts_of, slices_from
 from .arrays import Chunked, as_expression, bind, declared
 from .planner import as_users_have_it
 from .recomputing import recomputed
@@ -107,7 +107,7 @@ class _Graph:
         self.fan_in = max(
             2, prod(split_every.values()) if isinstance(split_every, dict) else split_every
         )
-        self.blocks = blocks_from(_cuts(fold, self.chunked), fold.axes, fold.bands)
+        self.blocks = fold.blocks(_cuts(fold, self.chunked))
         self.rounds = list(map(fold.rounds, self.blocks))
 
     def _steps(self, block: Block) -> BlockTasks:

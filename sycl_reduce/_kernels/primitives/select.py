@@ -7,17 +7,19 @@ the data is slower than another.
 import math
 import operator
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import numba_dpex as dpex
 
-from ..abi import CACHE_UNROLL, Share
+from ..abi import CACHE_UNROLL, MAX_WINDOW_AXES, Position, Share, WindowAxis
 from ..dpex.bridge import packet_func
 from ..dpex.control import switches
 from ..dpex.memory import Local
 from ..numerics import from_bits, pairwise
 from ..packets.flow import iterate, over, when
 from ..packets.packet import (
+    BOOL,
     I32,
     I64,
     Packet,
@@ -31,8 +33,9 @@ from ..packets.packet import (
 )
 from ..reducers.base import Tile
 from ..reducers.extremes import limits
-from ..traversals.geometry import record_at
-from .crews import Crew, Task
+from ..traversals.geometry import moved, record_at, team_size, within_axis, words_at
+from ..traversals.tiles import single_tile
+from .crews import Crew, Task, Visitor
 from .keys import between, is_nan, key_of, quantile_place, value_of
 
 
@@ -153,7 +156,42 @@ def write_quantile(
     write(1, is_found.astype(I32))
 
 
+def _edge_walk(crew: Crew) -> Any:
+    """It takes a window's values one by one, since some may lie beyond an edge of the array."""
+    reader = Visitor(crew, _cached)
+
+    @packet_func
+    def walk(state: Any, task: Task) -> Any:
+        table, origin = task.entries + 8 * len(Share._fields) * task.ranking.each, task.origin
+        size = 2 + len(origin)
+        rows = (words_at(table + 8 * size * n, size) for n in range(MAX_WINDOW_AXES))
+        axes = [WindowAxis(length, window, Position(*step)) for length, window, *step in rows]
+
+        def take(number: Packet, so_far: Any) -> Any:
+            at, is_inside = origin, constant(True, BOOL)
+            for first, axis in zip((origin.output, origin.state, origin.span), axes, strict=True):
+                rest = (number.astype(I32) // axis.window.astype(I32)).astype(I64)
+                index = within_axis(first + number - rest * axis.window, axis.length)
+                is_inside &= (index >= 0) & (index < axis.length)
+                at, number = moved(at, axis.stride, index), rest
+            tile = partial(single_tile, reader, task.arguments, task.layout, at)
+            return when(is_inside, lambda: _cached(so_far, tile()), so_far)
+
+        area = math.prod(axis.window for axis in axes)
+        return over(task.member, area, team_size(), take, state)
+
+    return walk
+
+
+def select_edges_kernel(crew: Crew) -> Any:
+    return _selecting(crew, _edge_walk(crew))
+
+
 def select_kernel(crew: Crew) -> Any:
+    return _selecting(crew, crew.walk(_cached))
+
+
+def _selecting(crew: Crew, walk: Any) -> Any:
     @packet_func
     def nothing_yet(task: Task) -> tuple[Cache, Survey]:
         zero, (lowest, highest) = constant(0, crew.key_type), limits(crew.key_type)
@@ -184,8 +222,6 @@ def select_kernel(crew: Crew) -> Any:
             )
 
         over(constant(0, I64), task.ranking.each, 1, quantile)
-
-    walk = crew.walk(_cached)
 
     @dpex.device_func
     def select(task: Task) -> None:

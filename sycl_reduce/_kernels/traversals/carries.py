@@ -12,11 +12,11 @@ from ..abi import Arguments, Layout, Position
 from ..dpex.bridge import packet_func
 from ..dpex.control import switches
 from ..packets.flow import over, when
-from ..packets.packet import I64, Packet, constant, minimum, where
+from ..packets.packet import I32, I64, Packet, constant, load, minimum, where
 from ..reducers.base import Reducer
 from . import states
+from .counting import Counted, Counting
 from .geometry import group_of, locate_task, read_layout, tasks_of
-from .running import Counted, Counting
 
 FLIGHT, SMALL_STATE_BYTES = 8, 20
 
@@ -39,6 +39,12 @@ def carries_kernel(reducer: Reducer) -> Any:
                 at.state + number * layout.run.state,
             )
 
+        def afresh(number: Packet, own: Counted, joined: Counted) -> Counted:
+            """The chunk's own state, if it holds the start of the group that it ends in."""
+            return where(
+                load(arguments.target + 4 * minimum(number, length - 1), I32) != 0, own, joined
+            )
+
         def turn(first: Packet, before: Counted) -> Counted:
             numbers = [first + n for n in range(flight)]
             own = [
@@ -46,9 +52,11 @@ def carries_kernel(reducer: Reducer) -> Any:
             ]
             for number, state in zip(numbers, own, strict=True):
                 when(number < length, partial(states.store_global, before, *place(number)))
-                before = where(
-                    number < length, counting.appended(arguments.number, before, state), before
+                joined = counting.appended(arguments, before, state)
+                joined = when(
+                    switches().restarts != 0, partial(afresh, number, state, joined), joined
                 )
+                before = where(number < length, joined, before)
             return before
 
         total = arguments.states_plane, at.out

@@ -11,6 +11,7 @@ from ..abi import (
     POSITION_WORDS,
     ROW_BITS,
     Arguments,
+    Boundary,
     Layout,
     Position,
 )
@@ -89,6 +90,25 @@ def listed_rows(arguments: Arguments, position: Position, offsets: list[Packet])
     return when(switches().indexed != 0, lambda: list(map(listed, offsets)), offsets)
 
 
+def within_axis(index: Packet, length: Packet) -> Packet:
+    """The index of the value that the boundary mode puts at this one."""
+    boundary = switches().boundary
+    # The far side repeats the edge's own value, unless it is a mirror.
+    last_repeat = 2 * length - where(boundary == Boundary.MIRROR, constant(2, I64), 1)
+    period = where(boundary == Boundary.MIRROR, maximum(last_repeat, 1), 2 * length)
+    period = where(boundary == Boundary.WRAP, length, period)
+
+    def folded() -> Packet:
+        rest = index - index // period * period
+        rest = where(rest < 0, rest + period, rest)
+        nearest = maximum(minimum(index, length - 1), 0)
+        repeated = where(rest < length, rest, last_repeat - rest)
+        return where(boundary == Boundary.NEAREST, nearest, repeated)
+
+    is_outside = (boundary != Boundary.NONE) & (index.view(U64) >= length.view(U64))
+    return when(is_outside, folded, index)
+
+
 def earliest_index(layout: Layout, position: Position) -> Packet:
     """No later value of the run has a lower one."""
     rises = (layout.run.reduced_index > 0) & (switches().indexed == 0)
@@ -106,7 +126,7 @@ def _start(arguments: Arguments, layout: Layout) -> Position:
     start, zero = layout.start, constant(0, I64)
     return start._replace(
         **{name: getattr(arguments, name) + getattr(start, name) for name in OPERANDS},
-        **dict.fromkeys(("along", "across", "step", "band", "span"), zero),
+        **dict.fromkeys(("along", "across", "step", "band"), zero),
         reduced_index=arguments.first_index + start.reduced_index,
     )
 

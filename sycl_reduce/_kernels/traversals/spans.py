@@ -1,12 +1,12 @@
 """Tasks of uneven length, which is how every traversal serves segments and batches."""
 
-from ..abi import SPAN_WORDS, Arguments, Layout, Position, Span, Spans
+from ..abi import SPAN_WORDS, Arguments, Layout, Position, Span, Spans, WindowEnds
 from ..dpex.bridge import packet_func
 from ..dpex.control import choose, switches
 from ..dpex.memory import store
 from ..packets.flow import when
-from ..packets.packet import I64, Packet, load, maximum, where
-from .geometry import moved
+from ..packets.packet import I32, I64, Packet, constant, load, maximum, where
+from .geometry import listed_rows, moved
 
 
 def _rows(layout: Layout, origin: Position, row: Packet, length: Packet) -> tuple[Layout, Position]:
@@ -24,6 +24,11 @@ def segment(offsets: Packet, number: Packet, rows: Packet) -> tuple[Packet, Pack
     start, stop = (load(offsets + 8 * (number + end), I64) for end in (0, 1))
     is_sound = (start >= 0) & (start <= stop) & (stop <= rows)
     return where(is_sound, start, 0), where(is_sound, stop, 0), is_sound
+
+
+def listed_window(arguments: Arguments, place: Packet) -> WindowEnds:
+    ends = (load(arguments.spans + 8 * place + 4 * end, I32) for end in (0, 1))
+    return WindowEnds(*(end.astype(I64) for end in ends))
 
 
 @packet_func
@@ -53,7 +58,16 @@ def enter_span(arguments: Arguments, layout: Layout, origin: Position) -> tuple[
             start = start._replace(**addresses, reduced_index=span.first_index)
         return _rows(layout._replace(run=run), start, span.row, span.length)
 
+    def from_windows() -> tuple[Layout, Position]:
+        """The result goes to the row that the window's own place stands for."""
+        start, stop = listed_window(arguments, origin.span)
+        (row,) = listed_rows(arguments, origin, [origin.span])
+        reading = layout._replace(run=layout.run._replace(out=constant(0, I64)))
+        own = origin._replace(out=origin.out + row * layout.run.out)
+        return _rows(reading, own, start, stop - start)
+
     cases = {
+        Spans.WINDOWS: from_windows,
         Spans.OFFSETS: from_offsets,
         Spans.ROWS: lambda: from_list(of_members=False),
         Spans.MEMBERS: lambda: from_list(of_members=True),

@@ -1,0 +1,71 @@
+"""What scans and windows add to a reducer: a count of its values, and a fill for too few."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
+
+from ..abi import Arguments, Running
+from ..dpex.control import shared, switches
+from ..numerics import float_bits, from_bits
+from ..packets.flow import when
+from ..packets.packet import F32, I32, I64, constant, each, leaves, minimum, where
+from ..reducers.base import Reducer, Tile, is_unsigned
+from . import states
+
+MAX_COUNT = 1 << 30
+
+
+class Counted(NamedTuple):
+    state: Any
+    size: Any  # It is an empty tuple if the reducer counts for itself.
+
+
+class Counting:
+    """Its `merge`, `appended` and `for_result` are the reducer's, after the launch's arguments."""
+
+    def __init__(self, reducer: Reducer) -> None:
+        self.reducer = reducer
+        self.merge, self.appended, self.for_result = (
+            self._joining(name) for name in ("merge", "appended", "for_result")
+        )
+
+    def _joining(self, name: str) -> Callable[[Arguments, Counted, Counted], Counted]:
+        # A method that only calls the one before it shares that one's code.
+        for method, default in (("for_result", "appended"), ("appended", "merge")):
+            if name == method and getattr(type(self.reducer), name) is getattr(Reducer, name):
+                name = default
+
+        def join(numbers: tuple, a: Counted, b: Counted) -> Counted:
+            sizes = each(lambda one, other: minimum(one + other, MAX_COUNT), a.size, b.size)
+            return Counted(getattr(self.reducer.given(*numbers), name)(a.state, b.state), sizes)
+
+        join.__name__ = name
+        call = shared(join)
+        return lambda arguments, a, b: call((arguments.number, arguments.second_number), a, b)
+
+    def identity(self, arguments: Arguments, width: int) -> Counted:
+        state = states.identity(self.reducer, arguments, width)
+        is_counted = self.reducer.size_in(state) is not None
+        return Counted(state, () if is_counted else constant(0, I32).broadcast(width))
+
+    def update(self, arguments: Arguments, so_far: Counted, tile: Tile) -> Counted:
+        reducer = states.bound(self.reducer, arguments)
+        size = each(lambda n: n + reducer.counted(tile).valid[0].astype(I32), so_far.size)
+        return Counted(reducer.update(so_far.state, tile), size)
+
+    def results(self, arguments: Arguments, running: Running, whole: Counted) -> list:
+        def filled(result: Any) -> Any:
+            first, *others = leaves(result)
+            if first.dtype.kind == "f":
+                fill = running.single_fill if first.dtype == F32 else running.double_fill
+                parts = iter([from_bits(fill, first.dtype), *[0] * len(others)])
+                return each(lambda part: where(is_enough, part, next(parts)), result)
+            number = result.astype(I64)
+            as_float = partial(float_bits, number, is_unsigned(), switches().as_floats)
+            number = when(switches().as_floats != 0, as_float, number)
+            return where(is_enough, number, running.integer_fill)
+
+        (size,) = leaves(whole.size) or [self.reducer.size_in(whole.state)]
+        is_enough = (switches().fills == 0) | (size >= running.min_count.astype(size.dtype))
+        results = states.results(self.reducer, whole.state, arguments, size.astype(I64))
+        return list(map(filled, results))

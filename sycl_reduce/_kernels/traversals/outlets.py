@@ -1,0 +1,141 @@
+"""How a running reduction's results, or its states, leave the stage for global memory."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..abi import TILE_DEPTH
+from ..dpex.control import shared, switches
+from ..dpex.memory import Local, barrier
+from ..numerics import number_of
+from ..packets.flow import over, when
+from ..packets.lanes import QUAD, transposed
+from ..packets.packet import I32, I64, Packet, constant, each, leaves, minimum, shuffle
+from ..reducers.base import result_size, wanted
+from . import states
+from .stage import Stage, Stretch, is_along, load_cell, store_cell
+
+
+class Outlet(NamedTuple):
+    """A plane of the stage, and the array that it goes to."""
+
+    read: Callable[[Any, Any, int], Any]  # from a place, a sequence and a width
+    size: Packet  # in bytes, of a real value in the array
+    address: Packet
+
+
+def _results(stage: Stage, at: Stretch, results: Any, *cell: Any) -> list:
+    has = list(map(wanted, range(len(results))))
+    return stage.cells(at.local + at.running.results_at, results, has, *cell)
+
+
+def put_results(stage: Stage, at: Stretch, place: Packet, results: Any) -> None:
+    _results(stage, at, stage.wide(results), place, at.member, store_cell)
+
+
+def put_state(stage: Stage, at: Stretch, place: Packet, state: Any) -> None:
+    local = Local.at(at.local + at.running.results_at)
+    states.store_local(state, local, stage.plane(), stage.cell(place, at.member))
+
+
+@shared
+def _write_rows(size: Packet, address: Packet, slot: Packet, pitch: Packet, places: list) -> None:
+    """Four places of each lane, which are neighbours in memory."""
+    parts = [transposed(list(part)) for part in zip(*map(leaves, places), strict=True)]
+    neighbours = constant(1, I64), constant(QUAD - 1, I64)
+    for lane in range(parts[0][0].width):
+        picks = range(lane - lane % QUAD, lane - lane % QUAD + QUAD)
+        quad = number_of([shuffle(part[lane % QUAD], part[0], picks) for part in parts])
+        states.write_result(size, address, slot + pitch * lane, quad, neighbours)
+
+
+def _deliver_singly(stage: Stage, at: Stretch, outlet: Outlet, own: Packet) -> None:
+    def tile(first: Packet) -> None:
+        start, stride, is_whole = stage.progression(at, own, first, at.running.outputs)
+
+        def write(number: Any) -> None:
+            value = outlet.read(*stage.share(own, first + number), 1)
+            states.write_result(outlet.size, outlet.address, start.out + stride.out * number, value)
+
+        def write_if_inside(number: Packet) -> None:
+            cell = stage.share(own, first + number)
+            when(stage.index(at, *cell, at.running.outputs)[1], partial(write, number))
+
+        def write_all() -> None:
+            for number in range(TILE_DEPTH):
+                write(number)
+
+        with_checks = partial(over, constant(0, I64), TILE_DEPTH, 1, write_if_inside)
+        if stage.width > 1:
+            with_checks()  # On the CPU only the last few sequences come here.
+        else:
+            when(is_whole, write_all, with_checks)
+
+    over(constant(0, I64), stage.turns(at), TILE_DEPTH, tile)
+
+
+def _deliver_packets(stage: Stage, at: Stretch, outlet: Outlet) -> None:
+    read, size, address = outlet
+    run, zero = at.layout.run.out, constant(0, I64)
+    lane = at.layout.lane.out + run * at.layout.lane.along
+    start, lanes = at.origin.out + at.first * run, (lane, constant(stage.width - 1, I64))
+
+    def by_place(place: Packet) -> None:
+        states.write_result(size, address, start + place * run, read(place, 0, stage.width), lanes)
+
+    def by_quad(wanted_first: Packet) -> None:
+        first = minimum(wanted_first, at.length - QUAD)
+        places = [read(first + n, 0, stage.width) for n in range(QUAD)]
+        _write_rows(size, address, start + first, lane, places)
+
+    when(
+        (switches().writes_rows != 0) & (at.length >= QUAD),
+        lambda: over(zero, at.length, QUAD, by_quad),
+        lambda: over(zero, at.length, 1, by_place),
+    )
+
+
+def _deliver(stage: Stage, at: Stretch, outlet: Outlet) -> None:
+    singly = partial(_deliver_singly, stage, at, outlet)
+    if stage.width == 1:
+        singly(at.member)
+        return
+    has_all = stage.sequences(at) >= stage.width
+    is_whole = has_all & (stage.ends(at)[1] + at.length <= at.running.outputs)
+    lane_by_lane = partial(over, constant(0, I64), stage.width, 1, singly)
+    when(is_whole, partial(_deliver_packets, stage, at, outlet), lane_by_lane)
+
+
+def deliver_results(stage: Stage, at: Stretch, results: Any) -> None:
+    """`results` are only to show their types."""
+
+    def read(number: int, place: Any, sequence: Any, width: int) -> Any:
+        like = each(lambda packet: constant(0, packet.dtype).broadcast(width), results)
+        return _results(stage, at, like, place, sequence, load_cell)[number]
+
+    when(is_along(), barrier)
+    for number in range(len(results)):
+        address = getattr(at.arguments, f"result{number}")
+        outlet = Outlet(partial(read, number), result_size(number), address)
+        when(wanted(number), partial(_deliver, stage, at, outlet))
+
+
+def deliver_states(stage: Stage, at: Stretch, like: Any) -> None:
+    """A loop takes the fields of each size, as integers, so its code is there only once."""
+    sizes = [field.dtype.itemsize for field in leaves(like)]
+
+    def field(size: int, bytes_before: Packet) -> None:
+        local = Local.at(at.local + at.running.results_at + stage.plane() * bytes_before)
+
+        def read(place: Any, sequence: Any, width: int) -> Packet:
+            return local.load(stage.cell(place, sequence) * size, np.dtype(f"i{size}"), width)
+
+        address = at.arguments.states + at.arguments.states_plane * bytes_before
+        _deliver(stage, at, Outlet(read, constant(size, I32), address))
+
+    when(is_along(), barrier)
+    for size in sorted(set(sizes)):
+        first = sum(other for other in sizes if other > size)
+        over(constant(first, I64), first + size * sizes.count(size), size, partial(field, size))
