@@ -11,6 +11,7 @@ from .._ops.extremes import MIN
 from .._ops.totals import ALL
 from .._ops.types import BOOL
 from .._planning.cuts import Block, Shape
+from .._planning.order_statistics import Ranks
 from .._planning.requests import Request
 from .folds.base import NONE_EMPTY, Outcome, as_leading
 from .partitions import probe
@@ -103,6 +104,8 @@ class Delivery(NamedTuple):
             return is_empty
         has_initial = request.initial is not None and request.number is None
         mask = is_empty & (self.fill_value is None and not has_initial)
+        if isinstance(request.statistic, Ranks):
+            return np.isnan(results[0])
         if request.spec.family == "top":
             return (results[-1] < 0) & (~is_empty | (self.fill_value is None))
         has_no_index = request.spec.family == "arg" and self.fill_value is None

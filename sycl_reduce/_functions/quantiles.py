@@ -138,13 +138,14 @@ def top_k(
     *,
     axis: int | None = -1,
     mode: str = "largest",
+    skipna: bool = False,
     where: Any = True,
     device: Any = None,
 ) -> Arguments:
     """(values, indices) of the `k` largest or smallest along `axis`, the leading one first.
 
-    The first of a tie leads, and a NaN leads in both modes, as in `argmax` and `argmin`. Where a
-    mask leaves fewer than `k` values, the other indices are -1.
+    The first of a tie leads, and a NaN leads in both modes, as in `argmax` and `argmin`. With
+    `skipna` it is left out. Where fewer than `k` values count, the other indices are -1.
 
     Example:
         >>> print(*sr.top_k([1, 7, 7, 3], 3))

@@ -146,7 +146,18 @@ def as_floats(request: Request, has_fp64: bool) -> Request:
     return request._replace(spec=spec, results=((name, types.inexact),), statistic=statistic)
 
 
-def _top(types: Types, k: int, mode: str) -> Request:
+class TopKResult(NamedTuple):
+    """What `top_k` gives: the leading values, and their indices along the axis."""
+
+    values: Any
+    indices: Any
+
+
+# Pickles name the class by this, so it must be the public one.
+TopKResult.__module__ = "sycl_reduce"
+
+
+def _top(types: Types, k: int, mode: str, skipna: bool) -> Request:
     refuse_complex(types, "top_k")
     if mode not in ("largest", "smallest"):
         raise ValueError(f"mode must be 'largest' or 'smallest', not {mode!r}")
@@ -155,7 +166,14 @@ def _top(types: Types, k: int, mode: str) -> Request:
     dtype, statistic = types.available(types.dtype), Top(k, mode == "largest")
     results = {"values": dtype, "indices": I64}
     return types.request(
-        "top", ordered(dtype), results, statistic=statistic, each=(k,), each_at="axis", gather=tuple
+        "top",
+        ordered(dtype),
+        results,
+        statistic=statistic,
+        each=(k,),
+        each_at="axis",
+        skip_nan=skipna,
+        gather=TopKResult._make,
     )
 
 

@@ -60,6 +60,13 @@ class Crew(NamedTuple):
     panel: panels.Panel = panels.ALONE
 
 
+def from_slot_zero(problem: Problem, given: Mapping[str, Any]) -> tuple[Slices, Slots]:
+    """In scratch memory the lowest slice is number 0. Reversed axes start at their ends."""
+    start = sum((1 - axis.extent) * axis.stride.out for axis in problem.kept if axis.stride.out < 0)
+    slices = Slices(problem._replace(start=problem.start._replace(out=start)), given)
+    return slices, Slots(problem.outputs, problem.start.out - start)
+
+
 def depth_of(slices: Slices) -> int:
     return slices.walked.mean_length if slices.walked else slices.problem.depth
 

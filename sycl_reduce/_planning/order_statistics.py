@@ -2,7 +2,8 @@
 
 from typing import NamedTuple
 
-from .._kernels.abi import Amount, Rounding, Share
+from .._kernels.abi import Amount, Rounding, Share, Ties
+from .._kernels.catalog import ReducerSpec
 
 
 class Quantiles(NamedTuple):
@@ -20,14 +21,34 @@ class Top(NamedTuple):
     is_largest: bool
 
 
+class Ranks(NamedTuple):
+    ties: Ties
+
+
+class Mode(NamedTuple):
+    """The most frequent value of a slice, or of each label's values in it."""
+
+
+class Digitizer(NamedTuple):
+    """How one operand of a joint histogram finds its bin."""
+
+    operand: str
+    spec: ReducerSpec
+    bins: int
+    binning: tuple[int, ...]
+    is_unsigned: bool
+
+
 class Histogram(NamedTuple):
     bins: int
     binning: tuple[int, ...]  # the kernel's table; empty if each value is its own bin
     amount: Amount  # ONE, INTEGER, or LIMB for weights that are floats
+    # For a joint histogram, whose bins are the cells of a grid and one for all that is outside it:
+    digitizers: tuple[Digitizer, ...] = ()
 
     @property
     def adds_into_result(self) -> bool:
         return self.amount != Amount.LIMB
 
 
-OrderStatistic = Quantiles | Top | Histogram
+OrderStatistic = Quantiles | Top | Ranks | Mode | Histogram

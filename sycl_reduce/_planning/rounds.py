@@ -18,6 +18,7 @@ from .._kernels.abi import (
     Bins,
     Position,
     Ranking,
+    Share,
     Switches,
     Target,
 )
@@ -201,9 +202,9 @@ def _selection_buffers(slots: int, targets: int, bits: int) -> dict[str, int]:
     return {"counts": 8 * slots * ((targets << bits) + 1), **both}
 
 
-def _limb_bits(extent: Extent) -> int:
+def limb_bits(depth: int) -> int:
     """So that all of a slice's weights, each below 2, add up without overflow."""
-    return 61 - extent.depth.bit_length()
+    return 61 - depth.bit_length()
 
 
 def _of_quantiles(
@@ -216,7 +217,7 @@ def _of_quantiles(
         [],
     )
     ranking, batch = (
-        ranking._replace(limb_bits=_limb_bits(extent)),
+        ranking._replace(limb_bits=limb_bits(extent.depth)),
         min(ranking.each, MAX_TARGETS // 2),
     )
     bits, shifts = _digits(extent, 2 * batch, 8 * spec.value_bytes, is_cpu=is_cpu)
@@ -227,9 +228,9 @@ def _of_quantiles(
         own = ranking._replace(first=first, count=min(batch, ranking.each - first))
         switches = {"targets": 2 * own.count, "interpolates": int(statistic.interpolates)}
         switches["amount"] = Amount.SHARE if statistic.is_weighted else Amount.ONE
-        rounds += _selection(
-            request, spec, extent, own, [(Bins.KEY_DIGITS, bits, shifts)], switches, shares
-        )
+        words = [(Bins.KEY_DIGITS, bits, shifts)]
+        own_shares = shares[len(Share._fields) * first : len(Share._fields) * (first + batch)]
+        rounds += _selection(request, spec, extent, own, words, switches, own_shares)
     return Rounds(_selection_buffers(slots, 2 * batch, bits) | {"totals": 8 * slots}, rounds)
 
 
@@ -299,7 +300,7 @@ def _of_histogram(request: Request, statistic: Histogram, extent: Extent) -> Rou
     if statistic.adds_into_result:
         only = tally(statistic.amount, Ranking(bins=bins), slots.first_out, counts="count")
         return Rounds({}, [only])
-    bits, plane = _limb_bits(extent), slots.size * bins
+    bits, plane = limb_bits(extent.depth), slots.size * bins
     wanted_bits = np.finfo(spec.number_type).nmant + extent.depth.bit_length() + 3
     limbs = min(max(2, ceil_div(wanted_bits, bits)), MAX_RESULTS - 1)
     ranking = Ranking(bins=bins, limb_bits=bits)

@@ -3,8 +3,6 @@
 On the CPU, the top few of a long slice are sifted from it.
 """
 
-import operator
-from collections.abc import Iterator
 from typing import Any
 
 from .._kernels.abi import (
@@ -13,15 +11,15 @@ from .._kernels.abi import (
     ITEM_BYTES,
     PANEL_PACKET,
     TILE_DEPTH,
-    Position,
     Ranking,
 )
 from . import crews
-from .crews import Crew, Slices, Slots
+from .crews import Crew, Slices, from_slot_zero
 from .order_statistics import Quantiles, Top
-from .plan import ONE_BY_ONE, Builder, moving
-from .problem import Limits, Problem, ceil_div, power_of_two_above, size_of, times, without
+from .plan import ONE_BY_ONE, Builder
+from .problem import Limits, Problem, ceil_div, halves, power_of_two_above, size_of, without
 from .rounds import Extent, add_merges, ranking_of, rounds_of
+from .slice_sorts import add_sorted, suits_sorting
 
 KEYS_PER_ITEM, MAX_TEAM = 64, 32
 # Each of the k is a pass over the slice, which rounds beat beyond these.
@@ -71,13 +69,28 @@ def fitting_crew(slices: Slices, limits: Limits) -> tuple[Crew, int] | None:
     return (crew, nbytes) if fits and crew.panel.items >= crews.MIN_GPU_ITEMS else None
 
 
-def add_selection(builder: Builder, slices: Slices, crew: Crew, nbytes: int) -> None:
+def lone_crew(slices: Slices) -> tuple[Crew, int]:
+    """One work-item, which takes a value at a time."""
+    crew = Crew("panel", slices.problem.reduced[0])
+    return crew, _cache_bytes(slices, crew)
+
+
+def add_selection(
+    builder: Builder,
+    slices: Slices,
+    crew: Crew,
+    nbytes: int,
+    edges: tuple[int, list[int]] | None = None,
+) -> None:
+    """For windows at the edges of an array, `edges` has the boundary and the words of the axes."""
     request = slices.problem.request
     switches, results = crews.results_of(request)
     if isinstance(statistic := request.statistic, Quantiles):
         ranking, shares = ranking_of(statistic)
         name, details = "select", (*ranking, *shares)
         switches["interpolates"] = int(statistic.interpolates)
+        if edges:
+            name, details, switches["boundary"] = "select_edges", (*details, *edges[1]), edges[0]
         passes = ranking.each * 8 * request.spec.value_bytes  # one for each bit of a key
     else:
         assert isinstance(statistic, Top)
@@ -113,7 +126,7 @@ def _suits_sifting(slices: Slices, limits: Limits, k: int) -> bool:
 
 
 def _add_sifting(builder: Builder, problem: Problem, top: Top, given: dict[str, Any]) -> None:
-    request, (slices, slots) = problem.request, _from_slot_zero(problem, given)
+    request, (slices, slots) = problem.request, from_slot_zero(problem, given)
     k, is_largest = top
     # Merges need runs of a power of two, and take a run of one for a radix select's.
     run = power_of_two_above(max(2, k))
@@ -137,6 +150,8 @@ def add_order_statistic(builder: Builder, problem: Problem, **given: Any) -> Non
     limits, slices = builder.limits, Slices(problem, given)
     if not problem.outputs:
         builder.headline(problem, "select", ONE_BY_ONE)
+    elif suits_sorting(problem, limits):
+        add_sorted(builder, problem, **given)
     elif isinstance(top := problem.request.statistic, Top) and _suits_sifting(
         slices, limits, top.k
     ):
@@ -151,27 +166,10 @@ def add_order_statistic(builder: Builder, problem: Problem, **given: Any) -> Non
 
 def _add_rounds(builder: Builder, problem: Problem, given: dict[str, Any]) -> None:
     """Slices whose buffers would not fit in one allocation go a half at a time."""
-    limits, (slices, slots) = builder.limits, _from_slot_zero(problem, given)
+    limits, (slices, slots) = builder.limits, from_slot_zero(problem, given)
     rounds = rounds_of(problem.request, Extent(slots, problem.depth), is_cpu=limits.is_cpu)
     if 2 * sum(rounds.buffers.values()) > limits.max_allocation and problem.outputs > 1:
-        for half in _halves(problem):
+        for half in halves(problem):
             _add_rounds(builder, half, given)
     else:
         rounds.add(builder, slices)
-
-
-def _halves(problem: Problem) -> Iterator[Problem]:
-    """The results of each half lie together."""
-    slowest = max(moving(problem.kept), key=lambda axis: abs(axis.stride.out))
-    middle = slowest.extent // 2
-    for first, extent in ((0, middle), (middle, slowest.extent - middle)):
-        start = Position(*map(operator.add, problem.start, times(slowest.stride, first)))
-        kept = (axis._replace(extent=extent) if axis is slowest else axis for axis in problem.kept)
-        yield problem._replace(start=start, kept=tuple(kept))
-
-
-def _from_slot_zero(problem: Problem, given: dict[str, Any]) -> tuple[Slices, Slots]:
-    """In scratch memory the lowest slice is number 0. Reversed axes start at their ends."""
-    start = sum((1 - axis.extent) * axis.stride.out for axis in problem.kept if axis.stride.out < 0)
-    slices = Slices(problem._replace(start=problem.start._replace(out=start)), given)
-    return slices, Slots(problem.outputs, problem.start.out - start)

@@ -37,7 +37,7 @@ def _chunks(limits: Limits, rows: int, bins: int) -> int:
     return max(1, min(filling, rows // max(TILE, bins * MIN_ROWS_PER_COUNT)))
 
 
-def _add_scan(builder: Builder, rows: int, length: int, **buffers: str) -> None:
+def add_scan(builder: Builder, rows: int, length: int, **buffers: str) -> None:
     team = team_of(builder.limits, SCAN_TEAM)
     builder.primitive("scan", (length,), rows, Switches(team=team), 4 * team, **buffers)
 
@@ -47,8 +47,8 @@ def _add_pass(builder: Builder, table: SortPass, reading: Switches, **buffers: s
         reading._replace(team=team_of(builder.limits, n)) for n in (TEAM, SCATTER_TEAM)
     )
     builder.primitive("count_digits", table, table.chunks, counting, 4 * table.bins, **buffers)
-    _add_scan(builder, table.bins, table.chunks)
-    _add_scan(builder, 1, table.bins, counts="totals", totals="total")
+    add_scan(builder, table.bins, table.chunks)
+    add_scan(builder, 1, table.bins, counts="totals", totals="total")
     builder.primitive(
         "scatter",
         table,

@@ -127,6 +127,8 @@ class BatchFold(Fold):
     def _in_place(self, work: Work, first: View) -> Partition | list[Operands]:
         """Its partition if that needs no copies, which would go stale. Otherwise its members."""
         refs, beside = self.batch.members, self.batch.beside
+        if self.request.sorts_slices and refs:
+            return self._members()
         if not beside and (partition := refs._partitions.get(work)):
             return partition
         if refs._plain and not (beside or self.request.cast_to) and first.is_readable(work.device):
@@ -152,6 +154,9 @@ class BatchFold(Fold):
 
     def _copied(self, work: Work, found: list[Operands], first: View) -> Iterator[Any]:
         device = work.device
+        if self.request.sorts_slices:
+            yield from found  # Each member has a sort of its own.
+            return
         sizes = [member["x"].size * copied_bytes(device, member) for member in found]
         room = piece_bytes(device, found[0])
         for numbers in neighbours_that_fit(np.cumsum([0, *sizes]).tolist(), room):

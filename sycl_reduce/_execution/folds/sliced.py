@@ -60,6 +60,8 @@ class SlicedFold(Fold):
         size = request, self.slices_in_a_column, self.longest
         each_bytes = prod(request.each) * sum(dtype.itemsize for _, dtype in request.results)
         result_bytes = self.slices_in_a_column * each_bytes
+        if request.sorts_slices:
+            return Needs(self.axes, self.longest, 0, result_bytes, least_depth=max(1, self.longest))
         return Needs(self.axes, self.longest, kind.nbytes(*size), result_bytes, kind.rounds(*size))
 
     def rounds(self, block: Block) -> int:

@@ -109,7 +109,7 @@ def _by_place(rule: Rule, tile: Tile) -> list[Packet]:
 
 
 @shared
-def _by_edges(binning: Binning, starts: Packet, floating: Any, value: Packet) -> Packet:
+def bin_by_edges(binning: Binning, starts: Packet, floating: Any, value: Packet) -> Packet:
     """A guess by arithmetic, and a search among the edges only where that is in doubt."""
     origin, scale, sure_above, sure_below = (from_bits(word, floating) for word in binning[3:7])
     key, last, reach = tying_key(value), binning.last_bin.astype(I32), binning.reach.astype(I32)
@@ -148,7 +148,7 @@ def bins_of(crew: Crew, rule: Rule, tile: Tile) -> list[Packet]:
         Bins.KEY_DIGITS: lambda: [_by_key(rule, value) for value in values],
         Bins.PLACE_DIGITS: lambda: _by_place(rule, tile),
         Bins.EDGES: lambda: [
-            _by_edges(rule.binning, rule.starts, crew.floating, v) for v in values
+            bin_by_edges(rule.binning, rule.starts, crew.floating, v) for v in values
         ],
         Bins.VALUES: lambda: [_by_value(rule, value) for value in values],
     }

@@ -90,7 +90,7 @@ def narrow_kernel(crew: Crew) -> Any:
 
         pair = when(
             is_first,
-            lambda: _first_targets(counts, ranking, record_at(Share, shares, number)),
+            lambda: _first_targets(counts, ranking, record_at(Share, shares, at.across)),
             lambda: list(map(known, sides)),
         )
         pair = [_narrowed(arguments, target, own_counts(target), ranking) for target in pair]

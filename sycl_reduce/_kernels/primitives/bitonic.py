@@ -1,0 +1,142 @@
+"""Sorting short runs of items in local memory, by Batcher's bitonic network.
+
+On the CPU each lane of a packet has a run of its own. On a GPU a team shares several runs, which
+lie one after another. Every comparison puts the lower item first, so padding stays at the end.
+"""
+
+from typing import Any, NamedTuple
+
+import numba_dpex as dpex
+
+from ..abi import ITEM_BYTES, Arguments, Layout, Ranking
+from ..dpex.bridge import packet_func
+from ..dpex.control import switches
+from ..dpex.memory import Local, barrier, store
+from ..packets.flow import iterate, over, when
+from ..packets.packet import I64, Packet, constant, load, minimum, where
+from ..reducers.base import NO_INDEX
+from ..traversals.geometry import details_of, group_of, read_layout, record_at, tasks_of, team_size
+from .keys import Item
+
+PLACE_BITS = 16  # of a packed word
+
+
+def _is_packed() -> Packet:
+    return switches().packs_items != 0
+
+
+class Shelf(NamedTuple):
+    """A cell holds an item of each lane. A packed item is one word, and has no second plane."""
+
+    local: Local
+    width: int
+
+    def _offset(self, cell: Packet) -> Packet:
+        return cell * where(_is_packed(), constant(8 * self.width, I64), 16 * self.width)
+
+    def get(self, cell: Packet, lane: Any = 0, width: int = 0) -> Item:
+        offset, width = self._offset(cell) + 8 * lane, width or self.width
+        second = when(
+            _is_packed(),
+            lambda: constant(0, I64),
+            lambda: self.local.load(offset + 8 * self.width, I64, width),
+        )
+        return Item(self.local.load(offset, I64, width), second)
+
+    def put(self, cell: Packet, item: Item, lane: Any = 0) -> None:
+        self.local.store(offset := self._offset(cell) + 8 * lane, item.key)
+        when(~_is_packed(), lambda: self.local.store(offset + 8 * self.width, item.place))
+
+
+def _network(shelf: Shelf, cells: Packet, run: Packet, member: Packet) -> None:
+    def layer(gap: Packet, flip: Packet) -> None:
+        def compare(pair: Packet) -> None:
+            low = 2 * pair - (pair & (gap - 1))
+            a, b = shelf.get(low), shelf.get(low ^ flip)
+            is_swapped = b.precedes(a)
+            shelf.put(low, where(is_swapped, b, a))
+            shelf.put(low ^ flip, where(is_swapped, a, b))
+
+        over(member, cells >> 1, team_size(), compare)
+        barrier()
+
+    def merge_halves(half: Packet) -> Packet:
+        def next_layer(gap: Packet) -> Packet:
+            # The first layer mirrors the second half, which makes the two a bitonic sequence.
+            layer(gap, where(gap == half, 2 * half - 1, gap))
+            return gap >> 1
+
+        iterate(next_layer, half, lambda gap: gap > 0)
+        return 2 * half
+
+    iterate(merge_halves, constant(1, I64), lambda half: half < run)
+
+
+def sort_runs_kernel(width: int) -> Any:
+    """The table's `run_length` counts all the runs, and a task takes `block` of them."""
+
+    @packet_func
+    def sort_task(
+        arguments: Arguments, layout: Layout, task: Packet, member: Packet, local: Local
+    ) -> None:
+        ranking, shelf = record_at(Ranking, details_of(arguments, layout)), Shelf(local, width)
+        items, run, zero = ranking.items, ranking.run, constant(0, I64)
+        runs_in_slice = (items + run - 1) >> ranking.shift
+
+        def extent(number: Packet) -> tuple[Packet, Packet]:
+            """The first item of a run of the task, and how many it has."""
+            own = task * layout.block + number
+            slice_number = when(runs_in_slice == 1, lambda: own, lambda: own // runs_in_slice)
+            skipped = (own - slice_number * runs_in_slice) * run
+            length = where(own < layout.run_length, minimum(run, items - skipped), 0)
+            return slice_number * items + skipped, length
+
+        def item_at(number: Packet) -> Item:
+            address = arguments.source + ITEM_BYTES * number
+            return Item(load(address, I64), load(address + 8, I64))
+
+        def fetch(cell: Packet, lane: Any, first: Packet, length: Packet) -> None:
+            place = cell & (run - 1)
+
+            def own() -> Item:
+                item = item_at(first + place)
+                return where(_is_packed(), item._replace(key=item.key << PLACE_BITS | place), item)
+
+            last = constant(NO_INDEX, I64)
+            shelf.put(cell, when(place < length, own, Item(last, last)), lane)
+
+        def deliver(cell: Packet, lane: Any, first: Packet, length: Packet) -> None:
+            def write() -> None:
+                item = shelf.get(cell, lane, 1)
+                unpacked = lambda: item_at(first + (item.key & ((1 << PLACE_BITS) - 1)))  # noqa: E731
+                address = arguments.target + ITEM_BYTES * (first + (cell & (run - 1)))
+                for word, field in enumerate(when(_is_packed(), unpacked, item)):
+                    store(address + 8 * word, field)
+
+            when((cell & (run - 1)) < length, write)
+
+        cells = run if width > 1 else run * layout.block
+
+        def over_cells(move: Any) -> None:
+            def of_lane(lane: Packet) -> None:
+                ends = extent(lane)
+                over(zero, run, 1, lambda cell: move(cell, lane, *ends))
+
+            if width > 1:
+                over(zero, width, 1, of_lane)
+            else:
+                over(member, cells, team_size(), lambda n: move(n, 0, *extent(n >> ranking.shift)))
+            barrier()
+
+        over_cells(fetch)
+        _network(shelf, cells, run, member)
+        over_cells(deliver)
+
+    @dpex.kernel
+    def sort_runs(item: Any, scratch: Any, arguments: Arguments) -> None:
+        layout = read_layout(arguments.table)
+        first, last = tasks_of(layout, group_of(item, arguments))
+        for task in range(first, last):
+            sort_task(arguments, layout, task, item.get_local_id(0), scratch)
+
+    return sort_runs

@@ -1,0 +1,51 @@
+"""Ranks and modes, which sort each slice."""
+
+from typing import Any, NamedTuple
+
+from .._kernels.abi import Ties
+from .._planning.order_statistics import Mode, Ranks
+from .._planning.requests import Request
+from .extremes import ordered
+from .operation import Reduction
+from .quantiles import refuse_complex
+from .types import F64, I64, Types
+
+METHODS = {ties.name.lower(): ties for ties in Ties}
+
+
+class ModeResult(NamedTuple):
+    """What `mode` gives: the most frequent value, and how often it occurs."""
+
+    mode: Any
+    count: Any  # type: ignore[assignment]
+
+
+# Pickles name the class by this, so it must be the public one.
+ModeResult.__module__ = "sycl_reduce"
+
+
+def _rank(types: Types, method: str, length: int) -> Request:
+    refuse_complex(types, "rank")
+    if method not in METHODS:
+        raise ValueError(f"{method!r} is not a valid method. Use one of: {', '.join(METHODS)}")
+    return types.request(
+        "top",
+        ordered(types.available(types.dtype)),
+        {"rank": types.available(F64)},
+        skip_nan=True,
+        statistic=Ranks(METHODS[method]),
+        each=(length,),
+        each_at="axis",
+    )
+
+
+def _mode(types: Types, skipna: bool) -> Request:
+    refuse_complex(types, "mode")
+    dtype = types.available(types.dtype)
+    results = {"mode": dtype, "count": I64}
+    options: Any = {"skip_nan": skipna, "statistic": Mode(), "gather": ModeResult._make}
+    return types.request("modes", ordered(dtype), results, **options)
+
+
+RANK = Reduction(_rank, {"x": "x"})
+MODE = Reduction(_mode, {"x": "x"})
