@@ -102,6 +102,24 @@ def _wide_log(value: Packet) -> Pair:
     return where((value > 0) & (value < math.inf), whole, special)
 
 
+def _log_in_base(value: Packet, high: float, low: float) -> Packet:
+    """`high + low` is 1 / log(base). The wide logarithm makes a power of the base exact."""
+    rounded = float(value.dtype.type(high))
+    factor = Pair(constant(rounded, value.dtype), constant(high - rounded + low, value.dtype))
+    natural = _wide_log(value)
+    product = _product(natural, factor)
+    special = where(value < 0, math.nan, natural.high)
+    return where((value > 0) & (value < math.inf), product.high + product.low, special)
+
+
+def log2(value: Packet) -> Packet:
+    return _log_in_base(value, 1.4426950408889634, 2.0355273740931033e-17)
+
+
+def log10(value: Packet) -> Packet:
+    return _log_in_base(value, 0.4342944819032518, 1.098319650216765e-17)
+
+
 def _any_power(base: Packet, exponent: Packet) -> Packet:
     level = _product(_wide_log(abs(base)), Pair(exponent, constant(0, base.dtype)))
     size = exp(level.high, where(abs(level.high) < 1000, level.low, 0))

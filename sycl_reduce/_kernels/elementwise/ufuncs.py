@@ -104,6 +104,7 @@ FLOATS: Table = {
     **REAL,
     **{name: getattr(packet, name) for name in ("sqrt", "floor", "ceil", "rint")},
     **{n: getattr(exponentials, n) for n in ("exp", "expm1", "log", "log1p", "tanh", "power")},
+    **{name: getattr(exponentials, name) for name in ("log2", "log10")},
     **{name: getattr(angles, name) for name in ("sin", "cos", "arctan2")},
     "divide": operator.truediv,
     "hypot": hypot,
@@ -128,6 +129,7 @@ BY_KIND = {"b": INTEGERS, "i": INTEGERS, "u": INTEGERS, "f": FLOATS, "c": COMPLE
 LENGTHS = {
     **dict.fromkeys(("exp", "expm1", "log", "log1p", "tanh", "arctan2"), 35),
     **dict.fromkeys(("power", "sin", "cos", "floor_divide", "remainder"), 150),
+    **dict.fromkeys(("log2", "log10"), 100),
     "hypot": 20,
 }
 COMPLEX_LENGTHS = {"exp": 350, "divide": 20}
