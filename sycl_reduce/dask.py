@@ -13,7 +13,14 @@ from ._functions.public import apply, reductions_only
 from ._inputs.arguments import Axes
 from ._integrations.dask.graphs import lazily
 
-__all__ = ["reduce", "reduce_groups", "reduce_prefixes", "reduce_segments", "reduce_windows"]
+__all__ = [
+    "reduce",
+    "reduce_decayed",
+    "reduce_groups",
+    "reduce_prefixes",
+    "reduce_segments",
+    "reduce_windows",
+]
 
 
 def _lazily(function: Callable[..., Any], split_every: Any, *arguments: Any, **options: Any) -> Any:
@@ -73,7 +80,7 @@ def reduce_segments(
     return _lazily(collections.reduce_segments, split_every, op, array, offsets, **options)
 
 
-def reduce_windows(op: Callable[..., Any], array: Any, window: int, **options: Any) -> Any:
+def reduce_windows(op: Callable[..., Any], array: Any, window: Any, **options: Any) -> Any:
     """As `sycl_reduce.reduce_windows`.
 
     Example:
@@ -93,3 +100,14 @@ def reduce_prefixes(op: Callable[..., Any], array: Any, **options: Any) -> Any:
         [0.  0.5 1.  1.5 2. ]
     """
     return _lazily(running.reduce_prefixes, None, op, array, **options)
+
+
+def reduce_decayed(op: Callable[..., Any], array: Any, alpha: float, **options: Any) -> Any:
+    """As `sycl_reduce.reduce_decayed`.
+
+    Example:
+        >>> import dask.array as da, sycl_reduce.dask
+        >>> print(sr.dask.reduce_decayed(sr.sum, da.ones(3, chunks=2), 0.5).compute())
+        [1.   1.5  1.75]
+    """
+    return _lazily(running.reduce_decayed, None, op, array, alpha, **options)

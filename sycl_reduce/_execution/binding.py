@@ -14,12 +14,15 @@ from .._inputs.arguments import (
     checked_axes,
     checked_fill_value,
     checked_initial,
+    checked_offsets,
     refuse_empty,
     result_shape,
+    small_on_host,
 )
 from .._inputs.computed import Operands
 from .._inputs.containers import checked_labels
 from .._inputs.grouping import Grouping
+from .._inputs.times import check_order, times_of
 from .._inputs.views import View, flattened, view_of
 from .._ops import windows
 from .._ops.operation import Call, Reduction
@@ -27,15 +30,24 @@ from .._ops.parts import NOUNS, ByGroup, ByMember, BySegment, ByWindow
 from .._ops.types import I64
 from .._planning import sorting
 from .._planning.cuts import Shape
-from .._planning.order_statistics import Top
+from .._planning.order_statistics import Histogram, Ranks, Top
 from .._planning.plan import check_allocation
 from .._planning.policy import TilePolicy
 from .._planning.requests import Request
+from .._planning.slice_sorts import MAX_SORTED_VALUES
 from .delivery import Delivery, is_filled
 from .folds.base import Fold
 from .folds.batches import BatchFold
-from .folds.groups import GroupsFold, check_label_count, check_labels, largest_label
+from .folds.groups import (
+    GroupsFold,
+    check_label_shape,
+    check_labels,
+    has_negative_label,
+    largest_label,
+)
+from .folds.joint import JointFold
 from .folds.segments import SegmentsFold
+from .folds.sequences import SequencesFold
 from .folds.sliced import AxesFold
 from .folds.windows import WindowsFold
 from .operands import beside
@@ -79,6 +91,10 @@ def check_policy(policy: Any) -> None:
         raise TypeError(f"policy must be a TilePolicy, not {policy!r}")
 
 
+def _shape_of(labels: View | Grouping) -> Shape:
+    return labels._shape if isinstance(labels, Grouping) else labels.shape
+
+
 def _is_masked(call: Call, views: Operands) -> bool:
     assert isinstance(call.operation, Reduction)
     return call.operation.gives_masked and views["x"].home is None
@@ -86,13 +102,22 @@ def _is_masked(call: Call, views: Operands) -> bool:
 
 def _check_options(call: Call, request: Request, views: Operands) -> None:
     """Parts have their own axis, and drop none."""
-    noun = NOUNS[type(call.parts)]
+    noun, statistic = NOUNS[type(call.parts)], request.statistic
+    is_joint = isinstance(statistic, Histogram) and statistic.digitizers
+    if is_joint or isinstance(statistic, Ranks):
+        name = "a joint histogram" if is_joint else "rank"
+        raise TypeError(f"{name} cannot be the op of a reduction by {noun}")
     if call.arguments["axis"] is not None and not isinstance(request.statistic, Top):
         raise TypeError(f"the op's own axis= does not apply to a reduction by {noun}")
     if call.arguments["keepdims"] and isinstance(call.parts, ByMember):
         raise TypeError(f"keepdims= does not apply to a reduction by {noun}")
     if "out" in views and not isinstance(call.parts, ByWindow):
         raise TypeError(f"out= is not supported in a reduction by {noun}")
+
+
+def _check_sortable(request: Request, depth: int) -> None:
+    if request.sorts_slices and depth > MAX_SORTED_VALUES:
+        raise ValueError(f"a rank or a mode can take {MAX_SORTED_VALUES} values, not {depth}")
 
 
 def request_of(call: Call, views: Operands, options: dict[str, Any], *, has_fp64: bool) -> Request:
@@ -182,8 +207,12 @@ class Binder:
         finds_empty = self.is_masked or bool(name and not self.device and "mask" not in operands)
         delivered = result_shape(shape, axes, keepdims), () if keepdims else axes
         delivery = Delivery(request, *delivered, min(axes, default=0), is_masked=self.is_masked)
+        is_joint = isinstance(request.statistic, Histogram) and request.statistic.digitizers
+        _check_sortable(request, depth)
         return Bound(
-            AxesFold(request, self.policy, self.arguments, shape, axes, finds_empty),
+            (JointFold if is_joint else AxesFold)(
+                request, self.policy, self.arguments, shape, axes, finds_empty
+            ),
             delivery,
             operands,
         )
@@ -197,7 +226,8 @@ class Binder:
     def _collected(self, fold: Fold, operands: Operands, fill_value: Any) -> Bound:
         """A fill that no result could hold is refused now, and others once a part is empty."""
         request, noun = self.request, NOUNS[type(self.call.parts)]
-        where = fold.result_shape, (), fold.axes[0]
+        dropped = fold.axes[1:]
+        where = result_shape(fold.result_shape, dropped, keepdims=False), dropped, fold.axes[0]
         delivery = Delivery(request, *where, noun, fill_value, self.is_masked)
         if fill_value is not None:
             is_number = np.ndim(fill_value) == 0 and np.asarray(fill_value).dtype.kind in "biufc"
@@ -217,17 +247,18 @@ class Binder:
             raise ValueError(f"x needs an axis to be reduced by {NOUNS[type(parts)]}")
         operands, axis = self.operation.arranged(self.views, parts.axis, False)
         axes = checked_axes(axis, len(shape := operands["x"].shape))
+        _check_sortable(self.request, prod(shape[axis] for axis in axes))
         return operands, self._fields(shape, axes, parts.fill_value)
 
-    def _keys(self, keys: Any, name: str, advice: str = "") -> View:
+    def _keys(self, keys: Any, name: str, advice: str = "", rank: int = 1) -> View:
         """The offsets or the labels, beside x."""
         view = view_of(keys)
         if view.dtype.kind not in "iu" and view.size:
             raise TypeError(f"{name} must be integers, not {view.dtype}{advice}")
-        if len(view.shape) != 1:
+        if len(view.shape) != 1 and rank == 1:
             raise ValueError(f"{name} must have one axis, not shape {view.shape}{advice}")
         if not view.size:
-            view = view_of(np.empty(0, I64))
+            view = view_of(np.empty(view.shape, I64))
         elif not view.dtype.isnative:
             view = view_of(view.to_numpy().astype(view.dtype.newbyteorder()))
         return beside(self.views["x"], view, f"the {name}", advice).arrays[0]
@@ -237,6 +268,12 @@ class Binder:
         offsets = self._keys(parts.offsets, "offsets")
         if not offsets.size:
             raise ValueError("offsets needs at least one entry: one more than there are segments")
+        if self.request.sorts_slices:
+            ends = checked_offsets(
+                small_on_host(offsets.owner), rows := fields["shape"][fields["axes"][0]]
+            )
+            labels = np.repeat([-1, *range(len(ends) - 1), -1], np.diff([0, *ends, rows]))
+            return self._by_group(ByGroup(labels, len(ends) - 1, parts.fill_value, parts.axis))
         fold = SegmentsFold(**fields, parts=offsets.size - 1, offsets=offsets.owner)
         return self._collected(fold, operands, parts.fill_value)
 
@@ -250,9 +287,9 @@ class Binder:
                 return given, len(given)
             if count is not None and count < len(given):
                 raise ValueError(f"num_groups={count}, but the Grouping has {len(given)} groups")
-            given = given._labels
+            given = given.labels
         given = given if isinstance(given, View) else checked_labels(given)
-        labels = self._keys(given, "labels", LABELS_ADVICE)
+        labels = self._keys(given, "labels", LABELS_ADVICE, np.size(parts.axis))
         if count is None:
             return labels, max(0, largest_label(self.device, labels) + 1)
         if not self.device and labels.owner is not None:
@@ -264,12 +301,20 @@ class Binder:
         most_rows = (
             sorting.most_rows(self.device.limits) if self.device else MOST_ROWS_ON_ANY_DEVICE
         )
+        given = np.atleast_1d(parts.axis) % len(fields["shape"])
+        check_label_shape(_shape_of(labels), fields["shape"], tuple(given.tolist()))
+        if tuple(given) != fields["axes"]:
+            labels = view_of(labels.labels) if isinstance(labels, Grouping) else labels
+            labels = labels.with_axes(given.argsort().tolist())
         fold = GroupsFold(**fields, parts=count, labels=labels, most_rows=most_rows)
-        size = len(labels._labels) if isinstance(labels, Grouping) else labels.size
-        check_label_count(size, fold.longest, parts.axis)
         bound = self._collected(fold, operands, parts.fill_value)
+        self._check_group_count(parts, count, bound.delivery)
+        return bound
+
+    def _check_group_count(self, parts: ByGroup, count: int, delivery: Delivery | None) -> None:
         try:
-            self._check_room(bound.delivery)
+            if delivery:
+                self._check_room(delivery)
             if self.device:
                 check_allocation(self.device.limits, 8 * count, f"the offsets of {count} groups")
             if count > sorting.MAX_GROUPS:
@@ -279,7 +324,32 @@ class Binder:
             raise TooManyGroupsError(
                 f"{culprit} is too large: {error}; a Grouping numbers only the keys that occur"
             ) from None
-        return bound
+
+    def _sequences(self, parts: ByWindow, shape: Shape, axis: int) -> tuple[dict[str, Any], bool]:
+        """The fields of a fold within groups or by times, and whether a row is in no group."""
+        fields: dict[str, Any] = {}
+        has_strays, labels = False, None
+        if shape[axis] > sorting.MAX_SORTED_ROWS:
+            raise ValueError(
+                f"groups= and on= can take {sorting.MAX_SORTED_ROWS} places, not {shape[axis]}"
+            )
+        if parts.groups is not None:
+            found, count = self._labels(by_group := ByGroup(parts.groups, None, None, axis))
+            check_label_shape(_shape_of(found), shape, (axis,))
+            self._check_group_count(by_group, count, None)
+            if isinstance(found, Grouping):
+                labels, has_strays = found._labels, found.sizes.sum() < shape[axis]
+            else:
+                labels, has_strays = found.owner, has_negative_label(self.device, found)
+            fields |= {"labels": found if isinstance(found, Grouping) else labels, "groups": count}
+        if parts.on is not None:
+            fields["times"] = times = times_of(parts.on, parts.window)
+            if len(times.keys) != shape[axis]:
+                raise ValueError(
+                    f"on has {len(times.keys)} times for x's {shape[axis]} places along axis {axis}"
+                )
+            check_order(times, None if labels is None else small_on_host(labels))
+        return fields, bool(has_strays)
 
     def _by_window(self, parts: ByWindow) -> Bound:
         """With no axis the operands are flattened. If that needs a copy, only the delivery is."""
@@ -289,9 +359,19 @@ class Binder:
             operands, axis = (flat, axis or 0) if all(flat.values()) else (operands, -1)
         axes = checked_axes(axis, len(shape := operands["x"].shape))
         has_fp64 = self.device.limits.has_fp64 if self.device else True
-        request, frame = windows.framed(self.request, parts, shape[axes[0]], has_fp64=has_fp64)
+        lengths = tuple(shape[axis] for axis in axes)
+        sizes = (0,) if parts.on is not None else (parts.window,)
+        if isinstance(axis, tuple):
+            by_axis = sorted(zip((own % len(shape) for own in axis), parts.window, strict=True))
+            sizes = tuple(size for _, size in by_axis)
+        is_plain = parts.groups is None and parts.on is None
+        fields, has_strays = ({}, False) if is_plain else self._sequences(parts, shape, axes[0])
+        request, frames = windows.framed(
+            self.request, parts, sizes, lengths, has_fp64=has_fp64, has_strays=has_strays
+        )
         is_masked = self.is_masked and parts.fill_value is None
-        fold = WindowsFold(request, self.policy, self.arguments, shape, axes, is_masked, frame)
+        settings = request, self.policy, self.arguments, shape, axes, is_masked, frames
+        fold = WindowsFold(*settings) if is_plain else SequencesFold(*settings, **fields)
         delivered = (prod(shape) + parts.with_initial,) if parts.axis is None else fold.result_shape
         return Bound(
             fold, Delivery(request, delivered, noun="window", is_masked=is_masked), operands

@@ -12,7 +12,7 @@ from .._inputs.datasets import unmasked_view
 from .._inputs.expressions import Expression
 from .._inputs.views import FORM, View, view_of
 from .._ops.operation import Call, Normalisation, Reduction
-from .._ops.parts import ByGroup, BySegment
+from .._ops.parts import ByGroup, BySegment, ByWindow
 from .._planning.plan import Plan
 from .._planning.policy import TilePolicy
 from .cache import cached
@@ -110,6 +110,7 @@ def prepared(call: Call, inputs: Inputs) -> tuple[Job, Any]:
 
 def _lenders(call: Call, inputs: Inputs) -> list[Any]:
     keys = call.parts[0] if isinstance(call.parts, BySegment | ByGroup) else None
+    keys = call.parts.groups if isinstance(call.parts, ByWindow) else keys
     given = [*inputs.values(), call.arguments.get("out"), keys]
     arrays = (a for g in given for a in (g._arrays if type(g) is Expression else [g]))
     return list(filter(dlpack.is_foreign, arrays))

@@ -1,16 +1,21 @@
 """Scans and moving windows."""
 
+import math
+import numbers
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from .._backends.device import Array
 from .._inputs.arguments import axis_number
 from .._inputs.expressions import lazy
+from .._inputs.times import is_duration
+from .._kernels.abi import MAX_WINDOW_AXES, Boundary
 from .._ops.operation import Arguments
 from .._ops.parts import ByWindow
 from .._planning.policy import TilePolicy
 from . import extremes, norms, totals
+from .collections import compare_rows
 from .public import Divided, divides
 
 
@@ -20,32 +25,91 @@ def _checked_min_count(min_count: int, window: int | None) -> int:
     return min_count
 
 
+def _checked_boundary(boundary: str | None) -> Boundary:
+    modes = {mode.name.lower(): mode for mode in Boundary if mode}
+    if boundary is not None and boundary not in modes:
+        raise ValueError(
+            f"boundary must be None or one of {', '.join(map(repr, modes))}, not {boundary!r}"
+        )
+    return modes[boundary] if boundary else Boundary.NONE
+
+
+def _checked_length(window: Any) -> int:
+    if is_duration(window):
+        raise ValueError(f"the window {window!r} is a span of time, so it needs the times in on=")
+    if (length := operator.index(window)) < 1:
+        raise ValueError(f"window must be at least 1, not {length}")
+    return length
+
+
+def _lengths_and_axes(window: Any, axis: Any) -> tuple[Any, Any]:
+    """Two numbers for one axis, and two tuples for several."""
+    axes = tuple(map(axis_number, axis if isinstance(axis, tuple | list) else [axis]))
+    lengths = tuple(
+        map(_checked_length, window if isinstance(window, tuple | list) else [window] * len(axes))
+    )
+    if len(lengths) != len(axes):
+        raise ValueError(f"the window {window} needs {len(lengths)} axes, but axis is {axis}")
+    if not 1 <= len(axes) <= MAX_WINDOW_AXES:
+        raise ValueError(f"a window may have from 1 to {MAX_WINDOW_AXES} axes, not {len(axes)}")
+    return (lengths, axes) if axes[1:] else (lengths[0], axes[0])
+
+
+def _within_groups(x: Any, parts: ByWindow, groups: Any) -> ByWindow:
+    if groups is None:
+        return parts
+    if parts.boundary or parts.with_initial or isinstance(parts.axis, tuple):
+        raise ValueError("groups= cannot go with a boundary, several axes or include_initial")
+    if parts.axis is None and lazy(x).ndim > 1:
+        raise ValueError("groups= needs an axis, since the array has more than one")
+    compare_rows(x, groups, parts.axis or 0)
+    return parts._replace(groups=groups)
+
+
 @divides
 def reduce_windows(
     op: Callable[..., Any],
     x: Any,
-    window: int,
+    window: Any,
     *,
-    axis: int = 0,
+    axis: int | Sequence[int] = 0,
     min_count: int | None = None,
     center: bool = False,
     fill_value: Any = None,
+    boundary: str | None = None,
+    on: Any = None,
+    groups: Any = None,
     **options: Any,
 ) -> Divided:
     """`op` of the `window` values that end at each place along `axis`, or that lie around it.
 
-    Where fewer than `min_count` values count, which is by default `window`, the result is
-    `fill_value`. Without one it is NaN, and integer results are given as floats. `op` is a
-    reduction, a `Reducer`, or a quantile for windows of up to 1,024. `options` go to it.
+    A window may have a length for each of up to three axes. With `on`, which has a time for each
+    place, it is a span such as "30D". `boundary` says what lies beyond the ends, as `mode` does in
+    scipy.ndimage. With `groups`, each group has windows of its own.
+
+    Where fewer than `min_count` values count, which is by default a whole window, or 1 for a span,
+    the result is `fill_value`. Without one it is NaN, and integer results are given as floats. `op`
+    is a reduction, a `Reducer`, or a quantile for windows of up to 1,024. `options` go to it.
 
     Example:
         >>> print(sr.reduce_windows(sr.max, [1, np.inf, 3, 5], 2))
         [nan inf inf  5.]
     """
-    if (window := operator.index(window)) < 1:
-        raise ValueError(f"window must be at least 1, not {window}")
-    min_count = window if min_count is None else _checked_min_count(min_count, window)
-    return op, x, options, ByWindow(window, min_count, fill_value, axis_number(axis), bool(center))
+    mode = _checked_boundary(boundary)
+    if on is not None:
+        if center or mode or isinstance(axis, tuple | list):
+            raise ValueError(
+                "a span ends at its own place on one axis, so it takes no center or boundary"
+            )
+        least = _checked_min_count(1 if min_count is None else min_count, None)
+        parts = ByWindow(window, least, fill_value, axis_number(axis), on=on)
+        compare_rows(x, on, axis_number(axis))
+    else:
+        window, axes = _lengths_and_axes(window, axis)
+        area = math.prod(window) if isinstance(window, tuple) else window
+        least = area if min_count is None else _checked_min_count(min_count, area)
+        parts = ByWindow(window, least, fill_value, axes, bool(center), boundary=mode)
+    return op, x, options, _within_groups(x, parts, groups)
 
 
 @divides
@@ -56,6 +120,7 @@ def reduce_prefixes(
     axis: int = 0,
     min_count: int | None = None,
     fill_value: Any = None,
+    groups: Any = None,
     **options: Any,
 ) -> Divided:
     """`op` of all the values up to each place along `axis`: the scan of any reduction.
@@ -68,16 +133,49 @@ def reduce_prefixes(
     """
     least = int(fill_value is not None) if min_count is None else min_count
     parts = ByWindow(0, _checked_min_count(least, None), fill_value, axis_number(axis))
-    return op, x, options, parts
+    return op, x, options, _within_groups(x, parts, groups)
+
+
+@divides
+def reduce_decayed(
+    op: Callable[..., Any],
+    x: Any,
+    alpha: float,
+    *,
+    axis: int = 0,
+    min_count: int = 1,
+    fill_value: Any = None,
+    groups: Any = None,
+    **options: Any,
+) -> Divided:
+    """`op` of all the values so far, where the one `i` places back weighs `(1 - alpha) ** i`.
+
+    `op` is a sum, a mean, a variance, a deviation, a covariance or a correlation, or a NaN twin of
+    one. A skipped value still takes a place. `ddof=1` gives pandas' unbiased form.
+
+    Example:
+        >>> print(sr.reduce_decayed(sr.sum, [8.0, 0, 0, 1], 0.5))
+        [8. 4. 2. 2.]
+    """
+    if not isinstance(alpha, numbers.Real):
+        raise TypeError(f"alpha must be a real number, not {alpha!r}")
+    if not 0 < float(alpha) <= 1:
+        raise ValueError(f"alpha must be above 0 and at most 1, not {alpha}")
+    least = _checked_min_count(min_count, None)
+    parts = ByWindow(0, least, fill_value, axis_number(axis), alpha=float(alpha))
+    return op, x, options, _within_groups(x, parts, groups)
 
 
 def _scan(op: Callable[..., Any], x: Any, arguments: Arguments) -> Divided:
     """`arguments` are the function's own."""
-    options = {name: value for name, value in arguments.items() if name not in ("a", "x")}
-    axis, reverse = options.pop("axis"), bool(options.pop("reverse"))
+    options = {name: value for name, value in arguments.items() if name not in ("a", "x", "skipna")}
+    axis, reverse, groups = options.pop("axis"), bool(options.pop("reverse")), options.pop("groups")
     with_initial = bool(options.pop("include_initial", False))
     axis = None if axis is None else axis_number(axis)
-    return op, x, options, ByWindow(0, 0, None, axis, reverse=reverse, with_initial=with_initial)
+    parts = ByWindow(
+        0, 0, options.pop("fill_value"), axis, reverse=reverse, with_initial=with_initial
+    )
+    return op, x, options, _within_groups(x, parts, groups)
 
 
 def _one_axis(x: Any, axis: int | None) -> Any:
@@ -94,6 +192,8 @@ def cumsum(
     out: Array = None,
     *,
     reverse: bool = False,
+    groups: Any = None,
+    fill_value: Any = None,
     where: Any = True,
     device: Any = None,
     policy: TilePolicy | None = None,
@@ -101,6 +201,7 @@ def cumsum(
     """The running sum, each as accurate as `sum`. With no `axis`, it is of the flattened array.
 
     That of non-negative values never falls. `reverse` starts from the far end. `out` may be `a`.
+    With `groups`, each group is summed on its own, and a row in no group gives `fill_value` or NaN.
 
     Example:
         >>> print(sr.cumsum([[1, 2], [3, 4]]), sr.cumsum([1, 2, 3], reverse=True))
@@ -117,6 +218,8 @@ def nancumsum(
     out: Array = None,
     *,
     reverse: bool = False,
+    groups: Any = None,
+    fill_value: Any = None,
     where: Any = True,
     device: Any = None,
     policy: TilePolicy | None = None,
@@ -138,6 +241,8 @@ def cumprod(
     out: Array = None,
     *,
     reverse: bool = False,
+    groups: Any = None,
+    fill_value: Any = None,
     where: Any = True,
     device: Any = None,
     policy: TilePolicy | None = None,
@@ -159,6 +264,8 @@ def nancumprod(
     out: Array = None,
     *,
     reverse: bool = False,
+    groups: Any = None,
+    fill_value: Any = None,
     where: Any = True,
     device: Any = None,
     policy: TilePolicy | None = None,
@@ -182,6 +289,8 @@ def cumulative_sum(
     out: Array = None,
     include_initial: bool = False,
     reverse: bool = False,
+    groups: Any = None,
+    fill_value: Any = None,
     where: Any = True,
     device: Any = None,
     policy: TilePolicy | None = None,
@@ -205,6 +314,8 @@ def cumulative_prod(
     out: Array = None,
     include_initial: bool = False,
     reverse: bool = False,
+    groups: Any = None,
+    fill_value: Any = None,
     where: Any = True,
     device: Any = None,
     policy: TilePolicy | None = None,
@@ -224,18 +335,21 @@ def cummax(
     axis: int | None = None,
     *,
     out: Array = None,
+    skipna: bool = False,
     reverse: bool = False,
+    groups: Any = None,
+    fill_value: Any = None,
     where: Any = True,
     device: Any = None,
     policy: TilePolicy | None = None,
 ) -> Divided:
-    """The running maximum, as in `cumsum`. After a NaN it is NaN.
+    """The running maximum, as in `cumsum`. After a NaN it is NaN, unless `skipna` is set.
 
     Example:
         >>> print(sr.cummax([2, 1, 5, np.nan, 7]))
         [ 2.  2.  5. nan nan]
     """
-    return _scan(extremes.max, x, locals())
+    return _scan(extremes.nanmax if skipna else extremes.max, x, locals())
 
 
 @divides
@@ -244,7 +358,10 @@ def cummin(
     axis: int | None = None,
     *,
     out: Array = None,
+    skipna: bool = False,
     reverse: bool = False,
+    groups: Any = None,
+    fill_value: Any = None,
     where: Any = True,
     device: Any = None,
     policy: TilePolicy | None = None,
@@ -255,7 +372,7 @@ def cummin(
         >>> print(sr.cummin([2, 3, 1]))
         [2 2 1]
     """
-    return _scan(extremes.min, x, locals())
+    return _scan(extremes.nanmin if skipna else extremes.min, x, locals())
 
 
 @divides
@@ -267,6 +384,8 @@ def logcumsumexp(
     *,
     include_initial: bool = False,
     reverse: bool = False,
+    groups: Any = None,
+    fill_value: Any = None,
     where: Any = True,
     device: Any = None,
     policy: TilePolicy | None = None,

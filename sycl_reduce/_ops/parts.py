@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from .._inputs.tensor_refs import TensorRefArray
+from .._kernels.abi import Boundary
 
 
 class ByMember(NamedTuple):
@@ -23,19 +24,24 @@ class ByGroup(NamedTuple):
     labels: Any  # or a Grouping
     num_groups: int | None
     fill_value: Any
-    axis: int
+    axis: int | tuple[int, ...]
 
 
 class ByWindow(NamedTuple):
     """There is a result at each place along the axis. With no axis, the input is flattened."""
 
-    window: int  # 0 for all the values that come before, which makes a scan
+    # Its length along each axis; or with `on`, its span; or 0 for all the values that come before.
+    window: Any
     min_count: int
     fill_value: Any
-    axis: int | None
+    axis: int | tuple[int, ...] | None
     center: bool = False
     reverse: bool = False
     with_initial: bool = False  # The first result is of no values.
+    boundary: Boundary = Boundary.NONE
+    on: Any = None  # the time of each place
+    groups: Any = None  # labels or a Grouping
+    alpha: float | None = None  # of a decay
 
 
 Parts = ByMember | BySegment | ByGroup | ByWindow

@@ -1,29 +1,35 @@
 """What a request becomes when it moves along an axis: its frame, and what short windows give."""
 
+from math import prod
 from typing import Any
 
 import numpy as np
 
 from .._inputs.arguments import checked_fill_value
 from .._inputs.views import words_of
+from .._kernels.abi import Boundary
+from .._planning.frames import MAX_WINDOW, Frame, Frames, Shape
 from .._planning.order_statistics import Quantiles
 from .._planning.requests import Request
 from .._planning.rolling import MAX_RANKED_WINDOW
-from .._planning.scans import MAX_WINDOW, Frame
+from .decays import decayed
 from .parts import ByWindow
 from .quantiles import as_floats
 from .types import F32, F64, I64
 
 
-def _frame_of(moving: ByWindow, length: int) -> Frame:
-    """A window is cut down to what the axis can fill. One that always has its start is a scan."""
-    lead = min((moving.window - 1) // 2, length) if moving.center else -moving.with_initial
-    back = min(moving.window - 1 - (moving.window - 1) // 2 * moving.center, length)
-    window = back + lead + 1 if moving.window and (moving.center or back < length) else 0
+def _frame_of(moving: ByWindow, window: int, length: int) -> Frame:
+    """Without a boundary, a window is cut down to what the axis can fill."""
+    lead = (window - 1) // 2 if moving.center else -moving.with_initial
+    back = window - 1 - (window - 1) // 2 * moving.center
+    if window and not moving.boundary:
+        lead, back = min(lead, length), min(back, length)
+        is_prefix = back == length and not moving.center and not isinstance(moving.axis, tuple)
+        window = 0 if is_prefix else back + lead + 1
     if window > MAX_WINDOW:
         raise ValueError(f"a window may take {MAX_WINDOW} values of an axis, not {window}")
-    min_count = min(moving.min_count, length + 1, MAX_WINDOW + 1)
-    return Frame(length + moving.with_initial, window, lead, min_count, reverse=moving.reverse)
+    frame = Frame(length + moving.with_initial, window, lead, reverse=moving.reverse)
+    return frame._replace(boundary=moving.boundary if length else Boundary.NONE)
 
 
 def moving_request(request: Request, *, has_fp64: bool) -> Request:
@@ -35,10 +41,10 @@ def moving_request(request: Request, *, has_fp64: bool) -> Request:
 
 
 def _filled(
-    request: Request, frame: Frame, fill_value: Any, *, has_fp64: bool
+    request: Request, frame: Frame, fill_value: Any, *, has_fp64: bool, has_strays: bool
 ) -> tuple[Request, Frame]:
     """With what a short window gives. For NaN, integer results become floats."""
-    if not frame.min_count and not request.statistic:
+    if not (frame.min_count or request.statistic or has_strays):
         return request, frame
     cast_to, floating = request.delivered_as, F64 if has_fp64 else F32
     if fill_value is not None:
@@ -68,13 +74,34 @@ def _filled(
 
 
 def framed(
-    request: Request, parts: ByWindow, length: int, *, has_fp64: bool
-) -> tuple[Request, Frame]:
-    """For an axis of that length."""
-    frame = _frame_of(parts, length)
-    if request.statistic and (frame.window or length) > MAX_RANKED_WINDOW:
+    request: Request,
+    parts: ByWindow,
+    windows: Shape,
+    lengths: Shape,
+    *,
+    has_fp64: bool,
+    has_strays: bool,
+) -> tuple[Request, Frames]:
+    """For axes of those lengths. A stray is a row that is in no group."""
+    frames = [_frame_of(parts, *sizes) for sizes in zip(windows, lengths, strict=True)]
+    area = prod(frame.window or length for frame, length in zip(frames, lengths, strict=True))
+    is_listed = parts.on is not None or parts.groups is not None
+    if request.statistic and area > MAX_RANKED_WINDOW and not is_listed:
         raise ValueError(f"a moving quantile's window may take {MAX_RANKED_WINDOW} values at most")
-    if request.statistic and not frame.window:
+    if frames[1:] and area > MAX_WINDOW:
+        raise ValueError(f"a window may take {MAX_WINDOW} values, not {area}")
+    if parts.boundary and request.spec.family in ("arg", "ends"):
+        raise ValueError(
+            "a boundary repeats places, so it cannot go with an op that gives or uses one"
+        )
+    if parts.alpha is not None:
+        request = decayed(request, parts.alpha, has_fp64=has_fp64)
+    first = frames[0]._replace(min_count=min(parts.min_count, area + 1, MAX_WINDOW + 1))
+    if request.statistic and not first.window:
         # A quantile has no state to carry on, so its prefix is a window that reaches the start.
-        frame = frame._replace(window=max(1, length - frame.lead))
-    return _filled(request, frame, parts.fill_value, has_fp64=has_fp64)
+        first = first._replace(window=max(1, lengths[0] - first.lead))
+    request, first = _filled(
+        request, first, parts.fill_value, has_fp64=has_fp64, has_strays=has_strays
+    )
+    fills = {name: getattr(first, name) for name in ("min_count", "fills", "as_floats")}
+    return request, (first, *(frame._replace(**fills) for frame in frames[1:]))

@@ -1,0 +1,76 @@
+"""Listing where each place's window starts and stops, within its group or by a span of time."""
+
+from typing import Any
+
+import numba_dpex as dpex
+
+from ..abi import ROW_BITS, Arguments, Listing
+from ..dpex.bridge import packet_func
+from ..dpex.control import switches
+from ..dpex.memory import store
+from ..packets.flow import first_true, iterate, over, when
+from ..packets.packet import I32, I64, U64, Packet, constant, load, maximum, minimum, where
+from ..traversals.geometry import group_of, table_reader
+
+read_listing = table_reader(Listing)
+
+
+def _word(arguments: Arguments, place: Packet) -> Packet:
+    return when(switches().indexed != 0, lambda: load(arguments.order + 8 * place, I64), place)
+
+
+def _group(arguments: Arguments, table: Listing, place: Packet) -> tuple[Packet, Packet]:
+    """The places between which it lies. Those in no group, which come last, have none."""
+
+    def of_label() -> tuple[Packet, Packet]:
+        label = _word(arguments, place) >> ROW_BITS
+        ends = (minimum(label + end, table.label_count) for end in (0, 1))
+        low, high = (load(arguments.spans + 8 * number, I64) for number in ends)
+        return low, high
+
+    return when(switches().indexed != 0, of_label, (constant(0, I64), table.rows))
+
+
+def _start_in_time(arguments: Arguments, table: Listing, place: Packet, earliest: Packet) -> Packet:
+    """The first place from `earliest` on whose time is less than the span before the reach."""
+
+    def time(times: Packet, at: Packet) -> Packet:
+        return load(times + 8 * (_word(arguments, at) & ((1 << ROW_BITS) - 1)), I64)
+
+    reach = time(arguments.totals, place)
+
+    def is_inside(at: Packet) -> Packet:
+        own = time(arguments.source, minimum(at, place))
+        return (at >= place) | (own > reach) | ((reach - own).view(U64) < table.window.view(U64))
+
+    # It is nearly always close to the last window's start, so the search doubles from there.
+    step = iterate(lambda n: 2 * n, constant(1, I64), lambda n: ~is_inside(earliest + n - 1))
+    return first_true(is_inside, earliest, minimum(earliest + step - 1, place))
+
+
+@packet_func
+def _list(arguments: Arguments, table: Listing, item: Packet) -> None:
+    def window(place: Packet, so_far: tuple[Packet, Packet]) -> tuple[Packet, Packet]:
+        (low, high), (last_start, longest) = _group(arguments, table, place), so_far
+        stop = place + 1 + table.lead
+        start = when(
+            switches().reads_times != 0,
+            lambda: _start_in_time(arguments, table, place, maximum(low, last_start)),
+            stop - table.window,
+        )
+        start, stop = where(low < high, (maximum(start, low), minimum(stop, high)), (low, low))
+        for word, end in enumerate((start, stop)):
+            store(arguments.target + 8 * place + 4 * word, end.astype(I32))
+        return start, maximum(longest, stop - start)
+
+    first, zero = item * table.rows_per_item, constant(0, I64)
+    last = minimum(first + table.rows_per_item, table.rows)
+    store(arguments.counts + 8 * item, over(first, last, 1, window, (zero, zero))[1])
+
+
+@dpex.kernel
+def list_windows(item: Any, scratch: Any, arguments: Arguments) -> None:
+    table = read_listing(arguments.table)
+    number = group_of(item, arguments) * item.get_local_range(0) + item.get_local_id(0)
+    if number * table.rows_per_item < table.rows:
+        _list(arguments, table, number)

@@ -1,0 +1,214 @@
+"""Reductions in which a value's weight shrinks by the factor `1 - alpha` at every later place.
+
+A state's weights are those at its own last value. What the places since then have taken is kept
+apart, so a long gap changes no result. A merge puts its first state before its second, so only
+scans can use these reducers.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..catalog import RUNNING_TRAVERSALS
+from ..dpex.control import shared, switches
+from ..numerics import Pair, from_bits, is_finite, is_nan, scaled, split
+from ..packets.flow import when
+from ..packets.packet import I32, Packet, constant, each, fma, maximum, minimum, sqrt, where
+from .base import Reducer, Tile, wanted
+from .dots import NO_EXPONENT
+
+
+def _at_place(tile: Tile, factor: Packet) -> Packet:
+    """The padding after a sequence's end takes nothing from the weights."""
+    return factor if tile.is_place is None else where(tile.is_place, factor, 1)
+
+
+class Decayed(Reducer):
+    traversals = RUNNING_TRAVERSALS
+
+    def factor(self) -> Packet:
+        return 1 - from_bits(self.second_bits, self.real)
+
+    def forgets(self) -> Packet:
+        return from_bits(self.second_bits, self.real) == 1
+
+    def weight(self, tile: Tile) -> Packet:
+        has_weights, one = switches().weights_access != 0, constant(1, self.real)
+        weight = when(has_weights, lambda: tile.operand("weights")[0], one)
+        return where(tile.valid[0], weight, 0)
+
+
+class Level(NamedTuple):
+    """The two factors are square roots, so that a huge mean is gone before they underflow."""
+
+    mean: Packet
+    weight: Packet
+    lead: Packet  # the factor of its places up to its last value
+    lag: Packet  # the factor of its places since then
+
+
+def _flushed(factor: Packet) -> Packet:
+    """The smallest subnormal number would never shrink, since each product rounds back to it."""
+    return where(factor < float(np.finfo(factor.dtype).smallest_normal), 0, factor)
+
+
+class DecayedMean(Decayed):
+    family, elements = "decayed_mean", "f4 f8"
+    results = ("mean", "sum")
+
+    def identity(self) -> Level:
+        zero, one = constant(0, self.real), constant(1, self.real)
+        return Level(zero, zero, one, one)
+
+    def update(self, state: Level, tile: Tile) -> Level:
+        root, weight = _at_place(tile, sqrt(self.factor())), self.weight(tile)
+        return self.merge(state, Level(tile.values[0], weight, root, where(weight != 0, 1, root)))
+
+    def merge(self, before: Level, part: Level) -> Level:
+        root = _flushed(before.lag * part.lead)
+        old = before.weight * root
+        weight = fma(old, root, part.weight)
+        inverse = 1 / weight
+        # An infinity or a NaN stays, however little it weighs.
+        is_kept = is_finite(before.mean) | self.forgets()
+        share = where(is_kept, before.mean * (old * inverse) * root, before.mean)
+        mean = fma(part.mean, part.weight * inverse, where(self.forgets(), 0, share))
+        is_only = (before.weight == 0) | (before.mean == part.mean)
+        mean = where(is_only, part.mean, mean)
+        joined = Level(mean, weight, _flushed(before.lead * root), part.lag)
+        return where(part.weight != 0, joined, before._replace(lag=_flushed(before.lag * part.lag)))
+
+    def finalize(self, state: Level, count: Packet) -> tuple:
+        total = state.mean * (state.weight * state.lag) * state.lag
+        is_kept = is_finite(state.mean) | (self.forgets() & (state.lag == 1))
+        total = where(is_kept, total, where(self.forgets(), 0, state.mean))
+        return where(state.weight != 0, state.mean, math.nan), total
+
+
+class Extended(NamedTuple):
+    """`mantissa * 2 ** exponent`. A weight or a sum of squares may be far outside the range."""
+
+    mantissa: Packet
+    exponent: Packet
+
+    @staticmethod
+    def of(number: Packet, exponent: Any = 0) -> "Extended":
+        mantissa, own = split(number)
+        return Extended(
+            mantissa, where(number == 0, NO_EXPONENT, maximum(own + exponent, NO_EXPONENT))
+        )
+
+    def times(self, other: "Extended") -> "Extended":
+        """The mantissa grows a little, until a sum or `of` brings it back."""
+        return Extended(self.mantissa * other.mantissa, self.exponent + other.exponent)
+
+    def over(self, other: "Extended") -> "Extended":
+        return Extended(self.mantissa / other.mantissa, self.exponent - other.exponent)
+
+    def root(self) -> "Extended":
+        return Extended(
+            sqrt(where((self.exponent & 1) != 0, self.mantissa * 2, self.mantissa)),
+            self.exponent >> 1,
+        )
+
+    def value(self) -> Packet:
+        return scaled(self.mantissa, self.exponent)
+
+
+@shared
+def _sum(a: Extended, b: Extended) -> Extended:
+    top = maximum(a.exponent, b.exponent)
+    return Extended.of(
+        scaled(a.mantissa, a.exponent - top) + scaled(b.mantissa, b.exponent - top), top
+    )
+
+
+def _product(a: Extended, b: Extended) -> Extended:
+    return Extended.of(*a.times(b))
+
+
+class Trend(NamedTuple):
+    weight: Extended
+    pairs: Extended  # the sum of the products of two different values' weights, each pair once
+    means: tuple[Pair, Pair]
+    sums: tuple[Extended, Extended, Extended]  # of x's squared deviations, the products, and y's
+    lead: Extended
+    lag: Extended
+
+
+def _is_paired() -> Packet:
+    return switches().y_access != 0
+
+
+@shared
+def _joined(before: Trend, part: Trend, forgets: Packet) -> Trend:
+    factor = _product(before.lag, part.lead)
+    old = before.weight.times(factor)
+    weight, both = _sum(old, part.weight), old.times(part.weight)
+    pairs = _sum(_sum(before.pairs.times(factor).times(factor), part.pairs), both)
+    old_share, new_share = (side.over(weight) for side in (old, part.weight))
+    means, gaps = [], []
+    for a, b in zip(before.means, part.means, strict=True):
+        # The halves cannot overflow. Moving the heavier mean keeps the step, and its rounding, small.
+        gap = Extended.of((b.high * 0.5 - a.high * 0.5) + (b.low - a.low) * 0.5, 1)
+        back, forth = (gap.times(share).value() for share in (old_share, new_share))
+        mean = where(new_share.value() > 0.5, b.plus(-back), a.plus(forth))
+        means.append(where(forgets, b, mean))
+        gaps.append(gap)
+
+    def joined(place: int, first: int, second: int) -> Extended:
+        between = gaps[first].times(gaps[second]).times(both.over(weight))
+        own = _sum(_sum(before.sums[place].times(factor), part.sums[place]), between)
+        return where(forgets, part.sums[place], own)
+
+    sums = (
+        joined(0, 0, 0),
+        when(wanted(2) | wanted(3), lambda: joined(1, 0, 1), part.sums[1]),
+        when(wanted(3), lambda: joined(2, 1, 1), part.sums[2]),
+    )
+    whole = Trend(weight, pairs, tuple(means), sums, _product(before.lead, factor), part.lag)
+    return where(
+        part.weight.mantissa != 0, whole, before._replace(lag=_product(before.lag, part.lag))
+    )
+
+
+class DecayedMoments(Decayed):
+    family, elements = "decayed_moments", "f4 f8"
+    results = ("var", "std", "covariance", "correlation")
+
+    def identity(self) -> Trend:
+        zero = Extended(constant(0, self.real), constant(NO_EXPONENT, I32))
+        one = Extended(constant(1, self.real), constant(0, I32))
+        return Trend(zero, zero, (Pair.zero(self.real),) * 2, (zero,) * 3, one, one)
+
+    def _second(self, tile: Tile) -> Packet:
+        return when(_is_paired(), lambda: tile.operand("y")[0], tile.values[0])
+
+    def counted(self, tile: Tile) -> Tile:
+        return tile.where([(switches().skip_nan == 0) | ~is_nan(self._second(tile))])
+
+    def update(self, state: Trend, tile: Tile) -> Trend:
+        tile, empty, zero = self.counted(tile), self.identity(), constant(0, self.real)
+        weight, factor = self.weight(tile), Extended.of(_at_place(tile, self.factor()))
+        x, y = tile.values[0], self._second(tile)
+        # A value that is not finite has no deviation from itself but NaN.
+        sums = tuple(empty.weight._replace(mantissa=own * 0) for own in (x, x * 0 + y * 0, y))
+        lag = where(weight != 0, empty.lag, factor)
+        means = Pair(x, zero), Pair(y, zero)
+        return self.merge(state, Trend(Extended.of(weight), empty.pairs, means, sums, factor, lag))
+
+    def merge(self, a: Trend, b: Trend) -> Trend:
+        width = max(a.weight.mantissa.width, b.weight.mantissa.width)
+        a, b = each(lambda field: field.broadcast(width), (a, b))
+        return _joined(a, b, self.forgets())
+
+    def finalize(self, state: Trend, count: Packet) -> tuple:
+        """The freedom is `W - ddof * sum(w**2) / W`, which is written so that nothing cancels."""
+        ddof, (weight, pairs, _, (xx, xy, yy), *_) = from_bits(self.number_bits, self.real), state
+        biased = weight.times(Extended.of(1 - ddof))
+        freedom = _sum(biased, pairs.over(weight).times(Extended.of(2 * ddof)))
+        freedom = freedom._replace(mantissa=where(freedom.mantissa > 0, freedom.mantissa, math.nan))
+        variance, correlation = xx.over(freedom), xy.over(xx.times(yy).root()).value()
+        clipped = minimum(1, maximum(-1, correlation))
+        return variance.value(), variance.root().value(), xy.over(freedom).value(), clipped
