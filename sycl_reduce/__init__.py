@@ -18,8 +18,8 @@ from ._functions.extremes import (
     nanmin,
     ptp,
 )
-from ._functions.higher_moments import correlation, covariance, kurtosis, skew
-from ._functions.histograms import bincount, histogram
+from ._functions.higher_moments import correlation, covariance, kurtosis, linregress, skew
+from ._functions.histograms import bincount, histogram, histogram2d, histogramdd
 from ._functions.moments import Moments
 from ._functions.norms import logsumexp, vecdot, vector_norm
 from ._functions.plans import plan
@@ -32,6 +32,7 @@ from ._functions.quantiles import (
     quantile,
     top_k,
 )
+from ._functions.ranks import mode, rank
 from ._functions.reducer import Reducer
 from ._functions.running import (
     cummax,
@@ -43,6 +44,7 @@ from ._functions.running import (
     logcumsumexp,
     nancumprod,
     nancumsum,
+    reduce_decayed,
     reduce_prefixes,
     reduce_windows,
 )
@@ -62,6 +64,9 @@ from ._inputs.expressions import Expression, lazy
 from ._inputs.grouping import Grouping
 from ._inputs.tensor_refs import TensorRefArray
 from ._integrations.dropin import patch_dpnp, unpatch_dpnp
+from ._ops.higher_moments import LinregressResult
+from ._ops.quantiles import TopKResult
+from ._ops.ranks import ModeResult
 from ._ops.statistics import Description
 from ._planning.plan import Plan
 from ._planning.policy import XETLA_PRESETS, TilePolicy
@@ -75,11 +80,14 @@ __all__ = [
     "Expression",
     "Grouping",
     "KernelError",
+    "LinregressResult",
+    "ModeResult",
     "Moments",
     "Plan",
     "Reducer",
     "TensorRefArray",
     "TilePolicy",
+    "TopKResult",
     "all",
     "any",
     "argmax",
@@ -99,9 +107,12 @@ __all__ = [
     "describe",
     "first",
     "histogram",
+    "histogram2d",
+    "histogramdd",
     "kurtosis",
     "last",
     "lazy",
+    "linregress",
     "logcumsumexp",
     "logsumexp",
     "max",
@@ -110,6 +121,7 @@ __all__ = [
     "median",
     "min",
     "minmax",
+    "mode",
     "nanargmax",
     "nanargmin",
     "nancumprod",
@@ -131,7 +143,9 @@ __all__ = [
     "prod",
     "ptp",
     "quantile",
+    "rank",
     "reduce_batch",
+    "reduce_decayed",
     "reduce_groups",
     "reduce_prefixes",
     "reduce_segments",

@@ -1,7 +1,9 @@
 """One result for each member of a batch, each segment, or each group."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
+
+import numpy as np
 
 from .._inputs import coordinates
 from .._inputs.arguments import axis_number
@@ -16,11 +18,16 @@ def _rows_axis(axis: int | None) -> int:
     return 0 if axis is None else axis_number(axis)
 
 
-def _compare_rows(x: Any, labels: Any, axis: int) -> None:
+def compare_rows(x: Any, labels: Any, axis: int | tuple[int, ...]) -> None:
+    """Labelled arrays must have the same coordinates along the axes that they share."""
     theirs = labels._coordinates if isinstance(labels, Grouping) else coordinates.of(labels)
     own = x._coordinates if isinstance(x, Expression) else coordinates.of(x)
-    if own and theirs and -len(own) <= (last := axis if axis < 0 else axis - x.ndim) < 0:
-        coordinates.joined((own[last],), theirs)
+    if own and theirs:
+        lasts = [
+            number if number < 0 else number - x.ndim for number in np.atleast_1d(axis).tolist()
+        ]
+        if all(-len(own) <= last < 0 for last in lasts):
+            coordinates.joined(tuple(own[last] for last in lasts), theirs)
 
 
 @divides
@@ -81,21 +88,25 @@ def reduce_groups(
     labels: Any,
     num_groups: int | None = None,
     *,
-    axis: int = 0,
+    axis: int | Sequence[int] = 0,
     fill_value: Any = None,
     device: Any = None,
     **options: Any,
 ) -> Divided:
     """`op` over the rows of `x` with each label, or in each group of a `Grouping`.
 
-    The rows lie along `axis`, and the groups take its place. A row with a negative or masked label
-    is skipped. `num_groups` is by default the largest label plus one. Empty groups are as in
+    The rows lie along `axis`, and the groups take its place. Labels with several axes, such as those of
+    an image's regions, need as many in `axis`. A row with a negative or masked label is skipped.
+    `num_groups` is by default the largest label plus one. Empty groups are as in
     `reduce_batch`. An index is a row of `x`. The call waits for the check of its labels.
 
     Example:
         >>> print(sr.reduce_groups(sr.mean, [1, 10, 3, 99], [0, 2, 0, -1]))
         [ 2. nan 10.]
     """
-    _compare_rows(x, labels, _rows_axis(axis))
-    parts = ByGroup(labels, num_groups, fill_value, _rows_axis(axis))
+    axes = tuple(map(axis_number, axis)) if isinstance(axis, tuple | list) else _rows_axis(axis)
+    if axes == ():
+        raise ValueError("the labels need at least one axis")
+    compare_rows(x, labels, axes)
+    parts = ByGroup(labels, num_groups, fill_value, axes)
     return op, x, options | {"device": device}, parts

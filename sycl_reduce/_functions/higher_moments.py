@@ -6,7 +6,7 @@ from .._inputs.arguments import Axes
 from .._ops import higher_moments as ops
 from .._ops.operation import Arguments
 from .._planning.policy import TilePolicy
-from .public import public
+from .public import like, public
 
 
 @public(ops.SKEW)
@@ -97,3 +97,15 @@ def correlation(
         [ 1. -1.]
     """
     return locals()
+
+
+@like(correlation, ops.LINREGRESS)
+def linregress() -> None:
+    """The least-squares line of `y` on `x`, as `(slope, intercept, rvalue)`, from one read.
+
+    The pairs and `weights` are as in `covariance`. All three are NaN if `x` is constant.
+
+    Example:
+        >>> print(*sr.linregress([0, 1, 2], [1, 3, 5]))
+        2.0 1.0 1.0
+    """

@@ -1,5 +1,6 @@
 """Histograms."""
 
+import math
 import operator
 from typing import Any
 
@@ -9,9 +10,9 @@ from .._backends.select import home_of
 from .._inputs.arguments import Axes, small_on_host
 from .._inputs.edges import checked_edges, equal_edges
 from .._ops import histograms as ops
-from .._ops.operation import Arguments
-from .prechecks import check_room_for_bins, dtype_of, ends_of
-from .public import public
+from .._ops.operation import Arguments, Call
+from .prechecks import check_room_for_bins, columns_of, dtype_of, ends_of
+from .public import public, states_call
 
 
 def _edges(a: Any, bins: Any, range: Any, axis: Axes, where: Any, device: Any) -> np.ndarray:
@@ -87,3 +88,82 @@ def bincount(
     bins = max(operator.index(minlength), int(ends[1]) + 1 if ends.size else 0)
     given = {"x": x, "weights": weights, "axis": axis, "where": where, "device": device}
     return given | {"bins": bins, "keepdims": False, "policy": None}
+
+
+def _per_dimension(given: Any, dimensions: int, name: str) -> list[Any]:
+    if not isinstance(given, list | tuple) and not np.ndim(given):
+        return [given] * dimensions
+    if len(given) != dimensions:
+        raise ValueError(f"{name} must have an entry for each of the {dimensions} dimensions")
+    return list(given)
+
+
+def _joint_call(
+    samples: list[Any], bins: Any, ranges: Any, given: Arguments, *, is_2d: bool
+) -> Call:
+    bins, ranges = (
+        _per_dimension(own, len(samples), name) for own, name in ((bins, "bins"), (ranges, "range"))
+    )
+    counts = [len(own) - 1 if np.ndim(own) else own for own in bins if not isinstance(own, str)]
+    axis, where, device = given["axis"], given["where"], given["device"]
+    if (cells := math.prod(map(operator.index, counts))) >= ops.MAX_BINS:
+        raise ValueError(f"there may be {ops.MAX_BINS - 1} bins in all, not {cells}")
+    check_room_for_bins(samples[0], cells, axis, device)
+    edges = []
+    for sample, own_bins, own_range in zip(samples, bins, ranges, strict=True):
+        own = _edges(sample, own_bins, own_range, axis, where, device)
+        edges.append(ops.Edges(own.tobytes(), own.dtype))
+    arguments = {f"x{number}": sample for number, sample in enumerate(samples)}
+    arguments |= {name: given[name] for name in ("weights", "axis", "where", "device")}
+    arguments |= {"edges": tuple(edges), "density": bool(given["density"]), "is_2d": is_2d}
+    return Call(ops.joint_histogram(len(samples)), arguments | {"keepdims": False, "policy": None})
+
+
+@states_call
+def histogram2d(
+    x: Any,
+    y: Any,
+    bins: Any = 10,
+    range: Any = None,
+    density: bool | None = None,
+    weights: Any = None,
+    *,
+    axis: Axes = None,
+    where: Any = True,
+    device: Any = None,
+) -> Call:
+    """(counts, x's edges, y's edges) of the pairs, as in NumPy, and as exact as `histogram`.
+
+    With `axis`, each slice has its own counts along the last two axes.
+
+    Example:
+        >>> print(sr.histogram2d([0, 1, 1], [0, 1, 1], 2)[0])
+        [[1. 0.]
+         [0. 2.]]
+    """
+    if hasattr(bins, "__len__") and getattr(bins, "ndim", 1) and len(bins) != 2:
+        bins = [bins, bins]  # These are the edges of both.
+    return _joint_call([x, y], bins, range, locals(), is_2d=True)
+
+
+@states_call
+def histogramdd(
+    sample: Any,
+    bins: Any = 10,
+    range: Any = None,
+    density: bool | None = None,
+    weights: Any = None,
+    *,
+    axis: Axes = None,
+    where: Any = True,
+    device: Any = None,
+) -> Call:
+    """(counts, a list of edges) of points with any number of coordinates, as in NumPy.
+
+    `sample` is an array with a row for each point, or a list with an array for each coordinate.
+
+    Example:
+        >>> print(sr.histogramdd(np.eye(3), 2)[0].ravel())
+        [0. 1. 1. 0. 1. 0. 0. 0.]
+    """
+    return _joint_call(columns_of(sample), bins, range, locals(), is_2d=False)

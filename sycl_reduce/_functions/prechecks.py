@@ -8,7 +8,7 @@ import numpy as np
 from .._backends import select
 from .._execution.binding import check_room
 from .._inputs.arguments import checked_axes, result_shape, small_on_host
-from .._inputs.datasets import DatasetView
+from .._inputs.datasets import Column, Dataset, DatasetView, is_dataset
 from .._inputs.expressions import Expression, lazy
 from .._inputs.tensor_refs import TensorRefArray
 from .._ops.quantiles import refuse_complex
@@ -57,3 +57,25 @@ def ends_of(x: Any, where: Any, device: Any) -> np.ndarray:
     if not _has_values(own := lazy(x), where, device):
         return np.empty(0, dtype)
     return np.stack([small_on_host(end) for end in minmax(own, where=where, device=device)])
+
+
+def columns_of(sample: Any) -> list[Any]:
+    """The coordinates of a joint histogram's points, by NumPy's rule. No dataset is read."""
+    if isinstance(sample, list | tuple):
+        is_nested = bool(sample) and bool(lazy(sample[0]).ndim)
+        return list(sample) if is_nested else [sample]
+    if (own := lazy(sample)).ndim == 1:
+        return [sample]
+    if own.ndim != 2 or not own.shape[1]:
+        raise ValueError(
+            f"sample must have a row for each point and a column for each coordinate, not shape {own.shape}"
+        )
+    if isinstance(sample, Expression):
+        raise TypeError(
+            "an Expression cannot be split into columns: pass a list, with one for each coordinate"
+        )
+    if is_dataset(sample) and not hasattr(sample, "__dask_graph__"):
+        table = Dataset(sample)
+        return [Column(table, number) for number in range(own.shape[1])]
+    rows = getattr(sample, "iloc", sample)
+    return [rows[:, number] for number in range(own.shape[1])]

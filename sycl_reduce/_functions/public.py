@@ -39,6 +39,11 @@ def public(operation: Reduction | Normalisation) -> Callable[[Callable[P, Any]],
     )
 
 
+def states_call(state: Callable[P, Call]) -> Callable[P, Any]:
+    """For a function whose operation depends on its arguments."""
+    return _registered(state, lambda use: lambda *given, **named: use(state(*given, **named)))
+
+
 def like(original: Callable[P, Any], operation: Any) -> Callable[[Callable], Callable[P, Any]]:
     """For a function with another one's parameters, and its own name and docstring."""
 

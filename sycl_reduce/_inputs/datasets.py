@@ -84,6 +84,18 @@ class Dataset:
         return as_declared(values, self.dtype), mask
 
 
+class Column:
+    """One column of a dataset with two axes, as a dataset of its own."""
+
+    def __init__(self, table: Dataset, number: int) -> None:
+        self.table, self.number = table, number
+        self.shape, self.dtype, self.chunks = table.shape[:1], table.dtype, (table.chunks(0),)
+
+    def __getitem__(self, cuts: tuple[slice]) -> np.ndarray:
+        values, mask = self.table.read((*cuts, slice(self.number, self.number + 1)))
+        return np.ma.masked_array(values[:, 0], mask[:, 0]) if self.table.has_mask else values[:, 0]
+
+
 class LastWindows:
     """What one call last read of each dataset. A window's values and mask then take one read."""
 

@@ -1,6 +1,6 @@
 """From keys of any kind to numbered groups."""
 
-from functools import reduce
+import functools
 from importlib import import_module
 from typing import Any
 
@@ -18,8 +18,8 @@ def _is_array(item: Any) -> bool:
     return isinstance(item, list | np.ndarray)
 
 
-def _column(key: Any) -> tuple[Any, Any]:
-    """On the host, in a form that pandas takes, and which of it is masked."""
+def _column(key: Any) -> tuple[Any, Any, tuple[int, ...]]:
+    """On the host, flat and in a form that pandas takes; which of it is masked; and its shape."""
     pandas = import_module("pandas")
     if home_of(key) or dlpack.is_foreign(key):
         key = small_on_host(key)
@@ -27,11 +27,15 @@ def _column(key: Any) -> tuple[Any, Any]:
         # As objects, a missing key makes neither "nan" among text nor floats of large integers.
         key = pandas.Index(key, dtype=object, tupleize_cols=False)
     if isinstance(key, pandas.Series | pandas.Index | pandas.api.extensions.ExtensionArray):
-        return key, None
+        return key, None, (len(key),)
     values, mask = keys_and_mask(key)
-    if values.ndim != 1:
-        raise ValueError(f"a key must have one axis, not shape {values.shape}")
-    return values if values.dtype.isnative else values.astype(values.dtype.newbyteorder()), mask
+    if not values.ndim:
+        raise ValueError("a key must have an axis, and not be one value")
+    shape, mask = (
+        values.shape,
+        None if mask is None else np.broadcast_to(mask, values.shape).ravel(),
+    )
+    return values.ravel().astype(values.dtype.newbyteorder("="), copy=False), mask, shape
 
 
 def _typed(values: np.ndarray) -> np.ndarray:
@@ -85,7 +89,8 @@ class Grouping:
     Args:
         keys: Each has one for every row: integers, floats, bools, strings, dates or categoricals,
             on the host or a device. A row whose key is NaN, NaT, None or masked is skipped. With
-            several keys, a group is a combination that occurs.
+            several keys, a group is a combination that occurs. Keys with several axes are for
+            `reduce_groups` over as many, such as the pixels of an image.
         bins: Edges that cut the key, or a number of equal bins, as in `histogram`. Every bin is a
             group, and its left edge is its key. With several keys, a list with None for each
             key that is not cut.
@@ -93,6 +98,7 @@ class Grouping:
     Attributes:
         keys: Each group's key, in order; or with several keys, a tuple of such arrays.
         sizes: Each group's number of rows.
+        labels: Each row's group, or -1, so that `means[grouping.labels]` spreads a result back.
 
     Example:
         >>> city = sr.Grouping(["Oslo", "Lima", None, "Oslo"])
@@ -101,6 +107,7 @@ class Grouping:
     """
 
     _coordinates = coordinates.NONE
+    _key_shape: tuple[int, ...] = ()
 
     def __init__(self, *keys: Any, bins: Any = None) -> None:
         if not keys:
@@ -108,13 +115,17 @@ class Grouping:
         cuts = [bins] * len(keys) if len(keys) == 1 or bins is None else bins
         if not isinstance(cuts, list | tuple) or len(cuts) != len(keys):
             raise ValueError(f"bins must be a list with an entry for each of the {len(keys)} keys")
+        opened = list(map(_column, keys))
+        if len(shapes := sorted({shape for *_, shape in opened})) > 1:
+            are_flat = all(len(shape) == 1 for shape in shapes)
+            sizes = f"lengths: {[n for (n,) in shapes]}" if are_flat else f"shapes: {shapes}"
+            raise ValueError(f"the keys have different {sizes}")
+        self._key_shape = shapes[0]
         columns = [
-            _distinct(*_column(key)) if cut is None else _binned(*_column(key), cut)
-            for key, cut in zip(keys, cuts, strict=True)
+            _distinct(values, mask) if cut is None else _binned(values, mask, cut)
+            for (values, mask, _), cut in zip(opened, cuts, strict=True)
         ]
-        if len(lengths := {len(labels) for labels, _ in columns}) > 1:
-            raise ValueError(f"the keys have different lengths: {sorted(lengths)}")
-        self._coordinates = reduce(coordinates.joined, map(coordinates.of, keys))
+        self._coordinates = functools.reduce(coordinates.joined, map(coordinates.of, keys))
         labels, distinct = _combined(columns)
         self.keys = distinct if len(keys) > 1 else distinct[0]
         count = len(distinct[0])
@@ -128,6 +139,15 @@ class Grouping:
         self._offsets = np.cumsum(np.append(skipped, self.sizes)) if is_sorted else None
         self._on_devices: dict[tuple, Any] = {}
 
+    @property
+    def _shape(self) -> tuple[int, ...]:
+        return self._key_shape or self._labels.shape  # An older pickle has only its labels.
+
+    @functools.cached_property
+    def labels(self) -> np.ndarray:
+        """Each row's group, or -1, in the shape of the keys."""
+        return _read_only(self._labels.astype(np.intp).reshape(self._shape))
+
     def __len__(self) -> int:
         return len(self.sizes)
 
@@ -135,4 +155,5 @@ class Grouping:
         return f"<Grouping of {len(self._labels)} rows into {len(self)} groups>"
 
     def __getstate__(self) -> dict:
-        return self.__dict__ | {"_on_devices": {}}
+        kept = {name: value for name, value in self.__dict__.items() if name != "labels"}
+        return kept | {"_on_devices": {}}

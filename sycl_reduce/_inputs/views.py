@@ -179,24 +179,19 @@ def is_writable(array: Array) -> bool:
     return bool(getattr(array.flags, "writeable", getattr(array.flags, "writable", True)))
 
 
-def moved_axis(array: Array, source: int, target: int) -> Array:
-    """A view, of an array of any library."""
-    order = [axis for axis in range(array.ndim) if axis != source % array.ndim]
-    order.insert(target, source % array.ndim)
-    return array.transpose(order)
+def even_step(view: View, rank: int) -> int | None:
+    """The stride that goes through its first axes in C order, if one does."""
+    axes = [axis for axis in zip(view.shape[:rank], view.strides, strict=False) if axis[0] != 1]
+    is_even = all(outer == extent * inner for (_, outer), (extent, inner) in pairwise(axes))
+    return (axes[-1][1] if axes else 0) if is_even or not view.size else None
 
 
 def flattened(operand: Any) -> Any:
     """A view or an expression along one axis, in C order, or None if that would take a copy."""
-
-    def step_of(view: View) -> int | None:
-        axes = [axis for axis in zip(view.shape, view.strides, strict=True) if axis[0] != 1]
-        is_even = all(outer == extent * inner for (_, outer), (extent, inner) in pairwise(axes))
-        return (axes[-1][1] if axes else 0) if is_even or not view.size else None
-
-    if None in map(step_of, operand.arrays):
+    rank = len(operand.shape)
+    if None in (even_step(view, rank) for view in operand.arrays):
         return None
-    return operand.mapped(lambda view: view._replace(shape=(view.size,), strides=(step_of(view),)))
+    return operand.mapped(lambda v: v._replace(shape=(v.size,), strides=(even_step(v, rank),)))
 
 
 def overlaps(a: View, b: View) -> bool:

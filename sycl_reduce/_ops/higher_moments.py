@@ -2,7 +2,7 @@
 
 from collections.abc import Container
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -36,6 +36,25 @@ def _of_pairs(name: str, types: Types, skipna: bool, ddof: float = 0) -> Request
     return _request("comoments", name, types, skipna, checked_ddof(ddof, None))
 
 
+class LinregressResult(NamedTuple):
+    """What `linregress` gives: the line `y = slope * x + intercept`, and Pearson's correlation."""
+
+    slope: Any
+    intercept: Any
+    rvalue: Any
+
+
+# Pickles name the class by this, so it must be the public one.
+LinregressResult.__module__ = "sycl_reduce"
+
+
+def _line(types: Types, skipna: bool) -> Request:
+    request = _of_pairs("linregress", types, skipna)
+    ((_, dtype),) = request.results
+    results = tuple((name, dtype) for name in ("slope", "intercept", "correlation"))
+    return request._replace(results=results, gather=LinregressResult._make)
+
+
 def _align_pairs(views: dict[str, Operand], axis: Any, keepdims: bool) -> Any:
     _check_has_y(views)
     shapes = views["x"].shape, views["y"].shape
@@ -53,3 +72,4 @@ SKEW = Reduction(partial(_shape, "skew"), {"x": "x"})
 KURTOSIS = Reduction(partial(_shape, "kurtosis"), {"x": "x"})
 COVARIANCE = Reduction(partial(_of_pairs, "covariance"), PAIRS, _align_pairs)
 CORRELATION = Reduction(partial(_of_pairs, "correlation"), PAIRS, _align_pairs)
+LINREGRESS = Reduction(_line, PAIRS, _align_pairs)

@@ -1,16 +1,19 @@
 """Histograms, and the table with which a kernel finds a value's bin."""
 
 import math
-from functools import partial
+from functools import cache, partial, reduce
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from .._backends.select import home_of
+from .._inputs.computed import Operand
 from .._inputs.edges import float_bounds
+from .._inputs.times import float_keys
 from .._inputs.views import stored_on, words_of
 from .._kernels.abi import Amount, Binning
-from .._planning.order_statistics import Histogram
+from .._kernels.catalog import primitive
+from .._planning.order_statistics import Digitizer, Histogram
 from .._planning.problem import power_of_two_above
 from .._planning.requests import Request
 from .operation import Reduction
@@ -32,11 +35,7 @@ class Edges(NamedTuple):
 
 
 def _keys(values: np.ndarray) -> np.ndarray:
-    """As the kernels' `tying_key`."""
-    if values.dtype.kind != "f":
-        return values.astype(I64)
-    bits = (values + 0).view(f"i{values.itemsize}")
-    return np.where(bits < 0, bits ^ np.iinfo(bits.dtype).max, bits).astype(I64)
+    return float_keys(values) if values.dtype.kind == "f" else values.astype(I64)
 
 
 def _integer_bounds(edges: np.ndarray, dtype: np.dtype, shift: int) -> tuple[np.ndarray, ...]:
@@ -85,19 +84,41 @@ def _binning(
     return *Binning._make((keys[0], _keys(highest).item(), len(keys) - 1, *floats, reach)), *keys
 
 
+def _beside(counts: Any, array: np.ndarray) -> Any:
+    return home.stage(array, stored_on(home, array.dtype)) if (home := home_of(counts)) else array
+
+
+def _widths(edges: np.ndarray, dtype: np.dtype) -> np.ndarray:
+    return np.diff(edges.astype(object)).astype(dtype)  # The edges' own type could overflow.
+
+
 def _with_edges(edges: Edges, density: np.dtype | None, results: list) -> tuple:
     (counts,), own = results, edges.array()
-
-    def beside(array: np.ndarray) -> Any:
-        return (
-            home.stage(array, stored_on(home, array.dtype)) if (home := home_of(counts)) else array
-        )
-
     if density is not None:
         counts = counts.astype(density)
-        widths = np.diff(own.astype(object)).astype(density)  # the edges' own type could overflow
-        counts = counts / beside(widths) / counts.sum(axis=-1, keepdims=True)
-    return counts, beside(own)
+        counts = (
+            counts / _beside(counts, _widths(own, density)) / counts.sum(axis=-1, keepdims=True)
+        )
+    return counts, _beside(counts, own)
+
+
+def _as_grid(
+    edges: tuple[Edges, ...], dtype: np.dtype, density: bool, is_2d: bool, results: list
+) -> tuple:
+    """The last bin has the samples that are outside the grid."""
+    arrays, counts = [own.array() for own in edges], results[0][..., :-1].astype(dtype)
+    if density:
+        volumes = reduce(np.multiply.outer, (_widths(own, dtype) for own in arrays)).ravel()
+        counts = counts / _beside(counts, volumes) / counts.sum(axis=-1, keepdims=True)
+    grid = counts.reshape(*counts.shape[:-1], *(len(own) - 1 for own in arrays))
+    arrays = [_beside(grid, own) for own in arrays]
+    return (grid, *arrays) if is_2d else (grid, arrays)
+
+
+def _table(types: Types, element: str, edges: np.ndarray) -> tuple[int, ...]:
+    stored, computed = np.dtype(element[:2]), np.dtype(element[-2:])
+    with np.errstate(all="ignore"):
+        return _binning(edges, stored, computed, (types.dtype == U64) << 63)
 
 
 def _request(
@@ -111,11 +132,7 @@ def _request(
     elif "weights" in types.others:
         amount = Amount.INTEGER
     element = ranked(types, floating)
-    stored, computed = np.dtype(element[:2]), np.dtype(element[-2:])
-    with np.errstate(all="ignore"):
-        binning = (
-            () if edges is None else _binning(edges, stored, computed, (types.dtype == U64) << 63)
-        )
+    binning = () if edges is None else _table(types, element, edges)
     return types.request(
         "ranks",
         element,
@@ -138,6 +155,36 @@ def _bincount(types: Types, bins: int) -> Request:
     refuse_complex(types, "bincount")
     result = types.available(F64) if "weights" in types.others else I64
     return _request(types.of(I64) if types.dtype.kind == "f" else types, bins, None, result)
+
+
+def _joint(types: Types, edges: tuple[Edges, ...], density: bool, is_2d: bool) -> Request:
+    digitizers = []
+    for number, own in enumerate(edges):
+        operand = f"x{number or ''}"
+        refuse_complex(of_axis := types.of(types.others.get(operand, types.dtype)), "a histogram")
+        element, array = ranked(of_axis, F32), own.array()
+        table, spec = _table(of_axis, element, array), primitive("ranks", element)
+        digitizers.append(Digitizer(operand, spec, len(array) - 1, table, of_axis.dtype == U64))
+    floating, cells = types.available(F64), math.prod(own.bins for own in digitizers)
+    gather = partial(_as_grid, edges, floating, density, is_2d)
+    result = floating if "weights" in types.others else I64
+    request = _request(types.of(np.dtype("i4")), cells + 1, None, result, gather=gather)
+    assert isinstance(request.statistic, Histogram)
+    return request._replace(statistic=request.statistic._replace(digitizers=tuple(digitizers)))
+
+
+def _align_samples(views: dict[str, Operand], axis: Any, keepdims: bool) -> Any:
+    shapes = [view.shape for name, view in views.items() if name[0] == "x"]
+    if len(set(shapes)) > 1:
+        raise ValueError(f"the samples' coordinates must have one shape, not {shapes}")
+    return align_weights(views, axis, keepdims)
+
+
+@cache
+def joint_histogram(dimensions: int) -> Reduction:
+    """Its parameters are x0, x1 and so on."""
+    samples = {f"x{number or ''}": f"x{number}" for number in range(dimensions)}
+    return Reduction(_joint, samples | {"weights": "weights"}, _align_samples)
 
 
 HISTOGRAM = Reduction(_histogram, WEIGHTED, align_weights)

@@ -9,21 +9,22 @@ from typing import Any
 import numpy as np
 
 from ..._backends.device import Device
-from ..._inputs.computed import Operands
+from ..._inputs.computed import Operand, Operands
 from ..._inputs.datasets import rows_in_order
 from ..._inputs.grouping import Grouping
-from ..._inputs.views import FORM, View, copied, view_of
-from ..._ops.extremes import MINMAX
+from ..._inputs.views import FORM, View, copied, even_step, view_of
+from ..._ops.extremes import MAX, MINMAX
 from ..._planning import sorting
-from ..._planning.cuts import Needs, cuts_of
+from ..._planning.cuts import Needs, Shape, cuts_of
 from ..._planning.groups import add_groups, suits_tables
 from ..._planning.merges import StatePlace
 from ..._planning.plan import Builder, Plan
+from ..._planning.slice_sorts import Labels, add_sorted
 from ..cache import cached
 from ..fetching import has_dataset, storage_of
-from ..partitions import ErrorFlag, Launches, Partition, probe
+from ..partitions import ByAxes, ErrorFlag, Launches, Partition, probe
 from ..programs import Program, planned
-from ..work import Work, finding_values, forms_of
+from ..work import Work, finding_values, forms_of, types_of
 from .base import Fold, Piece
 from .segments import ByOffsets, RowsFold, SegmentsFold, problem_of
 
@@ -38,20 +39,51 @@ def largest_label(device: Device | None, labels: View) -> int:
     return int(labels.to_numpy().max())
 
 
+def has_negative_label(device: Device | None, labels: View) -> bool:
+    if not labels.size or labels.dtype.kind == "u":
+        return False
+    if device and labels.is_readable(device):
+        return probe(device, MINMAX.bind, {"x": labels}, skipna=False)[0] < 0
+    return bool(labels.to_numpy().min() < 0)
+
+
 def check_labels(device: Device | None, labels: View, count: int) -> None:
     if (largest := largest_label(device, labels)) >= count:
         raise ValueError(f"label {largest} is past num_groups={count}")
 
 
-def check_label_count(labels: int, rows: int, axis: int) -> None:
+def check_label_shape(labels: Shape, shape: Shape, axes: Shape) -> None:
+    """The axes are in the order that the caller gave."""
+    rows = tuple(shape[axis] for axis in axes)
+    if len(rows) == len(labels) == 1 and labels != rows:
+        raise ValueError(
+            f"there are {labels[0]} labels for x's {rows[0]} rows along axis {axes[0]}; "
+            "labels, and the keys of a Grouping, need one for each"
+        )
     if labels != rows:
         raise ValueError(
-            f"there are {labels} labels for x's {rows} rows along axis {axis}; "
-            "labels, and the keys of a Grouping, need one for each"
+            f"the labels have shape {labels}, but x has shape {rows} along the axes {axes}; "
+            "pass as many axes as the labels have, as in axis=(0, 1)"
         )
 
 
-def _sorted(device: Device, labels: View, count: int, flag: ErrorFlag) -> tuple[dict, Plan]:
+def as_rows(device: Device, operand: Operand, rank: int) -> Operand:
+    """Its first axes become one, and the others of them have an extent of 1. It may be a copy."""
+    shape = prod(operand.shape[:rank]), *[1] * (rank - 1), *operand.shape[rank:]
+    if None in (even_step(view, rank) for view in operand.arrays):
+        # The largest of one value is that value, in a result that is in C order.
+        types = types_of({"x": operand}, has_fp64=device.limits.has_fp64)
+        copying = ByAxes(Work(device, MAX.bind(types, initial=False)), {"x": operand}, (), None)
+        operand = view_of(copying.results({})[0])
+
+    def merged(view: View) -> View:
+        strides = even_step(view, rank), *[0] * (rank - 1), *view.strides[rank:]
+        return view._replace(shape=shape, strides=strides)
+
+    return operand.mapped(merged)
+
+
+def sorted_rows(device: Device, labels: View, count: int, flag: ErrorFlag) -> tuple[dict, Plan]:
     def add(builder: Builder) -> None:
         sorting.add_sort(builder, labels.stored, labels.size, count)
 
@@ -62,7 +94,7 @@ def _sorted(device: Device, labels: View, count: int, flag: ErrorFlag) -> tuple[
 
 
 class ByLabels(Partition):
-    """Each core fills a table with a state for each group."""
+    """Each core fills a table with a state for each group. A mode sorts by label and value."""
 
     def __init__(self, work: Work, operands: Operands, labels: View, count: int) -> None:
         self.work, self.operands, self.labels = work, operands, labels
@@ -73,17 +105,27 @@ class ByLabels(Partition):
         views = {**self.operands, "labels": column}
 
         def add(builder: Builder, into: StatePlace) -> None:
-            add_groups(builder, problem_of(self.work, views), self.shape[0], into)
+            problem, count = problem_of(self.work, views), self.shape[0]
+            if not problem.request.sorts_slices:
+                add_groups(builder, problem, count, into)
+            elif problem.outputs:
+                builder.scratch("verdict", 0 if self.flag else 8)
+                add_sorted(builder, problem, Labels(count, problem.outputs))
+            builder.untiled("sort_runs")
 
-        return Launches((forms_of(views), self.shape[0]), add, views)
+        return Launches((forms_of(views), self.shape[0], bool(self.flag)), add, views)
 
     def is_empty(self) -> np.ndarray:
         device, mask = self.work.device, self.operands.get("mask")
         mask = mask or copied(view_of(True), device).broadcast_to(self.labels.shape, "x")
-        return ByLabels(finding_values(device), {"x": mask}, self.labels, self.shape[0]).is_false()
+        work, count = finding_values(device), self.shape[0]
+        if device.limits.is_cpu:
+            return ByLabels(work, {"x": mask}, self.labels, count).is_false()
+        tables, _ = sorted_rows(device, self.labels, count, ErrorFlag.new(device, tuple))
+        return ByOffsets(work, {"x": mask}, tables, self.labels.size).is_false()
 
 
-def _kept(grouping: Grouping, device: Device, name: str, make: Callable[[], Any]) -> Any:
+def kept_on_device(grouping: Grouping, device: Device, name: str, make: Callable[[], Any]) -> Any:
     """A grouping keeps its tables on each device."""
     if (device, name) not in grouping._on_devices:
         made = make()
@@ -101,11 +143,13 @@ def _by_grouping(work: Work, operands: Operands, grouping: Grouping, *, in_table
     def tables() -> dict[str, View]:
         if grouping._offsets is not None:
             return {"offsets": view_of(grouping._offsets).within_reach(device)}
-        return _sorted(device, labels(), count, ErrorFlag.new(device, tuple))[0]
+        return sorted_rows(device, labels(), count, ErrorFlag.new(device, tuple))[0]
 
-    if in_tables and grouping._offsets is None:
-        return ByLabels(work, operands, _kept(grouping, device, "labels", labels), count)
-    return ByOffsets(work, operands, _kept(grouping, device, "tables", tables), grouping._largest)
+    if work.request.sorts_slices or (in_tables and grouping._offsets is None):
+        return ByLabels(work, operands, kept_on_device(grouping, device, "labels", labels), count)
+    return ByOffsets(
+        work, operands, kept_on_device(grouping, device, "tables", tables), grouping._largest
+    )
 
 
 @dataclass
@@ -118,7 +162,11 @@ class GroupsFold(RowsFold):
         return self.parts
 
     def needs(self) -> Needs:
-        return super().needs()._replace(most_depth=self.most_rows)
+        needs = super().needs()
+        # A piece counts its rows from 0, so across several axes no offset leads to their indices.
+        if self.request.sorts_slices or (self.axes[1:] and self.request.spec.needs_index):
+            return needs._replace(least_depth=max(1, self.longest))
+        return needs._replace(most_depth=self.most_rows)
 
     def fits(self, device: Device, operands: Operands) -> bool:
         is_sorted = isinstance(self.labels, Grouping) and self.labels._offsets is not None
@@ -145,17 +193,21 @@ class GroupsFold(RowsFold):
 
     def for_pieces(self, operands: Operands) -> tuple[Fold, Operands]:
         assert self.labels is not None
-        is_grouping, (axis,) = isinstance(self.labels, Grouping), self.axes
+        is_grouping, (axis, *others) = isinstance(self.labels, Grouping), self.axes
         labels = view_of(self.labels._labels if isinstance(self.labels, Grouping) else self.labels)
         is_wide = prod(self.shape) >= MIN_WIDE_ROW * labels.size
-        if isinstance(on_host := labels.owner, np.ndarray) and (is_grouping or is_wide):
+        may_be_segments = (is_grouping or is_wide) and not (others or self.request.sorts_slices)
+        if isinstance(on_host := labels.owner, np.ndarray) and may_be_segments:
             if not (on_host[1:] < on_host[:-1]).any():
                 return self._as_segments(on_host), operands
             if (order := self._order_that_saves_reads(operands, on_host)) is not None:
                 take = partial(rows_in_order, axis=axis, order=order)
                 taken = {name: view.mapped(take) for name, view in operands.items()}
                 return self._as_segments(on_host[order]), taken
-        column = labels.with_axes([0 if a == axis else None for a in range(len(self.shape))])
+        if is_grouping:
+            labels = view_of(labels.owner.reshape([self.shape[axis] for axis in self.axes]))
+        places = [self.axes.index(a) if a in self.axes else None for a in range(len(self.shape))]
+        column = labels.with_axes(places)
         labelled = {**operands, "labels": column.broadcast_to(self.shape, "labels")}
         return replace(self, labels=None), labelled
 
@@ -165,6 +217,12 @@ class GroupsFold(RowsFold):
             (column,) = operands.pop("labels").arrays
             labels = column.with_axes(self.axes)
         operands, device = dict(self.rows_first(operands)), piece.device
+        if rank := len(self.axes[1:]):
+            operands = {name: as_rows(device, view, 1 + rank) for name, view in operands.items()}
+            if not isinstance(labels, Grouping):
+                labels = (
+                    as_rows(device, labels.within_reach(device), 1 + rank).arrays[0].with_axes([0])
+                )
         in_tables = suits_tables(problem_of(work, operands), device.limits, self.parts, self.policy)
         if isinstance(labels, Grouping):
             partition = _by_grouping(work, operands, labels, in_tables=in_tables)
@@ -172,10 +230,10 @@ class GroupsFold(RowsFold):
                 partition.is_empty = lambda: labels._is_empty
             return partition
         flag = ErrorFlag.new(device, partial(check_labels, device, labels, self.parts))
-        if in_tables:
+        if in_tables or self.request.sorts_slices:
             partition = ByLabels(work, operands, labels, self.parts)
         else:
-            tables, sort = _sorted(device, labels, self.parts, flag)
+            tables, sort = sorted_rows(device, labels, self.parts, flag)
             partition = ByOffsets(work, operands, tables, labels.size)
             partition.earlier = sort
         partition.flag = flag

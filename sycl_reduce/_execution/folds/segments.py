@@ -7,9 +7,9 @@ from functools import cached_property
 import numpy as np
 
 from ..._backends.device import Array
-from ..._inputs.arguments import checked_offsets, small_on_host
+from ..._inputs.arguments import checked_offsets, result_shape, small_on_host
 from ..._inputs.computed import Operands
-from ..._inputs.views import View, moved_axis, view_of
+from ..._inputs.views import View, view_of
 from ..._kernels.abi import Span
 from ..._ops.extremes import MINMAX
 from ..._ops.types import I64
@@ -92,23 +92,29 @@ class ByOffsets(Partition):
 
 @dataclass
 class RowsFold(SlicedFold):
-    """Its parts take the place of the rows, along its one axis. A partition has them first."""
+    """Its parts take the place of the rows, along the first of its axes. A partition has them first."""
 
     parts: int
 
     @property
     def result_shape(self) -> Shape:
-        (axis,) = self.axes
-        return *self.shape[:axis], self.parts, *self.shape[axis + 1 :]
+        kept = result_shape(self.shape, self.axes, keepdims=True)
+        return *kept[: self.axes[0]], self.parts, *kept[self.axes[0] + 1 :]
+
+    @property
+    def _order(self) -> list[int]:
+        return [*self.axes, *(axis for axis in range(len(self.shape)) if axis not in self.axes)]
 
     def rows_first(self, operands: Operands) -> Operands:
-        if not (first := self.axes[0]):
+        if self.axes == (0,):
             return operands
-        order = [first, *(axis for axis in range(len(self.shape)) if axis != first)]
-        return {name: view.with_axes(order) for name, view in operands.items()}
+        return {name: view.with_axes(self._order) for name, view in operands.items()}
 
     def in_operands_order(self, array: Array) -> Array:
-        return moved_axis(array, 0, self.axes[0]) if self.axes[0] else array
+        if self.axes == (0,):
+            return array
+        rank = len(self.shape)
+        return array.transpose([*map(self._order.index, range(rank)), *range(rank, array.ndim)])
 
 
 @dataclass

@@ -114,6 +114,8 @@ def _with_keys_on_host(parts: Parts | None) -> Parts | None:
     """Labels can stay lazy, unless they decide the number of groups."""
     if isinstance(parts, BySegment):
         return parts._replace(offsets=small_on_host(parts.offsets))
+    if isinstance(parts, ByWindow) and not isinstance(parts.groups, Grouping | None):
+        return parts._replace(groups=small_on_host(checked_labels(parts.groups)))
     if not isinstance(parts, ByGroup) or isinstance(labels := parts.labels, Grouping):
         return parts
     is_lazy = is_dask(labels) and type(labels._meta) is np.ndarray
@@ -122,9 +124,12 @@ def _with_keys_on_host(parts: Parts | None) -> Parts | None:
     return parts._replace(labels=small_on_host(checked_labels(labels)))
 
 
-def _labels_of(given: Any, cut: View, axis: int) -> Expression:
-    labels = classic(given) if cut.owner is None else core.from_array(cut.owner, -1)
-    column = _moved(labels, [0 if a == axis else None for a in range(len(cut.shape))])
+def _labels_of(parts: Any, cut: View, axes: tuple[int, ...]) -> Expression:
+    """The labels that the fold cuts are the caller's, unless it has made its own."""
+    is_made = cut.owner is not None
+    labels = core.from_array(cut.owner, -1) if is_made else classic(parts.labels)
+    given = [axis % len(cut.shape) for axis in np.atleast_1d(parts.axis).tolist()]
+    column = _moved(labels, [given.index(a) if a in axes else None for a in range(len(cut.shape))])
     return Expression(Term("array", column.dtype, (), column), cut.shape)
 
 
@@ -137,7 +142,9 @@ def _check_known_parts(fold: Fold, delivery: Delivery, operands: Any) -> None:
         is_empty = np.bincount(labels.owner[labels.owner >= 0].astype("i8"), None, fold.parts) == 0
     else:
         return
-    delivery.check_not_empty(is_empty.reshape([-1 if a in fold.axes else 1 for a in range(rank)]))
+    delivery.check_not_empty(
+        is_empty.reshape([-1 if a == fold.axes[0] else 1 for a in range(rank)])
+    )
 
 
 def bind(call: Call) -> tuple[Fold, Delivery, Chunked]:
@@ -169,6 +176,6 @@ def bind(call: Call) -> tuple[Fold, Delivery, Chunked]:
     fold, operands = fold.for_pieces(operands)
     if request.lacks_identity and delivery.fill_value is None:
         _check_known_parts(fold, delivery, operands)
-    if isinstance(parts, ByGroup) and "labels" in operands:
-        inputs["labels"] = _labels_of(parts.labels, operands["labels"].arrays[0], fold.axes[0])
+    if "labels" in operands:
+        inputs["labels"] = _labels_of(parts, operands["labels"].arrays[0], fold.axes)
     return fold, delivery, Chunked.of(inputs)

@@ -289,7 +289,7 @@ class WeightedSpread(Moments):
 
 class Comoments(Moments):
     family, elements = "comoments", "f4 f8"
-    results = ("covariance", "correlation")
+    results = ("covariance", "correlation", "slope", "intercept")
     powers = ((2, 0), (1, 1), (0, 2))
 
     def has_weights(self) -> Packet:
@@ -308,7 +308,11 @@ class Comoments(Moments):
         covariance = scaled(in_units, exponent_of(x.unit) + exponent_of(y.unit))
         # In this order a variable's correlation with itself is exactly 1.
         correlation = (xy / xx) * (sqrt(xx) / sqrt(yy))
-        return covariance, minimum(1, maximum(-1, correlation))
+        slope = scaled(xy / xx, exponent_of(y.unit) - exponent_of(x.unit))
+        # With the means as pairs, a line far from zero keeps the digits of its intercept.
+        rest = fma(-(xy / xx), x.mean.low, y.mean.low)
+        intercept = (fma(-(xy / xx), x.mean.high, y.mean.high) + rest) * y.unit
+        return covariance, minimum(1, maximum(-1, correlation)), slope, intercept
 
 
 class Shape(Moments):
