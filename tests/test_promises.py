@@ -140,9 +140,9 @@ def test_a_scattered_member_takes_little_memory(allocated):
 def test_every_task_stops_once_one_has_decided(op, value):
     x = put(np.full(1 << 24, not value))
     first, _ = sr.plan(op, x).launches
-    assert first.switches.shares_verdict
+    assert first.switches.shares_flag
     for place in (5, 1 << 23, -1):
         x[place] = value
         assert get(op(x)) == value
         x[place] = not value
-        assert get(op(x)) != value  # the last call's verdict is still in the scratch
+        assert get(op(x)) != value  # the last call's flag is still in the scratch

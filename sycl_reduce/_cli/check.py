@@ -79,8 +79,8 @@ def _outcome(case: Case, inputs: dict[str, np.ndarray], device: str | None) -> O
 
 def _line(outcome: Outcome) -> str:
     speed = "" if outcome.gb_per_second is None else f"{outcome.gb_per_second:.1f} GB/s"
-    verdict = "pass" if outcome.passed else "FAIL"
-    return f"{verdict}  {outcome.name:<36}{speed:>12}  {outcome.problem or ''}".rstrip()
+    flag = "pass" if outcome.passed else "FAIL"
+    return f"{flag}  {outcome.name:<36}{speed:>12}  {outcome.problem or ''}".rstrip()
 
 
 def run(device: str | None, mib: int, as_json: bool) -> None:

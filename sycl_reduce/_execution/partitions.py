@@ -36,7 +36,7 @@ class ErrorFlag(NamedTuple):
         return ErrorFlag(device, view_of(device.empty((1,), I64)[0]), next(tickets), refuse)
 
     def run(self, program: Program, views: Operands, arguments: KernelArguments) -> list[Array]:
-        return program.run({**views, "verdict": self.view}, {**arguments, "ticket": self.ticket})
+        return program.run({**views, "flag": self.view}, {**arguments, "ticket": self.ticket})
 
     def check(self) -> None:
         if self.device.to_host(self.view.owner)[0] == self.ticket:

@@ -25,7 +25,7 @@ from .cache import Weight
 # Addresses and numbers, by name.
 KernelArguments = Mapping[Any, int]
 
-# Numbers that no scratch memory holds yet, so that a shared verdict needs no clearing.
+# Numbers that no scratch memory holds yet, so that a shared flag needs no clearing.
 tickets = itertools.count(random.SystemRandom().getrandbits(62))
 
 

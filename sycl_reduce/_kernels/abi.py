@@ -62,7 +62,7 @@ class Access(IntEnum):
     ALTERNATE = 6  # every other value, as in one part of complex data
 
 
-class Chore(IntEnum):
+class ChannelStep(IntEnum):
     """What the channels kernel does."""
 
     INVERT = 0  # running statistics to coefficients
@@ -258,12 +258,12 @@ class Switches(NamedTuple):
     swapped: Word = 0  # a bit for each operand in the other byte order
     unsigned: Word = 0  # 64-bit integer elements are uint64
     coefficient_access: Word = 0
-    statistic_size: Word = 0  # chores: bytes of the statistics that are read
+    statistic_size: Word = 0  # channels: bytes of the statistics that are read
     output_size: Word = 0  # layers: bytes of a value of the output
     fused: Word = 0  # layers: each task finds its own statistics
     bypass_alignment: Word = 0  # layers, CPU: the output's, if its stores go past the caches
     packets_across: Word = 0  # layers, panel: lanes are channels, and the run goes through rows
-    chore: Word = 0
+    channel_step: Word = 0
     exponentiates: Word = 0  # layers: softmax
     skip_nan: Word = 0
     magnitude: Word = 0  # reduce |x|; or if 2, whether x is not zero
@@ -317,7 +317,7 @@ class Switches(NamedTuple):
     as_floats: Word = 0  # running: bytes of the floats that integer results become
     reads_labels: Word = 0  # sort: the first pass makes its words
     merges_tables: Word = 0  # groups: this is the second launch
-    shares_verdict: Word = 0  # tasks stop once one of them is decided
+    shares_flag: Word = 0  # tasks stop once one of them is decided
     writes_states: Word = Written.RESULTS
     computed: Word = 0  # a bit for each operand that comes from a hook
     companions: Word = 0  # CPU: a bit for each operand that lies as x does, and is prefetched too
@@ -361,7 +361,7 @@ class Arguments(NamedTuple):
     partials_plane: Word  # how many of them a field's plane holds
     states: Word  # states to write
     states_plane: Word
-    verdict: Word  # for the ticket of a task that is decided, or finds its data bad or changed
+    flag: Word  # for the ticket of a task that is decided, or finds its data bad or changed
     ticket: Word  # a number that no earlier launch had
     shift: Word  # statistics of a layer, from an earlier launch
     remainder: Word

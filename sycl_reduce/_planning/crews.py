@@ -32,7 +32,7 @@ GPU_LOCAL_BYTES = 48 << 10
 MIN_GPU_ITEMS = 32
 TASKS_PER_CORE = 4
 MAX_TASK_VALUES = 1 << 30  # a bin in local memory has 32 bits
-CPU_CHORES = 256  # in a work-group
+CPU_LONE_TASKS = 256  # in a work-group
 WORDS_PER_FILL = 1 << 13
 
 
@@ -252,7 +252,7 @@ def add_crews(
     return parts
 
 
-def add_chores(
+def add_lone_tasks(
     builder: Builder,
     slots: Slots,
     kernel: tuple[ReducerSpec, str],
@@ -269,7 +269,7 @@ def add_chores(
     if slots.columns:
         tasks.append(Axis(slots.size // slots.columns, Position(span=1)))
         switches, arguments["spans"] = switches._replace(spans=Spans.ROWS), "chosen"
-    per_group = CPU_CHORES if builder.limits.is_cpu else team
+    per_group = CPU_LONE_TASKS if builder.limits.is_cpu else team
     layout = Layout(
         Position(out=slots.first_out),
         Position(state=slots.columns),

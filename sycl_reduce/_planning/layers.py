@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._kernels.abi import Chore, Layout, Position, Switches
+from .._kernels.abi import ChannelStep, Layout, Position, Switches
 from .._kernels.catalog import ReducerSpec
 from . import sweeps
 from .plan import Builder, Result
@@ -16,7 +16,7 @@ from .switches import operand_switches, result_sizes
 
 COEFFICIENTS = ("shift", "remainder", "factor")
 FACTORS: tuple[str, ...] = ("weights", "bias")
-CPU_CHORES_PER_GROUP, GPU_CHORES_PER_GROUP = 1 << 14, 128
+CPU_CHANNELS_PER_GROUP, GPU_CHANNELS_PER_GROUP = 1 << 14, 128
 # Values for each channel that pay for its own copy of the coefficients.
 MIN_VALUES_PER_REPEAT = 16
 
@@ -87,7 +87,7 @@ def _aligned(layer: Layer, shape: tuple[int, ...], operands: dict[str, Stored]) 
     return aligned.in_groups(layer.groups) if layer.groups else aligned
 
 
-def _add_chore(
+def _add_channel_step(
     builder: Builder,
     spec: ReducerSpec,
     switches: Switches,
@@ -97,14 +97,14 @@ def _add_chore(
     **arguments: Any,
 ) -> None:
     is_cpu, nowhere = builder.limits.is_cpu, Position()
-    per_group = CPU_CHORES_PER_GROUP if is_cpu else GPU_CHORES_PER_GROUP
+    per_group = CPU_CHANNELS_PER_GROUP if is_cpu else GPU_CHANNELS_PER_GROUP
     layout = Layout(nowhere, nowhere, nowhere, tasks_per_group=per_group, reduced_count=count)
     switches = switches._replace(result_sizes=result_sizes(dict(enumerate(written))))
     items = 1 if is_cpu else per_group
     builder.launch(spec, "channels", layout, switches, axes, group_size=items, **arguments)
 
 
-def _add_running_chore(
+def _add_running_step(
     builder: Builder, layer: Layer, shape: tuple[int, ...], mean: Stored, var: Stored
 ) -> None:
     assert layer.running_spec is not None
@@ -113,12 +113,15 @@ def _add_running_chore(
     switches = Switches(**operand_switches({"x": mean, "y": var}), statistic_size=real.itemsize)
     arguments: Any = {"x": "running_mean", "y": "running_var", "number": "running_number"}
     if layer.blends:
-        switches, written = switches._replace(chore=Chore.BLEND), [mean.dtype, var.dtype]
+        switches, written = (
+            switches._replace(channel_step=ChannelStep.BLEND),
+            [mean.dtype, var.dtype],
+        )
         arguments["count"] = prod(shape) // shape[1]
     else:
-        switches, written = switches._replace(chore=Chore.INVERT), [real] * 3
+        switches, written = switches._replace(channel_step=ChannelStep.INVERT), [real] * 3
         arguments |= {f"result{place}": name for place, name in enumerate(COEFFICIENTS)}
-    _add_chore(builder, layer.running_spec, switches, axes, written, **arguments)
+    _add_channel_step(builder, layer.running_spec, switches, axes, written, **arguments)
 
 
 def _add_repeat(builder: Builder, spec: ReducerSpec, aligned: _Aligned) -> dict[str, str]:
@@ -128,9 +131,9 @@ def _add_repeat(builder: Builder, spec: ReducerSpec, aligned: _Aligned) -> dict[
     for name in names.values():
         builder.scratch(name, groups * size * real.itemsize)
     axes = [Axis(size, Position(out=1)), Axis(groups, Position(state=1, out=size))]
-    switches = Switches(chore=Chore.REPEAT, statistic_size=real.itemsize)
+    switches = Switches(channel_step=ChannelStep.REPEAT, statistic_size=real.itemsize)
     written: Any = {f"result{place}": name for place, name in enumerate(names.values())}
-    _add_chore(builder, spec, switches, axes, [real] * 3, **written)
+    _add_channel_step(builder, spec, switches, axes, [real] * 3, **written)
     return names
 
 
@@ -159,7 +162,7 @@ def add_layer(
 
     coefficients: dict[str, str] = {}
     if is_given:
-        _add_running_chore(builder, layer, shape, operands["running_mean"], operands["running_var"])
+        _add_running_step(builder, layer, shape, operands["running_mean"], operands["running_var"])
     elif not fused:
         statistics = simplify(request, aligned.shape, {"x": aligned.operands["x"]}, aligned.axes)
         add_reduction(builder, statistics)
@@ -175,4 +178,4 @@ def add_layer(
         )
     builder.headline(aligned.problem(request), "channels", builder.forced or sweeps.NO_POLICY)
     if layer.blends and has_values:
-        _add_running_chore(builder, layer, shape, operands["running_mean"], operands["running_var"])
+        _add_running_step(builder, layer, shape, operands["running_mean"], operands["running_var"])

@@ -152,7 +152,7 @@ def suits_labelled_scan(limits: Limits, request: Request, rows: int, groups: int
 
 def add_labelled_scan(builder: Builder, problem: Problem, frame: Frame, groups: int) -> None:
     course = Course(Walk.LABELLED_SCAN, groups + 2, frame.outputs, groups)
-    builder.scratch("verdict", 8)  # The labels have been checked, so no one looks at it.
+    builder.scratch("flag", 8)  # The labels have been checked, so no one looks at it.
     _add_launch(builder, problem, frame, course, {})
 
 

@@ -147,11 +147,11 @@ def add_reduction(builder: Builder, problem: Problem, into_plane: int = 0, **giv
         return
     plane = builder.partials(size_of(walk.kept) * count, problem.spec.state_bytes)
     is_decidable = all(name in problem.spec.stops_early for name, _ in request.results)
-    if shares_verdict := bool(request.results) and is_decidable and problem.outputs == 1:
-        builder.scratch("verdict", 8)
+    if shares_flag := bool(request.results) and is_decidable and problem.outputs == 1:
+        builder.scratch("flag", 8)
     first = walk._replace(
         layout=layout._replace(start=layout.start._replace(out=0)),
-        switches=walk.switches._replace(shares_verdict=int(shares_verdict)),
+        switches=walk.switches._replace(shares_flag=int(shares_flag)),
         kept=tuple(_into_partials(walk.kept, count)),
     )
     into = destination(request, plane, "partials")

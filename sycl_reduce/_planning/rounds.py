@@ -24,7 +24,7 @@ from .._kernels.abi import (
 )
 from .._kernels.catalog import ReducerSpec, primitive
 from . import crews, panels
-from .crews import Crew, Slices, Slots, add_chores, add_crews, add_fill
+from .crews import Crew, Slices, Slots, add_crews, add_fill, add_lone_tasks
 from .order_statistics import Histogram, Quantiles, Top
 from .plan import Builder
 from .problem import Axis, Limits, ceil_div, power_of_two_above, power_of_two_below
@@ -118,7 +118,7 @@ def _add_tally(
         switches | {"in_global": int(in_global)},
         0 if in_global else nbytes * copies,
         least_values=max(MIN_TASK_VALUES, 0 if in_global else 8 * ranking.bins),
-        verdict=CHANGED,
+        flag=CHANGED,
         **buffers,
     )
 
@@ -174,7 +174,7 @@ def _selection(
         known = switches | {"bins": kind, "first_round": int(not number)}
         is_last = left == 1 and not switches.get("ranks_top")
         narrow = partial(
-            add_chores,
+            add_lone_tasks,
             slots=extent.slots,
             kernel=(spec, "narrow"),
             within=Axis(ranking.count, Position(across=1)),
@@ -182,7 +182,7 @@ def _selection(
             switches=Switches(**known | (writes if is_last else {}), last_round=int(is_last)),
             source=source,
             target=target,
-            verdict=CHANGED,
+            flag=CHANGED,
             **results if is_last else {},
         )
         yield _tally(spec, extent.slots.size, own, known, source=source)._replace(conclude=narrow)
@@ -255,7 +255,7 @@ def add_merges(
         is_last, step = number == passes - 1, min(MERGE_RUN, 2 * run << number)
         last_switches = Switches(**writes, ranks_top=1 + top.is_largest, last_round=1)
         arguments: Any = results if is_last else {"target": target}
-        add_chores(
+        add_lone_tasks(
             builder,
             slots,
             (request.spec, "merge_runs"),
@@ -282,7 +282,7 @@ def _of_top(request: Request, statistic: Top, extent: Extent, *, is_cpu: bool) -
         add_fill(builder, "items", range(slots * k * ITEM_BYTES // 8), NO_ITEM)
 
     merges = partial(
-        add_merges, request, statistic, extent.slots, k, 1, totals="targets", verdict=CHANGED
+        add_merges, request, statistic, extent.slots, k, 1, totals="targets", flag=CHANGED
     )
     rounds.append(Round(clear, partial(_add_collect, request, k, switches), merges))
     items = dict.fromkeys(("items", "more items"), slots * k * ITEM_BYTES)
@@ -311,7 +311,7 @@ def _of_histogram(request: Request, statistic: Histogram, extent: Extent) -> Rou
     writes, results = crews.results_of(request)
     results |= {f"result{n + 1}": f"limb {n}" for n in range(limbs)}
     weigh = partial(
-        add_chores,
+        add_lone_tasks,
         slots=slots,
         kernel=(spec, "weigh"),
         within=Axis(bins, Position(across=1)),

@@ -19,7 +19,7 @@ from .._kernels.abi import (
 )
 from .._kernels.catalog import ROWS, ReducerSpec, primitive
 from . import crews
-from .crews import Slots, add_chores, add_fill, from_slot_zero
+from .crews import Slots, add_fill, add_lone_tasks, from_slot_zero
 from .order_statistics import Mode, Quantiles, Ranks, Top
 from .plan import ONE_BY_ONE, Builder, Hints
 from .problem import Axis, Limits, Problem, ceil_div, halves, power_of_two_above, power_of_two_below
@@ -117,7 +117,7 @@ def _add_all_merges(builder: Builder, slots: Slots, depth: int, run: int) -> str
     while run < depth:
         blocks = Axis(ceil_div(depth, MERGE_RUN), Position(across=MERGE_RUN))
         kernel, details = (primitive("top", "i8"), "merge_runs"), Ranking(depth, run=run)
-        add_chores(
+        add_lone_tasks(
             builder, slots, kernel, blocks, details, Switches(), source=source, target=target
         )
         source, target, run = target, source, 2 * run
@@ -139,9 +139,11 @@ def _add_ranks(builder: Builder, problem: Problem, ties: Ties, slots: Slots, sou
     if ties == Ties.DENSE and blocks.extent > 1:
         builder.scratch("counts", 4 * slots.size * blocks.extent)
         builder.scratch("totals", 4 * slots.size)
-        add_chores(builder, slots, kernel, blocks, details, Switches(first_round=1), source=source)
+        add_lone_tasks(
+            builder, slots, kernel, blocks, details, Switches(first_round=1), source=source
+        )
         add_scan(builder, slots.size, blocks.extent)
-    add_chores(
+    add_lone_tasks(
         builder, slots, kernel, blocks, details, Switches(**writes), source=source, **results
     )
 
@@ -156,7 +158,7 @@ def _add_modes(
     )
     builder.scratch("counts", 8 * slots.size * labels.size)
     add_fill(builder, "counts", range(slots.size * labels.size))
-    add_chores(
+    add_lone_tasks(
         builder, slots, kernel, _blocks(problem.depth, length), details, Switches(), source=source
     )
     writes, results = crews.results_of(problem.request)
@@ -164,7 +166,7 @@ def _add_modes(
         Axis(labels.size, Position(across=1, out=labels.pitch)),
         Switches(**writes, last_round=1),
     )
-    add_chores(builder, slots, kernel, groups, details, last, source=source, **results)
+    add_lone_tasks(builder, slots, kernel, groups, details, last, source=source, **results)
 
 
 def _add_quantiles(
@@ -174,7 +176,7 @@ def _add_quantiles(
     ranking = ranking._replace(items=problem.depth, limb_bits=limb_bits(problem.depth))
     switches = Switches(**writes, items=_items(problem), interpolates=int(statistic.interpolates))
     kernel, each = (problem.spec, "read_quantiles"), Axis(ranking.each, Position(across=1))
-    add_chores(
+    add_lone_tasks(
         builder, slots, kernel, each, (*ranking, *shares), switches, source=source, **results
     )
 

@@ -109,7 +109,7 @@ class ByLabels(Partition):
             if not problem.request.sorts_slices:
                 add_groups(builder, problem, count, into)
             elif problem.outputs:
-                builder.scratch("verdict", 0 if self.flag else 8)
+                builder.scratch("flag", 0 if self.flag else 8)
                 add_sorted(builder, problem, Labels(count, problem.outputs))
             builder.untiled("sort_runs")
 

@@ -14,9 +14,9 @@ from ..packets.packet import I64, U64, Packet, constant, load, where
 from ..reducers.base import result_size, wanted
 from ..traversals.geometry import record_at
 from ..traversals.states import write_result
-from .chores import chore_kernel, report_if
 from .crews import Crew
 from .keys import quantile_place, signed, weighted_place
+from .lone_tasks import lone_task_kernel, report_if
 from .select import write_quantile
 
 FLIGHT = 8  # counts that are loaded before any is used; a digit has at least 3 bits
@@ -110,4 +110,4 @@ def narrow_kernel(crew: Crew) -> Any:
         )
         when(switches().last_round != 0, finish, pass_on)
 
-    return chore_kernel(narrow)
+    return lone_task_kernel(narrow)

@@ -19,7 +19,7 @@ from ..packets.flow import first_true, over, when
 from ..packets.packet import I32, I64, Packet, constant, load, minimum, where
 from ..traversals.geometry import group_of, smaller, table_reader, team, team_size
 from ..traversals.labels import has_group, labels_at, report_if_past
-from .chores import report_if
+from .lone_tasks import report_if
 
 FLIGHT = 8  # words that a work-item loads before it uses any
 

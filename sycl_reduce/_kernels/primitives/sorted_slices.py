@@ -15,9 +15,9 @@ from ..packets.packet import I32, I64, Packet, ceil, constant, load, maximum, mi
 from ..reducers.base import result_size, wanted
 from ..traversals.geometry import record_at
 from ..traversals.states import write_result
-from .chores import chore_kernel
 from .crews import Crew
 from .keys import Item, is_nan, quantile_place, value_of, weighted_place
+from .lone_tasks import lone_task_kernel
 from .select import write_quantile
 from .values import LEFT_OUT
 
@@ -103,7 +103,7 @@ def write_ranks_kernel(dtype: np.dtype) -> Any:
         )
         when(is_counting, lambda: store(counter, distinct.astype(I32)))
 
-    return chore_kernel(write_ranks)
+    return lone_task_kernel(write_ranks)
 
 
 def find_modes_kernel(crew: Crew) -> Any:
@@ -151,7 +151,7 @@ def find_modes_kernel(crew: Crew) -> Any:
         steps = (partial(step, arguments, at, ranking) for step in (write_mode, cast_votes))
         when(switches().last_round != 0, *steps)
 
-    return chore_kernel(find_modes)
+    return lone_task_kernel(find_modes)
 
 
 def _weighted_key(crew: Crew, items: Sorted, ranking: Ranking, share: Share) -> tuple:
@@ -207,4 +207,4 @@ def read_quantiles_kernel(crew: Crew) -> Any:
         keys = [key.astype(crew.key_type) for key in keys]
         write_quantile(crew, write, keys, fraction, has_values & ~has_nan)
 
-    return chore_kernel(read)
+    return lone_task_kernel(read)

@@ -36,8 +36,8 @@ from ..reducers.base import Tile, result_size
 from ..traversals.geometry import team_size
 from ..traversals.states import write_result
 from .binning import Rule, bins_of, gathered, rule_of
-from .chores import chore_kernel, report_if
 from .crews import Crew, Task, is_across
+from .lone_tasks import lone_task_kernel, report_if
 
 
 class Tally(NamedTuple):
@@ -49,7 +49,7 @@ class Tally(NamedTuple):
     heaviest: Packet  # the same for the heaviest weights
     limb: Packet
     limb_bits: Packet
-    verdict: Packet
+    flag: Packet
     ticket: Packet
 
 
@@ -191,7 +191,7 @@ def _start(crew: Crew, task: Task) -> tuple[Tally, Packet]:
         switches().amount == Amount.LIMB, ranking.bins, 1
     )
     places = _own_bins(task), copies, ranking.bins.astype(I32), counts, heaviest
-    report = task.arguments.verdict, task.arguments.ticket
+    report = task.arguments.flag, task.arguments.ticket
     return Tally(rule, *places, ranking.limb, ranking.limb_bits, *report), is_open & task.is_busy
 
 
@@ -253,4 +253,4 @@ def weigh_kernel(crew: Crew) -> Any:
         )
         write_result(result_size(0), arguments.result0, at.out * ranking.bins + at.across, weight)
 
-    return chore_kernel(weigh)
+    return lone_task_kernel(weigh)

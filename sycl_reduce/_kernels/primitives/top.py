@@ -34,9 +34,9 @@ from ..reducers.base import Tile, result_size
 from ..traversals.geometry import record_at
 from ..traversals.states import write_result
 from .binning import target_of
-from .chores import chore_kernel, report_if
 from .crews import Crew, Task
 from .keys import Item, items_of, leader, signed, top_key
+from .lone_tasks import lone_task_kernel, report_if
 from .select import Cache
 
 
@@ -185,4 +185,4 @@ def merge_kernel(crew: Crew) -> Any:
         )
         over(at.across, minimum(minimum(at.across + MERGE_RUN, stop), wanted), 1, step, left)
 
-    return chore_kernel(merge)
+    return lone_task_kernel(merge)

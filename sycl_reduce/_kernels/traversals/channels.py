@@ -1,11 +1,11 @@
-"""The small chores around a layer, each of which takes a channel at a time."""
+"""The small steps around a layer, each of which takes a channel at a time."""
 
 from typing import Any
 
 import numba_dpex as dpex
 import numpy as np
 
-from ..abi import Arguments, Chore, Layout, Position
+from ..abi import Arguments, ChannelStep, Layout, Position
 from ..dpex.bridge import packet_func
 from ..dpex.control import choose, switches
 from ..numerics import from_bits, is_finite
@@ -59,14 +59,14 @@ def _repeat(real: np.dtype, arguments: Arguments, layout: Layout, at: Position) 
     _write_coefficients(arguments, at, [_statistic(real, row, at) for row in rows])
 
 
-CHORES = {Chore.INVERT: _invert, Chore.BLEND: _blend, Chore.REPEAT: _repeat}
+STEPS = {ChannelStep.INVERT: _invert, ChannelStep.BLEND: _blend, ChannelStep.REPEAT: _repeat}
 
 
 def channels_kernel(real: np.dtype) -> Any:
     @packet_func
-    def do_chore(*place: Any) -> None:
-        cases = {code: lambda chore=chore: chore(real, *place) for code, chore in CHORES.items()}
-        choose(switches().chore, cases)
+    def take_task(*place: Any) -> None:
+        cases = {code: lambda step=step: step(real, *place) for code, step in STEPS.items()}
+        choose(switches().channel_step, cases)
 
     @dpex.kernel
     def channels(item: Any, scratch: Any, arguments: Arguments) -> None:
@@ -74,7 +74,7 @@ def channels_kernel(real: np.dtype) -> Any:
         task, last_task = tasks_of(layout, group_of(item, arguments))
         task += item.get_local_id(0)
         while task < last_task:
-            do_chore(arguments, layout, locate_task(arguments, layout, task))
+            take_task(arguments, layout, locate_task(arguments, layout, task))
             task += item.get_local_range(0)
 
     return channels

@@ -25,4 +25,4 @@ def report_if_past(arguments: Arguments, labels: list[Packet], count: Packet) ->
     # Not by their maximum: Intel's CPU runtime (2026.2) moves such a chain into vector registers,
     # and the loads' addresses with it.
     marks = [(label >= count) | (is_unsigned & (label < 0)) for label in labels]
-    when(pairwise(marks, operator.or_), lambda: store(arguments.verdict, arguments.ticket))
+    when(pairwise(marks, operator.or_), lambda: store(arguments.flag, arguments.ticket))

@@ -16,7 +16,7 @@ from .geometry import advance, earliest_index, length_of_block, team_size
 from .states import bound
 from .tiles import Cut
 
-POLL_VALUES = 1 << 16  # between a task's looks at the other tasks' verdict
+POLL_VALUES = 1 << 16  # between a task's looks at the other tasks' flag
 
 
 @packet_func
@@ -69,10 +69,10 @@ def block_reducer(
         if (lanes := reducer.is_decided(state, earliest_index(layout, position))) is None:
             return constant(False, BOOL)
         own = any_lane(lanes) if lanes_share_output else ~any_lane(~lanes)
-        shares, verdict = switches().shares_verdict != 0, arguments.verdict
-        when(shares & own, lambda: store(verdict, arguments.ticket))
+        shares, flag = switches().shares_flag != 0, arguments.flag
+        when(shares & own, lambda: store(flag, arguments.ticket))
         is_due = shares & ((done & (POLL_VALUES - 1)) < rows_of(layout))
-        return when(is_due, lambda: own | (poll(verdict) == arguments.ticket), own)
+        return when(is_due, lambda: own | (poll(flag) == arguments.ticket), own)
 
     @dpex.device_func
     def reduce_block(

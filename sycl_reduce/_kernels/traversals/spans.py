@@ -42,7 +42,7 @@ def enter_span(arguments: Arguments, layout: Layout, origin: Position) -> tuple[
 
     def from_offsets() -> tuple[Layout, Position]:
         start, stop, is_sound = segment(arguments.spans, origin.span, layout.run_length)
-        when(~is_sound, lambda: store(arguments.verdict, arguments.ticket))
+        when(~is_sound, lambda: store(arguments.flag, arguments.ticket))
         # A segment that is too long is left empty here, and cut into listed spans.
         length = where(stop - start > layout.longest_span, 0, stop - start)
         return _rows(layout, origin, start, length)

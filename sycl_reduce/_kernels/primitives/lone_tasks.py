@@ -22,24 +22,24 @@ from ..traversals.spans import enter_span
 
 
 def report_if(arguments: Any, has_changed: Packet) -> None:
-    """Tell the host that two reads disagree. Of the arguments it needs the verdict and ticket."""
-    when(has_changed, lambda: store(arguments.verdict, arguments.ticket))
+    """Tell the host that two reads disagree. Of the arguments it needs the flag and ticket."""
+    when(has_changed, lambda: store(arguments.flag, arguments.ticket))
 
 
-def chore_kernel(chore: Callable[[Arguments, Position, Ranking, Packet], None]) -> Any:
+def lone_task_kernel(visit: Callable[[Arguments, Position, Ranking, Packet], None]) -> Any:
     """A position's `state` is its slice's place in the scratch. The packet is as `Task.entries`."""
 
     @packet_func
-    def do_chore(arguments: Arguments, layout: Layout, at: Position) -> None:
+    def take_task(arguments: Arguments, layout: Layout, at: Position) -> None:
         ranking = record_at(Ranking, details := details_of(arguments, layout))
-        chore(arguments, at, ranking, details + 8 * len(ranking))
+        visit(arguments, at, ranking, details + 8 * len(ranking))
 
     @dpex.kernel
-    def chores(item: Any, scratch: Any, arguments: Arguments) -> None:
+    def lone_tasks(item: Any, scratch: Any, arguments: Arguments) -> None:
         table = read_layout(arguments.table)
         first, last = tasks_of(table, group_of(item, arguments))
         for task in range(first + item.get_local_id(0), last, item.get_local_range(0)):
             layout, at = enter_span(arguments, table, locate_task(arguments, table, task))
-            do_chore(arguments, layout, at)
+            take_task(arguments, layout, at)
 
-    return chores
+    return lone_tasks
