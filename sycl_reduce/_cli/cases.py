@@ -292,6 +292,91 @@ def _running() -> list[Case]:
     ]
 
 
+def _filtered(x: np.ndarray, reduce: Callable[..., np.ndarray]) -> np.ndarray:
+    windows = np.lib.stride_tricks.sliding_window_view(np.pad(x, 1, "symmetric"), (3, 3))
+    return reduce(windows, (2, 3))
+
+
+def _decayed_mean(x: np.ndarray) -> np.ndarray:
+    return np.average(x, 0, 0.9 ** np.arange(len(x))[::-1])
+
+
+def _sums_within_groups(x: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    sums = np.empty_like(x)
+    for label in range(GROUPS):
+        sums[labels == label] = x[labels == label].cumsum()
+    return sums
+
+
+def _sequences() -> list[Case]:
+    square = {"axis": (0, 1), "center": True, "boundary": "reflect"}
+    return [
+        *(
+            Case(
+                f"reduce_windows of 3 x 3, {name}",
+                ("x",),
+                lambda x, name=name: sr.reduce_windows(getattr(sr, name), x[:99], 3, **square),
+                lambda x, name=name: _filtered(x[:99], getattr(np, name)),
+            )
+            for name in ("mean", "median")
+        ),
+        Case(
+            "reduce_windows over a span",
+            ("x",),
+            lambda x: sr.reduce_windows(sr.mean, x, 10, on=2 * np.arange(len(x))),
+            partial(_moving_mean, window=5),
+        ),
+        Case(
+            "reduce_decayed",
+            ("x",),
+            lambda x: sr.reduce_decayed(sr.mean, x, 0.1)[-1],
+            _decayed_mean,
+        ),
+        Case(
+            "cumsum within groups",
+            ("x", "labels"),
+            lambda x, labels: sr.cumsum(x.reshape(-1), groups=labels),
+            lambda x, labels: _sums_within_groups(x.ravel(), labels),
+        ),
+    ]
+
+
+def _ordinal_ranks(x: np.ndarray, axis: int | None) -> np.ndarray:
+    return 1.0 + x.argsort(axis, kind="stable").argsort(axis)
+
+
+def _mode(x: np.ndarray, axis: None) -> tuple:
+    values, counts = np.unique(x, return_counts=True)
+    return values[counts.argmax()], counts.max()
+
+
+def _sorts_and_pairs() -> list[Case]:
+    grid: Any = {"bins": 16, "range": [(0, 8), (0, 2)]}
+    return [
+        _like_numpy("rank", "integers", "rows", _ordinal_ranks, method="ordinal"),
+        _like_numpy("mode", "integers", "all", _mode),
+        _like_numpy("quantile", "x", "columns", q=np.linspace(0, 1, 65, dtype="f4")),
+        Case(
+            "histogram2d",
+            ("x", "y"),
+            partial(sr.histogram2d, **grid),
+            lambda x, y: np.histogram2d(x.ravel(), y.ravel(), **grid),
+        ),
+        Case(
+            "histogramdd",
+            ("x", "y"),
+            lambda *xy: sr.histogramdd(xy, **grid)[0],
+            lambda x, y: np.histogramdd([x.ravel(), y.ravel()], **grid)[0],
+        ),
+        Case(
+            "linregress, rows",
+            ("x", "y"),
+            lambda x, y: sr.linregress(x, sr.lazy(x) + y, 1).slope,
+            lambda x, y: _covariance(x, x + y, 1) / x.var(1),
+        ),
+    ]
+
+
 def _standardised(x: np.ndarray, axis: int | tuple[int, ...]) -> np.ndarray:
     return (x - x.mean(axis, keepdims=True)) / np.sqrt(x.var(axis, keepdims=True) + EPS)
 
@@ -345,6 +430,8 @@ CASES = [
     *_higher_moments(),
     *_collections(),
     *_order_statistics(),
+    *_sorts_and_pairs(),
     *_running(),
+    *_sequences(),
     *_layers(),
 ]

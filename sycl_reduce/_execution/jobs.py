@@ -13,11 +13,13 @@ from .._inputs.arguments import value_type
 from .._inputs.computed import Operands
 from .._inputs.views import View, is_writable, view_of
 from .._ops.operation import Call, Reduction
-from .._ops.parts import ByWindow
+from .._ops.parts import ByWindow, Parts
 from .._planning.frames import Frame
 from .._planning.plan import Plan
 from . import driver
 from .binding import Binder, Bound, kernel_arguments, request_of
+from .cache import cached
+from .delivery import Delivery
 from .folds.base import Outcome, Piece
 from .folds.sliced import AxesFold
 from .folds.windows import WindowsFold
@@ -67,6 +69,13 @@ def _written(call: Call, views: Operands, device: Device, result: Array) -> Arra
         with device.current():
             (home.arrays if home else np).copyto(target, result, "unsafe")
     return out
+
+
+def _is_repeatable(parts: Parts | None) -> bool:
+    """Whether they are windows that equal ones can stand for. A fill of 0.0 equals one of -0.0."""
+    if not isinstance(parts, ByWindow) or parts.on is not None or parts.groups is not None:
+        return False
+    return parts.fill_value is None or type(parts.fill_value) is int
 
 
 class ReductionJob:
@@ -138,6 +147,21 @@ class ReductionJob:
         initial = [flat.size if fold.frame.reverse else 0] if fold.frame.lead else []
         return [np.ma.masked_array(result, np.insert(np.ma.getmaskarray(flat), initial, False))]
 
+    def _direct_windows(self, call: Call, views: Operands) -> tuple[Program, Delivery] | None:
+        """The one program of a scan or a window, if it needs nothing but the operands."""
+        with self.device.current():
+            fold, delivery, operands = bound = self._bound(call, views, {})
+            assert isinstance(fold, WindowsFold)
+            is_plain = not (delivery.is_masked or len(delivery.shape) < len(fold.shape))
+            if (
+                is_plain
+                and self._device_for(bound) is self.device
+                and fold.fits(self.device, operands)
+            ):
+                program = fold.lone_program(self.device, operands)
+                return program and (program, delivery)
+        return None
+
     def run(self, call: Call, views: Operands) -> Any:
         arguments = kernel_arguments(call, self.request) if self.has_arguments else {}
         out, device = views.get("out"), self.device
@@ -153,6 +177,14 @@ class ReductionJob:
             outcome = Outcome(results)
             if delivery.is_masked:
                 outcome = Outcome(results, self._direct_partition(call, views).is_empty())
+            results = delivery.finished(device, outcome, to_host=self.on_host)
+        elif (
+            not (out or call.progress)
+            and _is_repeatable(call.parts)
+            and (direct := cached((self, call.parts), self._direct_windows, call, views))
+        ):
+            program, delivery = direct
+            outcome = Outcome(program.run(views, arguments))
             results = delivery.finished(device, outcome, to_host=self.on_host)
         else:
             with device.current():

@@ -5,6 +5,7 @@ from typing import Any
 
 from .._inputs.arguments import Axes, axis_number, checked_axes
 from .._inputs.expressions import lazy
+from .._inputs.tensor_refs import TensorRefArray
 from .._ops import ranks as ops
 from .._ops.operation import Arguments
 from .public import public
@@ -29,7 +30,7 @@ def rank(
         [3.  1.5 nan 1.5]
     """
     axis = None if axis is None else axis_number(axis)
-    shape = lazy(x).shape
+    shape = lazy(x._first if isinstance(x, TensorRefArray) else x).shape
     length = math.prod(shape[own] for own in checked_axes(axis, len(shape)))
     given = {"x": x, "axis": axis, "method": method, "where": where, "device": device}
     return given | {"length": length, "keepdims": False, "policy": None}

@@ -44,16 +44,24 @@ def float_keys(values: np.ndarray) -> np.ndarray:
     return np.where(bits < 0, bits ^ np.iinfo(bits.dtype).max, bits).astype("i8")
 
 
+def _holds_date_objects(on: Any) -> bool:
+    """NumPy has no type for dates with a time zone, nor does it convert Python's."""
+    dtype = getattr(on, "dtype", np.dtype(object))
+    has_objects = dtype == np.dtype(object) and np.iterable(on)
+    return hasattr(dtype, "tz") or (
+        has_objects and any(isinstance(time, datetime.date) for time in on)
+    )
+
+
 def _values(on: Any) -> np.ndarray:
     if home_of(on) or dlpack.is_foreign(on):
         on = small_on_host(on)
-    if getattr(getattr(on, "dtype", None), "tz", None):
-        on = import_module("pandas").DatetimeIndex(on).tz_convert(None)
+    if _holds_date_objects(on):
+        pandas = import_module("pandas")
+        on = pandas.DatetimeIndex(pandas.to_datetime(on, utc=True)).tz_convert(None).to_numpy()
     values, mask = keys_and_mask(on)
     if values.ndim != 1:
         raise ValueError(f"on must have one axis, not shape {values.shape}")
-    if values.dtype == object and values.size and isinstance(values[0], datetime.date):
-        values = import_module("pandas").to_datetime(values, utc=True).tz_convert(None).to_numpy()
     if values.dtype.kind not in "iufMm":
         raise TypeError(f"on must hold numbers or dates, not {values.dtype}")
     is_missing = mask

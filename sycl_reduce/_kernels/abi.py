@@ -24,7 +24,6 @@ MAX_TARGETS = 8
 CACHE_UNROLL = 4  # packets of keys that a selection takes at a time
 BOARD_BYTES = 16  # of local memory for each work-item, where a team confers
 ITEM_BYTES = 16  # a key and a place
-MERGE_RUN = 16  # items that a work-item merges
 # The arrays, and the real parts of scalars, in all the expressions of a call.
 MAX_LEAVES, MAX_SCALARS = 8, 24
 # Packets that a layer's sweep loads before it stores any.
@@ -499,6 +498,7 @@ class Ranking(NamedTuple):
     limb_bits: Word = 0
     run: Word = 0  # items in each sorted run that is to be merged
     items: Word = 0  # of a slice that is sorted
+    block: Word = 0  # sorted items that a work-item merges or reads
     ties: Word = Ties.AVERAGE
 
 

@@ -69,7 +69,7 @@ def running_panel(spec: ReducerSpec) -> Any:
 
 
 def ranges_stream(spec: ReducerSpec) -> Any:
-    return ranges_kernel(_reducer(spec), spec.width)
+    return ranges_kernel(_reducer(spec), spec.running_width)
 
 
 def ranges_panel(spec: ReducerSpec) -> Any:

@@ -269,7 +269,8 @@ def add_lone_tasks(
     if slots.columns:
         tasks.append(Axis(slots.size // slots.columns, Position(span=1)))
         switches, arguments["spans"] = switches._replace(spans=Spans.ROWS), "chosen"
-    per_group = CPU_LONE_TASKS if builder.limits.is_cpu else team
+    step_items = max(1, within.stride.across // 16)
+    per_group = ceil_div(CPU_LONE_TASKS, step_items) if builder.limits.is_cpu else team
     layout = Layout(
         Position(out=slots.first_out),
         Position(state=slots.columns),

@@ -1,5 +1,6 @@
 """What an order statistic asks of each slice."""
 
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from .._kernels.abi import Amount, Rounding, Share, Ties
@@ -25,7 +26,8 @@ class Ranks(NamedTuple):
     ties: Ties
 
 
-class Mode(NamedTuple):
+@dataclass(frozen=True)
+class Mode:
     """The most frequent value of a slice, or of each label's values in it."""
 
 

@@ -43,7 +43,7 @@ def _lane(builder: Builder, problem: Problem, frame: Frame, *, reads_planes: boo
     fitting = (
         axis
         for axis in problem.kept
-        if axis.extent >= problem.spec.width
+        if axis.extent >= problem.spec.running_width
         and (axis.stride.state == 1 or not reads_planes)
         and (axis.stride.out == 1 or not frame.state_plane)
     )
@@ -51,7 +51,7 @@ def _lane(builder: Builder, problem: Problem, frame: Frame, *, reads_planes: boo
 
 
 def _strip(problem: Problem, lane: Axis, course: Course, limits: Limits) -> int:
-    width = problem.spec.width
+    width = problem.spec.running_width
     cached = CACHED_STACK_BYTES // (course.slots * _record_bytes(problem.request))
     strips = ceil_div(lane.extent, max(width, min(cached, MAX_STRIP)))
     if course.chunk:  # Only the columns can be shared out.

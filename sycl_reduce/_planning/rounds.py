@@ -13,7 +13,6 @@ from .._kernels.abi import (
     ITEM_BYTES,
     MAX_RESULTS,
     MAX_TARGETS,
-    MERGE_RUN,
     Amount,
     Bins,
     Position,
@@ -33,6 +32,7 @@ from .requests import Request
 COUNTS_BYTES = 32 << 20
 MIN_DIGIT_BITS, DIGIT_BITS, LONG_DIGIT_BITS = 4, 8, 11
 MAX_COPIES, COPIES_BYTES = 4, 1 << 15
+CPU_MERGED_BLOCK, GPU_MERGED_BLOCK = 256, 16
 MIN_TASK_VALUES = 1 << 13
 TARGET_BYTES = 8 * len(Target._fields)
 CHANGED = "changed"  # the buffer in which kernels say that two reads disagree
@@ -245,6 +245,11 @@ def _add_collect(
     )
 
 
+def merged_block(limits: Limits, run: int) -> int:
+    """The items that one work-item merges, after a bisection that finds where they start."""
+    return min(CPU_MERGED_BLOCK if limits.is_cpu else GPU_MERGED_BLOCK, 2 * run)
+
+
 def add_merges(
     request: Request, top: Top, slots: Slots, items: int, run: int, builder: Builder, **checks: str
 ) -> None:
@@ -252,7 +257,7 @@ def add_merges(
     writes, results = crews.results_of(request)
     for number in range(passes := max(1, (ceil_div(items, run) - 1).bit_length())):
         source, target = ("items", "more items")[:: -1 if number % 2 else 1]
-        is_last, step = number == passes - 1, min(MERGE_RUN, 2 * run << number)
+        is_last, step = number == passes - 1, merged_block(builder.limits, run << number)
         last_switches = Switches(**writes, ranks_top=1 + top.is_largest, last_round=1)
         arguments: Any = results if is_last else {"target": target}
         add_lone_tasks(
@@ -260,7 +265,7 @@ def add_merges(
             slots,
             (request.spec, "merge_runs"),
             Axis(ceil_div(top.k if is_last else items, step), Position(across=step)),
-            Ranking(items, count=top.k, run=run << number),
+            Ranking(items, count=top.k, run=run << number, block=step),
             last_switches if is_last else Switches(),
             source=source,
             **checks,

@@ -50,6 +50,12 @@ def _block(frame: Frame, stage: int) -> int:
     return max(fitting, key=lambda block: block - frame.window % block)
 
 
+def core_block(limits: Limits, frame: Frame) -> int:
+    """The usual block of a window that needs cores, or else 0."""
+    stage = ROW_STAGE if limits.is_cpu else GPU_STAGE
+    return _block(frame, stage) if frame.window > stage else 0
+
+
 def _stage_length(frame: Frame, stage: int) -> int:
     block = _block(frame, stage)
     return block if frame.window > stage else stage // block * block
@@ -148,7 +154,7 @@ def _for_panel(problem: Problem, limits: Limits, frame: Frame) -> _Cut:
     crew = max(
         stage,
         min(
-            GPU_TEAM,
+            GPU_TEAM if frame.window or pace(lane) < pace(problem.reduced[0]) else GPU_STAGE,
             limits.max_group_size // 2,
             power_of_two_above(lane.extent if is_kept else chunks),
         ),

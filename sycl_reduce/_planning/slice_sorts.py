@@ -3,12 +3,12 @@
 The slices' items are listed, short runs of them are sorted in local memory, and the runs are merged.
 """
 
+from collections.abc import Iterator
 from math import isqrt
 from typing import Any, NamedTuple
 
 from .._kernels.abi import (
     ITEM_BYTES,
-    MERGE_RUN,
     SORT_LANES,
     Items,
     Layout,
@@ -23,15 +23,16 @@ from .crews import Slots, add_fill, add_lone_tasks, from_slot_zero
 from .order_statistics import Mode, Quantiles, Ranks, Top
 from .plan import ONE_BY_ONE, Builder, Hints
 from .problem import Axis, Limits, Problem, ceil_div, halves, power_of_two_above, power_of_two_below
-from .rounds import add_merges, limb_bits, ranking_of
+from .rounds import add_merges, limb_bits, merged_block, ranking_of
 from .sorting import add_scan, team_of
 from .values import add_each_value
 
 MAX_SORTED_VALUES = (1 << 31) - 1
 MAX_RUN = 1024
+MAX_BATCHES = 128  # Each has launches of its own, so a larger problem gets larger batches.
 # Of the two buffers together, unless one slice needs more. The CPU's stay in its cache.
 CPU_SORT_BYTES, GPU_SORT_BYTES = 12 << 20, 1 << 30
-CPU_BLOCK, GPU_BLOCK = 2048, 8  # sorted items that a work-item reads
+CPU_BLOCK, GPU_RANKED_BLOCK, GPU_VOTING_BLOCK = 2048, 2, 32  # sorted items that a work-item reads
 # A sort of a run takes as long as so many quantiles do, and each merge as long as so many more.
 QUANTILES_PER_SORT, QUANTILES_PER_MERGE = 16, 4
 MIN_SORTED_K, SORTED_SHARE = 64, 16  # k is at least this, and at least 1 / that of the slice
@@ -44,11 +45,18 @@ class Labels(NamedTuple):
     pitch: int = 0
 
 
+def _item_bytes(problem: Problem) -> int:
+    """Of both buffers."""
+    return 2 * problem.outputs * problem.depth * ITEM_BYTES
+
+
 def suits_sorting(problem: Problem, limits: Limits) -> bool:
     depth = problem.depth
     if problem.request.sorts_slices:
         return True
     if not 0 < depth <= min(MAX_SORTED_VALUES, limits.max_allocation // (4 * ITEM_BYTES)):
+        return False
+    if _item_bytes(problem) > MAX_BATCHES * limits.max_allocation // 4:
         return False
     match problem.request.statistic:
         case Quantiles(is_weighted=True):
@@ -115,8 +123,11 @@ def _add_all_merges(builder: Builder, slots: Slots, depth: int, run: int) -> str
     """It gives the buffer that holds the sorted slices."""
     source, target = "items", "more items"
     while run < depth:
-        blocks = Axis(ceil_div(depth, MERGE_RUN), Position(across=MERGE_RUN))
-        kernel, details = (primitive("top", "i8"), "merge_runs"), Ranking(depth, run=run)
+        blocks = _blocks(depth, length := merged_block(builder.limits, run))
+        kernel, details = (
+            (primitive("top", "i8"), "merge_runs"),
+            Ranking(depth, run=run, block=length),
+        )
         add_lone_tasks(
             builder, slots, kernel, blocks, details, Switches(), source=source, target=target
         )
@@ -130,12 +141,12 @@ def _blocks(depth: int, length: int) -> Axis:
 
 def _add_ranks(builder: Builder, problem: Problem, ties: Ties, slots: Slots, source: str) -> None:
     depth, ((_, dtype),) = problem.depth, problem.request.results
-    length = CPU_BLOCK if builder.limits.is_cpu else GPU_BLOCK
+    length = CPU_BLOCK if builder.limits.is_cpu else GPU_RANKED_BLOCK
     # One team adds up a slice's counts of distinct values, so there must be few of them.
-    length = max(length, isqrt(depth) // GPU_BLOCK) if ties == Ties.DENSE else length
+    length = max(length, isqrt(depth) // 8) if ties == Ties.DENSE else length
     blocks, (writes, results) = _blocks(depth, length), crews.results_of(problem.request)
     kernel = primitive("ties", dtype.str[1:]), "write_ranks"
-    details = Ranking(items=depth, run=length, bins=blocks.extent, ties=ties)
+    details = Ranking(items=depth, block=length, bins=blocks.extent, ties=ties)
     if ties == Ties.DENSE and blocks.extent > 1:
         builder.scratch("counts", 4 * slots.size * blocks.extent)
         builder.scratch("totals", 4 * slots.size)
@@ -151,10 +162,10 @@ def _add_ranks(builder: Builder, problem: Problem, ties: Ties, slots: Slots, sou
 def _add_modes(
     builder: Builder, problem: Problem, labels: Labels, slots: Slots, source: str
 ) -> None:
-    length = CPU_BLOCK if builder.limits.is_cpu else 4 * GPU_BLOCK
+    length = CPU_BLOCK if builder.limits.is_cpu else GPU_VOTING_BLOCK
     kernel, details = (
         (problem.spec, "find_modes"),
-        Ranking(items=problem.depth, run=length, bins=labels.size),
+        Ranking(items=problem.depth, block=length, bins=labels.size),
     )
     builder.scratch("counts", 8 * slots.size * labels.size)
     add_fill(builder, "counts", range(slots.size * labels.size))
@@ -192,19 +203,29 @@ def _items(problem: Problem) -> Items:
     return Items.VALUES
 
 
-def add_sorted(builder: Builder, problem: Problem, labels: Labels = Labels(), **given: Any) -> None:  # noqa: B008
-    """Slices that would take too much scratch memory go a half at a time."""
-    limits, depth, statistic = builder.limits, problem.depth, problem.request.statistic
-    builder.headline(problem, "sort_runs", ONE_BY_ONE)
-    nbytes = problem.outputs * depth * ITEM_BYTES
-    budget = CPU_SORT_BYTES if limits.is_cpu else min(GPU_SORT_BYTES, limits.max_allocation // 2)
-    if 2 * nbytes > budget and problem.outputs > 1:
-        for half in halves(problem):
-            add_sorted(builder, half, labels, **given)
+def _batches(problem: Problem, budget: int) -> Iterator[Problem]:
+    if _item_bytes(problem) <= budget or problem.outputs == 1:
+        yield problem
         return
+    for half in halves(problem):
+        yield from _batches(half, budget)
+
+
+def add_sorted(builder: Builder, problem: Problem, labels: Labels = Labels(), **given: Any) -> None:  # noqa: B008
+    """The slices go a batch at a time, through the same scratch memory."""
+    limits = builder.limits
+    builder.headline(problem, "sort_runs", ONE_BY_ONE)
+    usual = CPU_SORT_BYTES if limits.is_cpu else GPU_SORT_BYTES
+    budget = min(max(usual, _item_bytes(problem) // MAX_BATCHES), limits.max_allocation // 2)
+    for batch in _batches(problem, budget):
+        _add_batch(builder, batch, labels, given)
+
+
+def _add_batch(builder: Builder, problem: Problem, labels: Labels, given: dict[str, Any]) -> None:
+    depth, statistic = problem.depth, problem.request.statistic
     (slices, slots), items = from_slot_zero(problem, given), _items(problem)
     for name in ("items", "more items"):
-        builder.scratch(name, nbytes)
+        builder.scratch(name, _item_bytes(problem) // 2)
     own = {"items": int(items), "unites_zeros": int(isinstance(statistic, Mode))}
     own["ranks_top"] = 1 + statistic.is_largest if isinstance(statistic, Top) else 0
     listing = _listing_spec(problem.spec), "list_items"

@@ -83,7 +83,7 @@ def _stream_policy(problem: Problem, mean_length: int, *, is_indexed: bool) -> T
     longest = max(MIN_SPAN_ROWS, values // max(1, problem.outputs))
     length = max(1, min(mean_length, longest))
     # Merging a packet's lanes costs more than a short span's values do, one at a time.
-    is_along = length >= SHORT_SPAN if problem.runs_along_rows else columns < width // 2
+    is_along = length >= SHORT_SPAN and (problem.runs_along_rows or columns < width // 2)
     lanes = width if is_along and not is_indexed else 1
     tasks = max(
         1,
@@ -191,7 +191,7 @@ def _shape(problem: Problem, limits: Limits, policy: TilePolicy, walked: Walked)
         return _Shape("inner", fields, switches._replace(prefetch=1), list(problem.kept), {})
     return (
         _in_teams(problem, panels.ALONE, walked)
-        if problem.outputs == 1
+        if problem.outputs < max(2, problem.spec.width // 2)
         else _in_strips(problem, limits, walked)
     )
 

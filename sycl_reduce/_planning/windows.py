@@ -24,10 +24,10 @@ from .plan import PLANE_ALIGNMENT, Builder, Result
 from .problem import Axis, Limits, Problem, ceil_div, merged_axes, round_up
 from .ranges import add_windows_of_states
 from .requests import Request, Stored
-from .scans import COLUMN_STAGE, add_running
+from .scans import add_running, core_block
 
 WINDOWS_IN_A_PIECE = 4  # so that the edges which neighbours share are a small part of it
-CORE_BYTES = 20 << 20  # for the states of a long window's blocks
+CORE_BYTES = 28 << 20  # for the states of a long window's blocks
 # For the states between the passes of a window over several axes. The CPU's stay in its cache.
 CPU_PASS_BYTES, GPU_PASS_BYTES = 6 << 20, 512 << 20
 
@@ -132,8 +132,9 @@ def tiles_of(request: Request, limits: Limits, shape: Shape, axes: Shape, frames
             CPU_PASS_BYTES if limits.is_cpu else min(GPU_PASS_BYTES, limits.max_allocation // 4)
         )
         most = budget // (state_bytes(request) * (len(frames) - 1))
-    elif frames[0].window > COLUMN_STAGE:
-        most = CORE_BYTES * COLUMN_STAGE // state_bytes(request) * (1 + limits.is_cpu) // 2
+    elif block := core_block(limits, frames[0]):
+        # Each block has a state of its own, and one for its core.
+        most = CORE_BYTES * block // (2 * state_bytes(request))
     else:
         return cuts
     frame_at = dict(zip(axes, frames, strict=True))

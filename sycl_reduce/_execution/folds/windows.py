@@ -17,6 +17,7 @@ from ..._planning.frames import Frame, Frames, dense_strides, results_shape
 from ..._planning.plan import Builder, Plan
 from ..._planning.problem import c_strides
 from ..cache import cached
+from ..programs import Program
 from ..work import Add, Work, finding_values, forms_of, stored_of, uploaded
 from .base import NONE_EMPTY, Carry, Fold, Outcome, Piece
 
@@ -152,6 +153,14 @@ class WindowsFold(Fold):
         for tile in self.tiles(work, shape := operands["x"].shape)[:1]:
             fold, operands = self._within(shape, tile), self.operands_at(operands, tile.pieces[0])
         return work.plan(fold._with_results(work, operands, fold.launches(work, operands, {})[1]))
+
+    def lone_program(self, device: Device, operands: Operands) -> Program | None:
+        """That of the whole, unless it goes in tiles or reads a table."""
+        work = self.work(device)
+        if self.request.statistic or self.tiles(work, operands["x"].shape):
+            return None
+        key, add, _ = self.launches(work, operands, {})
+        return work.program(key, self._with_results(work, operands, add))
 
     def run(self, work: Work, operands: Operands, outs: Outs, earlier: Array = None) -> list[Array]:
         """The results unless `outs` takes them, and then any total for a later piece."""

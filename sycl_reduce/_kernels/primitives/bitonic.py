@@ -13,11 +13,12 @@ from ..dpex.bridge import packet_func
 from ..dpex.control import switches
 from ..dpex.memory import Local, barrier, store
 from ..packets.flow import iterate, over, when
-from ..packets.packet import I64, Packet, constant, load, minimum, where
+from ..packets.packet import I32, I64, Packet, constant, load, minimum, where
 from ..reducers.base import NO_INDEX
 from ..traversals.geometry import details_of, group_of, read_layout, record_at, tasks_of, team_size
 from .keys import Item
 
+CACHED_CELLS = 128
 PLACE_BITS = 16  # of a packed word
 
 
@@ -32,7 +33,8 @@ class Shelf(NamedTuple):
     width: int
 
     def _offset(self, cell: Packet) -> Packet:
-        return cell * where(_is_packed(), constant(8 * self.width, I64), 16 * self.width)
+        size = where(_is_packed(), constant(8 * self.width, cell.dtype), 16 * self.width)
+        return (cell * size).astype(I64)
 
     def get(self, cell: Packet, lane: Any = 0, width: int = 0) -> Item:
         offset, width = self._offset(cell) + 8 * lane, width or self.width
@@ -49,27 +51,40 @@ class Shelf(NamedTuple):
 
 
 def _network(shelf: Shelf, cells: Packet, run: Packet, member: Packet) -> None:
-    def layer(gap: Packet, flip: Packet) -> None:
-        def compare(pair: Packet) -> None:
-            low = 2 * pair - (pair & (gap - 1))
-            a, b = shelf.get(low), shelf.get(low ^ flip)
-            is_swapped = b.precedes(a)
-            shelf.put(low, where(is_swapped, b, a))
-            shelf.put(low ^ flip, where(is_swapped, a, b))
+    # A GPU takes two instructions for most of its arithmetic on 64 bits.
+    cells, run, member = (number.astype(I32) for number in (cells, run, member))
 
-        over(member, cells >> 1, team_size(), compare)
-        barrier()
+    # On the CPU, all the layers within a stretch are done while it is in the first cache.
+    stretch = minimum(cells, CACHED_CELLS) if shelf.width > 1 else cells
 
-    def merge_halves(half: Packet) -> Packet:
-        def next_layer(gap: Packet) -> Packet:
+    def layers(first: Packet, size: Packet, half: Packet, gap: Packet) -> Packet:
+        """From that gap down, on those cells. It gives the next gap, if another takes over."""
+
+        def layer(gap: Packet) -> Packet:
             # The first layer mirrors the second half, which makes the two a bitonic sequence.
-            layer(gap, where(gap == half, 2 * half - 1, gap))
+            flip = where(gap == half, 2 * half - 1, gap)
+
+            def compare(pair: Packet) -> None:
+                low = first + 2 * pair - (pair & (gap - 1))
+                a, b = shelf.get(low), shelf.get(low ^ flip)
+                is_swapped = b.precedes(a)
+                shelf.put(low, where(is_swapped, b, a))
+                shelf.put(low ^ flip, where(is_swapped, a, b))
+
+            over(member, size >> 1, switches().team, compare)
+            barrier()
             return gap >> 1
 
-        iterate(next_layer, half, lambda gap: gap > 0)
+        last = where(size > stretch, stretch, 1)
+        return iterate(layer, gap, lambda gap: gap >= last)
+
+    def merge_halves(half: Packet) -> Packet:
+        zero = constant(0, I32)
+        gap = when(half >= stretch, lambda: layers(zero, cells, half, half), half)
+        over(zero, cells, stretch, lambda first, _: layers(first, stretch, half, gap), gap)
         return 2 * half
 
-    iterate(merge_halves, constant(1, I64), lambda half: half < run)
+    iterate(merge_halves, constant(1, I32), lambda half: half < run)
 
 
 def sort_runs_kernel(width: int) -> Any:

@@ -8,9 +8,12 @@ from ..abi import ROW_BITS, Arguments, Listing
 from ..dpex.bridge import packet_func
 from ..dpex.control import switches
 from ..dpex.memory import store
+from ..numerics import pairwise
 from ..packets.flow import first_true, iterate, over, when
 from ..packets.packet import I32, I64, U64, Packet, constant, load, maximum, minimum, where
 from ..traversals.geometry import group_of, table_reader
+
+NEAR = 4
 
 read_listing = table_reader(Listing)
 
@@ -43,9 +46,13 @@ def _start_in_time(arguments: Arguments, table: Listing, place: Packet, earliest
         own = time(arguments.source, minimum(at, place))
         return (at >= place) | (own > reach) | ((reach - own).view(U64) < table.window.view(U64))
 
-    # It is nearly always close to the last window's start, so the search doubles from there.
-    step = iterate(lambda n: 2 * n, constant(1, I64), lambda n: ~is_inside(earliest + n - 1))
-    return first_true(is_inside, earliest, minimum(earliest + step - 1, place))
+    def search() -> Packet:
+        step = iterate(lambda n: 2 * n, constant(NEAR, I64), lambda n: ~is_inside(earliest + n - 1))
+        return first_true(is_inside, earliest, minimum(earliest + step - 1, place))
+
+    # It is nearly always near the last window's start, and a count of those places has no branch.
+    passed = pairwise([(~is_inside(earliest + n)).astype(I64) for n in range(NEAR)])
+    return when(passed == NEAR, search, earliest + passed)
 
 
 @packet_func

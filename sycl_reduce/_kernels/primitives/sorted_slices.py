@@ -65,8 +65,8 @@ def _is_one_value(a: Item, b: Item) -> Packet:
 
 
 def _block(at: Position, ranking: Ranking) -> tuple[Packet, Packet]:
-    """A task's `across` is its first item, and it takes `run` of them."""
-    return at.across, minimum(at.across + ranking.run, ranking.items)
+    """A task's `across` is its first item, and it takes `block` of them."""
+    return at.across, minimum(at.across + ranking.block, ranking.items)
 
 
 def write_ranks_kernel(dtype: np.dtype) -> Any:
@@ -78,7 +78,7 @@ def write_ranks_kernel(dtype: np.dtype) -> Any:
             _block(at, ranking),
             ranking.ties,
         )
-        counter = arguments.counts + 4 * (at.state * ranking.bins + first // ranking.run)
+        counter = arguments.counts + 4 * (at.state * ranking.bins + first // ranking.block)
         is_counting = switches().first_round != 0
 
         def step(place: Packet, tie: tuple) -> tuple:
@@ -86,11 +86,13 @@ def write_ranks_kernel(dtype: np.dtype) -> Any:
                 return place, items.tie_end(place, _has_one_rank), tie[2] + 1
 
             start, stop, distinct = tie = when(place >= tie[1], next_tie, tie)
-            twice = where(ties == Ties.AVERAGE, start + stop + 1, 2 * (place + 1))
+            # The rank is the mean of two, which a CPU converts quickly only from 32 bits.
+            ends = where(ties == Ties.AVERAGE, (start + 1, stop), (place + 1, place + 1))
             for kind, rank in ((Ties.MIN, start + 1), (Ties.MAX, stop), (Ties.DENSE, distinct)):
-                twice = where(ties == kind, 2 * rank, twice)
+                ends = where(ties == kind, (rank, rank), ends)
+            low, high = (end.astype(I32).astype(dtype) for end in ends)
             index = items.at(place).place
-            rank = where(index >= LEFT_OUT, math.nan, twice.astype(dtype) * 0.5)
+            rank = where(index >= LEFT_OUT, math.nan, (low + high) * 0.5)
             slot = at.out * ranking.items + (index & (LEFT_OUT - 1))
             when(~is_counting, partial(write_result, result_size(0), arguments.result0, slot, rank))
             return tie

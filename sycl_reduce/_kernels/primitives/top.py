@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numba_dpex as dpex
 
-from ..abi import ITEM_BYTES, MERGE_RUN, Arguments, Position, Ranking, Target
+from ..abi import ITEM_BYTES, Arguments, Position, Ranking, Target
 from ..dpex.bridge import packet_func
 from ..dpex.control import shared, switches
 from ..dpex.llvm_writer import lane_at
@@ -183,6 +183,6 @@ def merge_kernel(crew: Crew) -> Any:
             maximum(start, at.across - (stop - middle)),
             minimum(middle, at.across),
         )
-        over(at.across, minimum(minimum(at.across + MERGE_RUN, stop), wanted), 1, step, left)
+        over(at.across, minimum(minimum(at.across + ranking.block, stop), wanted), 1, step, left)
 
     return lone_task_kernel(merge)

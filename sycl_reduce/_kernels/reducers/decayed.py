@@ -12,7 +12,7 @@ import numpy as np
 
 from ..catalog import RUNNING_TRAVERSALS
 from ..dpex.control import shared, switches
-from ..numerics import Pair, from_bits, is_finite, is_nan, scaled, split
+from ..numerics import Pair, from_bits, inverse_of_unit, is_nan, scaled, split, unit_of
 from ..packets.flow import when
 from ..packets.packet import I32, Packet, constant, each, fma, maximum, minimum, sqrt, where
 from .base import Reducer, Tile, wanted
@@ -40,50 +40,63 @@ class Decayed(Reducer):
 
 
 class Level(NamedTuple):
-    """The two factors are square roots, so that a huge mean is gone before they underflow."""
+    """The two sums are in units of about 1 / alpha, so the total stays within its values' range.
 
-    mean: Packet
+    The two factors are square roots, so that a huge total is gone before they reach their floor.
+    """
+
+    total: Packet
     weight: Packet
     lead: Packet  # the factor of its places up to its last value
     lag: Packet  # the factor of its places since then
 
 
-def _flushed(factor: Packet) -> Packet:
-    """The smallest subnormal number would never shrink, since each product rounds back to it."""
-    return where(factor < float(np.finfo(factor.dtype).smallest_normal), 0, factor)
+def _floored(root: Packet) -> Packet:
+    """Zero would turn an infinity into NaN, and subnormal numbers are slow."""
+    info = np.finfo(root.dtype)
+    return maximum(root, float(info.smallest_normal / np.sqrt(info.eps) * 4))
 
 
 class DecayedMean(Decayed):
     family, elements = "decayed_mean", "f4 f8"
     results = ("mean", "sum")
 
+    def _scale(self) -> Packet:
+        return unit_of([from_bits(self.second_bits, self.real)], constant(0, self.real))
+
     def identity(self) -> Level:
         zero, one = constant(0, self.real), constant(1, self.real)
         return Level(zero, zero, one, one)
 
-    def update(self, state: Level, tile: Tile) -> Level:
-        root, weight = _at_place(tile, sqrt(self.factor())), self.weight(tile)
-        return self.merge(state, Level(tile.values[0], weight, root, where(weight != 0, 1, root)))
+    def _older(self, state: Level, root: Packet, is_followed: Packet) -> tuple[Packet, Packet]:
+        """Its two sums times the square of the root, in the lanes where a later value follows."""
+        root, sums = where(is_followed, root, 1), (state.total, state.weight)
+        kept = tuple(own * root * root for own in sums)
+        return when(self.forgets(), lambda: where(is_followed, (root * 0, root * 0), kept), kept)
 
-    def merge(self, before: Level, part: Level) -> Level:
-        root = _flushed(before.lag * part.lead)
-        old = before.weight * root
-        weight = fma(old, root, part.weight)
-        inverse = 1 / weight
-        # An infinity or a NaN stays, however little it weighs.
-        is_kept = is_finite(before.mean) | self.forgets()
-        share = where(is_kept, before.mean * (old * inverse) * root, before.mean)
-        mean = fma(part.mean, part.weight * inverse, where(self.forgets(), 0, share))
-        is_only = (before.weight == 0) | (before.mean == part.mean)
-        mean = where(is_only, part.mean, mean)
-        joined = Level(mean, weight, _flushed(before.lead * root), part.lag)
-        return where(part.weight != 0, joined, before._replace(lag=_flushed(before.lag * part.lag)))
+    def update(self, state: Level, tile: Tile) -> Level:
+        weight = self.weight(tile) * self._scale()
+        counts, lag = weight != 0, _floored(state.lag * _at_place(tile, sqrt(self.factor())))
+        # The factor itself is rounded less than the square of its root.
+        (total, size), factor = (
+            self._older(state, state.lag, counts),
+            where(counts, self.factor(), 1),
+        )
+        total = fma(total, factor, where(counts, tile.values[0] * weight, 0))
+        lead, lag = where(
+            counts, (_floored(state.lead * lag), constant(1, self.real)), (state.lead, lag)
+        )
+        return Level(total, fma(size, factor, weight), lead, lag)
+
+    def merge(self, a: Level, b: Level) -> Level:
+        counts, root = b.weight != 0, _floored(a.lag * b.lead)
+        total, size = self._older(a, root, counts)
+        factors = where(counts, (a.lead * root, b.lag), (a.lead, a.lag * b.lag))
+        return Level(total + b.total, size + b.weight, *map(_floored, factors))
 
     def finalize(self, state: Level, count: Packet) -> tuple:
-        total = state.mean * (state.weight * state.lag) * state.lag
-        is_kept = is_finite(state.mean) | (self.forgets() & (state.lag == 1))
-        total = where(is_kept, total, where(self.forgets(), 0, state.mean))
-        return where(state.weight != 0, state.mean, math.nan), total
+        total = state.total * state.lag * state.lag * inverse_of_unit(self._scale())
+        return state.total / state.weight, where(self.forgets() & (state.lag < 1), 0, total)
 
 
 class Extended(NamedTuple):

@@ -104,7 +104,10 @@ class SerialSum(SerialReducer):
 
     def merge(self, a: ScaledSum, b: ScaledSum) -> ScaledSum:
         a, b = _at_one_scale(a, b)
-        return a._replace(pair=a.pair.settled().merged(b.pair.settled()))
+        if self.real == F32:
+            return a._replace(pair=a.pair.settled().merged(b.pair.settled()))
+        high, error = two_sum(a.pair.high, b.pair.high)
+        return a._replace(pair=Pair(high, (a.pair.low + b.pair.low) + error))
 
     def appended(self, before: ScaledSum, part: ScaledSum) -> ScaledSum:
         """Rounding never reverses an order, so this does not fall while the part rises."""

@@ -66,6 +66,8 @@ class Counting:
             return where(is_enough, number, running.integer_fill)
 
         (size,) = leaves(whole.size) or [self.reducer.size_in(whole.state)]
-        is_enough = (switches().fills == 0) | (size >= running.min_count.astype(size.dtype))
+        is_enough = (switches().fills == 0) | (
+            size >= running.min_count.astype(I32).astype(size.dtype)
+        )
         results = states.results(self.reducer, whole.state, arguments, size.astype(I64))
         return list(map(filled, results))
