@@ -13,14 +13,14 @@ from sycl_reduce._execution import cache
 from sycl_reduce._kernels.abi import Amount, Node, Rounding, Share
 from sycl_reduce._pack import store
 from sycl_reduce._planning import plan, sorting, watchdog
+from sycl_reduce._planning.frames import Frame
 from sycl_reduce._planning.layers import Layer, add_layer
 from sycl_reduce._planning.order_statistics import Histogram, Quantiles, Top
 from sycl_reduce._planning.problem import Limits, by_rows, simplify
 from sycl_reduce._planning.reductions import add_reduction
 from sycl_reduce._planning.requests import Request, Stored
-from sycl_reduce._planning.rolling import add_rolling
-from sycl_reduce._planning.scans import Frame, add_running, along_axis
 from sycl_reduce._planning.spans import Segments, add_segments
+from sycl_reduce._planning.windows import Moving, add_windows, tiles_of
 
 from .devices import INTEL_GPUS, get, put
 from .reference import sample
@@ -72,8 +72,9 @@ def running(builder, shape, x, data):
     windows = [3, 1024] if request.statistic else [0, 3, 1000, 100_000, 10_000_000]
     frame = Frame(shape[axis], min(data.draw(st.sampled_from(windows)), longest))
     with_result(builder, request, shape)
-    problem = along_axis(request, shape, {"x": x}, axis, (shape[1], 1), frame)
-    (add_rolling if request.statistic else add_running)(builder, problem, frame)
+    tile = [cuts[0].stop for cuts in tiles_of(request, builder.limits, shape, (axis,), (frame,))]
+    frames = (frame._replace(outputs=tile[axis]),)
+    add_windows(builder, request, Moving(tuple(tile), {"x": x}, (axis,), frames, (shape[1], 1), ()))
 
 
 def by_groups(builder, shape, x, data):

@@ -43,7 +43,12 @@ TWO_INPUTS = {
     "comoments": (sr.covariance, "y", comoment),
 }
 LAYERS = {"standardise": "layer_norm", "root_mean_square": "rms_norm", "softmax": "softmax"}
-WIDE = {"wide_sum": "nansum", "wide_mean": "nanmean", "wide_spread": "nanstd"}
+SERIAL = {
+    f"{kind}_{family}": name
+    for kind in ("wide", "serial")
+    for family, name in (("sum", "nansum"), ("mean", "nanmean"), ("spread", "nanstd"))
+}
+DECAYED = {"decayed_mean": sr.mean, "decayed_moments": sr.var}
 INPUTS = {"b1": "f4", "i4": "i2", "i4_f8": "u2", "i8": "u8", "i8_f4": "i2", "i8_f8": "u8"}
 
 
@@ -84,21 +89,28 @@ def over_axes(dtype, nans=0.0, length=200_003):
         yield sample((2100, 67), dtype), 0, SPLITTING
 
 
+def in_groups(values):
+    """A hundred rows, for each of the two ranges kernels."""
+    return values[:100], values[:1700].reshape(100, 17)
+
+
 @pytest.fixture
-def no_wide_reducers(monkeypatch):
-    """In one piece on the CPU, they would take the place of three others."""
-    monkeypatch.setattr("sycl_reduce._planning.problem.Problem.serially", lambda self, _: self)
+def no_serial_reducers(monkeypatch):
+    """In one piece, they would take the place of three others."""
+    monkeypatch.setattr(
+        "sycl_reduce._planning.problem.Problem.serially", lambda self, *_, **__: self
+    )
     monkeypatch.setattr("sycl_reduce._execution.cache.entries", {})
 
 
 def test_calls_cover_the_catalog():
-    assert {*CALLS, *TWO_INPUTS, *LAYERS, *WIDE, *PRIMITIVES} == {
+    assert {*CALLS, *TWO_INPUTS, *LAYERS, *SERIAL, *DECAYED, *PRIMITIVES} == {
         spec.family for spec in store.catalog().values()
     }
 
 
 @specs(CALLS)
-@pytest.mark.usefixtures("no_wide_reducers")
+@pytest.mark.usefixtures("no_serial_reducers")
 def test_reducer_on_every_traversal(spec):
     (name, options), call = CALLS[spec.family], Reach()
     dtype, op = np.dtype(INPUTS.get(spec.element, spec.element)), getattr(sr, name)
@@ -126,18 +138,46 @@ def test_reducer_on_every_traversal(spec):
         tuple(get(r)[ends] for r in running) if isinstance(running, tuple) else get(running)[ends]
     )
     check_each(name, some, [long[: end + 1] for end in ends], **options)
+    for x in in_groups(long[:1700]):
+        running = call(sr.reduce_prefixes, op, put(x), groups=np.arange(100) % 2, **options)
+        last = (
+            tuple(get(r)[98:99] for r in running)
+            if isinstance(running, tuple)
+            else get(running)[98:99]
+        )
+        check_each(name, last, [x[::2]], rows_of=[np.arange(0, 100, 2)], **options)
     assert call.missed(spec) == set()
 
 
-@specs(WIDE)
-def test_wide_reducer_on_every_traversal(spec):
-    name, call = WIDE[spec.family], Reach()
-    x, labels = sample((9000,), "f4", nans=0.1), np.arange(9000) % 3
-    grouped = call(sr.reduce_groups, getattr(sr, name), put(x), put(labels))
+@specs(SERIAL)
+def test_serial_reducer_on_every_traversal(spec):
+    name, call = SERIAL[spec.family], Reach()
+    op, policy = getattr(sr, name), None if "groups" in spec.traversals else PANEL
+    x, labels = sample((9000,), spec.element, nans=0.1), np.arange(9000) % 3
+    grouped = call(sr.reduce_groups, op, put(x), put(labels))
     check_each(name, grouped, [x[label::3] for label in range(3)])
-    running, ends = get(call(sr.reduce_prefixes, getattr(sr, name), put(x))), [9, 999, 8999]
+    running, ends = get(call(sr.reduce_prefixes, op, put(x), policy=policy)), [9, 999, 8999]
     check_each(name, running[ends], [x[: end + 1] for end in ends])
-    assert not is_cpu() or call.missed(spec) <= {"second_step_across"}
+    for rows in in_groups(x):
+        running = get(call(sr.reduce_prefixes, op, put(rows), groups=labels[:100], policy=policy))
+        check_each(name, running[99:], [rows[::3]])
+    assert (spec.family.startswith("wide") and not is_cpu()) or call.missed(spec) == set()
+
+
+@specs(DECAYED)
+def test_decayed_reducer_on_every_traversal(spec, monkeypatch):
+    """Only a device without float64 takes the float32 ones, so the others are made to."""
+    monkeypatch.setattr("sycl_reduce._ops.decays.F64", spec.number_type)
+    op, call, x = DECAYED[spec.family], Reach(), sample((9000,), spec.element)
+    for rows, step in ((x, 1), *((rows, 3) for rows in in_groups(x))):
+        groups, taken = (np.arange(100) % 3, rows[::3]) if step > 1 else (None, rows)
+        found = get(call(sr.reduce_decayed, op, put(rows), 0.25, groups=groups))[-1]
+        weights = 0.75 ** np.arange(len(taken))[::-1]
+        expected = np.average(taken, 0, weights)
+        if op is sr.var:
+            expected = np.average((taken - expected) ** 2, 0, weights)
+        np.testing.assert_allclose(found, expected, rtol=1e-5, atol=1e-6)
+    assert call.missed(spec) == set()
 
 
 @specs(TWO_INPUTS)
@@ -163,6 +203,13 @@ def test_reducer_of_two_inputs_on_every_traversal(spec):
         x, y = x.ravel(), y.ravel()
         running = get(call(sr.reduce_prefixes, op, put(x), **{keyword: put(y)}))
         np.testing.assert_allclose(running[-1], reference(precise(x), y, axis=0), rtol=2e-6)
+        for a, b in zip(in_groups(x), in_groups(y), strict=True):
+            running = call(
+                sr.reduce_prefixes, op, put(a), groups=np.arange(100) % 3, **{keyword: put(b)}
+            )
+            np.testing.assert_allclose(
+                get(running)[-1], reference(precise(a[::3]), b[::3], axis=0), rtol=2e-6
+            )
     assert call.missed(spec) == set()
 
 

@@ -25,7 +25,7 @@ OFFSETS, LABELS = [1, 4, 9, 9, 39], RNG.choice([-1, 0, 1, 3], 40)
 
 # Each operation's input, its other arrays, and its options.
 PLAIN = "sum prod mean var std min max ptp minmax argmin argmax first last any all count"
-PLAIN += " count_nonzero describe mean_var logsumexp vector_norm skew kurtosis median"
+PLAIN += " count_nonzero describe mean_var logsumexp vector_norm skew kurtosis median mode rank"
 SKIPPING = "nansum nanprod nanmean nanvar nanstd nanmin nanmax nanargmin nanargmax nanmedian"
 OPERATIONS = {
     **dict.fromkeys(PLAIN.split(), (X, {}, {})),
@@ -33,6 +33,8 @@ OPERATIONS = {
     "average": (X, {"weights": WEIGHTS}, {}),
     "covariance": (X, {"y": Y}, {}),
     "correlation": (X, {"y": Y, "weights": WEIGHTS}, {}),
+    "linregress": (X, {"y": Y}, {}),
+    "histogram2d": (X, {"y": Y}, {"bins": (3, 2), "range": [(0, 2), (0, 1)]}),
     "vecdot": (X, {"x2": Y}, {}),
     "quantile": (X, {}, {"q": np.float32([0.2, 0.7])}),
     "nanquantile": (GAPS, {}, {"q": 0.3, "method": "lower"}),
@@ -56,8 +58,8 @@ PARTS = {
     "windows": ("reduce_windows", (3,), [{"min_count": 2}]),
 }
 MOVING = {"prefixes", "windows"}
-REFUSED = {"vecdot": set(PARTS) - {"axes"}} | dict.fromkeys(
-    ["top_k", "histogram", "bincount", "percentile"], MOVING
+REFUSED = dict.fromkeys(["vecdot", "rank", "histogram2d"], set(PARTS) - {"axes"}) | dict.fromkeys(
+    ["top_k", "mode", "histogram", "bincount", "percentile"], MOVING
 )
 
 
@@ -70,6 +72,11 @@ class Failure(NamedTuple):
 def a_chunk_to_a_piece(monkeypatch):
     for name in ("CPU", "GPU", "DATASET"):
         monkeypatch.setattr(f"sycl_reduce._planning.cuts.{name}_PIECE_BYTES", 16)
+
+
+def leaves(results):
+    is_nested = isinstance(results, tuple | list)
+    return [leaf for part in results for leaf in leaves(part)] if is_nested else [results]
 
 
 def as_dataset(x):
@@ -96,7 +103,7 @@ def through_dask(chunks, function, op, x, arguments, arrays, options):
         if "x2" in options and function == "reduce":
             op, first = partial(op, first), options.pop("x2")
         lazy = call(op, first, *arguments, **options)
-        lazy = lazy if isinstance(lazy, tuple) else (lazy,)
+        lazy = leaves(lazy)
         results = dask.compute(*lazy)
     for declared, result in zip(lazy, results, strict=True):
         assert (declared.shape, declared.dtype) == (result.shape, result.dtype)
@@ -108,7 +115,7 @@ def outcome(route, *call):
         results = route(*call)
     except (TypeError, ValueError) as error:
         return Failure(type(error), str(error))
-    return [get(result) for result in (results if isinstance(results, tuple) else [results])]
+    return [get(result) for result in leaves(results)]
 
 
 def assert_same(found, expected):
@@ -177,6 +184,7 @@ def test_every_source_gives_the_same_scan(name, sources):
 
 
 PADDED = sr.Grouping(LABELS.astype(str))
+PIXELS = RNG.integers(0, 3, SHAPE)
 
 
 @pytest.mark.parametrize(
@@ -196,6 +204,24 @@ PADDED = sr.Grouping(LABELS.astype(str))
         ("reduce_segments", sr.sum, ([5],), {}, None),
         ("reduce_windows", sr.median, (99,), {"min_count": 1}, None),
         ("reduce_windows", sr.argmin, (4,), {"center": True, "min_count": 0}, None),
+        ("reduce_windows", sr.mean, ((3, 2),), {"axis": (0, 1), "min_count": 1}, None),
+        ("reduce_windows", sr.argmax, (2,), {"axis": (1, 0), "min_count": 1}, None),
+        ("reduce_windows", sr.max, (3,), {"axis": (0, 1), "boundary": "wrap"}, None),
+        ("reduce_windows", sr.median, (3,), {"axis": (0, 1), "boundary": "reflect"}, None),
+        ("reduce_windows", sr.var, (4,), {"boundary": "mirror", "center": True}, None),
+        ("reduce_windows", sr.sum, (5,), {"on": np.arange(40) ** 1.3}, None),
+        ("reduce_windows", sr.argmin, (9,), {"on": np.arange(40) * 2}, None),
+        ("reduce_windows", sr.median, (3,), {"groups": LABELS, "min_count": 1}, None),
+        ("reduce_windows", sr.sum, (5,), {"on": -np.arange(40)}, "never fall"),
+        ("reduce_decayed", sr.mean, (0.3,), {}, None),
+        ("reduce_decayed", sr.std, (0.1,), {"ddof": 1}, None),
+        ("reduce_decayed", sr.sum, (0.3,), {"groups": PADDED}, None),
+        ("reduce", sr.cumsum, (), {"axis": 0, "groups": LABELS}, None),
+        ("reduce", sr.rank, (), {"method": "dense"}, None),
+        ("reduce", sr.histogramdd, (), {"bins": 2}, None),
+        ("reduce_groups", sr.mean, (PIXELS,), {"axis": (0, 1)}, None),
+        ("reduce_groups", sr.argmax, (PIXELS.T,), {"axis": (1, 0)}, None),
+        ("reduce_groups", sr.median, (sr.Grouping(PIXELS),), {"axis": (0, 1)}, None),
         ("reduce_prefixes", sr.max, (), {"min_count": 20}, None),
         ("reduce", partial(sr.top_k, axis=None), (), {"k": 50, "mode": "smallest"}, None),
         ("reduce", sr.top_k, (), {"axis": 0, "k": 50}, "k=50 is past"),
@@ -217,6 +243,7 @@ def test_a_filled_part_of_a_masked_array_is_not_masked():
 
 def test_every_function_is_tried():
     others = {"nn", "lazy", "plan", "patch_dpnp", "unpatch_dpnp", *(p[0] for p in PARTS.values())}
+    others |= {"reduce_decayed", "histogramdd"}  # Each has cases of its own, with options.
     assert {name for name in sr.__all__ if name.islower()} - others == {*OPERATIONS, *SCANS}
 
 

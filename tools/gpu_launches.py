@@ -6,24 +6,30 @@ import numpy as np
 
 import sycl_reduce as sr
 from sycl_reduce._inputs.computed import Expressions
-from sycl_reduce._kernels.abi import Amount, Rounding, Share
+from sycl_reduce._kernels.abi import Amount, Boundary, Rounding, Share, Ties
 from sycl_reduce._kernels.catalog import ROWS, ReducerSpec
 from sycl_reduce._pack import store
 from sycl_reduce._planning.crews import add_fill
+from sycl_reduce._planning.frames import Frame, along_axes
 from sycl_reduce._planning.layers import Layer, add_layer
-from sycl_reduce._planning.order_statistics import Histogram, Quantiles, Top
+from sycl_reduce._planning.order_statistics import Digitizer, Histogram, Mode, Quantiles, Ranks, Top
 from sycl_reduce._planning.plan import Builder, Launch
 from sycl_reduce._planning.problem import Limits, by_rows, simplify
+from sycl_reduce._planning.ranges import add_listing, add_sorted_scan
 from sycl_reduce._planning.reductions import add_reduction
 from sycl_reduce._planning.requests import Request, Stored
-from sycl_reduce._planning.scans import Frame, add_running, along_axis
+from sycl_reduce._planning.scans import add_running
 from sycl_reduce._planning.sorting import add_sort
 from sycl_reduce._planning.spans import Segments, add_segments
+from sycl_reduce._planning.values import add_digitizing
+from sycl_reduce._planning.windows import Moving, add_windows
 
 SHAPE = (4100, 4100)
 STRIDES, GROUPS, SCAN = (SHAPE[1], 1), Segments(10, 100, is_indexed=True), Frame(SHAPE[1])
 OTHER_OPERANDS = {
     "dot": ["y"],
+    "decayed_mean": ["weights"],
+    "decayed_moments": ["y"],
     "comoments": ["y", "weights"],
     "weighted_mean": ["weights"],
     "weighted_spread": ["weights"],
@@ -40,7 +46,17 @@ def expressions() -> list[sr.Expression]:
     x, n, z, h = (sr.lazy(np.empty(SHAPE, dtype)) for dtype in ("f4", "i2", "c8", "f2"))
     row, column = (sr.lazy(np.empty(shape, "f4")) for shape in (SHAPE[1], (SHAPE[0], 1)))
     waves = np.sin(x) + np.cos(row) + np.arctan2(x, column) + np.hypot(x, h) + np.tanh(x)
-    growth = np.exp(x) + np.expm1(x) + np.log(x) + np.log1p(x) + np.sqrt(x) + x**row + x**3
+    growth = (
+        np.exp(x)
+        + np.expm1(x)
+        + np.log(x)
+        + np.log1p(x)
+        + np.log2(x)
+        + np.log10(x)
+        + np.sqrt(x)
+        + x**row
+        + x**3
+    )
     steps = np.floor(x) + np.ceil(x) + np.rint(x) + np.sign(x) + x // row + x % 2
     integers = (~n & 5 | n ^ n // 3) ** n % 7 + np.isnan(x) + np.isinf(x) + np.isfinite(x)
     choices = np.where((x > 0) != (n <= 2), np.clip(-x, row, 1), abs(np.exp(z / z.conj())))
@@ -67,7 +83,7 @@ def of_expression(expression: sr.Expression, limits: Limits) -> list[Launch]:
     for axis in (0, 1):
         add_reduction(builder, simplify(request, SHAPE, operands, (axis,)))
     add_segments(builder, by_rows(request, SHAPE, operands), GROUPS)
-    add_running(builder, along_axis(request, SHAPE, operands, 1, STRIDES, SCAN), SCAN)
+    add_running(builder, along_axes(request, SHAPE, operands, (1,), STRIDES), SCAN)
     return [launch for launch in builder.launches if launch.switches.formulas]
 
 
@@ -77,6 +93,14 @@ def _order_statistics(spec: ReducerSpec) -> Iterator[Request]:
         results = values, ("indices", np.dtype("i8"))
         yield Request(spec, results, statistic=Top(5, True), each=(5,))
         return
+    if spec.family == "modes":
+        yield Request(spec, (values, ("count", np.dtype("i8"))), statistic=Mode())
+        return
+    if spec.family == "ties":
+        yield Request(store.catalog()["top-f4"], (values,), statistic=Ranks(Ties.DENSE))
+        return
+    many = Quantiles(shares * 99, Rounding.NONE, 0, True, False)
+    yield Request(spec, (("values", spec.number_type),), statistic=many)
     for is_weighted in (False, True):
         statistic = Quantiles(shares, Rounding.NONE, 0, not is_weighted, is_weighted)
         result = values if is_weighted else ("values", spec.number_type)
@@ -94,7 +118,18 @@ def _add_primitives(builder: Builder, spec: ReducerSpec) -> None:
         request, x = Request(store.catalog()["sum-f4"], ()), Stored(np.dtype("f4"), (4,), 0)
         add_segments(builder, by_rows(request, (1 << 24,), {"x": x}), Segments(10, 1 << 24))
         add_fill(builder, "counts", range(10))
+        add_listing(builder, Frame(1 << 24), 1000, 30)
+        for family in ("modes", "ties"):
+            _add_primitives(builder, store.catalog()[f"{family}-f4"])
         return
+    if spec.family == "ranks":
+        operands, request = {"x": _rows(spec.element[:2])}, next(_order_statistics(spec))
+        frames = (Frame(SHAPE[0], 5, 2, boundary=Boundary.REFLECT),) * 2
+        add_windows(builder, request, Moving(SHAPE, operands, (0, 1), frames, STRIDES, ()))
+        digitizer = Digitizer("x", spec, 9, (0,) * 17, False)
+        add_digitizing(
+            builder, simplify(request, SHAPE, operands, ()), digitizer, 81, is_first=False
+        )
     for request in _order_statistics(spec):
         for depth in (100, 100_000):
             operands = {"x": _rows(spec.element[:2], depth)}
@@ -105,11 +140,25 @@ def _add_primitives(builder: Builder, spec: ReducerSpec) -> None:
             add_reduction(builder, simplify(request, (64, depth), operands, (1,)))
 
 
+def _add_running(builder: Builder, request: Request, operands: dict[str, Stored]) -> None:
+    """A scan, alone and within groups, and a window that is long along one of its two axes."""
+    rows = along_axes(request, SHAPE, operands, (1,), STRIDES)
+    add_running(builder, rows, SCAN)
+    add_sorted_scan(builder, along_axes(request, SHAPE, operands, (0,), STRIDES), SCAN, 10)
+    if not request.spec.family.startswith("decayed"):
+        frames = tuple(Frame(SHAPE[0], window, min_count=1, fills=(0, 0, 0)) for window in (5, 100))
+        add_windows(builder, request, Moving(SHAPE, operands, (0, 1), frames, STRIDES, ()))
+
+
 def _add_reducer(builder: Builder, spec: ReducerSpec) -> None:
     x = _rows(spec.element.partition("_")[0])
     names = spec.results if spec.family == "describe" else spec.results[:1]
     request = Request(spec, tuple((name, np.dtype("f4")) for name in names))
     operands = {"x": x} | dict.fromkeys(OTHER_OPERANDS.get(spec.family, ()), x)
+    if "running_panel" in spec.traversals:
+        _add_running(builder, request, operands)
+    if "panel" not in spec.traversals:
+        return
     for axes in ((0,), (0, 1)):
         add_reduction(builder, simplify(request, SHAPE, operands, axes))
     if "groups" in spec.traversals:
@@ -119,8 +168,6 @@ def _add_reducer(builder: Builder, spec: ReducerSpec) -> None:
         masked = operands | {"x": narrow, "mask": _rows("?")}
         add_reduction(builder, simplify(others, SHAPE, masked, (1,)))
         add_segments(builder, by_rows(request, SHAPE, operands), GROUPS)
-        for axis, frame in ((0, Frame(SHAPE[0], 100, min_count=1)), (1, SCAN)):
-            add_running(builder, along_axis(request, SHAPE, operands, axis, STRIDES, frame), frame)
     for name in spec.stops_early:
         alone = Request(spec, ((name, np.dtype("?")),))
         add_reduction(builder, simplify(alone, SHAPE, operands, (0, 1)))
@@ -135,7 +182,7 @@ def _add_reducer(builder: Builder, spec: ReducerSpec) -> None:
 
 def runs_on_gpus(spec: ReducerSpec) -> bool:
     """The wide reducers serve only the CPU's groups, scans and windows."""
-    return spec.is_primitive or "panel" in spec.traversals
+    return spec.is_primitive or bool({"panel", "running_panel"} & set(spec.traversals))
 
 
 def of_reducer(spec: ReducerSpec, limits: Limits) -> list[Launch]:
