@@ -1,6 +1,7 @@
-"""Batches, segments, groups and a user's reducer, in float32."""
+"""Batches, segments, groups and a user's reducer."""
 
 from functools import partial
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -52,6 +53,14 @@ def segments(bench: Bench) -> Work:
             else {"NumPy": partial(np.add.reduceat, x, offsets[:-1])}
         )
         yield label, {OURS: partial(sr.reduce_segments, sr.sum, x, offsets), **peer}
+    for rows, columns in () if bench.is_cuda else ((3, 2), (3, 5), (10, 3)):
+        table = x[: x.size // (rows * columns) * rows * columns].reshape(-1, columns)
+        offsets = np.arange(0, len(table) + 1, rows)
+        ours = partial(sr.reduce_segments, sr.sum, table, offsets)
+        yield (
+            f"{rows} rows of {columns}",
+            {OURS: ours, "NumPy": partial(np.add.reduceat, table, offsets[:-1])},
+        )
 
 
 def _labels(bench: Bench, rows: int) -> Any:
@@ -68,35 +77,51 @@ def _labels(bench: Bench, rows: int) -> Any:
             yield f"{count:,} {kind}", labels, count
 
 
-def groups(bench: Bench) -> Work:
+def _group_peers(x: np.ndarray, labels: np.ndarray, count: int, names: list[str]) -> dict[str, Any]:
+    """Each finds all the named statistics."""
     import flox
     import numbagg
     import pandas
     import polars
 
-    x = _values(bench)
+    frame = polars.DataFrame({"x": x, "label": labels}, nan_to_null=True)
+    columns = [getattr(polars.col("x"), name)().alias(name) for name in names]
+    expected = {"expected_groups": pandas.RangeIndex(count), "fill_value": np.nan}
+    calls = {"Polars": lambda: frame.group_by("label").agg(columns)}
+    if "median" not in names:  # numbagg has none, and flox's takes many times as long as Polars'
+        functions = [getattr(numbagg, f"group_nan{name}") for name in names]
+        calls["numbagg"] = lambda: [find(x, labels, num_labels=count) for find in functions]
+        calls["flox"] = lambda: [
+            flox.groupby_reduce(x, labels, func=f"nan{name}", **expected) for name in names
+        ]
+    return calls
+
+
+def groups(bench: Bench) -> Work:
+    for dtype in ("f4", "f8"):
+        x = bench.values(dtype, with_nans=True)
+        for (label, labels, count), name in product(_labels(bench, x.size), ("mean", "var")):
+            ours = partial(sr.reduce_groups, getattr(sr, f"nan{name}"), x, labels, count)
+            yield (
+                f"{x.dtype} {name} of {label}",
+                {OURS: ours} | _group_peers(x, labels, count, [name]),
+            )
+
+
+def statistics(bench: Bench) -> Work:
+    """Medians from raw labels, and four statistics over one Grouping, which is made beforehand."""
+    x, names = bench.values("f8", with_nans=True), ["mean", "std", "min", "max"]
     for label, labels, count in _labels(bench, x.size):
-        frame = polars.DataFrame({"x": x, "label": labels})
-        for name in ("mean", "var"):
-            ours, everyone = getattr(sr, f"nan{name}"), pandas.RangeIndex(count)
-            calls = {
-                OURS: partial(sr.reduce_groups, ours, x, labels, count),
-                "numbagg": partial(
-                    getattr(numbagg, f"group_nan{name}"), x, labels, num_labels=count
-                ),
-                "flox": partial(
-                    flox.groupby_reduce,
-                    x,
-                    labels,
-                    func=f"nan{name}",
-                    expected_groups=everyone,
-                    fill_value=np.nan,
-                ),
-                "Polars": lambda f=frame, n=name: f.group_by("label").agg(
-                    getattr(polars.col("x"), n)()
-                ),
-            }
-            yield f"{name} of {label}", calls
+        if "uniform" not in label and count != 1000:
+            continue
+        ours = partial(sr.reduce_groups, sr.nanmedian, x, labels, count)
+        yield f"median of {label}", {OURS: ours} | _group_peers(x, labels, count, ["median"])
+        ours = partial(_each_statistic, x, sr.Grouping(labels), names)
+        yield f"four of {label}", {OURS: ours} | _group_peers(x, labels, count, names)
+
+
+def _each_statistic(x: np.ndarray, grouping: sr.Grouping, names: list[str]) -> list[Any]:
+    return [sr.reduce_groups(getattr(sr, f"nan{name}"), x, grouping) for name in names]
 
 
 def _index_add(x: torch.Tensor, labels: torch.Tensor, count: int, *, is_deterministic: bool) -> Any:
@@ -165,5 +190,5 @@ def own_reducer(bench: Bench) -> Work:
 
 if __name__ == "__main__":
     shared = {"batches": batches, "segments": segments, "growth": growth}
-    on_cpu = {"groups": groups, "cube": cube, "reducer": own_reducer}
+    on_cpu = {"groups": groups, "statistics": statistics, "cube": cube, "reducer": own_reducer}
     main(__doc__, shared | on_cpu, shared | {"groups": groups_on_cuda, "reused": reused_on_cuda})

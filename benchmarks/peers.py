@@ -108,15 +108,25 @@ def on_cuda() -> dict[str, Peer]:
     }
 
 
-def roofs() -> dict[str, Callable[[Any], object]]:
-    """Plain reads of a dpnp array by roof.c, which needs a C compiler with OpenMP."""
+def compiled(source: str, *flags: str) -> ctypes.CDLL:
+    """One of the C files beside this one, which needs a C compiler with OpenMP."""
     with tempfile.TemporaryDirectory() as folder:
-        flags = ["-O3", "-march=native", "-fopenmp", "-shared", "-fPIC"]
-        subprocess.run(
-            ["cc", *flags, Path(__file__).with_name("roof.c"), "-o", f"{folder}/roof.so"],
-            check=True,
-        )
-        read_all = ctypes.CDLL(f"{folder}/roof.so").read_all
+        shared = [
+            "-O3",
+            "-march=native",
+            "-fopenmp",
+            "-shared",
+            "-fPIC",
+            "-o",
+            f"{folder}/built.so",
+        ]
+        subprocess.run(["cc", *flags, *shared, Path(__file__).with_name(source)], check=True)
+        return ctypes.CDLL(f"{folder}/built.so")
+
+
+def roofs() -> dict[str, Callable[[Any], object]]:
+    """Plain reads of a dpnp array by roof.c."""
+    read_all = compiled("roof.c").read_all
     read_all.argtypes = [ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int]
     return {
         "roof": lambda x: read_all(x.get_array()._pointer, x.nbytes, 0),

@@ -19,12 +19,14 @@ LAYOUTS = {
     "rows of 1,001": ((-1, 1001), 1),
     "columns 30 deep": ((30, -1), 0),
     "columns 400 deep": ((400, -1), 0),
+    "rows of 50,000": ((-1, 50_000), 1),  # only for top-k
 }
 
 
-def layouts(bench: Bench, *names: str) -> Iterator[tuple[str, Any, int]]:
-    values = bench.put(random_values(256 if bench.is_cuda else 128))
-    for name in names or LAYOUTS:
+def layouts(bench: Bench, *names: str, values: Any = None) -> Iterator[tuple[str, Any, int]]:
+    if values is None:
+        values = bench.put(random_values(256 if bench.is_cuda else 128))
+    for name in names or list(LAYOUTS)[:-1]:
         shape, axis = LAYOUTS[name]
         yield name, values[: values.size - values.size % -math.prod(shape)].reshape(shape), axis
 
@@ -78,8 +80,8 @@ def orders(bench: Bench) -> Work:
 
 
 def top(bench: Bench) -> Work:
-    for label, x, axis in layouts(bench):
-        k = 100 if x.ndim == 1 else 5
+    for label, x, axis in layouts(bench, *LAYOUTS):
+        k = 100 if x.ndim == 1 else 40 if x.shape[axis] > 10_000 else 5
         calls = {
             OURS: partial(sr.top_k, x, k, axis=axis),
             "PyTorch": partial(torch.topk, bench.tensor(x), k, axis),

@@ -1,6 +1,7 @@
-"""Scans and moving windows of float32."""
+"""Scans and moving windows."""
 
 from functools import partial
+from itertools import product
 
 import numpy as np
 import torch
@@ -12,7 +13,6 @@ from .quantiles import layouts
 from .tables import Bench, Work, main
 
 LAYOUTS = "one long axis", "rows of 1,001", "columns 400 deep"
-WINDOWS = 3, 30, 1000
 
 
 def scans(bench: Bench) -> Work:
@@ -28,38 +28,42 @@ def scans(bench: Bench) -> Work:
         )
 
 
-def _windows(bench: Bench, names: tuple[str, ...], windows: tuple[int, ...]) -> Work:
+def _windows(bench: Bench, names: tuple[str, ...], dtypes: tuple[str, ...]) -> Work:
     import bottleneck
     import numbagg
 
-    for label, x, axis in layouts(bench, *LAYOUTS):
-        for name in names:
-            for window in (min(own, x.shape[axis]) for own in windows):  # Bottleneck's limit
+    for dtype, name in product(dtypes, names):
+        for label, x, axis in layouts(bench, *LAYOUTS, values=bench.values(dtype, with_nans=True)):
+            length, options = x.shape[axis], {"axis": axis, "min_count": 1}
+            for window in (30,) if name == "median" else (3, 30, 300, length):
                 calls = {
                     OURS: partial(
-                        sr.reduce_windows, getattr(sr, f"nan{name}"), x, window, axis=axis
+                        sr.reduce_windows, getattr(sr, f"nan{name}"), x, window, **options
                     ),
                     "Bottleneck": partial(
-                        getattr(bottleneck, f"move_{name}"), x, window, axis=axis
+                        getattr(bottleneck, f"move_{name}"), x, window, **options
                     ),
-                    "(copy)": x.copy,
                 }
                 if theirs := getattr(numbagg, f"move_{name}", None):
-                    calls["numbagg"] = partial(theirs, x, window=window, axis=axis)
-                yield f"{name} of {window}, {label}", calls
+                    calls["numbagg"] = partial(theirs, x, window=window, **options)
+                yield f"{x.dtype} {name} of {window:,}, {label}", calls
 
 
 def windows_on_cuda(bench: Bench) -> Work:
     """No peer has them, so it is a copy."""
-    for label, x, axis in layouts(bench, *LAYOUTS):
-        for window in WINDOWS:
-            ours = partial(sr.reduce_windows, sr.nanvar, x, window, axis=axis)
-            yield f"var of {window}, {label}", {OURS: ours, "copy": x.copy}
+    values = bench.values("f4", with_nans=True)
+    for (label, x, axis), op in product(
+        layouts(bench, *LAYOUTS, values=values), (sr.nanmean, sr.nanvar)
+    ):
+        for window in (3, 30, 300):
+            ours = partial(sr.reduce_windows, op, x, window, axis=axis, min_count=1)
+            yield f"{op.__name__} of {window}, {label}", {OURS: ours, "copy": bench.tensor(x).clone}
 
 
 if __name__ == "__main__":
     on_cpu = {
-        "windows": partial(_windows, names=("mean", "var", "max"), windows=WINDOWS),
-        "medians": partial(_windows, names=("median",), windows=(30,)),
+        "windows": partial(_windows, names=("mean", "var"), dtypes=("f4", "f8")),
+        "deviations": partial(_windows, names=("std",), dtypes=("f4", "f8")),
+        "others": partial(_windows, names=("max", "median"), dtypes=("f4",)),
     }
     main(__doc__, {"scans": scans} | on_cpu, {"scans": scans, "windows": windows_on_cuda})

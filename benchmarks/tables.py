@@ -11,7 +11,7 @@ import torch
 from tabulate import tabulate
 
 from sycl_reduce._backends import select
-from sycl_reduce._cli.measuring import median_seconds
+from sycl_reduce._cli.measuring import median_seconds, random_values
 
 from .peers import OURS
 
@@ -25,6 +25,13 @@ class Bench:
 
     def put(self, host: np.ndarray) -> Any:
         return self.arrays.asarray(host)
+
+    def values(self, dtype: Any, *, with_nans: bool = False) -> Any:
+        """2 ** 24 normal values, or on a GPU four times as many. The NaNs are 1 in 20 of them."""
+        values = random_values(256 if self.is_cuda else 64).astype(dtype)
+        if with_nans:
+            values[values > 1.645] = np.nan
+        return self.put(values)
 
     def tensor(self, array: Any) -> torch.Tensor:
         """The same memory."""
