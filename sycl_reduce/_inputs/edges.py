@@ -34,7 +34,7 @@ def float_bounds(edges: np.ndarray, dtype: np.dtype) -> tuple[np.ndarray, np.nda
     nearest = edges.astype(dtype)
     # NumPy would round 64-bit integers to compare them with floats. Python does not.
     rounded, exact = (
-        own if edges.dtype.kind == "f" else own.astype(object) for own in (nearest, edges)
+        array if edges.dtype.kind == "f" else array.astype(object) for array in (nearest, edges)
     )
     starts = np.where(rounded < exact, np.nextafter(nearest, dtype.type(np.inf)), nearest)[:-1]
     highest = np.where(rounded > exact, np.nextafter(nearest, dtype.type(-np.inf)), nearest)[-1:]

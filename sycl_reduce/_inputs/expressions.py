@@ -78,8 +78,10 @@ def _any_missing(masks: Masks, known: dict) -> Expression | None:
     for mask in masks:
         if id(mask) not in known:
             known[id(mask)] = mask.missing(known)
-        if (own := known[id(mask)]) is not None:
-            distinct[tuple(own._term.arrays) if own._term.name == "array" else id(own)] = own
+        if (flags := known[id(mask)]) is not None:
+            distinct[tuple(flags._term.arrays) if flags._term.name == "array" else id(flags)] = (
+                flags
+            )
     return reduce(operator.or_, distinct.values()) if distinct else None
 
 
@@ -138,7 +140,9 @@ def _operand(data: Any) -> Any:
 
 
 def _masks_of(*given: Any) -> Masks:
-    masks = (mask for own in given if isinstance(own, Expression) for mask in own._masks)
+    masks = (
+        mask for operand in given if isinstance(operand, Expression) for mask in operand._masks
+    )
     return tuple({id(mask): mask for mask in masks}.values())
 
 
@@ -154,16 +158,18 @@ def _built(build: Callable[..., Term], *given: Any, masks: Callable = _masks_of)
     given, operands = tuple(map(_operand, given)), []
     shape: tuple[int, ...] = ()
     home, is_plain, is_masked, named = None, True, False, coordinates.NONE
-    for own in given:
-        if type(own) is Expression:
-            if own._shape and own._shape != shape:
-                shape = _broadcast(shape, own._shape) if shape else own._shape
-            if home and own._home and own._home is not home:
+    for operand in given:
+        if type(operand) is Expression:
+            if operand._shape and operand._shape != shape:
+                shape = _broadcast(shape, operand._shape) if shape else operand._shape
+            if home and operand._home and operand._home is not home:
                 raise ValueError(terms.APART)
-            home, is_plain = home or own._home, is_plain and own._is_plain
-            is_masked = is_masked or own._is_masked
-            named = coordinates.joined(named, own._coordinates) if own._coordinates else named
-        operands.append(own._term if type(own) is Expression else own)
+            home, is_plain = home or operand._home, is_plain and operand._is_plain
+            is_masked = is_masked or operand._is_masked
+            named = (
+                coordinates.joined(named, operand._coordinates) if operand._coordinates else named
+            )
+        operands.append(operand._term if type(operand) is Expression else operand)
     result = Expression(terms.checked(build(*operands)), shape)
     result._home, result._is_plain, result._coordinates = home, is_plain, named
     return _with_masks(result, masks(*given)) if is_masked else result
@@ -186,11 +192,11 @@ def _both_ways(ufunc: np.ufunc) -> tuple[Callable[..., Expression], Callable[...
 
 
 def _chosen_masks(condition: Any, yes: Any, no: Any) -> Masks:
-    own = _masks_of(condition)
+    condition_masks = _masks_of(condition)
     if not _masks_of(yes, no):
-        return own
-    bare = Expression(condition._term, condition.shape) if own else condition
-    return *own, _ChosenMask(bare, (_masks_of(yes), _masks_of(no)))
+        return condition_masks
+    bare = Expression(condition._term, condition.shape) if condition_masks else condition
+    return *condition_masks, _ChosenMask(bare, (_masks_of(yes), _masks_of(no)))
 
 
 def _where(condition: Any, x: Any = None, y: Any = None) -> Expression:

@@ -70,9 +70,9 @@ def _combined(columns: list[tuple[np.ndarray, np.ndarray]]) -> tuple[np.ndarray,
     """Only the combinations that occur. One key joins at a time, so that no code overflows."""
     (labels, first), *others = columns
     keys: tuple = (first,)
-    for own, distinct in others:
-        codes = labels.astype("i8") * len(distinct) + own
-        labels, codes = _distinct(codes, (labels < 0) | (own < 0))
+    for key_labels, distinct in others:
+        codes = labels.astype("i8") * len(distinct) + key_labels
+        labels, codes = _distinct(codes, (labels < 0) | (key_labels < 0))
         earlier, last = np.divmod(codes, max(1, len(distinct)))
         keys = *(key[earlier] for key in keys), distinct[last]
     return labels, keys

@@ -19,9 +19,9 @@ def _opened(data: Any) -> Any:
     kind: type = type(data)
     if kind is np.ndarray or select.locator(kind):
         return data
-    if (own := lazy(data))._term.name != "array":
+    if (expression := lazy(data))._term.name != "array":
         raise TypeError("a batch takes arrays, not an Expression")
-    return own
+    return expression
 
 
 def _native(dtype: np.dtype) -> np.dtype:
@@ -35,7 +35,7 @@ def _plain_runs(members: tuple) -> Span | None:
     if not all(map(attrgetter("flags.c_contiguous"), members)):
         return None
     sizes, addresses = (
-        np.fromiter(map(own, members), "i8") for own in (attrgetter("size"), host_address)
+        np.fromiter(map(measure, members), "i8") for measure in (attrgetter("size"), host_address)
     )
     return Span(0, sizes, x=addresses, stride=members[0].itemsize, index_stride=1)
 
@@ -78,10 +78,14 @@ class TensorRefArray(Sequence):
     def _open(self) -> None:
         given = [(data, _opened(data)) for data in self._members]
         self._members = tuple(
-            own._term.value if isinstance(data, list | tuple) and not own._is_masked else data
-            for data, own in given
+            operand._term.value
+            if isinstance(data, list | tuple) and not operand._is_masked
+            else data
+            for data, operand in given
         )
-        self._is_masked = any(type(own) is Expression and own._is_masked for _, own in given)
+        self._is_masked = any(
+            type(operand) is Expression and operand._is_masked for _, operand in given
+        )
         self._views = tuple(
             view_of(o._term.value if type(o) is Expression else o) for _, o in given
         )

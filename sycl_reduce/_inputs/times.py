@@ -87,9 +87,9 @@ def _ticks(window: Any, dtype: np.dtype) -> int:
             ) from None
     if np.isnat(window) or np.datetime_data(window.dtype)[0] in ("Y", "M", "generic"):
         raise ValueError(f"the window {window!r} is not a fixed span of time")
-    tick, unit = (np.timedelta64(1, np.datetime_data(own)) for own in (dtype, window.dtype))
+    tick, unit = (np.timedelta64(1, np.datetime_data(time)) for time in (dtype, window.dtype))
     common = np.result_type(tick, unit)
-    tick_size, unit_size = (int(own.astype(common).astype("i8")) for own in (tick, unit))
+    tick_size, unit_size = (int(time.astype(common).astype("i8")) for time in (tick, unit))
     return -(-int(window.astype("i8")) * unit_size // tick_size)
 
 

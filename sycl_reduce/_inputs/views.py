@@ -69,7 +69,9 @@ class View(NamedTuple):
             return self
         new = len(shape) - len(self.shape)
         padded = self.with_axes([*[None] * new, *range(len(self.shape))])
-        if new < 0 or any(own not in (1, n) for own, n in zip(padded.shape, shape, strict=True)):
+        if new < 0 or any(
+            extent not in (1, n) for extent, n in zip(padded.shape, shape, strict=True)
+        ):
             raise ValueError(f"{name} of shape {self.shape} cannot be broadcast to {shape}")
         axes = zip(padded.strides, padded.shape, shape, strict=True)
         return self._replace(shape=shape, strides=tuple(step * (a == b) for step, a, b in axes))
@@ -155,8 +157,8 @@ def copied(
     plain = np.dtype("i2") if is_bfloat16(dtype) else dtype.newbyteorder("=")
     array = array if plain == dtype else array.astype(dtype, copy=False).view(plain)
     copy = (device.stage_early if early else device.stage)(array, plain)
-    strides = zip((own := view_of(copy)).strides, view.strides, strict=True)
-    return own._replace(
+    strides = zip((staged := view_of(copy)).strides, view.strides, strict=True)
+    return staged._replace(
         dtype=dtype, shape=view.shape, strides=tuple(a * bool(b) for a, b in strides)
     )
 

@@ -42,6 +42,8 @@ def add_carries(
         is_top = level == len(counts) - 1
         buffers = {"partials": names[level], "partials_plane": planes[level], "source": "earlier"}
         buffers |= {"states": names[level + 1], "states_plane": planes[level + 1]}
-        own = switches._replace(resumes=int(is_top and frame.resumes), restarts=int(bool(restarts)))
+        level_switches = switches._replace(
+            resumes=int(is_top and frame.resumes), restarts=int(bool(restarts))
+        )
         fan = count if is_top else FAN
-        _add_level(builder, problem, count, fan, own, **buffers, target=restarts or 0)
+        _add_level(builder, problem, count, fan, level_switches, **buffers, target=restarts or 0)

@@ -84,15 +84,17 @@ def with_leaves(request: Request, operands: dict[str, Stored]) -> dict[str, Stor
         )
         operands = operands | {"x": x._replace(formula=(read,), leaves=(x._replace(source="x"),))}
     for name, stored in operands.items():
-        own = [slots.setdefault((leaf.source, leaf.strides), len(slots)) for leaf in stored.leaves]
+        leaf_slots = [
+            slots.setdefault((leaf.source, leaf.strides), len(slots)) for leaf in stored.leaves
+        ]
         if len(slots) > len(LEAVES):
             raise ValueError(f"a call may read {len(LEAVES)} arrays, and one in two ways is two")
-        for number, (slot, leaf) in enumerate(zip(own, stored.leaves, strict=True)):
+        for number, (slot, leaf) in enumerate(zip(leaf_slots, stored.leaves, strict=True)):
             found.setdefault(
                 LEAVES[slot], leaf._replace(source=name if leaf.source == name else (name, number))
             )
         if formula := tuple(
-            node._replace(inputs=(own[node.inputs[0]],)) if node.name == "array" else node
+            node._replace(inputs=(leaf_slots[node.inputs[0]],)) if node.name == "array" else node
             for node in stored.formula
         ):
             if name == "x" and request.cast_to is not None:

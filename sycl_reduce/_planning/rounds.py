@@ -170,7 +170,7 @@ def _selection(
         left = len(digits) - number
         source, target = ("older targets", "targets")[:: 1 if left % 2 else -1]
         bins = switches["targets"] << bits if number else (1 << bits) + 1
-        own = ranking._replace(bins=bins, shift=shift, bits=bits)
+        this_round = ranking._replace(bins=bins, shift=shift, bits=bits)
         known = switches | {"bins": kind, "first_round": int(not number)}
         is_last = left == 1 and not switches.get("ranks_top")
         narrow = partial(
@@ -178,14 +178,16 @@ def _selection(
             slots=extent.slots,
             kernel=(spec, "narrow"),
             within=Axis(ranking.count, Position(across=1)),
-            details=(*own, *shares),
+            details=(*this_round, *shares),
             switches=Switches(**known | (writes if is_last else {}), last_round=int(is_last)),
             source=source,
             target=target,
             flag=CHANGED,
             **results if is_last else {},
         )
-        yield _tally(spec, extent.slots.size, own, known, source=source)._replace(conclude=narrow)
+        yield _tally(spec, extent.slots.size, this_round, known, source=source)._replace(
+            conclude=narrow
+        )
 
 
 def ranking_of(statistic: Quantiles) -> tuple[Ranking, tuple[int, ...]]:
@@ -225,12 +227,12 @@ def _of_quantiles(
         heaviest: dict[str, int] = {"bins": Bins.SINGLE, "amount": Amount.HEAVIEST}
         rounds.append(_tally(spec, slots, Ranking(bins=1), heaviest, counts="totals"))
     for first in range(0, ranking.each, batch):
-        own = ranking._replace(first=first, count=min(batch, ranking.each - first))
-        switches = {"targets": 2 * own.count, "interpolates": int(statistic.interpolates)}
+        batch_ranking = ranking._replace(first=first, count=min(batch, ranking.each - first))
+        switches = {"targets": 2 * batch_ranking.count, "interpolates": int(statistic.interpolates)}
         switches["amount"] = Amount.SHARE if statistic.is_weighted else Amount.ONE
         words = [(Bins.KEY_DIGITS, bits, shifts)]
         own_shares = shares[len(Share._fields) * first : len(Share._fields) * (first + batch)]
-        rounds += _selection(request, spec, extent, own, words, switches, own_shares)
+        rounds += _selection(request, spec, extent, batch_ranking, words, switches, own_shares)
     return Rounds(_selection_buffers(slots, 2 * batch, bits) | {"totals": 8 * slots}, rounds)
 
 

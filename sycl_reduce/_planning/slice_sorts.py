@@ -226,15 +226,15 @@ def _add_batch(builder: Builder, problem: Problem, labels: Labels, given: dict[s
     (slices, slots), items = from_slot_zero(problem, given), _items(problem)
     for name in ("items", "more items"):
         builder.scratch(name, _item_bytes(problem) // 2)
-    own = {"items": int(items), "unites_zeros": int(isinstance(statistic, Mode))}
-    own["ranks_top"] = 1 + statistic.is_largest if isinstance(statistic, Top) else 0
+    switches = {"items": int(items), "unites_zeros": int(isinstance(statistic, Mode))}
+    switches["ranks_top"] = 1 + statistic.is_largest if isinstance(statistic, Top) else 0
     listing = _listing_spec(problem.spec), "list_items"
     add_each_value(
         builder,
         _into_items(slices.problem),
         listing,
         (),
-        own,
+        switches,
         labels.size,
         target="more items",
         **given,

@@ -33,9 +33,11 @@ def operand_switches(operands: dict[str, Stored]) -> dict[str, Any]:
 
 
 def access_switches(operands: dict[str, Stored], access_of: Callable[[str], Access]) -> Switches:
-    own: Any = {f"{name}_access": access_of(name) for name in operands if name not in LEAVES}
+    accesses: Any = {f"{name}_access": access_of(name) for name in operands if name not in LEAVES}
     leaves = (Leaf(operands[name].dtype, access_of(name)) for name in LEAVES if name in operands)
-    return Switches(**{n: own[n] for n in own if n in Switches._fields}, leaves=tuple(leaves))
+    return Switches(
+        **{n: accesses[n] for n in accesses if n in Switches._fields}, leaves=tuple(leaves)
+    )
 
 
 def leaf_arguments(operands: dict[str, Stored]) -> dict[str, Any]:
@@ -65,9 +67,9 @@ def request_switches(request: Request, *, writes_states: int) -> dict[str, Any]:
 
 def reading_switches(request: Request, operands: dict[str, Stored], *, writes_states: int) -> Any:
     """For a launch that reads the operands."""
-    own = request_switches(request, writes_states=writes_states)
+    of_request = request_switches(request, writes_states=writes_states)
     loading = {n: int(getattr(request, n)) for n in ("magnitude", "tests_nan", "skips_weightless")}
-    return own | operand_switches(operands) | loading
+    return of_request | operand_switches(operands) | loading
 
 
 def destination(request: Request, plane: int, buffer: str = "states") -> dict[str, Any]:

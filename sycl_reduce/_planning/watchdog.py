@@ -17,7 +17,9 @@ UNLIMITED = 1 << 62
 
 
 def steps_per_value(formulas: Iterable[Formula]) -> int:
-    operations = sum(node.name not in ("array", "scalar") for own in formulas for node in own)
+    operations = sum(
+        node.name not in ("array", "scalar") for formula in formulas for node in formula
+    )
     return 1 + operations // OPERATIONS_PER_STEP
 
 

@@ -179,5 +179,5 @@ def frame_of_band(frame: Frame, band: Band, length: int) -> Frame:
         lead = frame.lead + place.start - read.start
         return frame._replace(outputs=length_of(place), lead=lead)
     is_last = read.start == 0 if frame.reverse else read.stop == length
-    own = frame._replace(outputs=length_of(place), lead=length_of(read) - length_of(place))
-    return own._replace(resumes=follows, gives_total=not is_last)
+    narrowed = frame._replace(outputs=length_of(place), lead=length_of(read) - length_of(place))
+    return narrowed._replace(resumes=follows, gives_total=not is_last)

@@ -63,7 +63,7 @@ def _array(hook: Hook, switches: Switches, given: HookInputs, node: Node) -> lis
         _read(hook, switches, given, slot, part, number * part.itemsize)
         for number, part in enumerate(_real_parts(switches.leaves[slot].dtype))
     ]
-    return [ufuncs.cast(number_of(own), node.dtype) for own in zip(*parts, strict=True)]
+    return [ufuncs.cast(number_of(packets), node.dtype) for packets in zip(*parts, strict=True)]
 
 
 def _scalar(given: HookInputs, node: Node) -> Any:
@@ -130,7 +130,9 @@ def evaluate(hook: Hook, switches: Switches, words: Sequence[Packet]) -> list[Pa
         results = abreast(compute, places, hook.width) if length else map(compute, places)
         return [result.broadcast(hook.width) for result in results]
     # A GPU has no vectors of its own, and Intel's compiler crashes on loops that carry them.
-    by_lane = [[each(lambda p, n=n: p.lane(n), own) for n in range(hook.width)] for own in places]
+    by_lane = [
+        [each(lambda p, n=n: p.lane(n), packets) for n in range(hook.width)] for packets in places
+    ]
     if length > MAX_UNROLLED and len(places) > 1:
         return list(map(join, _in_a_loop(compute, by_lane, hook.returned)))
     return [join(list(map(compute, place))) for place in by_lane]

@@ -48,7 +48,9 @@ class _Abreast(Writer):
         return self.target.constant(lanes, dtype)
 
     def operate(self, name: str, dtype: np.dtype, *operands: Packet) -> Value:
-        return self._by_part(lambda *own: self.target.operate(name, dtype, *own), dtype, *operands)
+        return self._by_part(
+            lambda *parts: self.target.operate(name, dtype, *parts), dtype, *operands
+        )
 
     def any_lane(self, mask: Packet) -> Value:
         with writing_to(self.target):
@@ -79,7 +81,9 @@ class _Abreast(Writer):
                 return function(part)
 
         parts = [self.target.call(name, on_one_part, _part(inputs, n)) for n in range(self.count)]
-        return each(lambda *own: own[0] if own[0].width == 1 else _together(*own), *parts)
+        return each(
+            lambda *packets: packets[0] if packets[0].width == 1 else _together(*packets), *parts
+        )
 
     def _refuse(self, *_: Any, **__: Any) -> NoReturn:
         raise TypeError("only work within each lane can go abreast")

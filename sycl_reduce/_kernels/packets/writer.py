@@ -6,19 +6,17 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import TYPE_CHECKING, Any
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 
-if TYPE_CHECKING:
-    from .packet import Packet
-
+Packet = TypeVar("Packet")  # The class is defined in terms of a writer.
 # What a writer calls one of its results, and one of its basic blocks.
 Value = Any
 Block = Any
 
 
-class Writer(ABC):
+class Writer(ABC, Generic[Packet]):
     """LLVM IR in the compiler; SPIR-V or PTX when an expression is spliced."""
 
     block: Block  # the one that instructions are added to

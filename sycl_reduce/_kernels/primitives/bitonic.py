@@ -100,10 +100,12 @@ def sort_runs_kernel(width: int) -> Any:
 
         def extent(number: Packet) -> tuple[Packet, Packet]:
             """The first item of a run of the task, and how many it has."""
-            own = task * layout.block + number
-            slice_number = when(runs_in_slice == 1, lambda: own, lambda: own // runs_in_slice)
-            skipped = (own - slice_number * runs_in_slice) * run
-            length = where(own < layout.run_length, minimum(run, items - skipped), 0)
+            run_number = task * layout.block + number
+            slice_number = when(
+                runs_in_slice == 1, lambda: run_number, lambda: run_number // runs_in_slice
+            )
+            skipped = (run_number - slice_number * runs_in_slice) * run
+            length = where(run_number < layout.run_length, minimum(run, items - skipped), 0)
             return slice_number * items + skipped, length
 
         def item_at(number: Packet) -> Item:
@@ -113,19 +115,20 @@ def sort_runs_kernel(width: int) -> Any:
         def fetch(cell: Packet, lane: Any, first: Packet, length: Packet) -> None:
             place = cell & (run - 1)
 
-            def own() -> Item:
+            def fetched() -> Item:
                 item = item_at(first + place)
                 return where(_is_packed(), item._replace(key=item.key << PLACE_BITS | place), item)
 
             last = constant(NO_INDEX, I64)
-            shelf.put(cell, when(place < length, own, Item(last, last)), lane)
+            shelf.put(cell, when(place < length, fetched, Item(last, last)), lane)
 
         def deliver(cell: Packet, lane: Any, first: Packet, length: Packet) -> None:
             def write() -> None:
                 item = shelf.get(cell, lane, 1)
-                unpacked = lambda: item_at(first + (item.key & ((1 << PLACE_BITS) - 1)))  # noqa: E731
+                place = item.key & ((1 << PLACE_BITS) - 1)
+                item = when(_is_packed(), lambda: item_at(first + place), item)
                 address = arguments.target + ITEM_BYTES * (first + (cell & (run - 1)))
-                for word, field in enumerate(when(_is_packed(), unpacked, item)):
+                for word, field in enumerate(item):
                     store(address + 8 * word, field)
 
             when((cell & (run - 1)) < length, write)

@@ -126,16 +126,16 @@ class Crew:
         stride = where(is_across(), task.layout.lane.out, 0)
         return [task.origin.out + stride * lane for lane in range(self.width)]
 
-    def agreed(self, task: Task, combine: Callable[[Any, Any], Any], own: Any) -> Any:
+    def agreed(self, task: Task, combine: Callable[[Any, Any], Any], found: Any) -> Any:
         """What all the lanes or members of a slice have between them."""
         if self.width > 1:
-            return when(is_across(), lambda: own, lambda: self.wide(across(combine, own)))
+            return when(is_across(), lambda: found, lambda: self.wide(across(combine, found)))
         board, first = Local.at(task.board), task.team * team_size()
 
         def cell(place: Packet, use: Callable[[Packet, Packet], Any]) -> Any:
-            planes = iter(range(len(leaves(own))))
+            planes = iter(range(len(leaves(found))))
             return each(
-                lambda p: use((next(planes) * task.items + place) * p.dtype.itemsize, p), own
+                lambda p: use((next(planes) * task.items + place) * p.dtype.itemsize, p), found
             )
 
         def read(member: Packet) -> Any:
@@ -152,7 +152,7 @@ class Crew:
                 constant(1, I64), team_size(), 1, lambda n, so_far: combine(so_far, read(n)), start
             )
 
-        return when(switches().team > 1, confer, own)
+        return when(switches().team > 1, confer, found)
 
     def write(self, task: Task, place: int, number: Packet, value: Packet) -> None:
         """A slice's results lie together, and this is one of them."""
@@ -171,7 +171,7 @@ class Crew:
 
         @packet_func
         def task_of(
-            arguments: Arguments, layout: Layout, origin: Position, scratch: Local, *own: Packet
+            arguments: Arguments, layout: Layout, origin: Position, scratch: Local, *seating: Packet
         ) -> Task:
             # The last packet overlaps the one before.
             back = where(
@@ -179,22 +179,24 @@ class Crew:
             )
             ranking = record_at(Ranking, details := details_of(arguments, layout))
             place = moved(origin, layout.lane, back), ranking, details + 8 * len(ranking), -back
-            return Task(arguments, layout, *place, *own, scratch.address)  # type: ignore[call-arg]
+            return Task(arguments, layout, *place, *seating, scratch.address)  # type: ignore[call-arg]
 
         @dpex.kernel
         def crews(item: Any, scratch: Any, arguments: Arguments) -> None:
-            table, own, items = (
+            table, item_id, items = (
                 read_layout(arguments.table),
                 item.get_local_id(0),
                 item.get_local_range(0),
             )
-            teams, team, member = seat(table, own, items)
+            teams, team, member = seat(table, item_id, items)
             first, last = tasks_of(table, group_of(item, arguments))
             while first < last:
                 busy = first + team < last
                 task = first + team if busy else first
                 layout, origin = enter_span(arguments, table, locate_task(arguments, table, task))
-                serve(task_of(arguments, layout, origin, scratch, member, team, own, items, busy))
+                serve(
+                    task_of(arguments, layout, origin, scratch, member, team, item_id, items, busy)
+                )
                 first += teams
 
         return crews

@@ -43,8 +43,8 @@ def _start_in_time(arguments: Arguments, table: Listing, place: Packet, earliest
     reach = time(arguments.totals, place)
 
     def is_inside(at: Packet) -> Packet:
-        own = time(arguments.source, minimum(at, place))
-        return (at >= place) | (own > reach) | ((reach - own).view(U64) < table.window.view(U64))
+        key = time(arguments.source, minimum(at, place))
+        return (at >= place) | (key > reach) | ((reach - key).view(U64) < table.window.view(U64))
 
     def search() -> Packet:
         step = iterate(lambda n: 2 * n, constant(NEAR, I64), lambda n: ~is_inside(earliest + n - 1))

@@ -198,10 +198,10 @@ def _selecting(crew: Crew, walk: Any) -> Any:
         return Cache.empty(crew, task), crew.wide(Survey(zero, zero, highest, lowest))
 
     @packet_func
-    def answer(task: Task, cache: Cache, own: Survey) -> None:
+    def answer(task: Task, cache: Cache, share_survey: Survey) -> None:
         cache.padded(crew.wide(limits(crew.key_type)[1]))
-        counts = crew.agreed(task, lambda a, b: each(operator.add, a, b), own[:2])
-        survey = Survey(*counts, *crew.agreed(task, _widest, own[2:]))
+        counts = crew.agreed(task, lambda a, b: each(operator.add, a, b), share_survey[:2])
+        survey = Survey(*counts, *crew.agreed(task, _widest, share_survey[2:]))
         size = survey.size.astype(I64)
         is_enough = size >= task.ranking.min_count
         is_found = is_enough & (survey.nans == 0)

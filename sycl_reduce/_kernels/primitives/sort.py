@@ -105,7 +105,7 @@ class Room:
         bit = 1 << member.astype(I32)
         self.holders.add(4 * digit, where(is_inside, bit, 0))
         barrier()
-        before, holders = (own.load(4 * digit, I32, 1) for own in (self.sizes, self.holders))
+        before, holders = (plane.load(4 * digit, I32, 1) for plane in (self.sizes, self.holders))
         barrier()
 
         def move_on() -> None:
@@ -149,8 +149,8 @@ def _start(
 ) -> None:
     room = Room(scratch, table)
     room.cursors.store(4 * digit, _first_place(arguments, table, digit * table.chunks + chunk))
-    for own in (room.sizes, room.holders):
-        own.store(4 * digit, constant(0, I32))
+    for plane in (room.sizes, room.holders):
+        plane.store(4 * digit, constant(0, I32))
 
 
 @packet_func
@@ -187,8 +187,8 @@ def _move_tile(
 
         room.starts.store(4 * digit, over(zero, digit, 1, added, constant(0, I32)))
 
-    def of_digit(own: Local, word: Packet) -> Packet:
-        return own.load(4 * _digit(table, word), I32, 1).astype(I64)
+    def of_digit(plane: Local, word: Packet) -> Packet:
+        return plane.load(4 * _digit(table, word), I32, 1).astype(I64)
 
     def arrange(place: Packet) -> None:
         before = of_digit(room.starts, room.words.load(8 * place, I64, 1))
@@ -202,8 +202,8 @@ def _move_tile(
         _put(arguments, table, of_digit(room.cursors, word) + among_its_digit, word)
 
     def move_on(digit: Packet) -> None:
-        cursor, own = (part.load(4 * digit, I32, 1) for part in (room.cursors, room.sizes))
-        room.cursors.store(4 * digit, cursor + own)
+        cursor, taken = (part.load(4 * digit, I32, 1) for part in (room.cursors, room.sizes))
+        room.cursors.store(4 * digit, cursor + taken)
         room.sizes.store(4 * digit, constant(0, I32))
 
     over(zero, size, FLIGHT * team_size(), rank)

@@ -40,20 +40,20 @@ class Sorted(NamedTuple):
 
     def tie_around(self, place: Packet, is_same: Any) -> tuple[Packet, Packet]:
         """Where the items that are the same as this one start and stop."""
-        own = self.at(place)
+        item = self.at(place)
 
         def start() -> Packet:
-            return first_true(lambda n: is_same(self.at(n), own), constant(0, I64), place)
+            return first_true(lambda n: is_same(self.at(n), item), constant(0, I64), place)
 
-        return when(is_same(self.at(place - 1), own), start, place), self.tie_end(place, is_same)
+        return when(is_same(self.at(place - 1), item), start, place), self.tie_end(place, is_same)
 
     def tie_end(self, place: Packet, is_same: Any) -> Packet:
-        own = self.at(place)
+        item = self.at(place)
 
         def search() -> Packet:
-            return first_true(lambda n: ~is_same(self.at(n), own), place + 1, self.size)
+            return first_true(lambda n: ~is_same(self.at(n), item), place + 1, self.size)
 
-        return when(is_same(self.at(place + 1), own), search, place + 1)
+        return when(is_same(self.at(place + 1), item), search, place + 1)
 
 
 def _has_one_rank(a: Item, b: Item) -> Packet:
@@ -111,7 +111,7 @@ def write_ranks_kernel(dtype: np.dtype) -> Any:
 def find_modes_kernel(crew: Crew) -> Any:
     """A vote is a tie's size above its negated start, so the largest vote is the smallest mode.
 
-    The first round casts them, for each of a slice's `bins` labels. The last one writes the results.
+    The first round casts them, for each of a slice's `bins` labels. The last one writes results.
     """
 
     def cast_votes(arguments: Arguments, at: Position, ranking: Ranking) -> None:
@@ -127,14 +127,15 @@ def find_modes_kernel(crew: Crew) -> Any:
 
         def step(place: Packet, so_far: tuple) -> tuple:
             """It has the last item, where its tie started, and the best vote for its label."""
-            (earlier, start, best), own = so_far, items.at(place)
-            best = when(own.key != earlier.key, lambda: cast(earlier.key, best) or zero, best)
-            start = where(_is_one_value(own, earlier), start, place)
-            return own, start, maximum(best, (place + 1 - start) << 32 | (LAST_PLACE - start))
+            (earlier, start, best), current = so_far, items.at(place)
+            when(is_new := current.key != earlier.key, partial(cast, earlier.key, best))
+            best = where(is_new, 0, best)
+            start = where(_is_one_value(current, earlier), start, place)
+            return current, start, maximum(best, (place + 1 - start) << 32 | (LAST_PLACE - start))
 
-        zero, own = constant(0, I64), items.at(first)
+        zero, current = constant(0, I64), items.at(first)
         start = items.tie_around(first, _is_one_value)[0]
-        (label, _), _, best = over(first, last, 1, step, (own, start, zero))
+        (label, _), _, best = over(first, last, 1, step, (current, start, zero))
         cast(label, best)
 
     def write_mode(arguments: Arguments, at: Position, ranking: Ranking) -> None:
@@ -165,8 +166,8 @@ def _weighted_key(crew: Crew, items: Sorted, ranking: Ranking, share: Share) -> 
 
     def units(place: Packet) -> Packet:
         weight = from_bits(items.at(place).place, dtype)
-        own = ceil(weight * inverse_of_unit(unit) * scale).astype(I64)
-        return maximum(own, (weight > 0).astype(I64))
+        rounded_up = ceil(weight * inverse_of_unit(unit) * scale).astype(I64)
+        return maximum(rounded_up, (weight > 0).astype(I64))
 
     def added(place: Packet, so_far: tuple) -> tuple:
         return so_far[0] + units(place), where(units(place) > 0, place, so_far[1])

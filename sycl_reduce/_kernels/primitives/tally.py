@@ -147,7 +147,7 @@ def _counted(crew: Crew, tally: Tally, tile: Tile) -> Tally:
         return [_amount(tally, *pair) for pair in zip(bins, weights, strict=True)]
 
     def check_values() -> None:
-        strays = [ok & (own < 0) for ok, own in zip(tile.valid, bins, strict=True)]
+        strays = [ok & (found_bin < 0) for ok, found_bin in zip(tile.valid, bins, strict=True)]
         report_if(tally, any_lane(pairwise(strays, operator.or_)))
 
     when(switches().bins == Bins.VALUES, check_values)
@@ -157,8 +157,8 @@ def _counted(crew: Crew, tally: Tally, tile: Tile) -> Tally:
         Amount.SHARE: weighed,
     }
     amounts = choose(switches().amount, cases)
-    for own, amount in zip(bins, amounts, strict=True):
-        when(any_lane(own >= 0), partial(_add, tally, own, amount))
+    for found_bin, amount in zip(bins, amounts, strict=True):
+        when(any_lane(found_bin >= 0), partial(_add, tally, found_bin, amount))
     return tally
 
 

@@ -91,19 +91,22 @@ def _put(basket: Basket, item: Item, is_valid: Packet) -> None:
     is_taken = (is_valid & (basket.is_open != 0) & ~basket.last.precedes(item)).astype(I32)
 
     def put(lane: Packet, _: tuple) -> tuple:
-        def own(packet: Packet) -> Packet:
+        def in_lane(packet: Packet) -> Packet:
             return packet if packet.width == 1 else lane_at(packet, lane)
 
         def write(place: Packet) -> None:
             for word, field in enumerate(item):
-                store(own(basket.items) + ITEM_BYTES * place + 8 * word, own(field).astype(I64))
+                store(
+                    in_lane(basket.items) + ITEM_BYTES * place + 8 * word,
+                    in_lane(field).astype(I64),
+                )
 
         def append() -> None:
             # Data that has changed since the rounds may have more leaders than there is room for.
-            place = atomic_add(own(basket.cursor), constant(1, I64))
+            place = atomic_add(in_lane(basket.cursor), constant(1, I64))
             when(place < basket.room, partial(write, place))
 
-        when(own(is_taken) != 0, append)
+        when(in_lane(is_taken) != 0, append)
         return ()
 
     repeat(is_taken.width, put)
@@ -155,25 +158,25 @@ def merge_kernel(crew: Crew) -> Any:
             address = arguments.source + base + ITEM_BYTES * minimum(place, count - 1)
             return Item(load(address, I64), load(address + 8, I64))
 
-        def deliver(place: Packet, own: Item) -> None:
-            narrowed = own._replace(key=own.key.astype(crew.key_type))
+        def deliver(place: Packet, merged_item: Item) -> None:
+            narrowed = merged_item._replace(key=merged_item.key.astype(crew.key_type))
             for number, result in enumerate(narrowed.opened(crew.element)):
                 address = getattr(arguments, f"result{number}")
                 write_result(result_size(number), address, at.out * wanted + place, result)
 
-        def pass_on(place: Packet, own: Item) -> None:
-            for word, field in enumerate(own):
+        def pass_on(place: Packet, merged_item: Item) -> None:
+            for word, field in enumerate(merged_item):
                 store(arguments.target + base + ITEM_BYTES * place + 8 * word, field)
 
         def step(place: Packet, left: Packet) -> Packet:
             right = middle + place - left
             a, b = item(left), item(right)
             takes_right = (right < stop) & ((left >= middle) | b.precedes(a))
-            own = where(takes_right, b, a)
+            merged_item = where(takes_right, b, a)
             when(
                 switches().last_round != 0,
-                partial(deliver, place, own),
-                partial(pass_on, place, own),
+                partial(deliver, place, merged_item),
+                partial(pass_on, place, merged_item),
             )
             return left + (~takes_right).astype(I64)
 

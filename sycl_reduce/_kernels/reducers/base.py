@@ -127,7 +127,7 @@ class Reducer(ABC):
     def update(self, state: Any, tile: Tile) -> Any: ...
 
     def can_step(self, state: Any, tile: Tile) -> Packet | None:
-        """Whether `stepped` holds for the tile's one value, or None if there is no such shortcut."""
+        """Whether `stepped` holds for the tile's one value. It is None if there is no shortcut."""
         return None
 
     def stepped(self, state: Any, tile: Tile) -> Any:

@@ -71,7 +71,7 @@ class DecayedMean(Decayed):
     def _older(self, state: Level, root: Packet, is_followed: Packet) -> tuple[Packet, Packet]:
         """Its two sums times the square of the root, in the lanes where a later value follows."""
         root, sums = where(is_followed, root, 1), (state.total, state.weight)
-        kept = tuple(own * root * root for own in sums)
+        kept = tuple(total * root * root for total in sums)
         return when(self.forgets(), lambda: where(is_followed, (root * 0, root * 0), kept), kept)
 
     def update(self, state: Level, tile: Tile) -> Level:
@@ -107,9 +107,10 @@ class Extended(NamedTuple):
 
     @staticmethod
     def of(number: Packet, exponent: Any = 0) -> "Extended":
-        mantissa, own = split(number)
+        mantissa, found_exponent = split(number)
         return Extended(
-            mantissa, where(number == 0, NO_EXPONENT, maximum(own + exponent, NO_EXPONENT))
+            mantissa,
+            where(number == 0, NO_EXPONENT, maximum(found_exponent + exponent, NO_EXPONENT)),
         )
 
     def times(self, other: "Extended") -> "Extended":
@@ -145,7 +146,7 @@ class Trend(NamedTuple):
     weight: Extended
     pairs: Extended  # the sum of the products of two different values' weights, each pair once
     means: tuple[Pair, Pair]
-    sums: tuple[Extended, Extended, Extended]  # of x's squared deviations, the products, and y's
+    sums: tuple[Extended, ...]  # of x's squared deviations, the products, and y's
     lead: Extended
     lag: Extended
 
@@ -163,7 +164,7 @@ def _joined(before: Trend, part: Trend, forgets: Packet) -> Trend:
     old_share, new_share = (side.over(weight) for side in (old, part.weight))
     means, gaps = [], []
     for a, b in zip(before.means, part.means, strict=True):
-        # The halves cannot overflow. Moving the heavier mean keeps the step, and its rounding, small.
+        # The halves cannot overflow. Moving the heavier mean keeps the step's rounding small.
         gap = Extended.of((b.high * 0.5 - a.high * 0.5) + (b.low - a.low) * 0.5, 1)
         back, forth = (gap.times(share).value() for share in (old_share, new_share))
         mean = where(new_share.value() > 0.5, b.plus(-back), a.plus(forth))
@@ -172,8 +173,8 @@ def _joined(before: Trend, part: Trend, forgets: Packet) -> Trend:
 
     def joined(place: int, first: int, second: int) -> Extended:
         between = gaps[first].times(gaps[second]).times(both.over(weight))
-        own = _sum(_sum(before.sums[place].times(factor), part.sums[place]), between)
-        return where(forgets, part.sums[place], own)
+        total = _sum(_sum(before.sums[place].times(factor), part.sums[place]), between)
+        return where(forgets, part.sums[place], total)
 
     sums = (
         joined(0, 0, 0),
@@ -206,7 +207,7 @@ class DecayedMoments(Decayed):
         weight, factor = self.weight(tile), Extended.of(_at_place(tile, self.factor()))
         x, y = tile.values[0], self._second(tile)
         # A value that is not finite has no deviation from itself but NaN.
-        sums = tuple(empty.weight._replace(mantissa=own * 0) for own in (x, x * 0 + y * 0, y))
+        sums = tuple(empty.weight._replace(mantissa=number * 0) for number in (x, x * 0 + y * 0, y))
         lag = where(weight != 0, empty.lag, factor)
         means = Pair(x, zero), Pair(y, zero)
         return self.merge(state, Trend(Extended.of(weight), empty.pairs, means, sums, factor, lag))

@@ -27,8 +27,8 @@ class Wide(NamedTuple):
     @staticmethod
     def of(pair: Pair, exponent: Any = 0) -> "Wide":
         """With the pair near 1."""
-        pair, own = split(pair, by=[pair.high])
-        return Wide(pair, where(pair.high == 0, NO_EXPONENT, own + exponent))
+        pair, found_exponent = split(pair, by=[pair.high])
+        return Wide(pair, where(pair.high == 0, NO_EXPONENT, found_exponent + exponent))
 
     def at(self, exponent: Packet) -> Pair:
         return each(lambda part: scaled(part, self.exponent - exponent), self.pair)

@@ -104,7 +104,7 @@ class Moments(Reducer):
 
     def is_lost(self, state: Central) -> Packet:
         """The lanes whose results no finite value can change, so that any step will do."""
-        return is_nan(pairwise([own.high for own in state.sums]))
+        return is_nan(pairwise([total.high for total in state.sums]))
 
     @property
     def _count(self) -> int:
@@ -112,7 +112,9 @@ class Moments(Reducer):
 
     @property
     def _firsts(self) -> list[Powers]:
-        return [tuple(int(n == own) for n in range(self._count)) for own in range(self._count)]
+        return [
+            tuple(int(n == variable) for n in range(self._count)) for variable in range(self._count)
+        ]
 
     def identity(self) -> Central:
         zero, pair = constant(0, self.real), Pair.zero(self.real)
@@ -131,12 +133,14 @@ class Moments(Reducer):
         terms = {(0,) * self._count: [weight * scale for weight in sample.weights]}
         sums = {powers: pairwise(shares) for powers, shares in terms.items()}
         for powers in (*self._firsts, *self.powers):
-            own = next(n for n, power in enumerate(powers) if power)
-            lower = terms[tuple(map(operator.sub, powers, self._firsts[own]))]
-            terms[powers] = list(map(operator.mul, lower, deviations[own]))
+            variable = next(n for n, power in enumerate(powers) if power)
+            lower = terms[tuple(map(operator.sub, powers, self._firsts[variable]))]
+            terms[powers] = list(map(operator.mul, lower, deviations[variable]))
             is_highest = sum(powers) == max(map(sum, self.powers))
             sums[powers] = (
-                sum_of_products(lower, deviations[own]) if is_highest else pairwise(terms[powers])
+                sum_of_products(lower, deviations[variable])
+                if is_highest
+                else pairwise(terms[powers])
             )
         return sums
 
@@ -219,8 +223,8 @@ class Moments(Reducer):
             for centre, unit, ratio in zip(state.centres, units, ratios, strict=True)
         )
         sums = tuple(
-            own.times(_times(weight, ratios, powers))
-            for powers, own in zip(self.powers, state.sums, strict=True)
+            total.times(_times(weight, ratios, powers))
+            for powers, total in zip(self.powers, state.sums, strict=True)
         )
         return Central(weight_unit, state.size.times(weight), centres, sums)
 
@@ -246,7 +250,7 @@ class Moments(Reducer):
         return Central(weight_unit, size, centres, tuple(sums))
 
     def named(self, state: Central) -> Sums:
-        highs = (own.high for own in state.sums)
+        highs = (total.high for total in state.sums)
         return {(0,) * self._count: state.size.high, **dict(zip(self.powers, highs, strict=True))}
 
     def over_freedom(self, state: Central, total: Packet, unit: Packet) -> tuple[Packet, Packet]:
@@ -281,9 +285,11 @@ class WeightedSpread(Moments):
             (s.high, where(s.high == 0, 0, c.unit))
             for s, c in zip(state.sums, state.centres, strict=True)
         ]
-        unit = pairwise([own for _, own in parts], maximum)
+        unit = pairwise([part_unit for _, part_unit in parts], maximum)
         scale = inverse_of_unit(unit)
-        squares = pairwise([total * (own * scale) * (own * scale) for total, own in parts])
+        squares = pairwise(
+            [total * (part_unit * scale) * (part_unit * scale) for total, part_unit in parts]
+        )
         return number_of(means), *self.over_freedom(state, squares, unit)
 
 
@@ -303,7 +309,7 @@ class Comoments(Moments):
         return tile.where([keeps_nan | ~is_nan(y) for y in ys]), [tile.values, ys]
 
     def finalize(self, state: Central, count: Packet) -> tuple:
-        (xx, xy, yy), (x, y) = (own.high for own in state.sums), state.centres
+        (xx, xy, yy), (x, y) = (total.high for total in state.sums), state.centres
         in_units, _ = self.over_freedom(state, xy, constant(1, self.real))
         covariance = scaled(in_units, exponent_of(x.unit) + exponent_of(y.unit))
         # In this order a variable's correlation with itself is exactly 1.

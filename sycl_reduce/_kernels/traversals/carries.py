@@ -39,18 +39,20 @@ def carries_kernel(reducer: Reducer) -> Any:
                 at.state + number * layout.run.state,
             )
 
-        def afresh(number: Packet, own: Counted, joined: Counted) -> Counted:
+        def afresh(number: Packet, chunk_state: Counted, joined: Counted) -> Counted:
             """The chunk's own state, if it holds the start of the group that it ends in."""
             return where(
-                load(arguments.target + 4 * minimum(number, length - 1), I32) != 0, own, joined
+                load(arguments.target + 4 * minimum(number, length - 1), I32) != 0,
+                chunk_state,
+                joined,
             )
 
         def turn(first: Packet, before: Counted) -> Counted:
             numbers = [first + n for n in range(flight)]
-            own = [
+            chunk_state = [
                 states.load_global(identity, *place(where(n < length, n, first))) for n in numbers
             ]
-            for number, state in zip(numbers, own, strict=True):
+            for number, state in zip(numbers, chunk_state, strict=True):
                 when(number < length, partial(states.store_global, before, *place(number)))
                 joined = counting.appended(arguments, before, state)
                 joined = when(

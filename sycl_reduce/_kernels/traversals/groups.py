@@ -185,8 +185,8 @@ def groups_kernel(reducer: Reducer, spec: ReducerSpec) -> Any:
                 )
 
                 def taken() -> tuple:
-                    own = states.load_record(so_far[0], arguments.partials, slot)
-                    return when(so_far[1], lambda: bound.merge(so_far[0], own), own), constant(
+                    found = states.load_record(so_far[0], arguments.partials, slot)
+                    return when(so_far[1], lambda: bound.merge(so_far[0], found), found), constant(
                         True, BOOL
                     )
 

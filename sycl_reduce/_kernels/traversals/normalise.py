@@ -89,10 +89,10 @@ def _normalise(
     values = zip(
         places.offsets, places.numbers("x", real), coefficients, weights, biases, strict=True
     )
-    for offset, x, own, weight, bias in values:
+    for offset, x, coefficient, weight, bias in values:
         slot = places.start.output + places.run.output * offset
         lanes = None if places.last_lane is None else (places.run.output, places.last_lane)
-        write(arguments, slot, fma(reducer.normalised(x, own), weight, bias), lanes)
+        write(arguments, slot, fma(reducer.normalised(x, coefficient), weight, bias), lanes)
 
 
 def _write(arguments: Arguments, slot: Packet, output: Packet, lanes: Any) -> None:

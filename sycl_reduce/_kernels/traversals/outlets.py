@@ -51,16 +51,16 @@ def _write_rows(size: Packet, address: Packet, slot: Packet, pitch: Packet, plac
         states.write_result(size, address, slot + pitch * lane, quad, neighbours)
 
 
-def _deliver_singly(stage: Stage, at: Stretch, outlet: Outlet, own: Packet) -> None:
+def _deliver_singly(stage: Stage, at: Stretch, outlet: Outlet, sequence: Packet) -> None:
     def tile(first: Packet) -> None:
-        start, stride, is_whole = stage.progression(at, own, first, at.running.outputs)
+        start, stride, is_whole = stage.progression(at, sequence, first, at.running.outputs)
 
         def write(number: Any) -> None:
-            value = outlet.read(*stage.share(own, first + number), 1)
+            value = outlet.read(*stage.share(sequence, first + number), 1)
             states.write_result(outlet.size, outlet.address, start.out + stride.out * number, value)
 
         def write_if_inside(number: Packet) -> None:
-            cell = stage.share(own, first + number)
+            cell = stage.share(sequence, first + number)
             when(stage.index(at, *cell, at.running.outputs)[1], partial(write, number))
 
         def write_all() -> None:

@@ -119,7 +119,12 @@ class Column:
         states.store_global(state, self.arguments.states, self.arguments.states_plane, slot)
 
     def give(
-        self, place: Packet, before: Counted, own: Counted, has_before: Packet, is_grouped: Packet
+        self,
+        place: Packet,
+        before: Counted,
+        running_state: Counted,
+        has_before: Packet,
+        is_grouped: Packet,
     ) -> None:
         """A row in no group has an empty state, which is never enough."""
         arguments, counting, least = self.arguments, self.counting, self.running.min_count
@@ -128,13 +133,17 @@ class Column:
         lanes = (self.layout.lane.out, constant(self.width - 1, I64)) if self.width > 1 else None
 
         def results() -> None:
-            whole = when(has_before, partial(counting.for_result, arguments, before, own), own)
+            whole = when(
+                has_before,
+                partial(counting.for_result, arguments, before, running_state),
+                running_state,
+            )
             for number, result in enumerate(counting.results(arguments, running, whole)):
                 to = result_size(number), getattr(arguments, f"result{number}"), slot
                 when(wanted(number), partial(states.write_result, *to, result, lanes))
 
         def state() -> None:
-            self.write_state(slot, counting.merge(arguments, before, own))
+            self.write_state(slot, counting.merge(arguments, before, running_state))
 
         when(switches().writes_states == Written.RESULTS, results)
         when(switches().writes_states == Written.STATES, state)
@@ -159,7 +168,7 @@ def _window_ends(column: Column, place: Packet) -> tuple[Packet, Packet]:
     return when(is_listed, lambda: tuple(listed_window(column.arguments, place)), ends)
 
 
-def _window_step(column: Column, place: Packet, own: Counted, cursor: Cursor) -> Step:
+def _window_step(column: Column, place: Packet, running_state: Counted, cursor: Cursor) -> Step:
     """Slot 1 + n has the state of the last n values before the pivot."""
     start, stop = _window_ends(column, place)
 
@@ -171,11 +180,17 @@ def _window_step(column: Column, place: Packet, own: Counted, cursor: Cursor) ->
         over(constant(1, I64), stop - start + 1, 1, suffix, column.identity)
         return column.identity, Cursor(stop, stop)
 
-    own, (pivot, end) = when(start > cursor.pivot, turn_over, (own, cursor))
-    return Step(own, column.kept(1 + pivot - start), (end, stop), Cursor(pivot, stop), start < stop)
+    running_state, (pivot, end) = when(start > cursor.pivot, turn_over, (running_state, cursor))
+    return Step(
+        running_state,
+        column.kept(1 + pivot - start),
+        (end, stop),
+        Cursor(pivot, stop),
+        start < stop,
+    )
 
 
-def _sorted_step(column: Column, place: Packet, own: Counted, cursor: Cursor) -> Step:
+def _sorted_step(column: Column, place: Packet, running_state: Counted, cursor: Cursor) -> Step:
     """Slot 1 has the carry of the chunk's first group, until that group ends."""
     label = column.word(place) >> ROW_BITS
 
@@ -183,13 +198,13 @@ def _sorted_step(column: Column, place: Packet, own: Counted, cursor: Cursor) ->
         column.keep(1, column.identity)
         return column.identity
 
-    own = when(label != cursor.pivot, restart, own)
+    running_state = when(label != cursor.pivot, restart, running_state)
     is_grouped = label < column.layout.label_count
     values = place, place + is_grouped.astype(I64)
-    return Step(own, column.kept(1), values, Cursor(label, place), is_grouped)
+    return Step(running_state, column.kept(1), values, Cursor(label, place), is_grouped)
 
 
-def _labelled_step(column: Column, place: Packet, own: Counted, cursor: Cursor) -> Step:
+def _labelled_step(column: Column, place: Packet, running_state: Counted, cursor: Cursor) -> Step:
     """Slot 2 + n has the state of label n. Slot 1 stands for no group, and stays empty."""
     (label,), count = labels_at(column.at, column.layout.run, [place]), column.layout.label_count
     report_if_past(column.arguments, [label], count)
@@ -209,14 +224,16 @@ def _take(column: Column, first: Packet, last: Packet, cursor: Cursor) -> Cursor
             Walk.LABELLED_SCAN: partial(_labelled_step, column, place, *so_far),
             Walk.WINDOWS: partial(_window_step, column, place, *so_far),
         }
-        own, before, values, cursor, is_grouped = choose(walk, steps)
-        own = over(*values, 1, lambda at, state: column.plus(state, at), own)
-        when(walk == Walk.LABELLED_SCAN, partial(column.keep, cursor.pivot, own))
-        column.give(place, before, own, has_before, is_grouped)
-        return own, cursor
+        running_state, before, (start, stop), cursor, is_grouped = choose(walk, steps)
+        running_state = over(
+            start, stop, 1, lambda at, state: column.plus(state, at), running_state
+        )
+        when(walk == Walk.LABELLED_SCAN, partial(column.keep, cursor.pivot, running_state))
+        column.give(place, before, running_state, has_before, is_grouped)
+        return running_state, cursor
 
-    own, cursor = over(first, last, 1, step, (column.kept(0), cursor))
-    column.keep(0, own)
+    running_state, cursor = over(first, last, 1, step, (column.kept(0), cursor))
+    column.keep(0, running_state)
     return cursor
 
 
@@ -282,8 +299,8 @@ def ranges_kernel(reducer: Reducer, width: int) -> Any:
             )
 
         def write_total(lane: Packet) -> None:
-            own = column(lane)
-            own.write_state(own.at.state, own.kept(0))
+            packet = column(lane)
+            packet.write_state(packet.at.state, packet.kept(0))
 
         last = minimum(origin.along + layout.block, running.outputs)
         first, cursor = _start(arguments, layout, origin.along, last)

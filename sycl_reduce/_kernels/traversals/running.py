@@ -109,9 +109,9 @@ class Sequences:
         def block(first: Packet, end: Packet) -> None:
             def step(number: Packet, later: Counted) -> Counted:
                 place = end - 2 + at.running.overhang - number
-                own = self.counting.update(at.arguments, later, self.stage.tile(tail, place))
-                keep(minimum(place, end - 1), own)
-                return own
+                suffix = self.counting.update(at.arguments, later, self.stage.tile(tail, place))
+                keep(minimum(place, end - 1), suffix)
+                return suffix
 
             over(where(is_empty, first, end - 1), end, 1, lambda place: keep(place, core))
             steps = where(is_empty, 0, end - 1 + at.running.overhang - first)
@@ -125,39 +125,41 @@ class Sequences:
         levels = where(_is_windowed(), 0, switches().carries)
 
         def kept(row: int, is_kept: Packet) -> Counted:
-            own = self._shelf(at, identity, row, sequence + at.member)
-            return when(is_kept, lambda: states.load_local(identity, *own), identity)
+            place = self._shelf(at, identity, row, sequence + at.member)
+            return when(is_kept, lambda: states.load_local(identity, *place), identity)
 
         def before(place: Packet) -> Counted:
             suffix = partial(states.load_local, identity, *self._suffix(at, identity, place))
             return when(_is_windowed(), suffix, near)
 
-        def give_results(place: Packet, own: Counted) -> None:
+        def give_results(place: Packet, prefix: Counted) -> None:
             for state, is_there in (
                 (before(place), _is_windowed() | (levels > 0)),
                 (far, levels > 1),
             ):
-                own = when(is_there, partial(counting.for_result, at.arguments, state, own), own)
+                prefix = when(
+                    is_there, partial(counting.for_result, at.arguments, state, prefix), prefix
+                )
             outlets.put_results(
-                self.stage, at, place, counting.results(at.arguments, at.running, own)
+                self.stage, at, place, counting.results(at.arguments, at.running, prefix)
             )
 
-        def give_state(place: Packet, own: Counted) -> None:
+        def give_state(place: Packet, prefix: Counted) -> None:
             outlets.put_state(
-                self.stage, at, place, counting.merge(at.arguments, before(place), own)
+                self.stage, at, place, counting.merge(at.arguments, before(place), prefix)
             )
 
         def step(place: Packet, so_far: Counted) -> Counted:
             self.stage.look_ahead(at, place)
-            own = counting.update(at.arguments, so_far, self.stage.tile(at, place))
-            when(written == Written.RESULTS, partial(give_results, place, own))
-            when(written == Written.STATES, partial(give_state, place, own))
-            return own
+            prefix = counting.update(at.arguments, so_far, self.stage.tile(at, place))
+            when(written == Written.RESULTS, partial(give_results, place, prefix))
+            when(written == Written.STATES, partial(give_state, place, prefix))
+            return prefix
 
         def block(first: Packet, end: Packet) -> None:
-            own = over(first, end, 1, step, kept(RUNNING, ~_is_windowed()))
-            place = self._shelf(at, own, RUNNING, sequence + at.member)
-            when(~_is_windowed(), partial(states.store_local, own, *place))
+            prefix = over(first, end, 1, step, kept(RUNNING, ~_is_windowed()))
+            place = self._shelf(at, prefix, RUNNING, sequence + at.member)
+            when(~_is_windowed(), partial(states.store_local, prefix, *place))
 
         near, far = kept(NEAR_CARRY, levels > 0), kept(FAR_CARRY, levels > 1)
         _over_blocks(at, block)
@@ -200,8 +202,8 @@ class Sequences:
 
     def end(self, at: Stretch) -> None:
         def sequence(identity: Counted, number: Packet, slot: Packet) -> None:
-            own = states.load_local(identity, *self._shelf(at, identity, RUNNING, number))
-            states.store_global(own, at.arguments.states, at.arguments.states_plane, slot)
+            total = states.load_local(identity, *self._shelf(at, identity, RUNNING, number))
+            states.store_global(total, at.arguments.states, at.arguments.states_plane, slot)
 
         when(switches().writes_states == Written.TOTALS, partial(self._over_strip, at, sequence))
 
@@ -229,8 +231,12 @@ def _stretch_of(task: Stretch, sequence: Packet, first: Packet) -> Stretch:
 
 def running_kernel(reducer: Reducer, width: int) -> Any:
     steps = Sequences(reducer, width)
-    begin, end, deliver = map(packet_func, (steps.begin, steps.end, steps.deliver))
-    find_suffixes, run_on = map(packet_func, (steps.find_suffixes, steps.run_on))
+    begin, end, deliver = (
+        packet_func(steps.begin),
+        packet_func(steps.end),
+        packet_func(steps.deliver),
+    )
+    find_suffixes, run_on = packet_func(steps.find_suffixes), packet_func(steps.run_on)
     crew, head_of = packet_func(steps.stage.crew), packet_func(_head_of)
     first_side = packet_func(lambda: (~_is_windowed()).astype(I64))
 

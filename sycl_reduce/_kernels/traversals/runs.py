@@ -68,11 +68,11 @@ def block_reducer(
     ) -> Packet:
         if (lanes := reducer.is_decided(state, earliest_index(layout, position))) is None:
             return constant(False, BOOL)
-        own = any_lane(lanes) if lanes_share_output else ~any_lane(~lanes)
+        is_known = any_lane(lanes) if lanes_share_output else ~any_lane(~lanes)
         shares, flag = switches().shares_flag != 0, arguments.flag
-        when(shares & own, lambda: store(flag, arguments.ticket))
+        when(shares & is_known, lambda: store(flag, arguments.ticket))
         is_due = shares & ((done & (POLL_VALUES - 1)) < rows_of(layout))
-        return when(is_due, lambda: own | (poll(flag) == arguments.ticket), own)
+        return when(is_due, lambda: is_known | (poll(flag) == arguments.ticket), is_known)
 
     @dpex.device_func
     def reduce_block(

@@ -63,8 +63,8 @@ def enter_span(arguments: Arguments, layout: Layout, origin: Position) -> tuple[
         start, stop = listed_window(arguments, origin.span)
         (row,) = listed_rows(arguments, origin, [origin.span])
         reading = layout._replace(run=layout.run._replace(out=constant(0, I64)))
-        own = origin._replace(out=origin.out + row * layout.run.out)
-        return _rows(reading, own, start, stop - start)
+        at_row = origin._replace(out=origin.out + row * layout.run.out)
+        return _rows(reading, at_row, start, stop - start)
 
     cases = {
         Spans.WINDOWS: from_windows,

@@ -99,7 +99,7 @@ class Stage:
             sizes = [4 if part.dtype == BOOL else part.dtype.itemsize for part in leaves(tree)]
             offsets = iter([plane * sum(sizes[:n]) + cell * size for n, size in enumerate(sizes)])
             visit = partial(
-                each, lambda p, at=start, own=offsets: use(Local.at(at), next(own), p), tree
+                each, lambda p, at=start, places=offsets: use(Local.at(at), next(places), p), tree
             )
             found.append(when(is_there, visit, tree))
             start += where(is_there, plane * sum(sizes), 0)
@@ -138,7 +138,7 @@ class Stage:
         )
 
     def look_ahead(self, at: Stretch, place: Packet) -> None:
-        """Each step asks for a line of the next values and of the results, so memory never idles."""
+        """Each step asks for a line of the next values and one of results, to keep memory busy."""
         layout, lane = at.layout, moved(at.layout.lane, at.layout.run, at.layout.lane.along)
 
         def ask_for_result(position: Position, places: Packet, ahead: int) -> None:
@@ -149,9 +149,12 @@ class Stage:
             when(is_written, partial(prefetch, address + slot * size.astype(I64) + ahead))
 
         def along_rows() -> None:
-            own, places = moved(at.origin, lane, place & (self.width - 1)), place & -self.width
-            prefetch(own.x + layout.run.x * (at.first + at.length + places))
-            ask_for_result(own, places + self.width, 0)
+            lane_start, places = (
+                moved(at.origin, lane, place & (self.width - 1)),
+                place & -self.width,
+            )
+            prefetch(lane_start.x + layout.run.x * (at.first + at.length + places))
+            ask_for_result(lane_start, places + self.width, 0)
 
         if self.width > 1:
             when(switches().prefetch == ALONG_ROWS, along_rows)
@@ -189,9 +192,9 @@ class Stage:
     def sequences(self, at: Stretch) -> Packet:
         return at.layout.lane_length - at.origin.across
 
-    def progression(self, at: Stretch, own: Packet, first: Packet, end: Packet) -> tuple:
+    def progression(self, at: Stretch, sequence: Packet, first: Packet, end: Packet) -> tuple:
         """Where a tile of a work-item's cells starts, its stride, and whether it is whole."""
-        layout, cells = at.layout, [self.share(own, first + n) for n in (0, TILE_DEPTH - 1)]
+        layout, cells = at.layout, [self.share(sequence, first + n) for n in (0, TILE_DEPTH - 1)]
         (index, has_first), (_, has_last) = (self.index(at, *cell, end) for cell in cells)
         start = moved(moved(at.origin, layout.run, index), layout.lane, cells[0][1])
         lane, rows = (
@@ -208,17 +211,17 @@ class Stage:
         blank = _blank(self.reducer)
         return [blank, constant(False, BOOL), *[blank] * len(self.others)]
 
-    def _fetch_singly(self, at: Stretch, own: Packet, first: Packet) -> None:
+    def _fetch_singly(self, at: Stretch, member: Packet, first: Packet) -> None:
         layout = at.layout
-        start, stride, is_whole = self.progression(at, own, first, layout.run_length)
+        start, stride, is_whole = self.progression(at, member, first, layout.run_length)
 
         def read_all() -> None:
             numbers = [constant(number, I64) for number in range(TILE_DEPTH)]
-            cells = [self.share(own, first + number) for number in numbers]
+            cells = [self.share(member, first + number) for number in numbers]
             self._keep(at, Places(start, stride, numbers, 1), cells)
 
         def read_one(number: Packet) -> None:
-            place, sequence = cell = self.share(own, first + number)
+            place, sequence = cell = self.share(member, first + number)
             index = at.first + place + sequence * layout.lane.along
             index = within_axis(index, layout.run_length)
             is_inside = (index >= 0) & (index < layout.run_length) & self._has_cell(at, *cell)

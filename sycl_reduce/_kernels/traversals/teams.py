@@ -76,9 +76,9 @@ def team_kernel(reducer: Reducer, reduce_share: Any, conclude: Any = None) -> An
                 while half > 0:
                     kapi.group_barrier(group, kapi.MemoryScope.WORK_GROUP)
                     if member < half:
-                        own = load_state(state, scratch, plane, slot)
+                        held = load_state(state, scratch, plane, slot)
                         other = load_state(state, scratch, plane, slot + half)
-                        store_state(merge(arguments, own, other), scratch, plane, slot)
+                        store_state(merge(arguments, held, other), scratch, plane, slot)
                     half >>= 1
                 kapi.group_barrier(group, kapi.MemoryScope.WORK_GROUP)
                 state = load_state(state, scratch, plane, slot - member if is_shared else slot)
