@@ -159,7 +159,7 @@ class ReductionJob:
                 and fold.fits(self.device, operands)
             ):
                 program = fold.lone_program(self.device, operands)
-                return program and (program, delivery)
+                return (program, delivery) if program else None
         return None
 
     def run(self, call: Call, views: Operands) -> Any:

@@ -14,7 +14,7 @@ from .._ops.parts import ByGroup, ByMember, BySegment
 from .public import Divided, divides
 
 
-def _rows_axis(axis: int | None) -> int:
+def _rows_axis(axis: Any) -> int:
     return 0 if axis is None else axis_number(axis)
 
 
@@ -95,7 +95,7 @@ def reduce_groups(
 ) -> Divided:
     """`op` over the rows of `x` with each label, or in each group of a `Grouping`.
 
-    The rows lie along `axis`, and the groups take its place. Labels with several axes, such as those of
+    The rows lie along `axis`, and the groups take its place. Labels with several axes, such as
     an image's regions, need as many in `axis`. A row with a negative or masked label is skipped.
     `num_groups` is by default the largest label plus one. Empty groups are as in
     `reduce_batch`. An index is a row of `x`. The call waits for the check of its labels.

@@ -72,6 +72,11 @@ def _values(on: Any) -> np.ndarray:
     return values.astype(values.dtype.newbyteorder("="), copy=False)
 
 
+def _one_tick(dtype: np.dtype) -> np.timedelta64:
+    unit: Any = np.datetime_data(dtype)
+    return np.timedelta64(1, unit)
+
+
 def _ticks(window: Any, dtype: np.dtype) -> int:
     """The span in the unit of that type, rounded up."""
     if not is_duration(window):
@@ -87,7 +92,7 @@ def _ticks(window: Any, dtype: np.dtype) -> int:
             ) from None
     if np.isnat(window) or np.datetime_data(window.dtype)[0] in ("Y", "M", "generic"):
         raise ValueError(f"the window {window!r} is not a fixed span of time")
-    tick, unit = (np.timedelta64(1, np.datetime_data(time)) for time in (dtype, window.dtype))
+    tick, unit = (_one_tick(time) for time in (dtype, window.dtype))
     common = np.result_type(tick, unit)
     tick_size, unit_size = (int(time.astype(common).astype("i8")) for time in (tick, unit))
     return -(-int(window.astype("i8")) * unit_size // tick_size)

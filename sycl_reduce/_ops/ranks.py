@@ -17,7 +17,7 @@ class ModeResult(NamedTuple):
     """What `mode` gives: the most frequent value, and how often it occurs."""
 
     mode: Any
-    count: Any  # type: ignore[assignment]
+    count: Any
 
 
 # Pickles name the class by this, so it must be the public one.

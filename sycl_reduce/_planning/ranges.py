@@ -145,7 +145,7 @@ def add_listed_windows(
 
 
 def suits_labelled_scan(limits: Limits, request: Request, rows: int, groups: int) -> bool:
-    """A core takes the rows in their order, with a state for each group. Otherwise they are sorted."""
+    """A core takes the rows in order, with a state for each group. Otherwise they are sorted."""
     table_bytes = groups * _record_bytes(request)
     return limits.is_cpu and table_bytes <= max(STACK_BYTES, 2 * WORD.itemsize * rows)
 

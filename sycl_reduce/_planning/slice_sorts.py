@@ -1,6 +1,6 @@
 """Order statistics from a sort of each slice: ranks, modes, many quantiles and a large k.
 
-The slices' items are listed, short runs of them are sorted in local memory, and the runs are merged.
+The slices' items are listed, short runs are sorted in local memory, and the runs are merged.
 """
 
 from collections.abc import Iterator

@@ -92,7 +92,7 @@ def add_windows(builder: Builder, request: Request, moving: Moving) -> None:
         )
     if request.statistic:
         rolling.add_rolling(builder, problem, moving.frames)
-    elif others and prod(moving.shape):
+    elif others and 0 not in moving.shape:
         _add_passes(builder, request, moving)
     elif others:
         builder.untiled("running_stream")

@@ -77,7 +77,7 @@ def as_rows(device: Device, operand: Operand, rank: int) -> Operand:
         operand = view_of(copying.results({})[0])
 
     def merged(view: View) -> View:
-        strides = even_step(view, rank), *[0] * (rank - 1), *view.strides[rank:]
+        strides = even_step(view, rank) or 0, *[0] * (rank - 1), *view.strides[rank:]
         return view._replace(shape=shape, strides=strides)
 
     return operand.mapped(merged)

@@ -92,7 +92,7 @@ class ByOffsets(Partition):
 
 @dataclass
 class RowsFold(SlicedFold):
-    """Its parts take the place of the rows, along the first of its axes. A partition has them first."""
+    """In the result, its parts take the place of the rows. A partition puts them first."""
 
     parts: int
 

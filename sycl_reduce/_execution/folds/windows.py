@@ -4,6 +4,7 @@ from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, replace
 from itertools import product
 from math import prod
+from typing import Any
 
 import numpy as np
 
@@ -125,7 +126,7 @@ class WindowsFold(Fold):
         """The key of one program, what adds its launches, and the tables that they read."""
         (key, moving), request, tables = self.moving(operands, outs), work.request, {}
 
-        def short_windows() -> object:
+        def short_windows() -> Any:
             problem = moving.problem(request, self.axes, moving.out_strides)
             return rolling.short_windows(problem, self.frame)
 
