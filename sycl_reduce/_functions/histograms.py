@@ -9,13 +9,25 @@ import numpy as np
 from .._backends.select import home_of
 from .._inputs.arguments import Axes, small_on_host
 from .._inputs.edges import checked_edges, equal_edges
+from .._inputs.tensor_refs import TensorRefArray
 from .._ops import histograms as ops
 from .._ops.operation import Arguments, Call
 from .prechecks import check_room_for_bins, columns_of, dtype_of, ends_of
 from .public import public, states_call
 
+JOINT_BIN_BYTES = 16  # Each bin is counted in an int64, and then returned as a float64.
 
-def _edges(a: Any, bins: Any, range: Any, axis: Axes, where: Any, device: Any) -> np.ndarray:
+
+def _edges(
+    a: Any,
+    bins: Any,
+    range: Any,
+    axis: Axes,
+    where: Any,
+    device: Any,
+    joint_type: np.dtype | None = None,
+) -> np.ndarray:
+    """The coordinates of a joint histogram have their edges in one type, as in NumPy."""
     if isinstance(bins, str):
         raise TypeError(f"bins={bins!r} is not supported: pass a number of bins, or their edges")
     if (bins := small_on_host(bins)).ndim:
@@ -29,7 +41,9 @@ def _edges(a: Any, bins: Any, range: Any, axis: Axes, where: Any, device: Any) -
         if range is None
         else [small_on_host(end).item() if home_of(end) else end for end in range]
     )
-    return equal_edges(ends.real, int(bins), range)
+    if joint_type is None:
+        return equal_edges(ends.real, int(bins), range)
+    return equal_edges(ends.astype(joint_type).real, int(bins), range, is_joint=True)
 
 
 @public(ops.HISTOGRAM)
@@ -56,8 +70,8 @@ def histogram(
     """
     edges = _edges(a, bins, range, axis, where, device)
     given = {"a": a, "weights": weights, "axis": axis, "where": where, "device": device}
-    own = {"edges": ops.Edges(edges.tobytes(), edges.dtype), "density": bool(density)}
-    return given | own | {"keepdims": False, "policy": None}
+    options = {"edges": ops.Edges(edges.tobytes(), edges.dtype), "density": bool(density)}
+    return given | options | {"keepdims": False, "policy": None}
 
 
 @public(ops.BINCOUNT)
@@ -101,18 +115,23 @@ def _per_dimension(given: Any, dimensions: int, name: str) -> list[Any]:
 def _joint_call(
     samples: list[Any], bins: Any, ranges: Any, given: Arguments, *, is_2d: bool
 ) -> Call:
+    if isinstance(samples[0], TensorRefArray):
+        raise TypeError("a joint histogram cannot be taken of each member of a batch")
     bins, ranges = (
-        _per_dimension(own, len(samples), name) for own, name in ((bins, "bins"), (ranges, "range"))
+        _per_dimension(each, len(samples), name)
+        for each, name in ((bins, "bins"), (ranges, "range"))
     )
-    counts = [len(own) - 1 if np.ndim(own) else own for own in bins if not isinstance(own, str)]
+    counts = [
+        len(each) - 1 if np.ndim(each) else each for each in bins if not isinstance(each, str)
+    ]
     axis, where, device = given["axis"], given["where"], given["device"]
     if (cells := math.prod(map(operator.index, counts))) >= ops.MAX_BINS:
         raise ValueError(f"there may be {ops.MAX_BINS - 1} bins in all, not {cells}")
-    check_room_for_bins(samples[0], cells, axis, device)
-    edges = []
-    for sample, own_bins, own_range in zip(samples, bins, ranges, strict=True):
-        own = _edges(sample, own_bins, own_range, axis, where, device)
-        edges.append(ops.Edges(own.tobytes(), own.dtype))
+    check_room_for_bins(samples[0], cells, axis, device, JOINT_BIN_BYTES)
+    edges, joint_type = [], np.result_type(*map(dtype_of, samples))
+    for sample, its_bins, its_range in zip(samples, bins, ranges, strict=True):
+        found = _edges(sample, its_bins, its_range, axis, where, device, joint_type)
+        edges.append(ops.Edges(found.tobytes(), found.dtype))
     arguments = {f"x{number}": sample for number, sample in enumerate(samples)}
     arguments |= {name: given[name] for name in ("weights", "axis", "where", "device")}
     arguments |= {"edges": tuple(edges), "density": bool(given["density"]), "is_2d": is_2d}
@@ -141,7 +160,7 @@ def histogram2d(
         [[1. 0.]
          [0. 2.]]
     """
-    if hasattr(bins, "__len__") and getattr(bins, "ndim", 1) and len(bins) != 2:
+    if hasattr(bins, "__len__") and getattr(bins, "shape", None) != () and len(bins) != 2:
         bins = [bins, bins]  # These are the edges of both.
     return _joint_call([x, y], bins, range, locals(), is_2d=True)
 

@@ -23,16 +23,16 @@ def dtype_of(x: Any) -> np.dtype:
     return lazy(x._first if isinstance(x, TensorRefArray) else x).dtype
 
 
-def check_room_for_bins(x: Any, bins: int, axis: Any, device: Any) -> None:
+def check_room_for_bins(x: Any, bins: int, axis: Any, device: Any, bin_bytes: int = 4) -> None:
     """Before the data is read for its extremes, and before the edges are made."""
     if bins <= FEW_BINS:
         return
-    own = lazy(x._first if isinstance(x, TensorRefArray) else x)
-    if any(isinstance(array, DatasetView) for array in own._arrays):
+    values = lazy(x._first if isinstance(x, TensorRefArray) else x)
+    if any(isinstance(array, DatasetView) for array in values._arrays):
         axis = None  # through Dask, the result need never be whole
-    shape = *result_shape(own.shape, checked_axes(axis, own.ndim), keepdims=False), bins
-    on = select.device_for(own._home, device, needs_fp64=False)
-    check_room(on, shape, [np.dtype("f4")], on_host=own._home is None)
+    shape = *result_shape(values.shape, checked_axes(axis, values.ndim), keepdims=False), bins
+    on = select.device_for(values._home, device, needs_fp64=False)
+    check_room(on, shape, [np.dtype(f"V{bin_bytes}")], on_host=values._home is None)
 
 
 def _has_values(x: Expression, where: Any, device: Any) -> bool:
@@ -54,9 +54,9 @@ def ends_of(x: Any, where: Any, device: Any) -> np.ndarray:
         masks = repeat(True) if where is True else where
         found = np.concatenate([np.empty(0, dtype), *map(ends_of, x, masks, repeat(device))])
         return np.array([found.min(), found.max()]) if found.size else found
-    if not _has_values(own := lazy(x), where, device):
+    if not _has_values(values := lazy(x), where, device):
         return np.empty(0, dtype)
-    return np.stack([small_on_host(end) for end in minmax(own, where=where, device=device)])
+    return np.stack([small_on_host(end) for end in minmax(values, where=where, device=device)])
 
 
 def columns_of(sample: Any) -> list[Any]:
@@ -64,11 +64,12 @@ def columns_of(sample: Any) -> list[Any]:
     if isinstance(sample, list | tuple):
         is_nested = bool(sample) and bool(lazy(sample[0]).ndim)
         return list(sample) if is_nested else [sample]
-    if (own := lazy(sample)).ndim == 1:
+    if (points := lazy(sample)).ndim == 1:
         return [sample]
-    if own.ndim != 2 or not own.shape[1]:
+    if points.ndim != 2 or not points.shape[1]:
         raise ValueError(
-            f"sample must have a row for each point and a column for each coordinate, not shape {own.shape}"
+            "sample must have a row for each point and a column for each coordinate, "
+            f"not shape {points.shape}"
         )
     if isinstance(sample, Expression):
         raise TypeError(
@@ -76,6 +77,6 @@ def columns_of(sample: Any) -> list[Any]:
         )
     if is_dataset(sample) and not hasattr(sample, "__dask_graph__"):
         table = Dataset(sample)
-        return [Column(table, number) for number in range(own.shape[1])]
+        return [Column(table, number) for number in range(points.shape[1])]
     rows = getattr(sample, "iloc", sample)
-    return [rows[:, number] for number in range(own.shape[1])]
+    return [rows[:, number] for number in range(points.shape[1])]

@@ -16,11 +16,15 @@ def checked_edges(edges: np.ndarray) -> np.ndarray:
     return edges
 
 
-def equal_edges(values: np.ndarray, bins: int, range: Any = None) -> np.ndarray:
+def equal_edges(
+    values: np.ndarray, bins: int, range: Any = None, *, is_joint: bool = False
+) -> np.ndarray:
     """NumPy's, but integers that no float holds still lie between the outer ones."""
-    edges = np.histogram_bin_edges(
-        values.astype("u1") if values.dtype == bool else values, bins, range
-    )
+    numbers = values.astype("u1") if values.dtype == bool else values
+    if is_joint:  # There the range alone decides the edges' type.
+        (edges,) = np.histogramdd(numbers[:, None], [bins], [range])[1]
+    else:
+        edges = np.histogram_bin_edges(numbers, bins, range)
     if range is None and values.size and values.dtype.kind in "iu":
         if edges[0].item() > values.min().item():
             edges[0] = np.nextafter(edges[0], -np.inf)
