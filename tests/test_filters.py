@@ -127,3 +127,16 @@ def test_scratch_does_not_grow_with_the_image():
 def test_bad_input(cause, op, options):
     with pytest.raises(ValueError, match=cause):
         sr.reduce_windows(op, put(np.ones((40, 40), "f4")), **options)
+
+
+def test_integers_stay_integers_where_no_window_is_short():
+    x = np.array([1, 2, 3], "i2")
+    found = get(sr.reduce_windows(sr.max, put(x), 2, boundary="wrap"))
+    assert (found.dtype, found.tolist()) == (x.dtype, [3, 2, 3])
+    masked = sr.reduce_windows(sr.max, put(x), 2, boundary="wrap", where=put(x < 3))
+    np.testing.assert_array_equal(get(masked), [np.nan, 2, np.nan])
+
+
+def test_a_fractional_window_needs_times():
+    with pytest.raises(TypeError, match="span with on="):
+        sr.reduce_windows(sr.sum, normal(9), 1.5)

@@ -364,6 +364,9 @@ class Binder:
         if isinstance(axis, tuple):
             by_axis = sorted(zip((own % len(shape) for own in axis), parts.window, strict=True))
             sizes = tuple(size for _, size in by_axis)
+        if parts.boundary and set(operands) == {"x"} and operands["x"].dtype.kind in "biu":
+            # Every window is full, so integer results need no room for NaN.
+            parts = parts._replace(min_count=0)
         is_plain = parts.groups is None and parts.on is None
         fields, has_strays = ({}, False) if is_plain else self._sequences(parts, shape, axes[0])
         request, frames = windows.framed(

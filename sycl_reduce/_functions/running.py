@@ -6,6 +6,8 @@ import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
+
 from .._backends.device import Array
 from .._inputs.arguments import axis_number
 from .._inputs.expressions import lazy
@@ -37,6 +39,10 @@ def _checked_boundary(boundary: str | None) -> Boundary:
 def _checked_length(window: Any) -> int:
     if is_duration(window):
         raise ValueError(f"the window {window!r} is a span of time, so it needs the times in on=")
+    if isinstance(window, float | np.floating):
+        raise TypeError(
+            f"window must be a whole number of values, or a span with on=, not {window}"
+        )
     if (length := operator.index(window)) < 1:
         raise ValueError(f"window must be at least 1, not {length}")
     return length
