@@ -47,8 +47,18 @@ def test_the_median_of_a_dataset_that_drifts(step, calm_reads):
 
 @pytest.mark.usefixtures("small_pieces")
 def test_a_bincount_whose_values_outgrow_its_bins():
+    class Growing(Chunked):
+        """Its values grow once it has been read to its end."""
+
+        step = 0
+
+        def __getitem__(self, cuts):
+            found = self.values[cuts] + self.step
+            self.step = 1 << 24 if cuts[0].stop >= len(self.values) else self.step
+            return found
+
     with pytest.raises(RuntimeError, match=CHANGED):
-        sr.bincount(Drifting(np.arange(50_000, dtype="i4") % 9, 1 << 24))
+        sr.bincount(Growing(np.arange(50_000, dtype="i4") % 9, (1000,)))
 
 
 @pytest.mark.parametrize("later_label", [0, 8])

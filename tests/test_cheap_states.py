@@ -62,3 +62,31 @@ def test_a_narrow_variance_of_too_few_values():
     assert np.isnan(get(sr.var(x, 0, ddof=1))).all()
     np.testing.assert_array_equal(get(sr.std(x, 0, where=nothing)), [np.nan, 0])
     np.testing.assert_array_equal(get(sr.mean(x, 0, where=nothing)), [np.nan, 9])
+
+
+def _exact_variance(values):
+    exact = [Fraction(value) for value in values]
+    mean = sum(exact) / len(exact)
+    return float(sum((value - mean) ** 2 for value in exact) / len(exact))
+
+
+@pytest.mark.fp64
+@pytest.mark.parametrize("first", [0, 1e9, -1e100])
+@pytest.mark.parametrize("scale", [1, 1e-140, 1e40])
+def test_a_variance_of_doubles_after_an_outlier(first, scale):
+    x = np.r_[first, 1e6 + RNG.standard_normal(6000)] * scale
+    grouped = sr.reduce_groups(sr.var, put(x), put(np.zeros(len(x), int)))
+    np.testing.assert_allclose(get(grouped), _exact_variance(x), rtol=1e-11)
+    moving = get(sr.reduce_windows(sr.var, put(x), 5000))
+    for end in (5000, 5001, 6001):
+        np.testing.assert_allclose(moving[end - 1], _exact_variance(x[end - 5000 : end]), 1e-11)
+
+
+@pytest.mark.fp64
+@pytest.mark.parametrize("scale", [1e-300, 1e300])
+def test_a_deviation_of_doubles_whose_squares_are_out_of_range(scale):
+    plain = RNG.standard_normal(4000)
+    grouped = sr.reduce_groups(sr.std, put(plain * scale), put(np.arange(4000) % 2))
+    np.testing.assert_allclose(get(grouped) / scale, plain.reshape(-1, 2).std(0), rtol=1e-11)
+    moving = sr.reduce_windows(sr.std, put(plain * scale), 100)
+    np.testing.assert_allclose(get(moving)[-1] / scale, plain[-100:].std(), rtol=1e-11)

@@ -168,7 +168,8 @@ def test_check_passes_and_reaches_every_family_and_traversal(cli, monkeypatch):
     assert (status, len(report["cases"])) == (0, len(cases.CASES))
     assert all(case["gb_per_second"] > 0 for case in report["cases"])
     families = {spec.family for spec in store.catalog().values()}
-    families -= set() if is_cpu() else {name for name in families if name.startswith("wide_")}
+    # For float32, the CPU takes the wide states and a GPU takes the serial ones.
+    families -= {name for name in families if name.startswith("serial_" if is_cpu() else "wide_")}
     families -= set() if has_fp64() else {"narrow_moments"}
     assert {store.catalog()[key.reducer].family for key in reached} == families
     panels = {name for _, name in store.kernels() if name.endswith("panel")}
@@ -179,7 +180,7 @@ def test_check_passes_and_reaches_every_family_and_traversal(cli, monkeypatch):
 def test_check_names_every_function():
     named = set(re.findall(r"\w+", " ".join(case.name for case in cases.CASES)))
     functions = {name for name in sr.__all__ if name.islower()} | set(sr.nn.__all__)
-    assert functions - named == {"nn", "lazy", "plan", "patch_dpnp", "unpatch_dpnp"}
+    assert {name for name in functions - named if "patch_" not in name} == {"nn", "lazy", "plan"}
 
 
 def test_check_reports_a_wrong_value_and_an_error_and_goes_on(cli, monkeypatch):

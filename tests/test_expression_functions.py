@@ -12,7 +12,7 @@ from .reference import sample
 
 pytestmark = [pytest.mark.sampled, pytest.mark.filterwarnings("ignore::RuntimeWarning")]
 
-SMOOTH = "sqrt exp expm1 log log1p sin cos tanh arctan2 hypot power"
+SMOOTH = "sqrt exp expm1 log log1p log2 log10 sin cos tanh arctan2 hypot power"
 EXACT = """add subtract multiply divide floor_divide remainder minimum maximum copysign negative
     absolute square floor ceil rint sign isnan isinf isfinite less greater_equal equal not_equal"""
 ON_INTEGERS = """add subtract multiply floor_divide remainder minimum maximum negative absolute

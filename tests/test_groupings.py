@@ -171,7 +171,11 @@ def test_a_sort_takes_16_bytes_a_row(groups):
             lambda x: sr.reduce_groups(sr.sum, x, sr.Grouping([*"abab"]), 1),
         ),
         (ValueError, "different lengths", lambda x: sr.Grouping([1, 2], [1])),
-        (ValueError, "one axis", lambda x: sr.Grouping([[1, 2], [3, 4]])),
+        (
+            ValueError,
+            "labels",
+            lambda x: sr.reduce_groups(sr.sum, x, sr.Grouping([[1, 2], [3, 4]])),
+        ),
         (ValueError, "monotonically", lambda x: sr.Grouping([1], bins=[2, 1])),
     ],
 )

@@ -309,7 +309,7 @@ def _sums_within_groups(x: np.ndarray, labels: np.ndarray) -> np.ndarray:
 
 
 def _sequences() -> list[Case]:
-    square = {"axis": (0, 1), "center": True, "boundary": "reflect"}
+    square: dict[str, Any] = {"axis": (0, 1), "center": True, "boundary": "reflect"}
     return [
         *(
             Case(
@@ -331,6 +331,12 @@ def _sequences() -> list[Case]:
             ("x",),
             lambda x: sr.reduce_decayed(sr.mean, x, 0.1)[-1],
             _decayed_mean,
+        ),
+        Case(
+            "reduce_decayed, var",
+            ("x",),
+            lambda x: sr.reduce_decayed(sr.var, x, 0.1)[-1],
+            lambda x: _decayed_mean((x - _decayed_mean(x)) ** 2),
         ),
         Case(
             "cumsum within groups",
