@@ -15,7 +15,8 @@ def log(caplog):
 
 
 def snapshot():
-    return [dict(vars(owner)) for owner in (dpnp, dpnp.linalg, dpnp.ndarray)]
+    owners = dpnp, dpnp.linalg, dpnp.ndarray
+    return [{name: id(value) for name, value in vars(owner).items()} for owner in owners]
 
 
 @pytest.mark.parametrize(

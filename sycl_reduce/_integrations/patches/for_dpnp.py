@@ -1,20 +1,16 @@
 """Sending dpnp's own reductions through our kernels."""
 
-import functools
 import inspect
-import logging
-import threading
 import warnings
 from collections.abc import Callable
-from contextlib import AbstractContextManager, ExitStack
+from contextlib import AbstractContextManager
+from functools import cache, partial
 from importlib import import_module
 from typing import Any
 
-from .._backends import select
-from .._errors import DeviceError, KernelError
-from .._functions import extremes, histograms, norms, quantiles, running, statistics, totals
-
-logger = logging.getLogger("sycl_reduce")
+from ..._backends import select
+from ..._functions import extremes, histograms, norms, quantiles, running, statistics, totals
+from .mechanism import Offer, Patch, Seam
 
 
 def _norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Any:
@@ -77,46 +73,37 @@ REPLACEMENTS: dict[str, dict[str, Callable[..., Any]]] = {
 SECOND_INPUTS = ("x2", "weights", "mean")
 
 WARN_OF_NANS = extremes.nanmin, extremes.nanmax, quantiles.nanmedian
-_originals: dict[tuple[str, str], Callable[..., Any]] = {}
-_lock = threading.Lock()
+_signature = cache(inspect.signature)
 
 
-def _redirected(
-    name: str, theirs: Callable[..., Any], ours: Callable[..., Any]
-) -> Callable[..., Any]:
-    signature = inspect.signature(theirs)
+def _take(ours: Callable[..., Any], offer: Offer, /, *arguments: Any, **options: Any) -> Any:
+    given = _signature(offer.original).bind(*arguments, **options).arguments
+    first = next(iter(given.values()))
+    if not isinstance(first, select.backend("sycl_arrays").ARRAY_TYPES):
+        raise TypeError("the input is not a dpnp array")
+    for second in (given.get(parameter) for parameter in SECOND_INPUTS):
+        if second is not None and getattr(second, "usm_type", None) != first.usm_type:
+            raise TypeError("the inputs are in different kinds of memory")
+    if getattr(given.get("bins"), "sycl_queue", first.sycl_queue) != first.sycl_queue:
+        raise TypeError("the bins are on another queue")
+    result = ours(*arguments, **options)
+    dpnp = import_module("dpnp")
+    if isinstance(result, dpnp.tensor.usm_ndarray):  # it was given as `out`
+        result = dpnp.ndarray._create_from_usm_ndarray(result)
+    if ours in WARN_OF_NANS and first.size and totals.any(dpnp.isnan(result)):
+        warnings.warn("All-NaN slice encountered", RuntimeWarning, stacklevel=3)
+    return result
 
-    def our_result(arguments: tuple, options: dict) -> Any:
-        given = signature.bind(*arguments, **options).arguments
-        first = next(iter(given.values()))
-        if not isinstance(first, select.backend("sycl_arrays").ARRAY_TYPES):
-            raise TypeError("the input is not a dpnp array")
-        for second in (given.get(parameter) for parameter in SECOND_INPUTS):
-            if second is not None and getattr(second, "usm_type", None) != first.usm_type:
-                raise TypeError("the inputs are in different kinds of memory")
-        if getattr(given.get("bins"), "sycl_queue", first.sycl_queue) != first.sycl_queue:
-            raise TypeError("the bins are on another queue")
-        result = ours(*arguments, **options)
-        dpnp = import_module("dpnp")
-        if isinstance(result, dpnp.tensor.usm_ndarray):  # it was given as `out`
-            result = dpnp.ndarray._create_from_usm_ndarray(result)
-        if ours in WARN_OF_NANS and first.size and totals.any(dpnp.isnan(result)):
-            warnings.warn("All-NaN slice encountered", RuntimeWarning, stacklevel=3)
-        return result
 
-    @functools.wraps(theirs)
-    def redirected(*arguments: Any, **options: Any) -> Any:
-        try:
-            result = our_result(arguments, options)
-        except (TypeError, ValueError, DeviceError, KernelError) as refusal:
-            # Bad calls too: programs expect dpnp's own exceptions.
-            logger.info("%s: left to dpnp: %s", name, refusal)
-        else:
-            logger.info("%s: ran in sycl_reduce", name)
-            return result
-        return theirs(*arguments, **options)
+def _seams() -> list[Seam]:
+    return [
+        Seam(module, name, partial(_take, ours))
+        for module, functions in REPLACEMENTS.items()
+        for name, ours in functions.items()
+    ]
 
-    return redirected
+
+DPNP = Patch("dpnp", _seams)
 
 
 def patch_dpnp() -> AbstractContextManager[Any]:
@@ -133,16 +120,7 @@ def patch_dpnp() -> AbstractContextManager[Any]:
         True
     """
     select.backend("sycl_arrays")
-    undo = ExitStack()
-    with _lock:
-        if not _originals:
-            undo.callback(unpatch_dpnp)
-            for module_name, functions in REPLACEMENTS.items():
-                module = import_module(module_name)
-                for name, ours in functions.items():
-                    theirs = _originals[module_name, name] = getattr(module, name)
-                    setattr(module, name, _redirected(f"{module_name}.{name}", theirs, ours))
-    return undo
+    return DPNP.apply()
 
 
 def unpatch_dpnp() -> None:
@@ -152,7 +130,4 @@ def unpatch_dpnp() -> None:
         >>> _ = sr.patch_dpnp()
         >>> sr.unpatch_dpnp()
     """
-    with _lock:
-        while _originals:
-            (module_name, name), theirs = _originals.popitem()
-            setattr(import_module(module_name), name, theirs)
+    DPNP.end()

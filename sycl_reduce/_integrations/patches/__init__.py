@@ -1,0 +1,1 @@
+"""Sending the calls of an unchanged program through our kernels."""
