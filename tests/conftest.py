@@ -30,6 +30,7 @@ def pytest_addoption(parser):
         help="plan for this GPU's limits, and run on the CPU device",
     )
     parser.addoption("--pytorch", action="store_true", help="also compare with PyTorch")
+    parser.addoption("--helpers", action="store_true", help="also test with flox and numbagg")
     parser.addoption("--full", action="store_true", help="run every case, and the compiler's tests")
     parser.addoption("--slow", action="store_true", help="also run the tests marked slow")
 
@@ -68,6 +69,8 @@ def pytest_collection_modifyitems(config, items):
     def applies(item):
         flag = "slow" if item.get_closest_marker("slow") else "full"
         if item.get_closest_marker(flag) and not config.getoption(flag):
+            return False
+        if item.get_closest_marker("helpers") and not config.getoption("helpers"):
             return False
         if item.get_closest_marker("dask") and config.getoption("backend") == "cuda":
             return False
