@@ -63,7 +63,11 @@ from ._functions.totals import all, any, count, count_nonzero, nanprod, nansum, 
 from ._inputs.expressions import Expression, lazy
 from ._inputs.grouping import Grouping
 from ._inputs.tensor_refs import TensorRefArray
-from ._integrations.dropin import patch_dpnp, unpatch_dpnp
+from ._integrations.patches.for_dpnp import patch_dpnp, unpatch_dpnp
+from ._integrations.patches.for_numpy import patch_numpy, unpatch_numpy
+from ._integrations.patches.for_xarray import patch_xarray, unpatch_xarray
+from ._integrations.patches.programs import load_ipython_extension as load_ipython_extension
+from ._integrations.patches.programs import unload_ipython_extension as unload_ipython_extension
 from ._ops.higher_moments import LinregressResult
 from ._ops.quantiles import TopKResult
 from ._ops.ranks import ModeResult
@@ -138,6 +142,8 @@ __all__ = [
     "nanvar",
     "nn",
     "patch_dpnp",
+    "patch_numpy",
+    "patch_xarray",
     "percentile",
     "plan",
     "prod",
@@ -155,6 +161,8 @@ __all__ = [
     "sum",
     "top_k",
     "unpatch_dpnp",
+    "unpatch_numpy",
+    "unpatch_xarray",
     "var",
     "vecdot",
     "vector_norm",

@@ -4,23 +4,31 @@ import argparse
 import os
 import re
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
+from importlib import import_module
 from itertools import takewhile
 from pathlib import Path
 from typing import Any, NoReturn
 
 from .. import __version__
 from .._errors import DeviceError, KernelError
-from .._pack import rebuild, toolchain
-from . import bench, cache, check, describe, devices, tune
+from . import run as runner
 from .formats import FORMATS
+from .measuring import TUNED_OPS
 from .messages import PROGRAM, complain, one_line
 
 
 class Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         self.exit(2, f"{self.prog}: {one_line(message)}\n")
+
+
+def _when_needed(module: str) -> Callable[..., Any]:
+    """Its `run`. A command imports only its own module, so that a patched program starts soon."""
+    return lambda *arguments, **options: import_module(f".{module}", __package__).run(
+        *arguments, **options
+    )
 
 
 def _describe(files: list[Path], axis: list[str] | None, **options: Any) -> int:
@@ -34,7 +42,7 @@ def _describe(files: list[Path], axis: list[str] | None, **options: Any) -> int:
         refuse("the following arguments are required: FILE")
     if axis and axes != axis:
         refuse(f"argument --axis: expected integers, not {axis}")
-    return describe.run(files, axis=list(map(int, axes)) or None, **options)
+    return _when_needed("describe")(files, axis=list(map(int, axes)) or None, **options)
 
 
 def _mebibytes(text: str) -> int:
@@ -44,6 +52,7 @@ def _mebibytes(text: str) -> int:
 
 
 def _pack(sample_size: int | None, everything: bool) -> None:
+    rebuild = import_module("sycl_reduce._pack.rebuild")
     if sample_size is None:
         print(f"compiled {rebuild.rebuild(everything=everything)} kernels")
     else:
@@ -67,6 +76,15 @@ def _parser() -> Parser:
             )
         return added
 
+    added = command("run", runner.run, "run a Python program with NumPy, xarray and dpnp patched")
+    added.add_argument(
+        "--report", action="store_true", help="at the end, list the calls taken and left"
+    )
+    added.add_argument("-m", action="store_true", dest="is_module", help="the program is a module")
+    added.add_argument(
+        "program", nargs=argparse.REMAINDER, metavar="SCRIPT", help="and its arguments"
+    )
+
     added = command(
         "describe", _describe, "count, mean, variance and extremes of files", on_device=True
     )
@@ -83,32 +101,39 @@ def _parser() -> Parser:
     added.add_argument("--skipna", action="store_true", help="leave NaNs out")
     added.add_argument("--json", action="store_true", dest="as_json", help="print one JSON object")
 
-    command("devices", devices.run, "list devices and their limits")
-    added = command("cache", cache.run, "show the cache of built kernels")
+    command("devices", _when_needed("devices"), "list devices and their limits")
+    added = command("cache", _when_needed("cache"), "show the cache of built kernels")
     added.add_argument("--clear", action="store_true", help="remove every kernel from it")
     added = command(
-        "check", check.run, "run every kind of kernel against float64 references", on_device=True
+        "check",
+        _when_needed("check"),
+        "run every kind of kernel against float64 references",
+        on_device=True,
     )
     added.add_argument(
         "--mib", type=_mebibytes, default=32, help="size of the test array (default: 32)"
     )
     added.add_argument("--json", action="store_true", dest="as_json", help="print a full report")
     for name, run, summary in (
-        ("bench", bench.run, "measure reductions beside NumPy and the device's array library"),
-        ("tune", tune.run, "measure tile policies on a device, and keep the fastest"),
+        (
+            "bench",
+            _when_needed("bench"),
+            "measure reductions beside NumPy and the device's array library",
+        ),
+        ("tune", _when_needed("tune"), "measure tile policies on a device, and keep the fastest"),
     ):
         added = command(name, run, summary, on_device=True)
         added.add_argument(
             "--mib", type=_mebibytes, default=256, help="size of the test array (default: 256)"
         )
     added.add_argument(
-        "--ops", nargs="+", choices=tune.OPS, default=tune.OPS, help="reductions to tune"
+        "--ops", nargs="+", choices=TUNED_OPS, default=TUNED_OPS, help="reductions to tune"
     )
     added.add_argument("--dtype", choices=["float32", "float64"], default="float32")
 
     command(
         "toolchain",
-        lambda: print(toolchain.install()),
+        lambda: print(import_module("sycl_reduce._pack.toolchain").install()),
         "set up the kernel compiler (a large download)",
     )
     added = command("pack", _pack, "for developers: rebuild the shipped kernels that changed")
@@ -128,6 +153,8 @@ def _parser() -> Parser:
 
 def main(arguments: Sequence[str] | None = None) -> int:
     options = vars(_parser().parse_args(arguments))
+    if options["run"] is runner.run:  # The program's own errors are not ours to shorten.
+        return int(options.pop("run")(**options))
     try:
         status = options.pop("run")(**options)
         sys.stdout.flush()

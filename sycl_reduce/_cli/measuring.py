@@ -13,6 +13,7 @@ from .._backends.device import Array, Device
 
 Name = TypeVar("Name", bound=Hashable)
 
+TUNED_OPS = ("sum", "max", "argmax", "var", "describe", "nanmean", "layer_norm", "softmax")
 # The shape after the first axis, and the reduced axes.
 LAYOUTS: dict[str, tuple[tuple[int, ...], Any]] = {
     "full": ((), None),

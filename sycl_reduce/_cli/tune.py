@@ -17,7 +17,6 @@ from .._execution import tuning_file
 from .._planning.candidates import candidates
 from .measuring import median_seconds, on_device, random_values, shaped
 
-OPS = ("sum", "max", "argmax", "var", "describe", "nanmean", "layer_norm", "softmax")
 # A problem in each of the planner's regimes over axes.
 REGIMES = {
     "few rows": ((), None),
