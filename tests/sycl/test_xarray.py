@@ -104,3 +104,72 @@ def test_a_dataset():
 def test_bad_input(error, cause, call):
     with pytest.raises(error, match=cause):
         call()
+
+
+def _line(values, **options):
+    return xr.DataArray(np.array(values), dims="x", **options)
+
+
+@pytest.mark.parametrize("scale", [1, 1e-3, 50])
+def test_a_weighted_covariance_is_xarrays_at_any_scale(scale):
+    a, weights = _line([1.0, 2, 4]), _line([0.2, 0.3, 0.5]) * scale
+    assert a.sr.covariance(a, weights=weights).item() == pytest.approx(2.34)
+
+
+def test_a_variable_that_lacks_the_weights_dimension_is_summed_over_it():
+    data, weights = xr.Dataset({"a": _line([1.0, 2]), "b": ("y", [3.0, 4])}), _line([2.0, 5])
+    xr.testing.assert_identical(data.sr.sum("x", weights=weights), data.weighted(weights).sum("x"))
+
+
+def test_a_nan_inside_a_mask_shows_if_it_is_not_skipped():
+    a = _line([1, np.nan, 3])
+    assert np.isnan(a.sr.max(where=_line([True, True, False]), skipna=False))
+    assert a.sr.max(where=_line([True, False, False]), skipna=False) == 1
+
+
+def test_a_total_of_too_few_values_is_nan():
+    a = xr.DataArray([[np.nan, 1], [np.nan, 2]], dims=["x", "y"])
+    xr.testing.assert_identical(a.sr.sum("x", min_count=1), a.sum("x", min_count=1))
+
+
+@pytest.mark.parametrize(
+    "by", ["size", ["size", "side"], {"x": xr.groupers.BinGrouper([-1, 1, 1.5, 9])}]
+)
+def test_keys_are_those_of_xarrays_groupby(by):
+    sizes = pd.Categorical(["low", "high", "mid", "low"], ["low", "mid", "high"], ordered=True)
+    coords = {"x": np.arange(4), "size": ("x", sizes), "side": ("x", [1, 0, 1, 0])}
+    a = _line([1.0, 2, 4, 8], coords=coords)
+    with xr.set_options(use_flox=False):
+        found, expected = a.sr.sum(by=by), a.groupby(by).sum()
+    np.testing.assert_array_equal(found, expected)
+    assert {n: list(found[n].values) for n in found.dims} == {
+        n: list(expected[n].values) for n in expected.dims
+    }
+
+
+def test_a_resampler_is_a_key():
+    a = xr.DataArray([1.0, 2, 4], {"time": pd.to_datetime(["2001-01", "2001-03", "2001-03"])})
+    found = a.sr.mean(by={"time": xr.groupers.TimeResampler("MS")})
+    xr.testing.assert_identical(found, a.resample(time="MS").mean())
+
+
+def test_dates_and_indexes_survive_and_units_of_a_correlation_do_not():
+    data = xr.Dataset(
+        {"a": (("x", "y"), np.eye(2), {"units": "K"}), "when": ("x", np.array([3, 9], "M8[ns]"))},
+        {"code": ("y", [7, 5])},
+    ).set_xindex("code")
+    found = data.sr.max("x")
+    xr.testing.assert_identical(found, data.max("x"))
+    assert "code" in found.xindexes
+    assert "code" in data.a.sr.max("x").xindexes
+    assert data.a.sr.correlation(data.a, "x").attrs == {}
+
+
+@pytest.mark.parametrize("name", ["sum", "mean"])
+def test_a_nan_weight_is_refused(name):
+    with pytest.raises(ValueError, match="cannot contain missing values"):
+        getattr(_line([1.0, 2]).sr, name)(weights=_line([1, np.nan]))
+
+
+def test_a_weighted_sum_of_narrow_integers_does_not_wrap():
+    assert _line(np.int16([1500, 800])).sr.sum(weights=_line(np.int16([31, 28]))) == 68900

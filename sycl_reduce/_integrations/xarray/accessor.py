@@ -1,66 +1,34 @@
 """The methods of `.sr`."""
 
 from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 import numpy as np
 import xarray
 
-from ..._functions import extremes, higher_moments, quantiles, running, statistics, totals
-from ..._inputs.expressions import lazy
-from .labelled import Asked, Dims, Step, dims_of, key_of, reduced
-
-Steps = Callable[[Any, dict[str, Any]], Step]
-
-
-def _skips(x: Any, options: dict[str, Any]) -> bool:
-    skipna = options.pop("skipna", None)
-    return bool(x.dtype.kind in "fc" if skipna is None else skipna)
+from ..._functions import extremes, higher_moments, totals
+from . import statistics
+from .keys import keys_of
+from .labelled import Dims, Request, Statistic, reduced
+from .statistics import extreme, plain, skipping, total, twins
 
 
-def _twins(keeping: Callable[..., Any], skipping: Callable[..., Any]) -> Steps:
-    return lambda x, options: Step(skipping if _skips(x, options) else keeping, x, options)
-
-
-def _with_skipna(op: Callable[..., Any], **defaults: Any) -> Steps:
-    def step(x: Any, options: dict[str, Any]) -> Step:
-        # Of pairs, the other one may have the NaNs.
-        skipna = _skips(x if x.dtype.kind in "fc" else options.get("y", x), options)
-        return Step(op, x, defaults | options | {"skipna": skipna})
-
-    return step
-
-
-def _sum(x: Any, options: dict[str, Any]) -> Step:
-    if "weights" in options:
-        x = lazy(x) * options.pop("weights")
-    return _twins(totals.sum, totals.nansum)(x, options)
-
-
-def _extreme(keeping: Callable[..., Any], skipping: Callable[..., Any]) -> Steps:
-    def step(x: Any, options: dict[str, Any]) -> Step:
-        if "where" not in options:
-            return _twins(keeping, skipping)(x, options)
-        options.pop("skipna", None)
-        return Step(skipping, np.where(lazy(options.pop("where")), lazy(x), np.nan), options)
-
-    return step
-
-
-def _count(x: Any, options: dict[str, Any]) -> Step:
-    """In a window, a NaN must not count towards `min_periods` either."""
-    if "min_count" in options:
-        options["where"] = (lazy(x) == x) & options.get("where", True)
-    return Step(totals.count, x, options)
-
-
-def _method(steps: Steps, doc: str, *, keeps_dims: bool = False) -> Callable[..., Any]:
+def _method(
+    statistic: Statistic, doc: str, *, is_scan: bool = False, of_dates: str | None = None
+) -> Callable[..., Any]:
     def method(self: "Accessor", dim: Dims = None, **options: Any) -> Any:
-        return self._reduce(steps, dim, keeps_dims=keeps_dims, **options)
+        return self._reduce(statistic, dim, options, is_scan=is_scan, of_dates=of_dates)
 
     method.__doc__ = f"{doc} The keywords are in the accessor's own docstring."
     return method
+
+
+def _window_of(options: dict[str, Any]) -> dict[str, Any]:
+    """It takes a window's arguments out of the options."""
+    if "window" not in options:
+        return {}
+    window = {name: options.pop(name) for name in ("window", "center") if name in options}
+    return window | {"min_count": options.pop("min_periods", options.pop("min_count", None))}
 
 
 class Accessor:
@@ -70,8 +38,9 @@ class Accessor:
 
     Args:
         skipna: By default NaNs are skipped.
-        weights: A `DataArray`, aligned and broadcast as in xarray. So is `where`.
-        by: A name such as "time.month", or a `DataArray`. Its values become a dimension.
+        weights: A `DataArray` without NaNs, aligned and broadcast as in xarray. So is `where`.
+        by: A name such as "time.month", a `DataArray`, a list of those, or a dict from names to
+            xarray's groupers. The values of each key become a dimension.
         window: A result at every place, from so many values. It takes `min_periods` and `center`.
         keep_attrs: By default they are kept, unless xarray's option of that name says otherwise.
     """
@@ -81,86 +50,85 @@ class Accessor:
 
     def _reduce(
         self,
-        steps: Steps,
+        statistic: Statistic,
         dim: Dims,
+        options: dict[str, Any],
         *,
-        by: Any = None,
-        window: int | None = None,
-        keep_attrs: bool | None = None,
-        keeps_dims: bool = False,
-        **options: Any,
+        is_scan: bool = False,
+        of_dates: str | None = None,
     ) -> Any:
+        """`of_dates` names xarray's own method, which reduces a `Dataset`'s dates."""
+        labelled = self._labelled
         options = {name: value for name, value in options.items() if value is not None}
-        if window is not None:
-            options["min_count"] = options.pop("min_periods", options.get("min_count"))
-        labelled, keeps = (
-            self._labelled,
-            xarray.get_options()["keep_attrs"] if keep_attrs is None else keep_attrs,
-        )
-        asked = Asked(
-            steps, options, None if by is None else key_of(labelled, by), window, keeps_dims
-        )
-
-        def of_array(array: xarray.DataArray, own: Dims) -> xarray.DataArray:
-            return reduced(array, own, asked).assign_attrs(array.attrs if keeps else {})
-
+        keeps_attrs = options.pop("keep_attrs", xarray.get_options()["keep_attrs"])
+        keys = keys_of(labelled, options.pop("by")) if "by" in options else []
+        if isinstance(options.get("weights"), xarray.DataArray):
+            # xarray refuses a NaN among them, and for a Dask array it waits until that is computed.
+            options["weights"] = labelled.weighted(options["weights"]).weights
+        request = Request(statistic, options, keys, _window_of(options), is_scan)
         if isinstance(labelled, xarray.DataArray):
-            return of_array(labelled, dim)
-        return _of_dataset(labelled, dim, asked, of_array).assign_attrs(
-            labelled.attrs if keeps else {}
-        )
+            result = reduced(labelled, dim, request)
+        else:
+            result = _of_dataset(labelled, dim, request, of_dates)
+            for name, array in result.data_vars.items():
+                if keeps_attrs:
+                    array.attrs = dict(labelled[name].attrs)
+        return result.assign_attrs(labelled.attrs if keeps_attrs else {})
 
-    sum = _method(_sum, "The sum, perhaps weighted.")
-    prod = _method(_twins(totals.prod, totals.nanprod), "The product.")
-    mean = _method(_twins(statistics.mean, statistics.nanmean), "The mean.")
-    var = _method(_twins(statistics.var, statistics.nanvar), "The variance.")
-    std = _method(_twins(statistics.std, statistics.nanstd), "The standard deviation.")
-    min = _method(_extreme(extremes.min, extremes.nanmin), "The minimum.")
-    max = _method(_extreme(extremes.max, extremes.nanmax), "The maximum.")
-    argmin = _method(_twins(extremes.argmin, extremes.nanargmin), "The index of the minimum.")
-    argmax = _method(_twins(extremes.argmax, extremes.nanargmax), "The index of the maximum.")
-    first = _method(_with_skipna(extremes.first), "The first value.")
-    last = _method(_with_skipna(extremes.last), "The last value.")
-    any = _method(partial(Step, totals.any), "Whether some value is not zero.")
-    all = _method(partial(Step, totals.all), "Whether no value is zero.")
-    count = _method(_count, "How many values are not NaN.")
-    median = _method(_twins(quantiles.median, quantiles.nanmedian), "The median.")
-    skew = _method(_with_skipna(higher_moments.skew), "The skewness.")
-    kurtosis = _method(_with_skipna(higher_moments.kurtosis), "The kurtosis.")
-    cumsum = _method(_twins(running.cumsum, running.nancumsum), "The running sum.", keeps_dims=True)
-    cumprod = _method(
-        _twins(running.cumprod, running.nancumprod), "The running product.", keeps_dims=True
-    )
+    sum = _method(total("sum"), "The sum, perhaps weighted.")
+    prod = _method(total("prod"), "The product.")
+    mean = _method(twins("mean"), "The mean.", of_dates="mean")
+    var = _method(twins("var"), "The variance.")
+    std = _method(twins("std"), "The standard deviation.")
+    min = _method(extreme("min"), "The minimum.", of_dates="min")
+    max = _method(extreme("max"), "The maximum.", of_dates="max")
+    argmin = _method(twins("argmin"), "The index of the minimum.")
+    argmax = _method(twins("argmax"), "The index of the maximum.")
+    first = _method(skipping(extremes.first), "The first value.")
+    last = _method(skipping(extremes.last), "The last value.")
+    any = _method(plain(totals.any), "Whether some value is not zero.")
+    all = _method(plain(totals.all), "Whether no value is zero.")
+    count = _method(statistics.count, "How many values are not NaN.", of_dates="count")
+    median = _method(twins("median"), "The median.")
+    skew = _method(skipping(higher_moments.skew), "The skewness.")
+    kurtosis = _method(skipping(higher_moments.kurtosis), "The kurtosis.")
+    cumsum = _method(twins("cumsum"), "The running sum.", is_scan=True)
+    cumprod = _method(twins("cumprod"), "The running product.", is_scan=True)
 
     def quantile(self, q: Any, dim: Dims = None, **options: Any) -> Any:
         """Quantiles, along a new first dimension unless `q` is one number."""
-        steps = _twins(quantiles.quantile, quantiles.nanquantile)
-        result = self._reduce(steps, dim, q=np.atleast_1d(np.asarray(q, "f8")), **options)
+        options["q"] = np.atleast_1d(np.asarray(q, "f8"))
+        result = self._reduce(twins("quantile"), dim, options)
         return result if np.ndim(q) else result.squeeze("quantile")
 
     def covariance(self, other: xarray.DataArray, dim: Dims = None, **options: Any) -> Any:
         """As `xarray.cov`, whose `ddof` is 1."""
-        return self._reduce(
-            _with_skipna(higher_moments.covariance, ddof=1), dim, y=other, **options
-        )
+        return self._reduce(statistics.covariance, dim, {"keep_attrs": False, "y": other} | options)
 
     def correlation(self, other: xarray.DataArray, dim: Dims = None, **options: Any) -> Any:
         """As `xarray.corr`."""
-        return self._reduce(_with_skipna(higher_moments.correlation), dim, y=other, **options)
+        statistic = skipping(higher_moments.correlation)
+        return self._reduce(statistic, dim, {"keep_attrs": False, "y": other} | options)
 
 
 def _of_dataset(
-    dataset: xarray.Dataset, dim: Dims, asked: Asked, of_array: Callable[..., Any]
+    dataset: xarray.Dataset, dim: Dims, request: Request, of_dates: str | None
 ) -> xarray.Dataset:
-    """As in xarray, a variable that is not numeric is dropped if it has one of the dimensions."""
-    chosen = dims_of(asked.by.dims if dim is None and asked.by is not None else dim, dataset.sizes)
-    is_plain = asked.by is None and asked.window is None and not asked.keeps_dims
+    """A variable that cannot be reduced is dropped if it has one of the dimensions."""
+    chosen, operands = request.dims(dim, dataset.sizes), request.operands()
+    weighted = operands["weights"].dims if request.is_plain and "weights" in operands else ()
     results = {}
     for name, array in dataset.data_vars.items():
-        own, is_numeric = [d for d in chosen if d in array.dims], array.dtype.kind in "biufc"
-        if is_numeric and (own or is_plain):
-            results[name] = of_array(array, own)
-        elif not own:
+        present = [each for each in chosen if each in array.dims]
+        if array.dtype.kind in "biufc" and (present or request.is_plain):
+            results[name] = reduced(
+                array, [d for d in chosen if d in (*present, *weighted)], request
+            )
+        elif not present:
             results[name] = array
-    kept = {n: own for n, own in dataset.coords.items() if not set(own.dims) & set(chosen)}
-    return xarray.Dataset(results).assign_coords(kept)
+        elif array.dtype.kind in "mM" and of_dates and request.is_plain and not operands:
+            options = {} if of_dates == "count" else {"skipna": request.options.get("skipna")}
+            results[name] = getattr(array, of_dates)(present, keep_attrs=False, **options)
+    return xarray.Dataset(results).assign_coords(
+        dataset.coords.to_dataset().drop_dims(chosen, errors="ignore").coords
+    )

@@ -1,158 +1,155 @@
-"""From named dimensions to axes, and from a result back to its labels."""
+"""From named dimensions to axes. xarray then labels the result, as it would one of its own."""
 
 from collections.abc import Callable, Hashable, Iterable, Mapping
-from importlib import import_module
+from dataclasses import dataclass
+from math import prod
 from typing import Any, NamedTuple
 
 import numpy as np
 import xarray
-from xarray import DataArray, Variable
+from xarray import DataArray
 
-from ..._functions import collections, running
-from ..._inputs.grouping import Grouping
+from .arrays import compute, data_along, is_lazy, joint_labels
+from .keys import Key
 
 Dims = Hashable | Iterable[Hashable] | None
 OPERANDS = "y", "weights", "where"
-ROWS = "rows of the groups"
-EAGER: dict[str, Any] = {
-    "reduce": lambda op, x, **options: op(x, **options),
-    "reduce_groups": collections.reduce_groups,
-    "reduce_windows": running.reduce_windows,
-}
 
 
-class Step(NamedTuple):
-    """`op(x, **options)`, once the arrays among the options are aligned with x."""
+@dataclass(frozen=True)
+class Run:
+    """It applies an operation over the axes, groups or windows that a method was asked for."""
 
-    op: Callable[..., Any]
-    x: Any
+    kind: str
+    arguments: tuple
     options: dict[str, Any]
+    lazily: bool
+
+    def __call__(self, op: Callable[..., Any], x: Any, **options: Any) -> Any:
+        options = self.options | options
+        return compute(self.kind, op, x, *self.arguments, lazily=self.lazily, **options)
 
 
-class Asked(NamedTuple):
-    step_of: Callable[[Any, dict[str, Any]], Step]  # from x's data and the options
+# It takes a Run, the data and the method's options, and returns the result's data.
+Statistic = Callable[[Run, Any, dict[str, Any]], Any]
+
+
+class Request(NamedTuple):
+    statistic: Statistic
     options: dict[str, Any]
-    by: Any
-    window: int | None
-    keeps_dims: bool  # it is a scan
+    keys: list[Key]
+    window: dict[str, Any]  # the arguments of reduce_windows, if there is one
+    is_scan: bool
+
+    @property
+    def is_plain(self) -> bool:
+        return not (self.keys or self.window or self.is_scan)
+
+    def dims(self, dim: Dims, present: Iterable[Hashable]) -> list[Hashable]:
+        present = list(present)
+        if dim is None and self.keys:
+            dim = [name for key in self.keys for name in key.codes.dims]
+        if dim is None or dim is ...:
+            return present
+        wanted = [dim] if isinstance(dim, str) or not isinstance(dim, Iterable) else list(dim)
+        if missing := [name for name in wanted if name not in present]:
+            raise ValueError(f"dimensions {missing} are not among {present}")
+        return [name for name in present if name in wanted]
+
+    def operands(self) -> dict[str, DataArray]:
+        given = {name: self.options[name] for name in OPERANDS if name in self.options}
+        for name, operand in given.items():
+            if not isinstance(operand, DataArray) and np.ndim(operand):
+                raise TypeError(f"{name} must be a DataArray, so that its dimensions have names")
+        return {name: each for name, each in given.items() if isinstance(each, DataArray)}
 
 
-def dims_of(dim: Dims, present: Iterable[Hashable]) -> list[Hashable]:
-    present = list(present)
-    if dim is None or dim is ...:
-        return present
-    wanted = [dim] if isinstance(dim, str) or not isinstance(dim, Iterable) else list(dim)
-    if missing := [name for name in wanted if name not in present]:
-        raise ValueError(f"dimensions {missing} are not among {present}")
-    return [name for name in present if name in wanted]
+def _hollow(shape: Iterable[int]) -> np.ndarray:
+    """It takes no memory, and stands in for the data while xarray works out the labels."""
+    return np.broadcast_to(False, tuple(shape))
 
 
-def key_of(labelled: Any, by: Any) -> DataArray:
-    key = by if isinstance(by, DataArray) else labelled[by]
-    if not isinstance(key, DataArray):
-        raise TypeError(f"by must be one name, such as 'time.month', or a DataArray, not {by!r}")
-    return key
+def _labels_of(arrays: Mapping[str, DataArray], sizes: dict[Hashable, int]) -> DataArray:
+    """The labels of x, with those of y and of the dimensions that x lacks."""
+    x = arrays["x"]
+    labels = x.copy(deep=False, data=_hollow(x.shape))
+    labels = labels.expand_dims({n: size for n, size in sizes.items() if n not in x.dims})
+    for name, other in arrays.items():
+        lent = other.coords if name == "y" else other.xindexes
+        unwanted = [n for n in other.coords if n in labels.coords or n not in lent]
+        labels = labels.assign_coords(other.coords.to_dataset().drop_vars(unwanted).coords)
+    return labels.transpose(*sizes)
 
 
-def _data(array: Variable, dims: list[Hashable]) -> Any:
-    """With an extent of 1 for each dimension that it lacks."""
-    own = array.transpose(*(name for name in dims if name in array.dims))
-    return own.data[tuple(slice(None) if name in array.dims else None for name in dims) or ...]
+def _without(labels: DataArray, dims: list[Hashable]) -> DataArray:
+    kept = [size for name, size in labels.sizes.items() if name not in dims]
+    return labels.reduce(lambda *_, **__: _hollow(kept), dims, keep_attrs=False)
 
 
-def _as_rows(variable: Variable, sizes: Mapping[Hashable, int]) -> Variable:
-    """Groups lie along one axis, so these dimensions become one. Several may take a copy."""
-    whole = variable.set_dims({**variable.sizes, **sizes})
-    if len(sizes) == 1:
-        return Variable([ROWS if name in sizes else name for name in whole.dims], whole.data)
-    return whole.stack({ROWS: list(sizes)})
-
-
-def _coordinates(arrays: Iterable[DataArray], dims: list[Hashable]) -> dict[Hashable, Any]:
-    found: dict[Hashable, Any] = {}
-    for array in arrays:
-        for name, coordinate in array.coords.items():
-            if set(coordinate.dims) <= set(dims):
-                found.setdefault(name, coordinate)
-    return found
-
-
-def _aligned(x: DataArray, options: dict[str, Any], key: DataArray | None) -> dict[str, DataArray]:
-    """It takes the arrays out of the options."""
-    arrays = {"x": x} | ({} if key is None else {"key": key})
-    for name in OPERANDS:
-        if isinstance(options.get(name), DataArray):
-            arrays[name] = options.pop(name)
-        elif np.ndim(options.get(name, 0)):
-            raise TypeError(f"{name} must be a DataArray, so that its dimensions have names")
-    return dict(zip(arrays, xarray.align(*arrays.values(), join="inner", copy=False), strict=True))
-
-
-class _Bare(NamedTuple):
-    """The operands without their labels."""
-
-    variables: dict[str, Variable]
-    dims: list[Hashable]
-    options: dict[str, Any]
-    asked: Asked
-
-    def run(self, name: str, *arguments: Any, axis: Any) -> Any:
-        data = {operand: _data(own, self.dims) for operand, own in self.variables.items()}
-        op, x, options = self.asked.step_of(data.pop("x"), self.options | data)
-        if any(own.chunks for own in self.variables.values()):
-            function = getattr(import_module("sycl_reduce.dask"), name)
-        else:
-            function = EAGER[name]
-        return function(op, x, *arguments, axis=axis, **options)
-
-    def by_key(self, chosen: list[Hashable], key: DataArray) -> tuple[Any, list[Hashable], dict]:
-        if (
-            not set(key.dims) <= set(chosen)
-            or self.asked.window is not None
-            or self.asked.keeps_dims
-        ):
-            raise ValueError(f"by= reduces its key's dimensions, {key.dims}, and takes no window")
-        sizes = {name: self.variables["x"].sizes[name] for name in chosen}
-        variables = {name: _as_rows(own, sizes) for name, own in self.variables.items()}
-        dims = [ROWS if name == chosen[0] else name for name in self.dims if name not in chosen[1:]]
-        grouping, axis, group = (
-            Grouping(variables.pop("key").values),
-            dims.index(ROWS),
-            key.name or "group",
-        )
-        result = self._replace(variables=variables, dims=dims).run(
-            "reduce_groups", grouping, axis=axis
-        )
-        return (
-            result,
-            [*dims[:axis], group, *dims[axis + 1 :]],
-            {group: (group, grouping.keys, key.attrs)},
-        )
-
-    def along(self, chosen: list[Hashable]) -> tuple[Any, list[Hashable], dict]:
-        axes, window = tuple(map(self.dims.index, chosen)), self.asked.window
-        if window is None and not self.asked.keeps_dims:
-            return (
-                self.run("reduce", axis=axes),
-                [name for name in self.dims if name not in chosen],
-                {},
-            )
-        if len(axes) != 1:
-            raise ValueError(f"a window or a scan goes along one dimension, not {chosen}")
-        call = ("reduce",) if window is None else ("reduce_windows", window)
-        return self.run(*call, axis=axes[0]), self.dims, {}
-
-
-def reduced(x: DataArray, dim: Dims, asked: Asked) -> DataArray:
-    options, key = dict(asked.options), None if asked.by is None else key_of(x, asked.by)
-    arrays = _aligned(x, options, key)
-    sizes = {name: size for own in arrays.values() for name, size in own.sizes.items()}
-    variables = {name: own.variable for name, own in arrays.items()}
-    bare = _Bare(variables | {"x": variables["x"].set_dims(sizes)}, list(sizes), options, asked)
-    chosen = dims_of(key.dims if dim is None and key is not None else dim, sizes)
-    result, dims, new = bare.along(chosen) if key is None else bare.by_key(chosen, key)
-    inputs = [arrays[name] for name in ("x", "y") if name in arrays]
-    kept = _coordinates(inputs, [name for name in dims if name not in new])
+def _filled(labels: DataArray, result: Any, options: dict[str, Any]) -> DataArray:
     if "q" in options:
-        dims, new["quantile"] = ["quantile", *dims], options["q"]
-    return DataArray(result, kept | new, dims, x.name)
+        labels = labels.expand_dims(quantile=options["q"])
+    filled = labels.copy(deep=False, data=result)
+    filled.attrs, filled.encoding = {}, {}
+    return filled
+
+
+def _by_groups(
+    labels: DataArray, chosen: list[Hashable], request: Request, apply: Callable[..., Any]
+) -> DataArray:
+    keys = request.keys
+    key_dims = tuple(dict.fromkeys(name for key in keys for name in key.codes.dims))
+    if not set(key_dims) <= set(chosen) or request.window or request.is_scan:
+        raise ValueError(f"by= reduces its key's dimensions, {key_dims}, and takes no window")
+    axes, counts = labels.get_axis_num(chosen), [key.size for key in keys]
+    rows = joint_labels([data_along(key.codes.variable, chosen) for key in keys], counts)
+    is_occupied = np.bincount(rows.ravel() + 1, minlength=prod(counts) + 1)[1:] > 0
+    rows = np.broadcast_to(rows, [labels.sizes[name] for name in chosen])
+    fill = {} if is_occupied.all() else {"fill_value": 0}
+    result = apply("reduce_groups", (rows, prod(counts)), {"axis": axes} | fill)
+
+    sizes = {key.name: key.size for key in keys}
+    labels = _without(labels, chosen).drop_vars(sizes, errors="ignore")
+    labels = labels.expand_dims(sizes, list(range(axes[0], axes[0] + len(keys))))
+    for key in keys:
+        labels = labels.assign_coords(key.coords)
+    quantiles = result.shape[: "q" in request.options]
+    filled = _filled(labels, result.reshape(quantiles + labels.shape), request.options)
+    # As in xarray, a group with no member is NaN, whatever the statistic.
+    return (
+        filled.where(DataArray(is_occupied.reshape(counts), dims=list(sizes))) if fill else filled
+    )
+
+
+def reduced(x: DataArray, dim: Dims, request: Request) -> DataArray:
+    """The result has no attributes."""
+    arrays = {"x": x} | request.operands()
+    aligned = xarray.align(
+        *arrays.values(), *(key.codes for key in request.keys), join="inner", copy=False
+    )
+    keys = zip(request.keys, aligned[len(arrays) :], strict=True)
+    request = request._replace(keys=[key._replace(codes=codes) for key, codes in keys])
+    arrays = dict(zip(arrays, aligned, strict=False))
+    sizes = {name: size for array in aligned for name, size in array.sizes.items()}
+    labels, chosen = _labels_of(arrays, sizes), request.dims(dim, sizes)
+    values = arrays.pop("x").variable.set_dims(sizes).data
+    operands = {name: data_along(array.variable, list(sizes)) for name, array in arrays.items()}
+    lazily = any(map(is_lazy, [values, *operands.values()]))
+
+    def apply(kind: str, arguments: tuple, options: dict[str, Any]) -> Any:
+        run = Run(kind, arguments, options, lazily)
+        return request.statistic(run, values, request.options | operands)
+
+    if request.keys:
+        return _by_groups(labels, chosen, request, apply)
+    axes = labels.get_axis_num(chosen)
+    if request.is_plain:
+        result = apply("reduce", (), {"axis": axes})
+        return _filled(_without(labels, chosen), result, request.options)
+    if len(axes) != 1:
+        raise ValueError(f"a window or a scan goes along one dimension, not {chosen}")
+    options = {"axis": axes[0]} | request.window
+    kind, arguments = (
+        ("reduce_windows", (options.pop("window"),)) if request.window else ("reduce", ())
+    )
+    return _filled(labels, apply(kind, arguments, options), request.options)
