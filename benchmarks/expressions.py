@@ -17,6 +17,7 @@ from sycl_reduce._cli.measuring import median_seconds, random_values, shaped
 from . import peers
 from .peers import OURS
 from .reductions import timed
+from .summary import sentence
 
 LAYOUTS = {
     "long": ((), 0),
@@ -128,7 +129,10 @@ def measure(suite: str, options: argparse.Namespace) -> list[dict]:
         for layout in options.layouts:
             trailing, axis = LAYOUTS[layout]
             arrays = [shaped(array, trailing) for array in inputs[:count]]
-            cells.append({"work": name, "layout": layout} | _cell(make, arrays, axis, options))
+            cells.append(
+                {"work": name if name in MOMENTS else f"`{name}`", "layout": layout}
+                | _cell(make, arrays, axis, options)
+            )
     for count, length in CENTRES if suite == "heavy" else ():
         # The differences would be twice as large as one of the other arrays.
         points = shaped(values[: 2 * values.size // count], (1, length))
@@ -158,11 +162,12 @@ def main() -> None:
     parser.add_argument("--repeats", type=int, default=9)
     options = parser.parse_args()
     options.roof = None if options.cuda else peers.roofs()["roof"]
-    device = select.for_host_data("cuda" if options.cuda else "cpu").limits.name
     for suite in options.suites:
         cells = measure(suite, options)
-        print(f"\n{suite}: {device}, arrays of {options.mib} MiB, medians of {options.repeats}\n")
+        print(f"\nArrays of {options.mib} MiB, with medians of {options.repeats}:\n")
         print(tabulate(cells + _summary(cells), "keys", "github", floatfmt=".2f"), flush=True)
+        if not options.no_peers:
+            print(sentence({f"{c['work']}, {c['layout']}": c["/ best peer"] for c in cells}))
 
 
 if __name__ == "__main__":

@@ -149,7 +149,8 @@ def sorts(bench: Bench) -> Work:
     for size in (100_000, 1_000_000):
         x = bench.values("f4")[:size]
         print(
-            f"1,000 quantiles of {size:,}: {sr.plan(sr.quantile, x, q).scratch_bytes:,} bytes of scratch"
+            f"1,000 quantiles of {size:,}: "
+            f"{sr.plan(sr.quantile, x, q).scratch_bytes:,} bytes of scratch"
         )
         calls = {OURS: partial(sr.quantile, x, q), "NumPy": partial(np.quantile, x, q)}
         yield f"1,000 quantiles of {size:,} values", calls

@@ -16,6 +16,8 @@ import sycl_reduce as sr
 from sycl_reduce._backends import select
 from sycl_reduce._cli.measuring import median_seconds
 
+from .summary import sentence
+
 TOKENS = [(8192, 768), (2048, 4096)]
 SCORES = [(96, 512, 512), (512, 32_000)]
 IMAGES = [(32, 64, 56, 56), (32, 1024, 14, 14)]
@@ -114,6 +116,7 @@ def main() -> None:
     )
     headers = ["layer", "shape", "ours, ms", "PyTorch / ours", f"{arrays.__name__} / ours"]
     print(tabulate(rows, headers, "github", disable_numparse=True))
+    print(sentence({f"{row[0]} of {row[1]}": r[0] for row, r in zip(rows, ratios, strict=False)}))
 
 
 if __name__ == "__main__":

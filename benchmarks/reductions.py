@@ -17,6 +17,7 @@ from sycl_reduce._cli.measuring import LAYOUTS, median_seconds, random_values, s
 
 from . import peers
 from .peers import OURS
+from .summary import sentence
 
 ODD_LAYOUTS = {
     "rows of 3": ((3,), 1),
@@ -129,7 +130,13 @@ def report(cells: list[Cell]) -> str:
             {"op": label}
             | {c: f"{summarise([row[c] for row in ratios if c in row]):.2f}" for c in columns}
         )
-    return tabulate(rows, "keys", tablefmt="github", disable_numparse=True)
+    beside_peers = {
+        f"{cell['op']}, {cell['layout']}": min(over_peers)
+        for cell, row in zip(cells, ratios, strict=True)
+        if (over_peers := [ratio for name, ratio in row.items() if name[2:] not in ROOFS])
+    }
+    table = tabulate(rows, "keys", tablefmt="github", disable_numparse=True)
+    return f"{table}\n{sentence(beside_peers) if beside_peers else ''}"
 
 
 def main() -> None:
@@ -151,10 +158,7 @@ def main() -> None:
     device, saved = select.for_host_data("cuda" if options.cuda else "cpu").limits.name, {}
     for suite in options.suites:
         saved[suite] = measure(suite, options, rivals)
-        print(
-            f"\n{suite}: {device}, {options.mib} MiB of {options.dtype}, "
-            f"medians of {options.repeats}\n"
-        )
+        print(f"\n{options.mib} MiB of {options.dtype}, with medians of {options.repeats}:\n")
         print(report(saved[suite]), flush=True)
     if options.save:
         options.save.write_text(json.dumps({"device": device, "mib": options.mib, **saved}))

@@ -15,6 +15,7 @@ from sycl_reduce._cli.measuring import median_seconds
 from . import peers
 from .peers import OURS
 from .reductions import BIG_THREE, CORE
+from .summary import sentence
 
 KILOBYTES = [4, 64, 256, 1024, 2048, 4096, 12_288, 32_768, 131_072]
 LAYOUTS = {"full": None, "rows": 1, "columns": 0}
@@ -43,7 +44,7 @@ def main() -> None:
     rivals = peers.on_cuda() if options.cuda else peers.on_cpu()
     rivals = {name: peer for name, peer in rivals.items() if name in (OURS, *BIG_THREE)}
     wait = import_module("cupy").cuda.Device().synchronize if options.cuda else lambda: None
-    rows = []
+    rows, cases = [], {}
     for kilobytes in options.kilobytes:
         host = np.random.default_rng(0).standard_normal((kilobytes * 256 // COLUMNS, COLUMNS), "f4")
         arrays = {name: peer.put(host) for name, peer in rivals.items()}
@@ -65,9 +66,11 @@ def main() -> None:
                     print(kilobytes, op, layout, {n: round(s * 1e6) for n, s in seconds.items()})
                 ours = seconds.pop(OURS)
                 ratios[op].append(min(seconds.values()) / ours)
+                cases[f"{op} of {kilobytes:,} KiB, {layout}"] = ratios[op][-1]
         every = [ratio for op in CORE for ratio in ratios[op]]
         rows.append([kilobytes, *map(geometric_mean, [*ratios.values(), every]), min(every)])
     print(tabulate(rows, ["KiB", *CORE, "all", "worst"], tablefmt="github", floatfmt=".2f"))
+    print(sentence(cases))
 
 
 if __name__ == "__main__":

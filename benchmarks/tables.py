@@ -3,7 +3,6 @@
 import argparse
 from collections.abc import Callable, Iterator, Mapping
 from importlib import import_module
-from statistics import geometric_mean
 from typing import Any
 
 import numpy as np
@@ -14,6 +13,7 @@ from sycl_reduce._backends import select
 from sycl_reduce._cli.measuring import median_seconds, random_values
 
 from .peers import OURS
+from .summary import sentence
 
 # A label, and each library's call. A name in brackets is shown, but is no rival.
 Work = Iterator[tuple[str, dict[str, Callable[[], object]]]]
@@ -39,21 +39,21 @@ class Bench:
 
     def report(self, title: str, work: Work) -> None:
         wait = select.home_of(self.arrays.ones(1)).drain if self.is_cuda else lambda: None
-        rows, ratios = [], []
+        rows, ratios = [], {}
         for label, calls in work:
             seconds = median_seconds(
                 calls, wait, 7 if self.is_cuda else 3, 0 if self.is_cuda else 0.01
             )
             ours, rivals = seconds.pop(OURS), [name for name in seconds if name[0] != "("]
             best = min(rivals, key=seconds.__getitem__)
-            ratios.append(seconds[best] / ours)
+            ratios[label] = seconds[best] / ours
             beside = ", ".join(
                 f"{name[1:-1]} {s / ours:.2f}" for name, s in seconds.items() if name not in rivals
             )
-            rows.append([label, f"{ours * 1e3:.3g}", f"{ratios[-1]:.2f} ({best})", beside])
+            rows.append([label, f"{ours * 1e3:.3g}", f"{ratios[label]:.2f} ({best})", beside])
         headers = [title, "ours, ms", "best peer's time over ours", "others' over ours"]
         print(tabulate(rows, headers, "github", disable_numparse=True))
-        print(f"geometric mean {geometric_mean(ratios):.2f}, worst {min(ratios):.2f}\n", flush=True)
+        print(sentence(ratios), flush=True)
 
 
 def main(description: str, on_cpu: Mapping[str, Any], on_cuda: Mapping[str, Any]) -> None:

@@ -1,0 +1,197 @@
+"""What the report measures: each section's title, its method, and the commands that print it."""
+
+from typing import NamedTuple
+
+
+class Section(NamedTuple):
+    title: str
+    method: str
+    commands: list[str]  # Each is a module of this package, with its arguments.
+
+
+LAYOUTS = "The speeds are in GB/s, and [the method](benchmarks.md#method) explains the layouts."
+
+CPU = {
+    "scripts": Section(
+        "Unchanged scripts",
+        "Each script of `benchmarks/programs` runs as a new process, under Python and under "
+        "`sycl-reduce run`. The times include the imports and the reading of the file. `climate` "
+        "has ten years of daily float32 values on a 90 x 180 grid, and its xarray has flox, "
+        "numbagg and Bottleneck. `stack` has 40 frames of 1200 x 1300, and `small` has 500 "
+        "values. The first run has an empty kernel cache, and the memory is the peak.",
+        ["scripts"],
+    ),
+    "reductions": Section(
+        "Plain reductions",
+        f"{LAYOUTS} The first table has round shapes, and the second has odd ones. NHWC is "
+        "(n, 56, 56, 96) over its first three axes, and the middle axis is that of (n, 333, 777).",
+        ["reductions core --chart docs/speed.svg", "reductions odd --repeats 5"],
+    ),
+    "nan": Section(
+        "Reductions that skip NaNs", "One value in 100 is NaN.", ["reductions nan --repeats 5"]
+    ),
+    "more": Section(
+        "Products, norms and log-sum-exp",
+        "The speed of `vecdot` counts both of its inputs. No peer has `describe` or an exact sum.",
+        ["reductions more alone --repeats 5"],
+    ),
+    "dtypes": Section(
+        "Other dtypes",
+        "These are beside the roof alone. Arithmetic limits the variance of integers, not memory.",
+        [
+            f"reductions --no-peers --repeats 5 --dtype {dtype}"
+            for dtype in ("float64", "int32", "uint16", "uint8")
+        ],
+    ),
+    "sizes": Section(
+        "Small arrays",
+        "One NumPy array of 512 columns is reduced again and again, so it stays in the cache if "
+        "it fits. A cell is the geometric mean over all axes, rows and columns. A bare launch "
+        "takes longer than NumPy's smallest calls.",
+        ["sizes"],
+    ),
+    "overheads": Section(
+        "Overheads",
+        "The figures in brackets are multiples of dpctl's bare launch of the same kernel. A dpnp "
+        "result needs USM memory, which is slow to allocate. A first run waits for the driver to "
+        "build its kernels, and a second run finds them in the kernel cache.",
+        ["overheads"],
+    ),
+    "cliffs": Section(
+        "Hard cases",
+        "These cases were chosen because they are hard for us. Results are always in C order, so "
+        "a sum over Fortran planes is mostly a transpose. `argmax` of bools stops early in NumPy "
+        "too, and then a launch takes longer than NumPy's whole call.",
+        ["cliffs"],
+    ),
+    "expressions": Section(
+        "Expressions, weights and pairs",
+        "Each expression is summed, and our time includes writing it. The speeds are in GB/s. "
+        "Rows and columns are 4,096 wide unless they say 1001.",
+        ["expressions --repeats 5"],
+    ),
+    "inputs": Section(
+        "Stored types, masks and files",
+        "The first table has the speed of a decoded type over that of a native one of its size. "
+        "The second has masked arrays, with `numpy.ma`'s time over ours in brackets. The third "
+        "has `var(axis=0)` of a 2.1 GB dataset that was just written, in pieces of 200 MB at most.",
+        ["inputs"],
+    ),
+    "segments": Section(
+        "Batches and segments",
+        "A tensor has up to 20,000 values, and a small array has up to 99. The segments cover "
+        "2^24 float32 values, and their peer is `np.add.reduceat`.",
+        ["collections batches segments"],
+    ),
+    "groups": Section(
+        "Groups",
+        "There are 2^24 values, of which one in 20 is NaN. The peers are numbagg, flox and "
+        "Polars. With skewed labels, a hundredth of the groups has over half of the rows. "
+        '"Four" means the mean, deviation, minimum and maximum over one `Grouping`.',
+        ["collections groups statistics cube"],
+    ),
+    "quantiles": Section(
+        "Quantiles, top-k and histograms",
+        "The peers are NumPy, Bottleneck, numbagg and PyTorch, where they have the function.",
+        ["quantiles medians nanquantiles top histograms", "filters sorts"],
+    ),
+    "scans": Section("Scans", "A copy of the array is the limit for a scan.", ["running scans"]),
+    "windows": Section(
+        "Moving windows",
+        "There are 2^24 values, of which one in 20 is NaN. The peers are Bottleneck and numbagg. "
+        "They subtract the value that leaves a window, which is cheaper than our way but lets an "
+        "old outlier spoil later results.",
+        ["running windows deviations others"],
+    ),
+    "filters": Section(
+        "Filters, ranks, regions and time series",
+        "The images are 2001 x 2003, or 1001 x 1003 for a median. A series has 2^22 values.",
+        ["filters filters images series"],
+    ),
+    "loops": Section(
+        "Beside plain C loops",
+        "The loops of `benchmarks/loops.c` use both cores and show what the machine can do. They "
+        "are no library, and they keep fewer promises than we do.",
+        ["loops"],
+    ),
+    "layers": Section(
+        "Layers",
+        "The values are float32. The last column is the same formula in array operations, timed "
+        "once. glibc is told to keep freed pages, so that PyTorch can use them again as we do.",
+        ["layers"],
+    ),
+    "jobs": Section(
+        "Whole jobs",
+        "These are the examples of the repository, run warm beside the usual way, after their "
+        "results have been compared. xarray has flox, numbagg and Bottleneck.",
+        ["jobs"],
+    ),
+    "thresholds": Section(
+        "Thresholds of the patches",
+        "Each figure is the fewest values from which a patched call saves 10 ms, which is about "
+        "the time that a kernel takes to load from disk. For NumPy it must do so over all axes, "
+        "rows and columns, in float32 and uint16. xarray has flox, numbagg and Bottleneck.",
+        ["thresholds"],
+    ),
+    "streaming": Section(
+        "Streaming and Dask",
+        "Dask has two worker processes, and its array is in their memory. The files were just "
+        "written, and the time of `describe` includes starting the program.",
+        ["streaming"],
+    ),
+}
+
+GPU = {
+    "reductions": Section(
+        "Plain reductions",
+        f"{LAYOUTS} The host's part of a call is large enough that a busy host moves a ratio.",
+        [
+            "reductions core nan --ops sum max argmax var nanmean --mib 1024 --repeats 21",
+            "reductions odd --mib 1024 --repeats 5",
+        ],
+    ),
+    "sizes": Section(
+        "Small arrays",
+        "Below 32 MiB, most of a call's time is the host's: it finds the plan, allocates the "
+        "result and launches the kernel.",
+        ["sizes"],
+    ),
+    "expressions": Section(
+        "Expressions, weights and pairs",
+        "The peer of an expression is `torch.compile`, and that of a moment is its formula in "
+        "CuPy. The speeds are in GB/s.",
+        ["expressions --mib 256 --layouts long rows columns --repeats 21"],
+    ),
+    "segments": Section(
+        "Batches and segments",
+        "The segments cover 2^26 float32 values, and their peer is `torch.segment_reduce`.",
+        ["collections batches segments"],
+    ),
+    "groups": Section(
+        "Groups",
+        "The peer is PyTorch's `index_add_`, whose atomic additions give other bits in each run. "
+        "The first table is from raw labels, and the second is from a `Grouping` made beforehand.",
+        ["collections groups reused"],
+    ),
+    "quantiles": Section(
+        "Quantiles, top-k and histograms",
+        "There are 2^26 float32 values.",
+        ["quantiles medians top histograms"],
+    ),
+    "scans": Section("Scans", "There are 2^26 float32 values.", ["running scans"]),
+    "windows": Section(
+        "Moving windows, beside a copy",
+        "No peer has these windows, so the ratio is the time of a copy over ours.",
+        ["running windows"],
+    ),
+    "filters": Section(
+        "Filters, ranks and 2-D histograms",
+        "The images are 8004 x 8006, or 4004 x 4006 for a median.",
+        ["filters"],
+    ),
+    "layers": Section(
+        "Layers",
+        "The last column is the same formula in CuPy's array operations, timed once.",
+        ["layers"],
+    ),
+}
