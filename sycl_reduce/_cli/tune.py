@@ -14,7 +14,7 @@ import sycl_reduce as sr
 from .._backends import select
 from .._backends.device import Array, Device
 from .._execution import tuning_file
-from .._planning.candidates import candidates
+from .._planning.hardware.candidates import candidates
 from .measuring import median_seconds, on_device, random_values, shaped
 
 # A problem in each of the planner's regimes over axes.

@@ -28,13 +28,13 @@ from .._ops import windows
 from .._ops.operation import Call, Reduction
 from .._ops.parts import NOUNS, ByGroup, ByMember, BySegment, ByWindow
 from .._ops.types import I64
-from .._planning import sorting
+from .._planning.collections import sorting
 from .._planning.cuts import Shape
+from .._planning.order.slice_sorts import MAX_SORTED_VALUES
 from .._planning.order_statistics import Histogram, Ranks, Top
 from .._planning.plan import check_allocation
 from .._planning.policy import TilePolicy
 from .._planning.requests import Request
-from .._planning.slice_sorts import MAX_SORTED_VALUES
 from .delivery import Delivery, is_filled
 from .folds.base import Fold
 from .folds.batches import BatchFold

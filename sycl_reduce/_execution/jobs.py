@@ -14,8 +14,8 @@ from .._inputs.computed import Operands
 from .._inputs.views import View, is_writable, view_of
 from .._ops.operation import Call, Reduction
 from .._ops.parts import ByWindow, Parts
-from .._planning.frames import Frame
 from .._planning.plan import Plan
+from .._planning.running.frames import Frame
 from . import driver
 from .binding import Binder, Bound, kernel_arguments, request_of
 from .cache import cached

@@ -13,7 +13,7 @@ from .._inputs.dlpack import is_foreign
 from .._inputs.views import View, is_writable, stored_on
 from .._ops.layers import RUNNING
 from .._ops.operation import Call, Normalisation
-from .._planning.layers import memory_order
+from .._planning.normalising.layers import memory_order
 from .._planning.plan import Plan
 from . import driver
 from .binding import check_policy, check_room

@@ -13,12 +13,12 @@ from .._inputs.arguments import result_shape
 from .._inputs.computed import Operands
 from .._inputs.views import View, view_of
 from .._ops.types import I64
-from .._planning.crews import Slices
+from .._planning.axes.merges import RESULTS, StatePlace
+from .._planning.axes.reductions import add_reduction
 from .._planning.cuts import Shape
-from .._planning.merges import RESULTS, StatePlace
+from .._planning.order.crews import Slices
 from .._planning.plan import Builder, Plan
 from .._planning.problem import Problem, simplify
-from .._planning.reductions import add_reduction
 from .programs import KernelArguments, Program, tickets
 from .work import Work, finding_values, forms_of, stored_of, types_of
 

@@ -16,9 +16,9 @@ from .._errors import refuse_changed_data
 from .._inputs.computed import Computed, Operands
 from .._inputs.views import words_of
 from .._kernels.abi import Arguments
+from .._planning.order.rounds import CHANGED
 from .._planning.plan import Builder, Launch, Plan
 from .._planning.policy import TilePolicy
-from .._planning.rounds import CHANGED
 from . import tuning_file
 from .cache import Weight
 

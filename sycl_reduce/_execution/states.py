@@ -7,8 +7,8 @@ import numpy as np
 
 from .._backends.device import BYTE, Array
 from .._inputs.views import View, view_of
+from .._planning.axes.merges import RESULTS, StatePlace, add_row_merge
 from .._planning.cuts import Shape
-from .._planning.merges import RESULTS, StatePlace, add_row_merge
 from .._planning.plan import PLANE_ALIGNMENT, Builder
 from .._planning.problem import round_up
 from .partitions import Partition

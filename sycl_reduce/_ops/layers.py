@@ -11,7 +11,7 @@ from numpy.lib.array_utils import normalize_axis_index
 
 from .._inputs.arguments import is_bfloat16, value_type
 from .._pack import store
-from .._planning.layers import Layer
+from .._planning.normalising.layers import Layer
 from .._planning.requests import Request
 from .operation import Normalisation
 from .types import F32, Types

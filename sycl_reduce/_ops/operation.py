@@ -9,7 +9,7 @@ import numpy as np
 
 from .._inputs.computed import Operand, Operands
 from .._inputs.containers import host_array
-from .._planning.layers import Layer
+from .._planning.normalising.layers import Layer
 from .._planning.requests import Request
 from .parts import Parts
 

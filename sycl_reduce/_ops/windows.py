@@ -8,10 +8,10 @@ import numpy as np
 from .._inputs.arguments import checked_fill_value
 from .._inputs.views import words_of
 from .._kernels.abi import Boundary
-from .._planning.frames import MAX_WINDOW, Frame, Frames, Shape
 from .._planning.order_statistics import Quantiles
 from .._planning.requests import Request
-from .._planning.rolling import MAX_RANKED_WINDOW
+from .._planning.running.frames import MAX_WINDOW, Frame, Frames, Shape
+from .._planning.running.rolling import MAX_RANKED_WINDOW
 from .decays import decayed
 from .parts import ByWindow
 from .quantiles import as_floats

@@ -9,7 +9,7 @@ import numpy as np
 
 from .._kernels.abi import Layout, Switches
 from .._kernels.catalog import ROWS, KernelKey, ReducerSpec
-from . import watchdog
+from .hardware import watchdog
 from .order_statistics import Histogram
 from .policy import TilePolicy
 from .problem import MAX_ALIGNMENT, UNIT_AXIS, Axis, Limits, Problem, ceil_div, round_up, size_of

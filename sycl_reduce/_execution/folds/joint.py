@@ -6,10 +6,10 @@ from functools import partial
 import numpy as np
 
 from ..._inputs.views import view_of
+from ..._planning.order.values import add_digitizing
 from ..._planning.order_statistics import Histogram
 from ..._planning.problem import simplify
 from ..._planning.requests import Request
-from ..._planning.values import add_digitizing
 from ..partitions import ByAxes
 from ..work import Work, forms_of, stored_of
 from .base import Piece

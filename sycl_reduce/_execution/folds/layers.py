@@ -11,7 +11,7 @@ from ..._backends.device import Device
 from ..._inputs.computed import Operands
 from ..._inputs.views import View
 from ..._planning.cuts import Needs, Region, Shape
-from ..._planning.layers import Layer, add_layer, memory_order
+from ..._planning.normalising.layers import Layer, add_layer, memory_order
 from ..._planning.plan import Plan
 from ..cache import cached
 from ..programs import Program, number_words

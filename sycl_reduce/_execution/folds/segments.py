@@ -13,8 +13,8 @@ from ..._inputs.views import View, view_of
 from ..._kernels.abi import Span
 from ..._ops.extremes import MINMAX
 from ..._ops.types import I64
-from ..._planning import span_tables, spans
-from ..._planning.crews import Slices
+from ..._planning.axes.merges import StatePlace
+from ..._planning.collections import span_tables, spans
 from ..._planning.cuts import (
     Band,
     Block,
@@ -23,7 +23,7 @@ from ..._planning.cuts import (
     bands_of_segments,
     length_of,
 )
-from ..._planning.merges import StatePlace
+from ..._planning.order.crews import Slices
 from ..._planning.plan import Builder
 from ..._planning.problem import Problem, by_rows
 from ..cache import cached

@@ -12,12 +12,13 @@ from ..._inputs.grouping import Grouping
 from ..._inputs.times import Times
 from ..._inputs.views import View, view_of
 from ..._ops.extremes import MAX
-from ..._planning import ranges, watchdog, windows
 from ..._planning.cuts import Band, Block, Needs, Shape
-from ..._planning.frames import backwards, takes_panel
+from ..._planning.hardware import watchdog
 from ..._planning.plan import Builder
 from ..._planning.problem import Problem
-from ..._planning.rolling import MAX_RANKED_WINDOW, add_listed_quantiles
+from ..._planning.running import ranges, windows
+from ..._planning.running.frames import backwards, takes_panel
+from ..._planning.running.rolling import MAX_RANKED_WINDOW, add_listed_quantiles
 from ..cache import cached
 from ..partitions import ErrorFlag, probe
 from ..programs import Program, planned

@@ -12,11 +12,12 @@ from ..._backends import select
 from ..._backends.device import Array, Device
 from ..._inputs.computed import Operand, Operands
 from ..._inputs.views import View, copied, overlaps, view_of
-from ..._planning import rolling, watchdog, windows
 from ..._planning.cuts import Band, Block, Cuts, Needs, Shape
-from ..._planning.frames import Frame, Frames, dense_strides, results_shape
+from ..._planning.hardware import watchdog
 from ..._planning.plan import Builder, Plan
 from ..._planning.problem import c_strides
+from ..._planning.running import rolling, windows
+from ..._planning.running.frames import Frame, Frames, dense_strides, results_shape
 from ..cache import cached
 from ..programs import Program
 from ..work import Add, Work, finding_values, forms_of, stored_of, uploaded

@@ -1,0 +1,1 @@
+"""Plans of reductions over axes."""

@@ -1,0 +1,100 @@
+"""The second step, which merges partial states."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from ..._kernels.abi import Layout, Position, Spans, Switches
+from ..hardware import panels
+from ..plan import ONE_BY_ONE, Builder
+from ..problem import UNIT_AXIS, Axis, Problem, ceil_div, power_of_two_above, times
+from ..requests import Request
+from ..switches import destination, request_switches
+
+CPU_STATES_PER_GROUP = 1024
+MIN_ACROSS = 64  # outputs that pay for building a second kind of kernel
+
+
+class StatePlace(NamedTuple):
+    """Where launches write states: from number `first` on, in planes that each hold `plane`."""
+
+    plane: int
+    first: int = 0
+
+
+RESULTS = StatePlace(0)  # They write results, and no states.
+
+
+class Partials(NamedTuple):
+    """Where the states lie. `outputs` moves through them in `state`, and in `out` too."""
+
+    plane: int
+    outputs: Sequence[Axis]
+    rows: Axis  # from one of an output's states to the next
+    within: Axis = UNIT_AXIS  # a second such axis
+    start: Position = Position()
+    spans: str = ""  # the list that gives each output its own rows
+
+
+def adjacent(outputs: int) -> Axis:
+    return Axis(outputs, Position(state=1, out=1))
+
+
+def add_merge(
+    builder: Builder, request: Request, partials: Partials, depth: int, into_plane: int = 0
+) -> None:
+    """`depth` is the number of values behind each output, where the reducer does not count."""
+    spec, limits, (lanes, *others) = request.spec, builder.limits, partials.outputs
+    within, rows = sorted((partials.within, partials.rows), key=lambda axis: axis.extent)
+    per_group = ceil_div(CPU_STATES_PER_GROUP, rows.extent * within.extent)
+    layout = Layout(
+        partials.start, rows.stride, Position(), tasks_per_group=per_group, reduced_count=depth
+    )
+    switches = Switches(**request_switches(request, writes_states=into_plane > 0))
+    arguments: Any = destination(request, into_plane) | {"partials_plane": partials.plane}
+    is_plain = not partials.spans and lanes.stride.state == 1
+    if limits.is_cpu and is_plain and lanes.extent >= MIN_ACROSS:
+        lane = lanes.stride._replace(across=1)
+        layout = layout._replace(
+            lane=lane, lane_length=lanes.extent, steps=rows.extent * within.extent
+        )
+        tasks = [Axis(ceil_div(lanes.extent, spec.width), times(lane, spec.width)), *others]
+        builder.launch(
+            spec, "second_step_across", layout, switches, tasks, [rows, within], **arguments
+        )
+        return
+    panel = panels.ALONE
+    if not limits.is_cpu:
+        items = panels.group_size(limits, spec.state_bytes)
+        team = min(items, power_of_two_above(ceil_div(rows.extent, 2)))
+        panel, per_group = panels.Panel(team, items // team), items // team
+    layout = layout._replace(
+        run_length=rows.extent,
+        steps=within.extent,
+        steps_per_task=within.extent,
+        tasks_per_group=per_group,
+        team_is_adjacent=int(panel.teams == 1 or lanes.extent == 1),
+    )
+    switches = switches._replace(
+        team=panel.team,
+        step_rank=1,
+        spans=Spans.ROWS if partials.spans else Spans.NONE,
+    )
+    arguments |= panel.launch(spec) | {"spans": partials.spans or 0}
+    arguments |= {"hints": panels.hints(spec, switches), "task_values": rows.extent * within.extent}
+    builder.launch(spec, "second_step", layout, switches, partials.outputs, [within], **arguments)
+
+
+def add_row_merge(
+    builder: Builder,
+    request: Request,
+    source: StatePlace,
+    shape: tuple[int, int],
+    into: StatePlace,
+    depth: int,
+) -> None:
+    """The buffer "partials" has rows of states, one after another, which become one row."""
+    rows, outputs = shape
+    kept, start = adjacent(outputs), Position(state=source.first, out=into.first)
+    builder.headline(Problem(request, {}, start, (kept,), (UNIT_AXIS,)), "second_step", ONE_BY_ONE)
+    partials = Partials(source.plane, [kept], Axis(rows, Position(state=outputs)), start=start)
+    add_merge(builder, request, partials, depth, into.plane)

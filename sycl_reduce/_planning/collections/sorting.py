@@ -1,0 +1,91 @@
+"""Launches that sort rows by their labels, so that groups become segments."""
+
+import numpy as np
+
+from ..._kernels.abi import ORDER_MARGIN, ROW_BITS, SortPass, Switches
+from ..plan import Builder, Result
+from ..problem import Limits, ceil_div
+from ..requests import Stored
+from ..switches import operand_switches
+
+MAX_SORTED_ROWS, MAX_GROUPS = 1 << ROW_BITS, (1 << (63 - ROW_BITS)) - 1
+SCATTER_TEAM = 32  # a word has a bit for each member
+GPU_DIGIT_BITS, CPU_DIGIT_BITS = 6, 11
+TILE, BYTES_PER_WORD = 1024, 12  # in local memory
+CHUNKS_PER_UNIT = 16
+MIN_ROWS_PER_COUNT = 16
+TEAM, SCAN_TEAM = 256, 64
+LABELS_PER_ITEM = 8
+WORD = np.dtype("i8")
+
+
+def most_rows(limits: Limits) -> int:
+    """More rows are sorted in pieces. Half of an allocation leaves room for the counts."""
+    return min(MAX_SORTED_ROWS, limits.max_allocation // (2 * WORD.itemsize))
+
+
+def team_of(limits: Limits, wanted: int = TEAM) -> int:
+    return 1 if limits.is_cpu else min(wanted, limits.max_group_size // 2)
+
+
+def _chunks(limits: Limits, rows: int, bins: int) -> int:
+    filling = (
+        limits.compute_units * 2
+        if limits.is_cpu
+        else limits.resident_items // 1024 * CHUNKS_PER_UNIT
+    )
+    return max(1, min(filling, rows // max(TILE, bins * MIN_ROWS_PER_COUNT)))
+
+
+def add_scan(builder: Builder, rows: int, length: int, **buffers: str) -> None:
+    team = team_of(builder.limits, SCAN_TEAM)
+    builder.primitive("scan", (length,), rows, Switches(team=team), 4 * team, **buffers)
+
+
+def _add_pass(builder: Builder, table: SortPass, reading: Switches, **buffers: str) -> None:
+    counting, moving = (
+        reading._replace(team=team_of(builder.limits, n)) for n in (TEAM, SCATTER_TEAM)
+    )
+    builder.primitive("count_digits", table, table.chunks, counting, 4 * table.bins, **buffers)
+    add_scan(builder, table.bins, table.chunks)
+    add_scan(builder, 1, table.bins, counts="totals", totals="total")
+    builder.primitive(
+        "scatter",
+        table,
+        table.chunks,
+        moving,
+        16 * table.bins + BYTES_PER_WORD * table.tile,
+        **buffers,
+    )
+
+
+def add_sort(builder: Builder, labels: Stored, rows: int, groups: int) -> None:
+    """Its results are the sorted words, "order", and each group's place among them, "offsets"."""
+    limits, bits = builder.limits, max(1, groups.bit_length())
+    passes = ceil_div(bits, CPU_DIGIT_BITS if limits.is_cpu else GPU_DIGIT_BITS)
+    digit_bits = ceil_div(bits, passes)
+    chunks = _chunks(limits, rows, bins := 1 << digit_bits)
+    table = SortPass(
+        rows,
+        groups,
+        labels.strides[0],
+        ceil_div(rows, chunks),
+        chunks,
+        bins=bins,
+        tile=0 if limits.is_cpu else TILE,
+    )
+    builder.untiled("sort")
+    builder.add_result(Result("order", (rows + ORDER_MARGIN,), WORD))
+    builder.add_result(Result("offsets", (groups + 1,), WORD))
+    builder.scratch("unsorted", 8 * rows * (passes > 1))
+    for name, counts in (("counts", bins * chunks), ("totals", bins), ("total", 1)):
+        builder.scratch(name, 4 * counts)
+    reading = Switches(**operand_switches({"labels": labels}), reads_labels=1)
+    for number in range(passes if rows else 0):
+        source, target = ("unsorted", "order")[:: 1 if (passes - number) % 2 else -1]
+        digit = table._replace(shift=ROW_BITS + number * digit_bits)
+        _add_pass(builder, digit, Switches() if number else reading, source=source, target=target)
+    team = team_of(limits)
+    table = table._replace(chunk=TEAM * LABELS_PER_ITEM)
+    groups, buffers = ceil_div(groups + 1, table.chunk), {"source": "order", "target": "offsets"}
+    builder.primitive("find_offsets", table, groups, Switches(team=team), 0, **buffers)

@@ -1,0 +1,125 @@
+"""The tables that cut members and long segments into spans, for reducers and order statistics."""
+
+from collections.abc import Callable, Hashable
+from typing import NamedTuple
+
+import numpy as np
+
+from ..._kernels.abi import Span, Spans
+from ..order import selections
+from ..order.crews import Slices, Slots
+from ..order.rounds import Extent, rounds_of
+from ..plan import ONE_BY_ONE, Builder
+from ..problem import Limits, Problem, power_of_two_above
+from .spans import Listed, Walked
+
+ROUND_SPAN_ROWS = 1 << 16
+SPARE_ROOM = 8  # A part may be so many times the mean and still be held in local memory.
+MIN_HELD, MIN_HELD_ON_CPU = 64, 4096
+
+Tables = dict[str, Span]  # by the names that launches know them by
+
+
+def _picked(spans: Span, places: np.ndarray) -> Span:
+    return Span(*(np.broadcast_to(column, spans.length.shape)[places] for column in spans))
+
+
+def _cut(runs: Span, longest: int) -> tuple[Span, np.ndarray]:
+    """Their spans, and how many each has."""
+    counts = -(-runs.length // longest)
+    whole = _picked(runs, np.repeat(np.arange(len(counts)), counts))
+    start = (np.arange(counts.sum()) - np.repeat(counts.cumsum() - counts, counts)) * longest
+    length = np.minimum(whole.length - start, longest)
+    return whole._replace(row=whole.row + start, length=length), counts
+
+
+def _in_their_places(spans: Span, is_chosen: np.ndarray) -> Span:
+    """Each of the chosen spans keeps the place of its state."""
+    places = np.flatnonzero(is_chosen)
+    return _picked(spans, places)._replace(out=places - np.arange(len(places)))
+
+
+def tables_of(
+    runs: Span, owners: np.ndarray, parts: int, longest: int, is_dense: np.ndarray
+) -> tuple[Listed, Tables]:
+    """Run i belongs to part `owners[i]`, which never falls. Dense runs are parted from others."""
+    spans, counts = _cut(runs, longest)
+    partials = np.bincount(owners, counts, parts).astype("i8")
+    merges = Span(partials.cumsum() - partials, partials, np.arange(parts))
+    listed = Listed(len(spans.row), parts, int(partials.max(initial=0)))
+    tables, is_dense = {"listed": spans, "merges": merges}, np.repeat(is_dense, counts)
+    if is_dense.any() and not is_dense.all():
+        tables["listed"] = _in_their_places(spans, ~is_dense)
+        tables["dense"] = _in_their_places(spans, is_dense)
+        listed = listed._replace(dense=int(is_dense.sum()))
+    return listed, tables
+
+
+def listed_for_rounds(
+    problem: Problem, walked: Walked, runs: Span, chosen: np.ndarray
+) -> tuple[Slices, Tables]:
+    """There is a run for each part. The slices of the n-th chosen part have the n-th slots."""
+    numbers, columns = np.arange(len(chosen)), problem.outputs
+    spans, _ = _cut(_picked(runs, chosen)._replace(out=numbers * columns), ROUND_SPAN_ROWS)
+    walked = walked._replace(
+        kind=Spans.ROWS if walked.kind == Spans.OFFSETS else walked.kind,
+        size=len(spans.row),
+        mean_length=power_of_two_above(int(spans.length.sum()) // max(1, len(spans.row))),
+    )
+    tables = {"listed": spans, "chosen": Span(numbers, 1, chosen * columns)}
+    return Slices(problem, {"spans": "listed"}, walked), tables
+
+
+class RankedParts(NamedTuple):
+    """An order statistic of parts: short ones are held in local memory, and others take rounds."""
+
+    problem: Problem
+    short: Slices | None
+    long: Slices | None
+    extent: Extent
+
+    @property
+    def key(self) -> Hashable:
+        """With the problem, it is all that the plan depends on."""
+        return *(s and (s.walked, s.longest) for s in (self.short, self.long)), self.extent
+
+    def add(self, builder: Builder) -> None:
+        if self.short and (fitting := selections.fitting_crew(self.short, builder.limits)):
+            selections.add_selection(builder, self.short, *fitting)
+        builder.headline(self.problem, "tally", ONE_BY_ONE)
+        if self.long:
+            rounds = rounds_of(self.problem.request, self.extent, is_cpu=builder.limits.is_cpu)
+            rounds.add(builder, self.long)
+
+
+def _held(problem: Problem, limits: Limits, walked: Walked, longest: int) -> Slices | None:
+    """The parts up to some length, for which local memory has room."""
+    least = MIN_HELD_ON_CPU if limits.is_cpu else MIN_HELD
+    length = power_of_two_above(min(longest, max(SPARE_ROOM * walked.mean_length, least)))
+    table = "offsets" if walked.kind == Spans.OFFSETS else "short"
+    while not selections.fitting_crew(
+        short := Slices(problem, {"spans": table}, walked, length), limits
+    ):
+        if length <= max(MIN_HELD, walked.mean_length):
+            return None
+        length //= 2
+    return short
+
+
+def ranked_parts(
+    problem: Problem, limits: Limits, walked: Walked, longest: int, list_runs: Callable[[], Span]
+) -> tuple[RankedParts, Tables]:
+    """`list_runs` gives a run for each part. For segments it is called only if some are long."""
+    short, long, tables = _held(problem, limits, walked, longest), None, Tables()
+    are_members = walked.kind == Spans.MEMBERS
+    extent = Extent(Slots(0), longest if are_members else problem.depth)
+    if not short or longest > short.longest:
+        runs = list_runs()
+        chosen = np.flatnonzero(runs.length > (short.longest if short else -1))
+        long, tables = listed_for_rounds(problem, walked, runs, chosen)
+        extent = extent._replace(slots=Slots(len(chosen) * problem.outputs, 0, problem.outputs))
+    if short and are_members:
+        runs = list_runs()
+        length = np.where(runs.length > short.longest, 0, runs.length)
+        tables["short"] = runs._replace(length=length, out=np.arange(len(length)))
+    return RankedParts(problem, short, long, extent), tables

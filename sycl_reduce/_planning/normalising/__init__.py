@@ -1,0 +1,1 @@
+"""Plans of the normalisation layers and softmax."""

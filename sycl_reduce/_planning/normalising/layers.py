@@ -1,0 +1,181 @@
+"""Which launches a normalisation layer takes."""
+
+from math import prod
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..._kernels.abi import ChannelStep, Layout, Position, Switches
+from ..._kernels.catalog import ReducerSpec
+from ..axes.reductions import add_reduction
+from ..plan import Builder, Result
+from ..problem import Axis, Problem, c_strides, simplify
+from ..requests import Request, Stored
+from ..switches import operand_switches, result_sizes
+from . import sweeps
+
+COEFFICIENTS = ("shift", "remainder", "factor")
+FACTORS: tuple[str, ...] = ("weights", "bias")
+CPU_CHANNELS_PER_GROUP, GPU_CHANNELS_PER_GROUP = 1 << 14, 128
+# Values for each channel that pay for its own copy of the coefficients.
+MIN_VALUES_PER_REPEAT = 16
+
+
+class Layer(NamedTuple):
+    """What to compute. Axes are the input's."""
+
+    request: Request  # its results are the statistics that the call returns
+    axes: tuple[int, ...]  # reduced
+    weight_axes: tuple[int, ...] = ()
+    groups: int = 0  # axis 1 is reduced only within each of these
+    running_spec: ReducerSpec | None = None  # wide enough for the running statistics too
+    cast_to: np.dtype | None = None  # of the input
+    blends: bool = False  # those are moved, not used
+
+
+class _Aligned(NamedTuple):
+    """x, the weights, the bias and the output, all of one shape."""
+
+    shape: tuple[int, ...]
+    operands: dict[str, Stored]
+    output_strides: tuple[int, ...]
+    axes: tuple[int, ...]
+
+    @property
+    def kept_shape(self) -> tuple[int, ...]:
+        return tuple(extent for axis, extent in enumerate(self.shape) if axis not in self.axes)
+
+    def problem(self, request: Request) -> Problem:
+        return simplify(request, self.shape, self.operands, self.axes, output=self.output_strides)
+
+    def in_groups(self, groups: int) -> "_Aligned":
+        size = self.shape[1] // groups
+
+        def split(strides: tuple[int, ...]) -> tuple[int, ...]:
+            return (strides[0], strides[1] * size, *strides[1:])
+
+        return _Aligned(
+            (self.shape[0], groups, size, *self.shape[2:]),
+            {name: o._replace(strides=split(o.strides)) for name, o in self.operands.items()},
+            split(self.output_strides),
+            tuple(axis + 1 for axis in self.axes),
+        )
+
+    @property
+    def channels_lie_together(self) -> bool:
+        """Whether a group's channels are the fastest axis, so that a packet may span groups."""
+        is_fastest = self.shape[2] > 1 and self.output_strides[2] == 1
+        return is_fastest and prod(self.shape[3:]) >= MIN_VALUES_PER_REPEAT
+
+
+def memory_order(x: Stored) -> list[int]:
+    """The axes, slowest first. The output is made in this order."""
+    return sorted(range(len(x.strides)), key=lambda axis: -(abs(x.strides[axis]) or np.inf))
+
+
+def _aligned(layer: Layer, shape: tuple[int, ...], operands: dict[str, Stored]) -> _Aligned:
+    every, order = range(len(shape)), memory_order(operands["x"])
+
+    def broadcast(stored: Stored) -> Stored:
+        strides = dict(zip(layer.weight_axes, stored.strides, strict=True))
+        return stored._replace(strides=tuple(strides.get(axis, 0) for axis in every))
+
+    dense = c_strides(tuple(shape[axis] for axis in order), tuple(every))
+    factors = {name: broadcast(o) for name, o in operands.items() if name in FACTORS}
+    strides = tuple(dense[order.index(axis)] for axis in every)
+    aligned = _Aligned(shape, {"x": operands["x"], **factors}, strides, layer.axes)
+    return aligned.in_groups(layer.groups) if layer.groups else aligned
+
+
+def _add_channel_step(
+    builder: Builder,
+    spec: ReducerSpec,
+    switches: Switches,
+    axes: list[Axis],
+    written: list[np.dtype],
+    count: int = 0,
+    **arguments: Any,
+) -> None:
+    is_cpu, nowhere = builder.limits.is_cpu, Position()
+    per_group = CPU_CHANNELS_PER_GROUP if is_cpu else GPU_CHANNELS_PER_GROUP
+    layout = Layout(nowhere, nowhere, nowhere, tasks_per_group=per_group, reduced_count=count)
+    switches = switches._replace(result_sizes=result_sizes(dict(enumerate(written))))
+    items = 1 if is_cpu else per_group
+    builder.launch(spec, "channels", layout, switches, axes, group_size=items, **arguments)
+
+
+def _add_running_step(
+    builder: Builder, layer: Layer, shape: tuple[int, ...], mean: Stored, var: Stored
+) -> None:
+    assert layer.running_spec is not None
+    real = layer.request.spec.number_type
+    axes = [Axis(shape[1], Position(x=mean.strides[0], y=var.strides[0], state=1, out=1))]
+    switches = Switches(**operand_switches({"x": mean, "y": var}), statistic_size=real.itemsize)
+    arguments: Any = {"x": "running_mean", "y": "running_var", "number": "running_number"}
+    if layer.blends:
+        switches, written = (
+            switches._replace(channel_step=ChannelStep.BLEND),
+            [mean.dtype, var.dtype],
+        )
+        arguments["count"] = prod(shape) // shape[1]
+    else:
+        switches, written = switches._replace(channel_step=ChannelStep.INVERT), [real] * 3
+        arguments |= {f"result{place}": name for place, name in enumerate(COEFFICIENTS)}
+    _add_channel_step(builder, layer.running_spec, switches, axes, written, **arguments)
+
+
+def _add_repeat(builder: Builder, spec: ReducerSpec, aligned: _Aligned) -> dict[str, str]:
+    """A group's coefficients for each of its channels. Gives their new names."""
+    size, groups, real = aligned.shape[2], prod(aligned.kept_shape), spec.number_type
+    names = {name: f"repeated {name}" for name in COEFFICIENTS}
+    for name in names.values():
+        builder.scratch(name, groups * size * real.itemsize)
+    axes = [Axis(size, Position(out=1)), Axis(groups, Position(state=1, out=size))]
+    switches = Switches(channel_step=ChannelStep.REPEAT, statistic_size=real.itemsize)
+    written: Any = {f"result{place}": name for place, name in enumerate(names.values())}
+    _add_channel_step(builder, spec, switches, axes, [real] * 3, **written)
+    return names
+
+
+def add_layer(
+    builder: Builder, layer: Layer, shape: tuple[int, ...], operands: dict[str, Stored]
+) -> None:
+    x, spec, aligned = operands["x"], layer.request.spec, _aligned(layer, shape, operands)
+    real, has_values = spec.number_type, prod(shape) > 0
+    is_given = layer.running_spec is not None and not layer.blends
+    fused = (
+        has_values and not is_given and sweeps.fuses(aligned.problem(layer.request), builder.limits)
+    )
+    needed = (() if fused else COEFFICIENTS) + ("shift", "variance") * layer.blends
+    returned = dict(layer.request.results)
+    results = dict.fromkeys(needed, real) | returned
+    request = layer.request._replace(results=tuple(results.items()))
+
+    order = tuple(shape[axis] for axis in memory_order(x))
+    is_large = prod(shape) * x.dtype.itemsize >= sweeps.BYPASS_BYTES
+    builder.add_result(Result("output", order, x.dtype.newbyteorder("="), is_aligned=is_large))
+    for name in returned:
+        builder.add_result(Result(name, aligned.kept_shape, real))
+    for name in needed:
+        if name not in returned:
+            builder.scratch(name, prod(aligned.kept_shape) * real.itemsize)
+
+    coefficients: dict[str, str] = {}
+    if is_given:
+        _add_running_step(builder, layer, shape, operands["running_mean"], operands["running_var"])
+    elif not fused:
+        statistics = simplify(request, aligned.shape, {"x": aligned.operands["x"]}, aligned.axes)
+        add_reduction(builder, statistics)
+    if layer.groups and has_values and not fused and aligned.channels_lie_together:
+        coefficients, aligned = (
+            _add_repeat(builder, spec, aligned),
+            aligned._replace(axes=aligned.axes[1:]),
+        )
+    if has_values:
+        leads = fused or is_given
+        sweeps.add_sweep(
+            builder, aligned.problem(request), fused=fused, leads=leads, **coefficients
+        )
+    builder.headline(aligned.problem(request), "channels", builder.forced or sweeps.NO_POLICY)
+    if layer.blends and has_values:
+        _add_running_step(builder, layer, shape, operands["running_mean"], operands["running_var"])

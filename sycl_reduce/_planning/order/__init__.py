@@ -1,0 +1,1 @@
+"""Plans of quantiles, top-k, histograms, ranks and modes."""

@@ -1,0 +1,345 @@
+"""Order statistics in rounds, for slices of any length. A round reads them once, and counts.
+
+Its counts only add up, so the slices may come in pieces.
+"""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..._kernels.abi import (
+    ITEM_BYTES,
+    MAX_RESULTS,
+    MAX_TARGETS,
+    Amount,
+    Bins,
+    Position,
+    Ranking,
+    Share,
+    Switches,
+    Target,
+)
+from ..._kernels.catalog import ReducerSpec, primitive
+from ..hardware import panels
+from ..order_statistics import Histogram, Quantiles, Top
+from ..plan import Builder
+from ..problem import Axis, Limits, ceil_div, power_of_two_above, power_of_two_below
+from ..requests import Request
+from . import crews
+from .crews import Crew, Slices, Slots, add_crews, add_fill, add_lone_tasks
+
+COUNTS_BYTES = 32 << 20
+MIN_DIGIT_BITS, DIGIT_BITS, LONG_DIGIT_BITS = 4, 8, 11
+MAX_COPIES, COPIES_BYTES = 4, 1 << 15
+CPU_MERGED_BLOCK, GPU_MERGED_BLOCK = 256, 16
+MIN_TASK_VALUES = 1 << 13
+TARGET_BYTES = 8 * len(Target._fields)
+CHANGED = "changed"  # the buffer in which kernels say that two reads disagree
+NO_ITEM = np.iinfo("i8").max
+
+
+class Round(NamedTuple):
+    clear: Callable[[Builder], None]
+    read: Callable[[Builder, Slices], None]
+    conclude: Callable[[Builder], None] = lambda _: None
+    counts: str = "counts"  # the buffer that a read adds to
+    combine: np.ufunc = np.add  # how the counts of two reads become those of both
+
+
+class Rounds(NamedTuple):
+    buffers: dict[str, int]  # their bytes
+    rounds: list[Round]
+
+    def add(self, builder: Builder, slices: Slices) -> None:
+        for name, nbytes in self.buffers.items():
+            builder.scratch(name, nbytes)
+        for clear, read, conclude, *_ in self.rounds:
+            clear(builder)
+            read(builder, slices)
+            conclude(builder)
+
+
+class Extent(NamedTuple):
+    """Of the whole, of which a launch may read a piece."""
+
+    slots: Slots
+    depth: int  # no slice has more values, and every index is below it
+
+
+def _crew(slices: Slices, limits: Limits, team_bytes: int) -> Crew:
+    if limits.is_cpu:
+        return crews.stream_crew(slices)
+    problem = slices.problem
+    team = power_of_two_above(crews.depth_of(slices) // (4 * problem.spec.panel_depth))
+    fitting = power_of_two_below(crews.local_room(limits) // 2 // max(1, team_bytes))
+    if not problem.runs_along_rows:
+        team = min(
+            team,
+            max(
+                1, panels.GROUP_SIZE // min(fitting, 32, power_of_two_above(problem.kept[0].extent))
+            ),
+        )
+    return crews.panel_crew(
+        slices, limits, max(team, panels.GROUP_SIZE // 2 // fitting), team_bytes
+    )
+
+
+def _add_tally(
+    spec: ReducerSpec,
+    ranking: Ranking,
+    entries: tuple[int, ...],
+    switches: dict[str, int],
+    buffers: dict[str, Any],
+    first_slot: int,
+    builder: Builder,
+    slices: Slices,
+) -> None:
+    limits, problem = builder.limits, slices.problem
+    bin_bytes = 4 if switches["amount"] in (Amount.ONE, Amount.HEAVIEST) else 8
+    nbytes = ((ranking.bins + 1) | 1) * bin_bytes
+    room = crews.local_room(limits) - (0 if limits.is_cpu else 4096) - 64
+    crew = _crew(slices, limits, nbytes if nbytes <= room else 0)
+    copies = {
+        "across": spec.width,
+        "along": min(MAX_COPIES, power_of_two_below(COPIES_BYTES // nbytes)),
+    }.get(crew.kind, 1)
+    # Clearing a bin and adding it to the rest must not outweigh the values.
+    in_global = nbytes * copies > room or ranking.bins > 4 * crews.depth_of(slices)
+    slices = slices._replace(
+        problem=problem._replace(start=problem.start._replace(out=problem.start.out + first_slot))
+    )
+    add_crews(
+        builder,
+        slices,
+        crew,
+        (spec, "tally"),
+        (*ranking._replace(copies=copies), *entries),
+        switches | {"in_global": int(in_global)},
+        0 if in_global else nbytes * copies,
+        least_values=max(MIN_TASK_VALUES, 0 if in_global else 8 * ranking.bins),
+        flag=CHANGED,
+        **buffers,
+    )
+
+
+def _tally(
+    spec: ReducerSpec,
+    slots: int,
+    ranking: Ranking,
+    switches: dict[str, int],
+    entries: tuple[int, ...] = (),
+    first_slot: int = 0,
+    **buffers: str,
+) -> Round:
+    words = range(first_slot * ranking.bins, (first_slot + slots) * ranking.bins)
+    counts = buffers.get("counts", "counts")
+    return Round(
+        partial(add_fill, name=counts, words=words),
+        partial(_add_tally, spec, ranking, entries, switches, buffers, first_slot),
+        counts=counts,
+        combine=np.maximum if switches["amount"] == Amount.HEAVIEST else np.add,
+    )
+
+
+def _digits(extent: Extent, targets: int, word_bits: int, *, is_cpu: bool) -> tuple[int, range]:
+    """The bits of a digit, and each one's shift."""
+    is_long = is_cpu and extent.slots.size < 8 and extent.depth >= 1 << 20
+    most = LONG_DIGIT_BITS if is_long else DIGIT_BITS
+    affordable = (COUNTS_BYTES // (8 * targets * max(1, extent.slots.size))).bit_length() - 1
+    count = ceil_div(
+        word_bits, max(MIN_DIGIT_BITS, min(most, affordable, extent.depth.bit_length() - 4))
+    )
+    bits = max(MIN_DIGIT_BITS, ceil_div(word_bits, count))
+    return bits, range(bits * (count - 1), -1, -bits)
+
+
+def _selection(
+    request: Request,
+    spec: ReducerSpec,
+    extent: Extent,
+    ranking: Ranking,
+    words: list[tuple[Bins, int, range]],
+    switches: dict[str, int],
+    shares: tuple[int, ...],
+) -> Iterator[Round]:
+    """`words` has the digits of the key, and perhaps of the place."""
+    digits = [(kind, bits, shift) for kind, bits, shifts in words for shift in shifts]
+    writes, results = crews.results_of(request)
+    for number, (kind, bits, shift) in enumerate(digits):
+        left = len(digits) - number
+        source, target = ("older targets", "targets")[:: 1 if left % 2 else -1]
+        bins = switches["targets"] << bits if number else (1 << bits) + 1
+        this_round = ranking._replace(bins=bins, shift=shift, bits=bits)
+        known = switches | {"bins": kind, "first_round": int(not number)}
+        is_last = left == 1 and not switches.get("ranks_top")
+        narrow = partial(
+            add_lone_tasks,
+            slots=extent.slots,
+            kernel=(spec, "narrow"),
+            within=Axis(ranking.count, Position(across=1)),
+            details=(*this_round, *shares),
+            switches=Switches(**known | (writes if is_last else {}), last_round=int(is_last)),
+            source=source,
+            target=target,
+            flag=CHANGED,
+            **results if is_last else {},
+        )
+        yield _tally(spec, extent.slots.size, this_round, known, source=source)._replace(
+            conclude=narrow
+        )
+
+
+def ranking_of(statistic: Quantiles) -> tuple[Ranking, tuple[int, ...]]:
+    ranking = Ranking(
+        len(statistic.shares), rounding=statistic.rounding, count_shift=statistic.count_shift
+    )
+    return ranking._replace(min_count=statistic.min_count, fill=statistic.fill), tuple(
+        w for s in statistic.shares for w in s
+    )
+
+
+def _selection_buffers(slots: int, targets: int, bits: int) -> dict[str, int]:
+    both = dict.fromkeys(("targets", "older targets"), slots * targets * TARGET_BYTES)
+    return {"counts": 8 * slots * ((targets << bits) + 1), **both}
+
+
+def limb_bits(depth: int) -> int:
+    """So that all of a slice's weights, each below 2, add up without overflow."""
+    return 61 - depth.bit_length()
+
+
+def _of_quantiles(
+    request: Request, statistic: Quantiles, extent: Extent, *, is_cpu: bool
+) -> Rounds:
+    spec, slots, (ranking, shares), rounds = (
+        request.spec,
+        extent.slots.size,
+        ranking_of(statistic),
+        [],
+    )
+    ranking, batch = (
+        ranking._replace(limb_bits=limb_bits(extent.depth)),
+        min(ranking.each, MAX_TARGETS // 2),
+    )
+    bits, shifts = _digits(extent, 2 * batch, 8 * spec.value_bytes, is_cpu=is_cpu)
+    if statistic.is_weighted:
+        heaviest: dict[str, int] = {"bins": Bins.SINGLE, "amount": Amount.HEAVIEST}
+        rounds.append(_tally(spec, slots, Ranking(bins=1), heaviest, counts="totals"))
+    for first in range(0, ranking.each, batch):
+        batch_ranking = ranking._replace(first=first, count=min(batch, ranking.each - first))
+        switches = {"targets": 2 * batch_ranking.count, "interpolates": int(statistic.interpolates)}
+        switches["amount"] = Amount.SHARE if statistic.is_weighted else Amount.ONE
+        words = [(Bins.KEY_DIGITS, bits, shifts)]
+        own_shares = shares[len(Share._fields) * first : len(Share._fields) * (first + batch)]
+        rounds += _selection(request, spec, extent, batch_ranking, words, switches, own_shares)
+    return Rounds(_selection_buffers(slots, 2 * batch, bits) | {"totals": 8 * slots}, rounds)
+
+
+def _add_collect(
+    request: Request, k: int, switches: dict, builder: Builder, slices: Slices
+) -> None:
+    crew = _crew(slices, builder.limits, 0)
+    buffers: dict[str, Any] = {"source": "targets", "target": "items"}
+    kernel, ranking = (request.spec, "collect"), Ranking(k)
+    add_crews(
+        builder, slices, crew, kernel, ranking, switches, 0, least_values=MIN_TASK_VALUES, **buffers
+    )
+
+
+def merged_block(limits: Limits, run: int) -> int:
+    """The items that one work-item merges, after a bisection that finds where they start."""
+    return min(CPU_MERGED_BLOCK if limits.is_cpu else GPU_MERGED_BLOCK, 2 * run)
+
+
+def add_merges(
+    request: Request, top: Top, slots: Slots, items: int, run: int, builder: Builder, **checks: str
+) -> None:
+    """Each slice has so many items, in sorted runs, and its first k become the results."""
+    writes, results = crews.results_of(request)
+    for number in range(passes := max(1, (ceil_div(items, run) - 1).bit_length())):
+        source, target = ("items", "more items")[:: -1 if number % 2 else 1]
+        is_last, step = number == passes - 1, merged_block(builder.limits, run << number)
+        last_switches = Switches(**writes, ranks_top=1 + top.is_largest, last_round=1)
+        arguments: Any = results if is_last else {"target": target}
+        add_lone_tasks(
+            builder,
+            slots,
+            (request.spec, "merge_runs"),
+            Axis(ceil_div(top.k if is_last else items, step), Position(across=step)),
+            Ranking(items, count=top.k, run=run << number, block=step),
+            last_switches if is_last else Switches(),
+            source=source,
+            **checks,
+            **arguments,
+        )
+
+
+def _of_top(request: Request, statistic: Top, extent: Extent, *, is_cpu: bool) -> Rounds:
+    element, slots, k = request.spec.element, extent.slots.size, statistic.k
+    spec = primitive("ranks", element if element[0] == "f" else f"{element}_f4")
+    key_bits, key_shifts = _digits(extent, 1, 8 * spec.value_bytes, is_cpu=is_cpu)
+    place_bits, place_shifts = _digits(extent, 1, extent.depth.bit_length() + 1, is_cpu=is_cpu)
+    words = [(Bins.KEY_DIGITS, key_bits, key_shifts), (Bins.PLACE_DIGITS, place_bits, place_shifts)]
+    switches = {"targets": 1, "amount": Amount.ONE, "ranks_top": 1 + statistic.is_largest}
+    rounds = list(_selection(request, spec, extent, Ranking(k, count=1), words, switches, (0,) * 4))
+
+    def clear(builder: Builder) -> None:
+        add_fill(builder, "counts", range(slots))
+        add_fill(builder, "items", range(slots * k * ITEM_BYTES // 8), NO_ITEM)
+
+    merges = partial(
+        add_merges, request, statistic, extent.slots, k, 1, totals="targets", flag=CHANGED
+    )
+    rounds.append(Round(clear, partial(_add_collect, request, k, switches), merges))
+    items = dict.fromkeys(("items", "more items"), slots * k * ITEM_BYTES)
+    return Rounds(_selection_buffers(slots, 1, max(key_bits, place_bits)) | items, rounds)
+
+
+def _of_histogram(request: Request, statistic: Histogram, extent: Extent) -> Rounds:
+    spec, slots, bins = request.spec, extent.slots, statistic.bins
+    kind = Bins.EDGES if statistic.binning else Bins.VALUES
+
+    def tally(amount: Amount, ranking: Ranking, first_slot: int = 0, **buffers: str) -> Round:
+        switches: Any = {"bins": kind, "amount": amount}
+        return _tally(spec, slots.size, ranking, switches, statistic.binning, first_slot, **buffers)
+
+    if statistic.adds_into_result:
+        only = tally(statistic.amount, Ranking(bins=bins), slots.first_out, counts="count")
+        return Rounds({}, [only])
+    bits, plane = limb_bits(extent.depth), slots.size * bins
+    wanted_bits = np.finfo(spec.number_type).nmant + extent.depth.bit_length() + 3
+    limbs = min(max(2, ceil_div(wanted_bits, bits)), MAX_RESULTS - 1)
+    ranking = Ranking(bins=bins, limb_bits=bits)
+    rounds = [tally(Amount.HEAVIEST, ranking, counts="totals")]
+    rounds += [
+        tally(Amount.LIMB, ranking._replace(limb=n), counts=f"limb {n}") for n in range(limbs)
+    ]
+    writes, results = crews.results_of(request)
+    results |= {f"result{n + 1}": f"limb {n}" for n in range(limbs)}
+    weigh = partial(
+        add_lone_tasks,
+        slots=slots,
+        kernel=(spec, "weigh"),
+        within=Axis(bins, Position(across=1)),
+        details=ranking._replace(limb=limbs),
+        switches=Switches(**writes),
+        **results,
+    )
+    buffers = dict.fromkeys(["totals", *(f"limb {n}" for n in range(limbs))], 8 * plane)
+    return Rounds(buffers, [*rounds[:-1], rounds[-1]._replace(conclude=weigh)])
+
+
+def rounds_of(request: Request, extent: Extent, *, is_cpu: bool) -> Rounds:
+    """Any device can run them. `is_cpu` only allows the long digits that suit a CPU."""
+    if not extent.slots.size or not all(request.each):
+        return Rounds({}, [])
+    match statistic := request.statistic:
+        case Quantiles():
+            buffers, rounds = _of_quantiles(request, statistic, extent, is_cpu=is_cpu)
+        case Top():
+            buffers, rounds = _of_top(request, statistic, extent, is_cpu=is_cpu)
+        case Histogram():
+            buffers, rounds = _of_histogram(request, statistic, extent)
+    return Rounds(buffers | {CHANGED: 8}, rounds)

@@ -1,0 +1,68 @@
+"""Launches that give a word or an item for each value of a problem."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from ..._kernels.abi import Access, Layout, Position, Ranking
+from ..._kernels.catalog import ReducerSpec
+from ..collections.sorting import team_of
+from ..order_statistics import Digitizer
+from ..plan import Builder, Hints
+from ..problem import UNIT_AXIS, Axis, Problem, blocks_of, ceil_div, pace, without
+from ..switches import access_switches, leaf_arguments, reading_switches
+
+CPU_BLOCK, CPU_GROUP_VALUES = 4096, 1 << 15
+CPU_COLUMN_BLOCK = 64  # Each column's words lie apart, so few of them are written at a time.
+
+
+def add_each_value(
+    builder: Builder,
+    problem: Problem,
+    kernel: tuple[ReducerSpec, str],
+    details: Sequence[int],
+    own_switches: dict[str, int],
+    label_count: int = 1,
+    **arguments: Any,
+) -> None:
+    """The `state` of the problem's positions says where each word goes."""
+    axes, run, block = sorted((*problem.kept, *problem.reduced), key=pace), UNIT_AXIS, 1
+    if builder.limits.is_cpu:
+        run = next((axis for axis in axes if axis.extent >= CPU_COLUMN_BLOCK), axes[0])
+        block = CPU_BLOCK if abs(run.stride.state) == 1 else CPU_COLUMN_BLOCK
+        axes = [*without(tuple(axes), run), blocks_of(run, block)]
+        axes.sort(key=lambda axis: abs(axis.stride.state))
+    team = team_of(builder.limits)
+    per_group = (
+        ceil_div(CPU_GROUP_VALUES, max(1, min(block, run.extent))) if team == 1 else 4 * team
+    )
+    layout = Layout(problem.start, run.stride, Position(), run.extent, block)
+    layout = layout._replace(tasks_per_group=per_group, label_count=label_count)
+    known = reading_switches(
+        problem.request._replace(results=()), problem.operands, writes_states=False
+    )
+    switches = access_switches(problem.operands, lambda _: Access.GATHER)
+    builder.launch(
+        *kernel,
+        layout,
+        switches._replace(**known | own_switches),
+        axes,
+        group_size=team,
+        hints=Hints(scatters=True),
+        known_ranks=2,
+        details=details,
+        **leaf_arguments(problem.operands) | arguments,
+    )
+
+
+def add_digitizing(
+    builder: Builder, problem: Problem, digitizer: Digitizer, outside: int, *, is_first: bool
+) -> None:
+    """The problem reduces no axis. Its operand's bin becomes a digit of each word of "cells"."""
+    kept = tuple(Axis(n, stride._replace(state=stride.out)) for n, stride in problem.kept)
+    problem = problem._replace(start=problem.start._replace(state=problem.start.out), kept=kept)
+    details = *Ranking(count=outside, bins=digitizer.bins), *digitizer.binning
+    switches = {"first_round": int(is_first), "unsigned": int(digitizer.is_unsigned)}
+    builder.untiled("digitize")
+    add_each_value(
+        builder, problem, (digitizer.spec, "digitize"), details, switches, target="cells"
+    )

@@ -1,0 +1,1 @@
+"""Plans of scans and moving windows."""

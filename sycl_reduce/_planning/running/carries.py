@@ -1,0 +1,49 @@
+"""The launches between a scan's two reads, which turn each chunk's state into its carry."""
+
+from typing import Any
+
+from ..._kernels.abi import Layout, Position, Switches
+from ..collections.sorting import team_of
+from ..plan import PLANE_ALIGNMENT, Builder, Hints
+from ..problem import Axis, Problem, ceil_div, round_up
+from ..switches import request_switches
+from .frames import Frame, state_bytes
+
+FAN = 256  # chunks whose carries one work-item of a GPU finds
+MIN_WIDE_COLUMNS = 32
+
+
+def _add_level(
+    builder: Builder, problem: Problem, count: int, fan: int, switches: Switches, **buffers: Any
+) -> None:
+    columns = problem.outputs
+    team = team_of(builder.limits, 64 if columns >= MIN_WIDE_COLUMNS else 8)
+    runs = Axis(ceil_div(count, fan), Position(state=fan * columns, out=columns, along=fan))
+    per_group = ceil_div(1024, fan) if builder.limits.is_cpu else team
+    layout = Layout(
+        Position(), Position(state=columns), Position(), count, fan, tasks_per_group=per_group
+    )
+    tasks = [Axis(columns, Position(state=1, out=1)), runs]
+    options: Any = {"group_size": team, "hints": Hints(scatters=True)}
+    builder.launch(problem.spec, "carries", layout, switches, tasks, **options, **buffers)
+
+
+def add_carries(
+    builder: Builder, problem: Problem, frame: Frame, counts: list[int], restarts: str = ""
+) -> None:
+    """`counts` are a column's states at each level. `restarts` flags chunks that begin a group."""
+    names = [*["partials", "totals"][: len(counts)], "total"]
+    planes = [round_up(count * problem.outputs, PLANE_ALIGNMENT) for count in (*counts, 1)]
+    switches = Switches(**request_switches(problem.request, writes_states=True))
+    for name, plane in zip(names, planes, strict=True):
+        if name != "total" or not frame.gives_total:
+            builder.scratch(name, plane * state_bytes(problem.request))
+    for level, count in enumerate(counts):
+        is_top = level == len(counts) - 1
+        buffers = {"partials": names[level], "partials_plane": planes[level], "source": "earlier"}
+        buffers |= {"states": names[level + 1], "states_plane": planes[level + 1]}
+        level_switches = switches._replace(
+            resumes=int(is_top and frame.resumes), restarts=int(bool(restarts))
+        )
+        fan = count if is_top else FAN
+        _add_level(builder, problem, count, fan, level_switches, **buffers, target=restarts or 0)

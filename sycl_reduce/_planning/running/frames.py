@@ -1,0 +1,115 @@
+"""Where the windows of an axis lie, and the problem of moving along such axes.
+
+In these problems `out` moves through the results, and `state` numbers the sequences.
+"""
+
+from typing import Any, NamedTuple
+
+from ..._kernels.abi import Boundary, Position, Running
+from ..hardware import panels
+from ..plan import PLANE_ALIGNMENT, Builder
+from ..problem import Axis, Problem, c_strides, moved, round_up, simplify, times
+from ..requests import Request, Stored
+
+MAX_WINDOW = (1 << 30) - 1
+COUNT_BYTES = 4  # beside each state
+
+Shape = tuple[int, ...]
+
+
+class Frame(NamedTuple):
+    """A window frame, as in SQL: result i is of the `window` values that end at `i + lead`.
+
+    A `window` of 0 takes all the values up to there, which makes a scan.
+    """
+
+    outputs: int
+    window: int = 0
+    lead: int = 0
+    min_count: int = 0
+    fills: tuple[int, int, int] | None = None  # the bits of what too few values give, in each type
+    as_floats: int = 0
+    reverse: bool = False
+    boundary: Boundary = Boundary.NONE
+    resumes: bool = False  # from the states in "earlier"
+    gives_total: bool = False  # in the result "total"
+    # For the launches that lead up to a call's last one:
+    state_plane: int = 0  # Unless this is 0, each window's state is written in place of a result.
+    state_buffer: str = ""
+    is_of_blocks: bool = False  # Only the state of each block of a long window is wanted.
+
+    @property
+    def back(self) -> int:
+        """The places that a window reaches before its own."""
+        return self.window - 1 - self.lead
+
+    def table(self) -> Running:
+        single, double, integer = self.fills or (0, 0, 0)
+        return Running(self.outputs, self.window, self.lead, min_count=self.min_count)._replace(
+            single_fill=single, double_fill=double, integer_fill=integer
+        )
+
+    def switches(self) -> dict[str, Any]:
+        fills = int(self.fills is not None)
+        return {"fills": fills, "as_floats": self.as_floats, "boundary": self.boundary}
+
+
+Frames = tuple[Frame, ...]  # one for each axis of a window
+
+
+def results_shape(shape: Shape, axes: Shape, frames: Frames) -> Shape:
+    outputs = {axis: frame.outputs for axis, frame in zip(axes, frames, strict=True)}
+    return tuple(outputs.get(axis, extent) for axis, extent in enumerate(shape))
+
+
+def dense_strides(shape: Shape) -> Shape:
+    return c_strides(shape, tuple(range(len(shape))))
+
+
+def along_axes(
+    request: Request,
+    shape: Shape,
+    operands: dict[str, Stored],
+    axes: Shape,
+    out_strides: Shape,
+    index_strides: Shape | None = None,
+) -> Problem:
+    """Its reduced axes are the given ones, in their order and in their own direction."""
+    indices = index_strides if index_strides and request.spec.needs_index else (0,) * len(shape)
+    row_shape = tuple(1 if axis in axes else extent for axis, extent in enumerate(shape))
+    row = simplify(request, row_shape, operands, axes, output=out_strides, index_strides=indices)
+
+    def renamed(position: Position) -> Position:
+        return position._replace(out=position.output, state=position.out, output=0)
+
+    def run(axis: int) -> Axis:
+        strides = {name: stored.strides[axis] for name, stored in row.operands.items()}
+        step = Position(**strides, out=out_strides[axis], reduced_index=indices[axis])
+        return Axis(shape[axis], step)
+
+    kept = tuple(Axis(extent, renamed(stride)) for extent, stride in row.kept)
+    return row._replace(start=renamed(row.start), kept=kept, reduced=tuple(map(run, axes)))
+
+
+def backwards(problem: Problem, frame: Frame) -> Problem:
+    """The same one-axis problem from its far end, if the frame is reversed."""
+    if not frame.reverse:
+        return problem
+    ((length, run),) = problem.reduced
+    start = moved(problem.start, run, max(0, length - 1))
+    start = start._replace(out=problem.start.out + run.out * (frame.outputs - 1))
+    return problem._replace(start=start, reduced=(Axis(length, times(run, -1)),))
+
+
+def state_bytes(request: Request) -> int:
+    return request.spec.state_bytes + COUNT_BYTES
+
+
+def total_bytes(request: Request, columns: int) -> int:
+    return round_up(columns, PLANE_ALIGNMENT) * state_bytes(request)
+
+
+def takes_panel(builder: Builder) -> bool:
+    """Whether work-items take the sequences, and not the lanes of packets."""
+    forced, limits = builder.forced, builder.limits
+    return panels.applies(forced, limits) if forced else not limits.is_cpu

@@ -1,0 +1,288 @@
+"""Launches for scans and moving windows. The problem's one reduced axis is the one they go along.
+
+Here `out` moves through the results, and `state` numbers the sequences.
+"""
+
+from typing import NamedTuple
+
+from ..._kernels.abi import TILE_DEPTH, Access, Layout, Position, Running, Switches, Written
+from ..axes.merges import adjacent
+from ..hardware import cpu, panels, watchdog
+from ..order.crews import local_room
+from ..plan import PLANE_ALIGNMENT, Builder, Hints
+from ..problem import (
+    Axis,
+    Limits,
+    Problem,
+    ceil_div,
+    pace,
+    power_of_two_above,
+    round_up,
+    times,
+    without,
+)
+from ..switches import access_switches, destination, leaf_arguments, reading_switches
+from .carries import FAN, add_carries
+from .frames import MAX_WINDOW, Frame, state_bytes, takes_panel
+from .ranges import add_windows_of_states
+
+ROW_STAGE, COLUMN_STAGE, GPU_STAGE = 64, 16, 32
+GPU_TEAM, MIN_GPU_LANES = 64, 32
+CPU_CHUNK, MIN_CHUNK = 1 << 14, 128
+CPU_STRIP_BYTES, TASKS_PER_CORE = 1 << 13, 8
+
+
+class _Cut(NamedTuple):
+    """How the sequences are shared out."""
+
+    lane: Axis | None  # None if the lanes are chunks
+    crew: int
+    strip: int
+    stage: int
+    chunk: int = 0
+
+
+def _block(frame: Frame, stage: int) -> int:
+    """A long window's blocks and what is left over of it must fit in the stage together."""
+    if frame.window <= stage:
+        return frame.window or stage
+    fitting = (block for block in range(1, stage + 1) if block + frame.window % block <= stage)
+    return max(fitting, key=lambda block: block - frame.window % block)
+
+
+def core_block(limits: Limits, frame: Frame) -> int:
+    """The usual block of a window that needs cores, or else 0."""
+    stage = ROW_STAGE if limits.is_cpu else GPU_STAGE
+    return _block(frame, stage) if frame.window > stage else 0
+
+
+def _stage_length(frame: Frame, stage: int) -> int:
+    block = _block(frame, stage)
+    return block if frame.window > stage else stage // block * block
+
+
+def _passes(frame: Frame) -> int:
+    """The most times that one launch goes over a value."""
+    return 3 if frame.window else 1
+
+
+def _is_all_valid(problem: Problem, frame: Frame) -> bool:
+    skips = problem.request.skip_nan or "mask" in problem.operands
+    return not (skips or frame.window or frame.lead or frame.gives_total or frame.is_of_blocks)
+
+
+def _places(problem: Problem, frame: Frame, cut: _Cut) -> tuple[dict[str, int], int]:
+    """Of what lies in local memory, and its size."""
+    spec, cells, state = problem.spec, cut.stage * (cut.crew + 2), state_bytes(problem.request)
+    inputs = spec.value_bytes * (not _is_all_valid(problem, frame)) + spec.value_bytes * sum(
+        name in problem.operands for name in ("x", "y", "weights")
+    )
+    widest = max(spec.value_bytes, spec.number_type.itemsize)
+    results = sum(
+        max(widest, dtype.itemsize, 8 * (dtype.kind not in "fc" or frame.as_floats > 0))
+        for _, dtype in problem.request.results
+    )
+    results = state if frame.state_plane else results
+    states_at = round_up(cells * inputs, 64)
+    suffixes_at = round_up(states_at + (0 if frame.window else 3) * cut.strip * state, 64)
+    results_at = round_up(suffixes_at + bool(frame.window) * cut.stage * cut.crew * state, 64)
+    places = {"states_at": states_at, "suffixes_at": suffixes_at, "results_at": results_at}
+    return places, results_at + cells * results
+
+
+def _fitted(problem: Problem, limits: Limits, frame: Frame, cut: _Cut, *, is_panel: bool) -> _Cut:
+    while _places(problem, frame, cut)[1] > local_room(limits):
+        if cut.strip > cut.crew:
+            cut = cut._replace(strip=round_up(cut.strip // 2, cut.crew))
+        elif is_panel and cut.crew > cut.stage:
+            cut = cut._replace(crew=cut.crew // 2, strip=cut.crew // 2)
+        elif cut.stage > TILE_DEPTH:
+            cut = cut._replace(stage=round_up(cut.stage // 2, TILE_DEPTH))
+        else:
+            raise ValueError(
+                f"the reducer's state is too large for the local memory of {limits.name}"
+            )
+    return cut
+
+
+def _chunked(frame: Frame, cut: _Cut, wanted_length: int) -> _Cut:
+    period = _stage_length(frame, cut.stage)
+    periods = ceil_div(min(max(wanted_length, MIN_CHUNK), frame.outputs, MAX_WINDOW), period)
+    # An odd number keeps the chunks out of one cache set.
+    return cut._replace(chunk=(periods | 1) * period)
+
+
+def _for_stream(problem: Problem, limits: Limits, frame: Frame) -> _Cut:
+    width, run, wanted = (
+        problem.spec.running_width,
+        problem.reduced[0],
+        limits.compute_units * TASKS_PER_CORE,
+    )
+    lane = cpu.fastest(problem.kept, width)
+    if lane.extent < width and frame.outputs >= MIN_CHUNK * width:
+        cut = _fitted(problem, limits, frame, _Cut(None, width, width, ROW_STAGE), is_panel=False)
+        return _chunked(
+            frame, cut, min(CPU_CHUNK, frame.outputs * problem.outputs // (2 * wanted * width))
+        )
+    stage, strip = ROW_STAGE, width
+    if pace(lane) < pace(run):
+        stage = min(ROW_STAGE, max(COLUMN_STAGE, round_up(frame.window, TILE_DEPTH)))
+        strips = ceil_div(lane.extent, CPU_STRIP_BYTES // problem.itemsize)
+        strips = min(
+            max(strips, ceil_div(wanted, problem.outputs // lane.extent)),
+            ceil_div(lane.extent, 8 * width),
+        )
+        strip = round_up(ceil_div(lane.extent, strips), 2 * width)
+    cut = _fitted(problem, limits, frame, _Cut(lane, width, strip, stage), is_panel=False)
+    tasks = ceil_div(lane.extent, cut.strip) * problem.outputs // lane.extent
+    # A scan in chunks reads twice.
+    is_enough = tasks * (1 if frame.window else 2) >= (
+        wanted if frame.window else limits.compute_units
+    )
+    return _chunked(frame, cut, frame.outputs if is_enough else frame.outputs * tasks // wanted)
+
+
+def _for_panel(problem: Problem, limits: Limits, frame: Frame) -> _Cut:
+    chunks = limits.resident_items // (2 * problem.outputs)
+    chunks = max(
+        1, min(chunks if frame.window else min(chunks, FAN * FAN), frame.outputs // MIN_CHUNK)
+    )
+    lane = cpu.fastest(problem.kept, MIN_GPU_LANES)
+    is_kept = lane.extent >= min(MIN_GPU_LANES, chunks)
+    # A window's suffixes take much room, so a short one has half the stage.
+    stage = GPU_STAGE // 2 if 0 < frame.window <= GPU_STAGE // 2 else GPU_STAGE
+    crew = max(
+        stage,
+        min(
+            GPU_TEAM if frame.window or pace(lane) < pace(problem.reduced[0]) else GPU_STAGE,
+            limits.max_group_size // 2,
+            power_of_two_above(lane.extent if is_kept else chunks),
+        ),
+    )
+    cut = _fitted(
+        problem, limits, frame, _Cut(lane if is_kept else None, crew, crew, stage), is_panel=True
+    )
+    longest = watchdog.most_values(limits, problem.formulas) // (2 * _passes(frame))
+    return _chunked(frame, cut, min(ceil_div(frame.outputs, chunks), longest))
+
+
+def _switches(problem: Problem, cut: _Cut, lane: Position, *, is_panel: bool) -> Switches:
+    run = problem.reduced[0]
+    is_along = cut.lane is None or pace(run) < pace(cut.lane)
+    if is_panel:
+        return access_switches(problem.operands, lambda _: Access.GATHER)._replace(
+            team=cut.crew, along=int(is_along)
+        )
+    switches = cpu.accesses(problem, run.stride, lane if cut.lane else times(run.stride, cut.chunk))
+    return switches._replace(prefetch=1 + is_along, writes_rows=int(run.stride.out == 1))
+
+
+def _running(problem: Problem, frame: Frame, cut: _Cut) -> Running:
+    block, stage_length = _block(frame, cut.stage), _stage_length(frame, cut.stage)
+    return frame.table()._replace(
+        block=block,
+        overhang=frame.window % block,
+        stage_length=min(stage_length, cut.chunk),
+        columns=problem.outputs,
+        fan=FAN,
+        **_places(problem, frame, cut)[0],
+    )
+
+
+def _add_launch(
+    builder: Builder, problem: Problem, frame: Frame, cut: _Cut, written: Written, planes: list[int]
+) -> None:
+    """`planes` are those of the states that it writes as totals, or that it starts from."""
+    limits, request, run = builder.limits, problem.request, problem.reduced[0]
+    is_panel = takes_panel(builder)
+    # A window's cores are numbered by block, and a scan's carries by chunk.
+    state_step = 0 if frame.window else problem.outputs
+    chunks = Axis(ceil_div(frame.outputs, cut.chunk), Position(along=cut.chunk, state=state_step))
+    lane, others = chunks, list(problem.kept)
+    if cut.lane:
+        lane, others = cut.lane, [*without(problem.kept, cut.lane), chunks]
+    step = lane.stride._replace(across=1)
+    tasks = [Axis(ceil_div(lane.extent, cut.strip), times(step, cut.strip)), *others]
+    if cut.lane and pace(run) < pace(lane):
+        tasks.insert(0, tasks.pop())  # One task then reads on where the last one stopped.
+    task_bytes = cut.strip * cut.chunk * problem.itemsize
+    layout = Layout(problem.start, run.stride, step, run.extent, cut.chunk)._replace(
+        tasks_per_group=max(1, cpu.TASK_BYTES // task_bytes) if limits.is_cpu else 1,
+        lane_length=lane.extent,
+        strip=cut.strip,
+    )
+    switches = _switches(problem, cut, step, is_panel=is_panel)._replace(
+        **reading_switches(request, problem.operands, writes_states=written),
+        **frame.switches(),
+        stage=cut.stage,
+        all_valid=int(_is_all_valid(problem, frame)),
+        windowed=int(frame.window > 0),
+        run_step=problem.itemsize * (run.stride.x == problem.itemsize),
+        carries=0 if written == Written.TOTALS else len(planes),
+    )
+    buffers = destination(request, frame.state_plane, frame.state_buffer)
+    if written == Written.TOTALS:
+        buffers = destination(request, planes[0], "blocks" if frame.is_of_blocks else "partials")
+    builder.launch(
+        problem.spec,
+        "running_panel" if is_panel else "running_stream",
+        layout,
+        switches,
+        tasks,
+        group_size=cut.crew if is_panel else 1,
+        local_bytes=_places(problem, frame, cut)[1],
+        details=_running(problem, frame, cut)._replace(far_plane=planes[-1] if planes else 0),
+        known_ranks=2,
+        task_values=cut.strip * min(cut.chunk, frame.outputs) * _passes(frame),
+        hints=Hints(scatters=is_panel),
+        partials_plane=planes[0] if planes else 0,
+        **buffers | leaf_arguments(problem.operands),
+    )
+
+
+def _add_cores(builder: Builder, problem: Problem, frame: Frame, cut: _Cut) -> list[int]:
+    """The state of each block, and then windows of those. It gives the plane of the windows."""
+    block, columns, request = _block(frame, cut.stage), problem.outputs, problem.request
+    if frame.window <= cut.stage:
+        return []
+    blocks, in_core = ceil_div(frame.outputs, block), frame.window // block - 1
+    earlier = in_core if frame.boundary else min(in_core, ceil_div(max(0, frame.lead), block))
+    count = max(1, earlier + blocks - 1)
+    planes = [round_up(states * columns, PLANE_ALIGNMENT) for states in (count, blocks)]
+    for name, plane in zip(("blocks", "partials"), planes, strict=True):
+        builder.scratch(name, plane * state_bytes(request))
+    totals = Frame(count * block, lead=frame.lead - earlier * block, boundary=frame.boundary)
+    totals = totals._replace(is_of_blocks=True)
+    own_cut = _fitted(problem, builder.limits, totals, cut, is_panel=takes_panel(builder))
+    _add_launch(builder, problem, totals, own_cut._replace(chunk=block), Written.TOTALS, planes[:1])
+    step = Position(state=columns, out=columns)
+    of_blocks = Problem(request, {}, Position(), (adjacent(columns),), (Axis(count, step),))
+    cores = Frame(blocks, in_core, earlier - 1, state_plane=planes[1], state_buffer="partials")
+    add_windows_of_states(builder, of_blocks, cores, "blocks", planes[0])
+    return planes[1:]
+
+
+def _add_scan_totals(builder: Builder, problem: Problem, frame: Frame, cut: _Cut) -> list[int]:
+    """It gives the planes of the carries at each level."""
+    count = ceil_div(frame.outputs, cut.chunk)
+    if count == 1 and not (frame.resumes or frame.gives_total):
+        return []
+    levels = [count, ceil_div(count, FAN)] if count > FAN and takes_panel(builder) else [count]
+    planes = [round_up(states * problem.outputs, PLANE_ALIGNMENT) for states in levels]
+    _add_launch(builder, problem, frame, cut, Written.TOTALS, planes)
+    add_carries(builder, problem, frame, levels)
+    return planes
+
+
+def add_running(builder: Builder, problem: Problem, frame: Frame) -> None:
+    limits, is_panel = builder.limits, takes_panel(builder)
+    traversal = "running_panel" if is_panel else "running_stream"
+    if not problem.outputs * frame.outputs:
+        builder.untiled(traversal)
+        return
+    cut = (_for_panel if is_panel else _for_stream)(problem, limits, frame)
+    team = cut.crew if is_panel else 1
+    builder.headline(problem, traversal, builder.forced or panels.Panel(1, team).policy(limits, 1))
+    planes = (_add_cores if frame.window else _add_scan_totals)(builder, problem, frame, cut)
+    written = Written.STATES if frame.state_plane else Written.RESULTS
+    _add_launch(builder, problem, frame, cut, written, planes)

@@ -1,0 +1,183 @@
+"""A scan or a moving window as a whole: its passes, its results, and how it goes in pieces."""
+
+from math import prod
+from typing import NamedTuple
+
+import numpy as np
+
+from ..._kernels.abi import Boundary, Position
+from ..cuts import Band, Cuts, Needs, length_of, slices_from
+from ..plan import PLANE_ALIGNMENT, Builder, Result
+from ..problem import Axis, Limits, Problem, ceil_div, merged_axes, round_up
+from ..requests import Request, Stored
+from . import rolling
+from .frames import (
+    Frame,
+    Frames,
+    Shape,
+    along_axes,
+    backwards,
+    dense_strides,
+    results_shape,
+    state_bytes,
+    takes_panel,
+    total_bytes,
+)
+from .ranges import add_windows_of_states
+from .scans import add_running, core_block
+
+WINDOWS_IN_A_PIECE = 4  # so that the edges which neighbours share are a small part of it
+CORE_BYTES = 28 << 20  # for the states of a long window's blocks
+# For the states between the passes of a window over several axes. The CPU's stay in its cache.
+CPU_PASS_BYTES, GPU_PASS_BYTES = 6 << 20, 512 << 20
+
+
+class Moving(NamedTuple):
+    """What a plan of windows depends on, besides the request."""
+
+    shape: Shape
+    operands: dict[str, Stored]
+    axes: Shape
+    frames: Frames
+    out_strides: Shape  # of the results, in elements
+    index_strides: Shape  # of the indices that a reducer gives
+
+    def problem(self, request: Request, axes: Shape, out_strides: Shape) -> Problem:
+        return along_axes(request, self.shape, self.operands, axes, out_strides, self.index_strides)
+
+
+def with_serial_reducer(builder: Builder, problem: Problem, most_values: int) -> Problem:
+    return problem.serially(builder.limits, is_panel=takes_panel(builder), most_values=most_values)
+
+
+def _of_states(request: Request, shape: Shape, axis: int, out_strides: Shape) -> Problem:
+    """The states lie in C order."""
+    steps = map(
+        lambda state, out: Position(state=state, out=out), dense_strides(shape), out_strides
+    )
+    axes = list(map(Axis, shape, steps))
+    run = axes.pop(axis)
+    kept = merged_axes([axis for axis in reversed(axes) if axis.extent != 1])
+    return Problem(request, {}, Position(), kept, (run,))
+
+
+def _add_passes(builder: Builder, request: Request, moving: Moving) -> None:
+    """A pass along each axis, the last one first. All but the final pass give states."""
+    passes = list(zip(moving.axes, moving.frames, strict=True))[::-1]
+    shape, source, area = moving.shape, ("", 0), prod(frame.window for frame in moving.frames)
+    for number, (axis, frame) in enumerate(passes):
+        written = results_shape(shape, (axis,), (frame,))
+        strides, buffer = moving.out_strides, f"pass {number}"
+        if number < len(passes) - 1:
+            strides, plane = dense_strides(written), round_up(prod(written), PLANE_ALIGNMENT)
+            frame = frame._replace(state_plane=plane, state_buffer=buffer)
+        if number:
+            add_windows_of_states(
+                builder, _of_states(request, shape, axis, strides), frame, *source
+            )
+        else:
+            problem = with_serial_reducer(builder, moving.problem(request, (axis,), strides), area)
+            request = problem.request
+            add_running(builder, problem, frame)
+        builder.scratch(buffer, frame.state_plane * state_bytes(request))
+        shape, source = written, (buffer, frame.state_plane)
+
+
+def add_windows(builder: Builder, request: Request, moving: Moving) -> None:
+    (frame, *others), axes = moving.frames, moving.axes
+    problem = moving.problem(request, axes, moving.out_strides)
+    if frame.gives_total:
+        builder.add_result(
+            Result("total", (total_bytes(request, problem.outputs),), np.dtype("u1"))
+        )
+    if request.statistic:
+        rolling.add_rolling(builder, problem, moving.frames)
+    elif others and 0 not in moving.shape:
+        _add_passes(builder, request, moving)
+    elif others:
+        builder.untiled("running_stream")
+    else:
+        if not (frame.resumes or frame.gives_total):
+            problem = with_serial_reducer(builder, problem, frame.window or problem.depth)
+        add_running(builder, backwards(problem, frame), frame)
+
+
+def _least_length(frame: Frame) -> int:
+    return max(1, WINDOWS_IN_A_PIECE * frame.window)
+
+
+def needs_of(request: Request, frames: Frames, axes: Shape, shape: Shape) -> Needs:
+    """A window that wraps round takes values from both ends, so its axis stays whole."""
+    depth = prod(shape[axis] for axis in axes)
+    least = depth if frames[0].boundary == Boundary.WRAP else prod(map(_least_length, frames))
+    return Needs(axes, depth, state_bytes(request), least_depth=max(1, least))
+
+
+def long_enough(frame: Frame, cuts: list[slice]) -> list[slice]:
+    """The cuts along one of several axes, joined until the shared edges are a small part."""
+    starts = [0]
+    for cut in cuts[1:] if frame.boundary != Boundary.WRAP else ():
+        if cut.start - starts[-1] >= _least_length(frame):
+            starts.append(cut.start)
+    return slices_from(starts, cuts[-1].stop)
+
+
+def tiles_of(request: Request, limits: Limits, shape: Shape, axes: Shape, frames: Frames) -> Cuts:
+    """Regions in memory whose states, between one launch and the next, take bounded scratch."""
+    places, cuts = prod(shape), [[slice(0, extent)] for extent in shape]
+    if request.statistic or not places:
+        return cuts
+    if len(frames) > 1:
+        budget = (
+            CPU_PASS_BYTES if limits.is_cpu else min(GPU_PASS_BYTES, limits.max_allocation // 4)
+        )
+        most = budget // (state_bytes(request) * (len(frames) - 1))
+    elif block := core_block(limits, frames[0]):
+        # Each block has a state of its own, and one for its core.
+        most = CORE_BYTES * block // (2 * state_bytes(request))
+    else:
+        return cuts
+    frame_at = dict(zip(axes, frames, strict=True))
+    for axis, extent in enumerate(shape):
+        frame = frame_at.get(axis)
+        # The first pass reads the operands, so it alone can wrap round from any tile.
+        if frame and frame.boundary == Boundary.WRAP and axis != axes[-1]:
+            continue
+        length = max(most // (places // extent), _least_length(frame) if frame else 1)
+        length = ceil_div(extent, ceil_div(extent, length))
+        cuts[axis] = slices_from(range(0, extent, length), extent)
+        places = places // extent * length
+    return cuts
+
+
+def _read_for(frame: Frame, cut: slice, length: int) -> slice:
+    start, stop = cut.start - frame.back, cut.stop + frame.lead
+    if frame.boundary == Boundary.WRAP and (start < 0 or stop > length):
+        start, stop = 0, length
+    elif frame.boundary:
+        # What lies beyond an end is a reflection of what lies as far inside it.
+        start, stop = min(start, 2 * length - 1 - stop), max(stop, 1 - start)
+    return slice(max(0, start), min(length, stop))
+
+
+def bands_of(frame: Frame, cuts: list[slice], length: int) -> list[Band]:
+    """A window's piece has the edges of its neighbours. A scan's pieces follow one another."""
+    if frame.window:
+        return [Band(cut, [_read_for(frame, cut, length)]) for cut in cuts]
+    # The result of no values, if there is one, belongs to the piece that is scanned first.
+    initial = frame.outputs - length
+    first, *later = cuts[::-1] if frame.reverse else cuts
+    shift = 0 if frame.reverse else initial
+    bands = [Band(slice(c.start + shift, c.stop + shift), [c], follows=True) for c in later]
+    return [Band(slice(first.start, first.stop + initial), [first]), *bands]
+
+
+def frame_of_band(frame: Frame, band: Band, length: int) -> Frame:
+    """The frame within the band's piece."""
+    place, (read,), follows = band
+    if frame.window:
+        lead = frame.lead + place.start - read.start
+        return frame._replace(outputs=length_of(place), lead=lead)
+    is_last = read.start == 0 if frame.reverse else read.stop == length
+    narrowed = frame._replace(outputs=length_of(place), lead=length_of(read) - length_of(place))
+    return narrowed._replace(resumes=follows, gives_total=not is_last)
