@@ -9,20 +9,20 @@ from sycl_reduce._inputs.computed import Expressions
 from sycl_reduce._kernels.abi import Amount, Boundary, Rounding, Share, Ties
 from sycl_reduce._kernels.catalog import ROWS, ReducerSpec
 from sycl_reduce._pack import store
-from sycl_reduce._planning.crews import add_fill
-from sycl_reduce._planning.frames import Frame, along_axes
-from sycl_reduce._planning.layers import Layer, add_layer
+from sycl_reduce._planning.axes.reductions import add_reduction
+from sycl_reduce._planning.collections.sorting import add_sort
+from sycl_reduce._planning.collections.spans import Segments, add_segments
+from sycl_reduce._planning.normalising.layers import Layer, add_layer
+from sycl_reduce._planning.order.crews import add_fill
+from sycl_reduce._planning.order.values import add_digitizing
 from sycl_reduce._planning.order_statistics import Digitizer, Histogram, Mode, Quantiles, Ranks, Top
 from sycl_reduce._planning.plan import Builder, Launch
 from sycl_reduce._planning.problem import Limits, by_rows, simplify
-from sycl_reduce._planning.ranges import add_listing, add_sorted_scan
-from sycl_reduce._planning.reductions import add_reduction
 from sycl_reduce._planning.requests import Request, Stored
-from sycl_reduce._planning.scans import add_running
-from sycl_reduce._planning.sorting import add_sort
-from sycl_reduce._planning.spans import Segments, add_segments
-from sycl_reduce._planning.values import add_digitizing
-from sycl_reduce._planning.windows import Moving, add_windows
+from sycl_reduce._planning.running.frames import Frame, along_axes
+from sycl_reduce._planning.running.ranges import add_listing, add_sorted_scan
+from sycl_reduce._planning.running.scans import add_running
+from sycl_reduce._planning.running.windows import Moving, add_windows
 
 SHAPE = (4100, 4100)
 STRIDES, GROUPS, SCAN = (SHAPE[1], 1), Segments(10, 100, is_indexed=True), Frame(SHAPE[1])

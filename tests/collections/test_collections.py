@@ -12,8 +12,8 @@ from hypothesis import strategies as st
 import sycl_reduce as sr
 from sycl_reduce._execution import programs
 
-from .devices import dtypes, get, put
-from .reference import check_each, sample
+from ..devices import dtypes, get, put
+from ..reference import check_each, sample
 
 pytestmark = pytest.mark.sampled
 

@@ -7,13 +7,13 @@ import pandas as pd
 import pytest
 
 import sycl_reduce as sr
+from sycl_reduce._planning.collections.sorting import add_sort
 from sycl_reduce._planning.plan import Builder
 from sycl_reduce._planning.requests import Stored
-from sycl_reduce._planning.sorting import add_sort
 
-from .devices import INTEL_GPUS, get, put
-from .reference import check_each, sample
-from .test_scans import PANEL
+from ..devices import INTEL_GPUS, get, put
+from ..reference import check_each, sample
+from ..running.test_scans import PANEL
 
 pytestmark = pytest.mark.sampled
 
@@ -103,7 +103,7 @@ def test_sorting_is_stable_for_skewed_labels(count):
 
 
 def test_rows_past_the_sorts_limit_go_in_pieces(monkeypatch):
-    monkeypatch.setattr("sycl_reduce._planning.sorting.MAX_SORTED_ROWS", 1000)
+    monkeypatch.setattr("sycl_reduce._planning.collections.sorting.MAX_SORTED_ROWS", 1000)
     x, labels = sample((3500, 9), "f4"), RNG.integers(0, 3, 3500)
     rows = [np.flatnonzero(labels == label) for label in range(3)]
     check_each(

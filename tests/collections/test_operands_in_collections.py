@@ -7,9 +7,9 @@ import pytest
 
 import sycl_reduce as sr
 
-from .devices import get, put
-from .guard_pages import guarded
-from .reference import comoment, sample
+from ..devices import get, put
+from ..guard_pages import guarded
+from ..reference import comoment, sample
 
 OFFSETS = [0, 3, 40, 200, 70_000, 70_009]
 

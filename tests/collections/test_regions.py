@@ -6,7 +6,7 @@ from scipy import ndimage, stats
 
 import sycl_reduce as sr
 
-from .devices import dtypes, get, put
+from ..devices import dtypes, get, put
 
 pytestmark = pytest.mark.sampled
 

@@ -11,8 +11,8 @@ from numpy.exceptions import AxisError
 
 import sycl_reduce as sr
 
-from .containers import Chunked
-from .devices import is_cpu, put
+from ..containers import Chunked
+from ..devices import is_cpu, put
 
 CALLS = [
     (AxisError, "axis 2 is out of bounds", lambda x: sr.sum(x, axis=2)),

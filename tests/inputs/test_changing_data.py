@@ -9,8 +9,8 @@ import pytest
 import sycl_reduce as sr
 from sycl_reduce._execution import programs
 
-from .containers import Chunked
-from .devices import is_cpu, put
+from ..containers import Chunked
+from ..devices import is_cpu, put
 
 CHANGED = "changed while it was reduced"
 

@@ -5,7 +5,7 @@ import pytest
 
 import sycl_reduce as sr
 
-from .containers import Chunked
+from ..containers import Chunked
 
 MASKED = np.ma.masked_equal([1, 2, -999.0], -999)
 

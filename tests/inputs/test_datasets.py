@@ -11,8 +11,8 @@ import pytest
 import sycl_reduce as sr
 from sycl_reduce._execution.programs import Program
 
-from .containers import Chunked
-from .reference import check, check_each, sample
+from ..containers import Chunked
+from ..reference import check, check_each, sample
 
 small_pieces = pytest.mark.usefixtures("small_pieces")
 

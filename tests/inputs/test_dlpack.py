@@ -4,9 +4,9 @@ import numpy as np
 
 import sycl_reduce as sr
 
-from .containers import Exporter
-from .devices import get, put
-from .reference import check, sample
+from ..containers import Exporter
+from ..devices import get, put
+from ..reference import check, sample
 
 
 def test_an_exporter_is_read_in_place():

@@ -7,8 +7,8 @@ import pytest
 
 import sycl_reduce as sr
 
-from .devices import available, dtypes, get, put
-from .reference import sample
+from ..devices import available, dtypes, get, put
+from ..reference import sample
 
 pytestmark = [pytest.mark.sampled, pytest.mark.filterwarnings("ignore::RuntimeWarning")]
 

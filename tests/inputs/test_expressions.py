@@ -11,10 +11,10 @@ import sycl_reduce as sr
 from sycl_reduce._backends.device import kernels
 from sycl_reduce._pack import spirv, store
 
-from .containers import Chunked
-from .devices import available, dtypes, get, has_fp64, is_cpu, put
-from .reference import compare, sample
-from .test_every_kernel import INNER, OUTER, PANEL
+from ..containers import Chunked
+from ..devices import available, dtypes, get, has_fp64, is_cpu, put
+from ..machinery.test_every_kernel import INNER, OUTER, PANEL
+from ..reference import compare, sample
 
 pytestmark = [pytest.mark.sampled, pytest.mark.filterwarnings("ignore::RuntimeWarning")]
 

@@ -7,8 +7,8 @@ import pytest
 
 import sycl_reduce as sr
 
-from .containers import Chunked
-from .reference import check, sample
+from ..containers import Chunked
+from ..reference import check, sample
 
 
 def unaligned(x):

@@ -7,9 +7,9 @@ import pytest
 
 import sycl_reduce as sr
 
-from .containers import Chunked
-from .devices import get, put
-from .reference import sample
+from ..containers import Chunked
+from ..devices import get, put
+from ..reference import sample
 
 pytestmark = pytest.mark.sampled
 

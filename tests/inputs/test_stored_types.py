@@ -6,8 +6,8 @@ from ml_dtypes import bfloat16
 
 import sycl_reduce as sr
 
-from .devices import dtypes, is_cpu
-from .reference import check, compare, sample
+from ..devices import dtypes, is_cpu
+from ..reference import check, compare, sample
 
 pytestmark = pytest.mark.sampled
 

@@ -14,10 +14,10 @@ from sycl_reduce._execution import cache, programs
 from sycl_reduce._kernels.catalog import CPU_TRAVERSALS
 from sycl_reduce._pack import store
 
-from .devices import has_fp64, is_cpu
-from .reference import sample
+from ..devices import has_fp64, is_cpu
+from ..reference import sample
 
-WINE = Path(__file__).parents[1] / "examples" / "wine.npy"
+WINE = Path(__file__).parents[2] / "examples" / "wine.npy"
 
 ODD_NAME = "odd\u2028name.npy" if sys.platform == "win32" else "odd\nname.npy"
 

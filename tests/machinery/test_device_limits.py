@@ -12,18 +12,20 @@ from sycl_reduce._backends import select
 from sycl_reduce._execution import cache
 from sycl_reduce._kernels.abi import Amount, Node, Rounding, Share
 from sycl_reduce._pack import store
-from sycl_reduce._planning import plan, sorting, watchdog
-from sycl_reduce._planning.frames import Frame
-from sycl_reduce._planning.layers import Layer, add_layer
+from sycl_reduce._planning import plan
+from sycl_reduce._planning.axes.reductions import add_reduction
+from sycl_reduce._planning.collections import sorting
+from sycl_reduce._planning.collections.spans import Segments, add_segments
+from sycl_reduce._planning.hardware import watchdog
+from sycl_reduce._planning.normalising.layers import Layer, add_layer
 from sycl_reduce._planning.order_statistics import Histogram, Quantiles, Top
 from sycl_reduce._planning.problem import Limits, by_rows, simplify
-from sycl_reduce._planning.reductions import add_reduction
 from sycl_reduce._planning.requests import Request, Stored
-from sycl_reduce._planning.spans import Segments, add_segments
-from sycl_reduce._planning.windows import Moving, add_windows, tiles_of
+from sycl_reduce._planning.running.frames import Frame
+from sycl_reduce._planning.running.windows import Moving, add_windows, tiles_of
 
-from .devices import INTEL_GPUS, get, put
-from .reference import sample
+from ..devices import INTEL_GPUS, get, put
+from ..reference import sample
 
 F4, I8 = np.dtype("f4"), np.dtype("i8")
 DEVICES = [

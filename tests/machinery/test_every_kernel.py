@@ -7,8 +7,8 @@ import sycl_reduce as sr
 from sycl_reduce._kernels.catalog import CPU_TRAVERSALS, PRIMITIVES
 from sycl_reduce._pack import store
 
-from .devices import available, get, has_fp64, is_cpu, put
-from .reference import check_each, comoment, compare, precise, sample
+from ..devices import available, get, has_fp64, is_cpu, put
+from ..reference import check_each, comoment, compare, precise, sample
 
 pytestmark = pytest.mark.sampled
 

@@ -9,12 +9,12 @@ from hypothesis import strategies as st
 
 import sycl_reduce as sr
 from sycl_reduce._pack import store
+from sycl_reduce._planning.axes.reductions import add_reduction
 from sycl_reduce._planning.plan import Builder
 from sycl_reduce._planning.problem import Limits, c_strides, simplify
-from sycl_reduce._planning.reductions import add_reduction
 from sycl_reduce._planning.requests import Request, Stored
 
-from .devices import INTEL_GPUS
+from ..devices import INTEL_GPUS
 
 DEVICES = [
     Limits("small CPU", "", True, 2, 256, 8192, 32 << 10, (4, 8, 16, 32, 64), True),

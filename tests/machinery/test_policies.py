@@ -5,8 +5,8 @@ import pytest
 
 import sycl_reduce as sr
 
-from .devices import put
-from .reference import check, sample
+from ..devices import put
+from ..reference import check, sample
 
 FIELDS = ("wg_n", "wg_m", "k", "sg_n", "sg_m")
 

@@ -10,10 +10,10 @@ from sycl_reduce._cli import tune
 from sycl_reduce._cli.main import main
 from sycl_reduce._execution import cache, tuning_file
 
-from .conftest import CONFIG_FOLDER_SETTINGS
-from .devices import is_cpu, put
+from ..conftest import CONFIG_FOLDER_SETTINGS
+from ..devices import is_cpu, put
 
-VERSION_1 = Path(__file__).with_name("stored") / "tuning-1.json"
+VERSION_1 = Path(__file__).parents[1] / "stored" / "tuning-1.json"
 POLICY = sr.TilePolicy(32, 2, 256, 16, 1)
 
 

@@ -9,7 +9,7 @@ import pytest
 
 import sycl_reduce as sr
 
-from .devices import get, put
+from ..devices import get, put
 
 pytestmark = pytest.mark.sampled
 

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 import sycl_reduce as sr
 from sycl_reduce._ops.quantiles import METHODS
 
-from .devices import available, dtypes, get, has_fp64, put
+from ..devices import available, dtypes, get, has_fp64, put
 
 pytestmark = [pytest.mark.sampled, pytest.mark.filterwarnings("ignore:All-NaN")]
 RNG = np.random.default_rng(0)

@@ -3,7 +3,7 @@ import pytest
 
 import sycl_reduce as sr
 
-from .devices import dtypes, get, put
+from ..devices import dtypes, get, put
 
 pytestmark = pytest.mark.sampled
 

@@ -10,8 +10,8 @@ from torch.nn import functional
 import sycl_reduce as sr
 
 from ..devices import dtypes, get, put
-from ..test_large_layouts import stored_anyhow
-from ..test_layers import image, normal
+from ..reductions.test_large_layouts import stored_anyhow
+from ..reductions.test_layers import image, normal
 
 FLOATS = pytest.mark.parametrize("dtype", dtypes("f2 f4 f8"), ids=str)
 

@@ -5,8 +5,8 @@ import pytest
 
 import sycl_reduce as sr
 
-from .devices import arrays, dtypes, get, put
-from .reference import check, sample
+from ..devices import arrays, dtypes, get, put
+from ..reference import check, sample
 
 pytestmark = pytest.mark.sampled
 

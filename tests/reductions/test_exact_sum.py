@@ -3,8 +3,8 @@ import pytest
 
 import sycl_reduce as sr
 
-from .devices import dtypes, get, put
-from .reference import check
+from ..devices import dtypes, get, put
+from ..reference import check
 
 pytestmark = pytest.mark.sampled
 

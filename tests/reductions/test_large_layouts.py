@@ -8,8 +8,8 @@ import pytest
 
 import sycl_reduce as sr
 
-from .devices import dtypes, get, is_cpu, put
-from .reference import check, sample
+from ..devices import dtypes, get, is_cpu, put
+from ..reference import check, sample
 
 pytestmark = pytest.mark.sampled
 

@@ -8,9 +8,9 @@ import pytest
 
 import sycl_reduce as sr
 
-from .containers import Chunked
-from .devices import put
-from .reference import compare, sample
+from ..containers import Chunked
+from ..devices import put
+from ..reference import compare, sample
 
 pytestmark = [pytest.mark.sampled, pytest.mark.fp64]
 
@@ -70,7 +70,7 @@ def test_a_version_1_pickle_loads_with_no_device_and_goes_on(monkeypatch):
     with monkeypatch.context() as without_devices:
         without_devices.setattr("sycl_reduce._backends.select.backend", pytest.fail)
         moments = pickle.loads(
-            (Path(__file__).with_name("stored") / "moments-1.pickle").read_bytes()
+            (Path(__file__).parents[1] / "stored" / "moments-1.pickle").read_bytes()
         )
     moments.update(np.array([[9, 2], [10, 2], [11, 2], [12, 2]], "f4"))
     x = np.array([[1, 3, 8, 9, 10, 11, 12], [3e38, np.nan, 3e38, 2, 2, 2, 2]], "f4").T

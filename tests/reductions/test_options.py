@@ -5,8 +5,8 @@ import pytest
 
 import sycl_reduce as sr
 
-from .devices import arrays, available, dtypes, get, put
-from .reference import ALL_DTYPES, check, precise, sample
+from ..devices import arrays, available, dtypes, get, put
+from ..reference import ALL_DTYPES, check, precise, sample
 
 pytestmark = pytest.mark.sampled
 

@@ -11,11 +11,11 @@ import pytest
 import sycl_reduce as sr
 from sycl_reduce._pack import store, toolchain
 
-from .devices import get, put
-from .reference import sample
+from ..devices import get, put
+from ..reference import sample
 
 pytestmark = pytest.mark.compiles
-EXAMPLE = runpy.run_path(str(Path(__file__).parents[1] / "examples" / "own_reducers.py"))
+EXAMPLE = runpy.run_path(str(Path(__file__).parents[2] / "examples" / "own_reducers.py"))
 
 
 def skew(x, axis=0):

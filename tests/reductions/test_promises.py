@@ -13,8 +13,8 @@ import sycl_reduce as sr
 from sycl_reduce._backends import select
 from sycl_reduce._backends.device import Device
 
-from .devices import arrays, get, put
-from .reference import check, precise, rows, sample
+from ..devices import arrays, get, put
+from ..reference import check, precise, rows, sample
 from .test_properties import POLICIES
 
 pytestmark = pytest.mark.sampled

@@ -7,8 +7,8 @@ import pytest
 
 import sycl_reduce as sr
 
-from .devices import available, dtypes, get, put
-from .reference import precise, rounded, rows
+from ..devices import available, dtypes, get, put
+from ..reference import precise, rounded, rows
 from .test_accuracy import FLOATS, LAYOUTS, normal
 
 pytestmark = pytest.mark.sampled

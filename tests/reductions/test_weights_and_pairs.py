@@ -5,8 +5,8 @@ import pytest
 
 import sycl_reduce as sr
 
-from .devices import dtypes, get, put
-from .reference import comoment, compare, precise, sample, standard_moment
+from ..devices import dtypes, get, put
+from ..reference import comoment, compare, precise, sample, standard_moment
 
 pytestmark = pytest.mark.sampled
 

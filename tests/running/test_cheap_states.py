@@ -8,7 +8,7 @@ import pytest
 
 import sycl_reduce as sr
 
-from .devices import get, put
+from ..devices import get, put
 
 RNG = np.random.default_rng(0)
 pytestmark = pytest.mark.sampled

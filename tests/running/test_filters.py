@@ -7,7 +7,7 @@ from scipy import ndimage
 
 import sycl_reduce as sr
 
-from .devices import arrays, get, put
+from ..devices import arrays, get, put
 from .test_scans import PANEL
 
 pytestmark = [pytest.mark.sampled, pytest.mark.filterwarnings("ignore::RuntimeWarning")]
@@ -70,7 +70,7 @@ def test_gaps_and_too_few_values(shape, axes, window, center, boundary):
 @pytest.mark.parametrize("boundary", [None, "reflect", "wrap"])
 def test_an_image_that_goes_in_tiles(monkeypatch, boundary):
     for name in ("CPU_PASS_BYTES", "GPU_PASS_BYTES"):
-        monkeypatch.setattr(f"sycl_reduce._planning.windows.{name}", 20_000)
+        monkeypatch.setattr(f"sycl_reduce._planning.running.windows.{name}", 20_000)
     x, options = normal((2, 90, 110)), {"axis": (1, 2), "center": True, "min_count": 1}
     values = windows(x, (5, 3), (1, 2), True, boundary)
     low, high = sr.reduce_windows(sr.minmax, put(x), (5, 3), boundary=boundary, **options)

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 import sycl_reduce as sr
 
-from .devices import available, dtypes, get, put
+from ..devices import available, dtypes, get, put
 
 pytestmark = pytest.mark.sampled
 

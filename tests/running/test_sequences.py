@@ -8,7 +8,7 @@ import pytest
 
 import sycl_reduce as sr
 
-from .devices import available, get, has_fp64, put
+from ..devices import available, get, has_fp64, put
 from .test_scans import PANEL
 
 pytestmark = [pytest.mark.sampled, pytest.mark.filterwarnings("ignore::RuntimeWarning")]

@@ -8,7 +8,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 import sycl_reduce as sr
 
-from .devices import arrays, available, get, is_cpu, put
+from ..devices import arrays, available, get, is_cpu, put
 from .test_scans import PANEL
 
 pytestmark = [pytest.mark.sampled, pytest.mark.filterwarnings("ignore::RuntimeWarning")]

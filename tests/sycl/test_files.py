@@ -22,8 +22,8 @@ from astropy.utils.masked import Masked
 import sycl_reduce as sr
 import sycl_reduce.dask
 
-from ..test_cli import cli  # noqa: F401
-from ..test_masked_arrays import assert_like
+from ..inputs.test_masked_arrays import assert_like
+from ..machinery.test_cli import cli  # noqa: F401
 from .test_processes import python
 
 pytestmark = [
