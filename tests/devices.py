@@ -4,7 +4,7 @@ from importlib import import_module
 
 import numpy as np
 
-from sycl_reduce._pack import spirv
+from sycl_reduce._pack import spirv, spirv_words
 from sycl_reduce._planning.problem import Limits
 
 
@@ -45,7 +45,7 @@ _chosen = {}
 
 def _taking_high_addresses(binary):
     """Flips those bits wherever an integer becomes a pointer, so one that lost them faults."""
-    (header, instructions), changed = spirv.parse(binary), []
+    (header, instructions), changed = spirv_words.parse(binary), []
     integer = next(words[1] for words in instructions if words[::2] == [OP_TYPE_INT, 64])
     bits, header[3] = header[3], header[3] + 1  # the bound on ids
     global_pointers = {w[1] for w in instructions if w[0] == OP_TYPE_POINTER and w[2] == GLOBAL}
@@ -55,8 +55,8 @@ def _taking_high_addresses(binary):
             words[3], header[3] = header[3], header[3] + 1
         changed.append(words)
         if words[:2] == [OP_TYPE_INT, integer]:
-            changed.append([spirv.CONSTANT, integer, bits, 0, HIGH_BITS >> 32])
-    return spirv.assemble(header, changed)
+            changed.append([spirv_words.CONSTANT, integer, bits, 0, HIGH_BITS >> 32])
+    return spirv_words.assemble(header, changed)
 
 
 def choose(backend, simulated):

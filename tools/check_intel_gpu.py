@@ -23,7 +23,7 @@ from tqdm import tqdm
 
 from sycl_reduce._backends.sycl import GPU_BUILD_OPTIONS
 from sycl_reduce._kernels.catalog import CPU_TRAVERSALS, ReducerSpec
-from sycl_reduce._pack import spirv, store
+from sycl_reduce._pack import spirv, spirv_words, store
 from sycl_reduce._planning.plan import Launch
 from tests.devices import INTEL_GPUS
 
@@ -64,9 +64,9 @@ def _run(binary: bytes, *command: str) -> tuple[str, bytes]:
 
 def _forbidden_constructs(binary: bytes) -> Iterator[str]:
     """Valid code that Intel's GPU compiler crashes on, or makes very slow."""
-    _, instructions = spirv.parse(binary)
+    _, instructions = spirv_words.parse(binary)
     bools = {w[1] for w in instructions if w[0] == BOOL_TYPE}
-    bools |= {w[1] for w in instructions if w[0] == spirv.VECTOR_TYPE and w[2] in bools}
+    bools |= {w[1] for w in instructions if w[0] == spirv_words.VECTOR_TYPE and w[2] in bools}
     if any(w[0] in (STRUCT_TYPE, FUNCTION_TYPE) and bools & set(w[2:]) for w in instructions):
         yield "has a bool in a structure or a function's signature"
     longs = {w[1] for w in instructions if w[0] == INT_TYPE and w[2] == 64}
@@ -80,7 +80,7 @@ def _faults_of(binary: bytes, spec: ReducerSpec) -> list[str]:
     faults = list(_forbidden_constructs(binary))
     if invalid := _run(binary, "spirv-val", "kernel.spv")[0]:
         faults.append(f"is not valid: {invalid}")
-    if spirv.declares_float64(binary) and not spec.needs_fp64:
+    if spirv_words.declares_float64(binary) and not spec.needs_fp64:
         faults.append("declares Float64")
     return faults
 
@@ -98,7 +98,7 @@ def _validated(kernel: tuple[ReducerSpec, str]) -> list[str]:
 def _validated_expression(launch: Launch) -> list[str]:
     binary = _specialised(launch)
     faults = _faults_of(binary, launch.spec)
-    if launch.spec.needs_fp64 and not spirv.declares_float64(binary):
+    if launch.spec.needs_fp64 and not spirv_words.declares_float64(binary):
         faults.append("does not declare Float64")
     return [f"{launch} with {launch.switches.formulas} {fault}" for fault in faults]
 

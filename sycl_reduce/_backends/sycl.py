@@ -114,14 +114,14 @@ class SyclDevice(Device):
         withdraw_cpu_runtime()
 
     def _specialised(self, launch: Launch) -> bytes:
-        from .._pack import spirv  # A process that finds its kernels on disk never needs it.
+        from .._pack import spirv, spirv_words  # Kernels from the disk cache need neither.
 
         packed = store.binary(launch.spec, launch.traversal, "spv")
         is_scalar = launch.hints.scatters and self.queue.sycl_device.is_cpu
         binary = spirv.specialise(
             packed, launch.switches, for_cpu=self.limits.is_cpu, scalar=is_scalar
         )
-        if spirv.declares_float64(binary) and not self.limits.has_fp64:
+        if spirv_words.declares_float64(binary) and not self.limits.has_fp64:
             raise KernelError(
                 f"the reducer computes in float64, which {self.limits.name} lacks: "
                 "write its constants as np.float32(...), and convert integers before dividing"

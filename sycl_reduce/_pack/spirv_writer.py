@@ -11,7 +11,7 @@ from .._kernels.abi import Hook, Switches
 from .._kernels.elementwise.evaluation import evaluate, is_long
 from .._kernels.packets.packet import BOOL, I64, Packet, each, leaves
 from .._kernels.packets.writer import Writer, bits_of, writing_to
-from .spirv import (
+from .spirv_words import (
     BRANCH,
     BRANCH_IF,
     CALL,

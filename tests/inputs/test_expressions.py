@@ -9,7 +9,7 @@ import pytest
 
 import sycl_reduce as sr
 from sycl_reduce._backends.device import kernels
-from sycl_reduce._pack import spirv, store
+from sycl_reduce._pack import spirv, spirv_words, store
 
 from ..containers import Chunked
 from ..devices import available, dtypes, get, has_fp64, is_cpu, put
@@ -180,7 +180,7 @@ def test_float32_never_mentions_float64():
     growth = np.log(x) + np.log1p(x) + np.exp(x) + np.expm1(x) + x**x + x % 0.1 + x // n
     launch = sr.plan(sr.sum, waves + growth).launches[0]
     binary = spirv.specialise(store.binary(launch.spec, launch.traversal, "spv"), launch.switches)
-    assert not spirv.declares_float64(binary)
+    assert not spirv_words.declares_float64(binary)
 
 
 def test_a_quotient_of_integers_is_as_wide_as_the_device_allows():
