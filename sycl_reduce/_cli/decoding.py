@@ -52,7 +52,7 @@ class CfVariable:
         flags = _entries(attributes, "_Unsigned") if self.stored_type.kind in "iu" else []
         self.sign = {"_Unsigned": str(flags[0]).lower()} if flags else {}
         self.packed_type = _decoded(np.zeros(1, self.stored_type), **self.sign).dtype
-        self.fills = [own for name in FILLS for own in self._as_values(attributes, name)]
+        self.fills = [fill for name in FILLS for fill in self._as_values(attributes, name)]
         bounds, lowest, highest = (self._as_values(attributes, name) for name in BOUNDS)
         self.lowest, self.highest = (
             (bounds[:1], bounds[1:]) if len(bounds) == 2 else (lowest, highest)

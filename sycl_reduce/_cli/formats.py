@@ -208,7 +208,9 @@ def format_of(file: Path) -> str:
 
 
 def _chosen(variables: Variables) -> str:
-    choices = [own for own in variables if variables[own].is_data] or list(variables)
+    choices = [candidate for candidate in variables if variables[candidate].is_data] or list(
+        variables
+    )
     if len(choices) != 1:
         listed = f"several variables; choose one with --var: {', '.join(choices)}"
         raise ValueError(f"it has {listed if choices else 'no array'}")

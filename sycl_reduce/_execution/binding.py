@@ -124,9 +124,9 @@ def request_of(call: Call, views: Operands, options: dict[str, Any], *, has_fp64
     """What the call computes, whatever its shape. `options` are those of `options_of`."""
     assert isinstance(call.operation, Reduction)
     check_policy(options["policy"])
-    own = {n: v for n, v in options.items() if n not in ("axis", "keepdims", "device", "policy")}
+    chosen = {n: v for n, v in options.items() if n not in ("axis", "keepdims", "device", "policy")}
     types = types_of(views, has_fp64=has_fp64, may_be_empty=bool(call.parts) or "mask" in views)
-    request = call.operation.bind(types, **own)
+    request = call.operation.bind(types, **chosen)
     if call.parts:
         _check_options(call, request, views)
     if isinstance(call.parts, ByWindow):
@@ -362,7 +362,7 @@ class Binder:
         lengths = tuple(shape[axis] for axis in axes)
         sizes = (0,) if parts.on is not None else (parts.window,)
         if isinstance(axis, tuple):
-            by_axis = sorted(zip((own % len(shape) for own in axis), parts.window, strict=True))
+            by_axis = sorted(zip((given % len(shape) for given in axis), parts.window, strict=True))
             sizes = tuple(size for _, size in by_axis)
         if parts.boundary and set(operands) == {"x"} and operands["x"].dtype.kind in "biu":
             # Every window is full, so integer results need no room for NaN.

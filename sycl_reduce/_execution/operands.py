@@ -44,12 +44,14 @@ def operand_views(parameters: Mapping[str, str], inputs: Inputs, named_device: A
 
 def compare_coordinates(operation: Reduction, inputs: Inputs, axis: Any, keepdims: bool) -> None:
     """Those of the axes that meet, once the operation has arranged its operands."""
-    if sum(bool(own._coordinates) for own in inputs.values()) < 2:
+    if sum(bool(expression._coordinates) for expression in inputs.values()) < 2:
         return
     arranged, _ = operation.arranged({n: stand_in(e) for n, e in inputs.items()}, axis, keepdims)
     so_far = coordinates.NONE
-    for name, own in inputs.items():
-        padded = (None,) * (own.ndim - len(own._coordinates)) + own._coordinates
+    for name, expression in inputs.items():
+        padded = (None,) * (
+            expression.ndim - len(expression._coordinates)
+        ) + expression._coordinates
         moved = tuple(padded[mark - 1] if mark else None for mark in arranged[name].strides)
         so_far = coordinates.joined(so_far, moved)
 
@@ -62,8 +64,8 @@ def arranged_with_masks(
         {n: stand_in(e) for n, e in inputs.items()}, axis, keepdims
     )
     mover = Mover(stand_ins, move)
-    moved = {name: mover(name, own.ndim, own) for name, own in inputs.items()}
-    masks = ((name, own.ndim, own._missing()) for name, own in inputs.items())
+    moved = {name: mover(name, expression.ndim, expression) for name, expression in inputs.items()}
+    masks = ((name, expression.ndim, expression._missing()) for name, expression in inputs.items())
     hidden = [mover(name, rank, mask) for name, rank, mask in masks if mask is not None]
     if hidden:
         counts = ~reduce(operator.or_, hidden)
@@ -77,6 +79,6 @@ def opened(
     """The operation that takes these inputs with no masks, whatever held them, and its axis."""
     inputs = {name: lazy(data) for name, data in inputs.items()}
     compare_coordinates(operation, inputs, axis, keepdims)
-    if not any(own._is_masked for own in inputs.values()):
+    if not any(expression._is_masked for expression in inputs.values()):
         return operation, inputs, axis
     return operation.for_masked_arrays, *arranged_with_masks(operation, inputs, axis, keepdims)

@@ -93,25 +93,25 @@ def _widths(edges: np.ndarray, dtype: np.dtype) -> np.ndarray:
 
 
 def _with_edges(edges: Edges, density: np.dtype | None, results: list) -> tuple:
-    (counts,), own = results, edges.array()
+    (counts,), bounds = results, edges.array()
     if density is not None:
         counts = counts.astype(density)
         counts = (
-            counts / _beside(counts, _widths(own, density)) / counts.sum(axis=-1, keepdims=True)
+            counts / _beside(counts, _widths(bounds, density)) / counts.sum(axis=-1, keepdims=True)
         )
-    return counts, _beside(counts, own)
+    return counts, _beside(counts, bounds)
 
 
 def _as_grid(
     edges: tuple[Edges, ...], dtype: np.dtype, density: bool, is_2d: bool, results: list
 ) -> tuple:
     """The last bin has the samples that are outside the grid."""
-    arrays, counts = [own.array() for own in edges], results[0][..., :-1].astype(dtype)
+    arrays, counts = [each.array() for each in edges], results[0][..., :-1].astype(dtype)
     if density:
-        volumes = reduce(np.multiply.outer, (_widths(own, dtype) for own in arrays)).ravel()
+        volumes = reduce(np.multiply.outer, (_widths(each, dtype) for each in arrays)).ravel()
         counts = counts / _beside(counts, volumes) / counts.sum(axis=-1, keepdims=True)
-    grid = counts.reshape(*counts.shape[:-1], *(len(own) - 1 for own in arrays))
-    arrays = [_beside(grid, own) for own in arrays]
+    grid = counts.reshape(*counts.shape[:-1], *(len(each) - 1 for each in arrays))
+    arrays = [_beside(grid, each) for each in arrays]
     return (grid, *arrays) if is_2d else (grid, arrays)
 
 
@@ -147,8 +147,8 @@ def _histogram(types: Types, edges: Edges, density: bool) -> Request:
     refuse_complex(types, "a histogram")
     result = widened(types.available(types.others.get("weights", I64)))
     gather = partial(_with_edges, edges, types.available(F64) if density else None)
-    own = edges.array()
-    return _request(types, len(own) - 1, own, result, gather=gather)
+    bounds = edges.array()
+    return _request(types, len(bounds) - 1, bounds, result, gather=gather)
 
 
 def _bincount(types: Types, bins: int) -> Request:
@@ -159,13 +159,13 @@ def _bincount(types: Types, bins: int) -> Request:
 
 def _joint(types: Types, edges: tuple[Edges, ...], density: bool, is_2d: bool) -> Request:
     digitizers = []
-    for number, own in enumerate(edges):
+    for number, each in enumerate(edges):
         operand = f"x{number or ''}"
         refuse_complex(of_axis := types.of(types.others.get(operand, types.dtype)), "a histogram")
-        element, array = ranked(of_axis, F32), own.array()
+        element, array = ranked(of_axis, F32), each.array()
         table, spec = _table(of_axis, element, array), primitive("ranks", element)
         digitizers.append(Digitizer(operand, spec, len(array) - 1, table, of_axis.dtype == U64))
-    floating, cells = types.available(F64), math.prod(own.bins for own in digitizers)
+    floating, cells = types.available(F64), math.prod(each.bins for each in digitizers)
     gather = partial(_as_grid, edges, floating, density, is_2d)
     result = floating if "weights" in types.others else I64
     request = _request(types.of(np.dtype("i4")), cells + 1, None, result, gather=gather)

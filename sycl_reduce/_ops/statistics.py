@@ -143,8 +143,8 @@ def _average(types: Types, returned: bool, skipna: bool) -> Request:
     return request._replace(gather=tuple) if returned else request
 
 
-def _spreads(own: tuple[int, ...], over: tuple[int, ...]) -> bool:
-    return len(own) == len(over) and all(a in (1, b) for a, b in zip(own, over, strict=True))
+def _spreads(inner: tuple[int, ...], over: tuple[int, ...]) -> bool:
+    return len(inner) == len(over) and all(a in (1, b) for a, b in zip(inner, over, strict=True))
 
 
 def align_weights(views: dict[str, Operand], axis: Any, keepdims: bool) -> Any:

@@ -27,8 +27,8 @@ class JointFold(AxesFold):
         cells = view_of(device.empty(shape, CELL, operands["x"].owner)[0])
         for number, digitizer in enumerate(histogram.digitizers):
             work = Work(device, Request(digitizer.spec, ()))
-            own = {"x": operands.pop(digitizer.operand)}
-            problem = simplify(work.request, shape, stored_of(own), ())
+            sample = {"x": operands.pop(digitizer.operand)}
+            problem = simplify(work.request, shape, stored_of(sample), ())
             add = partial(
                 add_digitizing,
                 problem=problem,
@@ -36,7 +36,7 @@ class JointFold(AxesFold):
                 outside=outside,
                 is_first=not number,
             )
-            work.program((forms_of(own), digitizer, outside, number), add).run(
-                {**own, "cells": cells}
+            work.program((forms_of(sample), digitizer, outside, number), add).run(
+                {**sample, "cells": cells}
             )
         return ByAxes(self.work(device), {"x": cells, **operands}, self.axes, None)

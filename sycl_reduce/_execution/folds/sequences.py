@@ -193,5 +193,5 @@ class SequencesFold(WindowsFold):
 
     def whole(self, piece: Piece, carry: Carry) -> Outcome:
         results, is_short, _ = super().whole(piece, carry)
-        own = (slice(None),) * self.axes[0] + (slice(self.skipped, None),)
-        return Outcome([r[own] for r in results], is_short[own] if is_short.ndim else is_short)
+        kept = (slice(None),) * self.axes[0] + (slice(self.skipped, None),)
+        return Outcome([r[kept] for r in results], is_short[kept] if is_short.ndim else is_short)

@@ -100,8 +100,8 @@ class WindowsFold(Fold):
         (read,), frames, overhangs = block.pieces, [], []
         for axis, frame in zip(self.axes, self.frames, strict=True):
             band = Band(block.place[axis], [read[axis]], block.follows)
-            frames.append(own := windows.frame_of_band(frame, band, shape[axis]))
-            overhangs.append(own.lead - frame.lead if frame.window else 0)
+            frames.append(of_band := windows.frame_of_band(frame, band, shape[axis]))
+            overhangs.append(of_band.lead - frame.lead if frame.window else 0)
         offsets = zip(read, c_strides(self.shape, self.axes), strict=True)
         first_index = self.arguments.get("first_index", 0) + sum(c.start * n for c, n in offsets)
         arguments = {**self.arguments, "first_index": first_index}
@@ -193,8 +193,10 @@ class WindowsFold(Fold):
         """Each result is of its own place alone."""
         overhangs = self.overhangs or (0,) * len(self.axes)
         frames = zip(self.frames, self.axes, overhangs, strict=True)
-        own = tuple(Frame(min(frame.outputs, shape[axis]), 1, lead) for frame, axis, lead in frames)
-        return WindowsFold(self.request, None, {}, self.shape, self.axes, False, own)
+        single = tuple(
+            Frame(min(frame.outputs, shape[axis]), 1, lead) for frame, axis, lead in frames
+        )
+        return WindowsFold(self.request, None, {}, self.shape, self.axes, False, single)
 
     def is_short(self, piece: Piece, earlier: Array) -> tuple[np.ndarray, Array]:
         """With a `min_count`, where too few values count. Otherwise, where the input is masked."""
