@@ -1,4 +1,4 @@
-"""The one cutter. It divides operands into the pieces that are in memory at one time."""
+"""Cutting operands into the pieces that are in memory at one time."""
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterator, Sequence
@@ -12,8 +12,9 @@ CPU_PIECE_BYTES = 2 << 20
 GPU_PIECE_BYTES = 64 << 20
 DATASET_PIECE_BYTES = 16 << 20
 IN_PLACE_PIECE_BYTES = 256 << 20
-MAX_GROWTH = 8  # A piece may be so many times its usual size, where that saves reads.
-HEAVY_STATE_BYTES = 1 << 20  # Fewer states cost nothing to merge, however small the pieces are.
+MAX_GROWTH = 8  # A piece may grow to this many times its usual size, to save reads.
+# States that take fewer bytes than this cost nothing to merge, however small the pieces are.
+HEAVY_STATE_BYTES = 1 << 20
 LARGE_CHUNK_VALUES = 1 << 14
 
 Shape = tuple[int, ...]
@@ -28,12 +29,12 @@ class Storage(NamedTuple):
     strides: Shape
     chunk_starts: Sequence[Sequence[int]]  # along each axis
     value_bytes: int
-    piece_bytes: int  # the usual size
-    most_bytes: int  # A piece is larger only if one chunk is, or one column's needs are.
+    piece_bytes: int  # the usual size of a piece
+    most_bytes: int  # A piece exceeds this only if one chunk does, or one column needs more.
 
     @property
     def chunk_shape(self) -> Shape:
-        """That of an average chunk."""
+        """The shape of an average chunk."""
         pairs = zip(self.shape, self.chunk_starts, strict=True)
         return tuple(ceil_div(extent, max(1, len(starts))) or 1 for extent, starts in pairs)
 
@@ -41,11 +42,11 @@ class Storage(NamedTuple):
 class Needs(NamedTuple):
     """What a computation asks of its pieces. A column is one place on the kept axes."""
 
-    axes: Shape  # The others are kept, and may be cut anywhere.
-    depth: int  # of the longest slice
+    axes: Shape  # The reduced axes. The others are kept, and may be cut anywhere.
+    depth: int  # the number of values in the longest slice
     state_bytes: int = 0  # what a column holds from one of its pieces to the next
-    result_bytes: int = 0  # of a column
-    rounds: int = 1  # the reads of a slice that lies in several pieces
+    result_bytes: int = 0  # the size of a column's results
+    rounds: int = 1  # how often a slice is read if it lies in several pieces
     least_depth: int = 1
     most_depth: int = 1 << 62
 
@@ -55,7 +56,7 @@ class Band(NamedTuple):
 
     place: slice
     reads: list[slice]
-    follows: bool = False  # It goes on from where the band before it stopped.
+    follows: bool = False  # whether it goes on from where the band before it stopped
 
 
 class Block(NamedTuple):
@@ -79,6 +80,7 @@ def _kept(storage: Storage, needs: Needs) -> list[int]:
 
 
 def _wanted_depth(storage: Storage, needs: Needs) -> int:
+    """Return how many values of each slice a piece should hold at least."""
     kept, depth = _kept(storage, needs), needs.least_depth
 
     def reads_of_a_chunk(column_bytes: int) -> int:
@@ -97,7 +99,7 @@ def _wanted_depth(storage: Storage, needs: Needs) -> int:
 
 
 def _with_narrower_chunks(storage: Storage, axes: Sequence[int], most_places: int) -> Storage:
-    """Chunks are split along these axes, the slowest first, until they span few enough places."""
+    """Split chunks along `axes`, the slowest first, until they span at most `most_places`."""
     for axis in sorted(axes, key=lambda axis: -abs(storage.strides[axis])):
         chunk = storage.chunk_shape
         if (places := prod(chunk[each] for each in axes)) <= most_places:
@@ -112,25 +114,28 @@ def _with_narrower_chunks(storage: Storage, axes: Sequence[int], most_places: in
 
 
 def _chunks_in_a_piece(storage: Storage, needs: Needs, depth: int) -> list[int]:
-    """A piece first grows as deep as it must be, and then along the fastest axes."""
+    """Return how many chunks a piece spans along each axis.
+
+    A piece first grows as deep as it must be, and then along the fastest axes.
+    """
     chunk, kept = storage.chunk_shape, _kept(storage, needs)
     available = [max(1, len(starts)) for starts in storage.chunk_starts]
     counts = [1] * len(chunk)
-    every = sorted(range(len(chunk)), key=lambda axis: abs(storage.strides[axis]))
+    all_axes = sorted(range(len(chunk)), key=lambda axis: abs(storage.strides[axis]))
 
     def size(axes: Sequence[int]) -> int:
         return prod(counts[axis] * chunk[axis] for axis in axes)
 
     is_whole = depth >= prod(storage.shape[axis] for axis in needs.axes)
-    for axis in (axis for axis in every if axis in needs.axes):
+    for axis in (axis for axis in all_axes if axis in needs.axes):
         wanted = available[axis] if is_whole else ceil_div(depth, size(needs.axes))
         counts[axis] = max(1, min(available[axis], wanted))
     column_bytes = max(1, needs.result_bytes, 0 if is_whole else needs.state_bytes)
     if prod(chunk) >= LARGE_CHUNK_VALUES:
         # Large chunks read as well in any order, and a deep piece has fewer states to merge.
-        every.sort(key=lambda axis: axis not in needs.axes)
-    for axis in every:
-        limits = [(storage.piece_bytes // storage.value_bytes, every)]
+        all_axes.sort(key=lambda axis: axis not in needs.axes)
+    for axis in all_axes:
+        limits = [(storage.piece_bytes // storage.value_bytes, all_axes)]
         if axis in kept:
             limits.append((storage.piece_bytes // column_bytes, kept))
         else:
@@ -141,7 +146,7 @@ def _chunks_in_a_piece(storage: Storage, needs: Needs, depth: int) -> list[int]:
 
 
 def cuts_of(storage: Storage, needs: Needs) -> Cuts:
-    """Pieces are made of whole chunks, unless those would take more than the storage allows."""
+    """Cut each axis. Pieces are whole chunks, unless those take more than the storage allows."""
     chunk_bytes = prod(storage.chunk_shape) * storage.value_bytes
     storage = storage._replace(most_bytes=max(storage.most_bytes, chunk_bytes))
     storage = _with_narrower_chunks(storage, needs.axes, needs.most_depth)
@@ -156,22 +161,29 @@ def cuts_of(storage: Storage, needs: Needs) -> Cuts:
 
 
 def blocks_from(cuts: Cuts, axes: Shape, bands: Callable[[list[slice]], list[Band]]) -> list[Block]:
-    """`bands` divides the first of the reduced axes. Each block has the whole of the others."""
+    """Group the pieces into blocks.
+
+    `bands` divides the first of the reduced axes. Each block has the whole of the other reduced
+    axes.
+    """
     if not axes:
         return [Block(region, [region]) for region in product(*cuts)]
-    blocks, own_bands = [], bands(cuts[axes[0]])
+    blocks, first_axis_bands = [], bands(cuts[axes[0]])
     places = [[slice(0, 1)] if axis in axes else along for axis, along in enumerate(cuts)]
     for columns in product(*places):
         place = list(columns)
         reads = [along if axis in axes else [place[axis]] for axis, along in enumerate(cuts)]
-        for band in own_bands:
+        for band in first_axis_bands:
             place[axes[0]], reads[axes[0]] = band.place, band.reads
             blocks.append(Block(tuple(place), list(product(*reads)), band.follows))
     return blocks
 
 
 def neighbours_that_fit(offsets: Sequence[int], room: int) -> Iterator[range]:
-    """Runs of the parts between these offsets. One that exceeds the room has a single part."""
+    """Yield ranges of consecutive parts that fit in `room` together.
+
+    The parts lie between `offsets`. A part that exceeds the room gets a range to itself.
+    """
     first = 0
     while first < len(offsets) - 1:
         last = max(first + 1, bisect_right(offsets, offsets[first] + room, first) - 1)
@@ -180,7 +192,11 @@ def neighbours_that_fit(offsets: Sequence[int], room: int) -> Iterator[range]:
 
 
 def bands_of_segments(offsets: Sequence[int], cuts: list[slice]) -> list[Band]:
-    """Each has some segments that fit in a piece together, or one that is read at the cuts."""
+    """Group segments into bands.
+
+    A band has some segments that fit in a piece together, or one longer segment, which is divided
+    at the cuts.
+    """
     bands, edges, room = [], [cut.start for cut in cuts], max(map(length_of, cuts))
     for segments in list(neighbours_that_fit(offsets, room)) or [range(0)]:
         start, stop = int(offsets[segments.start]), int(offsets[segments.stop])
@@ -192,7 +208,7 @@ def bands_of_segments(offsets: Sequence[int], cuts: list[slice]) -> list[Band]:
 
 
 def regions_in_c_order(shape: Shape, size: int) -> Iterator[Region]:
-    """Each has at most `size` values, and they follow one another in C order."""
+    """Cut `shape` into regions of at most `size` values that follow one another in C order."""
     strides = tuple(range(len(shape), 0, -1))
     storage = Storage(shape, strides, list(map(range, shape)), 1, size, size)
     return product(*cuts_of(storage, Needs((), 1))) if prod(shape) else iter(())

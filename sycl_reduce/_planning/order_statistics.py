@@ -14,7 +14,9 @@ class Quantiles(NamedTuple):
     interpolates: bool
     is_weighted: bool
     min_count: int = 1
-    fill: int = -1  # the bits of what fewer values give; these are a NaN at any width
+    # The bits of the result for a slice with fewer than `min_count` values. -1 is a NaN at any
+    # width.
+    fill: int = -1
 
 
 class Top(NamedTuple):
@@ -45,7 +47,8 @@ class Histogram(NamedTuple):
     bins: int
     binning: tuple[int, ...]  # the kernel's table; empty if each value is its own bin
     amount: Amount  # ONE, INTEGER, or LIMB for weights that are floats
-    # For a joint histogram, whose bins are the cells of a grid and one for all that is outside it:
+    # A joint histogram has these. Its bins are the cells of a grid, and one more for values outside
+    # the grid.
     digitizers: tuple[Digitizer, ...] = ()
 
     @property

@@ -34,11 +34,11 @@ class Limits(NamedTuple):
 TINY_VALUES = 2048
 MAX_BLOCK = 1 << 24  # offsets inside a block are 32-bit
 MAX_ALIGNMENT = 32
-MAX_SINGLE_COUNT = 1 << 22  # values that a serial state counts in float32
+MAX_SINGLE_COUNT = 1 << 22  # the most values that a serial state may count in float32
 DEFERRED_BYTES, MIN_DEFERRED_DEPTH = 256, 128
 # The words of a Position that say where a value is read.
 READ = slice(Position._fields.index("out"))
-_paced = attrgetter("y", "weights", *LEAVES)
+_other_strides = attrgetter("y", "weights", *LEAVES)
 
 
 class Axis(NamedTuple):
@@ -78,7 +78,7 @@ def size_of(axes: Iterable[Axis]) -> int:
 
 
 def blocks_of(run: Axis, block: int) -> Axis:
-    """The axis that goes from one block of a run to the next."""
+    """Return the axis that goes from one block of a run to the next."""
     return Axis(ceil_div(run.extent, block), times(run.stride._replace(along=1), block))
 
 
@@ -88,7 +88,10 @@ def without(axes: tuple[Axis, ...], axis: Axis) -> tuple[Axis, ...]:
 
 
 class Problem(NamedTuple):
-    """Both lists of axes are in memory order, fastest first, and neither is empty."""
+    """A request on merged axes.
+
+    Both lists of axes are in memory order, fastest first, and neither is empty.
+    """
 
     request: Request
     operands: dict[str, Stored]
@@ -106,7 +109,7 @@ class Problem(NamedTuple):
 
     @property
     def depth(self) -> int:
-        """Values behind each output."""
+        """The number of values that each output reduces."""
         return size_of(self.reduced)
 
     @property
@@ -123,13 +126,13 @@ class Problem(NamedTuple):
 
     @property
     def affordable_partials(self) -> int:
-        """Partial states for each output that fit in 4 MiB, or in 0.5% of the input."""
+        """How many partial states each output may have, within 4 MiB or 0.5% of the input."""
         budget = max(4 << 20, self.nbytes // 200)
         return budget // (self.outputs * self.spec.state_bytes)
 
     @property
     def is_tiny(self) -> bool:
-        """Too small to be worth the tenth of a second that a specialised kernel takes to load."""
+        """Whether the problem is too small for a specialised kernel, which takes 0.1 s to load."""
         return self.outputs * self.depth <= TINY_VALUES
 
     @property
@@ -156,7 +159,11 @@ class Problem(NamedTuple):
         return UNIT_AXIS
 
     def serially(self, limits: Limits, *, is_panel: bool, most_values: int = 0) -> Problem:
-        """For a traversal that takes a value at a time, and whose states no one else reads."""
+        """Return the problem with the first of the request's serial reducers that suits, if any.
+
+        Use this only for a traversal that takes one value at a time, and whose states no other
+        launch or piece reads.
+        """
         for spec in self.request.serial:
             is_wide = spec.needs_fp64 and spec.element == "f4"
             if is_wide and (is_panel or not limits.has_fp64):
@@ -173,7 +180,7 @@ class Problem(NamedTuple):
         return self
 
     def less_deferred(self) -> Problem:
-        """What the first step reduces."""
+        """Return the problem of the first step, in which the deferred axis counts as kept."""
         if (short := self.deferred) == UNIT_AXIS:
             return self
         lanes = Axis(short.extent * self.kept[0].extent, short.stride)
@@ -185,7 +192,7 @@ def moved(start: Position, stride: Position, steps: int) -> Position:
 
 
 def halves(problem: Problem) -> Iterator[Problem]:
-    """Of its outputs. The results of each half lie together."""
+    """Split the outputs in two, so that the results of each half lie together."""
     moving = (axis for axis in problem.kept if axis.extent > 1)
     slowest = max(moving, key=lambda axis: abs(axis.stride.out))
     middle = slowest.extent // 2
@@ -195,15 +202,16 @@ def halves(problem: Problem) -> Iterator[Problem]:
 
 
 def pace(axis: Axis) -> float:
-    """Sorts axes by how fast they move through memory. One that stands still comes last.
+    """Return a key that sorts axes by how fast they move through memory.
 
-    If only x stands still, the axis wins a tie: x is then used again while it is in cache.
+    An axis along which no operand moves comes last. If only x stands still, the axis wins a tie,
+    because x is then used again while it is in cache.
     """
-    return axis.stride.x or abs(next(filter(None, _paced(axis.stride)), float("inf"))) - 0.5
+    return axis.stride.x or abs(next(filter(None, _other_strides(axis.stride)), float("inf"))) - 0.5
 
 
 def c_strides(shape: tuple[int, ...], among: tuple[int, ...]) -> tuple[int, ...]:
-    """Element strides of a C-ordered array of the axes `among`; 0 for the other axes."""
+    """Return the element strides of a C-ordered array of the axes `among`, and 0 for the others."""
     return tuple(
         prod(shape[later] for later in among if later > axis) if axis in among else 0
         for axis in range(len(shape))
@@ -229,23 +237,23 @@ def simplify(
     output: tuple[int, ...] | None = None,
     index_strides: tuple[int, ...] | None = None,
 ) -> Problem:
-    """Walk reversed axes forwards, sort by stride and merge neighbours.
+    """Make a problem: walk reversed axes forwards, sort the axes by stride and merge neighbours.
 
-    Indices are those of an array of `whole_shape`, of which this may be a piece, unless
-    their strides are given. `output` has the strides of a layer's.
+    Indices refer to an array of `whole_shape`, of which this may be a piece, unless `index_strides`
+    is given. `output` holds the strides of a layer's output.
     """
     operands = with_leaves(request, operands)
-    columns = {name: stored.strides for name, stored in operands.items()}
-    columns["out"] = c_strides(shape, tuple(a for a in range(len(shape)) if a not in axes))
+    strides_by_field = {name: stored.strides for name, stored in operands.items()}
+    strides_by_field["out"] = c_strides(shape, tuple(a for a in range(len(shape)) if a not in axes))
     if request.spec.needs_index:
-        columns["reduced_index"] = index_strides or c_strides(whole_shape or shape, axes)
+        strides_by_field["reduced_index"] = index_strides or c_strides(whole_shape or shape, axes)
     if output:
-        columns["output"] = output
+        strides_by_field["output"] = output
     start = Position()
     kept: list[Axis] = []
     reduced: list[Axis] = []
     for number, extent in enumerate(shape):
-        stride = Position(**{name: column[number] for name, column in columns.items()})
+        stride = Position(**{name: strides[number] for name, strides in strides_by_field.items()})
         if stride.x < 0 and extent > 1:
             ends = (s + step * (extent - 1) for s, step in zip(start, stride, strict=True))
             start = Position(*ends)
@@ -258,7 +266,7 @@ def simplify(
 
 
 def by_rows(request: Request, shape: tuple[int, ...], operands: dict[str, Stored]) -> Problem:
-    """A problem whose one reduced axis is the first, in its own direction."""
+    """Make a problem that reduces only the first axis, and keeps that axis's direction."""
     row = simplify(request, (1, *shape[1:]), operands, (0,))
     run = Position(**{name: o.strides[0] for name, o in row.operands.items()}, reduced_index=1)
     return row._replace(reduced=(Axis(shape[0], run),))

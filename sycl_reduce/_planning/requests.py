@@ -19,34 +19,38 @@ class Request(NamedTuple):
     spec: ReducerSpec
     results: tuple[tuple[str, np.dtype], ...]
     skip_nan: bool = False
-    magnitude: int = 0  # as the switch
+    magnitude: int = 0  # 1 reduces |x|, and 2 reduces whether x is not zero
     exponentiates: bool = False
     unsigned: bool = False
     tests_nan: bool = False
     skips_weightless: bool = False
-    marks_empty: bool = False  # it copes with a mask that leaves no value, and needs no identity
-    number: Any = None  # ddof, a norm's order, eps, or an `initial` of the operation's own
-    initial: np.dtype | None = None  # there is one, and it must be a value of this type
+    # The kernel copes with a mask that leaves no value, so the reducer needs no identity.
+    marks_empty: bool = False
+    number: Any = None  # ddof, a norm's order, eps, or an `initial` that the operation supplies
+    initial: np.dtype | None = None  # the type that `initial` must have, if there is an `initial`
     cast_to: np.dtype | None = None  # a cast of each value that a plain load does not make
     nan_as: int | None = None  # what a NaN becomes before that cast
-    statistic: OrderStatistic | None = None  # it takes the place of a reducer
-    alpha: float | None = None  # of a decay
-    serial: tuple[
-        ReducerSpec, ...
-    ] = ()  # reducers that are cheaper where values come one at a time
-    each: tuple[int, ...] = ()  # the shape of a slice's own results. Kernels put these axes last
-    # The rest is done on the host.
-    each_at: str = "back"  # or "front", or "axis" for the place of the reduced one
+    statistic: OrderStatistic | None = None  # an order statistic, in place of a reducer
+    alpha: float | None = None  # the smoothing factor of an exponential decay
+    # These reducers are cheaper than `spec` where values come one at a time.
+    serial: tuple[ReducerSpec, ...] = ()
+    each: tuple[int, ...] = ()  # The shape of one slice's results. Kernels put these axes last.
+
+    # The remaining fields are applied on the host.
+
+    # Where the axes of `each` go: "back", "front", or "axis" for the place of the reduced axis.
+    each_at: str = "back"
     delivered_as: np.dtype | None = None  # a cast of the result
-    lacks_identity: str | None = None  # the operation's name, if it needs a value
+    lacks_identity: str | None = None  # the operation's name, if an empty slice is an error
     marks_missing: str = ""  # the error for a result of -1, which says that there was no value
-    refuses_zero: tuple[str, Any, str] | None = None  # in that result, with that error
+    # A result's name, and the type and message of the error to raise if that result holds a zero.
+    refuses_zero: tuple[str, Any, str] | None = None
     discards_imaginary: bool = False
-    gather: Callable[[list], Any] = itemgetter(0)  # from the results to what the call returns
+    gather: Callable[[list], Any] = itemgetter(0)  # turns the results into what the call returns
 
     @property
     def sorts_slices(self) -> bool:
-        """Then a slice must lie in one piece."""
+        """Whether the statistic always sorts each slice, which must then lie in one piece."""
         return isinstance(self.statistic, Ranks | Mode)
 
 
@@ -74,7 +78,10 @@ def _ending_in_cast(formula: Formula, dtype: np.dtype, nan_as: int | None) -> Fo
 
 
 def with_leaves(request: Request, operands: dict[str, Stored]) -> dict[str, Stored]:
-    """The arrays of expressions become operands too, whose source is the word of their address."""
+    """Add each array of an expression as an operand of its own.
+
+    The `source` of such an operand names the kernel argument that holds its address.
+    """
     slots: dict[Hashable, int] = {}
     found = dict(operands)
     if request.cast_to is not None and not (x := operands["x"]).formula:

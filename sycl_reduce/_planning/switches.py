@@ -66,14 +66,18 @@ def request_switches(request: Request, *, writes_states: int) -> dict[str, Any]:
 
 
 def reading_switches(request: Request, operands: dict[str, Stored], *, writes_states: int) -> Any:
-    """For a launch that reads the operands."""
+    """Return the switches of a launch that reads the operands."""
     of_request = request_switches(request, writes_states=writes_states)
     loading = {n: int(getattr(request, n)) for n in ("magnitude", "tests_nan", "skips_weightless")}
     return of_request | operand_switches(operands) | loading
 
 
 def destination(request: Request, plane: int, buffer: str = "states") -> dict[str, Any]:
-    """The arguments of a launch that writes states with such planes, or for 0, results."""
+    """Return the arguments that tell a launch where to write.
+
+    It writes states into `buffer`, with `plane` of them in each field's plane. If `plane` is 0, it
+    writes results.
+    """
     if plane:
         return {"states": buffer, "states_plane": plane}
     return {f"result{request.spec.results.index(name)}": name for name, _ in request.results}

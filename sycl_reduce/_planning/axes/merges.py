@@ -11,7 +11,7 @@ from ..requests import Request
 from ..switches import destination, request_switches
 
 CPU_STATES_PER_GROUP = 1024
-MIN_ACROSS = 64  # outputs that pay for building a second kind of kernel
+MIN_ACROSS = 64  # the fewest outputs that pay for building `second_step_across` as well
 
 
 class StatePlace(NamedTuple):
@@ -21,18 +21,21 @@ class StatePlace(NamedTuple):
     first: int = 0
 
 
-RESULTS = StatePlace(0)  # They write results, and no states.
+RESULTS = StatePlace(0)  # Launches that are given this write results, and no states.
 
 
 class Partials(NamedTuple):
-    """Where the states lie. `outputs` moves through them in `state`, and in `out` too."""
+    """Where the partial states lie.
+
+    The axes in `outputs` move through the states in `state`, and through the results in `out`.
+    """
 
     plane: int
     outputs: Sequence[Axis]
     rows: Axis  # from one of an output's states to the next
-    within: Axis = UNIT_AXIS  # a second such axis
+    within: Axis = UNIT_AXIS  # a second axis through one output's states
     start: Position = Position()
-    spans: str = ""  # the list that gives each output its own rows
+    spans: str = ""  # the name of a table that gives each output its own rows
 
 
 def adjacent(outputs: int) -> Axis:
@@ -42,7 +45,10 @@ def adjacent(outputs: int) -> Axis:
 def add_merge(
     builder: Builder, request: Request, partials: Partials, depth: int, into_plane: int = 0
 ) -> None:
-    """`depth` is the number of values behind each output, where the reducer does not count."""
+    """Add the launch that merges partial states.
+
+    `depth` is the number of values that each output reduces, for reducers that do not count them.
+    """
     spec, limits, (lanes, *others) = request.spec, builder.limits, partials.outputs
     within, rows = sorted((partials.within, partials.rows), key=lambda axis: axis.extent)
     per_group = ceil_div(CPU_STATES_PER_GROUP, rows.extent * within.extent)
@@ -92,7 +98,7 @@ def add_row_merge(
     into: StatePlace,
     depth: int,
 ) -> None:
-    """The buffer "partials" has rows of states, one after another, which become one row."""
+    """Merge the rows of states that follow one another in the buffer "partials" into one row."""
     rows, outputs = shape
     kept, start = adjacent(outputs), Position(state=source.first, out=into.first)
     builder.headline(Problem(request, {}, start, (kept,), (UNIT_AXIS,)), "second_step", ONE_BY_ONE)

@@ -26,6 +26,7 @@ MAX_KNOWN_RUN = 16  # each length up to this gets a build of its own, without lo
 
 
 def _regime(problem: Problem) -> str | None:
+    """Name the family of shapes whose tuned policy serves this problem, if there is one."""
     if not problem.runs_along_rows:
         return "columns" if min(problem.kept[0].extent, problem.depth) >= 1024 else None
     if problem.depth <= 16:
@@ -47,7 +48,10 @@ def _walk(problem: Problem, limits: Limits, policy: TilePolicy) -> Walk:
 
 
 def _split(problem: Problem, limits: Limits, walk: Walk) -> tuple[int, int, int]:
-    """(block, steps, steps in a task): split only as far as it takes to fill the device."""
+    """Split the reduced axes only as far as it takes to fill the device.
+
+    Return the length of a block, the number of steps, and the steps in each task.
+    """
     block, fold, tasks = walk.layout.block, walk.layout.fold, problem.outputs
     if walk.traversal == "outer":
         tasks = ceil_div(walk.layout.lane_length, walk.layout.strip) * size_of(walk.kept[1:])
@@ -63,7 +67,7 @@ def _split(problem: Problem, limits: Limits, walk: Walk) -> tuple[int, int, int]
 
 
 def _into_partials(kept: tuple[Axis, ...], partials: int) -> list[Axis]:
-    """Partial states lie as [other kept axes][partial][first kept axis]."""
+    """Point the kept axes at partial states, laid out as [other kept][partial][first kept]."""
     axes, stride = [], 1
     for axis in kept:
         axes.append(Axis(axis.extent, axis.stride._replace(out=stride)))
@@ -72,7 +76,10 @@ def _into_partials(kept: tuple[Axis, ...], partials: int) -> list[Axis]:
 
 
 def _among_partials(problem: Problem, walk: Walk, lanes: Axis, plane: int, count: int) -> Partials:
-    """`lanes` is the first step's kept axis that holds the deferred one, if there is one."""
+    """Describe where the second step finds the partial states.
+
+    `lanes` is the first step's kept axis that holds the deferred axis, if there is one.
+    """
     outputs = [
         Axis(axis.extent, Position(state=states.stride.out, out=axis.stride.out))
         for axis, states in zip(walk.kept, _into_partials(walk.kept, count), strict=True)
@@ -123,38 +130,42 @@ def _add_first_step(
 
 
 def add_reduction(builder: Builder, problem: Problem, into_plane: int = 0, **given: Any) -> None:
-    """It writes results, or states with planes of `into_plane`. `given` are further arguments."""
+    """Add the launches of a reduction over axes.
+
+    They write results, or states if `into_plane` gives the size of their planes. `given` holds
+    further kernel arguments.
+    """
     request, limits = problem.request, builder.limits
     if request.statistic:
         add_order_statistic(builder, problem, **given)
         return
     # An empty result launches nothing, but a policy must fit all the same.
-    shaped = problem.less_deferred() if problem.outputs else problem._replace(kept=(UNIT_AXIS,))
+    first_step = problem.less_deferred() if problem.outputs else problem._replace(kept=(UNIT_AXIS,))
     default = cpu.stream_policy if limits.is_cpu else panels.panel_policy
-    policy = builder.given_policy(problem, _regime(problem)) or default(shaped, limits)
-    walk = _walk(shaped, limits, policy)
+    policy = builder.given_policy(problem, _regime(problem)) or default(first_step, limits)
+    walk = _walk(first_step, limits, policy)
     builder.headline(problem, walk.traversal, policy)
     if not problem.outputs:
         return
-    block, steps, per_task = _split(shaped, limits, walk)
+    block, steps, per_task = _split(first_step, limits, walk)
     layout = walk.layout._replace(block=block, steps=steps, steps_per_task=per_task)
     fold = layout.fold
     stride = Position(out=walk.kept[0].extent * fold, step=per_task)
     splits = Axis(max(1, ceil_div(steps, per_task)), stride)
-    if (count := splits.extent * fold) == 1 and len(shaped.reduced) == len(problem.reduced):
+    if (count := splits.extent * fold) == 1 and len(first_step.reduced) == len(problem.reduced):
         arguments = destination(request, into_plane) | given
-        _add_first_step(builder, shaped, walk._replace(layout=layout), splits, **arguments)
+        _add_first_step(builder, first_step, walk._replace(layout=layout), splits, **arguments)
         return
     plane = builder.partials(size_of(walk.kept) * count, problem.spec.state_bytes)
     is_decidable = all(name in problem.spec.stops_early for name, _ in request.results)
     if shares_flag := bool(request.results) and is_decidable and problem.outputs == 1:
         builder.scratch("flag", 8)
-    first = walk._replace(
+    first_walk = walk._replace(
         layout=layout._replace(start=layout.start._replace(out=0)),
         switches=walk.switches._replace(shares_flag=int(shares_flag)),
         kept=tuple(_into_partials(walk.kept, count)),
     )
     into = destination(request, plane, "partials")
-    _add_first_step(builder, shaped, first, splits, **into, **given)
-    partials = _among_partials(problem, walk, shaped.kept[0], plane, count)
+    _add_first_step(builder, first_step, first_walk, splits, **into, **given)
+    partials = _among_partials(problem, walk, first_step.kept[0], plane, count)
     add_merge(builder, request, partials, problem.depth, into_plane)

@@ -17,21 +17,21 @@ from ..switches import (
 )
 
 SCRATCH_BYTES, SCRATCH_BYTES_PER_ROW = 32 << 20, 16
-SORT_COST = 4  # in passes that update tables
+SORT_COST = 4  # the cost of sorting the rows, counted in passes that update tables
 MAX_COLUMNS = 3  # wider rows pay for a sort
 MIN_ROWS_PER_STATE = 2
 CACHED_TABLE_BYTES = 1 << 19
 TABLE_GAP = 256  # tables that share a cache line would stall each other
 MAX_TUNED_GROUPS = 1024
-MERGED_LABELS = 1 << 14  # in a task of the second launch
+MERGED_LABELS = 1 << 14  # the labels in each task of the second launch
 
 
-def _affordable(problem: Problem, table_bytes: int) -> int:
+def _affordable_tables(problem: Problem, table_bytes: int) -> int:
     return max(SCRATCH_BYTES, SCRATCH_BYTES_PER_ROW * problem.depth) // table_bytes
 
 
 def suits_tables(problem: Problem, limits: Limits, groups: int, policy: TilePolicy | None) -> bool:
-    """Otherwise the rows are sorted."""
+    """Whether to reduce the groups in tables of states. If not, the rows are sorted by label."""
     table_bytes = groups * problem.outputs * problem.spec.record_bytes
     return (
         limits.is_cpu
@@ -39,7 +39,7 @@ def suits_tables(problem: Problem, limits: Limits, groups: int, policy: TilePoli
         and "groups" in problem.spec.traversals
         and 0 < problem.outputs <= MAX_COLUMNS
         and groups > 0
-        and _affordable(problem, table_bytes) * SORT_COST >= limits.compute_units
+        and _affordable_tables(problem, table_bytes) * SORT_COST >= limits.compute_units
     )
 
 
@@ -77,7 +77,7 @@ def add_groups(builder: Builder, problem: Problem, groups: int, into: StatePlace
     needs_more = spec.needs_index or "y" in problem.operands or "weights" in problem.operands
     queues = fits_cache and not (needs_more or spec.steps_quickly)
     entry_bytes = spec.record_bytes + queues * spec.queue_bytes
-    affordable = _affordable(problem, spacing * entry_bytes)
+    affordable = _affordable_tables(problem, spacing * entry_bytes)
     tables = max(1, min(ceil_div(rows.extent, policy.wg_n * policy.k), affordable))
     block = max(1, ceil_div(rows.extent, tables))
     layout = Layout(

@@ -18,7 +18,7 @@ from ..switches import leaf_arguments
 from . import spans
 from .span_tables import Tables, ranked_parts, tables_of
 
-HOST_BYTES_PER_RUN = 400  # while a batch's tables are built
+HOST_BYTES_PER_RUN = 400  # the memory that a run takes while a batch's tables are built
 LONG_RUN = 256
 MANY_VALUES = 1 << 20  # enough to repay a launch of their own for the dense members
 
@@ -32,7 +32,7 @@ class Member(NamedTuple):
 
     @property
     def layouts(self) -> tuple[tuple[str, Stored], ...]:
-        """Equal for members that differ only in their addresses."""
+        """The operands' layouts, which are equal for members that differ only in address."""
         return tuple((name, o._replace(misalignment=0)) for name, o in self.operands.items())
 
     def problem(self, request: Request) -> Problem:
@@ -43,15 +43,15 @@ class Runs(NamedTuple):
     """A batch as runs that each go along one axis."""
 
     runs: Span
-    owners: np.ndarray  # the member of each
+    owners: np.ndarray  # the member that each run belongs to
     members: int
 
 
 @functools.lru_cache(maxsize=4096)
-def _axes(
+def _member_axes(
     request: Request, shape: tuple, operands: tuple[tuple[str, Stored], ...]
 ) -> tuple[Position, Axis, tuple[Axis, ...]]:
-    """A member's start, the axis of its runs, and the others."""
+    """Return a member's start, the axis that its runs go along, and its other axes."""
     problem = simplify(request, shape, dict(operands), tuple(range(len(shape))))
     axes, longest = list(problem.reduced), np.argmax([axis.extent for axis in problem.reduced])
     run = axes.pop(next((i for i, axis in enumerate(axes) if axis.extent >= LONG_RUN), longest))
@@ -75,8 +75,11 @@ def _table(rows: Sequence[Span]) -> Span:
 
 
 def _in_any_runs(request: Request, members: Sequence[Member | None]) -> tuple[Runs, list[int]]:
-    """Those that lie in the most runs are left out, until the table is small beside the data."""
-    layouts = [m and _axes(request, m.shape, m.layouts) for m in members]
+    """List the members' runs, and the numbers of the members that are left out.
+
+    The members with the most runs are left out, until the table is small beside the data.
+    """
+    layouts = [m and _member_axes(request, m.shape, m.layouts) for m in members]
     counts = np.array([size_of(layout[2]) if layout else 0 for layout in layouts], "i8")
     nbytes = sum(prod(m.shape) * m.operands["x"].dtype.itemsize for m in members if m)
     order = counts.argsort(kind="stable")
@@ -93,8 +96,11 @@ def _in_any_runs(request: Request, members: Sequence[Member | None]) -> tuple[Ru
 
 
 def _as_one_run(request: Request, member: Member) -> Span | None:
-    """A table has a stride for x alone, so the other operands must be contiguous along it."""
-    start, run, others = _axes(request, member.shape, member.layouts)
+    """Return the member as a single run, or None if it is not one.
+
+    A table has a stride for x alone, so the other operands must be contiguous along the run.
+    """
+    start, run, others = _member_axes(request, member.shape, member.layouts)
     steps = {name: getattr(run.stride, name) for name in member.operands if name != "x"}
     is_even = all(step == member.operands[name].dtype.itemsize for name, step in steps.items())
     if others or not (is_even or run.extent <= 1):
@@ -107,7 +113,10 @@ def _as_one_run(request: Request, member: Member) -> Span | None:
 def runs_of(
     request: Request, members: Sequence[Member], dtypes: Mapping[str, np.dtype]
 ) -> tuple[Runs, list[int]]:
-    """And the members that a table for operands of those dtypes cannot describe."""
+    """List the members' runs in a table for operands of `dtypes`.
+
+    Also return the numbers of the members that the table cannot describe.
+    """
 
     def is_listable(member: Member) -> bool:
         plain = {name: o.dtype for name, o in member.operands.items() if not o.formula}
@@ -129,7 +138,11 @@ def listed(
     dtypes: Mapping[str, np.dtype],
     policy_for: Callable[[Hashable, Add], TilePolicy],
 ) -> tuple[Hashable, Add, Tables]:
-    """What the plan depends on, its launches and its tables. `policy_for` makes a trial plan."""
+    """Plan a batch from its runs.
+
+    Return the plan's cache key, a function that adds its launches, and its tables. `policy_for`
+    finds the policy by making a trial plan.
+    """
     (runs, owners, count), values = batch, int(batch.runs.length.sum())
     stored = {name: Stored(dtype, (dtype.itemsize,), 0) for name, dtype in dtypes.items()}
     problem = by_rows(request, (values,), stored)
@@ -141,12 +154,12 @@ def listed(
         ranked, tables = ranked_parts(problem, limits, walked, longest, lambda: runs)
         return (key, ranked.key), ranked.add, tables
 
-    def add_none(builder: Builder) -> None:
-        """The policy decides where spans are cut, so it must be known before they are."""
+    def add_trial(builder: Builder) -> None:
+        """Plan with no spans, to learn the policy, which decides where spans are cut."""
         policy = spans.span_policy(builder, problem, walked.mean_length)
         spans.add_listed(builder, problem, policy, spans.Listed(0, 0, 0), walked)
 
-    policy = policy_for(key, add_none)
+    policy = policy_for(key, add_trial)
     apart = is_dense & (spans.is_in_packets(policy, limits) and values >= MANY_VALUES)
     sizes, tables = tables_of(runs, owners, count, spans.longest_span(policy), apart)
     add = partial(spans.add_listed, problem=problem, policy=policy, listed=sizes, walked=walked)
@@ -154,7 +167,7 @@ def listed(
 
 
 def add_alone(builder: Builder, request: Request, number: int, member: Member) -> None:
-    """Its operands are the views that have its number after their names."""
+    """Add the launches of a single member. Its operands are named with its number, as in "x 3"."""
     problem = member.problem(request)
     names: dict[str, Any] = {name: f"{name} {number}" for name in member.operands}
     for leaf, source in leaf_arguments(problem.operands).items():

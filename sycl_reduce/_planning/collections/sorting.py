@@ -9,9 +9,10 @@ from ..requests import Stored
 from ..switches import operand_switches
 
 MAX_SORTED_ROWS, MAX_GROUPS = 1 << ROW_BITS, (1 << (63 - ROW_BITS)) - 1
-SCATTER_TEAM = 32  # a word has a bit for each member
+SCATTER_TEAM = 32  # a word has one bit for each member of the team
 GPU_DIGIT_BITS, CPU_DIGIT_BITS = 6, 11
-TILE, BYTES_PER_WORD = 1024, 12  # in local memory
+# the words that a team sorts in local memory, and the bytes for each
+TILE, BYTES_PER_WORD = 1024, 12
 CHUNKS_PER_UNIT = 16
 MIN_ROWS_PER_COUNT = 16
 TEAM, SCAN_TEAM = 256, 64
@@ -20,7 +21,10 @@ WORD = np.dtype("i8")
 
 
 def most_rows(limits: Limits) -> int:
-    """More rows are sorted in pieces. Half of an allocation leaves room for the counts."""
+    """Return the most rows that one sort takes.
+
+    More rows are sorted in pieces. Using only half of an allocation leaves room for the counts.
+    """
     return min(MAX_SORTED_ROWS, limits.max_allocation // (2 * WORD.itemsize))
 
 
@@ -60,7 +64,10 @@ def _add_pass(builder: Builder, table: SortPass, reading: Switches, **buffers: s
 
 
 def add_sort(builder: Builder, labels: Stored, rows: int, groups: int) -> None:
-    """Its results are the sorted words, "order", and each group's place among them, "offsets"."""
+    """Add the launches of a radix sort of rows by label.
+
+    The result "order" holds the sorted words, and "offsets" holds each group's place among them.
+    """
     limits, bits = builder.limits, max(1, groups.bit_length())
     passes = ceil_div(bits, CPU_DIGIT_BITS if limits.is_cpu else GPU_DIGIT_BITS)
     digit_bits = ceil_div(bits, passes)

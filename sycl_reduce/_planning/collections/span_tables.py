@@ -14,7 +14,7 @@ from ..problem import Limits, Problem, power_of_two_above
 from .spans import Listed, Walked
 
 ROUND_SPAN_ROWS = 1 << 16
-SPARE_ROOM = 8  # A part may be so many times the mean and still be held in local memory.
+SPARE_ROOM = 8  # A part may be this many times the mean length and still be held in local memory.
 MIN_HELD, MIN_HELD_ON_CPU = 64, 4096
 
 Tables = dict[str, Span]  # by the names that launches know them by
@@ -24,8 +24,8 @@ def _picked(spans: Span, places: np.ndarray) -> Span:
     return Span(*(np.broadcast_to(column, spans.length.shape)[places] for column in spans))
 
 
-def _cut(runs: Span, longest: int) -> tuple[Span, np.ndarray]:
-    """Their spans, and how many each has."""
+def _cut_into_spans(runs: Span, longest: int) -> tuple[Span, np.ndarray]:
+    """Cut runs into spans of at most `longest` rows. Return the spans, and each run's count."""
     counts = -(-runs.length // longest)
     whole = _picked(runs, np.repeat(np.arange(len(counts)), counts))
     start = (np.arange(counts.sum()) - np.repeat(counts.cumsum() - counts, counts)) * longest
@@ -34,7 +34,10 @@ def _cut(runs: Span, longest: int) -> tuple[Span, np.ndarray]:
 
 
 def _in_their_places(spans: Span, is_chosen: np.ndarray) -> Span:
-    """Each of the chosen spans keeps the place of its state."""
+    """Pick the chosen spans.
+
+    Each still writes its state where it would have among all the spans.
+    """
     places = np.flatnonzero(is_chosen)
     return _picked(spans, places)._replace(out=places - np.arange(len(places)))
 
@@ -42,8 +45,12 @@ def _in_their_places(spans: Span, is_chosen: np.ndarray) -> Span:
 def tables_of(
     runs: Span, owners: np.ndarray, parts: int, longest: int, is_dense: np.ndarray
 ) -> tuple[Listed, Tables]:
-    """Run i belongs to part `owners[i]`, which never falls. Dense runs are parted from others."""
-    spans, counts = _cut(runs, longest)
+    """Make the tables of spans, and of the merges of their states.
+
+    Run i belongs to part `owners[i]`, and `owners` never falls. If only some runs are dense, those
+    get a table of their own.
+    """
+    spans, counts = _cut_into_spans(runs, longest)
     partials = np.bincount(owners, counts, parts).astype("i8")
     merges = Span(partials.cumsum() - partials, partials, np.arange(parts))
     listed = Listed(len(spans.row), parts, int(partials.max(initial=0)))
@@ -58,9 +65,14 @@ def tables_of(
 def listed_for_rounds(
     problem: Problem, walked: Walked, runs: Span, chosen: np.ndarray
 ) -> tuple[Slices, Tables]:
-    """There is a run for each part. The slices of the n-th chosen part have the n-th slots."""
+    """List the spans of the `chosen` parts, which are read in rounds.
+
+    `runs` has one run for each part. The slices of the n-th chosen part take the n-th set of slots.
+    """
     numbers, columns = np.arange(len(chosen)), problem.outputs
-    spans, _ = _cut(_picked(runs, chosen)._replace(out=numbers * columns), ROUND_SPAN_ROWS)
+    spans, _ = _cut_into_spans(
+        _picked(runs, chosen)._replace(out=numbers * columns), ROUND_SPAN_ROWS
+    )
     walked = walked._replace(
         kind=Spans.ROWS if walked.kind == Spans.OFFSETS else walked.kind,
         size=len(spans.row),
@@ -80,7 +92,7 @@ class RankedParts(NamedTuple):
 
     @property
     def key(self) -> Hashable:
-        """With the problem, it is all that the plan depends on."""
+        """All that the plan depends on, besides the problem."""
         return *(s and (s.walked, s.longest) for s in (self.short, self.long)), self.extent
 
     def add(self, builder: Builder) -> None:
@@ -92,8 +104,8 @@ class RankedParts(NamedTuple):
             rounds.add(builder, self.long)
 
 
-def _held(problem: Problem, limits: Limits, walked: Walked, longest: int) -> Slices | None:
-    """The parts up to some length, for which local memory has room."""
+def _short_parts(problem: Problem, limits: Limits, walked: Walked, longest: int) -> Slices | None:
+    """Return the parts up to a length that local memory has room for, or None if it has none."""
     least = MIN_HELD_ON_CPU if limits.is_cpu else MIN_HELD
     length = power_of_two_above(min(longest, max(SPARE_ROOM * walked.mean_length, least)))
     table = "offsets" if walked.kind == Spans.OFFSETS else "short"
@@ -109,8 +121,11 @@ def _held(problem: Problem, limits: Limits, walked: Walked, longest: int) -> Sli
 def ranked_parts(
     problem: Problem, limits: Limits, walked: Walked, longest: int, list_runs: Callable[[], Span]
 ) -> tuple[RankedParts, Tables]:
-    """`list_runs` gives a run for each part. For segments it is called only if some are long."""
-    short, long, tables = _held(problem, limits, walked, longest), None, Tables()
+    """Divide the parts into short and long ones, and make their tables.
+
+    `list_runs` gives one run for each part. For segments it is called only if some are long.
+    """
+    short, long, tables = _short_parts(problem, limits, walked, longest), None, Tables()
     are_members = walked.kind == Spans.MEMBERS
     extent = Extent(Slots(0), longest if are_members else problem.depth)
     if not short or longest > short.longest:

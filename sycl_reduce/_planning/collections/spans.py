@@ -43,16 +43,17 @@ class Listed(NamedTuple):
 
     spans: int
     parts: int  # members or segments
-    most_spans: int  # of one part
-    dense: int = 0  # spans in the table "dense", whose launch need not ask how each lies
+    most_spans: int  # the most spans that one part has
+    # The spans in the table "dense". Their launch need not check how each lies in memory.
+    dense: int = 0
 
 
 class Segments(NamedTuple):
-    """What it knows of the table "offsets"."""
+    """What the planner needs to know of the table "offsets"."""
 
     size: int
     longest: int  # no segment has more rows
-    is_indexed: bool = False  # they are offsets into the table "order"
+    is_indexed: bool = False  # whether the offsets point into the table "order"
 
 
 class Walked(NamedTuple):
@@ -105,7 +106,10 @@ def span_policy(
 
 
 def longest_span(policy: TilePolicy) -> int:
-    """Rows. Longer members and segments are cut up, which keeps the device evenly busy."""
+    """Return the most rows in a span.
+
+    Longer members and segments are cut up, which keeps the device evenly busy.
+    """
     return min(max(MIN_SPAN_ROWS, policy.wg_n * policy.k), MAX_SPAN_ROWS)
 
 
@@ -136,16 +140,18 @@ def stream_accesses(problem: Problem, walked: Walked, *, is_along: bool) -> Swit
     return switches._replace(tail=TILE_DEPTH, companions=cpu.companions(problem))
 
 
-class _Shape(NamedTuple):
+class _SpanTiling(NamedTuple):
+    """The traversal that takes the spans, and how it is laid out."""
+
     traversal: str
-    fields: dict[str, Any]  # of the layout
+    fields: dict[str, Any]  # values for fields of the `Layout`
     switches: Switches
     columns: list[Axis]
-    options: dict[str, Any]  # of the launch
+    options: dict[str, Any]  # keyword arguments of `Builder.launch`
 
 
-def _in_strips(problem: Problem, limits: Limits, walked: Walked) -> _Shape:
-    """A wide row is read in bands, like the columns of an array."""
+def _in_strips(problem: Problem, limits: Limits, walked: Walked) -> _SpanTiling:
+    """Lay out the outer traversal. Wide rows are read in bands, like the columns of an array."""
     spec, (lane, *others), run = problem.spec, problem.kept, problem.reduced[0]
     switches, strip = stream_accesses(problem, walked, is_along=False), spec.width
     fields: dict[str, Any] = {
@@ -162,10 +168,10 @@ def _in_strips(problem: Problem, limits: Limits, walked: Walked) -> _Shape:
             "local_bytes": strip * spec.state_bytes,
         }
     strips = Axis(ceil_div(lane.extent, strip), times(step, strip))
-    return _Shape("outer", fields | {"strip": strip}, switches, [strips, *others], options)
+    return _SpanTiling("outer", fields | {"strip": strip}, switches, [strips, *others], options)
 
 
-def _in_teams(problem: Problem, panel: panels.Panel, walked: Walked) -> _Shape:
+def _in_teams(problem: Problem, panel: panels.Panel, walked: Walked) -> _SpanTiling:
     spec = problem.spec
     places = max(MIN_SHORT_TILE, power_of_two_above(ceil_div(walked.mean_length, panel.team)))
     switches = access_switches(problem.operands, lambda _: Access.GATHER)._replace(
@@ -177,10 +183,10 @@ def _in_teams(problem: Problem, panel: panels.Panel, walked: Walked) -> _Shape:
     )
     fields = {"team_is_adjacent": int(problem.runs_along_rows)}
     options = panel.launch(spec) | {"hints": panels.hints(spec, switches)}
-    return _Shape("panel", fields, switches, list(problem.kept), options)
+    return _SpanTiling("panel", fields, switches, list(problem.kept), options)
 
 
-def _shape(problem: Problem, limits: Limits, policy: TilePolicy, walked: Walked) -> _Shape:
+def _tiling(problem: Problem, limits: Limits, policy: TilePolicy, walked: Walked) -> _SpanTiling:
     if panels.applies(policy, limits):
         return _in_teams(
             problem, panels.fit(policy, problem.spec, limits, problem.runs_along_rows), walked
@@ -188,7 +194,7 @@ def _shape(problem: Problem, limits: Limits, policy: TilePolicy, walked: Walked)
     if is_in_packets(policy, limits) and not walked.is_indexed:
         switches = stream_accesses(problem, walked, is_along=True)
         fields = {"lane": problem.reduced[0].stride, "ahead": cpu.BLOCK_PREFETCH_BYTES}
-        return _Shape("inner", fields, switches._replace(prefetch=1), list(problem.kept), {})
+        return _SpanTiling("inner", fields, switches._replace(prefetch=1), list(problem.kept), {})
     return (
         _in_teams(problem, panels.ALONE, walked)
         if problem.outputs < max(2, problem.spec.width // 2)
@@ -204,7 +210,7 @@ def _add_spans(
     longest: int,
     **arguments: Any,
 ) -> None:
-    traversal, fields, switches, columns, options = _shape(problem, builder.limits, policy, walked)
+    traversal, fields, switches, columns, options = _tiling(problem, builder.limits, policy, walked)
     builder.headline(problem, traversal, policy)
     run = problem.reduced[0]
     layout = Layout(problem.start, run.stride, Position(), run.extent)._replace(
@@ -231,7 +237,7 @@ def add_listed(
     walked: Walked,
     into: StatePlace = RESULTS,
 ) -> None:
-    """A state for each span, and then their merges."""
+    """Add launches that write a state for each span, and one that merges each part's states."""
     columns, request = problem.outputs, problem.request
     plane = builder.partials(max(1, listed.spans * columns), problem.spec.state_bytes)
     arguments = destination(request, plane, "partials") | {"spans": "listed"}

@@ -10,7 +10,10 @@ def _scaled(policy: TilePolicy, factor: float, *names: str) -> TilePolicy:
 
 
 def candidates(current: TilePolicy, *, is_cpu: bool) -> list[TilePolicy]:
-    """The current policy, its neighbours and, on a GPU, XeTLA's presets. Some will not fit."""
+    """Return the current policy, its neighbours and, on a GPU, XeTLA's presets.
+
+    Some of them may not fit the device.
+    """
     directions = [("k",), ("wg_m", "sg_m")]
     if not is_cpu:
         directions += [("wg_n",), ("wg_m",), ("wg_n", "sg_n")]

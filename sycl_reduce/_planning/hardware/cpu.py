@@ -33,7 +33,8 @@ from ..problem import (
 from ..switches import access_switches
 
 PAGE_BYTES = 4096
-# One stream reads at 0.7; eight of this length at 0.9; eight of 2 KiB slower than one.
+# One stream reads at 0.7 of that loop's speed, and eight streams of this length at 0.9. Eight
+# streams of 2 KiB are slower than one.
 STREAM_BYTES = 1 << 14
 TASK_BYTES = 1 << 18
 TASKS_PER_CORE = 8
@@ -41,16 +42,18 @@ MIN_SPLIT_BYTES = 3 << 19  # a core reads half of this in the time of a second l
 # A task that leaves partial states should read this many times their size.
 BYTES_PER_PARTIAL_BYTE = 1000
 NARROW_PACKETS = 6  # a wider row wastes few lanes in its last packet
-MIN_FOLD_TILES = 32  # tiles that pay for each folded lane's partial state
-MAX_FOLDED_LANES = 1 << 15  # float32 finds a lane's row
+MIN_FOLD_TILES = 32  # the fewest tiles that pay for each folded lane's partial state
+MAX_FOLDED_LANES = 1 << 15  # the kernel finds a lane's row in float32 arithmetic
 SHORT_RUN = 128  # below this a kernel is specialised to the length of its last tile
 ROW_PREFETCH_BYTES = 256
 STREAM_PREFETCH_BYTES = 384
 MIN_DISTANT_ROW_BYTES = 1024  # shorter rows lose more by scattered results than streams gain
 BLOCK_PREFETCH_BYTES = 2048
-# With so few values behind a result, its scattered store takes longer than their loads.
+# With at most SHALLOW_DEPTH values for each result, a scattered store of the result takes longer
+# than their loads.
 SHALLOW_DEPTH, SCATTERING_LANES = 4, 512
-COLLIDING_LANES = 32  # whose results are whole pages apart, and so share a cache set
+# The lanes in a strip if their results are whole pages apart, and so share a cache set.
+COLLIDING_LANES = 32
 
 
 def _access(problem: Problem, name: str, run: Position, lane: Position, *, full: bool) -> Access:
@@ -72,7 +75,7 @@ def accesses(problem: Problem, run: Position, lane: Position, *, full: bool = Tr
 
 
 def _streamed(problem: Problem) -> list[str]:
-    """The arrays beside x that lie as it does."""
+    """Name the other arrays that have the same strides as x."""
     x, operands = problem.operands["x"], problem.operands
     return [
         name
@@ -148,13 +151,14 @@ def _lanes_that_fit(problem: Problem, limits: Limits) -> int:
 
 
 def _fold(problem: Problem, limits: Limits, columns: Axis, run: Axis) -> int:
-    """How many rows to lay side by side, if they are narrow and follow one another in memory."""
+    """Return how many rows to lay side by side, if they are narrow and adjacent in memory."""
     width = problem.spec.width
     is_narrow = run.stride.x and columns.extent < NARROW_PACKETS * width
     row_end = times(columns.stride, columns.extent)
     if not is_narrow or row_end[: len(OPERANDS)] != run.stride[: len(OPERANDS)]:
         return 1
-    # Best is one packet, whose state stays in registers; then rows that are each a stream.
+    # The best fold fills one packet, whose state stays in registers. The next best makes each
+    # folded row a stream.
     folds = [width // gcd(columns.extent, width)]
     if width % columns.extent:
         # The odd size keeps a band's rows out of one cache set.
@@ -169,7 +173,7 @@ def _fold(problem: Problem, limits: Limits, columns: Axis, run: Axis) -> int:
 
 
 def outer_axes(problem: Problem, limits: Limits) -> tuple[Axis, Axis, int]:
-    """(lane axis, run axis, fold)"""
+    """Return the outer traversal's lane axis, its run axis, and how many rows it folds."""
     run = fastest(problem.reduced, TILE_DEPTH)
     if not problem.is_tiny and (fold := _fold(problem, limits, problem.kept[0], run)) > 1:
         return problem.kept[0], run, fold
@@ -182,7 +186,7 @@ def _lanes_are_streams(lane: Axis, run: Axis) -> bool:
 
 
 def _along_results(problem: Problem, lane: Axis) -> Axis | None:
-    """The axis on which results are neighbours, if strips had better follow one another on it."""
+    """Return the axis along which results are adjacent, if consecutive strips should follow it."""
     is_shallow = problem.depth <= SHALLOW_DEPTH and not problem.runs_along_rows
     if not is_shallow or lane.extent <= SCATTERING_LANES:
         return None
@@ -190,7 +194,7 @@ def _along_results(problem: Problem, lane: Axis) -> Axis | None:
 
 
 def _prefetch_distance(problem: Problem, lane: Axis, run: Axis, lanes: int, block: int) -> int:
-    """0 where the hardware's own prefetcher does better alone."""
+    """Return how many bytes ahead to prefetch, or 0 if the hardware does better alone."""
     width = problem.spec.width
     if _lanes_are_streams(lane, run):
         return STREAM_PREFETCH_BYTES
@@ -210,7 +214,7 @@ def _prefetch_distance(problem: Problem, lane: Axis, run: Axis, lanes: int, bloc
 
 
 def _band_gap(lane: Axis, run: Axis, width: int, fold: int, band: int) -> int:
-    """Rows between the rows of an interleaved band, or 0 if they had better be neighbours."""
+    """Return how far apart the rows of an interleaved band are, or 0 if they should be adjacent."""
     if fold > 1 or lane.extent <= width or pace(run) < pace(lane):
         return 0
     gap = ceil_div(run.extent, band)
@@ -220,7 +224,10 @@ def _band_gap(lane: Axis, run: Axis, width: int, fold: int, band: int) -> int:
 
 
 def _distant_lanes(lane: Axis, run: Axis, width: int) -> tuple[Axis, ...]:
-    """The lane axis, or two that make each lane a stream of rows. The streams overlap a little."""
+    """Return the lane axis, or two axes in its place that make each lane a stream of rows.
+
+    The streams overlap a little.
+    """
     gap = (lane.extent // width - 1) | 1
     is_short_rows = pace(run) < pace(lane) and MIN_DISTANT_ROW_BYTES <= lane.stride.x < STREAM_BYTES
     if not is_short_rows or gap * lane.stride.x < TASK_BYTES or gap < 64 * width:
@@ -264,8 +271,10 @@ def outer_walk(problem: Problem, limits: Limits, policy: TilePolicy) -> Walk:
     along = run.stride if fold == 1 else Position()
     switches = accesses(problem, along, lane.stride, full=(is_full := lanes >= spec.width))
     doublings = stream_doublings(problem, run, block) if lanes <= spec.width else 0
-    ways = (_access(problem, n, along, lane.stride, full=is_full) for n in problem.operands)
-    if Access.TRANSPOSED in ways:
+    operand_accesses = (
+        _access(problem, n, along, lane.stride, full=is_full) for n in problem.operands
+    )
+    if Access.TRANSPOSED in operand_accesses:
         doublings = min(doublings, 1)
     switches = switches._replace(
         tail=run.extent % TILE_DEPTH if is_short else TILE_DEPTH,
@@ -285,7 +294,10 @@ def outer_walk(problem: Problem, limits: Limits, policy: TilePolicy) -> Walk:
 
 
 def _prefers_inner(problem: Problem, limits: Limits) -> bool:
-    """Compare rough costs for each value, in which a contiguous packet counts 1."""
+    """Whether the inner traversal is cheaper than the outer one.
+
+    The costs are rough estimates for each value, in which a contiguous load counts 1.
+    """
     width, run = problem.spec.width, inner_run(problem)
     if run.extent < width or problem.is_tiny:
         return not problem.depth
@@ -294,7 +306,7 @@ def _prefers_inner(problem: Problem, limits: Limits) -> bool:
         access = _access(problem, "x", along, stride, full=True)
         # Narrow values fill a register poorly while they are transposed.
         transposed = 1.1 if problem.itemsize >= 4 else 2
-        # Each lane of each array is a stream then, which is too many.
+        # With other arrays beside x, each lane of each is a stream, and those are too many.
         transposed *= 2 if _streamed(problem) and stride.x >= MIN_DISTANT_ROW_BYTES else 1
         # Lanes a whole number of pages apart share a cache set.
         transposed *= 1.25 if stride.x % PAGE_BYTES == 0 else 1
@@ -327,7 +339,7 @@ def _band_depth(problem: Problem, lane: Axis, run: Axis, fold: int) -> int:
 
 
 def strip_of(problem: Problem, limits: Limits, lane: Axis, fold: int = 1) -> int:
-    """Columns in each of the fewest strips whose states fit."""
+    """Return a strip's width in columns, using the fewest strips whose states fit."""
     widest = min(_lanes_that_fit(problem, limits) // fold, 2 * STREAM_BYTES // problem.itemsize)
     return ceil_div(lane.extent, ceil_div(lane.extent, widest))
 

@@ -22,7 +22,7 @@ WIDEST_SUB_GROUP = 32
 # Measured on an NVIDIA H200.
 GROUP_SIZE = 256
 COLUMN_GROUP_SIZE, COLUMNS_PER_GROUP = 512, 128
-MIN_ROW_TEAM = 8  # whose packets fill a cache line of 128 bytes
+MIN_ROW_TEAM = 8  # the packets of such a team fill a cache line of 128 bytes
 MIN_RUN = 8
 TILES_PER_ITEM = 16
 SMALL_STATE_BYTES = 32
@@ -43,7 +43,7 @@ class Panel(NamedTuple):
         return {"group_size": self.items, "local_bytes": self.local_bytes(spec.state_bytes)}
 
     def policy(self, limits: Limits, k: int, rounds: int = 1) -> TilePolicy:
-        """One that `fit` makes this panel of. Each team takes `rounds` tasks."""
+        """Return a policy that `fit` turns into this panel. Each team takes `rounds` tasks."""
         lanes = min(_sub_group_sizes(limits)[0], self.items)
         sg_n = min(self.team, lanes)
         return TilePolicy(self.team, self.teams * rounds, k, sg_n, lanes // sg_n * rounds)
@@ -58,7 +58,10 @@ def _sub_group_sizes(limits: Limits) -> list[int]:
 
 
 def applies(policy: TilePolicy, limits: Limits) -> bool:
-    """On the CPU, a single sub-group is one work-item's packet."""
+    """Whether the policy runs the panel traversal.
+
+    On the CPU, a policy with a single sub-group means one work-item's packet instead.
+    """
     return sub_groups(policy) != (1, 1) or not limits.is_cpu
 
 
@@ -67,7 +70,10 @@ def hints(spec: ReducerSpec, switches: Switches) -> Hints:
 
 
 def fit(policy: TilePolicy, spec: ReducerSpec, limits: Limits, along_rows: bool) -> Panel:
-    """The widest sub-groups that the device has room for. Their items lie along memory."""
+    """Turn a policy into a panel, with the widest sub-groups that the device has room for.
+
+    The work-items of a sub-group lie along memory.
+    """
     along_n, along_m = sub_groups(policy)
     for size in _sub_group_sizes(limits):
         if along_rows:
@@ -96,12 +102,12 @@ def panel_run(problem: Problem) -> Axis:
 
 
 def _stands_still(name: str, run: Axis) -> bool:
-    """Then one value serves a whole packet."""
+    """Whether an operand is constant along the run, so that one value serves a whole packet."""
     return name != "x" and getattr(run.stride, name) == 0
 
 
-def _packs(problem: Problem, run: Axis, others: tuple[Axis, ...]) -> bool:
-    """Whether every run is contiguous and whole packets from the first, in every operand."""
+def _loads_as_packets(problem: Problem, run: Axis, others: tuple[Axis, ...]) -> bool:
+    """Whether, in every operand, runs are contiguous and start whole packets apart."""
     for name, stored in problem.operands.items():
         if stored.formula or _stands_still(name, run):
             continue
@@ -124,7 +130,9 @@ def is_misaligned(problem: Problem) -> bool:
 def panel_switches(problem: Problem, run: Axis, panel: Panel) -> Switches:
     depth = problem.spec.panel_depth
     others, span = without(problem.reduced, run), depth * panel.team
-    packed = 0 if not _packs(problem, run, others) else 1 if run.extent % PANEL_PACKET else 2
+    packed = (
+        0 if not _loads_as_packets(problem, run, others) else 1 if run.extent % PANEL_PACKET else 2
+    )
     tail = depth if run.extent % span else 0
     if run.extent < span:
         width = PANEL_PACKET if packed == 2 else 1
@@ -164,7 +172,7 @@ def group_size(limits: Limits, state_bytes: int, wanted: int = GROUP_SIZE) -> in
 
 
 def panel_policy(problem: Problem, limits: Limits) -> TilePolicy:
-    """The decision tree: by the direction of memory, then by whether outputs fill the device."""
+    """Choose a policy by the direction of memory, then by whether the outputs fill the device."""
     spec, along_rows = problem.spec, problem.runs_along_rows
     items = group_size(limits, spec.state_bytes, GROUP_SIZE if along_rows else COLUMN_GROUP_SIZE)
     lanes = min(_sub_group_sizes(limits)[0], items)

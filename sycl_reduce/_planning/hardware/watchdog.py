@@ -9,7 +9,7 @@ from collections.abc import Iterable
 from ..._kernels.abi import Formula
 from ..problem import Limits
 
-MAX_STEPS = 1 << 19  # of each resident work-item, in one submission
+MAX_STEPS = 1 << 19  # the most steps of each resident work-item in one submission
 # One work-item goes through a whole window, which cannot be split. An H200 takes 0.3 s for this.
 MAX_WATCHED_WINDOW = 1 << 18
 OPERATIONS_PER_STEP = 4
@@ -33,5 +33,8 @@ def longest_window(limits: Limits, formulas: Iterable[Formula]) -> int:
 
 
 def most_items(limits: Limits, steps: int) -> int:
-    """How many work-items of so many steps one submission may have. It can always fill the GPU."""
+    """Return how many work-items one submission may have, if each takes `steps` steps.
+
+    The number is always enough to fill the GPU.
+    """
     return limits.resident_items * max(1, MAX_STEPS // steps) if limits.has_watchdog else UNLIMITED

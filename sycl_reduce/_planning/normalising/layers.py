@@ -17,20 +17,20 @@ from . import sweeps
 COEFFICIENTS = ("shift", "remainder", "factor")
 FACTORS: tuple[str, ...] = ("weights", "bias")
 CPU_CHANNELS_PER_GROUP, GPU_CHANNELS_PER_GROUP = 1 << 14, 128
-# Values for each channel that pay for its own copy of the coefficients.
+# A channel needs this many values to pay for its own copy of the coefficients.
 MIN_VALUES_PER_REPEAT = 16
 
 
 class Layer(NamedTuple):
-    """What to compute. Axes are the input's."""
+    """What a normalisation layer computes. Axes are numbered as in the input."""
 
     request: Request  # its results are the statistics that the call returns
-    axes: tuple[int, ...]  # reduced
+    axes: tuple[int, ...]  # the reduced axes
     weight_axes: tuple[int, ...] = ()
-    groups: int = 0  # axis 1 is reduced only within each of these
-    running_spec: ReducerSpec | None = None  # wide enough for the running statistics too
-    cast_to: np.dtype | None = None  # of the input
-    blends: bool = False  # those are moved, not used
+    groups: int = 0  # if not 0, axis 1 is split into this many groups, and reduced within each
+    running_spec: ReducerSpec | None = None  # a reducer wide enough for the running statistics too
+    cast_to: np.dtype | None = None  # the type that the input is cast to
+    blends: bool = False  # whether the running statistics are updated, and not used to normalise
 
 
 class _Aligned(NamedTuple):
@@ -69,20 +69,20 @@ class _Aligned(NamedTuple):
 
 
 def memory_order(x: Stored) -> list[int]:
-    """The axes, slowest first. The output is made in this order."""
+    """Return the axes of x, slowest first. The output is laid out in this order."""
     return sorted(range(len(x.strides)), key=lambda axis: -(abs(x.strides[axis]) or np.inf))
 
 
 def _aligned(layer: Layer, shape: tuple[int, ...], operands: dict[str, Stored]) -> _Aligned:
-    every, order = range(len(shape)), memory_order(operands["x"])
+    all_axes, order = range(len(shape)), memory_order(operands["x"])
 
     def broadcast(stored: Stored) -> Stored:
         strides = dict(zip(layer.weight_axes, stored.strides, strict=True))
-        return stored._replace(strides=tuple(strides.get(axis, 0) for axis in every))
+        return stored._replace(strides=tuple(strides.get(axis, 0) for axis in all_axes))
 
-    dense = c_strides(tuple(shape[axis] for axis in order), tuple(every))
+    dense = c_strides(tuple(shape[axis] for axis in order), tuple(all_axes))
     factors = {name: broadcast(o) for name, o in operands.items() if name in FACTORS}
-    strides = tuple(dense[order.index(axis)] for axis in every)
+    strides = tuple(dense[order.index(axis)] for axis in all_axes)
     aligned = _Aligned(shape, {"x": operands["x"], **factors}, strides, layer.axes)
     return aligned.in_groups(layer.groups) if layer.groups else aligned
 
@@ -125,7 +125,7 @@ def _add_running_step(
 
 
 def _add_repeat(builder: Builder, spec: ReducerSpec, aligned: _Aligned) -> dict[str, str]:
-    """A group's coefficients for each of its channels. Gives their new names."""
+    """Copy each group's coefficients for each of its channels, and return the copies' names."""
     size, groups, real = aligned.shape[2], prod(aligned.kept_shape), spec.number_type
     names = {name: f"repeated {name}" for name in COEFFICIENTS}
     for name in names.values():
@@ -142,9 +142,11 @@ def add_layer(
 ) -> None:
     x, spec, aligned = operands["x"], layer.request.spec, _aligned(layer, shape, operands)
     real, has_values = spec.number_type, prod(shape) > 0
-    is_given = layer.running_spec is not None and not layer.blends
+    uses_running_statistics = layer.running_spec is not None and not layer.blends
     fused = (
-        has_values and not is_given and sweeps.fuses(aligned.problem(layer.request), builder.limits)
+        has_values
+        and not uses_running_statistics
+        and sweeps.fuses(aligned.problem(layer.request), builder.limits)
     )
     needed = (() if fused else COEFFICIENTS) + ("shift", "variance") * layer.blends
     returned = dict(layer.request.results)
@@ -161,7 +163,7 @@ def add_layer(
             builder.scratch(name, prod(aligned.kept_shape) * real.itemsize)
 
     coefficients: dict[str, str] = {}
-    if is_given:
+    if uses_running_statistics:
         _add_running_step(builder, layer, shape, operands["running_mean"], operands["running_var"])
     elif not fused:
         statistics = simplify(request, aligned.shape, {"x": aligned.operands["x"]}, aligned.axes)
@@ -172,7 +174,7 @@ def add_layer(
             aligned._replace(axes=aligned.axes[1:]),
         )
     if has_values:
-        leads = fused or is_given
+        leads = fused or uses_running_statistics
         sweeps.add_sweep(
             builder, aligned.problem(request), fused=fused, leads=leads, **coefficients
         )

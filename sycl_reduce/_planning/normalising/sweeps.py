@@ -25,22 +25,29 @@ from ..problem import (
 )
 from ..switches import destination, reading_switches, size_code
 
-# A row this long is still in a cache for its second sweep. A longer one is split.
+# A row up to this long is still in a cache for its second sweep. A longer one is split.
 CPU_ROW_BYTES, GPU_ROW_BYTES = 8 << 20, 1 << 19
-GPU_IDLE_ROW_BYTES = 1 << 15  # too few rows to fill the device, but quicker than three launches
-SCATTERED_BYTES = 1 << 20  # up to this, one launch beats three even on rows in small parts
-# A copy of 25 MB is a quarter faster past the caches, where it would not have stayed anyway.
+# Up to this row size, one launch beats three even if the rows are too few to fill the device.
+GPU_IDLE_ROW_BYTES = 1 << 15
+# Up to this input size, one launch beats three even if each row lies in small, scattered parts.
+SCATTERED_BYTES = 1 << 20
+# A copy of 25 MB is a quarter faster if its stores bypass the caches, where it would not have
+# stayed anyway.
 BYPASS_BYTES = 16 << 20
 GPU_BLOCK = 1 << 13
 # Measured on an NVIDIA H200.
 MIN_TEAM, TILES_PER_MEMBER, ROUNDS = 8, 4, 4
 ROWS_ACROSS = 16
 TUNED_ROWS = range(512, 8192)
-NO_POLICY = TilePolicy(1, 1, 1, 1, 1)  # of a layer with no values
+NO_POLICY = TilePolicy(1, 1, 1, 1, 1)  # the policy shown for a layer with no values
 
 
 def _panel(problem: Problem, limits: Limits, tasks: int, block: int) -> panels.Panel:
-    """A few tiles each pay for a member's share of the tree; few rows need larger teams."""
+    """Choose the size of a team.
+
+    Each member takes a few tiles, to pay for its share of the merging tree. Few rows need larger
+    teams to fill the device.
+    """
     spec = problem.spec
     wanted = 256 if tasks * 256 >= limits.resident_items else 512
     items = panels.group_size(limits, spec.state_bytes, wanted)
@@ -86,14 +93,18 @@ def _is_packed(problem: Problem, run: Axis, others: tuple[Axis, ...]) -> bool:
 
 
 def _bypass_alignment(problem: Problem, run: Axis) -> int:
-    """0 unless the output is too large to stay in cache, and is written once, in order."""
+    """Return the alignment of stores that bypass the caches, or 0 for ordinary stores.
+
+    Stores bypass them only if the output is too large to stay in cache, and is written once, in
+    order.
+    """
     is_direct = run.stride.output == 1 and problem.itemsize >= 4
     if problem.nbytes < BYPASS_BYTES or not is_direct or run.extent % PANEL_PACKET:
         return 0
     return gcd(run.extent * problem.itemsize, MAX_ALIGNMENT)
 
 
-class Sweep(NamedTuple):
+class _SweepTiling(NamedTuple):
     """How a device's traversal cuts up the work."""
 
     traversal: str
@@ -110,26 +121,29 @@ class Sweep(NamedTuple):
 
 
 def _run_and_others(problem: Problem, *, fused: bool) -> tuple[Axis, tuple[Axis, ...]]:
-    every = tuple(sorted(problem.kept + problem.reduced, key=pace))
-    long_enough = (axis for axis in every if axis.extent >= PANEL_PACKET)
-    run = problem.reduced[0] if fused else next(long_enough, every[0])
-    return run, without(every, run)
+    all_axes = tuple(sorted(problem.kept + problem.reduced, key=pace))
+    long_enough = (axis for axis in all_axes if axis.extent >= PANEL_PACKET)
+    run = problem.reduced[0] if fused else next(long_enough, all_axes[0])
+    return run, without(all_axes, run)
 
 
-def _cut(
+def _block_and_axes(
     problem: Problem, run: Axis, others: tuple[Axis, ...], longest: int, *, fused: bool
 ) -> tuple[int, list[Axis], list[Axis]]:
-    """(block, task axes, step axes). A fused task is a whole row, and any other a block."""
+    """Return the block's length, the task axes and the step axes.
+
+    A fused task takes a whole row, and any other task takes one block.
+    """
     if fused:
         return run.extent, list(problem.kept), [*without(problem.reduced, run), UNIT_AXIS]
     block = min(run.extent, longest)
     return block, [blocks_of(run, block), *others], [UNIT_AXIS]
 
 
-def _stream_sweep(problem: Problem, policy: TilePolicy | None, *, fused: bool) -> Sweep:
+def _stream_sweep(problem: Problem, policy: TilePolicy | None, *, fused: bool) -> _SweepTiling:
     run, others = _run_and_others(problem, fused=fused)
     task_values = TASK_BYTES // problem.itemsize
-    block, task_axes, step_axes = _cut(problem, run, others, task_values, fused=fused)
+    block, task_axes, step_axes = _block_and_axes(problem, run, others, task_values, fused=fused)
     steps = size_of(step_axes)
     if not fused and block == run.extent:
         # Short runs follow one another as steps, which take no division to find.
@@ -143,13 +157,13 @@ def _stream_sweep(problem: Problem, policy: TilePolicy | None, *, fused: bool) -
     per_group, is_full = max(1, task_values // (steps * block)), run.extent >= PANEL_PACKET
     policy = policy or TilePolicy(problem.spec.width, per_group, 1, problem.spec.width, per_group)
     cuts = block, task_axes, step_axes, steps, policy
-    return Sweep("normalise_stream", run, run.stride, *cuts, is_full, switches)
+    return _SweepTiling("normalise_stream", run, run.stride, *cuts, is_full, switches)
 
 
 def _sweep_across(
     problem: Problem, limits: Limits, policy: TilePolicy | None, axes: tuple[Axis, ...]
-) -> Sweep:
-    """A work-item keeps one packet of channels, and their coefficients, for a block of rows."""
+) -> _SweepTiling:
+    """Give each work-item one packet of channels, and their coefficients, for a block of rows."""
     lanes, rows, *others = axes
     packets = Axis(lanes.extent // PANEL_PACKET, times(lanes.stride, PANEL_PACKET))
     items = panels.group_size(limits, problem.spec.state_bytes)
@@ -157,18 +171,18 @@ def _sweep_across(
     panel = panels.Panel(1, panels.fit(policy, problem.spec, limits, along_rows=True).items)
     cuts = ROWS_ACROSS, [packets, blocks_of(rows, ROWS_ACROSS), *others], [UNIT_AXIS], 1, policy
     switches = Switches(packed=2, packets_across=1)
-    return Sweep("normalise_panel", rows, lanes.stride, *cuts, True, switches, panel)
+    return _SweepTiling("normalise_panel", rows, lanes.stride, *cuts, True, switches, panel)
 
 
 def _panel_sweep(
     problem: Problem, limits: Limits, policy: TilePolicy | None, *, fused: bool
-) -> Sweep:
+) -> _SweepTiling:
     run, others = _run_and_others(problem, fused=fused)
     is_packed, rows = _is_packed(problem, run, others), others[0]
     is_shared = not (rows.stride.weights or rows.stride.bias or rows.stride.out)
     if is_packed and run.stride.out == 1 and is_shared and rows.extent >= ROWS_ACROSS:
         return _sweep_across(problem, limits, policy, (run, *others))
-    block, task_axes, step_axes = _cut(problem, run, others, GPU_BLOCK, fused=fused)
+    block, task_axes, step_axes = _block_and_axes(problem, run, others, GPU_BLOCK, fused=fused)
     tasks, steps, depth = size_of(task_axes), size_of(step_axes), problem.spec.panel_depth
     panel = _panel(problem, limits, tasks, block)
     tiles = steps * power_of_two_above(ceil_div(block, depth))
@@ -178,10 +192,10 @@ def _panel_sweep(
     tail = depth if run.extent % (depth * panel.team) else 0
     switches = Switches(tail=tail, team=panel.team, packed=2 * is_packed)
     cuts = block, task_axes, step_axes, steps, policy
-    return Sweep("normalise_panel", run, run.stride, *cuts, is_packed, switches, panel)
+    return _SweepTiling("normalise_panel", run, run.stride, *cuts, is_packed, switches, panel)
 
 
-def _switches(problem: Problem, sweep: Sweep, *, fused: bool) -> Switches:
+def _switches(problem: Problem, sweep: _SweepTiling, *, fused: bool) -> Switches:
     access = partial(_access, full=sweep.has_full_packets)
     return sweep.switches._replace(
         **reading_switches(problem.request, problem.operands, writes_states=False),
@@ -200,7 +214,11 @@ def _switches(problem: Problem, sweep: Sweep, *, fused: bool) -> Switches:
 def add_sweep(
     builder: Builder, problem: Problem, *, fused: bool, leads: bool, **arguments: Any
 ) -> None:
-    """The call's policy is this launch's if it `leads`, and otherwise the reduction's before it."""
+    """Add the launch that writes the output.
+
+    If `leads` is set, a forced or tuned policy applies to this launch. Otherwise it applies to the
+    reduction before it.
+    """
     limits, regime = builder.limits, "layer" if fused and problem.depth in TUNED_ROWS else None
     policy = builder.given_policy(problem, regime) if leads else None
     if panels.applies(policy or NO_POLICY, limits):

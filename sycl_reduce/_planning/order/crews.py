@@ -32,17 +32,17 @@ GPU_LOCAL_BYTES = 48 << 10
 MIN_GPU_ITEMS = 32
 TASKS_PER_CORE = 4
 MAX_TASK_VALUES = 1 << 30  # a bin in local memory has 32 bits
-CPU_LONE_TASKS = 256  # in a work-group
+CPU_LONE_TASKS = 256  # the tasks of `add_lone_tasks` in one work-group
 WORDS_PER_FILL = 1 << 13
 
 
 class Slices(NamedTuple):
-    """Those of a problem, or of its spans. A slice's number is its place in `out`."""
+    """The slices of a problem, or of its spans. A slice's number is its place in `out`."""
 
     problem: Problem
     arguments: Mapping[str, Any] = {}
     walked: Walked | None = None
-    longest: int = 0  # of the spans
+    longest: int = 0  # the length of the longest span
 
 
 class Slots(NamedTuple):
@@ -50,10 +50,12 @@ class Slots(NamedTuple):
 
     size: int
     first_out: int = 0
-    columns: int = 0  # if not 0, each entry of the table "chosen" is for so many
+    columns: int = 0  # if not 0, each entry of the table "chosen" stands for this many slices
 
 
 class Crew(NamedTuple):
+    """What goes through a slice: the lanes of a packet, or a team of work-items."""
+
     kind: str  # "along" or "across" for a packet, or "panel"
     run: Axis
     lane: Axis = UNIT_AXIS
@@ -61,7 +63,7 @@ class Crew(NamedTuple):
 
 
 def from_slot_zero(problem: Problem, given: Mapping[str, Any]) -> tuple[Slices, Slots]:
-    """In scratch memory the lowest slice is number 0. Reversed axes start at their ends."""
+    """Number the slices from 0, for scratch memory. Reversed axes start at their far ends."""
     start = sum((1 - axis.extent) * axis.stride.out for axis in problem.kept if axis.stride.out < 0)
     slices = Slices(problem._replace(start=problem.start._replace(out=start)), given)
     return slices, Slots(problem.outputs, problem.start.out - start)
@@ -91,7 +93,7 @@ def stream_crew(slices: Slices) -> Crew:
 
 
 def panel_crew(slices: Slices, limits: Limits, team: int, team_bytes: int) -> Crew:
-    """As many teams as local memory has room for."""
+    """Make a crew with as many teams as local memory has room for."""
     items = min(panels.GROUP_SIZE, limits.max_group_size // 2)
     fitting = local_room(limits) // (team_bytes + BOARD_BYTES * team)
     teams = power_of_two_below(min(items // min(team, items), fitting))
@@ -100,8 +102,8 @@ def panel_crew(slices: Slices, limits: Limits, team: int, team_bytes: int) -> Cr
     )
 
 
-def _switches(slices: Slices, crew: Crew, block: int) -> tuple[Switches, int]:
-    """And how far ahead the CPU prefetches."""
+def _switches_and_prefetch(slices: Slices, crew: Crew, block: int) -> tuple[Switches, int]:
+    """Return the traversal's switches, and how many bytes ahead the CPU prefetches."""
     problem, walked, (kind, run, lane, panel) = slices.problem, slices.walked, crew
     if kind == "panel":
         switches = access_switches(problem.operands, lambda _: Access.GATHER)
@@ -161,7 +163,7 @@ def _tasks_per_group(slices: Slices, limits: Limits, crew: Crew, values: int) ->
 
 
 def results_of(request: Request) -> tuple[dict[str, Any], dict[str, Any]]:
-    """The switches and arguments of a launch that writes them."""
+    """Return the switches and arguments of a launch that writes the request's results."""
     sizes = result_sizes({place: dtype for place, (_, dtype) in enumerate(request.results)})
     names = {f"result{place}": name for place, (name, _) in enumerate(request.results)}
     return {"result_sizes": sizes, "unsigned": int(request.unsigned)}, names
@@ -173,16 +175,17 @@ def add_crews(
     crew: Crew,
     kernel: tuple[ReducerSpec, str],
     details: Sequence[int],
-    own_switches: Mapping[str, int],
+    kernel_switches: Mapping[str, int],
     team_bytes: int,
     *,
     least_values: int = 0,
     reads: int = 1,
     **arguments: Any,
 ) -> int:
-    """With `least_values`, slices are split among tasks that each take at least so many.
+    """Add a launch that goes through the slices, and return the number of tasks for each slice.
 
-    A task takes as long as so many `reads` of its values. It gives the tasks of each slice.
+    If `least_values` is not 0, slices are split among tasks that each take at least that many
+    values. `reads` estimates a task's time, as a number of reads of its values.
     """
     problem, walked, limits, (kind, run, lane, panel) = (
         slices.problem,
@@ -212,7 +215,7 @@ def add_crews(
     layout = Layout(
         problem.start, run.stride, (lane if kind == "across" else run).stride, run.extent
     )
-    switches, ahead = _switches(slices, crew, block)
+    switches, ahead = _switches_and_prefetch(slices, crew, block)
     layout = layout._replace(
         lane=layout.lane._replace(across=1),
         block=block,
@@ -238,7 +241,7 @@ def add_crews(
         kernel[0],
         traversal,
         layout,
-        switches._replace(**known | own_switches),
+        switches._replace(**known | kernel_switches),
         [*tasks, Axis(parts := max(1, ceil_div(steps, per_task)), Position(step=per_task))],
         [blocks_of(run, block), *others],
         group_size=panel.items,
@@ -261,7 +264,7 @@ def add_lone_tasks(
     switches: Switches,
     **arguments: Any,
 ) -> None:
-    """A task for each step `within` each slice."""
+    """Add a launch in which one work-item takes each step of the axis `within`, in each slice."""
     tasks, team = (
         [within, Axis(slots.columns or slots.size, Position(state=1, out=1))],
         team_of(builder.limits, 64),

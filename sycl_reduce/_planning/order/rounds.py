@@ -1,6 +1,7 @@
-"""Order statistics in rounds, for slices of any length. A round reads them once, and counts.
+"""Order statistics in rounds, for slices of any length.
 
-Its counts only add up, so the slices may come in pieces.
+A round reads the slices once and counts their values. Its counts only add up, so the slices may
+come in pieces.
 """
 
 from collections.abc import Callable, Iterator
@@ -49,7 +50,7 @@ class Round(NamedTuple):
 
 
 class Rounds(NamedTuple):
-    buffers: dict[str, int]  # their bytes
+    buffers: dict[str, int]  # the size of each buffer in bytes, by name
     rounds: list[Round]
 
     def add(self, builder: Builder, slices: Slices) -> None:
@@ -62,7 +63,7 @@ class Rounds(NamedTuple):
 
 
 class Extent(NamedTuple):
-    """Of the whole, of which a launch may read a piece."""
+    """The size of the whole problem. One launch may read only a piece of it."""
 
     slots: Slots
     depth: int  # no slice has more values, and every index is below it
@@ -144,7 +145,7 @@ def _tally(
 
 
 def _digits(extent: Extent, targets: int, word_bits: int, *, is_cpu: bool) -> tuple[int, range]:
-    """The bits of a digit, and each one's shift."""
+    """Return the number of bits in a digit, and each digit's shift, highest first."""
     is_long = is_cpu and extent.slots.size < 8 and extent.depth >= 1 << 20
     most = LONG_DIGIT_BITS if is_long else DIGIT_BITS
     affordable = (COUNTS_BYTES // (8 * targets * max(1, extent.slots.size))).bit_length() - 1
@@ -164,7 +165,10 @@ def _selection(
     switches: dict[str, int],
     shares: tuple[int, ...],
 ) -> Iterator[Round]:
-    """`words` has the digits of the key, and perhaps of the place."""
+    """Yield the rounds of a radix select, one for each digit.
+
+    `words` describes the digits of the key and, for top-k, those of the place.
+    """
     digits = [(kind, bits, shift) for kind, bits, shifts in words for shift in shifts]
     writes, results = crews.results_of(request)
     for number, (kind, bits, shift) in enumerate(digits):
@@ -206,11 +210,11 @@ def _selection_buffers(slots: int, targets: int, bits: int) -> dict[str, int]:
 
 
 def limb_bits(depth: int) -> int:
-    """So that all of a slice's weights, each below 2, add up without overflow."""
+    """Return the fraction bits with which `depth` weights, each below 2, add without overflow."""
     return 61 - depth.bit_length()
 
 
-def _of_quantiles(
+def _quantile_rounds(
     request: Request, statistic: Quantiles, extent: Extent, *, is_cpu: bool
 ) -> Rounds:
     spec, slots, (ranking, shares), rounds = (
@@ -232,8 +236,8 @@ def _of_quantiles(
         switches = {"targets": 2 * batch_ranking.count, "interpolates": int(statistic.interpolates)}
         switches["amount"] = Amount.SHARE if statistic.is_weighted else Amount.ONE
         words = [(Bins.KEY_DIGITS, bits, shifts)]
-        own_shares = shares[len(Share._fields) * first : len(Share._fields) * (first + batch)]
-        rounds += _selection(request, spec, extent, batch_ranking, words, switches, own_shares)
+        batch_shares = shares[len(Share._fields) * first : len(Share._fields) * (first + batch)]
+        rounds += _selection(request, spec, extent, batch_ranking, words, switches, batch_shares)
     return Rounds(_selection_buffers(slots, 2 * batch, bits) | {"totals": 8 * slots}, rounds)
 
 
@@ -249,14 +253,17 @@ def _add_collect(
 
 
 def merged_block(limits: Limits, run: int) -> int:
-    """The items that one work-item merges, after a bisection that finds where they start."""
+    """Return how many items one work-item merges, after a bisection finds where they start."""
     return min(CPU_MERGED_BLOCK if limits.is_cpu else GPU_MERGED_BLOCK, 2 * run)
 
 
 def add_merges(
     request: Request, top: Top, slots: Slots, items: int, run: int, builder: Builder, **checks: str
 ) -> None:
-    """Each slice has so many items, in sorted runs, and its first k become the results."""
+    """Merge each slice's `items` items from sorted runs of `run`.
+
+    The first k become the results.
+    """
     writes, results = crews.results_of(request)
     for number in range(passes := max(1, (ceil_div(items, run) - 1).bit_length())):
         source, target = ("items", "more items")[:: -1 if number % 2 else 1]
@@ -276,7 +283,7 @@ def add_merges(
         )
 
 
-def _of_top(request: Request, statistic: Top, extent: Extent, *, is_cpu: bool) -> Rounds:
+def _top_rounds(request: Request, statistic: Top, extent: Extent, *, is_cpu: bool) -> Rounds:
     element, slots, k = request.spec.element, extent.slots.size, statistic.k
     spec = primitive("ranks", element if element[0] == "f" else f"{element}_f4")
     key_bits, key_shifts = _digits(extent, 1, 8 * spec.value_bytes, is_cpu=is_cpu)
@@ -297,7 +304,7 @@ def _of_top(request: Request, statistic: Top, extent: Extent, *, is_cpu: bool) -
     return Rounds(_selection_buffers(slots, 1, max(key_bits, place_bits)) | items, rounds)
 
 
-def _of_histogram(request: Request, statistic: Histogram, extent: Extent) -> Rounds:
+def _histogram_rounds(request: Request, statistic: Histogram, extent: Extent) -> Rounds:
     spec, slots, bins = request.spec, extent.slots, statistic.bins
     kind = Bins.EDGES if statistic.binning else Bins.VALUES
 
@@ -332,14 +339,17 @@ def _of_histogram(request: Request, statistic: Histogram, extent: Extent) -> Rou
 
 
 def rounds_of(request: Request, extent: Extent, *, is_cpu: bool) -> Rounds:
-    """Any device can run them. `is_cpu` only allows the long digits that suit a CPU."""
+    """Return the rounds of the request's order statistic.
+
+    Any device can run them: `is_cpu` only allows the long digits that suit a CPU.
+    """
     if not extent.slots.size or not all(request.each):
         return Rounds({}, [])
     match statistic := request.statistic:
         case Quantiles():
-            buffers, rounds = _of_quantiles(request, statistic, extent, is_cpu=is_cpu)
+            buffers, rounds = _quantile_rounds(request, statistic, extent, is_cpu=is_cpu)
         case Top():
-            buffers, rounds = _of_top(request, statistic, extent, is_cpu=is_cpu)
+            buffers, rounds = _top_rounds(request, statistic, extent, is_cpu=is_cpu)
         case Histogram():
-            buffers, rounds = _of_histogram(request, statistic, extent)
+            buffers, rounds = _histogram_rounds(request, statistic, extent)
     return Rounds(buffers | {CHANGED: 8}, rounds)

@@ -15,9 +15,10 @@ from .rounds import Extent, add_merges, ranking_of, rounds_of
 from .slice_sorts import add_sorted, suits_sorting
 
 KEYS_PER_ITEM, MAX_TEAM = 64, 32
-# Each of the k is a pass over the slice, which rounds beat beyond these.
+# Extracting each of the top k takes a pass over the slice. Rounds are faster once both k and the
+# slice's length exceed these.
 MAX_EXTRACTED, SHORT_SLICE = 24, 512
-LOCAL_PASSES_PER_READ = 8  # that take as long as one read from memory
+LOCAL_PASSES_PER_READ = 8  # this many passes over local memory take as long as one read from memory
 MIN_SIFTED_TASK = 1 << 16
 MAX_SHORT_INDEX = (1 << 30) - 1
 
@@ -27,14 +28,14 @@ def _has_short_places(problem: Problem) -> bool:
     return problem.depth < MAX_SHORT_INDEX or problem.spec.value_bytes == 8
 
 
-def _suits(problem: Problem, depth: int) -> bool:
+def _suits_one_launch(problem: Problem, depth: int) -> bool:
     if isinstance(statistic := problem.request.statistic, Top):
         return _has_short_places(problem) and (statistic.k <= MAX_EXTRACTED or depth <= SHORT_SLICE)
     return isinstance(statistic, Quantiles) and not statistic.is_weighted
 
 
 def _cache_bytes(slices: Slices, crew: Crew, team: int = 1) -> int:
-    """Of a team. A packet takes room if any of its lanes holds a value."""
+    """Return a team's bytes of local memory. A packet takes room if any lane holds a value."""
     problem, spec = slices.problem, slices.problem.spec
     length = slices.longest if slices.walked else crew.run.extent
     if crew.kind == "along":
@@ -47,8 +48,8 @@ def _cache_bytes(slices: Slices, crew: Crew, team: int = 1) -> int:
 
 
 def fitting_crew(slices: Slices, limits: Limits) -> tuple[Crew, int] | None:
-    """The crew that holds each slice in local memory, and the bytes that it takes."""
-    if not _suits(slices.problem, slices.longest or slices.problem.depth):
+    """Return a crew that holds each slice in local memory and each team's bytes, or None."""
+    if not _suits_one_launch(slices.problem, slices.longest or slices.problem.depth):
         return None
     if limits.is_cpu:
         crew = crews.stream_crew(slices)
@@ -63,7 +64,7 @@ def fitting_crew(slices: Slices, limits: Limits) -> tuple[Crew, int] | None:
 
 
 def lone_crew(slices: Slices) -> tuple[Crew, int]:
-    """One work-item, which takes a value at a time."""
+    """Return a crew of one work-item, which takes a value at a time, and its bytes."""
     crew = Crew("panel", slices.problem.reduced[0])
     return crew, _cache_bytes(slices, crew)
 
@@ -75,7 +76,11 @@ def add_selection(
     nbytes: int,
     edges: tuple[int, list[int]] | None = None,
 ) -> None:
-    """For windows at the edges of an array, `edges` has the boundary and the words of the axes."""
+    """Add the one launch that selects from slices in local memory.
+
+    For windows at the edges of an array, `edges` holds the boundary mode and the table words that
+    describe the axes.
+    """
     request = slices.problem.request
     switches, results = crews.results_of(request)
     if isinstance(statistic := request.statistic, Quantiles):
@@ -97,13 +102,16 @@ def add_selection(
 
 
 def _sieve_bytes(problem: Problem, k: int) -> int:
-    """The keys and places of k tiles and of their leaders, with a spare packet after each."""
+    """Return the bytes for the keys and places of k tiles and of their leaders.
+
+    A spare packet follows each of those.
+    """
     spec = problem.spec
     return 2 * spec.value_bytes * (k * (TILE_DEPTH * spec.width + 1) + 2 * spec.width)
 
 
 def _sifted_values(problem: Problem, k: int) -> int:
-    """The fewest for which sifting pays: there must be more tiles than it keeps."""
+    """Return the fewest values for which sifting pays: there must be more tiles than it keeps."""
     return k * TILE_DEPTH * problem.spec.width
 
 
@@ -121,7 +129,8 @@ def _suits_sifting(slices: Slices, limits: Limits, k: int) -> bool:
 def _add_sifting(builder: Builder, problem: Problem, top: Top, given: dict[str, Any]) -> None:
     request, (slices, slots) = problem.request, from_slot_zero(problem, given)
     k, is_largest = top
-    # Merges need runs of a power of two, and take a run of one for a radix select's.
+    # Merges need runs whose length is a power of two. They would mistake runs of one item for the
+    # output of a radix select.
     run = power_of_two_above(max(2, k))
     runs = crews.add_crews(
         builder,
@@ -158,7 +167,7 @@ def add_order_statistic(builder: Builder, problem: Problem, **given: Any) -> Non
 
 
 def _add_rounds(builder: Builder, problem: Problem, given: dict[str, Any]) -> None:
-    """Slices whose buffers would not fit in one allocation go a half at a time."""
+    """Add the rounds. If their buffers are too large for one allocation, take half at a time."""
     limits, (slices, slots) = builder.limits, from_slot_zero(problem, given)
     rounds = rounds_of(problem.request, Extent(slots, problem.depth), is_cpu=limits.is_cpu)
     if 2 * sum(rounds.buffers.values()) > limits.max_allocation and problem.outputs > 1:

@@ -29,12 +29,15 @@ from .values import add_each_value
 MAX_SORTED_VALUES = (1 << 31) - 1
 MAX_RUN = 1024
 MAX_BATCHES = 128  # Each has launches of its own, so a larger problem gets larger batches.
-# Of the two buffers together, unless one slice needs more. The CPU's stay in its cache.
+# The size of the two buffers of items together, unless one slice needs more. The CPU's stay in its
+# cache.
 CPU_SORT_BYTES, GPU_SORT_BYTES = 12 << 20, 1 << 30
 CPU_BLOCK, GPU_RANKED_BLOCK, GPU_VOTING_BLOCK = 2048, 2, 32  # sorted items that a work-item reads
-# A sort of a run takes as long as so many quantiles do, and each merge as long as so many more.
+# Sorting a run takes as long as selecting the first number of quantiles, and each merge adds the
+# second number.
 QUANTILES_PER_SORT, QUANTILES_PER_MERGE = 16, 4
-MIN_SORTED_K, SORTED_SHARE = 64, 16  # k is at least this, and at least 1 / that of the slice
+# Top-k sorts if k is at least MIN_SORTED_K, and at least 1 / SORTED_SHARE of the slice.
+MIN_SORTED_K, SORTED_SHARE = 64, 16
 
 
 class Labels(NamedTuple):
@@ -45,7 +48,7 @@ class Labels(NamedTuple):
 
 
 def _item_bytes(problem: Problem) -> int:
-    """Of both buffers."""
+    """Return the size of the two buffers of items together."""
     return 2 * problem.outputs * problem.depth * ITEM_BYTES
 
 
@@ -71,12 +74,15 @@ def suits_sorting(problem: Problem, limits: Limits) -> bool:
 
 
 def _listing_spec(spec: ReducerSpec) -> ReducerSpec:
-    is_own = spec.family == "ranks" or spec.element[0] == "f"
-    return primitive("ranks", spec.element if is_own else f"{spec.element}_f4")
+    keeps_element = spec.family == "ranks" or spec.element[0] == "f"
+    return primitive("ranks", spec.element if keeps_element else f"{spec.element}_f4")
 
 
 def _into_items(problem: Problem) -> Problem:
-    """A slice's items lie together. Those with places are in the order of these."""
+    """Set `state` to where each value's item goes.
+
+    A slice's items lie together. Items that carry a place are in the order of their places.
+    """
     depth, reduced, step = problem.depth, [], 1
     for extent, stride in problem.reduced:
         state = stride.reduced_index if problem.spec.needs_index else step
@@ -90,7 +96,7 @@ def _into_items(problem: Problem) -> Problem:
 
 
 def _add_runs(builder: Builder, slices: int, depth: int, *, is_packed: bool) -> int:
-    """From "more items" into "items". It gives the length of a sorted run."""
+    """Sort short runs from the buffer "more items" into "items", and return a run's length."""
     limits, cell_bytes = builder.limits, 8 if is_packed else ITEM_BYTES
     is_stream = limits.is_cpu and not builder.forced
     room = power_of_two_below(
@@ -119,7 +125,7 @@ def _add_runs(builder: Builder, slices: int, depth: int, *, is_packed: bool) -> 
 
 
 def _add_all_merges(builder: Builder, slots: Slots, depth: int, run: int) -> str:
-    """It gives the buffer that holds the sorted slices."""
+    """Merge runs until each slice is sorted, and return the name of the buffer that holds them."""
     source, target = "items", "more items"
     while run < depth:
         blocks = _blocks(depth, length := merged_block(builder.limits, run))
@@ -211,7 +217,7 @@ def _batches(problem: Problem, budget: int) -> Iterator[Problem]:
 
 
 def add_sorted(builder: Builder, problem: Problem, labels: Labels = Labels(), **given: Any) -> None:  # noqa: B008
-    """The slices go a batch at a time, through the same scratch memory."""
+    """Sort the slices a batch at a time, through the same scratch memory."""
     limits = builder.limits
     builder.headline(problem, "sort_runs", ONE_BY_ONE)
     usual = CPU_SORT_BYTES if limits.is_cpu else GPU_SORT_BYTES

@@ -20,11 +20,11 @@ def add_each_value(
     problem: Problem,
     kernel: tuple[ReducerSpec, str],
     details: Sequence[int],
-    own_switches: dict[str, int],
+    kernel_switches: dict[str, int],
     label_count: int = 1,
     **arguments: Any,
 ) -> None:
-    """The `state` of the problem's positions says where each word goes."""
+    """Add a launch that writes a word or an item for each value, at its position's `state`."""
     axes, run, block = sorted((*problem.kept, *problem.reduced), key=pace), UNIT_AXIS, 1
     if builder.limits.is_cpu:
         run = next((axis for axis in axes if axis.extent >= CPU_COLUMN_BLOCK), axes[0])
@@ -44,7 +44,7 @@ def add_each_value(
     builder.launch(
         *kernel,
         layout,
-        switches._replace(**known | own_switches),
+        switches._replace(**known | kernel_switches),
         axes,
         group_size=team,
         hints=Hints(scatters=True),
@@ -57,7 +57,10 @@ def add_each_value(
 def add_digitizing(
     builder: Builder, problem: Problem, digitizer: Digitizer, outside: int, *, is_first: bool
 ) -> None:
-    """The problem reduces no axis. Its operand's bin becomes a digit of each word of "cells"."""
+    """Add the launch that makes one operand's bin a digit of each word in the buffer "cells".
+
+    The problem must reduce no axis.
+    """
     kept = tuple(Axis(n, stride._replace(state=stride.out)) for n, stride in problem.kept)
     problem = problem._replace(start=problem.start._replace(state=problem.start.out), kept=kept)
     details = *Ranking(count=outside, bins=digitizer.bins), *digitizer.binning

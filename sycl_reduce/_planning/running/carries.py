@@ -31,7 +31,11 @@ def _add_level(
 def add_carries(
     builder: Builder, problem: Problem, frame: Frame, counts: list[int], restarts: str = ""
 ) -> None:
-    """`counts` are a column's states at each level. `restarts` flags chunks that begin a group."""
+    """Add the launches that find each chunk's carry.
+
+    `counts` holds the number of a column's states at each level. `restarts` names the buffer that
+    flags chunks which begin a group.
+    """
     names = [*["partials", "totals"][: len(counts)], "total"]
     planes = [round_up(count * problem.outputs, PLANE_ALIGNMENT) for count in (*counts, 1)]
     switches = Switches(**request_switches(problem.request, writes_states=True))

@@ -12,13 +12,13 @@ from ..problem import Axis, Problem, c_strides, moved, round_up, simplify, times
 from ..requests import Request, Stored
 
 MAX_WINDOW = (1 << 30) - 1
-COUNT_BYTES = 4  # beside each state
+COUNT_BYTES = 4  # each state has a count of its values beside it
 
 Shape = tuple[int, ...]
 
 
 class Frame(NamedTuple):
-    """A window frame, as in SQL: result i is of the `window` values that end at `i + lead`.
+    """A window frame, as in SQL: result i reduces the `window` values that end at `i + lead`.
 
     A `window` of 0 takes all the values up to there, which makes a scan.
     """
@@ -27,12 +27,13 @@ class Frame(NamedTuple):
     window: int = 0
     lead: int = 0
     min_count: int = 0
-    fills: tuple[int, int, int] | None = None  # the bits of what too few values give, in each type
+    # The bits of the result of a window with too few values, as float32, float64 and an integer.
+    fills: tuple[int, int, int] | None = None
     as_floats: int = 0
     reverse: bool = False
     boundary: Boundary = Boundary.NONE
-    resumes: bool = False  # from the states in "earlier"
-    gives_total: bool = False  # in the result "total"
+    resumes: bool = False  # whether a scan starts from the states in the buffer "earlier"
+    gives_total: bool = False  # whether a scan writes its last states to the result "total"
     # For the launches that lead up to a call's last one:
     state_plane: int = 0  # Unless this is 0, each window's state is written in place of a result.
     state_buffer: str = ""
@@ -40,7 +41,7 @@ class Frame(NamedTuple):
 
     @property
     def back(self) -> int:
-        """The places that a window reaches before its own."""
+        """How many places a window reaches back before its result's place."""
         return self.window - 1 - self.lead
 
     def table(self) -> Running:
@@ -74,7 +75,7 @@ def along_axes(
     out_strides: Shape,
     index_strides: Shape | None = None,
 ) -> Problem:
-    """Its reduced axes are the given ones, in their order and in their own direction."""
+    """Make a problem whose reduced axes are `axes`, in that order, with none turned round."""
     indices = index_strides if index_strides and request.spec.needs_index else (0,) * len(shape)
     row_shape = tuple(1 if axis in axes else extent for axis, extent in enumerate(shape))
     row = simplify(request, row_shape, operands, axes, output=out_strides, index_strides=indices)
@@ -92,7 +93,7 @@ def along_axes(
 
 
 def backwards(problem: Problem, frame: Frame) -> Problem:
-    """The same one-axis problem from its far end, if the frame is reversed."""
+    """If the frame is reversed, return the one-axis problem as walked from its far end."""
     if not frame.reverse:
         return problem
     ((length, run),) = problem.reduced

@@ -14,12 +14,12 @@ from .carries import add_carries
 from .frames import Frame, state_bytes, takes_panel
 
 STACK_BYTES, GPU_STACK_BYTES = 16 << 20, 256 << 20
-CACHED_STACK_BYTES = 1 << 18  # of a strip on the CPU
+CACHED_STACK_BYTES = 1 << 18  # the size of one strip's stacks on the CPU
 MAX_STRIP, GPU_TEAM = 1024, 128
 GROUPS_PER_CORE = 4
-# A chunk first goes through one window's values for nothing.
+# A chunk reads one window's values before its first result, so on a GPU it spans several windows.
 WINDOWS_IN_A_CHUNK, MIN_CHUNK = 4, 16
-CPU_LISTED_ROWS, GPU_LISTED_ROWS = 1 << 14, 4  # that one work-item lists
+CPU_LISTED_ROWS, GPU_LISTED_ROWS = 1 << 14, 4  # the rows that one work-item lists
 
 
 class Course(NamedTuple):
@@ -27,7 +27,7 @@ class Course(NamedTuple):
 
     walk: Walk
     slots: int  # the states that a column keeps in scratch memory
-    chunk: int = 0  # places; 0 leaves it to the planner
+    chunk: int = 0  # the places in a chunk; 0 leaves the choice to the planner
     groups: int = 0
     is_indexed: bool = False
 
@@ -37,7 +37,10 @@ def _record_bytes(request: Request) -> int:
 
 
 def _lane(builder: Builder, problem: Problem, frame: Frame, *, reads_planes: bool) -> Axis | None:
-    """The kept axis that a CPU's packets lie along. States are loaded and stored only densely."""
+    """Return the kept axis that a CPU's packets lie along, or None to use the panel kernel.
+
+    Packets of states can be loaded and stored only where they are contiguous.
+    """
     if takes_panel(builder) or "ranges_stream" not in problem.spec.traversals:
         return None
     fitting = (
@@ -71,11 +74,11 @@ def _add_launch(
     problem: Problem,
     frame: Frame,
     course: Course,
-    own_switches: dict[str, int],
+    kernel_switches: dict[str, int],
     **arguments: Any,
 ) -> None:
     limits, request, (run,) = builder.limits, problem.request, problem.reduced
-    reads_planes = any(own_switches.get(n) for n in ("reads_states", "carries", "writes_states"))
+    reads_planes = any(kernel_switches.get(n) for n in ("reads_states", "carries", "writes_states"))
     kept, strip, step = list(problem.kept), 1, Position()
     switches = access_switches(problem.operands, lambda _: Access.GATHER)
     if lane := _lane(builder, problem, frame, reads_planes=reads_planes):
@@ -112,7 +115,7 @@ def _add_launch(
         problem.spec,
         traversal,
         layout,
-        switches._replace(**known | own_switches),
+        switches._replace(**known | kernel_switches),
         tasks,
         group_size=team,
         details=frame.table()._replace(stack_plane=plane),
@@ -127,7 +130,7 @@ def _add_launch(
 def add_windows_of_states(
     builder: Builder, problem: Problem, frame: Frame, source: str, plane: int
 ) -> None:
-    """The problem's `state` moves through the states in the buffer `source`."""
+    """Add windows over the states in the buffer `source`, which the problem's `state` indexes."""
     longest = frame.window if frame.boundary else min(frame.window, problem.depth)
     course, buffers = (
         Course(Walk.WINDOWS, longest + 2),
@@ -139,25 +142,32 @@ def add_windows_of_states(
 def add_listed_windows(
     builder: Builder, problem: Problem, frame: Frame, *, is_indexed: bool
 ) -> None:
-    """Their ends are in the table "windows". The frame's window is the longest of them."""
+    """Add windows whose ends are in the table "windows". `frame.window` is the longest of them."""
     course = Course(Walk.LISTED_WINDOWS, frame.window + 2, is_indexed=is_indexed)
     _add_launch(builder, problem, frame, course, {}, spans="windows")
 
 
 def suits_labelled_scan(limits: Limits, request: Request, rows: int, groups: int) -> bool:
-    """A core takes the rows in order, with a state for each group. Otherwise they are sorted."""
+    """Whether a core can scan the rows in order, with a state for each group.
+
+    If not, the rows are sorted by label.
+    """
     table_bytes = groups * _record_bytes(request)
     return limits.is_cpu and table_bytes <= max(STACK_BYTES, 2 * WORD.itemsize * rows)
 
 
 def add_labelled_scan(builder: Builder, problem: Problem, frame: Frame, groups: int) -> None:
     course = Course(Walk.LABELLED_SCAN, groups + 2, frame.outputs, groups)
-    builder.scratch("flag", 8)  # The labels have been checked, so no one looks at it.
+    builder.scratch("flag", 8)  # The labels have been checked, so nothing reads this flag.
     _add_launch(builder, problem, frame, course, {})
 
 
 def add_sorted_scan(builder: Builder, problem: Problem, frame: Frame, groups: int) -> None:
-    """One work-item finds a column's carries, so chunks are about as long as they are many."""
+    """Add a scan within groups, over rows that are sorted by label.
+
+    One work-item finds all of a column's carries, so a chunk's length is kept near the number of
+    chunks.
+    """
     limits, rows, columns = builder.limits, frame.outputs, problem.outputs
     chunks = min(ceil_div(limits.resident_items, columns), 4 * isqrt(rows), rows // MIN_CHUNK)
     chunk = min(ceil_div(rows, max(1, chunks)), watchdog.most_values(limits, problem.formulas) // 4)
@@ -176,7 +186,11 @@ def add_sorted_scan(builder: Builder, problem: Problem, frame: Frame, groups: in
 
 
 def add_listing(builder: Builder, frame: Frame, groups: int | None, span: int | None) -> None:
-    """Its results are each place's window, and the longest of each work-item's."""
+    """Add the launch that finds the ends of each place's window.
+
+    The result "windows" holds the ends, and "longest" holds the longest window that each work-item
+    found.
+    """
     team = team_of(builder.limits)
     per_item = CPU_LISTED_ROWS if builder.limits.is_cpu else GPU_LISTED_ROWS
     rows, items = frame.outputs, ceil_div(frame.outputs, per_item)

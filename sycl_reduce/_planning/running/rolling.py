@@ -18,18 +18,18 @@ COORDINATES = ("output", "state", "span")
 
 
 def _inner(length: int, frame: Frame) -> range:
-    """The results whose windows lie inside the axis."""
+    """Return the results whose windows lie wholly inside the axis."""
     first = min(max(0, frame.back), frame.outputs)
     return range(first, max(first, min(frame.outputs, length - frame.lead)))
 
 
 def lists_short_windows(frames: Frames) -> bool:
-    """Otherwise the windows at the edges find their own values."""
+    """Whether a table lists the windows at the edges. If not, the kernel finds their values."""
     return len(frames) == 1 and not frames[0].boundary
 
 
 def short_windows(problem: Problem, frame: Frame) -> Span:
-    """The table "listed"."""
+    """Make the table "listed", of the windows that an end of the axis cuts short."""
     whole = _inner(problem.depth, frame)
     results = np.r_[: whole.start, whole.stop : frame.outputs].astype("i8")
     start, stop = np.clip(
@@ -48,7 +48,10 @@ def _fitting(builder: Builder, slices: Slices) -> tuple[Crew, int]:
 def _sliding(
     problem: Problem, frames: Frames, region: list[range], steps: list[Position]
 ) -> Problem:
-    """The windows of the results in that region. `steps` lead from one window to the next."""
+    """Make a problem whose slices are the windows of the results in `region`.
+
+    `steps` lead from one window to the next.
+    """
     start, kept, reduced = problem.start, list(problem.kept), []
     for (_, stride), frame, results, step in zip(
         problem.reduced, frames, region, steps, strict=True
@@ -62,7 +65,7 @@ def _sliding(
 
 
 def _edge_regions(frames: Frames, inner: list[range]) -> Iterator[list[range]]:
-    """Together they hold each result that is not an inner one, once."""
+    """Yield regions that together hold each result outside `inner` exactly once."""
     for number, frame in enumerate(frames):
         later = [range(each.outputs) for each in frames[number + 1 :]]
         for side in (range(inner[number].start), range(inner[number].stop, frame.outputs)):
@@ -113,7 +116,10 @@ def add_rolling(builder: Builder, problem: Problem, frames: Frames) -> None:
 def add_listed_quantiles(
     builder: Builder, problem: Problem, frame: Frame, *, is_indexed: bool
 ) -> None:
-    """Their ends are in the table "windows". The frame's window is the longest of them."""
+    """Add quantiles of the windows in the table "windows".
+
+    `frame.window` is the longest of them.
+    """
     walked = Walked(Spans.WINDOWS, frame.outputs, frame.window, False, is_indexed)
     _add_spans(builder, problem, "windows", walked, frame.window)
     builder.untiled("select")

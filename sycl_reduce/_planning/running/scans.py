@@ -43,7 +43,11 @@ class _Cut(NamedTuple):
 
 
 def _block(frame: Frame, stage: int) -> int:
-    """A long window's blocks and what is left over of it must fit in the stage together."""
+    """Return how many results share one pass over the starts of their windows.
+
+    If the window is longer than the stage, a block and the remainder `window % block` must fit in
+    the stage together.
+    """
     if frame.window <= stage:
         return frame.window or stage
     fitting = (block for block in range(1, stage + 1) if block + frame.window % block <= stage)
@@ -51,7 +55,10 @@ def _block(frame: Frame, stage: int) -> int:
 
 
 def core_block(limits: Limits, frame: Frame) -> int:
-    """The usual block of a window that needs cores, or else 0."""
+    """Return the usual block length of a window that needs cores, or 0 if it needs none.
+
+    A core is the run of whole blocks that all the windows of one block share.
+    """
     stage = ROW_STAGE if limits.is_cpu else GPU_STAGE
     return _block(frame, stage) if frame.window > stage else 0
 
@@ -71,8 +78,8 @@ def _is_all_valid(problem: Problem, frame: Frame) -> bool:
     return not (skips or frame.window or frame.lead or frame.gives_total or frame.is_of_blocks)
 
 
-def _places(problem: Problem, frame: Frame, cut: _Cut) -> tuple[dict[str, int], int]:
-    """Of what lies in local memory, and its size."""
+def _local_layout(problem: Problem, frame: Frame, cut: _Cut) -> tuple[dict[str, int], int]:
+    """Return the offsets of what lies in local memory, and its total size in bytes."""
     spec, cells, state = problem.spec, cut.stage * (cut.crew + 2), state_bytes(problem.request)
     inputs = spec.value_bytes * (not _is_all_valid(problem, frame)) + spec.value_bytes * sum(
         name in problem.operands for name in ("x", "y", "weights")
@@ -86,12 +93,13 @@ def _places(problem: Problem, frame: Frame, cut: _Cut) -> tuple[dict[str, int], 
     states_at = round_up(cells * inputs, 64)
     suffixes_at = round_up(states_at + (0 if frame.window else 3) * cut.strip * state, 64)
     results_at = round_up(suffixes_at + bool(frame.window) * cut.stage * cut.crew * state, 64)
-    places = {"states_at": states_at, "suffixes_at": suffixes_at, "results_at": results_at}
-    return places, results_at + cells * results
+    offsets = {"states_at": states_at, "suffixes_at": suffixes_at, "results_at": results_at}
+    return offsets, results_at + cells * results
 
 
 def _fitted(problem: Problem, limits: Limits, frame: Frame, cut: _Cut, *, is_panel: bool) -> _Cut:
-    while _places(problem, frame, cut)[1] > local_room(limits):
+    """Shrink the strip, the crew and then the stage, until they fit in local memory."""
+    while _local_layout(problem, frame, cut)[1] > local_room(limits):
         if cut.strip > cut.crew:
             cut = cut._replace(strip=round_up(cut.strip // 2, cut.crew))
         elif is_panel and cut.crew > cut.stage:
@@ -185,14 +193,17 @@ def _running(problem: Problem, frame: Frame, cut: _Cut) -> Running:
         stage_length=min(stage_length, cut.chunk),
         columns=problem.outputs,
         fan=FAN,
-        **_places(problem, frame, cut)[0],
+        **_local_layout(problem, frame, cut)[0],
     )
 
 
 def _add_launch(
     builder: Builder, problem: Problem, frame: Frame, cut: _Cut, written: Written, planes: list[int]
 ) -> None:
-    """`planes` are those of the states that it writes as totals, or that it starts from."""
+    """Add one launch of the running kernel.
+
+    `planes` holds the plane sizes of the states that it writes as totals, or that it starts from.
+    """
     limits, request, run = builder.limits, problem.request, problem.reduced[0]
     is_panel = takes_panel(builder)
     # A window's cores are numbered by block, and a scan's carries by chunk.
@@ -230,7 +241,7 @@ def _add_launch(
         switches,
         tasks,
         group_size=cut.crew if is_panel else 1,
-        local_bytes=_places(problem, frame, cut)[1],
+        local_bytes=_local_layout(problem, frame, cut)[1],
         details=_running(problem, frame, cut)._replace(far_plane=planes[-1] if planes else 0),
         known_ranks=2,
         task_values=cut.strip * min(cut.chunk, frame.outputs) * _passes(frame),
@@ -241,7 +252,10 @@ def _add_launch(
 
 
 def _add_cores(builder: Builder, problem: Problem, frame: Frame, cut: _Cut) -> list[int]:
-    """The state of each block, and then windows of those. It gives the plane of the windows."""
+    """Find the cores of a long window: the state of each block, and then windows of those states.
+
+    Return the plane size of the cores in a list, which is empty if the window needs none.
+    """
     block, columns, request = _block(frame, cut.stage), problem.outputs, problem.request
     if frame.window <= cut.stage:
         return []
@@ -253,8 +267,10 @@ def _add_cores(builder: Builder, problem: Problem, frame: Frame, cut: _Cut) -> l
         builder.scratch(name, plane * state_bytes(request))
     totals = Frame(count * block, lead=frame.lead - earlier * block, boundary=frame.boundary)
     totals = totals._replace(is_of_blocks=True)
-    own_cut = _fitted(problem, builder.limits, totals, cut, is_panel=takes_panel(builder))
-    _add_launch(builder, problem, totals, own_cut._replace(chunk=block), Written.TOTALS, planes[:1])
+    totals_cut = _fitted(problem, builder.limits, totals, cut, is_panel=takes_panel(builder))
+    _add_launch(
+        builder, problem, totals, totals_cut._replace(chunk=block), Written.TOTALS, planes[:1]
+    )
     step = Position(state=columns, out=columns)
     of_blocks = Problem(request, {}, Position(), (adjacent(columns),), (Axis(count, step),))
     cores = Frame(blocks, in_core, earlier - 1, state_plane=planes[1], state_buffer="partials")
@@ -263,7 +279,7 @@ def _add_cores(builder: Builder, problem: Problem, frame: Frame, cut: _Cut) -> l
 
 
 def _add_scan_totals(builder: Builder, problem: Problem, frame: Frame, cut: _Cut) -> list[int]:
-    """It gives the planes of the carries at each level."""
+    """Find each chunk's total and then its carry. Return the carries' plane size at each level."""
     count = ceil_div(frame.outputs, cut.chunk)
     if count == 1 and not (frame.resumes or frame.gives_total):
         return []

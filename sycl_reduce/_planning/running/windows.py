@@ -51,7 +51,7 @@ def with_serial_reducer(builder: Builder, problem: Problem, most_values: int) ->
 
 
 def _of_states(request: Request, shape: Shape, axis: int, out_strides: Shape) -> Problem:
-    """The states lie in C order."""
+    """Make the problem of moving along one axis of states that lie in C order."""
     steps = map(
         lambda state, out: Position(state=state, out=out), dense_strides(shape), out_strides
     )
@@ -62,7 +62,7 @@ def _of_states(request: Request, shape: Shape, axis: int, out_strides: Shape) ->
 
 
 def _add_passes(builder: Builder, request: Request, moving: Moving) -> None:
-    """A pass along each axis, the last one first. All but the final pass give states."""
+    """Add a pass along each axis, the last axis first. All but the final pass write states."""
     passes = list(zip(moving.axes, moving.frames, strict=True))[::-1]
     shape, source, area = moving.shape, ("", 0), prod(frame.window for frame in moving.frames)
     for number, (axis, frame) in enumerate(passes):
@@ -107,14 +107,17 @@ def _least_length(frame: Frame) -> int:
 
 
 def needs_of(request: Request, frames: Frames, axes: Shape, shape: Shape) -> Needs:
-    """A window that wraps round takes values from both ends, so its axis stays whole."""
+    """Say what windows ask of their pieces.
+
+    A window that wraps round takes values from both ends, so its axis stays whole.
+    """
     depth = prod(shape[axis] for axis in axes)
     least = depth if frames[0].boundary == Boundary.WRAP else prod(map(_least_length, frames))
     return Needs(axes, depth, state_bytes(request), least_depth=max(1, least))
 
 
 def long_enough(frame: Frame, cuts: list[slice]) -> list[slice]:
-    """The cuts along one of several axes, joined until the shared edges are a small part."""
+    """Join the cuts along one of several axes, until the shared edges are a small part of each."""
     starts = [0]
     for cut in cuts[1:] if frame.boundary != Boundary.WRAP else ():
         if cut.start - starts[-1] >= _least_length(frame):
@@ -123,7 +126,7 @@ def long_enough(frame: Frame, cuts: list[slice]) -> list[slice]:
 
 
 def tiles_of(request: Request, limits: Limits, shape: Shape, axes: Shape, frames: Frames) -> Cuts:
-    """Regions in memory whose states, between one launch and the next, take bounded scratch."""
+    """Cut data in memory into regions, to bound the scratch that states take between launches."""
     places, cuts = prod(shape), [[slice(0, extent)] for extent in shape]
     if request.statistic or not places:
         return cuts
@@ -161,7 +164,10 @@ def _read_for(frame: Frame, cut: slice, length: int) -> slice:
 
 
 def bands_of(frame: Frame, cuts: list[slice], length: int) -> list[Band]:
-    """A window's piece has the edges of its neighbours. A scan's pieces follow one another."""
+    """Make a band for each cut.
+
+    A window's piece overlaps the edges of its neighbours. A scan's pieces follow one another.
+    """
     if frame.window:
         return [Band(cut, [_read_for(frame, cut, length)]) for cut in cuts]
     # The result of no values, if there is one, belongs to the piece that is scanned first.
