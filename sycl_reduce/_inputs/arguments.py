@@ -17,7 +17,7 @@ WIDEST = {"b": 1, "i": 8, "u": 8, "f": 8, "c": 16}
 
 
 def checked_dtype(dtype: Any) -> np.dtype:
-    """The same dtype in this machine's byte order."""
+    """Return the dtype in native byte order, or raise TypeError if it cannot be reduced."""
     dtype = np.dtype(dtype)
     if is_bfloat16(dtype):
         raise TypeError("bfloat16 is read as float32, and only layers give it: ask for float32")
@@ -35,7 +35,7 @@ def is_bfloat16(dtype: np.dtype) -> bool:
 
 @functools.lru_cache(maxsize=256)
 def value_type(stored: np.dtype) -> np.dtype:
-    """What a stored value counts as, once it has been read."""
+    """Return the type that a stored value has once it has been read."""
     return np.dtype("f4") if is_bfloat16(stored) else checked_dtype(stored)
 
 
@@ -108,7 +108,7 @@ def checked_offsets(offsets: np.ndarray, rows: int) -> np.ndarray:
 
 
 def small_on_host(data: Any) -> np.ndarray:
-    """An argument that the host needs to see, wherever it is."""
+    """Bring a small argument to the host as a NumPy array, wherever it is."""
     if dlpack.is_foreign(data):
         data, _ = dlpack.borrowed(data)
     return home.to_host(data) if (home := home_of(data)) else host_array(data)

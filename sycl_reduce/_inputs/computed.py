@@ -18,15 +18,18 @@ from .views import FORM, SINGLE, View, available, copied, new, view_of, words_of
 
 
 class Computed(NamedTuple):
-    """It answers as a `View` does. Where one array must stand for all, it is the first."""
+    """An expression with the interface of a `View`.
+
+    Where one array must stand for all of them, the first one does.
+    """
 
     home: Device | None
     dtype: np.dtype
     shape: tuple[int, ...]
     formula: Formula
     forms: tuple[tuple[Hashable, Any], ...]  # each array's source in the call, and its form
-    arrays: tuple[View, ...]  # all of the whole shape
-    scalars: dict[str, int]  # as a kernel's arguments
+    arrays: tuple[View, ...]  # each is broadcast to the whole shape
+    scalars: dict[str, int]  # the scalars' bits, by the names of the kernel's arguments
 
     @staticmethod
     def of(formula: Formula, sources: Sequence, arrays: Sequence[View], scalars: dict) -> Computed:
@@ -65,11 +68,14 @@ class Computed(NamedTuple):
         return self.arrays[0].stored._replace(formula=self.formula, leaves=leaves)
 
     def words(self, name: str) -> dict[Any, int]:
-        """What a launch needs of it, as the operand of that name."""
+        """Return the kernel arguments that a launch needs when this is the operand `name`."""
         return {(name, n): view.address for n, view in enumerate(self.arrays)} | self.scalars
 
     def mapped(self, change: Callable[[View], View], mark: Hashable = None) -> Computed:
-        """`mark` names a change that the call's other operands do not undergo."""
+        """Apply `change` to each array.
+
+        `mark` names a change that the call's other operands do not undergo.
+        """
         sources = [(source, mark) if mark else source for source, _ in self.forms]
         return Computed.of(self.formula, sources, list(map(change, self.arrays)), self.scalars)
 
@@ -92,17 +98,20 @@ Operands = Mapping[str, Operand]
 
 @lru_cache(maxsize=1024)
 def _largest_first(*layouts: tuple) -> list[int]:
-    """Each is a dtype, a shape and strides. The array with the most values steers the plan."""
+    """Order arrays, given as (dtype, shape, strides), so that the largest comes first.
 
-    def reach(place: int) -> tuple[int, int]:
+    The array with the most values steers the plan.
+    """
+
+    def size_key(place: int) -> tuple[int, int]:
         dtype, shape, strides = layouts[place]
         return prod(n for n, step in zip(shape, strides, strict=True) if step), dtype.itemsize
 
-    return sorted(range(len(layouts)), key=reach, reverse=True)
+    return sorted(range(len(layouts)), key=size_key, reverse=True)
 
 
 class Expressions:
-    """Those of one call, which share the kernel's arguments for arrays and scalars."""
+    """The expressions of one call, which share the kernel's arguments for arrays and scalars."""
 
     def __init__(self, named_device: Any = None) -> None:
         self.named_device = named_device
@@ -141,7 +150,11 @@ class Expressions:
         return tuple(nodes)
 
     def view(self, term: Term, shape: tuple[int, ...], beside: Device | None = None) -> Computed:
-        """Host arrays follow the others to their device, or else go to `beside`."""
+        """Make a view of an expression.
+
+        Host arrays are copied to the device of its other arrays, or else to `beside` if that is
+        given.
+        """
         views, keys, home = self.views, list(term.arrays), None
         for key, array in term.arrays.items():
             if key not in views:

@@ -10,13 +10,14 @@ from . import dlpack
 
 NUMBERS = (bool, int, float, complex, np.generic)
 NULL_METHODS = (("isna", "dropna"), ("is_null", "drop_nulls"), ("is_null", "drop_null"))
-MAX_DENSE_BYTES = 1 << 30  # of a sparse matrix that is worth making dense
+MAX_DENSE_BYTES = 1 << 30  # the error for a sparse matrix suggests toarray() up to this size
 
 
 def without_nulls(column: Any) -> tuple[np.ndarray, np.ndarray] | None:
-    """A pandas, Polars or Arrow column's present values in their own type, and which are null.
+    """Return a pandas, Polars or Arrow column's present values, and a mask of its nulls.
 
-    NumPy's conversion would make floats or objects of integers with a null among them.
+    The values keep their type, whereas NumPy's conversion would make floats or objects of integers
+    with a null among them. Anything but such a column gives None.
     """
     for is_null, dropped in NULL_METHODS:
         if hasattr(column, is_null) and hasattr(column, dropped) and np.ndim(column) == 1:
@@ -25,9 +26,12 @@ def without_nulls(column: Any) -> tuple[np.ndarray, np.ndarray] | None:
 
 
 def _nulls_as_nan(table: Any, objects: np.ndarray) -> np.ndarray:
-    """NumPy makes objects of nullable columns, and of columns that differ in type."""
+    """Turn a table that NumPy has made objects of into numbers, with NaN for nulls, if possible.
+
+    NumPy makes objects of nullable columns, and of columns that differ in type.
+    """
     if hasattr(table, "iloc") and objects.ndim == 2 and objects.size:
-        columns = [_split(table.iloc[:, number])[0] for number in range(objects.shape[1])]
+        columns = [_split_off_mask(table.iloc[:, number])[0] for number in range(objects.shape[1])]
         return np.stack(columns).T if all(c.dtype.kind in "biufc" for c in columns) else objects
     if (split := without_nulls(table)) is None or split[0].dtype.kind not in "biuf":
         return objects
@@ -36,14 +40,14 @@ def _nulls_as_nan(table: Any, objects: np.ndarray) -> np.ndarray:
     return values
 
 
-def _split(data: Any) -> tuple[Any, Any]:
-    """NumPy would drop a mask here, at any depth of a list."""
+def _split_off_mask(data: Any) -> tuple[Any, Any]:
+    """Return the values and the mask, which NumPy would drop, at any depth of a list."""
     if isinstance(data, NUMBERS) or type(data) is np.ndarray:
         return data, None
     if isinstance(data, list | tuple):
         if all(issubclass(kind, NUMBERS) for kind in set(map(type, data))):
             return data, None
-        values, masks = zip(*map(_split, data), strict=True)
+        values, masks = zip(*map(_split_off_mask, data), strict=True)
         if all(mask is None for mask in masks):
             return values, None
         # The masked constant is a float, which must not widen its neighbours.
@@ -75,8 +79,11 @@ def _advice_for_sparse(matrix: Any) -> str:
 
 
 def values_and_mask(data: Any) -> tuple[np.ndarray, np.ndarray | None]:
-    """The mask is None if the container cannot have one. It may be a single bool."""
-    values, mask = _split(data)
+    """Return a container's values and its mask.
+
+    The mask is None if the container cannot have one, and it may be a single bool.
+    """
+    values, mask = _split_off_mask(data)
     array = np.asarray(values)
     if array.dtype == object and array.ndim == 0 and array.item() is data:
         advice = _advice_for_sparse(data) if hasattr(data, "toarray") else ""
@@ -86,7 +93,7 @@ def values_and_mask(data: Any) -> tuple[np.ndarray, np.ndarray | None]:
 
 
 def host_array(data: Any) -> np.ndarray:
-    """For an argument whose mask could not be honoured."""
+    """Convert an argument whose masked values cannot be skipped. Raise TypeError if it has any."""
     array, mask = values_and_mask(data)
     if mask is not None and mask.any():
         raise TypeError(
@@ -106,7 +113,7 @@ def keys_and_mask(keys: Any) -> tuple[np.ndarray, np.ndarray | None]:
 
 
 def checked_labels(labels: Any) -> Any:
-    """A masked or null one becomes negative, so that its row is skipped."""
+    """Return the labels, with masked or null ones made negative so that their rows are skipped."""
     categories = getattr(getattr(labels, "dtype", None), "categories", None)
     if categories is not None and categories.dtype.kind == "i" and (categories < 0).any():
         raise ValueError(
@@ -122,7 +129,7 @@ def checked_labels(labels: Any) -> Any:
 
 
 def as_declared(chunk: Any, dtype: np.dtype) -> Any:
-    """A Dask chunk in the dtype that its array claims, if that changes no value."""
+    """Cast a chunk to the dtype that its array claims. Raise TypeError if values would be lost."""
     if chunk.dtype == dtype:
         return chunk
     if chunk.dtype.kind != "c" or dtype.kind == "c":

@@ -17,13 +17,13 @@ class Coordinate(NamedTuple):
         return has_both and not self.entries.equals(other.entries)
 
 
-# For the last axes of an array, as broadcasting lines them up. An axis may have none.
+# The coordinates of an array's last axes, as broadcasting lines them up. An axis may have none.
 Coordinates = tuple[Coordinate | None, ...]
 NONE: Coordinates = ()
 
 
 def of(data: Any) -> Coordinates:
-    """An axis of one place is broadcast, so its label means nothing."""
+    """Return the labels of each axis. An axis of length 1 is broadcast, so its label is ignored."""
     if hasattr(data, "dims") and hasattr(data, "indexes"):
         axes = [Coordinate(name, data.indexes.get(name)) for name in data.dims]
     elif hasattr(data, "iloc"):

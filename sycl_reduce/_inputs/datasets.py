@@ -18,7 +18,7 @@ from .views import View, view_of
 
 # netCDF4 crashes if two threads are in it, whatever their files, and h5py may share its HDF5.
 HDF5_LOCK = threading.RLock()
-NOT_IN_MEMORY = -1  # as a misalignment, so that no array in memory has the same form
+NOT_IN_MEMORY = -1  # a dataset's misalignment, so that no array in memory has the same form
 
 
 def _is_xarray(data: Any) -> bool:
@@ -33,13 +33,13 @@ def is_dataset(data: Any) -> bool:
 
 
 def measured(data: Any) -> Any:
-    """Dask may not know the sizes of its chunks yet."""
+    """Return the array with a known shape. Dask may have to compute its chunks' sizes first."""
     data = data.data if _is_xarray(data) else data
     return data.copy().compute_chunk_sizes() if np.isnan(data.shape).any() else data
 
 
 class Dataset:
-    """It keeps nothing that it has read, so each call sees the present values."""
+    """An array that is read on demand. It caches nothing, so each call sees the present values."""
 
     def __init__(self, source: Any, *, takes_mask: bool = True) -> None:
         self.source, self.token = source, os.urandom(16).hex()  # the name of its tasks in Dask
@@ -63,7 +63,7 @@ class Dataset:
         return id(self.source), self.shape, self.dtype, self.has_mask
 
     def chunks(self, axis: int) -> int | tuple[int, ...]:
-        """Their length, or each one's."""
+        """Return the length of the chunks along an axis, as one number or one for each chunk."""
         source = self.source
         chunks = (
             source.chunking() if hasattr(source, "chunking") else getattr(source, "chunks", None)
@@ -76,7 +76,7 @@ class Dataset:
             return self.source[cuts]
 
     def read(self, cuts: Any) -> tuple[np.ndarray, np.ndarray]:
-        """The values and the mask."""
+        """Read a region, and return its values and its mask."""
         values, mask = values_and_mask(self._window(cuts))
         if mask is not None and not self.has_mask and mask.any():
             raise TypeError(f"a chunk has masked values: {self.advice}")
@@ -104,7 +104,7 @@ class LastWindows:
 
     def read(self, dataset: Dataset, cuts: tuple[slice, ...]) -> tuple[np.ndarray, np.ndarray]:
         if (last := self._by_source.pop(dataset.identity, None)) is None or last[0] != cuts:
-            del last  # its memory goes before the next window's comes
+            del last  # free its memory before the next window is read
             last = cuts, dataset.read(cuts)
         self._by_source[dataset.identity] = last
         return last[1]
@@ -133,7 +133,7 @@ class DatasetView(View):
 
     @property
     def _axes(self) -> list[int | None]:
-        """The dataset's axis behind each of its own."""
+        """The dataset's axis behind each axis of the view, or None for a new or broadcast one."""
         return [self.owner[0].strides.index(step) if step else None for step in self.strides]
 
     @property
@@ -168,7 +168,7 @@ class DatasetView(View):
 
 
 def unmasked_view(data: Any) -> View:
-    """For an argument whose mask could not be honoured."""
+    """Make a view of an argument whose masked values cannot be skipped, and so are an error."""
     if is_dataset(data):
         return DatasetView.of(Dataset(measured(data), takes_mask=False))
     return view_of(data)
@@ -194,6 +194,6 @@ class _RowsInOrder:
 
 
 def rows_in_order(view: View, axis: int, order: np.ndarray) -> View:
-    """Nothing is read until a piece of it is."""
+    """Return a view of the rows in `order`. Nothing is read until a piece of it is needed."""
     is_broadcast = not view.strides[axis]
     return view if is_broadcast else DatasetView.of(Dataset(_RowsInOrder(view, axis, order)))

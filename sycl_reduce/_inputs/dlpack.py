@@ -10,19 +10,22 @@ import numpy as np
 from .._backends import select
 from .._backends.device import BYTE, Array, Device, is_tensor
 
-# By DLPack's type of device: CUDA, its managed memory, and oneAPI.
+# The back end for each of DLPack's device types: CUDA, CUDA's managed memory, and oneAPI.
 BACKENDS = {2: "cuda", 13: "cuda", 14: "sycl_arrays"}
 
 
 def is_foreign(data: Any) -> bool:
-    """Whether it is on a device, and neither dpnp's nor CuPy's."""
+    """Whether `data` is an array on a device, but neither dpnp's nor CuPy's."""
     kind: type = type(data)
     is_candidate = hasattr(kind, "__dlpack_device__") and not select.locator(kind)
     return is_candidate and data.__dlpack_device__()[0] in BACKENDS
 
 
 def _exportable(data: Any) -> tuple[Any, np.dtype | None]:
-    """A tensor of bfloat16 goes as its bits, with their true dtype."""
+    """Prepare a PyTorch tensor for export, and let anything else through.
+
+    A bfloat16 tensor is exported as int16, and its true dtype is returned beside it.
+    """
     if not is_tensor(data):
         return data, None
     if data.requires_grad:
@@ -42,7 +45,10 @@ def on_host(data: Any) -> np.ndarray:
 
 
 def borrowed(data: Any) -> tuple[Array, np.dtype]:
-    """The same memory as a dpnp or CuPy array, whose work follows the lender's, and its dtype."""
+    """Return the same memory as a dpnp or CuPy array, and its dtype.
+
+    Work on that array waits for the work that the lending library has enqueued.
+    """
     (data, dtype), (kind, number) = _exportable(data), data.__dlpack_device__()
     try:
         array = select.backend(BACKENDS[kind]).from_dlpack(data, number)
@@ -52,7 +58,7 @@ def borrowed(data: Any) -> tuple[Array, np.dtype]:
 
 
 def give_back(lenders: Iterable[Any], device: Device) -> None:
-    """What a lender does next, such as to free or overwrite its array, follows our kernels."""
+    """Make what the lenders do next, such as freeing their arrays, wait for our kernels."""
     if all(is_tensor(lender) and lender.is_cuda for lender in lenders):
         # By the protocol, PyTorch's current stream now waits for ours.
         with device.current():

@@ -19,9 +19,12 @@ def checked_edges(edges: np.ndarray) -> np.ndarray:
 def equal_edges(
     values: np.ndarray, bins: int, range: Any = None, *, is_joint: bool = False
 ) -> np.ndarray:
-    """NumPy's, but integers that no float holds still lie between the outer ones."""
+    """Return NumPy's edges for bins of equal width.
+
+    The outer edges are widened if rounding to floats would leave an integer outside them.
+    """
     numbers = values.astype("u1") if values.dtype == bool else values
-    if is_joint:  # There the range alone decides the edges' type.
+    if is_joint:  # In a joint histogram, the range alone decides the edges' type.
         (edges,) = np.histogramdd(numbers[:, None], [bins], [range])[1]
     else:
         edges = np.histogram_bin_edges(numbers, bins, range)
@@ -34,7 +37,7 @@ def equal_edges(
 
 
 def float_bounds(edges: np.ndarray, dtype: np.dtype) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The lowest value of each bin, the value before that, and the highest of all."""
+    """Return, in `dtype`, each bin's lowest value, the value before it, and the highest of all."""
     nearest = edges.astype(dtype)
     # NumPy would round 64-bit integers to compare them with floats. Python does not.
     rounded, exact = (
@@ -46,12 +49,12 @@ def float_bounds(edges: np.ndarray, dtype: np.dtype) -> tuple[np.ndarray, np.nda
 
 
 def _time_zone(keys: np.ndarray) -> Any:
-    """NumPy holds dates that have one as objects."""
+    """Return the keys' time zone, or None. NumPy holds dates with a time zone as objects."""
     return getattr(keys[0], "tzinfo", None) if keys.dtype == object and keys.size else None
 
 
 def _equal_time_edges(times: np.ndarray, bins: int) -> np.ndarray:
-    """In seconds or finer, so that a bin need not be whole days."""
+    """Return equally spaced edges in seconds or finer, so that a bin need not be whole days."""
     if bins < 1:
         raise ValueError("`bins` must be positive, when an integer")
     dtype = np.result_type(times.dtype, f"{times.dtype.kind}8[s]")
@@ -62,7 +65,7 @@ def _equal_time_edges(times: np.ndarray, bins: int) -> np.ndarray:
 
 
 def _given_edges(keys: np.ndarray, edges: np.ndarray) -> np.ndarray:
-    """Text and objects become the keys' kind, at their own precision."""
+    """Convert edges given as text or objects to the keys' kind, keeping the edges' precision."""
     if zone := _time_zone(keys):
         dates = map(import_module("pandas").Timestamp, edges)
         return np.array([date if date.tz else date.tz_localize(zone) for date in dates], object)
@@ -86,7 +89,7 @@ def edges_for(keys: np.ndarray, bins: Any) -> np.ndarray:
 
 
 def bins_of(keys: np.ndarray, edges: np.ndarray) -> np.ndarray:
-    """Each key's bin, or -1. The last bin holds its right edge too."""
+    """Return each key's bin, or -1 if it is in none. The last bin holds its right edge too."""
     starts, last = edges[:-1], edges[-1]
     # NumPy would compare these as float64.
     if keys.dtype.kind in "iu" and edges.dtype.kind in "iuf":

@@ -21,7 +21,10 @@ WEAK = (int, float, complex)  # Python's numbers, which take the type of what th
 
 
 def identity(array: Any) -> Hashable:
-    """Equal for one array that is used twice, though a container gives a new view each time."""
+    """Return a key that is equal for two uses of one array.
+
+    A container may give a new view of the array each time, so `id` is not enough.
+    """
     if type(array) is np.ndarray:
         return host_address(array), array.shape, array.strides, array.dtype
     return array.identity if isinstance(array, DatasetView) else id(array)
@@ -36,7 +39,8 @@ class Term:
         self, name: str, dtype: np.dtype, inputs: tuple[Term, ...] = (), value: Any = None
     ) -> None:
         self.name, self.dtype, self.inputs, self.value = name, dtype, inputs, value
-        # All that it depends on, each after its own inputs; and their arrays, by identity.
+        # `earlier` holds the terms that this one depends on, each after its own inputs. `arrays`
+        # holds their arrays, by identity.
         self.earlier: dict[Term, None] = {}
         self.arrays: dict[Hashable, Any] = {identity(value): value} if name == "array" else {}
         for term in inputs:
@@ -52,7 +56,7 @@ class Term:
         return *self.earlier, self
 
     def over(self, replace: Callable[[Any], Any]) -> Term:
-        """The same steps, with something else in the place of each array."""
+        """Return the same steps, with `replace(array)` in the place of each array."""
         twins: dict[Term, Term] = {}
         for term in self.steps:
             value = replace(term.value) if term.name == "array" else term.value
@@ -96,14 +100,14 @@ def cast(operand: Operand, dtype: np.dtype) -> Term:
     return Term("astype", dtype, (operand,))
 
 
-def _tables() -> Mapping[str, Mapping[str, Any]]:
-    from .._kernels.elementwise.ufuncs import BY_KIND  # most processes have no expression
+def _ufuncs_by_kind() -> Mapping[str, Mapping[str, Any]]:
+    from .._kernels.elementwise.ufuncs import BY_KIND  # imported late, as few processes need it
 
     return BY_KIND
 
 
 def unsupported(name: str) -> TypeError:
-    known = {"where", "clip"}.union(*_tables().values())
+    known = {"where", "clip"}.union(*_ufuncs_by_kind().values())
     return TypeError(
         f"{name} is not supported in an expression. Apply it to the array before sr.lazy, or "
         f"reduce the expression with sycl_reduce. These of NumPy's are: {', '.join(sorted(known))}"
@@ -113,7 +117,7 @@ def unsupported(name: str) -> TypeError:
 @functools.lru_cache(maxsize=4096)
 def _loop(ufunc: np.ufunc, *kinds: Any) -> tuple[np.dtype, ...]:
     """The types that NumPy casts the inputs to, and then the result's."""
-    name, tables = ufunc.__name__, _tables()
+    name, tables = ufunc.__name__, _ufuncs_by_kind()
     if getattr(np, name, None) is not ufunc or all(name not in t for t in tables.values()):
         raise unsupported(name)
     loop = ufunc.resolve_dtypes((*(k[0] if isinstance(k, tuple) else k for k in kinds), None))
@@ -127,14 +131,14 @@ def _fits(number: int, dtype: np.dtype) -> bool:
 
 
 def _comparable(operand: Operand, dtype: np.dtype) -> Operand:
-    """An integer may be compared with values that could never hold it."""
+    """Replace a Python integer that `dtype` cannot hold by an infinity, which compares alike."""
     if type(operand) is not int or dtype.kind not in "iu" or _fits(operand, dtype):
         return operand
     return scalar(math.inf if operand > 0 else -math.inf, "f4")
 
 
 def applied(ufunc: np.ufunc, *operands: Operand) -> Term:
-    # A dtype equals the Python type that it holds, so in a key it has a tuple of its own.
+    # A dtype compares equal to the matching Python type, so the cache's key wraps it in a tuple.
     kinds: list[Any] = [(o.dtype,) if type(o) is Term else type(o) for o in operands]
     if ufunc is np.power and kinds[1] in (int, float) and operands[1] in (2, 0.5):
         base = cast(operands[0], _loop(np.multiply, *kinds)[-1])
@@ -146,7 +150,7 @@ def applied(ufunc: np.ufunc, *operands: Operand) -> Term:
             return applied(ufunc, *compared)
     inputs = tuple(map(cast, operands, dtypes))
     if ufunc is np.power and result.kind == "i" and inputs[1].name == "scalar":
-        np.power(1, inputs[1].value)  # NumPy's error, if it is negative
+        np.power(1, inputs[1].value)  # raises NumPy's error if the exponent is negative
     return Term(ufunc.__name__, result, inputs)
 
 
@@ -172,5 +176,5 @@ def clipped(term: Operand, low: Operand | None, high: Operand | None) -> Term:
 
 
 def part(name: str, term: Term) -> Term:
-    """The real or the imaginary one."""
+    """Return the real or the imaginary part of a term, as `name` says."""
     return Term(name, real_type(term.dtype), (term,))

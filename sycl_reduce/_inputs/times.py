@@ -16,7 +16,10 @@ LONGEST_SPAN = (1 << 64) - 1
 
 
 class Times(NamedTuple):
-    """Place `q` is in the window of a later place `p` if `reaches[p] - keys[q] < span`."""
+    """The times of the places along an axis, and the span of a window.
+
+    Place `q` is in the window of a later place `p` if `reaches[p] - keys[q] < span`.
+    """
 
     keys: np.ndarray
     reaches: np.ndarray
@@ -27,7 +30,7 @@ class Times(NamedTuple):
         return Times(keys, keys if self.reaches is self.keys else self.reaches[cut], self.span)
 
     def start_of(self, place: int) -> int:
-        """The first place of that one's window, if the keys never fall."""
+        """Return the first place in the window of `place`. The keys must never fall."""
         earliest = int(self.reaches[place]) - self.span + 1
         if earliest <= int(self.keys[0]):
             return 0
@@ -39,13 +42,16 @@ def is_duration(window: Any) -> bool:
 
 
 def float_keys(values: np.ndarray) -> np.ndarray:
-    """Integers in the same order, as the kernels' `tying_key` gives them."""
+    """Map floats to integers in the same order, as the kernels' `tying_key` does."""
     bits = (values + 0).view(f"i{values.itemsize}")
     return np.where(bits < 0, bits ^ np.iinfo(bits.dtype).max, bits).astype("i8")
 
 
 def _holds_date_objects(on: Any) -> bool:
-    """NumPy has no type for dates with a time zone, nor does it convert Python's."""
+    """Whether `on` holds dates that need pandas to convert them.
+
+    NumPy has no type for dates with a time zone, nor does it convert Python's dates.
+    """
     dtype = getattr(on, "dtype", np.dtype(object))
     has_objects = dtype == np.dtype(object) and np.iterable(on)
     return hasattr(dtype, "tz") or (
@@ -53,7 +59,7 @@ def _holds_date_objects(on: Any) -> bool:
     )
 
 
-def _values(on: Any) -> np.ndarray:
+def _checked_times(on: Any) -> np.ndarray:
     if home_of(on) or dlpack.is_foreign(on):
         on = small_on_host(on)
     if _holds_date_objects(on):
@@ -78,7 +84,7 @@ def _one_tick(dtype: np.dtype) -> np.timedelta64:
 
 
 def _ticks(window: Any, dtype: np.dtype) -> int:
-    """The span in the unit of that type, rounded up."""
+    """Return the window's span in the time unit of `dtype`, rounded up."""
     if not is_duration(window):
         raise TypeError(
             f"on holds {dtype}, so the window must be a span such as '30D', not {window!r}"
@@ -99,7 +105,7 @@ def _ticks(window: Any, dtype: np.dtype) -> int:
 
 
 def times_of(on: Any, window: Any) -> Times:
-    values = _values(on)
+    values = _checked_times(on)
     if values.dtype.kind in "Mm":
         if np.datetime_data(values.dtype)[0] in ("Y", "M"):
             values = values.astype(f"{values.dtype.kind}8[D]")
@@ -120,7 +126,7 @@ def times_of(on: Any, window: Any) -> Times:
 
 
 def check_order(times: Times, labels: np.ndarray | None = None) -> None:
-    """With labels, only the times within each group must never fall."""
+    """Raise ValueError if the times ever fall. With labels, each group is checked alone."""
     keys, places = times.keys, None
     falls = keys[1:] < keys[:-1]
     if labels is not None and falls.any():

@@ -29,7 +29,7 @@ class View(NamedTuple):
     strides: tuple[int, ...]  # bytes
     misalignment: int
     address: int
-    kept_bytes: int  # of device memory that `owner` keeps alive
+    kept_bytes: int  # the bytes of device memory that `owner` keeps alive
     owner: Array  # the array that the view was made from, before any of the changes below
 
     @property
@@ -59,7 +59,7 @@ class View(NamedTuple):
         return change(self)
 
     def with_axes(self, axes: Sequence[int | None]) -> View:
-        """Its axes in that order, with a new one for each None."""
+        """Return the view with its axes in that order, and a new axis for each None."""
         shape = tuple(1 if axis is None else self.shape[axis] for axis in axes)
         strides = tuple(0 if axis is None else self.strides[axis] for axis in axes)
         return self._replace(shape=shape, strides=strides)
@@ -67,9 +67,9 @@ class View(NamedTuple):
     def broadcast_to(self, shape: tuple[int, ...], name: str) -> View:
         if shape == self.shape:
             return self
-        new = len(shape) - len(self.shape)
-        padded = self.with_axes([*[None] * new, *range(len(self.shape))])
-        if new < 0 or any(
+        added = len(shape) - len(self.shape)
+        padded = self.with_axes([*[None] * added, *range(len(self.shape))])
+        if added < 0 or any(
             extent not in (1, n) for extent, n in zip(padded.shape, shape, strict=True)
         ):
             raise ValueError(f"{name} of shape {self.shape} cannot be broadcast to {shape}")
@@ -77,7 +77,7 @@ class View(NamedTuple):
         return self._replace(shape=shape, strides=tuple(step * (a == b) for step, a, b in axes))
 
     def window(self, cuts: Sequence[slice]) -> View:
-        """Slices with no step."""
+        """Return the view of a region. The slices must have no step."""
         spans = [range(extent)[cut] for extent, cut in zip(self.shape, cuts, strict=True)]
         address = self.address + sum(r.start * s for r, s in zip(spans, self.strides, strict=True))
         return self._replace(
@@ -91,14 +91,14 @@ class View(NamedTuple):
         return self if is_ready else copied(self, device, cast_to, early=early)
 
     def to_numpy(self) -> np.ndarray:
-        """Host data as it is now arranged, with no copy."""
+        """Return host data as a NumPy array, arranged as the view is, with no copy."""
         fields = {"shape": self.shape, "strides": self.strides, "typestr": self.dtype.str}
         interface = fields | {"data": (self.address, True), "version": 3}
         array = np.asarray(SimpleNamespace(__array_interface__=interface, owner=self.owner))
         return array.view(self.dtype)
 
     def chunk_edges(self) -> list[Sequence[int]]:
-        """Along each axis, where a piece had best start."""
+        """Return, for each axis, the best places for a piece to start."""
         return list(map(range, self.shape))
 
     def in_memory(self, windows: Any = None) -> View:
@@ -109,18 +109,21 @@ SINGLE = {np.dtype("f8"): np.dtype("f4"), np.dtype("c16"): np.dtype("c8")}
 
 
 def available(dtype: np.dtype, has_fp64: bool) -> np.dtype:
-    """The type that stands for this one on a device."""
+    """Return the type that a device uses for `dtype`: single precision if it lacks float64."""
     dtype = checked_dtype(dtype)
     return dtype if has_fp64 else SINGLE.get(dtype, dtype)
 
 
 def stored_on(device: Device, dtype: np.dtype) -> np.dtype:
-    """Kernels decode any stored type, unless it is too wide for the device."""
+    """Return the type in which a device stores `dtype`.
+
+    Kernels decode any stored type, unless it is too wide for the device.
+    """
     value = value_type(dtype)
     return dtype if device.limits.has_fp64 else SINGLE.get(value, dtype)
 
 
-new: Any = tuple.__new__  # a named tuple's own constructor is a Python function
+new: Any = tuple.__new__  # faster than a named tuple's constructor, which is a Python function
 
 
 def view_of(data: Any) -> View:
@@ -137,22 +140,22 @@ def view_of(data: Any) -> View:
             return view_of(array)._replace(dtype=dtype)
         data = host_array(data)
     address = host_address(data)
-    form = None, data.dtype, data.shape, data.strides, address % MAX_ALIGNMENT, address, 0, data
-    return new(View, form)
+    fields = None, data.dtype, data.shape, data.strides, address % MAX_ALIGNMENT, address, 0, data
+    return new(View, fields)
 
 
 def copied(
     view: View, device: Device, dtype: np.dtype | None = None, *, early: bool = False
 ) -> View:
-    """A copy that the device can read. A device array must not have been rearranged.
+    """Make a copy that the device can read. A device array must not have been rearranged.
 
-    An early one is made while earlier kernels run.
+    If `early` is set, the copy is made while earlier kernels run.
     """
     dtype = stored_on(device, view.dtype if dtype is None else dtype)
     if view.home:
         return view_of(_converted(view, device, dtype))
-    once = view.window([slice(None if step else 1) for step in view.strides])
-    array = once.in_memory().to_numpy()
+    unbroadcast = view.window([slice(None if step else 1) for step in view.strides])
+    array = unbroadcast.in_memory().to_numpy()
     # The array libraries know neither the other byte order nor bfloat16, so those go as bits.
     plain = np.dtype("i2") if is_bfloat16(dtype) else dtype.newbyteorder("=")
     array = array if plain == dtype else array.astype(dtype, copy=False).view(plain)
@@ -171,25 +174,25 @@ def _converted(view: View, device: Device, dtype: np.dtype) -> Array:
 
 
 def words_of(number: np.ndarray) -> list[int]:
-    """Each real part's bits, in the low bytes of a word."""
+    """Return a word for each real or imaginary part of a number, with its bits in the low bytes."""
     parts = (number.real, number.imag) if number.dtype.kind == "c" else (number,)
     return [int.from_bytes(part.tobytes(), "little", signed=True) for part in parts]
 
 
 def is_writable(array: Array) -> bool:
-    """NumPy and dpnp spell the flag differently, and CuPy has none."""
+    """Whether an array may be written. NumPy and dpnp spell the flag differently; CuPy has none."""
     return bool(getattr(array.flags, "writeable", getattr(array.flags, "writable", True)))
 
 
 def even_step(view: View, rank: int) -> int | None:
-    """The stride that goes through its first axes in C order, if one does."""
+    """Return the one stride that goes through the first `rank` axes in C order, or None."""
     axes = [axis for axis in zip(view.shape[:rank], view.strides, strict=False) if axis[0] != 1]
     is_even = all(outer == extent * inner for (_, outer), (extent, inner) in pairwise(axes))
     return (axes[-1][1] if axes else 0) if is_even or not view.size else None
 
 
 def flattened(operand: Any) -> Any:
-    """A view or an expression along one axis, in C order, or None if that would take a copy."""
+    """Flatten a view or an expression in C order. Return None if that would take a copy."""
     rank = len(operand.shape)
     if None in (even_step(view, rank) for view in operand.arrays):
         return None
@@ -197,7 +200,7 @@ def flattened(operand: Any) -> Any:
 
 
 def overlaps(a: View, b: View) -> bool:
-    """Whether their bounds do."""
+    """Whether the ranges of addresses that two views span overlap, even if they share no value."""
 
     def bounds(view: View) -> tuple[int, int]:
         reaches = [
