@@ -19,19 +19,19 @@ MAX_VALUES_PER_LANE = 1 << 24
 CACHE_LINE, MAX_PREFETCH_LINES = 64, 4
 MAX_RESULTS = 6
 MAX_WINDOW_AXES = 3
-SORT_LANES = 8  # runs that the CPU sorts abreast
+SORT_LANES = 8  # The CPU sorts this many runs side by side.
 MAX_TARGETS = 8
-CACHE_UNROLL = 4  # packets of keys that a selection takes at a time
-BOARD_BYTES = 16  # of local memory for each work-item, where a team confers
-ITEM_BYTES = 16  # a key and a place
-# The arrays, and the real parts of scalars, in all the expressions of a call.
+CACHE_UNROLL = 4  # A selection takes this many packets of keys at a time.
+BOARD_BYTES = 16  # Each work-item has this much local memory to share values with its team.
+ITEM_BYTES = 16  # An item is two words, such as a key and a place.
+# The expressions of one call may hold this many arrays, and this many real parts of scalars.
 MAX_LEAVES, MAX_SCALARS = 8, 24
-# Packets that a layer's sweep loads before it stores any.
+# A layer's sweep loads this many packets before it stores any.
 IN_FLIGHT = 4
 ENTRY = "reduce"
-# A sorted word is a label above a row's number.
+# A sorted word has a row's number in this many low bits, and the row's label above them.
 ROW_BITS = 30
-ORDER_MARGIN = 64  # words past the last, which the CPU may read to prefetch their rows
+ORDER_MARGIN = 64  # The CPU may read this many words past the end of `order`, to prefetch rows.
 # In the compiler's messages, what follows this is about a user's own code.
 USER_ERROR = "USER ERROR\n"
 # What a user's reducer may call from `math`, with NumPy's name for each.
@@ -46,7 +46,7 @@ MATH_FUNCTIONS = {
 # A stored type's code is its place here. Complex data is read as two of its real type.
 # To NumPy, bfloat16 is two bytes of no known kind.
 STORED_TYPES = ("b1", "i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8", "V2", "f2", "f4", "f8")
-BFLOAT16_SIZE = 3  # stands for it among the sizes of results
+BFLOAT16_SIZE = 3  # This code stands for bfloat16 among the sizes of results.
 
 
 class Access(IntEnum):
@@ -162,8 +162,8 @@ class Span(NamedTuple):
 
     row: Word
     length: Word  # negative for an entry that is not in use
-    out: Word = 0  # from the task's position
-    # A member's run:
+    out: Word = 0  # an offset that is added to the task's `out`
+    # These describe the run of a batch's member:
     x: Word = 0
     stride: Word = 0
     first_index: Word = 0
@@ -177,7 +177,7 @@ class Span(NamedTuple):
 class Node(NamedTuple):
     """A step of an expression."""
 
-    name: str  # NumPy's for the function, or "array" or "scalar"
+    name: str  # NumPy's name for the function, or "array" or "scalar"
     dtype: np.dtype
     inputs: tuple[int, ...]  # earlier nodes; an array's leaf; or the words of a scalar's parts
 
@@ -193,7 +193,7 @@ class Leaf(NamedTuple):
 
 
 class HookInputs(NamedTuple):
-    """A packet of a leaf starts at `start + run * offset`."""
+    """A hook's arguments. A packet of a leaf starts at `start + run * offset`."""
 
     starts: Sequence[Word]
     runs: Sequence[Word]
@@ -208,10 +208,10 @@ class Hook(NamedTuple):
 
     operand: str
     element: str
-    part: int  # 1 for the imaginary one
+    part: int  # 0 for the real part, 1 for the imaginary part
     count: int  # type: ignore[assignment]
     width: int
-    has_lanes: int  # they have a stride of their own, as on the CPU
+    has_lanes: int  # whether lanes have a stride of their own, as on the CPU
     is_whole: int  # the tile may be transposed
 
     @property
@@ -265,8 +265,8 @@ class Switches(NamedTuple):
     channel_step: Word = 0
     exponentiates: Word = 0  # layers: softmax
     skip_nan: Word = 0
-    magnitude: Word = 0  # reduce |x|; or if 2, whether x is not zero
-    initial: Word = 0  # the number is one more value to reduce
+    magnitude: Word = 0  # 1 reduces |x|, and 2 reduces whether x is not zero
+    initial: Word = 0  # the argument `number` is one more value to reduce
     result_sizes: Word = 0  # four bits a result: bytes of its real type, or 0 if not wanted
     whole_tiles: Word = 1  # 0 if the run is shorter than a tile
     only_block: Word = 0  # the length of a short run that is all of each task
@@ -289,19 +289,19 @@ class Switches(NamedTuple):
     short_tiles: Word = 0  # panel: every tile is a last one, of `tail` places
     across: Word = 0  # streams: each lane is a slice of its own
     interpolates: Word = 0  # quantiles: results are floats between two values
-    ranks_top: Word = 0  # keys put the smallest first, or if 2 the largest; NaN leads in both
+    ranks_top: Word = 0  # 1 ranks the smallest first, and 2 the largest; NaN leads in both
     bins: Word = 0
     amount: Word = 0
-    targets: Word = 0  # of a slice, in a round of a radix select
+    targets: Word = 0  # how many targets a slice has in a round of a radix select
     first_round: Word = 0
     last_round: Word = 0
     in_global: Word = 0  # tally: the bins do not fit in local memory
     shares_counts: Word = 0  # tally: other tasks add to a slice's bins too
-    windowed: Word = 0  # running: it gives windows, and not a scan
+    windowed: Word = 0  # running: the launch computes windows, and not a scan
     boundary: Word = Boundary.NONE
     walk: Word = Walk.WINDOWS
-    reads_states: Word = 0  # ranges: its values are the states of an earlier launch
-    reads_times: Word = 0  # listing windows: they reach back by a span of time
+    reads_states: Word = 0  # ranges: the values are the states of an earlier launch
+    reads_times: Word = 0  # listing windows: a window reaches back by a span of time
     items: Word = Items.LEADERS
     packs_items: Word = 0  # sorting runs: a key and a place in the run share a word
     unites_zeros: Word = 0  # listing items: -0.0 has the key of 0.0
@@ -309,12 +309,12 @@ class Switches(NamedTuple):
     all_valid: Word = 0  # running: no result depends on a place without a value
     stage: Word = 0  # running: places that local memory has room for
     writes_rows: Word = 0  # running, CPU: a sequence's results are neighbours
-    carries: Word = 0  # levels of them; for a window, whether its blocks have cores
+    carries: Word = 0  # a scan's levels of carries; for a window, whether blocks have cores
     restarts: Word = 0  # carries: a chunk may begin a new group
-    resumes: Word = 0  # carries: from an earlier piece's total
+    resumes: Word = 0  # carries: the scan starts from an earlier piece's total
     fills: Word = 0  # running: a result may have too few values
     as_floats: Word = 0  # running: bytes of the floats that integer results become
-    reads_labels: Word = 0  # sort: the first pass makes its words
+    reads_labels: Word = 0  # sort: this is the first pass, which makes words from labels
     merges_tables: Word = 0  # groups: this is the second launch
     shares_flag: Word = 0  # tasks stop once one of them is decided
     writes_states: Word = Written.RESULTS
@@ -323,7 +323,7 @@ class Switches(NamedTuple):
     tests_nan: Word = 0  # a bool of x says whether the value is NaN, not whether it is nonzero
     skips_weightless: Word = 0  # a value of weight 0 is left out, whatever it is
     marks_empty: Word = 0  # a mask may leave an extreme with no value
-    # What the hooks are filled with.
+    # The hooks are filled in from these two fields.
     formulas: Any = ()  # pairs of an operand and its Formula
     leaves: Any = ()  # a Leaf for each slot
 
@@ -357,16 +357,16 @@ class Arguments(NamedTuple):
     counts: Word
     totals: Word
     partials: Word  # states to merge
-    partials_plane: Word  # how many of them a field's plane holds
+    partials_plane: Word  # how many states a field's plane holds
     states: Word  # states to write
     states_plane: Word
-    flag: Word  # for the ticket of a task that is decided, or finds its data bad or changed
+    flag: Word  # a task stores `ticket` here if it is decided, or finds its data bad or changed
     ticket: Word  # a number that no earlier launch had
     shift: Word  # statistics of a layer, from an earlier launch
     remainder: Word
     factor: Word
     variance: Word
-    output: Word  # a layer's
+    output: Word  # a layer's output
     result0: Word
     result1: Word
     result2: Word
@@ -424,7 +424,7 @@ class Position(NamedTuple):
     state: Word = 0  # among the states that are read
     along: Word = 0  # on the run axis
     across: Word = 0  # on the lane axis
-    step: Word = 0  # a task's first
+    step: Word = 0  # a task's first step
     band: Word = 0  # among interleaved bands
     span: Word = 0
 
@@ -444,9 +444,9 @@ class Layout(NamedTuple):
     run axis, which is the reduced axis that tiles are cut from.
     """
 
-    start: Position  # not zero when reversed axes are walked forwards
+    start: Position  # This is not zero when reversed axes are walked forwards.
     run: Position
-    lane: Position  # between the lanes of a packet
+    lane: Position  # the stride between the lanes of a packet
     run_length: Word = 0
     block: Word = 0
     steps: Word = 0
@@ -455,7 +455,7 @@ class Layout(NamedTuple):
     tasks: Word = 0
     tasks_per_group: Word = 0
     task_rank: Word = 0
-    reduced_count: Word = 0  # values behind each result
+    reduced_count: Word = 0  # how many values each result is reduced from
     lane_length: Word = 1  # outer: extent of the lane axis, times `fold`
     strip: Word = 1  # outer: lanes in a task
     fold: Word = 1  # outer: rows laid side by side to fill the lanes
@@ -463,7 +463,7 @@ class Layout(NamedTuple):
     ahead: Word = 0  # bytes from a load to its prefetch
     longest_span: Word = 0  # a longer segment is left to a list of spans
     label_count: Word = 0
-    label_pitch: Word = 0  # states from one label's to the next one's
+    label_pitch: Word = 0  # the distance, in states, from one label's state to the next
     team_is_adjacent: Word = 0  # panel: neighbouring work-items share a task
 
 
@@ -475,7 +475,7 @@ class SortPass(NamedTuple):
     label_stride: Word = 0
     chunk: Word = 0
     chunks: Word = 0
-    shift: Word = 0  # of the digit in a word
+    shift: Word = 0  # the position of the digit's lowest bit in a word
     bins: Word = 0
     tile: Word = 0  # words that a team sorts in local memory
 
@@ -483,21 +483,21 @@ class SortPass(NamedTuple):
 class Ranking(NamedTuple):
     """What follows the axes in the table of an order statistic. Each kernel uses some."""
 
-    each: Word = 0  # results of a slice
-    first: Word = 0  # the launch's first of them
+    each: Word = 0  # how many results each slice has
+    first: Word = 0  # the first of those results that this launch computes
     count: Word = 0  # quantiles in the launch; or top_k's k, where `each` counts a slice's items
     rounding: Word = 0
     count_shift: Word = 0  # a quantile is a share of the count plus this
     min_count: Word = 1
-    fill: Word = 0  # the bits of what fewer values give
-    bins: Word = 0  # of a tally, for one slice
-    copies: Word = 1  # of a slice's bins in local memory, so that neighbours do not wait
-    shift: Word = 0  # of a digit
+    fill: Word = 0  # the bits of the result for fewer than `min_count` values
+    bins: Word = 0  # how many bins a tally has for one slice
+    copies: Word = 1  # copies of a slice's bins in local memory, so that neighbours do not wait
+    shift: Word = 0  # the position of the digit's lowest bit
     bits: Word = 0
-    limb: Word = 0  # its number, or their count
+    limb: Word = 0  # the limb that a tally adds up; for `weigh`, the count of limbs
     limb_bits: Word = 0
     run: Word = 0  # items in each sorted run that is to be merged
-    items: Word = 0  # of a slice that is sorted
+    items: Word = 0  # how many items a sorted slice has
     block: Word = 0  # sorted items that a work-item merges or reads
     ties: Word = Ties.AVERAGE
 
@@ -512,25 +512,25 @@ class Share(NamedTuple):
 
 
 class Binning(NamedTuple):
-    """Keys, and bits of floats. A key for each bin's start follows."""
+    """A histogram's edges, as keys and as bits of floats. A key for each bin's start follows."""
 
     lowest: Word
     highest: Word
     last_bin: Word
     origin: Word  # a bin is about (value - origin) * scale
     scale: Word
-    sure_above: Word  # the fractions of that between which it is right
+    sure_above: Word  # that guess is sure if its fraction is between `sure_above` and `sure_below`
     sure_below: Word
-    reach: Word  # how far off it can be; a power of two
+    reach: Word  # how many bins the guess can be off by; a power of two
 
 
 class Target(NamedTuple):
     """What the rounds of a radix select know of the value at one rank."""
 
-    prefix: Word  # of its key
-    place: Word  # the prefix of its place
+    prefix: Word  # the digits of the value's key that are known so far
+    place: Word  # the digits of the value's place that are known so far
     rank: Word  # among the values with those prefixes; negative once all of them are wanted
-    fraction: Word  # of the way to the next rank
+    fraction: Word  # how far the quantile is on the way to the next rank
     is_found: Word
     size: Word  # the values that the next read must find, unless the data has changed
 
@@ -538,21 +538,21 @@ class Target(NamedTuple):
 class Running(NamedTuple):
     """What follows the axes in the table of a scan or a moving window."""
 
-    outputs: Word  # along the axis
+    outputs: Word  # how many results lie along the axis
     window: Word = 1
     lead: Word = 0  # from a result's index to that of its window's last value
     block: Word = 1  # the results that share one pass over the starts of their windows
     overhang: Word = 0  # the values between a block's suffixes and its core
     stage_length: Word = 0  # places that are staged at a time
     min_count: Word = 0
-    single_fill: Word = 0  # bits of what a short window gives
+    single_fill: Word = 0  # the bits of the result for fewer than `min_count` values
     double_fill: Word = 0
     integer_fill: Word = 0
-    results_at: Word = 0  # in local memory
+    results_at: Word = 0  # This and the next two are byte offsets in local memory.
     states_at: Word = 0
     suffixes_at: Word = 0
     stack_plane: Word = 0  # ranges: the states that a work-group has room for
-    columns: Word = 1  # carries from one chunk's to the next one's
+    columns: Word = 1  # the distance, in states, from one chunk's carry to the next
     fan: Word = 1  # chunks that share a far carry
     far_plane: Word = 0
 
@@ -570,7 +570,7 @@ class Listing(NamedTuple):
     rows: Word
     rows_per_item: Word
     label_count: Word
-    window: Word  # places, or with times, the span
+    window: Word  # the window's length in places, or its span if there are times
     lead: Word
 
 

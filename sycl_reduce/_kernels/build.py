@@ -8,7 +8,10 @@ from .dpex import emit
 
 
 def definition_of(dotted_name: str) -> Any:
-    """Found by name, so that a kernel's fingerprint holds its own reducer and not all the rest."""
+    """Look up a definition by its dotted name.
+
+    With no import to follow, a kernel's fingerprint holds its own reducer and not all the rest.
+    """
     module, _, name = dotted_name.rpartition(".")
     return getattr(import_module(f".{module}", __package__), name)
 

@@ -25,7 +25,7 @@ CPU_TRAVERSALS = (
 AXIS_TRAVERSALS = ("inner", "outer", "panel", "second_step", "second_step_across")
 RUNNING_TRAVERSALS = ("running_stream", "running_panel", "ranges_stream", "ranges_panel", "carries")
 TRAVERSALS = (*AXIS_TRAVERSALS, "groups", *RUNNING_TRAVERSALS)
-MAX_LANES = 16  # of a SPIR-V vector
+MAX_LANES = 16  # A SPIR-V vector has at most this many lanes.
 LANES = {"b1": 16, "i4": 16, "f4": 8, "i8": 8, "f8": 4, "c8": 8, "c16": 4}
 
 
@@ -38,14 +38,14 @@ class ReducerSpec(NamedTuple):
     family: str
     element: str
     results: tuple[str, ...]
-    fields: tuple[tuple[str, str], ...]  # the state's, as (name, type)
+    fields: tuple[tuple[str, str], ...]  # the state's fields, as (name, type)
     traversals: tuple[str, ...] = TRAVERSALS
     needs_index: bool = False
     stops_early: tuple[str, ...] = ()  # results that one value can decide
     source: str = ""  # a user's reducer, as JSON
-    is_primitive: bool = False  # no reducer, but kernels of its own, which `traversals` names
+    is_primitive: bool = False  # a set of kernels with no reducer, which `traversals` names
     definition: str = ""  # the reducer's class, as a dotted name in this package
-    steps_quickly: bool = False  # One value costs it little more than it would in a tile.
+    steps_quickly: bool = False  # A single value costs little more than it would in a tile.
 
     @staticmethod
     def from_json(entry: Any) -> "ReducerSpec":
@@ -60,7 +60,7 @@ class ReducerSpec(NamedTuple):
 
     @property
     def number_type(self) -> np.dtype:
-        """That of a call's number: ddof, an order, eps or `initial`."""
+        """The type of a call's numeric argument: ddof, an order, eps or `initial`."""
         return np.dtype(self.element.rpartition("_")[2])
 
     @property
@@ -72,18 +72,21 @@ class ReducerSpec(NamedTuple):
         return sum(int(dtype[1:]) for _, dtype in self.fields)
 
     def planes(self, shape: tuple[int, ...]) -> np.dtype:
-        """How stored states lie: a plane for each field, the widest types first."""
+        """The layout of stored states: a plane for each field, the widest types first."""
         widest_first = sorted(self.fields, key=lambda field: -int(field[1][1:]))
         return np.dtype([(name, dtype, shape) for name, dtype in widest_first])
 
     @property
     def record_bytes(self) -> int:
-        """A state with its fields together, padded so that the next one is aligned."""
+        """The size of a state with its fields together, padded so that the next one is aligned."""
         return -(-self.state_bytes // 8) * 8
 
     @property
     def width(self) -> int:
-        """Lanes of a packet on the CPU. More would spill a large state, or add a user's code."""
+        """The number of lanes in a packet on the CPU.
+
+        More lanes would spill a large state from registers, or add copies of a user's code.
+        """
         if self.is_primitive:
             return 64 // self.value_bytes
         if self.source:
@@ -92,7 +95,10 @@ class ReducerSpec(NamedTuple):
 
     @property
     def running_width(self) -> int:
-        """Sequences abreast on the CPU. Each waits on its own last step, so more of them pay."""
+        """The number of sequences that the CPU takes side by side in a scan or a window.
+
+        Each sequence waits for its own last step, so it pays to have more lanes than `width`.
+        """
         is_small = self.state_bytes <= 32 and not self.source
         return min(MAX_LANES, 2 * self.width) if is_small else self.width
 
@@ -107,11 +113,11 @@ class ReducerSpec(NamedTuple):
 
     @property
     def queue_bytes(self) -> int:
-        """A tile of values that wait for their group's state, and their count."""
+        """The size of a group's queue: a tile of values that wait for its state, and a count."""
         return 4 + self.panel_depth * self.value_bytes
 
 
-# Each family's elements and kernels.
+# This lists the element types and the kernels of each family of primitives.
 PRIMITIVES = {
     "rows": (
         "i8",

@@ -8,7 +8,7 @@ I16, U16, U32 = map(np.dtype, ("i2", "u2", "u4"))
 
 
 def byte_swapped(raw: Packet) -> Packet:
-    """Neighbouring bytes change places, then pairs of them, and so on."""
+    """Reverse the byte order by swapping neighbouring bytes, then pairs of them, and so on."""
     size = raw.dtype.itemsize
     bits = raw.view(np.dtype(f"u{size}")).astype(np.dtype(f"u{max(size, 4)}"))
     for step in (n for n in (1, 2, 4) if n < size):
@@ -18,17 +18,17 @@ def byte_swapped(raw: Packet) -> Packet:
 
 
 def from_bfloat16(raw: Packet) -> Packet:
-    """It is the top half of a float32."""
+    """Widen a bfloat16, which is the top half of a float32."""
     return (raw.view(U16).astype(I32) << 16).view(F32)
 
 
 def to_bfloat16(value: Packet) -> Packet:
-    """The nearest, and the even one of a tie."""
+    """Return the bits of the nearest bfloat16, with ties to even."""
     bits = value.astype(F32).view(U32)
     rounded = (bits + 0x7FFF + ((bits >> 16) & 1)) >> 16
     return where(value != value, 0x7FC0, rounded).astype(I16)
 
 
 def decoded(raw: Packet, stored: np.dtype) -> Packet:
-    """From bits in this machine's order."""
+    """Read bits in the native byte order as a value of the stored type."""
     return from_bfloat16(raw) if stored.kind == "V" else raw.view(stored.newbyteorder("="))

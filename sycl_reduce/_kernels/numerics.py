@@ -58,14 +58,14 @@ class Pair(NamedTuple):
         return two_sum(high, low + (self.low + other.low))
 
     def settled(self) -> Pair:
-        """An infinite `high` leaves NaN in `low`, which must not reach the next sum."""
+        """Clear the NaN that an infinite `high` leaves in `low`, so that no sum takes it in."""
         return Pair(self.high, where(is_finite(self.high), self.low, 0))
 
     def times(self, factor: Any) -> Pair:
         return Pair(self.high * factor, self.low * factor)
 
     def over(self, divisor: Pair) -> Packet:
-        """The quotient, rounded about once."""
+        """Return the quotient, with about the error of one rounding."""
         rough = self.high / divisor.high
         rest = fma(-rough, divisor.low, fma(-rough, divisor.high, self.high) + self.low)
         refined = rough + rest / divisor.high
@@ -144,7 +144,8 @@ def unit_of(values: Sequence[Packet], at_least: Packet) -> Packet:
     """A power of two near the largest magnitude. It and its reciprocal are normal numbers."""
     info = np.finfo(at_least.dtype)
     exponent_field = (2 * info.maxexp - 1) << info.nmant
-    # Either order will do. AVX2 has a maximum of 32-bit integers, but not of 64-bit ones.
+    # These compare alike as integers or floats. AVX2 has a maximum of 32-bit integers, but not of
+    # 64-bit ones.
     order = I32 if info.bits == 32 else at_least.dtype
     largest = pairwise([(v.bits & exponent_field).view(order) for v in values], maximum)
     largest = largest.view(at_least.dtype)
@@ -159,7 +160,7 @@ def inverse_of_unit(unit: Packet) -> Packet:
 
 
 def split(number: Any, by: Sequence[Packet] = ()) -> tuple[Any, Packet]:
-    """(mantissa, exponent). The largest of `by`, or of the number's parts, comes near 1."""
+    """Return (mantissa, exponent). The largest of `by`, or of the number's parts, comes near 1."""
     parts = by or leaves(number)
     unit = unit_of(parts, constant(0, parts[0].dtype))
     return each(lambda part: part * inverse_of_unit(unit), number), exponent_of(unit)
@@ -201,7 +202,7 @@ def exp(value: Packet) -> Packet:
 
 
 def around_one(value: Packet) -> tuple[Packet, Packet]:
-    """(e, m) with value = m 2 ** e, and m within a factor of sqrt(2) of 1. Both are floats."""
+    """Return floats (e, m) with value = m 2 ** e, and m within a factor of sqrt(2) of 1."""
     info = np.finfo(value.dtype)
     tiny = value < info.smallest_normal
     normal = where(tiny, value * 2.0**info.nmant, value)
@@ -213,7 +214,7 @@ def around_one(value: Packet) -> tuple[Packet, Packet]:
 
 
 def _log_parts(value: Packet) -> tuple[Packet, Packet]:
-    """(e, l) with log(value) = e log(2) + l."""
+    """Return (e, l) with log(value) = e log(2) + l."""
     exponent, mantissa = around_one(value)
     ratio = (mantissa - 1) / (mantissa + 1)
     terms = 5 if value.dtype.itemsize == 4 else 11
@@ -234,7 +235,10 @@ def log(value: Packet) -> Packet:
 
 
 def float_bits(integer: Packet, is_unsigned: Packet, size: Packet) -> Packet:
-    """Of the nearest float with that many bytes. A kernel of integers must not mention float64."""
+    """Return the bits of the nearest float of `size` bytes.
+
+    A float64 is built by hand, since a kernel of integers must not mention that type.
+    """
     is_negative = (integer < 0) & ~is_unsigned
     magnitude, exponent = where(is_negative, -integer, integer).view(U64), constant(1022 + 63, U64)
     single = where(is_negative, -magnitude.astype(F32), magnitude.astype(F32)).bits.astype(I64)
