@@ -31,7 +31,7 @@ class Order(NamedTuple):
         return Order([constant(0, I32)] * places, lambda _: index, index)
 
     def first(self, marks: list[Packet]) -> Packet:
-        """The lowest index among the marked places."""
+        """Return the lowest index among the marked places, or NO_INDEX if none is marked."""
         lowest = constant(NO_RANK, I32)
         for mark, rank in zip(marks, self.ranks, strict=True):
             lowest = minimum(where(mark, rank, NO_RANK), lowest)
@@ -46,8 +46,8 @@ class Tile:
     valid: list[Packet]  # false past the end, where masked, and for a NaN that is skipped
     operand: Callable[..., list[Any]]  # loads the same places of the operand that it names
     order: Callable[[], Order]
-    is_unbounded: bool = False  # its state may take more than MAX_VALUES_PER_LANE
-    is_brief: Packet | None = None  # its state takes at most a stage of values before a merge
+    is_unbounded: bool = False  # whether the state may take more than MAX_VALUES_PER_LANE values
+    is_brief: Packet | None = None  # whether the state takes at most a stage before a merge
     is_place: Packet | None = None  # false for the padding after a sequence's end
 
     def filled(self, fill: Any) -> list[Any]:
@@ -76,7 +76,7 @@ class Tile:
         return replace(self, valid=[ok & mark for ok, mark in zip(self.valid, marks, strict=True)])
 
     def with_second(self, combine: Callable[[Any, Any], Any]) -> "Tile":
-        """Each value combined with the second input's, if the call has one."""
+        """Combine each value with that of the second input, if the call has one."""
         values = when(
             switches().y_access != 0,
             lambda: [combine(*pair) for pair in zip(self.values, self.operand("y"), strict=True)],
@@ -86,13 +86,13 @@ class Tile:
 
     @staticmethod
     def of(*values: Any, valid: list[Packet] | None = None) -> "Tile":
-        """Values that have no place in the array."""
+        """Make a tile of values that have no place in the array."""
         order = partial(Order.at, constant(0, I64), len(values))
         return Tile(list(values), valid or [constant(True, BOOL)], lambda _: list(values), order)
 
 
 class Reducer(ABC):
-    """A state is nested tuples of packets. Lanes never interact.
+    """The base of all reducers. A state is nested tuples of packets, whose lanes never interact.
 
     `merge` may get its states in any order and grouping, and the identity among them.
     """
@@ -110,11 +110,11 @@ class Reducer(ABC):
     second_bits: Packet
 
     def __init__(self, element: np.dtype) -> None:
-        self.element = self.other_element = element  # the second is that of its other operands
+        self.element = self.other_element = element  # The other operands load as `other_element`.
         self.real = np.dtype(f"f{element.itemsize // 2}") if element.kind == "c" else element
 
     def given(self, number_bits: Packet, second_bits: Packet | None = None) -> "Reducer":
-        """This reducer, with the call's numbers at hand, such as ddof or a norm's order."""
+        """Return a copy that holds the call's numbers, such as ddof or a norm's order."""
         bound = copy(self)
         bound.number_bits = number_bits
         bound.second_bits = number_bits if second_bits is None else second_bits
@@ -127,18 +127,18 @@ class Reducer(ABC):
     def update(self, state: Any, tile: Tile) -> Any: ...
 
     def can_step(self, state: Any, tile: Tile) -> Packet | None:
-        """Whether `stepped` holds for the tile's one value. It is None if there is no shortcut."""
+        """Say whether `stepped` is valid for the tile's one value. None means no shortcut."""
         return None
 
     def stepped(self, state: Any, tile: Tile) -> Any:
-        """A shortcut for `update`, which hands back the very fields that it leaves as they are.
+        """Take a shortcut for `update`, and return unchanged fields as the very same packets.
 
         A traversal that keeps states in memory then neither loads nor stores those.
         """
         return self.update(state, tile)
 
     def with_initial(self, state: Any, words: tuple[Packet, Packet], width: int) -> Any:
-        """One more value, from the bits of its real and imaginary parts."""
+        """Update the state with `initial`, given as the bits of its real and imaginary parts."""
         parts = [from_bits(word, self.real).broadcast(width) for word in words]
         tile = Tile.of(Complex(*parts) if self.element.kind == "c" else parts[0])
         if self.skips_nan_initial:
@@ -146,31 +146,37 @@ class Reducer(ABC):
         return self.update(state, tile)
 
     def is_decided(self, state: Any, earliest: Packet) -> Packet | None:
-        """The lanes that no value from index `earliest` on can change, if there can be any."""
+        """Mark the lanes that no value from index `earliest` on can change.
+
+        A reducer that can never stop early returns None.
+        """
         return None
 
     @abstractmethod
     def merge(self, a: Any, b: Any) -> Any: ...
 
     def appended(self, before: Any, part: Any) -> Any:
-        """A merge for running results. A sum's must move only when the part's own does."""
+        """Merge states for a running result. A sum must change only when the part's sum does."""
         return self.merge(before, part)
 
     def for_result(self, before: Any, part: Any) -> Any:
-        """As `appended`, for a state that is finalized at once and takes no more values."""
+        """Merge as `appended` does, for a state that is finalized at once and takes no more."""
         return self.appended(before, part)
 
     def size_in(self, state: Any) -> Packet | None:
-        """How many values count, if the state knows. A window then need not count them too."""
+        """Return how many values the state has counted, or None if it keeps no count.
+
+        If the state keeps a count, a window need not keep another.
+        """
         return None
 
     def counted(self, tile: Tile) -> Tile:
-        """Less the values that it skips for a reason of its own."""
+        """Return the tile without the values that this reducer skips for reasons of its own."""
         return tile
 
     @abstractmethod
     def finalize(self, state: Any, count: Packet) -> tuple:
-        """The `results`. `count` includes masked and skipped values."""
+        """Return the values that `results` names. `count` includes masked and skipped values."""
 
 
 def result_size(place: int) -> Packet:

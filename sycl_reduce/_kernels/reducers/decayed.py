@@ -20,7 +20,7 @@ from .dots import NO_EXPONENT
 
 
 def _at_place(tile: Tile, factor: Packet) -> Packet:
-    """The padding after a sequence's end takes nothing from the weights."""
+    """Return the factor, or 1 in the padding after a sequence's end, where no weight decays."""
     return factor if tile.is_place is None else where(tile.is_place, factor, 1)
 
 
@@ -47,12 +47,12 @@ class Level(NamedTuple):
 
     total: Packet
     weight: Packet
-    lead: Packet  # the factor of its places up to its last value
-    lag: Packet  # the factor of its places since then
+    lead: Packet  # the decay over the state's places up to its last value
+    lag: Packet  # the decay over the places since that value
 
 
 def _floored(root: Packet) -> Packet:
-    """Zero would turn an infinity into NaN, and subnormal numbers are slow."""
+    """Keep a root above a floor: zero would turn an infinity into NaN, and subnormals are slow."""
     info = np.finfo(root.dtype)
     return maximum(root, float(info.smallest_normal / np.sqrt(info.eps) * 4))
 
@@ -69,7 +69,7 @@ class DecayedMean(Decayed):
         return Level(zero, zero, one, one)
 
     def _older(self, state: Level, root: Packet, is_followed: Packet) -> tuple[Packet, Packet]:
-        """Its two sums times the square of the root, in the lanes where a later value follows."""
+        """Multiply both sums by the square of `root`, in the lanes where a later value follows."""
         root, sums = where(is_followed, root, 1), (state.total, state.weight)
         kept = tuple(total * root * root for total in sums)
         return when(self.forgets(), lambda: where(is_followed, (root * 0, root * 0), kept), kept)
@@ -114,7 +114,7 @@ class Extended(NamedTuple):
         )
 
     def times(self, other: "Extended") -> "Extended":
-        """The mantissa grows a little, until a sum or `of` brings it back."""
+        """Multiply without normalising. The mantissa grows until a sum or `of` brings it back."""
         return Extended(self.mantissa * other.mantissa, self.exponent + other.exponent)
 
     def over(self, other: "Extended") -> "Extended":
@@ -146,7 +146,7 @@ class Trend(NamedTuple):
     weight: Extended
     pairs: Extended  # the sum of the products of two different values' weights, each pair once
     means: tuple[Pair, Pair]
-    sums: tuple[Extended, ...]  # of x's squared deviations, the products, and y's
+    sums: tuple[Extended, ...]  # the sums of dx * dx, dx * dy and dy * dy, for deviations dx, dy
     lead: Extended
     lag: Extended
 
@@ -206,7 +206,7 @@ class DecayedMoments(Decayed):
         tile, empty, zero = self.counted(tile), self.identity(), constant(0, self.real)
         weight, factor = self.weight(tile), Extended.of(_at_place(tile, self.factor()))
         x, y = tile.values[0], self._second(tile)
-        # A value that is not finite has no deviation from itself but NaN.
+        # A value's deviation from itself is 0, or NaN if the value is not finite.
         sums = tuple(empty.weight._replace(mantissa=number * 0) for number in (x, x * 0 + y * 0, y))
         lag = where(weight != 0, empty.lag, factor)
         means = Pair(x, zero), Pair(y, zero)
@@ -218,7 +218,10 @@ class DecayedMoments(Decayed):
         return _joined(a, b, self.forgets())
 
     def finalize(self, state: Trend, count: Packet) -> tuple:
-        """The freedom is `W - ddof * sum(w**2) / W`, which is written so that nothing cancels."""
+        """Divide by the degrees of freedom, `W - ddof * sum(w**2) / W`.
+
+        That formula is rearranged here so that nothing cancels.
+        """
         ddof, (weight, pairs, _, (xx, xy, yy), *_) = from_bits(self.number_bits, self.real), state
         biased = weight.times(Extended.of(1 - ddof))
         freedom = _sum(biased, pairs.over(weight).times(Extended.of(2 * ddof)))

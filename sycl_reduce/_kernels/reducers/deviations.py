@@ -13,7 +13,7 @@ from .base import Tile
 
 
 class Deviations(NamedTuple):
-    """The pivot is at first one of the values, so a flat run has sums of exactly 0.
+    """Sums about a pivot. It starts as one of the values, so a flat run has sums of exactly 0.
 
     A pivot far from the mean costs bits as the count grows, so it moves there now and then.
     """
@@ -38,7 +38,7 @@ class Deviations(NamedTuple):
         return Deviations(self.size, total, fma(shift, total + self.total, self.squares), pivot)
 
     def plus(self, other: "Deviations") -> "Deviations":
-        """The other has the same pivot."""
+        """Add the sums of another state, which must have the same pivot."""
         sums = self.size + other.size, self.total + other.total, self.squares + other.squares
         return Deviations(*sums, self.pivot)
 
@@ -66,5 +66,5 @@ def unless_brief(tile: Tile, tend: Callable[[], Any], state: Any) -> Any:
 
 
 def in_lanes(marks: Packet, change: Callable[[], Any], state: Any) -> Any:
-    """The changed state in the marked lanes, which seldom exist."""
+    """Apply `change` to the state in the marked lanes. Usually no lane is marked."""
     return when(any_lane(marks), lambda: where(marks, change(), state), state)

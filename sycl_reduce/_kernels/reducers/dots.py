@@ -13,7 +13,7 @@ from ..packets.packet import I32, Packet, any_lane, constant, each, fma, leaves,
 from .base import Reducer, Tile
 from .sums import SHRINK, Sum
 
-NO_EXPONENT = -(1 << 20)  # of zero
+NO_EXPONENT = -(1 << 20)  # This is the exponent that zero is given.
 
 Factors = list[tuple[Packet, Packet]]
 
@@ -26,7 +26,7 @@ class Wide(NamedTuple):
 
     @staticmethod
     def of(pair: Pair, exponent: Any = 0) -> "Wide":
-        """With the pair near 1."""
+        """Make a `Wide` whose pair is scaled to be near 1."""
         pair, found_exponent = split(pair, by=[pair.high])
         return Wide(pair, where(pair.high == 0, NO_EXPONENT, found_exponent + exponent))
 
@@ -49,7 +49,10 @@ def _with_wide_products(total: Wide, factors: Factors) -> Wide:
 
 
 class ProductTotal(NamedTuple):
-    """Products that overflow, or underflow with nothing beside them, go to `odd`."""
+    """A sum of products.
+
+    Products that overflow, or that underflow with nothing beside them, go to `odd`.
+    """
 
     ordinary: Pair
     odd: Wide

@@ -75,13 +75,19 @@ def _flush(state: Exact, values: list[Packet]) -> Exact:
 
 
 def _bit_length(number: Packet) -> Packet:
-    """Of a non-negative integer. Converting to float may round up, which the shift detects."""
+    """Return the bit length of a non-negative integer.
+
+    Converting it to a float may round up, which the shift detects.
+    """
     guess = (exponent_of(number.astype(F32)) + 1).astype(I64)
     return where(number == 0, 0, where((number >> maximum(guess - 1, 0)) == 0, guess - 1, guess))
 
 
 def _rounded(limbs: Limbs, dtype: np.dtype, to_odd: Packet) -> Packet:
-    """The nearest float, ties to even. Rounding to odd first makes a later narrowing exact."""
+    """Round the limbs to the nearest float, ties to even, or round to odd if `to_odd`.
+
+    Rounding to odd first lets a later narrowing give the correctly rounded result.
+    """
     info = np.finfo(dtype)
     negative = limbs[-1] < 0
     limbs = _carried((*(where(negative, -limb, limb) for limb in limbs), constant(0, I64)))
@@ -109,7 +115,7 @@ def _rounded(limbs: Limbs, dtype: np.dtype, to_odd: Packet) -> Packet:
 
 
 class ExactSum(Reducer):
-    """An integer element is cut into parts that `floating` holds exactly."""
+    """The exact sum. An integer element is cut into parts that `floating` holds exactly."""
 
     family, elements = "exact_sum", "f4 f8 i8_f4 i8_f8"
     results = ("sum",)

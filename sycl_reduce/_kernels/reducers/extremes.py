@@ -35,7 +35,7 @@ def limits(dtype: np.dtype) -> tuple[Packet, Packet]:
 
 
 def signed_order(value: Packet) -> Packet:
-    """Maps uint64 to int64 of the same order, and back. Other types have it already."""
+    """Map uint64 to int64 in the same order, or back. Other types are returned as they are."""
     if value.dtype != I64:
         return value
     return value ^ where(is_unsigned(), limits(I64)[0], 0)
@@ -49,7 +49,7 @@ def _extreme(values: list[Packet], pick: Any) -> Packet:
 
 
 def _may_be_empty() -> Packet:
-    """Then both ends are needed, since only low > high tells that there was no value."""
+    """Whether a slice may have no value. Both extremes are then needed: only low > high tells."""
     return (switches().skip_nan != 0) | (switches().marks_empty != 0)
 
 
@@ -59,7 +59,7 @@ class Range(NamedTuple):
 
 
 class Extremes(Reducer):
-    """`places` are where its minimum and maximum stand among the kernel's results."""
+    """The minimum and the maximum. `places` lists the kernel's results that need each of them."""
 
     family, elements = "extremes", "i4 i8 f4 f8"
     results = ("min", "max", "ptp", "found")
@@ -116,7 +116,7 @@ class Leader(NamedTuple):
 
 
 def _compare(a: Any, b: Any) -> tuple[Packet, Packet]:
-    """(a is ahead, they tie). Complex numbers go by real part, then imaginary part."""
+    """Return (a is ahead, they tie). Complex numbers go by real part, then imaginary part."""
     if isinstance(a, Complex):
         level = a.real == b.real
         above, equal = (a.real > b.real) | (level & (a.imag > b.imag)), level & (a.imag == b.imag)
@@ -162,7 +162,7 @@ class Arg(Reducer):
             return in_full()
 
         def narrowed(dtype: np.dtype) -> Leader:
-            """A register holds more lanes of it."""
+            """Compare the keys in a narrower type, of which a register holds more lanes."""
             lost = where(reverse, constant(-256 * (dtype == U8), I32), 0)
             narrow = keys.mapped(lambda key: key.astype(dtype))
             return self._challenged(state, narrow, limits(dtype)[0], lambda k: k.astype(I32) + lost)
@@ -224,7 +224,7 @@ class _FixedArg(Arg):
 
 
 class ComplexExtremes(Reducer):
-    """NumPy returns the first value with a NaN part, so indices are tracked too."""
+    """Complex extremes. NumPy returns the first value with a NaN part, so indices are tracked."""
 
     family, elements = "extremes", "c8 c16"
     results = ("min", "max", "ptp")

@@ -24,7 +24,7 @@ class Coefficients(NamedTuple):
 
 
 def _inverse(deviation: Packet, eps: Packet) -> Packet:
-    """1 / sqrt(deviation ** 2 + eps), even where the square would overflow."""
+    """Return 1 / sqrt(deviation ** 2 + eps), even where the square would overflow."""
     return 1 / hypot(deviation, sqrt(eps))
 
 
@@ -35,7 +35,7 @@ class Standardise(Welford):
 
     @staticmethod
     def normalised(x: Packet, known: Coefficients) -> Packet:
-        # The whole difference may overflow.
+        # The difference is taken in halves, since the whole of it may overflow.
         half = fma(x, 0.5, known.shift * -0.5) - known.remainder * 0.5
         return half * (known.factor * 2)
 

@@ -48,7 +48,7 @@ Powers = tuple[int, ...]
 Sums = dict[Powers, Packet]
 # A tile that outweighs the state by more would cancel too many digits in one step.
 MAX_GROWTH = 3
-MAX_WEIGHT = 2.0**20  # in its unit
+MAX_WEIGHT = 2.0**20  # the most weight that one step may add, in the weights' unit
 
 
 class Centre(NamedTuple):
@@ -65,7 +65,7 @@ class Central(NamedTuple):
 
 
 class Sample(NamedTuple):
-    """A tile. Places that are not valid have a weight of 0."""
+    """A tile with its variables and weights. Places that are not valid have a weight of 0."""
 
     tile: Tile
     variables: list[list[Packet]]
@@ -84,7 +84,10 @@ def _infinite(values: list[Packet]) -> Packet:
 
 
 def _gain(powers: Powers, sums: Sums, steps: list[Packet]) -> Packet:
-    """What a sum gains when every deviation grows by its variable's step: the binomial theorem."""
+    """Return what a sum gains when every deviation grows by its variable's step.
+
+    This is the binomial theorem.
+    """
     terms = []
     for lower in product(*(range(power + 1) for power in powers)):
         if lower != powers and lower in sums:
@@ -94,7 +97,7 @@ def _gain(powers: Powers, sums: Sums, steps: list[Packet]) -> Packet:
 
 
 class Moments(Reducer):
-    powers: tuple[Powers, ...]  # of order 2 and more, with all those below each
+    powers: tuple[Powers, ...]  # the moments of order 2 and more, with all those below each
 
     @abstractmethod
     def has_weights(self) -> Packet: ...
@@ -103,7 +106,7 @@ class Moments(Reducer):
         return tile, [list(part) for part in zip(*map(leaves, tile.values), strict=True)]
 
     def is_lost(self, state: Central) -> Packet:
-        """The lanes whose results no finite value can change, so that any step will do."""
+        """Mark the lanes whose results no finite value can change, so that any step will do."""
         return is_nan(pairwise([total.high for total in state.sums]))
 
     @property
@@ -128,7 +131,7 @@ class Moments(Reducer):
         )
 
     def _sums(self, sample: Sample, unit: Packet, deviations: list[list[Packet]]) -> Sums:
-        """Of every order from 0. Each product builds on a lower one."""
+        """Return the sample's sums of every order from 0. Each product builds on a lower one."""
         scale = where(self.has_weights(), inverse_of_unit(unit), 1)
         terms = {(0,) * self._count: [weight * scale for weight in sample.weights]}
         sums = {powers: pairwise(shares) for powers, shares in terms.items()}
@@ -145,7 +148,10 @@ class Moments(Reducer):
         return sums
 
     def _measured(self, sample: Sample) -> Central:
-        """Two passes, from the heaviest value, so that equal values deviate by exactly 0."""
+        """Make a state from one sample, in two passes.
+
+        The pivot is the heaviest value, so that equal values deviate by exactly 0.
+        """
         tile, zero = sample.tile, constant(0, self.real)
         weights = [where(weight < 0, math.nan, weight) for weight in sample.weights]
         weight_unit = where(self.has_weights(), unit_of(weights, zero), 1)
@@ -165,7 +171,10 @@ class Moments(Reducer):
         return Central(weight_unit, Pair(size, zero), tuple(centres), pairs_of_sums)
 
     def _stepped(self, state: Central, sample: Sample) -> tuple[Central, Packet]:
-        """Sums about the old means, moved to the new ones; and the lanes where that holds."""
+        """Add a sample's sums about the old means, and move them to the new means.
+
+        Return the new state, and the lanes in which this shortcut is valid.
+        """
         deviations = [
             sample.tile.masked([fma(v, inverse_of_unit(unit), -high) - low for v in values], 0)
             for (unit, (high, low), _), values in zip(state.centres, sample.variables, strict=True)
@@ -254,13 +263,13 @@ class Moments(Reducer):
         return {(0,) * self._count: state.size.high, **dict(zip(self.powers, highs, strict=True))}
 
     def over_freedom(self, state: Central, total: Packet, unit: Packet) -> tuple[Packet, Packet]:
-        """(total / (weight - ddof), its root), in the values' own units."""
+        """Return total / (weight - ddof) and its square root, in the values' own units."""
         ddof = from_bits(self.number_bits, self.real) * inverse_of_unit(state.weight_unit)
         return variance_and_deviation(total, unit, state.size, ddof)
 
 
 class WeightedSpread(Moments):
-    """The variables are a value's real parts."""
+    """The weighted mean and variance. A complex value's two parts are separate variables."""
 
     family, elements = "weighted_spread", "f4 f8 c8 c16"
     results = ("mean", "var", "std")
@@ -322,7 +331,11 @@ class Comoments(Moments):
 
 
 class Shape(Moments):
-    """The number's bits ask for the estimate without bias (1), and Pearson's kurtosis (2)."""
+    """Skew and kurtosis.
+
+    The call's number holds flags: 1 asks for the estimate without bias, and 2 for Pearson's
+    kurtosis.
+    """
 
     family, elements = "shape", "f4 f8"
     results = ("skew", "kurtosis")
@@ -335,7 +348,7 @@ class Shape(Moments):
         size, second, third, fourth = self.named(state).values()
         variance, flags = second / size, from_bits(self.number_bits, self.real).astype(I32)
         skew, excess = third / second / sqrt(variance), fourth / second / variance - 3
-        # As in SciPy, too few values are not corrected.
+        # As in SciPy, the bias is not corrected if there are too few values.
         corrects = (flags & 1) != 0
         skew = where(corrects & (size > 2), skew * sqrt(size * (size - 1)) / (size - 2), skew)
         unbiased = fma(excess, size + 1, 6) / (size - 2) * ((size - 1) / (size - 3))

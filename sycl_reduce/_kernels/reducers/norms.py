@@ -35,7 +35,10 @@ class SquareSum(NamedTuple):
         return self.squares.times(ratio * ratio)
 
     def that_matter(self, values: list[Packet]) -> list[Packet]:
-        """No finite value changes a sum that is not, and in its unit they would be subnormal."""
+        """Replace finite values with 0 in the lanes whose sum is no longer finite.
+
+        They cannot change such a sum, and in its unit they would be subnormal.
+        """
         is_lost = ~is_finite(self.squares.high)
         return when(
             any_lane(is_lost),
@@ -45,7 +48,7 @@ class SquareSum(NamedTuple):
 
 
 class Squares(Reducer):
-    """The 2-norm; with a second input, the variance about that mean."""
+    """The 2-norm, or the variance about a mean that is given as the second input."""
 
     family, elements = "squares", "f4 f8 c8 c16"
     results = ("norm", "var", "std")
@@ -87,7 +90,7 @@ class Squares(Reducer):
 
 class Relative(NamedTuple):
     reference: Packet  # a value whose term is near the largest
-    others: Pair  # the sum of all terms but the reference's own, over that one
+    others: Pair  # the sum of all the other terms, divided by the reference's term
 
     def total(self) -> Pair:
         return self.others.plus(constant(1, self.reference.dtype))
@@ -101,15 +104,15 @@ class RelativeSum(Reducer):
 
     @abstractmethod
     def level(self, value: Packet, reference: Packet) -> Packet:
-        """The log of the ratio of two values' terms."""
+        """Return the log of the ratio of the value's term to the reference's."""
 
     @abstractmethod
     def nothing(self) -> Packet:
-        """The value whose term is zero."""
+        """Return the value whose term is zero."""
 
     @abstractmethod
     def stronger(self, a: Packet, b: Packet) -> Packet:
-        """Whichever has the larger term."""
+        """Return whichever value has the larger term."""
 
     def _term(self, value: Packet, reference: Packet) -> Packet:
         return where(value == reference, 1, exp(self.level(value, reference)))

@@ -42,7 +42,10 @@ class IntegerProduct(Reducer):
 
 
 class Scaled(NamedTuple):
-    """(high + low) * 2 ** exponent. The roundings of factors near 1 all lean the same way."""
+    """The number (high + low) * 2 ** exponent.
+
+    `low` is needed because the roundings of factors near 1 all lean the same way.
+    """
 
     high: Any
     low: Any  # None for a value as it was loaded
@@ -50,7 +53,7 @@ class Scaled(NamedTuple):
 
 
 def _exact_product(a: Any, b: Any) -> tuple[Any, Any]:
-    """The rounded product, and what the rounding lost."""
+    """Return the rounded product, and what the rounding lost."""
     if not isinstance(a, Complex):
         return (rounded := a * b), fma(a, b, -rounded)
 
@@ -94,7 +97,10 @@ def _times_any(state: Scaled, values: list[Any]) -> Scaled:
 
 
 def _times_ordinary(state: Scaled, values: list[Packet]) -> Scaled:
-    """Eight real values. Where no pair of them is far from 1, none needs taking apart."""
+    """Multiply the state by eight real values.
+
+    Where no pair of them has a product far from 1, none need be split from its exponent.
+    """
     factors = [Scaled(value, None, constant(0, I64)) for value in values]
     pairs = list(map(_times, factors[::2], factors[1::2]))
     (high, low), carry = split((state.high, state.low), by=[state.high])
@@ -114,7 +120,10 @@ def _times_ordinary(state: Scaled, values: list[Packet]) -> Scaled:
 
 
 class Product(Reducer):
-    """Keeps the exponent apart, or one lane could reach infinity and another zero."""
+    """A product of floats.
+
+    The exponent is kept apart, or one lane could reach infinity and another zero.
+    """
 
     family, elements = "product", "f4 f8 c8 c16"
     results = ("product",)

@@ -39,7 +39,7 @@ class SerialReducer(Reducer):
     def __init__(self, element: np.dtype) -> None:
         super().__init__(element)
         self.steps_quickly = True
-        # The CPU takes float32 in `wide`'s states.
+        # On the CPU, float32 uses the reducers in `wide` instead.
         on_gpu = ("running_panel", "ranges_panel", "carries")
         self.traversals = ("groups", *RUNNING_TRAVERSALS) if element == F64 else on_gpu
 
@@ -58,7 +58,7 @@ class ScaledSum(NamedTuple):
         return ScaledSum(self.pair.times(scale * inverse_of_unit(self.scale)), scale)
 
     def plus(self, addend: Packet) -> "ScaledSum":
-        """The addend is at its scale already."""
+        """Add a value that has already been multiplied by `scale`."""
         if addend.dtype == F32:
             return self._replace(pair=self.pair.settled().plus(addend))
         # In float64 the errors can gather in `low`, so the next step need not wait for them.
@@ -110,12 +110,15 @@ class SerialSum(SerialReducer):
         return a._replace(pair=Pair(high, (a.pair.low + b.pair.low) + error))
 
     def appended(self, before: ScaledSum, part: ScaledSum) -> ScaledSum:
-        """Rounding never reverses an order, so this does not fall while the part rises."""
+        """Add the part's rounded sum.
+
+        Rounding never reverses an order, so the result does not fall while the part rises.
+        """
         before, part = _at_one_scale(before, part)
         return before._replace(pair=before.pair.settled().plus(part.rounded()))
 
     def for_result(self, before: ScaledSum, part: ScaledSum) -> ScaledSum:
-        """It rounds to what `appended` does."""
+        """Return a state that rounds to the same result as that of `appended`."""
         before, part = _at_one_scale(before, part)
         rest = part.rounded() + before.pair.settled().low
         return before._replace(pair=Pair(before.pair.high + rest, constant(-0.0, self.real)))
@@ -153,7 +156,7 @@ class SerialMean(SerialReducer):
         return CountedSum(self.sum.merge(a.total, b.total), a.size + b.size)
 
     def for_result(self, before: CountedSum, part: CountedSum) -> CountedSum:
-        """A mean need not rise, so the two errors can join in one step."""
+        """Add both errors in one step, since a running mean, unlike a sum, need not rise."""
         a, b = _at_one_scale(before.total, part.total)
         pair = Pair(a.pair.high + b.pair.high, a.pair.low + b.pair.low)
         return CountedSum(a._replace(pair=pair), before.size + part.size)
@@ -167,14 +170,14 @@ class SerialMean(SerialReducer):
 
 
 class ScaledDeviations(NamedTuple):
-    """They are of the values times `scale`. With `banked`, their squares make a pair."""
+    """The deviations of the values times `scale`. `banked` and `recent.squares` make a pair."""
 
     recent: Deviations
     banked: Packet
     scale: Packet
 
     def magnitude(self) -> Packet:
-        """About that of its largest value."""
+        """Estimate the magnitude of the largest value that the state has taken."""
         spread = sqrt(abs(self.banked + self.recent.squares))
         return maximum(spread, abs(self.recent.pivot)) * inverse_of_unit(self.scale)
 
@@ -194,7 +197,7 @@ def _scale_for(magnitudes: list[Packet]) -> Packet:
 
 
 def _is_unsquarable(values: list[Packet]) -> Packet:
-    """NaN is not, since no scale would help it."""
+    """Whether the values need a new scale to be squared. NaN does not, since none would help."""
     limit = 2.0 ** SQUARABLE_EXPONENT[values[0].dtype]
     # Where the largest is squarable, the error of a tiny one beside it does not show.
     size = pairwise([abs(value) for value in values], maximum)
@@ -210,7 +213,7 @@ class SerialSpread(SerialReducer):
         return ScaledDeviations(Deviations.empty(self.real), zero, one)
 
     def can_step(self, state: ScaledDeviations, tile: Tile) -> Packet:
-        """In integers, which a CPU compares while its floating-point units add."""
+        """Do the tests in integers, which a CPU compares while its floating-point units add."""
         value, limit = tile.values[0] * state.scale, 2.0 ** SQUARABLE_EXPONENT[self.real]
         size, low = abs(value), constant(1 / limit, self.real).bits
         is_tiny = (size.bits - 1).view(U64) < (low - 1).view(U64)
@@ -234,7 +237,7 @@ class SerialSpread(SerialReducer):
         def tended() -> ScaledDeviations:
             return in_lanes(is_due, stepped.recentred, stepped)
 
-        # In float32 even a stage is too long to go without.
+        # In float32 even one stage is too long to go without recentring.
         return tended() if self.real == F32 else unless_brief(tile, tended, stepped)
 
     def for_result(self, before: ScaledDeviations, part: ScaledDeviations) -> ScaledDeviations:
@@ -246,7 +249,7 @@ class SerialSpread(SerialReducer):
         return ScaledDeviations(a.recent.merged(b.recent), a.banked + b.banked, a.scale)
 
     def merge(self, a: ScaledDeviations, b: ScaledDeviations) -> ScaledDeviations:
-        # The lighter one's squares go among the recent ones, whose rounding the pair then keeps.
+        # The lighter state's squares join the recent ones, whose rounding the pair then keeps.
         heavy, light = where(b.recent.size > a.recent.size, (b, a), (a, b))
         squares, zero = light.banked + light.recent.squares, constant(0, self.real)
         light = light._replace(recent=light.recent._replace(squares=squares), banked=zero)

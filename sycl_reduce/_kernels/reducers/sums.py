@@ -42,7 +42,7 @@ class Total(NamedTuple):
         return Total(self.ordinary.plus(rest), huge)
 
     def stepped(self, value: Packet) -> "Total":
-        """For an ordinary value. The errors gather in `low`, so the next step need not wait."""
+        """Add one ordinary value. The errors gather in `low`, so the next step need not wait."""
         high, error = two_sum(self.ordinary.high, value)
         return Total(Pair(high, self.ordinary.low + error), self.huge)
 
@@ -52,13 +52,16 @@ class Total(NamedTuple):
         return Total(self.ordinary.merged(other.ordinary), huge)
 
     def appended(self, part: "Total") -> "Total":
-        """Rounding never reverses an order, so this does not fall while the part rises."""
+        """Add the part's rounded sum.
+
+        Rounding never reverses an order, so the result does not fall while the part rises.
+        """
         has_huge = any_lane(part.huge.high != 0)
         huge = when(has_huge, lambda: self.huge.plus(part.huge.high).settled(), self.huge)
         return Total(self.ordinary.plus(part.ordinary.high), huge)
 
     def in_units(self) -> tuple[Pair, Packet]:
-        """The sum as a pair, and the unit that the pair counts."""
+        """Return the sum as a pair, and the unit that the pair must be multiplied by."""
         one, is_huge = constant(1, self.huge.high.dtype), self.huge.high != 0
 
         def joined() -> tuple[Pair, Packet]:
@@ -77,7 +80,7 @@ class Total(NamedTuple):
 
 
 class Sum(Reducer):
-    """One `Total` for each real part."""
+    """The sum and the mean. The state has one `Total` for each real part."""
 
     family, elements = "sum", "f4 f8 c8 c16"
     results = ("sum", "mean")
@@ -158,7 +161,10 @@ class Average(Reducer):
 
 
 class IntegerSum(Reducer):
-    """Wraps at 64 bits. A tile is summed in the element type, so i4 is for 16 bits or fewer."""
+    """A sum of integers, which wraps at 64 bits.
+
+    A tile is summed in the element type, so i4 is only for values of 16 bits or fewer.
+    """
 
     family, elements = "integer_sum", "i4 i8"
     results = ("sum", "any")

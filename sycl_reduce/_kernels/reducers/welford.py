@@ -47,7 +47,7 @@ class Spread(NamedTuple):
 
     @staticmethod
     def of(tile: Tile, dtype: np.dtype) -> "Spread":
-        """Two passes over the tile, in registers."""
+        """Make a state from one tile, in two passes over its registers."""
         values, size, zero = tile.filled(0), tile.count(dtype), constant(0, dtype)
         unit = unit_of(values, zero)
         scale = inverse_of_unit(unit)
@@ -58,7 +58,10 @@ class Spread(NamedTuple):
         return Spread(Pair(size, zero), unit, two_sum(pivot, centre), Pair(squares, zero))
 
     def _stepped(self, tile: Tile) -> tuple["Spread", Packet]:
-        """Welford's update, with one division for the whole tile, and the lanes where it holds."""
+        """Apply Welford's update, with one division for the whole tile.
+
+        Return the new state, and the lanes in which it is valid.
+        """
         scale, (mean, below) = inverse_of_unit(self.unit), self.mean
         deviations = tile.masked([fma(value, scale, -mean) for value in tile.values], 0)
         count, total, squares = (
@@ -66,7 +69,7 @@ class Spread(NamedTuple):
             pairwise(deviations),
             sum_of_squares(deviations),
         )
-        # The same sums about the whole mean, `mean + below`.
+        # Move the sums so that they are about the whole mean, `mean + below`.
         centred = fma(-count, below, total)
         squares = fma(-below, total + centred, squares)
         size = tile.added_to(self.size)
@@ -78,7 +81,10 @@ class Spread(NamedTuple):
         return stepped, ((self.size.high > 0) & (squares < MAX_SQUARES)) | is_lost
 
     def plus(self, tile: Tile) -> "Spread":
-        """A lane's first tile, and one that outgrows its unit, is measured alone and merged."""
+        """Add a tile.
+
+        A lane's first tile, or one that outgrows the unit, is measured alone and then merged.
+        """
         dtype = self.unit.dtype
 
         def go_on() -> Spread:
@@ -111,7 +117,7 @@ def variance_and_deviation(squares: Packet, unit: Packet, size: Pair, ddof: Pack
 
 
 class Welford(Reducer):
-    """One `Spread` for each real part."""
+    """The variance and standard deviation. The state has one `Spread` for each real part."""
 
     family, elements = "welford", "f4 f8 c8 c16"
     results = ("var", "std")

@@ -16,7 +16,7 @@ RECENTRING_PERIOD = 1 << 10
 
 
 def _widened(tile: Tile) -> tuple[list[Packet], Packet]:
-    """Its values, with 0 for those that do not count, and the number that do."""
+    """Return the values in float64, with 0 for those that are not valid, and the valid count."""
     values = [value.astype(F64) for value in tile.filled(0)]
     return values, tile.count(F32).astype(F64)
 
