@@ -40,7 +40,7 @@ def carries_kernel(reducer: Reducer) -> Any:
             )
 
         def afresh(number: Packet, chunk_state: Counted, joined: Counted) -> Counted:
-            """The chunk's own state, if it holds the start of the group that it ends in."""
+            """Return the chunk's own state if its last group starts within it, or else `joined`."""
             return where(
                 load(arguments.target + 4 * minimum(number, length - 1), I32) != 0,
                 chunk_state,

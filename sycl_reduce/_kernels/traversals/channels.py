@@ -17,7 +17,7 @@ from .states import write_result
 
 
 def _running(real: np.dtype, layout: Layout, at: Position) -> list[Packet]:
-    """The two inputs: the running mean and variance."""
+    """Load the two inputs, which are the running mean and variance."""
     places = Places(at, layout.run, [constant(0, I64)], 1)
     return [places.numbers(operand, real)[0] for operand in ("x", "y")]
 
@@ -39,7 +39,7 @@ def _write_coefficients(arguments: Arguments, at: Position, coefficients: Any) -
 def _invert(real: np.dtype, arguments: Arguments, layout: Layout, at: Position) -> None:
     mean, variance = _running(real, layout, at)
     factor = 1 / sqrt(variance + from_bits(arguments.number, real))
-    # A float32 layer keeps the rest of a float64 mean.
+    # A float32 layer keeps what rounding takes from a float64 mean, as its remainder.
     rest = where(result_size(0) == 4, mean - mean.astype(F32).astype(real), 0)
     _write_coefficients(arguments, at, (mean, where(is_finite(rest), rest, 0), factor))
 

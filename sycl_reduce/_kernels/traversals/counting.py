@@ -17,11 +17,14 @@ MAX_COUNT = 1 << 30
 
 class Counted(NamedTuple):
     state: Any
-    size: Any  # It is an empty tuple if the reducer counts for itself.
+    size: Any  # This is an empty tuple if the reducer keeps its own count.
 
 
 class Counting:
-    """Its `merge`, `appended` and `for_result` are the reducer's, after the launch's arguments."""
+    """A reducer together with a count of its values.
+
+    `merge`, `appended` and `for_result` are the reducer's, but take the launch's arguments first.
+    """
 
     def __init__(self, reducer: Reducer) -> None:
         self.reducer = reducer

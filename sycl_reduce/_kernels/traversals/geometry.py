@@ -38,7 +38,7 @@ larger = packet_func(maximum)
 
 @packet_func
 def divide(a: Packet, b: Packet) -> tuple[Packet, Packet]:
-    """divmod for non-negative numbers, without Python's checks of sign and zero."""
+    """Do divmod for non-negative numbers, without Python's checks of sign and zero."""
     quotient = (a.view(U64) // b.view(U64)).view(I64)
     return quotient, a - quotient * b
 
@@ -53,7 +53,7 @@ def record_at(kind: Any, table: Packet, number: Any = 0) -> Any:
 
 
 def table_reader(kind: Any) -> Any:
-    """For a primitive, whose table is one named tuple."""
+    """Make a function that reads a primitive's table, which is one named tuple."""
     return packet_func(lambda table: record_at(kind, table))
 
 
@@ -81,7 +81,7 @@ team = packet_func(team_size)
 
 
 def listed_rows(arguments: Arguments, position: Position, offsets: list[Packet]) -> list[Packet]:
-    """Where a run's rows come from a list, the offsets that lead to them."""
+    """Return the offsets of the rows themselves, if the run's rows come from a list."""
 
     def listed(offset: Packet) -> Packet:
         word = load(arguments.order + 8 * (position.along + offset), I64)
@@ -91,7 +91,7 @@ def listed_rows(arguments: Arguments, position: Position, offsets: list[Packet])
 
 
 def within_axis(index: Packet, length: Packet) -> Packet:
-    """The index of the value that the boundary mode puts at this one."""
+    """Return the index of the value that the boundary mode puts at `index`."""
     boundary = switches().boundary
     # The far side repeats the edge's own value, unless it is a mirror.
     last_repeat = 2 * length - where(boundary == Boundary.MIRROR, constant(2, I64), 1)
@@ -110,7 +110,7 @@ def within_axis(index: Packet, length: Packet) -> Packet:
 
 
 def earliest_index(layout: Layout, position: Position) -> Packet:
-    """No later value of the run has a lower one."""
+    """Return a lower bound for the indices of the run's values from this position on."""
     rises = (layout.run.reduced_index > 0) & (switches().indexed == 0)
     return where(rises, position.reduced_index, -1)
 
@@ -176,7 +176,10 @@ def steps_of(layout: Layout, origin: Position) -> tuple[Packet, Packet]:
 
 
 def over_steps(visit: Any) -> Any:
-    """`state = visit(state, arguments, layout, position, member)` for each step of a task."""
+    """Make a device function that calls `visit` for each step of a task.
+
+    The call is `state = visit(state, arguments, layout, position, member)`.
+    """
 
     @dpex.device_func
     def walk(

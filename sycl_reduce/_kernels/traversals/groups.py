@@ -51,19 +51,19 @@ from .labels import has_group, labels_at, report_if_past
 from .loads import Places
 from .tiles import Cut, panel_tile, single_tile
 
-PREFETCH_ROWS, STREAM_ROWS = 16, 128  # ahead, for a state and for the rows themselves
-CLEARED_LABELS = 1 << 10  # at a time
+PREFETCH_ROWS, STREAM_ROWS = 16, 128  # how many rows ahead states and values are prefetched
+CLEARED_LABELS = 1 << 10  # The states of this many labels are cleared at a time.
 
 
 class Reach(NamedTuple):
-    """The labels whose states a table has. It is kept in `counts`, at the task's `span`."""
+    """The range of labels that a table has states for, kept in `counts` at the task's `span`."""
 
     low: Packet
     high: Packet
 
 
 class Table:
-    """All states lie first, then the queues' lengths and values."""
+    """A state for each label. All states come first in memory, then queue lengths, then queues."""
 
     def __init__(self, reducer: Reducer, spec: ReducerSpec, arguments: Arguments) -> None:
         self.reducer, self.depth = states.bound(reducer, arguments), spec.panel_depth
@@ -140,7 +140,7 @@ def groups_kernel(reducer: Reducer, spec: ReducerSpec) -> Any:
     def widened(
         arguments: Arguments, layout: Layout, at: Position, reach: Reach, rows: Packet
     ) -> Reach:
-        """For the labels of the next rows. It clears the states that it gains."""
+        """Widen the reach to cover the labels of the next rows, and clear the states it gains."""
         count, zero = layout.label_count, constant(0, I64)
 
         def with_row(row: Packet, wanted: Reach) -> Reach:
@@ -174,7 +174,7 @@ def groups_kernel(reducer: Reducer, spec: ReducerSpec) -> Any:
 
     @packet_func
     def merge_tables(arguments: Arguments, layout: Layout, origin: Position) -> None:
-        """The run goes through labels, and `lane` from one table to the next."""
+        """Merge each label's states. The run goes through labels, and `lane` through tables."""
         bound, lane = states.bound(reducer, arguments), layout.lane
 
         def group(label: Packet) -> None:
@@ -217,7 +217,10 @@ def groups_kernel(reducer: Reducer, spec: ReducerSpec) -> Any:
 
     @packet_func
     def label_of_run(layout: Layout, at: Position) -> Packet:
-        """The label that a tile of rows shares, or -1. It must be the very one that is checked."""
+        """Return the label that a whole tile of rows shares, or -1.
+
+        The label is loaded only once, so the one that is returned is the one that was checked.
+        """
         lanes = depth, layout.run, constant(depth - 1, I64)
         (labels,) = Places(at, layout.run, [constant(0, I64)], *lanes).numbers("labels", I64)
         label = labels.lane(0)

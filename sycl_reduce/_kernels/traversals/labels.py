@@ -20,9 +20,12 @@ def has_group(label: Packet, count: Packet) -> Packet:
 
 
 def report_if_past(arguments: Arguments, labels: list[Packet], count: Packet) -> None:
-    """A negative label is skipped, but a uint64 only looks negative."""
+    """Set the flag if a label is `count` or more.
+
+    A negative label is only skipped, but a uint64 that looks negative is too large.
+    """
     is_unsigned = switches().labels_type == STORED_TYPES.index("u8")
-    # Not by their maximum: Intel's CPU runtime (2026.2) moves such a chain into vector registers,
-    # and the loads' addresses with it.
+    # Each label is compared, and not their maximum: Intel's CPU runtime (2026.2) moves a chain
+    # of maxima into vector registers, and the loads' addresses with it.
     marks = [(label >= count) | (is_unsigned & (label < 0)) for label in labels]
     when(pairwise(marks, operator.or_), lambda: store(arguments.flag, arguments.ticket))

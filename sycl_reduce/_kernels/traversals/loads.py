@@ -78,7 +78,7 @@ def _panel_packet(address: Packet, raw: np.dtype, width: int) -> Packet:
 def _convert(
     operand: str, element: np.dtype, width: int, whole: bool, addresses: list[Packet], lanes: tuple
 ) -> list[Packet]:
-    """`lanes` is (stride, last) on the CPU, and empty for the panel's packets."""
+    """Load and decode packets. `lanes` is (stride, last) on the CPU, and empty for the panel."""
 
     def read(stored: np.dtype) -> list[Packet]:
         raw = np.dtype(f"i{stored.itemsize}")

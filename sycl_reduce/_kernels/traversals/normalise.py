@@ -59,7 +59,7 @@ def _stored(reducer: Reducer, arguments: Arguments, places: Places, offset: Pack
 
 
 def _known_run(run: Position) -> Position:
-    """Strides of 0 as constants, so that the driver loads such a value once for all packets."""
+    """Make strides of 0 constants, so that the driver loads such a value once for all packets."""
     known, accesses = switches(), {"weights": "weights", "bias": "bias", "out": "coefficient"}
 
     def stride(field: str) -> Packet:
@@ -102,7 +102,10 @@ def _write(arguments: Arguments, slot: Packet, output: Packet, lanes: Any) -> No
 
 
 def _write_past_caches(arguments: Arguments, slot: Packet, output: Packet, lanes: Any) -> None:
-    """A CPU reads a line before it writes it, unless it is told that all of it will change."""
+    """Store past the caches, if the switch asks for it.
+
+    A CPU reads a line before it writes it, unless it is told that all of the line will change.
+    """
     size = output.dtype.itemsize
     cases = {
         align: partial(
@@ -164,7 +167,7 @@ def stream_kernel(reducer: Reducer, spec: ReducerSpec) -> Any:
     def normalise_quad(
         known: Coefficients, arguments: Arguments, layout: Layout, at: Position, done: Packet
     ) -> None:
-        # The last one moves back to fit, and stores the same values again.
+        # The last quad moves back to fit, and stores some of the same values again.
         offset = maximum(minimum(done, layout.run_length - at.along - QUAD), -at.along)
         normalise(known, arguments, layout, at, [offset], QUAD)
 
@@ -203,7 +206,7 @@ def stream_kernel(reducer: Reducer, spec: ReducerSpec) -> Any:
 
 def panel_kernel(reducer: Reducer, spec: ReducerSpec) -> Any:
     def pitch() -> Packet:
-        """Places along the run that a packet covers."""
+        """Return how many places along the run a packet covers."""
         is_along = (switches().packed == 2) & (switches().packets_across == 0)
         return where(is_along, constant(PANEL_PACKET, I64), 1)
 

@@ -35,7 +35,10 @@ from .tiles import Cut, packet_tile
 
 
 def _shelf(state: Any, scratch: Local, lane: Packet) -> tuple[Local, Packet, Packet]:
-    """A packet's fields lie together: planes a whole strip long would share cache sets."""
+    """Locate a packet's state in local memory.
+
+    Its fields lie together, since planes a whole strip long would share cache sets.
+    """
     width = constant(leaves(state)[0].width, I64)
     return scratch.after(lane * states.size_of(state)), width, constant(0, I64)
 
@@ -51,7 +54,7 @@ def store_state(state: Any, scratch: Local, lane: Packet) -> None:
 
 
 def _last_lane(layout: Layout, width: int) -> Packet:
-    """Only a gather may have fewer outputs than lanes."""
+    """Return the last lane in use. Only a gather may have fewer outputs than lanes."""
     gathers = switches().x_access == Access.GATHER
     return where(gathers, minimum(layout.lane_length, width), width) - 1
 

@@ -21,8 +21,8 @@ from .stage import Stage, Stretch, is_along, load_cell, store_cell
 class Outlet(NamedTuple):
     """A plane of the stage, and the array that it goes to."""
 
-    read: Callable[[Any, Any, int], Any]  # from a place, a sequence and a width
-    size: Packet  # in bytes, of a real value in the array
+    read: Callable[[Any, Any, int], Any]  # takes a place, a sequence and a width
+    size: Packet  # the bytes of a real value in the array
     address: Packet
 
 
@@ -42,7 +42,7 @@ def put_state(stage: Stage, at: Stretch, place: Packet, state: Any) -> None:
 
 @shared
 def _write_rows(size: Packet, address: Packet, slot: Packet, pitch: Packet, places: list) -> None:
-    """Four places of each lane, which are neighbours in memory."""
+    """Write four places of each lane, which are neighbours in memory."""
     parts = [transposed(list(part)) for part in zip(*map(leaves, places), strict=True)]
     neighbours = constant(1, I64), constant(QUAD - 1, I64)
     for lane in range(parts[0][0].width):
@@ -109,7 +109,7 @@ def _deliver(stage: Stage, at: Stretch, outlet: Outlet) -> None:
 
 
 def deliver_results(stage: Stage, at: Stretch, results: Any) -> None:
-    """`results` are only to show their types."""
+    """Copy the staged results to their arrays. `results` serves only to give their types."""
 
     def read(number: int, place: Any, sequence: Any, width: int) -> Any:
         like = each(lambda packet: constant(0, packet.dtype).broadcast(width), results)
@@ -123,7 +123,10 @@ def deliver_results(stage: Stage, at: Stretch, results: Any) -> None:
 
 
 def deliver_states(stage: Stage, at: Stretch, like: Any) -> None:
-    """A loop takes the fields of each size, as integers, so its code is there only once."""
+    """Copy the staged states to global memory.
+
+    One loop takes all the fields of a size, as integers, so that its code appears only once.
+    """
     sizes = [field.dtype.itemsize for field in leaves(like)]
 
     def field(size: int, bytes_before: Packet) -> None:

@@ -45,13 +45,13 @@ from .loads import Places
 from .spans import listed_window
 from .tiles import tile_at
 
-BAND = 8  # places that one packet of a strip takes before the next packet does
+BAND = 8  # One packet of a strip takes this many places before the next packet does.
 
 
 class Cursor(NamedTuple):
     """How far a chunk has come, which is the same for all its columns."""
 
-    pivot: Packet  # of a window's two stacks; or the label of a sorted scan's group
+    pivot: Packet  # where a window's two stacks meet; or the label of a sorted scan's group
     end: Packet  # The running state has the values up to here.
 
 
@@ -126,7 +126,10 @@ class Column:
         has_before: Packet,
         is_grouped: Packet,
     ) -> None:
-        """A row in no group has an empty state, which is never enough."""
+        """Write a place's results or its state.
+
+        A row in no group has an empty state, which never has enough values for a result.
+        """
         arguments, counting, least = self.arguments, self.counting, self.running.min_count
         running = self.running._replace(min_count=where(is_grouped, least, maximum(least, 1)))
         slot = self.at.out + self.row(place) * self.layout.run.out
@@ -150,11 +153,11 @@ class Column:
 
 
 class Step(NamedTuple):
-    """What one place asks for. The three walks differ only in this."""
+    """What the kernel must do at one place. The three walks differ only in this."""
 
-    own: Counted  # the state that goes on
+    own: Counted  # the running state
     before: Counted
-    values: tuple[Packet, Packet]  # the places that it must take first
+    values: tuple[Packet, Packet]  # the range of places that the running state must take first
     cursor: Cursor
     is_grouped: Packet
 
@@ -169,7 +172,7 @@ def _window_ends(column: Column, place: Packet) -> tuple[Packet, Packet]:
 
 
 def _window_step(column: Column, place: Packet, running_state: Counted, cursor: Cursor) -> Step:
-    """Slot 1 + n has the state of the last n values before the pivot."""
+    """Step a window. Slot 1 + n has the state of the last n values before the pivot."""
     start, stop = _window_ends(column, place)
 
     def turn_over() -> tuple[Counted, Cursor]:
@@ -191,7 +194,10 @@ def _window_step(column: Column, place: Packet, running_state: Counted, cursor: 
 
 
 def _sorted_step(column: Column, place: Packet, running_state: Counted, cursor: Cursor) -> Step:
-    """Slot 1 has the carry of the chunk's first group, until that group ends."""
+    """Step a sorted scan.
+
+    Slot 1 has the carry of the chunk's first group, until that group ends.
+    """
     label = column.word(place) >> ROW_BITS
 
     def restart() -> Counted:
@@ -205,7 +211,10 @@ def _sorted_step(column: Column, place: Packet, running_state: Counted, cursor: 
 
 
 def _labelled_step(column: Column, place: Packet, running_state: Counted, cursor: Cursor) -> Step:
-    """Slot 2 + n has the state of label n. Slot 1 stands for no group, and stays empty."""
+    """Step a labelled scan.
+
+    Slot 2 + n has the state of label n. Slot 1 stands for no group, and stays empty.
+    """
     (label,), count = labels_at(column.at, column.layout.run, [place]), column.layout.label_count
     report_if_past(column.arguments, [label], count)
     slot = where(is_grouped := has_group(label, count), 2 + label, 1)
@@ -214,7 +223,7 @@ def _labelled_step(column: Column, place: Packet, running_state: Counted, cursor
 
 
 def _take(column: Column, first: Packet, last: Packet, cursor: Cursor) -> Cursor:
-    """Slot 0 has the running state from one band to the next."""
+    """Go through a band of places. Slot 0 has the running state from one band to the next."""
     walk = switches().walk
     has_before = (walk <= Walk.LISTED_WINDOWS) | (switches().carries != 0)
 
@@ -249,7 +258,7 @@ def _begin(column: Column) -> None:
 
 
 def _start(arguments: Arguments, layout: Layout, first: Packet, last: Packet) -> tuple:
-    """The first place and the cursor. A chunk's total is only of the group that it ends in."""
+    """Return the first place and the cursor. A chunk's total covers only its last group."""
 
     def label_at(place: Packet) -> Packet:
         return load(arguments.order + 8 * maximum(place, 0), I64) >> ROW_BITS

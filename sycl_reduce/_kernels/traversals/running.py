@@ -37,7 +37,7 @@ from .geometry import (
 )
 from .stage import Stage, Stretch
 
-RUNNING, NEAR_CARRY, FAR_CARRY = range(3)  # the states of a strip's sequences
+RUNNING, NEAR_CARRY, FAR_CARRY = range(3)  # Each sequence of a strip keeps these states.
 
 
 def _is_windowed() -> Packet:
@@ -45,20 +45,20 @@ def _is_windowed() -> Packet:
 
 
 def _over_blocks(at: Stretch, visit: Any) -> None:
-    """`visit(first place, end)` for each part of the stretch that lies in one block."""
+    """Call `visit(first place, end)` for each part of the stretch that lies in one block."""
     size = where(_is_windowed(), at.running.block, at.length)
     over(constant(0, I64), at.length, size, lambda n: visit(n, minimum(n + size, at.length)))
 
 
 def _tail_of(at: Stretch) -> Stretch:
-    """The values at the starts of its windows."""
+    """Return the stretch of values at the starts of this stretch's windows."""
     running = at.running
     first = at.first + running.lead - (running.window - 1)
     return at._replace(first=first, length=at.length - 1 + running.overhang)
 
 
 def _head_of(at: Stretch) -> Stretch:
-    """The values at the ends of its windows."""
+    """Return the stretch of values at the ends of this stretch's windows."""
     length = minimum(at.length, at.running.outputs - at.first)
     return at._replace(first=at.first + at.running.lead, length=length)
 
@@ -79,7 +79,7 @@ class Sequences:
         return Local.at(start), crew, at.member
 
     def _core(self, at: Stretch) -> Counted:
-        """That of each sequence's block. A sequence past the last takes the last one's."""
+        """Load the core of each sequence's block. A sequence past the last takes the last one's."""
         running, lane, like = at.running, at.layout.lane, self.counting.identity(at.arguments, 1)
         block, blocks_apart = at.first // running.block, lane.along // running.block
         last_block = (running.outputs - 1) // running.block
@@ -172,7 +172,11 @@ class Sequences:
         when(written == Written.STATES, partial(outlets.deliver_states, self.stage, at, state))
 
     def _over_strip(self, at: Stretch, visit: Any) -> None:
-        """`visit(an identity, a number in the strip, its chunk's place among states)`"""
+        """Call `visit` for each sequence of the strip.
+
+        It gets an identity, the sequence's number in the strip, and its chunk's place among the
+        states.
+        """
         identity, layout = self.counting.identity(at.arguments, 1), at.layout
         last = minimum(layout.strip, layout.lane_length - at.origin.across)
 
@@ -221,7 +225,7 @@ def _task_of(
 
 @packet_func
 def _stretch_of(task: Stretch, sequence: Packet, first: Packet) -> Stretch:
-    """In the indices of its results."""
+    """Return the stretch of a task that starts at `first`, which is an index among results."""
     return task._replace(
         origin=moved(task.origin, task.layout.lane, sequence),
         first=first + sequence * task.layout.lane.along,

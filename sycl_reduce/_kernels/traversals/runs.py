@@ -16,12 +16,12 @@ from .geometry import advance, earliest_index, length_of_block, team_size
 from .states import bound
 from .tiles import Cut
 
-POLL_VALUES = 1 << 16  # between a task's looks at the other tasks' flag
+POLL_VALUES = 1 << 16  # A task polls the flag of the other tasks once in this many values.
 
 
 @packet_func
 def _streams(length: Packet, span: Packet) -> tuple[Packet, Packet, Packet]:
-    """(rows between streams, rows from tile to tile, rows that the other streams covered)
+    """Return (rows between streams, rows from tile to tile, rows that the other streams cover).
 
     A CPU core reads several distant streams a third faster than it reads one.
     """
@@ -43,7 +43,10 @@ def _has_tail(remaining: Packet) -> Packet:
 
 @packet_func
 def _short_tile(remaining: Packet) -> tuple[Packet, Packet]:
-    """Its rows, and whether another follows. Short spans would leave a whole tile nearly empty."""
+    """Return the rows of a short tile, and whether another one follows.
+
+    Short spans use such tiles, since they would leave a whole tile nearly empty.
+    """
     rows = switches().tail.astype(I64) * team_size()
     return rows, (switches().short_tiles != 0) & (remaining > rows)
 
@@ -55,7 +58,7 @@ def block_reducer(
     *,
     lanes_share_output: bool = True,
 ) -> Any:
-    """A device function that updates a state with one block of the run, `rows_of` rows a tile."""
+    """Make a device function that updates a state with one block, `rows_of` rows to a tile."""
     span_of = packet_func(rows_of)
 
     @packet_func

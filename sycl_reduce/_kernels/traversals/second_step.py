@@ -48,7 +48,10 @@ def second_step_kernel(reducer: Reducer) -> Any:
 
 
 def second_step_across_kernel(reducer: Reducer, width: int) -> Any:
-    """For the CPU: a task is a packet of outputs whose states are neighbours, and a step a row."""
+    """Make the CPU's kernel for outputs whose states are neighbours.
+
+    A task is a packet of outputs, and a step is a row of their states.
+    """
     merge_partial = _merger(reducer)
 
     @packet_func

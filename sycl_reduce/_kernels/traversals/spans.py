@@ -20,7 +20,7 @@ def _rows(layout: Layout, origin: Position, row: Packet, length: Packet) -> tupl
 
 
 def segment(offsets: Packet, number: Packet, rows: Packet) -> tuple[Packet, Packet, Packet]:
-    """(start, stop, whether its offsets are sound). An unsound segment is empty."""
+    """Return (start, stop, whether the offsets are valid). An invalid segment is empty."""
     start, stop = (load(offsets + 8 * (number + end), I64) for end in (0, 1))
     is_sound = (start >= 0) & (start <= stop) & (stop <= rows)
     return where(is_sound, start, 0), where(is_sound, stop, 0), is_sound

@@ -34,17 +34,17 @@ from .tiles import tile_at
 
 PREFETCH_BYTES = 4 * CACHE_LINE
 ACROSS_COLUMNS, ALONG_ROWS = 1, 2  # the ways to prefetch
-FLIGHT = 16  # loads that a work-item of a GPU starts before it uses any
+FLIGHT = 16  # A work-item of a GPU starts this many loads before it uses any.
 
 
 class Stretch(NamedTuple):
-    """Some places of a crew of sequences."""
+    """A range of places in each of the sequences that a crew takes side by side."""
 
     arguments: Arguments
     layout: Layout
     running: Running
     origin: Position  # the first sequence's operands and results at index 0
-    first: Packet  # the index of its first place; the next one's is `lane.along` further
+    first: Packet  # the index of the first place; each later sequence starts `lane.along` further
     length: Packet
     member: Packet
     local: Packet  # the address of local memory
@@ -55,7 +55,7 @@ def _blank(reducer: Reducer) -> Any:
 
 
 def _other_operands(reducer: Reducer) -> list[str]:
-    """Those that it asks its tiles for."""
+    """Find the operands besides x that the reducer asks its tiles for."""
     names: dict[str, None] = {}
 
     def update() -> None:
@@ -72,7 +72,7 @@ def is_along() -> Packet:
 
 
 class Stage:
-    """A plane of cells for each part of what it holds. A cell is a place of a sequence."""
+    """Local memory with a plane of cells for each field. A cell is one place of one sequence."""
 
     def __init__(self, reducer: Reducer, width: int) -> None:
         self.reducer, self.width, self.others = reducer, width, _other_operands(reducer)
@@ -81,7 +81,10 @@ class Stage:
         return team_size() * self.width
 
     def _pitch(self) -> Packet:
-        """The gap keeps the cells of a row on different banks."""
+        """Return the distance, in cells, from one place to the next.
+
+        The padding keeps the cells of a row on different banks.
+        """
         return self.crew() + where(is_along() & (switches().team > 1), constant(2, I64), 0)
 
     def plane(self) -> Packet:
@@ -93,7 +96,7 @@ class Stage:
     def cells(
         self, start: Packet, trees: list, has: list, place: Any, sequence: Any, use: Any
     ) -> list:
-        """`use(local memory, offset, packet)` for each packet of the trees that it has."""
+        """Call `use(local memory, offset, packet)` on each packet of the trees `has` marks."""
         plane, cell, found = self.plane(), self.cell(place, sequence), []
         for tree, is_there in zip(trees, has, strict=True):
             sizes = [4 if part.dtype == BOOL else part.dtype.itemsize for part in leaves(tree)]
@@ -106,7 +109,10 @@ class Stage:
         return found
 
     def _inputs(self, at: Stretch, entry: list, *cell: Any) -> list:
-        """Whether a value counts is kept in an integer as wide as it, so neither changes lanes."""
+        """Load or store the inputs of a cell.
+
+        A value's flag of validity is an integer as wide as the value, so neither changes lanes.
+        """
         value, ok, *others = entry
         has = [getattr(switches(), f"{name}_access") != 0 for name in self.others]
         has = [constant(True, BOOL), switches().all_valid == 0, *has]
@@ -138,7 +144,7 @@ class Stage:
         )
 
     def look_ahead(self, at: Stretch, place: Packet) -> None:
-        """Each step asks for a line of the next values and one of results, to keep memory busy."""
+        """Prefetch a line of the next values and one of results, to keep memory busy."""
         layout, lane = at.layout, moved(at.layout.lane, at.layout.run, at.layout.lane.along)
 
         def ask_for_result(position: Position, places: Packet, ahead: int) -> None:
@@ -173,7 +179,10 @@ class Stage:
             self._put_inputs(at, each(lambda p: p.broadcast(places.width), entry), *cell)
 
     def share(self, sequence: Packet, number: Any) -> tuple[Packet, Packet]:
-        """A work-item's n-th cell, as (place, sequence). Neighbours take neighbours in memory."""
+        """Return a work-item's n-th cell, as (place, sequence).
+
+        Neighbouring work-items take cells that are neighbours in memory.
+        """
         stage = switches().stage.astype(I64)
         row = sequence // stage
         along = sequence - row * stage, row + number * (self.crew() // stage)
@@ -182,7 +191,7 @@ class Stage:
     def index(
         self, at: Stretch, place: Packet, sequence: Packet, end: Packet
     ) -> tuple[Packet, Packet]:
-        """And whether there is such a value."""
+        """Return a cell's index on the axis, and whether there is a value at that index."""
         index = at.first + place + sequence * at.layout.lane.along
         return index, self._has_cell(at, place, sequence) & (index >= 0) & (index < end)
 
@@ -193,7 +202,7 @@ class Stage:
         return at.layout.lane_length - at.origin.across
 
     def progression(self, at: Stretch, sequence: Packet, first: Packet, end: Packet) -> tuple:
-        """Where a tile of a work-item's cells starts, its stride, and whether it is whole."""
+        """Return (start, stride, whether it is whole) for a tile of a work-item's cells."""
         layout, cells = at.layout, [self.share(sequence, first + n) for n in (0, TILE_DEPTH - 1)]
         (index, has_first), (_, has_last) = (self.index(at, *cell, end) for cell in cells)
         start = moved(moved(at.origin, layout.run, index), layout.lane, cells[0][1])
@@ -247,7 +256,7 @@ class Stage:
         self._keep(at, whole, [(place, 0) for place in places])
 
     def ends(self, at: Stretch) -> tuple[Packet, Packet]:
-        """The first index of the first sequence and of the last."""
+        """Return the first index of the first sequence, and that of the last sequence."""
         return at.first, at.first + (self.width - 1) * at.layout.lane.along
 
     def _fetch_tile(self, at: Stretch, wanted_first: Packet) -> None:
@@ -275,7 +284,7 @@ class Stage:
         return where(is_along() & (at.length > 0), switches().stage.astype(I64), at.length)
 
     def _fetch_deeply(self, at: Stretch) -> None:
-        """A GPU reads at its full speed only with more loads in flight than a tile has."""
+        """Fetch on a GPU, which reaches full speed only with more loads in flight than a tile."""
         whole = at._replace(length=switches().stage.astype(I64))
         last, end = switches().stage.astype(I64) - 1, at.layout.run_length
         has_ends = (self.index(whole, *self.share(at.member, n), end)[1] for n in (0, last))

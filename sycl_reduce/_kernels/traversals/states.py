@@ -34,7 +34,7 @@ def size_of(state: Any) -> int:
 def _by_field(
     visit: Callable[[Packet, Packet], Any], state: Any, plane: Packet, slot: Packet
 ) -> Any:
-    """`visit(field, byte offset)` for each field of the state in `slot`."""
+    """Call `visit(field, byte offset)` for each field of the state in `slot`."""
     sizes = [field.dtype.itemsize for field in leaves(state)]
     before = iter(
         sum(other for j, other in enumerate(sizes) if (-other, j) < (-size, i))
@@ -54,7 +54,7 @@ def store_local(state: Any, scratch: Local, plane: Packet, slot: Packet) -> None
 def _by_record_field(
     visit: Callable[[Packet, Packet], Any], state: Any, table: Packet, slot: Packet
 ) -> Any:
-    """The same for a table in which each state's fields lie together."""
+    """Call `visit(field, address)` for each field, in a table whose states are records."""
     record = table + slot * (-(-size_of(state) // 8) * 8)
     return _by_field(
         lambda f, offset: visit(f, record + offset), state, constant(1, I64), constant(0, I64)
@@ -66,7 +66,7 @@ def load_record(like: Any, table: Packet, slot: Packet) -> Any:
 
 
 def store_record(state: Any, table: Packet, slot: Packet, unless_in: Any = ()) -> None:
-    """A field that is one of the very packets in `unless_in` is left as it is."""
+    """Store a state, except for the fields that are the very same packets as in `unless_in`."""
     unchanged = set(map(id, leaves(unless_in)))
 
     def store_field(field: Packet, address: Packet) -> None:

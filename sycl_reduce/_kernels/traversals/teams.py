@@ -21,7 +21,10 @@ store_state = packet_func(states.store_local)
 
 @packet_func
 def seat(layout: Layout, item_id: Packet, items: Packet) -> tuple[Packet, Packet, Packet]:
-    """(number of teams, this item's team, its place there). Neighbours read neighbouring values."""
+    """Return (number of teams, this work-item's team, its place in that team).
+
+    Neighbouring work-items are seated so that they read neighbouring values.
+    """
     item_id, size = item_id.astype(I32), switches().team
     teams, adjacent = items.astype(I32) // size, layout.team_is_adjacent != 0
     fast_extent = where(adjacent, size, teams)
@@ -32,7 +35,7 @@ def seat(layout: Layout, item_id: Packet, items: Packet) -> tuple[Packet, Packet
 
 
 def team_kernel(reducer: Reducer, reduce_share: Any, conclude: Any = None) -> Any:
-    """Both functions take (state, arguments, layout, origin, member).
+    """Make a kernel of teams. Both functions take (state, arguments, layout, origin, member).
 
     `reduce_share` does one member's part of a task. Every member then calls `conclude` with the
     team's state; by default the first one writes it, or its results.

@@ -72,7 +72,7 @@ def _scalars(arguments: Arguments) -> list[Packet]:
 
 
 def _order(offsets: list[Packet], cut: Cut, lane_row: Packet) -> Order:
-    """Offsets rise with the place in the tile, but on a reversed axis the indices fall."""
+    """Make a tile's `Order`. Offsets rise within the tile, but on a reversed axis indices fall."""
     stride = cut.layout.run.reduced_index
     sign = where(stride < 0, constant(-1, I32), 1)
     return Order(
@@ -102,7 +102,10 @@ def _prefetch_packets(address: Packet, distances: list[Packet]) -> None:
 def _prefetch(
     width: int, layout: Layout, position: Position, offsets: list[Packet], *, is_last: bool
 ) -> None:
-    """Hardware prefetchers follow neither bands of rows nor rows that are read side by side."""
+    """Prefetch for a later tile.
+
+    Hardware prefetchers follow neither bands of rows nor rows that are read side by side.
+    """
     # Short rows fill one block of memory, and each tile asks for its share of a later block.
     short_rows = switches().short_rows != 0
     pitch = where(short_rows, layout.run.x * width, layout.run.x)
@@ -122,7 +125,7 @@ def _prefetch(
 def packet_tile(
     reducer: Reducer, width: int, cut: Cut, lane_row: Packet, last_lane: Packet
 ) -> Tile:
-    """A CPU tile. A packet spans `layout.fold` rows of the run; `lane_row` is each lane's row."""
+    """Load a CPU tile. A packet spans `layout.fold` rows, and `lane_row` is each lane's row."""
     arguments, layout, position, _, gap, remaining = cut
     per_stream = constant(TILE_DEPTH, I64)
     if remaining is None:
@@ -161,7 +164,7 @@ def packet_tile(
 
 
 def tile_at(reducer: Reducer, arguments: Arguments, places: Places) -> Tile:
-    """Its places all hold values, which have no order."""
+    """Load a tile from places that are all inside the array. The tile has no order."""
     places.scalars, inside = _scalars(arguments), [constant(True, BOOL)] * len(places.offsets)
     return _tile(reducer, lambda load: load(places), inside, partial(Order.at, constant(0, I64)))
 
@@ -173,7 +176,7 @@ def single_tile(reducer: Reducer, arguments: Arguments, layout: Layout, at: Posi
 
 
 def panel_tile(reducer: Reducer, depth: int, cut: Cut) -> Tile:
-    """One work-item's values. The members of a team take packets in turn, so loads coalesce."""
+    """Load one work-item's tile. A team's members take packets in turn, so loads coalesce."""
     arguments, layout, position, member, _, remaining = cut
     packed = switches().packed > (0 if remaining is None else 1)
 
