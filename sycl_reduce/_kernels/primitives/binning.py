@@ -26,7 +26,7 @@ from .keys import is_nan, items_of, key_of, top_key, tying_key, unsigned
 
 
 class Rule(NamedTuple):
-    """All that decides it, for each lane."""
+    """Everything that decides a value's bin, for each lane."""
 
     shift: Packet
     bits: Packet
@@ -42,7 +42,7 @@ def gathered(addresses: Packet, dtype: Any) -> Packet:
 
 
 def target_of(crew: Crew, task: Task, number: Any) -> Target:
-    """For each lane's slice."""
+    """Load the target with this number for each lane's slice."""
     rows = (
         record_at(Target, task.arguments.source, slot * switches().targets.astype(I64) + number)
         for slot in crew.slots(task)
@@ -56,7 +56,7 @@ def has_targets() -> Packet:
 
 
 def rule_of(crew: Crew, task: Task) -> tuple[Rule, Packet]:
-    """And whether the task has anything left to count."""
+    """Return the task's rule, and whether the task has anything left to count."""
     zero, key_type = constant(0, I64), unsigned(constant(0, crew.key_type)).dtype
     blank = Target(*[zero] * len(Target._fields))
     targets = [
@@ -81,14 +81,18 @@ def rule_of(crew: Crew, task: Task) -> tuple[Rule, Packet]:
 
 
 def _digit(rule: Rule, word: Packet) -> tuple[Packet, Packet]:
-    """The bits above it, and the digit."""
+    """Return the bits above the rule's digit, and the digit itself."""
     shift, bits = rule.shift.astype(word.dtype), rule.bits.astype(word.dtype)
     return word >> shift >> bits, ((word >> shift) & ((1 << bits) - 1)).astype(I32)
 
 
 @shared
 def _by_key(rule: Rule, value: Packet) -> Packet:
-    """Of targets with one prefix, the first counts. A quantile's NaNs have the last bin."""
+    """Return the bin of a key's digit.
+
+    If targets share a prefix, the first of them gets the count. A quantile's NaNs have the last
+    bin.
+    """
     is_top, size = switches().ranks_top != 0, 1 << rule.bits.astype(I32)
     above, digit = _digit(rule, unsigned(where(is_top, top_key(value), key_of(value))))
     found = constant(-1, I32)
@@ -110,7 +114,7 @@ def _by_place(rule: Rule, tile: Tile) -> list[Packet]:
 
 @shared
 def bin_by_edges(binning: Binning, starts: Packet, floating: Any, value: Packet) -> Packet:
-    """A guess by arithmetic, and a search among the edges only where that is in doubt."""
+    """Guess a value's bin by arithmetic, and search the edges only where the guess is in doubt."""
     origin, scale, sure_above, sure_below = (from_bits(word, floating) for word in binning[3:7])
     key, last, reach = tying_key(value), binning.last_bin.astype(I32), binning.reach.astype(I32)
     number = value if value.dtype.kind == "f" else signed_order(value)
@@ -135,13 +139,16 @@ def bin_by_edges(binning: Binning, starts: Packet, floating: Any, value: Packet)
 
 
 def _by_value(rule: Rule, value: Packet) -> Packet:
-    """An earlier read found the largest value, but the data may have changed since."""
+    """Use the value itself as the bin.
+
+    Its range is checked, since the data may have changed after a read found the largest value.
+    """
     is_inside = (value >= 0) & (value < rule.bins.astype(value.dtype))
     return where(is_inside, value.astype(I32), -1)
 
 
 def bins_of(crew: Crew, rule: Rule, tile: Tile) -> list[Packet]:
-    """Negative for a value that is not counted."""
+    """Return each value's bin, which is negative for a value that is not counted."""
     values = tile.values
     cases = {
         Bins.SINGLE: lambda: [constant(0, I32)] * len(values),

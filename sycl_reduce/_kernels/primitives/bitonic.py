@@ -19,7 +19,7 @@ from ..traversals.geometry import details_of, group_of, read_layout, record_at, 
 from .keys import Item
 
 CACHED_CELLS = 128
-PLACE_BITS = 16  # of a packed word
+PLACE_BITS = 16  # A packed word has its place in this many low bits.
 
 
 def _is_packed() -> Packet:
@@ -27,7 +27,10 @@ def _is_packed() -> Packet:
 
 
 class Shelf(NamedTuple):
-    """A cell holds an item of each lane. A packed item is one word, and has no second plane."""
+    """Items in local memory.
+
+    A cell holds an item of each lane. A packed item is one word, and has no second plane.
+    """
 
     local: Local
     width: int
@@ -58,7 +61,10 @@ def _network(shelf: Shelf, cells: Packet, run: Packet, member: Packet) -> None:
     stretch = minimum(cells, CACHED_CELLS) if shelf.width > 1 else cells
 
     def layers(first: Packet, size: Packet, half: Packet, gap: Packet) -> Packet:
-        """From that gap down, on those cells. It gives the next gap, if another takes over."""
+        """Run the network's layers from `gap` down, on `size` cells from `first`.
+
+        Return the next gap, for the call that takes over if layers are left.
+        """
 
         def layer(gap: Packet) -> Packet:
             # The first layer mirrors the second half, which makes the two a bitonic sequence.
@@ -88,7 +94,7 @@ def _network(shelf: Shelf, cells: Packet, run: Packet, member: Packet) -> None:
 
 
 def sort_runs_kernel(width: int) -> Any:
-    """The table's `run_length` counts all the runs, and a task takes `block` of them."""
+    """Make the kernel. The table's `run_length` counts all the runs, and a task takes `block`."""
 
     @packet_func
     def sort_task(
@@ -99,7 +105,7 @@ def sort_runs_kernel(width: int) -> Any:
         runs_in_slice = (items + run - 1) >> ranking.shift
 
         def extent(number: Packet) -> tuple[Packet, Packet]:
-            """The first item of a run of the task, and how many it has."""
+            """Return the first item of one of the task's runs, and how many items the run has."""
             run_number = task * layout.block + number
             slice_number = when(
                 runs_in_slice == 1, lambda: run_number, lambda: run_number // runs_in_slice

@@ -52,13 +52,13 @@ class Task(NamedTuple):
     layout: Layout
     origin: Position
     ranking: Ranking
-    entries: Packet  # the address of what follows that
-    fresh: Packet  # the first lane that is no other task's too
+    entries: Packet  # the address of what follows `ranking` in the table
+    fresh: Packet  # the first lane that does not overlap another task
     member: Packet
-    team: Packet  # its number in the work-group
+    team: Packet  # the team's number in the work-group
     item: Packet
     items: Packet
-    is_busy: Packet  # if not, it only keeps the others company at their barriers
+    is_busy: Packet  # An idle team still meets the others at their barriers.
     board: Packet  # the address of local memory
 
     @property
@@ -67,7 +67,7 @@ class Task(NamedTuple):
 
 
 class Visitor(Reducer):
-    """It is shown tiles as a reducer is, but what it gathers lies in memory."""
+    """A visitor is given tiles as a reducer is, but it keeps what it gathers in memory."""
 
     def __init__(self, crew: "Crew", visit: Callable[[Any, Tile], Any]) -> None:
         super().__init__(crew.element)
@@ -105,7 +105,7 @@ class Crew:
         return where(is_across(), constant(1, I64), self.width)
 
     def walk(self, visit: Callable[[Any, Tile], Any]) -> Any:
-        """A device function that gives `state = visit(state, tile)` for each of a task's tiles."""
+        """Make a device function that does `state = visit(state, tile)` for each tile of a task."""
         visitor = Visitor(self, visit)
         steps = share_reducer(visitor, self.spec.panel_depth)
         if self.width > 1:
@@ -122,12 +122,12 @@ class Crew:
         return each(lambda packet: packet.broadcast(self.width), tree)
 
     def slots(self, task: Task) -> list[Packet]:
-        """The slice of each lane."""
+        """Return the number of each lane's slice."""
         stride = where(is_across(), task.layout.lane.out, 0)
         return [task.origin.out + stride * lane for lane in range(self.width)]
 
     def agreed(self, task: Task, combine: Callable[[Any, Any], Any], found: Any) -> Any:
-        """What all the lanes or members of a slice have between them."""
+        """Combine what all the lanes or members of a slice have found, and give it to each."""
         if self.width > 1:
             return when(is_across(), lambda: found, lambda: self.wide(across(combine, found)))
         board, first = Local.at(task.board), task.team * team_size()
@@ -155,7 +155,7 @@ class Crew:
         return when(switches().team > 1, confer, found)
 
     def write(self, task: Task, place: int, number: Packet, value: Packet) -> None:
-        """A slice's results lie together, and this is one of them."""
+        """Write one of a slice's results, which lie next to each other."""
         pitch, lanes = task.ranking.each, None
         if self.width > 1:
             last = constant(self.width - 1, I64)
@@ -167,7 +167,7 @@ class Crew:
         )
 
     def kernel(self, serve: Any) -> Any:
-        """`serve` is a device function of a `Task`."""
+        """Make a kernel that calls the device function `serve` with each `Task`."""
 
         @packet_func
         def task_of(

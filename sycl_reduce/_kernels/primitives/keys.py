@@ -12,11 +12,11 @@ from ..packets.packet import BOOL, I64, U64, Packet, constant, fma, maximum, min
 from ..reducers.base import Tile, is_unsigned
 from ..reducers.extremes import limits, signed_order
 
-HALF = 1 << 63  # of a fraction
+HALF = 1 << 63  # This is one half, as a 64-bit fraction.
 
 
 def _flipped(bits: Packet) -> Packet:
-    """Negative floats run backwards. This is its own inverse."""
+    """Reverse the order of negative floats, whose bits run backwards. This is its own inverse."""
     return bits ^ ((bits >> (8 * bits.dtype.itemsize - 1)) & limits(bits.dtype)[1])
 
 
@@ -41,7 +41,7 @@ def _is_negative_zero(value: Packet) -> Packet:
 
 
 def tying_key(value: Packet) -> Packet:
-    """Both zeros have the same one."""
+    """Return a key that is the same for 0.0 and -0.0."""
     return where(_is_negative_zero(value), 0, key_of(value))
 
 
@@ -53,7 +53,7 @@ class Item(NamedTuple):
 
     @staticmethod
     def nothing(dtype: np.dtype) -> "Item":
-        """It comes after every item that has a value."""
+        """Return an item that comes after every item that has a value."""
         return Item(limits(dtype)[1], limits(dtype)[1])
 
     @staticmethod
@@ -67,7 +67,7 @@ class Item(NamedTuple):
         return (self.key < other.key) | ((self.key == other.key) & (self.place < other.place))
 
     def opened(self, dtype: np.dtype) -> tuple[Packet, Packet]:
-        """Its value and its index."""
+        """Return the item's value and its index."""
         value = value_of(where(switches().ranks_top == 2, ~self.key, self.key), dtype)
         is_missing, index = self.is_nothing(), (self.place >> 1).astype(I64)
         if dtype.kind == "f":
@@ -95,7 +95,7 @@ def items_of(tile: Tile) -> list[Item]:
 
 
 def unsigned(key: Packet) -> Packet:
-    """In the same order, so that its digits can be counted."""
+    """Map a key to an unsigned one in the same order, so that its digits can be counted."""
     return (key ^ limits(key.dtype)[0]).view(np.dtype(f"u{key.dtype.itemsize}"))
 
 
@@ -104,7 +104,7 @@ def signed(prefix: Packet, dtype: np.dtype) -> Packet:
 
 
 class Fixed(NamedTuple):
-    """A number in 128 bits, since a GPU may have no float64."""
+    """A fixed-point number in 128 bits, which is used because a GPU may have no float64."""
 
     whole: Packet
     fraction: Packet  # unsigned
@@ -115,7 +115,7 @@ class Fixed(NamedTuple):
 
 
 def _product(a: Packet, b: Packet) -> Fixed:
-    """Of two unsigned words, over 2 ** 64."""
+    """Return the product of two unsigned words, divided by 2 ** 64."""
     (a1, a0), (b1, b0) = ((word.view(U64) >> 32, word.view(U64) & 0xFFFFFFFF) for word in (a, b))
     product = Fixed((a1 * b1).view(I64), a0 * b0)
     for middle in (a1 * b0, a0 * b1):
@@ -128,7 +128,7 @@ def _share_of(count: Packet, share: Share) -> Fixed:
 
 
 def _as_float64(number: Fixed) -> Fixed:
-    """Rounded to 53 bits. NumPy's product is, which puts 0.1 of ten values on a rank."""
+    """Round to 53 bits, as NumPy's product is. That puts 0.1 of ten values exactly on a rank."""
     smeared = number.whole.view(U64) << 2 | number.fraction >> 62
     for shift in (1, 2, 4, 8, 16, 32):
         smeared |= smeared >> shift
@@ -138,7 +138,7 @@ def _as_float64(number: Fixed) -> Fixed:
 
 
 def quantile_place(count: Packet, ranking: Ranking, share: Share) -> Fixed:
-    """A rank, and how far the quantile is on the way to the next."""
+    """Return a rank, and how far the quantile is on the way to the next rank."""
     product = _as_float64(_share_of(maximum(count + ranking.count_shift, 0), share))
     whole, fraction = product.plus(share.whole_offset, share.fraction_offset.view(U64))
     is_between, is_odd, kind = fraction != 0, whole & 1 != 0, ranking.rounding
@@ -157,7 +157,7 @@ def quantile_place(count: Packet, ranking: Ranking, share: Share) -> Fixed:
 
 
 def weighted_place(total: Packet, share: Share) -> Fixed:
-    """The first unit of weight that brings the share up to the quantile."""
+    """Return the first unit of weight that brings the share up to the quantile."""
     whole, fraction = _share_of(total, share)
     return Fixed(maximum(whole - (fraction == 0).astype(I64), 0), constant(0, U64))
 
@@ -167,7 +167,7 @@ def _real(fraction: Packet, dtype: np.dtype) -> Packet:
 
 
 def between(low: Packet, high: Packet, fraction: Packet, dtype: np.dtype) -> Packet:
-    """As a float of that type. Neither an infinity nor a wide gap spoils it."""
+    """Interpolate from `low` to `high` in `dtype`. Neither an infinity nor a wide gap spoils it."""
     if low.dtype.kind != "f":
         whole, rest = _product(high.astype(I64) - low.astype(I64), fraction)
         whole += low.astype(I64)

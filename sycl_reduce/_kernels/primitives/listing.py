@@ -23,7 +23,10 @@ def _word(arguments: Arguments, place: Packet) -> Packet:
 
 
 def _group(arguments: Arguments, table: Listing, place: Packet) -> tuple[Packet, Packet]:
-    """The places between which it lies. Those in no group, which come last, have none."""
+    """Return where a place's group starts and stops.
+
+    Places in no group come last, and get an empty range.
+    """
 
     def of_label() -> tuple[Packet, Packet]:
         label = _word(arguments, place) >> ROW_BITS
@@ -35,7 +38,10 @@ def _group(arguments: Arguments, table: Listing, place: Packet) -> tuple[Packet,
 
 
 def _start_in_time(arguments: Arguments, table: Listing, place: Packet, earliest: Packet) -> Packet:
-    """The first place from `earliest` on whose time is less than the span before the reach."""
+    """Return the window's first place, from `earliest` on.
+
+    That is the first place whose time is less than the window's span before `reach`.
+    """
 
     def time(times: Packet, at: Packet) -> Packet:
         return load(times + 8 * (_word(arguments, at) & ((1 << ROW_BITS) - 1)), I64)
@@ -50,7 +56,7 @@ def _start_in_time(arguments: Arguments, table: Listing, place: Packet, earliest
         step = iterate(lambda n: 2 * n, constant(NEAR, I64), lambda n: ~is_inside(earliest + n - 1))
         return first_true(is_inside, earliest, minimum(earliest + step - 1, place))
 
-    # It is nearly always near the last window's start, and a count of those places has no branch.
+    # The start is nearly always near the last window's, and counting those places has no branch.
     passed = pairwise([(~is_inside(earliest + n)).astype(I64) for n in range(NEAR)])
     return when(passed == NEAR, search, earliest + passed)
 

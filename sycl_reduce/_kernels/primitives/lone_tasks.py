@@ -22,12 +22,16 @@ from ..traversals.spans import enter_span
 
 
 def report_if(arguments: Any, has_changed: Packet) -> None:
-    """Tell the host that two reads disagree. Of the arguments it needs the flag and ticket."""
+    """Tell the host if two reads disagree. `arguments` needs only a `flag` and a `ticket`."""
     when(has_changed, lambda: store(arguments.flag, arguments.ticket))
 
 
 def lone_task_kernel(visit: Callable[[Arguments, Position, Ranking, Packet], None]) -> Any:
-    """A position's `state` is its slice's place in the scratch. The packet is as `Task.entries`."""
+    """Make a kernel that calls `visit` for each task.
+
+    The position's `state` is its slice's place in the scratch memory. The last argument is the
+    address of what follows the `Ranking` in the table.
+    """
 
     @packet_func
     def take_task(arguments: Arguments, layout: Layout, at: Position) -> None:

@@ -19,7 +19,7 @@ from .keys import quantile_place, signed, weighted_place
 from .lone_tasks import lone_task_kernel, report_if
 from .select import write_quantile
 
-FLIGHT = 8  # counts that are loaded before any is used; a digit has at least 3 bits
+FLIGHT = 8  # This many counts are loaded before any is used. A digit has at least 3 bits.
 
 
 def _over_bins(counts: Packet, size: Packet, step: Any, state: Any) -> Any:

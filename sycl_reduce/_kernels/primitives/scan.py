@@ -14,7 +14,7 @@ from ..traversals.geometry import group_of, team, team_size, words_at
 
 @packet_func
 def _share(arguments: Arguments, row: Packet, member: Packet) -> tuple[Packet, Packet]:
-    """The addresses between which a member's counts lie. The table is a row's length."""
+    """Return the addresses between which a member's counts lie. The table holds a row's length."""
     length = load(arguments.table, I64)
     each, start = (length + team_size() - 1) // team_size(), arguments.counts + 4 * row * length
     return start + 4 * minimum(member * each, length), start + 4 * minimum(
@@ -24,7 +24,7 @@ def _share(arguments: Arguments, row: Packet, member: Packet) -> tuple[Packet, P
 
 @packet_func
 def _sum_before(scratch: Local, member: Packet, first: Packet, last: Packet) -> Packet:
-    """That of the earlier members' counts."""
+    """Return the sum of the earlier members' counts."""
     zero = constant(0, I32)
     scratch.store(4 * member, over(first, last, 4, lambda at, total: total + load(at, I32), zero))
     barrier()
@@ -46,7 +46,7 @@ _store = packet_func(store)
 
 @dpex.kernel
 def scan(item: Any, scratch: Any, arguments: Arguments) -> None:
-    """Of 32-bit counts, in place. A work-group takes a row, and notes its total."""
+    """Scan 32-bit counts in place. A work-group takes a row, and stores the row's total."""
     row, member = group_of(item, arguments), item.get_local_id(0)
     first, last = _share(arguments, row, member)
     total = _rewrite(first, last, _sum_before(scratch, member, first, last))
@@ -68,5 +68,5 @@ def _fill(arguments: Arguments, group: Packet, member: Packet) -> None:
 
 @dpex.kernel
 def fill(item: Any, scratch: Any, arguments: Arguments) -> None:
-    """The table is a range of words, how many a work-group takes, and the word."""
+    """Fill a range with one word. The table is (start, stop, words for each work-group, word)."""
     _fill(arguments, group_of(item, arguments), item.get_local_id(0))

@@ -40,7 +40,7 @@ from .keys import between, is_nan, key_of, quantile_place, value_of
 
 
 class Cache(NamedTuple):
-    """A work-item's packets lie `pitch` apart, between those of its neighbours."""
+    """A work-item's packets in local memory. They lie `pitch` apart, between its neighbours'."""
 
     start: Packet
     end: Packet
@@ -53,7 +53,7 @@ class Cache(NamedTuple):
         return Cache(start, start, task.items * size)
 
     def plus(self, entry: Any, is_kept: Any = True) -> "Cache":
-        """An entry is a packet, or a tuple of them."""
+        """Append an entry, which is a packet or a tuple of packets."""
         for number, packet in enumerate(parts := leaves(entry)):
             Local.at(self.end).store(self.pitch * number, packet)
         step = self.pitch * len(parts)
@@ -65,7 +65,7 @@ class Cache(NamedTuple):
             cache = cache.plus(nothing)
 
     def folded(self, like: Any, step: Callable[[Any, list], Any], state: Any) -> Any:
-        """`state = step(state, entries)`, for a few entries at a time."""
+        """Do `state = step(state, entries)` over the cache, a few entries at a time."""
         size = len(leaves(like)) * CACHE_UNROLL
 
         def turn(at: Packet, so_far: Any) -> Any:
@@ -102,7 +102,7 @@ def _cached(state: tuple[Cache, Survey], tile: Tile) -> tuple[Cache, Survey]:
 
 
 def _neighbours(crew: Crew, task: Task, cache: Cache, survey: Survey, rank: Packet) -> tuple:
-    """The keys at this rank and at the next."""
+    """Return the keys at this rank and at the next."""
     lowest, highest = crew.wide(limits(dtype := rank.dtype))
 
     def halved(now: tuple) -> tuple:
@@ -157,7 +157,7 @@ def write_quantile(
 
 
 def _edge_walk(crew: Crew) -> Any:
-    """It takes a window's values one by one, since some may lie beyond an edge of the array."""
+    """Make a walk that takes a window's values singly, since some may lie beyond an edge."""
     reader = Visitor(crew, _cached)
 
     @packet_func

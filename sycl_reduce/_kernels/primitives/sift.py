@@ -41,10 +41,10 @@ class Items(NamedTuple):
 
 
 class Sieve(NamedTuple):
-    tiles: Items  # k of them
-    leaders: Items  # one for each of those tiles
+    tiles: Items  # the k tiles that are kept
+    leaders: Items  # the best item of each of those tiles
     k: Packet
-    worst: Item  # of the leaders
+    worst: Item  # the worst of the leaders
     worst_slot: Packet
     bound: Packet  # the value of the worst leader
 
@@ -130,7 +130,7 @@ def _gather_candidates(crew: Crew, sieve: Sieve) -> Packet:
 
 
 def _write_run(crew: Crew, task: Task, sieve: Sieve) -> None:
-    """The task's leaders in order, and then nothing, as one of its slice's runs."""
+    """Write the task's leaders in order as one of its slice's runs, padded with empty items."""
     dtype, layout, run = crew.key_type, task.layout, task.ranking.run
     nothing, count = Item.nothing(dtype), _gather_candidates(crew, sieve)
     runs = (layout.steps + layout.steps_per_task - 1) // layout.steps_per_task

@@ -21,7 +21,7 @@ from ..traversals.geometry import group_of, smaller, table_reader, team, team_si
 from ..traversals.labels import has_group, labels_at, report_if_past
 from .lone_tasks import report_if
 
-FLIGHT = 8  # words that a work-item loads before it uses any
+FLIGHT = 8  # A work-item loads this many words before it uses any.
 
 read_pass, sync = table_reader(SortPass), packet_func(barrier)
 _is_alone = packet_func(lambda: switches().team == 1)
@@ -34,7 +34,7 @@ def _digit(table: SortPass, word: Packet) -> Packet:
 def _flight(
     arguments: Arguments, table: SortPass, first: Packet, last: Packet, *, checks: bool
 ) -> list[tuple[Packet, Packet, Packet]]:
-    """Each is a word, its digit, and whether it is one of the chunk's."""
+    """Load FLIGHT words, each as (word, its digit, whether it lies before `last`)."""
     wanted = [first + team_size() * turn for turn in range(FLIGHT)]
     rows = [minimum(row.astype(I32), last.astype(I32) - 1).astype(I64) for row in wanted]
 
@@ -94,14 +94,18 @@ class Room:
 
     def __init__(self, scratch: Local, table: SortPass) -> None:
         digits = (scratch.after(4 * table.bins * number) for number in range(4))
-        # Where its next word goes, how many the tile has, who holds one now, and its first place.
+        # For each digit: where its next word goes, how many words the tile has, which members hold
+        # one now, and its first place in the tile.
         self.cursors, self.sizes, self.holders, self.starts = digits
         self.words = scratch.after(16 * table.bins)
         self.ranks = self.words.after(8 * table.tile)
         self.order = self.ranks.after(2 * table.tile)
 
     def rank(self, member: Packet, digit: Packet, is_inside: Packet) -> Packet:
-        """Among the tile's words with this digit. Of those in hand, the lower member's is first."""
+        """Return a word's rank among the tile's words with this digit.
+
+        Of the words that the team holds now, that of the lower member comes first.
+        """
         bit = 1 << member.astype(I32)
         self.holders.add(4 * digit, where(is_inside, bit, 0))
         barrier()
@@ -118,7 +122,7 @@ class Room:
 
 
 def _first_place(arguments: Arguments, table: SortPass, slot: Packet) -> Packet:
-    """Where the words of one digit and chunk go. Slots follow one another as their words do."""
+    """Return where the words of one digit and chunk go. Slots are in the order of their words."""
 
     def counted() -> Packet:
         digit = slot // table.chunks
@@ -128,7 +132,7 @@ def _first_place(arguments: Arguments, table: SortPass, slot: Packet) -> Packet:
 
 
 def _put(arguments: Arguments, table: SortPass, place: Packet, word: Packet) -> None:
-    """Labels that have changed since they were counted may lead past the end."""
+    """Store a word within bounds: labels that changed after the count may lead past the end."""
     store(arguments.target + 8 * minimum(place.astype(I64), table.rows - 1), word)
 
 
@@ -136,7 +140,10 @@ def _put(arguments: Arguments, table: SortPass, place: Packet, word: Packet) -> 
 def _finish(
     arguments: Arguments, table: SortPass, scratch: Local, chunk: Packet, digit: Packet
 ) -> None:
-    """They may also leave places with no word, whose stale bytes would be taken for rows."""
+    """Report and fill any places of a digit that were left with no word.
+
+    Labels that changed after the count may leave some, and stale bytes would be taken for rows.
+    """
     cursor = Room(scratch, table).cursors.load(4 * digit, I32, 1)
     end = _first_place(arguments, table, digit * table.chunks + chunk + 1)
     report_if(arguments, cursor != end)
@@ -171,7 +178,10 @@ def _move_tile(
     last: Packet,
     member: Packet,
 ) -> None:
-    """It is sorted here first, since a GPU takes four times as long to write words one by one."""
+    """Sort a tile in local memory, and then write it out.
+
+    A GPU takes four times as long to write the words one by one.
+    """
     room, zero, size = Room(scratch, table), constant(0, I64), last - first
 
     def rank(done: Packet) -> None:
@@ -214,7 +224,7 @@ def _move_tile(
 
 @dpex.kernel
 def scatter(item: Any, scratch: Any, arguments: Arguments) -> None:
-    """The team is the work-group, of 32 members at most."""
+    """Move each word to its place for this digit. The team is the work-group, of 32 at most."""
     table, member = read_pass(arguments.table), item.get_local_id(0)
     chunk = group_of(item, arguments)
     for digit in range(member, table.bins, team()):
@@ -249,6 +259,6 @@ def _find(arguments: Arguments, table: SortPass, first: Packet, member: Packet) 
 
 @dpex.kernel
 def find_offsets(item: Any, scratch: Any, arguments: Arguments) -> None:
-    """Where each label starts among the sorted words. Here a chunk is of labels."""
+    """Find where each label starts among the sorted words. Here a chunk is a range of labels."""
     table = read_pass(arguments.table)
     _find(arguments, table, group_of(item, arguments) * table.chunk, item.get_local_id(0))

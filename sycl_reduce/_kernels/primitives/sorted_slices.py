@@ -39,7 +39,7 @@ class Sorted(NamedTuple):
         return Item(load(address, I64), load(address + 8, I64))
 
     def tie_around(self, place: Packet, is_same: Any) -> tuple[Packet, Packet]:
-        """Where the items that are the same as this one start and stop."""
+        """Return where the items that tie with the one at `place` start and stop."""
         item = self.at(place)
 
         def start() -> Packet:
@@ -65,7 +65,7 @@ def _is_one_value(a: Item, b: Item) -> Packet:
 
 
 def _block(at: Position, ranking: Ranking) -> tuple[Packet, Packet]:
-    """A task's `across` is its first item, and it takes `block` of them."""
+    """Return the range of a task's items. It starts at `across`, and has at most `block`."""
     return at.across, minimum(at.across + ranking.block, ranking.items)
 
 
@@ -126,7 +126,7 @@ def find_modes_kernel(crew: Crew) -> Any:
             when(label < ranking.bins, lambda: when(vote > load(address, I64), challenge))
 
         def step(place: Packet, so_far: tuple) -> tuple:
-            """It has the last item, where its tie started, and the best vote for its label."""
+            """`so_far` is the last item, where its tie started, and its label's best vote."""
             (earlier, start, best), current = so_far, items.at(place)
             when(is_new := current.key != earlier.key, partial(cast, earlier.key, best))
             best = where(is_new, 0, best)
@@ -158,7 +158,10 @@ def find_modes_kernel(crew: Crew) -> Any:
 
 
 def _weighted_key(crew: Crew, items: Sorted, ranking: Ranking, share: Share) -> tuple:
-    """And whether there is one. The weights become the fixed point that a radix select uses."""
+    """Return what `_ranked_keys` does, for a weighted quantile.
+
+    The weights are put in the same fixed point that a radix select uses.
+    """
     dtype, zero = crew.floating, constant(0, I64)
     heaviest = over(zero, items.size, 1, lambda n, top: maximum(top, items.at(n).place), zero)
     unit = unit_of([from_bits(heaviest, dtype)], constant(0, dtype))
@@ -184,7 +187,7 @@ def _weighted_key(crew: Crew, items: Sorted, ranking: Ranking, share: Share) -> 
 
 
 def _ranked_keys(items: Sorted, ranking: Ranking, share: Share) -> tuple:
-    """The keys on both sides, the way between them, whether there are any, and the highest key."""
+    """Return (lower key, upper key, fraction between them, whether any exist, highest key)."""
     size = first_true(lambda n: items.at(n).key != 0, constant(0, I64), items.size)
     rank, fraction = quantile_place(size, ranking, share)
     low, high, highest = (items.at(n).place for n in (rank, minimum(rank + 1, size - 1), size - 1))
@@ -192,7 +195,7 @@ def _ranked_keys(items: Sorted, ranking: Ranking, share: Share) -> tuple:
 
 
 def read_quantiles_kernel(crew: Crew) -> Any:
-    """A task's `across` is a quantile."""
+    """Make the kernel that reads quantiles from sorted items. A task's `across` is a quantile."""
 
     def read(arguments: Arguments, at: Position, ranking: Ranking, shares: Packet) -> None:
         items, share = Sorted.of(arguments, at, ranking), record_at(Share, shares, at.across)

@@ -42,11 +42,11 @@ from .lone_tasks import lone_task_kernel, report_if
 
 class Tally(NamedTuple):
     rule: Rule
-    local: Packet  # the address of its bins there
-    copies: Packet  # the first of each lane's
+    local: Packet  # the address of the bins in local memory
+    copies: Packet  # the first bin of each lane's copy
     spare: Packet  # the bin of values that are not counted
     counts: Packet  # the address of each lane's bins in global memory, or 0 if it has none
-    heaviest: Packet  # the same for the heaviest weights
+    heaviest: Packet  # the address of each lane's heaviest weights
     limb: Packet
     limb_bits: Packet
     flag: Packet
@@ -54,7 +54,7 @@ class Tally(NamedTuple):
 
 
 def _by_counter(use: Any) -> Any:
-    """`use(the type of a bin in local memory, how an amount joins it)`"""
+    """Call `use(dtype, how)` with the type of a bin in local memory, and "add" or "max"."""
     cases = {
         Amount.ONE: partial(use, I32, "add"),
         Amount.HEAVIEST: partial(use, I32, "max"),
@@ -64,7 +64,7 @@ def _by_counter(use: Any) -> Any:
 
 
 def _top_bits(magnitude: Packet) -> Packet:
-    """32 bits that keep its exponent, and whether it is infinite or NaN."""
+    """Return 32 bits that keep a magnitude's exponent, and whether it is infinite or NaN."""
     if magnitude.dtype.itemsize == 4:
         return magnitude.bits.astype(I64)
     return magnitude.bits >> 32 | (magnitude.bits.astype(I32) != 0).astype(I64)
@@ -163,7 +163,10 @@ def _counted(crew: Crew, tally: Tally, tile: Tile) -> Tally:
 
 
 def _pitch(task: Task) -> Packet:
-    """It is odd, for the banks, and leaves room for the spare bin."""
+    """Return the distance between copies of the bins.
+
+    It is odd, to spread the copies over the banks, and it leaves room for the spare bin.
+    """
     return (task.ranking.bins + 1) | 1
 
 
@@ -230,7 +233,10 @@ def tally_kernel(crew: Crew) -> Any:
 
 
 def weigh_kernel(crew: Crew) -> Any:
-    """A task's `across` is a bin. The addresses of its limbs follow that of the result."""
+    """Make the kernel that turns each bin's limbs into its weight.
+
+    A task's `across` is a bin. The addresses of the limbs follow that of the result.
+    """
     dtype = crew.floating
 
     def weigh(arguments: Arguments, at: Position, ranking: Ranking, _: Packet) -> None:

@@ -77,13 +77,13 @@ def extract_kernel(crew: Crew) -> Any:
 
 
 class Basket(NamedTuple):
-    """For each lane."""
+    """Where each lane collects the items that come no later than `last`."""
 
     last: Item
     is_open: Packet
     cursor: Packet  # the address of the number of items so far
     items: Packet
-    room: Packet  # for items
+    room: Packet  # how many items fit
 
 
 @shared
@@ -142,7 +142,10 @@ def collect_kernel(crew: Crew) -> Any:
 
 
 def merge_kernel(crew: Crew) -> Any:
-    """A task's `across` is its first item. It finds its place on the merge path by bisection."""
+    """Make the kernel that merges pairs of sorted runs.
+
+    A task's `across` is its first item, whose place on the merge path is found by bisection.
+    """
 
     def merge(arguments: Arguments, at: Position, ranking: Ranking, _: Packet) -> None:
         count, run, base = ranking.each, ranking.run, ITEM_BYTES * at.state * ranking.each

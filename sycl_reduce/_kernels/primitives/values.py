@@ -28,14 +28,17 @@ from .binning import bin_by_edges
 from .crews import Crew, Visitor
 from .keys import Item, is_nan, items_of, key_of, tying_key
 
-LEFT_OUT = 1 << 62  # It marks the place of a value that has no rank.
+LEFT_OUT = 1 << 62  # This bit marks the place of a value that has no rank.
 
-# From the arguments, the layout, the address of the details, a value's position and its tile.
+# A visit takes the arguments, the layout, the details' address, a value's position and its tile.
 Visit = Callable[[Arguments, Layout, Packet, Position, Tile], None]
 
 
 def _each_value_kernel(crew: Crew, visit: Visit) -> Any:
-    """A task is a block of the run. A position's `state` is where its value's word goes."""
+    """Make a kernel that calls `visit` for each value.
+
+    A task is a block of the run. A position's `state` is where its value's word goes.
+    """
     reader = Visitor(crew, lambda state, _: state)
 
     @packet_func
@@ -58,7 +61,10 @@ def _each_value_kernel(crew: Crew, visit: Visit) -> Any:
 
 
 def digitize_kernel(crew: Crew) -> Any:
-    """A value's bin becomes the last digit of its cell's number. `count` is the cell outside."""
+    """Make the kernel that appends a value's bin to its cell's number, as the last digit.
+
+    The ranking's `count` is the cell of the values that are outside the bins.
+    """
 
     def digitize(
         arguments: Arguments, _: Layout, details: Packet, at: Position, tile: Tile
@@ -90,7 +96,7 @@ def _leader(tile: Tile) -> Item:
 
 
 def _key(value: Packet) -> Packet:
-    """All NaNs have one key, which follows every number's."""
+    """Return a value's key. All NaNs have one key, which follows that of every number."""
     if value.dtype.kind == "f":
         value = where(is_nan(value), math.nan, value)
     return where(switches().unites_zeros != 0, tying_key(value), key_of(value)).astype(I64)
