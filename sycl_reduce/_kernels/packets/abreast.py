@@ -98,7 +98,10 @@ def _in_turns(function: Callable[[Any], Any], inputs: Sequence[Any]) -> list[Any
 
 
 def abreast(function: Callable[[Any], Any], inputs: Sequence[Any], width: int) -> list[Any]:
-    """`map(function, inputs)`, for an even number of trees of packets with up to `width` lanes."""
+    """Do `map(function, inputs)` with the instructions of the calls interleaved.
+
+    The inputs are an even number of trees of packets, each with up to `width` lanes.
+    """
     inputs = each(lambda packet: packet.broadcast(width), list(inputs))
     if 2 * width > MAX_LANES:
         return _in_turns(function, inputs)

@@ -35,14 +35,14 @@ def rejoin(arms: Mapping[Block, Callable[[], Any]]) -> Any:
 
 
 def when(condition: Packet, then: Callable[[], Any], otherwise: Any = None) -> Any:
-    """`then()` if the one-lane condition holds, else `otherwise`, a value or a function."""
+    """Give `then()` if the one-lane condition holds, else `otherwise`, a value or a function."""
     yes, no = writer().new_block(), writer().new_block()
     writer().branch(condition, yes, no)
     return rejoin({yes: then, no: otherwise if callable(otherwise) else lambda: otherwise})
 
 
 def iterate(body: Callable[[Any], Any], carried: Any, goes_on: Callable[[Any], Packet]) -> Any:
-    """`carried = body(carried)`, once and then while `goes_on(carried)`. It is not unrolled."""
+    """Do `carried = body(carried)` once and then while `goes_on(carried)`, without unrolling."""
     out = writer()
     entry, loop = out.block, out.new_block()
     out.jump(loop)
@@ -59,13 +59,13 @@ def iterate(body: Callable[[Any], Any], carried: Any, goes_on: Callable[[Any], P
 
 
 def repeat(times: int, body: Callable[[Packet, Any], Any], carried: Any = ()) -> Any:
-    """`carried = body(turn, carried)`, at least once."""
+    """Do `carried = body(turn, carried)` `times` times, but at least once."""
     first = constant(0, I32), carried
     return iterate(lambda now: (now[0] + 1, body(*now)), first, lambda now: now[0] < times)[1]
 
 
 def over(first: Packet, last: Any, step: Any, body: Callable[..., Any], carried: Any = None) -> Any:
-    """`carried = body(n, carried)` for each n of the range, or `body(n)` with nothing to carry."""
+    """Do `carried = body(n, carried)` for each n of the range, or `body(n)` if none is carried."""
 
     def turn(now: tuple) -> tuple:
         return now[0] + step, body(now[0]) if carried is None else body(*now)
@@ -77,7 +77,7 @@ def over(first: Packet, last: Any, step: Any, body: Callable[..., Any], carried:
 
 
 def first_true(holds: Callable[[Packet], Packet], low: Packet, high: Packet) -> Packet:
-    """By bisection, the first number from `low` for which it holds, or else `high`."""
+    """Find by bisection the first number from `low` for which `holds` is true, or else `high`."""
 
     def halved(ends: tuple[Packet, Packet]) -> tuple[Packet, Packet]:
         middle = (ends[0] + ends[1]) >> 1

@@ -13,7 +13,7 @@ QUAD = 4
 def fetchers(
     raw: np.dtype, width: int, address: Packet, stride: Packet, last: Packet, *, whole: bool
 ) -> dict[Access, Callable[[], Packet]]:
-    """For a CPU packet whose lanes are `stride` apart. Lanes past `last` repeat that one.
+    """Give the loads of a CPU packet with lanes `stride` apart. Lanes past `last` repeat it.
 
     Only a whole tile can be transposed. The gather, which is last, serves any access.
     """
@@ -42,14 +42,17 @@ def is_dense(raw: np.dtype, width: int, stride: Packet, last: Packet) -> Packet:
 
 
 def panel_packet(address: Packet, raw: np.dtype, width: int, *, is_aligned: bool) -> Packet:
-    """The same values at any address, since which lane takes which decides the last bits."""
+    """Load a packet for the panel.
+
+    Each lane gets the same value at any alignment, since that decides a result's last bits.
+    """
     if is_aligned:
         return load(address, raw, width, align=width * raw.itemsize)
     return join([load(address + lane * raw.itemsize, raw) for lane in range(width)])
 
 
 def before_transposing(addresses: list[Packet], stride: Packet) -> list[Packet]:
-    """Each packet of a quad reads on along its own lanes' rows."""
+    """Return the addresses at which each packet of a quad reads along its own lanes' rows."""
     return [addresses[k - k % QUAD] + stride * (k % QUAD) for k in range(len(addresses))]
 
 

@@ -162,24 +162,24 @@ def where(condition: Packet, chosen: Any, otherwise: Any) -> Any:
 
 
 def maximum(a: Any, b: Any) -> Packet:
-    """The larger; `b` if either is NaN, as on x86."""
+    """Return the larger value, or `b` if either is NaN, as on x86."""
     return where(a > b, a, b)
 
 
 def minimum(a: Any, b: Any) -> Packet:
-    """The smaller; `b` if either is NaN, as on x86."""
+    """Return the smaller value, or `b` if either is NaN, as on x86."""
     return where(a < b, a, b)
 
 
 def shuffle(a: Packet, b: Packet, picks: Sequence[int]) -> Packet:
-    """Lanes picked from `a` followed by `b`."""
+    """Pick lanes by number, from those of `a` followed by those of `b`."""
     if len(picks) == 1:
         return (a, b)[picks[0] // a.width].lane(picks[0] % a.width)
     return Packet(writer().shuffle(a, b, picks), a.dtype, len(picks))
 
 
 def join(packets: Sequence[Packet]) -> Packet:
-    """One packet with the lanes of all. Their count is a power of two."""
+    """Make one packet with the lanes of all the packets, whose count must be a power of two."""
     first = packets[0]
     if len(packets) == 1:
         return first

@@ -17,16 +17,16 @@ Block = Any
 
 
 class Writer(ABC, Generic[Packet]):
-    """LLVM IR in the compiler; SPIR-V or PTX when an expression is spliced."""
+    """A writer emits LLVM IR in the compiler, and SPIR-V or PTX when an expression is spliced."""
 
-    block: Block  # the one that instructions are added to
+    block: Block  # the block that instructions are added to
 
     @abstractmethod
     def constant(self, lanes: Sequence[Any], dtype: np.dtype) -> Value: ...
 
     @abstractmethod
     def operate(self, name: str, dtype: np.dtype, *operands: Packet) -> Value:
-        """Lane by lane, with a result of `dtype`. The last operand's type picks the instruction.
+        """Operate on each lane, giving `dtype`. The last operand's type picks the instruction.
 
         The names are add sub mul div and or xor shl shr < <= > >= == != select convert view, and
         for floats neg fabs fma sqrt floor ceil rint.
@@ -64,10 +64,10 @@ class Writer(ABC, Generic[Packet]):
 
     @abstractmethod
     def arrive(self, phi: Packet, packet: Packet, source: Block) -> None:
-        """The phi's value on the way from that block."""
+        """Give the phi the value `packet` for when control comes from the block `source`."""
 
     def call(self, name: Hashable, function: Callable[[Any], Any], inputs: Any) -> Any:
-        """`function(inputs)`, on trees of packets. Calls of one name may share their code."""
+        """Call `function(inputs)` on trees of packets. Calls of one name may share their code."""
         return function(inputs)
 
 
