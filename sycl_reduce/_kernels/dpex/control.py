@@ -33,7 +33,7 @@ def call_hook(hook: Hook, words: list[Packet]) -> list[Packet]:
 
 
 def choose(selector: Packet, cases: Mapping[Any, Callable[[], Any]]) -> Any:
-    """The case that `selector` names; the last one if it names none."""
+    """Run the case that `selector` names, or the last one if it names none."""
     emit = builder()
     blocks = {code: emit.append_basic_block() for code in cases}
     *named, last = blocks

@@ -137,7 +137,7 @@ def _select_by_lane(match: re.Match[str]) -> str:
 
 
 def _without_names(binary: bytes) -> bytes:
-    """Names are most of a module's bytes, and hold counters that differ between builds."""
+    """Strip the names, which are most of a module's bytes and differ between builds."""
     words = np.frombuffer(binary, "<u4").tolist()
     kept, start = words[:5], 5
     while start < len(words):

@@ -12,7 +12,7 @@ from ..packets.writer import Writer, writer, writing_to
 
 GLOBAL, LOCAL = 1, 3
 LANE_INDEX = ir.IntType(32)
-# For floats, signed integers, and the rest.
+# Each operation has an instruction for floats, one for signed integers, and one for the rest.
 INSTRUCTIONS = {
     "add": ("fadd", "add", "add"),
     "sub": ("fsub", "sub", "sub"),

@@ -29,7 +29,7 @@ class Local:
 
     @property
     def address(self) -> Packet:
-        """As a number, which a state can hold."""
+        """The accessor's address as a number, which a state can hold."""
         return Packet(builder().ptrtoint(self.data, ir.IntType(64)), I64)
 
     @staticmethod
@@ -48,7 +48,7 @@ class Local:
         builder().store(packet.value, pointer, align=packet.dtype.itemsize)
 
     def add(self, offset: Packet, amount: Packet, how: str = "add") -> Packet:
-        """Gives the old value. It is atomic, unless the team is one work-item."""
+        """Add an amount and return the old value. This is atomic unless the team has one member."""
 
         def alone() -> Packet:
             self.store(offset, COMBINE[how](old := self.load(offset, amount.dtype, 1), amount))
@@ -81,14 +81,17 @@ def _atomic(how: str, pointer: ir.Value, amount: Packet) -> Packet:
 
 
 def atomic_add(address: Packet, amount: Packet, how: str = "add") -> Packet:
-    """Of integers, whose order cannot show in a total. Gives the old value."""
+    """Add to an integer in global memory, and return the old value.
+
+    Only integers are added in this way, since their order cannot show in a total.
+    """
     return _atomic(
         how, builder().inttoptr(address.value, amount.value.type.as_pointer(GLOBAL)), amount
     )
 
 
 def barrier() -> None:
-    """For local memory. A team of one work-item shares none."""
+    """Wait at a barrier for local memory. A team of one work-item shares none, and skips it."""
 
     def wait() -> None:
         scopes = map(LANE_INDEX, (WORK_GROUP, WORK_GROUP, LOCAL_MEMORY_IN_ORDER))
@@ -106,7 +109,7 @@ class _VolatileLoad(ir.LoadInstr):
 
 
 def poll(address: Packet) -> Packet:
-    """A word that another work-group may have written meanwhile."""
+    """Load a word that another work-group may have written meanwhile."""
     word = load(address, I64)
     word.value.__class__ = _VolatileLoad
     return word

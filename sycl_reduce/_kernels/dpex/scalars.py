@@ -19,7 +19,7 @@ from .llvm_writer import builder
 
 
 def _portable_math() -> ModuleType:
-    """numba-dpex's own `math` calls OpenCL's library, which PTX does not have."""
+    """Make a `math` module of packet code. numba-dpex's own calls OpenCL, which PTX lacks."""
 
     def on_floats(name: str) -> Any:
         def function(*numbers: Packet) -> Packet:
@@ -97,7 +97,7 @@ class ScalarFunction:
         if not is_numbers or len(fields) != len(leaves(returns)):
             needed = ", ".join(map(str, leaves(returns)))
             raise self.refusal(f"it gives {found}, where ({needed}) is needed")
-        # The places where a float would be cut to an integer.
+        # These are the result's fields in which a float would be cut to an integer.
         self.truncated = [
             place
             for place, (field, dtype) in enumerate(zip(fields, leaves(returns), strict=True))
