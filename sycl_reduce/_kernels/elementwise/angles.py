@@ -12,13 +12,13 @@ from ..packets.packet import I32, I64, U64, Packet, any_lane, constant, fma, whe
 
 PI_BITS = 1400  # enough for the largest float64
 WINDOW_WORDS = 3
-# Below these, three floats hold enough of pi.
+# Below these angles, by the size of their type, three floats hold enough of pi.
 NEAR = {4: 2.0**16, 8: 2.0**30}
 
 
 @functools.cache
 def _pi() -> Fraction:
-    """Machin's formula."""
+    """Compute pi by Machin's formula."""
 
     def arctan_of_inverse(n: int) -> int:
         return sum(
@@ -73,7 +73,7 @@ def _far_turns(size: Packet) -> tuple[Packet, Packet]:
 
 
 def _turns(size: Packet) -> tuple[Packet, Packet]:
-    """(k, r) with size = k pi / 2 + r. Only k's two lowest bits count."""
+    """Return (k, r) with size = k pi / 2 + r. Only k's two lowest bits count."""
     rounder = 1.5 * 2.0 ** np.finfo(size.dtype).nmant
     biased, rest = fma(size, 2 / math.pi, rounder), size
     for part in _as_floats(_pi() / 2, size.dtype, 3):

@@ -16,12 +16,12 @@ def _true_exponent(size: Packet) -> Packet:
 
 
 def fmod(a: Packet, b: Packet) -> Packet:
-    """Exact long division, nearly a mantissa's bits at a time."""
+    """Find the remainder by exact long division, nearly a mantissa's bits at a time."""
     info, (a, b) = np.finfo(a.dtype), aligned(a, b)
     divides = is_finite(a) & is_finite(b) & (b != 0)
     divisor = where(divides, abs(b), 1)
     exponent = _true_exponent(divisor)
-    lift = where(divisor < 1, constant(info.nmant, I32), 0)  # out of the subnormals
+    lift = where(divisor < 1, constant(info.nmant, I32), 0)  # clears the subnormal range
     lifted = scaled(divisor, lift)
 
     def shorten(rest: Packet) -> Packet:
@@ -50,7 +50,7 @@ def _float_divmod(a: Packet, b: Packet) -> tuple[Packet, Packet]:
 def divmod(a: Packet, b: Packet) -> tuple[Packet, Packet]:
     if a.dtype.kind == "f":
         return _float_divmod(a, b)
-    # Both of these divisors can trap.
+    # Division by 0 or by -1 can trap.
     negates = (b == -1) if a.dtype.kind == "i" else constant(False, np.dtype("?"))
     safe = where((b == 0) | negates, 1, b)
     whole = a // safe
@@ -63,7 +63,7 @@ def divmod(a: Packet, b: Packet) -> tuple[Packet, Packet]:
 def complex_quotient(a: Complex, b: Complex) -> Complex:
     """Smith's method: the divisor's smaller part is taken relative to its larger one."""
     is_flat = abs(b.real) >= abs(b.imag)
-    # Otherwise both are turned by a right angle.
+    # Where the imaginary part is the larger, both numbers are turned by a right angle.
     a, b = where(is_flat, (a, b), (Complex(a.imag, -a.real), Complex(b.imag, -b.real)))
     slope = where(b.real == 0, 0, b.imag / b.real)
     size = where(b.real == 0, 0, fma(b.imag, slope, b.real))
@@ -72,7 +72,10 @@ def complex_quotient(a: Complex, b: Complex) -> Complex:
 
 
 def integer_power(base: Packet, exponent: Packet) -> Packet:
-    """It wraps. A negative exponent gives the whole part of the true power."""
+    """Raise to a power, wrapping on overflow.
+
+    A negative exponent gives the whole part of the true power.
+    """
     bits = exponent.view(np.dtype(f"u{exponent.dtype.itemsize}"))
 
     def one_bit(now: tuple[Packet, ...]) -> tuple[Packet, ...]:

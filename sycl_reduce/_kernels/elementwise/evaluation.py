@@ -35,7 +35,7 @@ def _decoded(raw: Packet, stored: np.dtype) -> Packet:
 def _read(
     hook: Hook, switches: Switches, given: HookInputs, slot: int, stored: np.dtype, skip: int
 ) -> list[Packet]:
-    """A tile of one real part of an array. What all lanes share stays one lane wide."""
+    """Load a tile of one real part of an array. A value that all lanes share stays one lane."""
     access, raw, width = switches.leaves[slot].access, np.dtype(f"i{stored.itemsize}"), hook.width
     addresses = [given.starts[slot] + skip + given.runs[slot] * offset for offset in given.offsets]
 
@@ -74,7 +74,7 @@ def _scalar(given: HookInputs, node: Node) -> Any:
 
 
 def _delivered(hook: Hook, switches: Switches, value: Any) -> Packet:
-    """As a stored value would be converted to the reducer's element."""
+    """Convert the formula's value to the reducer's element, as a stored value would be."""
     part = value[hook.part % len(value)] if isinstance(value, Complex) else value
     if hook.element == "b1":
         tests_nan = switches.tests_nan and hook.operand == "x"

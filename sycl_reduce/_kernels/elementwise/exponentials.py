@@ -34,7 +34,7 @@ def exp(value: Packet, correction: Any = None) -> Packet:
     info = np.finfo(value.dtype)
     whole, rest = _reduced(value, info.minexp - info.nmant - 2)
     near_one = _small_expm1(rest if correction is None else rest + correction) + 1
-    # In two steps, since the whole power may be out of range.
+    # The power of two is applied in two steps, since the whole of it may be out of range.
     first, second = (power_of_two(n, value.dtype) for n in (whole >> 1, whole - (whole >> 1)))
     return near_one * first * second
 
@@ -52,7 +52,7 @@ def tanh(value: Packet) -> Packet:
 
 
 def _log_of_parts(value: Packet, exponent: Packet, excess: Packet) -> Packet:
-    """For value = (1 + excess) 2 ** exponent."""
+    """Return log(value), given that value = (1 + excess) 2 ** exponent."""
     ratio, (high, low) = excess / (excess + 2), log_of_two(value.dtype)
     square, terms = ratio * ratio, 5 if value.dtype.itemsize == 4 else 11
     series = polynomial(square, [2 / (2 * n + 1) for n in range(1, terms)])
@@ -85,7 +85,7 @@ def _product(a: Pair, b: Pair) -> Pair:
 
 
 def _wide_log(value: Packet) -> Pair:
-    """With a dozen more bits, which a power's exponent can use up."""
+    """Return log(value) with a dozen more bits, which a power's exponent can use up."""
     dtype, zero = value.dtype, constant(0, value.dtype)
     exponent, mantissa = numerics.around_one(value)
     excess, total = mantissa - 1, two_sum(mantissa, constant(1, dtype))
@@ -131,7 +131,7 @@ def _any_power(base: Packet, exponent: Packet) -> Packet:
 
 
 def power(base: Packet, exponent: Packet) -> Packet:
-    """Cubes and fourth powers are common, and far quicker by products."""
+    """Raise to a power. Cubes and fourth powers are common, and far quicker as products."""
     if exponent.width > 1:
         return _any_power(base, exponent)
 
