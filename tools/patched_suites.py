@@ -16,6 +16,7 @@ from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import sycl_reduce as sr
@@ -65,6 +66,11 @@ def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item
             or zlib.crc32(item.name.encode()) % config.getoption("share") == 0
         )
     ]
+
+
+def pytest_runtest_setup() -> None:
+    """A test that compares random results to the last bit must not fail only now and then."""
+    np.random.seed(0)
 
 
 def _name_of(location: tuple[str, int | None, str]) -> str:

@@ -66,7 +66,7 @@ NUMPY = Suite(
     ],
     [
         Difference(
-            "test_(std|var)_with_mean_keyword",
+            "test_(std|var)_with_mean_keyword|TestPercentile::test_percentile_out",
             r"Max relative difference among violations: [\d.]+e-16",
             "it expects NumPy's own rounding, to the last bit",
         ),
@@ -99,9 +99,14 @@ XARRAY = Suite(
     ],
     [
         Difference(
-            "test_variable::TestVariable::test_reduce_keepdims",
-            "not identical",
-            "it expects NumPy's own rounding, to the last bit",
+            "Variable::test_reduce_keepdims|test_groupby_reduce_keep_attrs|resample_gh_9108",
+            "objects are not (identical|equal)",
+            "it expects two ways to a mean to have the same rounding, to the last bit",
+        ),
+        Difference(
+            "TestVariable::test_reduce_use_bottleneck",
+            "DID NOT RAISE",
+            "it expects Bottleneck to be called, and we do that call's work",
         ),
     ],
     {"min_size": 0},
