@@ -2,7 +2,18 @@
 
 
 class DeviceError(RuntimeError):
-    """There is no such device, or it cannot be used."""
+    """The device that a call needs does not exist, or cannot be used.
+
+    It is a `RuntimeError`. The command `sycl-reduce devices` lists the devices, or says what is
+    missing.
+
+    Example:
+        >>> try:
+        ...     sr.sum([1, 2], device="opencl:gpu:99")
+        ... except sr.DeviceError:
+        ...     print("no such device")
+        no such device
+    """
 
 
 def refuse_changed_data() -> RuntimeError:
@@ -10,4 +21,16 @@ def refuse_changed_data() -> RuntimeError:
 
 
 class KernelError(RuntimeError):
-    """A kernel is damaged, or could not be compiled."""
+    """A kernel is damaged, or could not be compiled.
+
+    It is a `RuntimeError`. If a function of your own `Reducer` does not compile, the message gives
+    its file and line.
+
+    Example:
+        >>> halves = sr.Reducer(lambda: 0, lambda n, x: n + 0.5, lambda a, b: a + b)
+        >>> try:
+        ...     halves([1.0, 2.0])
+        ... except sr.KernelError:
+        ...     print("an integer state cannot hold a float")
+        an integer state cannot hold a float
+    """

@@ -1,4 +1,4 @@
-"""Our functions on Dask arrays, as lazy Dask arrays. It needs the extra `dask`.
+"""Functions that take Dask arrays and return lazy Dask arrays. They need the extra `dask`.
 
 An input, `y`, `weights` and `where` may each be an expression of Dask arrays. Each worker uses its
 own default device. `options` go to `op`, and `split_every` to Dask.
@@ -9,6 +9,7 @@ from functools import partial
 from typing import Any
 
 from ._functions import collections, running
+from ._functions.docstrings import SHARED, F, described_by, documented
 from ._functions.public import apply, reductions_only
 from ._inputs.arguments import Axes
 from ._integrations.dask.graphs import lazily
@@ -23,10 +24,16 @@ __all__ = [
 ]
 
 
+def _documented_like(eager: Callable[..., Any]) -> Callable[[F], F]:
+    """Take the help for the parameters from the function that is not lazy."""
+    return lambda function: documented(function, SHARED | described_by(eager))
+
+
 def _lazily(function: Callable[..., Any], split_every: Any, *arguments: Any, **options: Any) -> Any:
     return apply(function, partial(lazily, split_every=split_every), *arguments, **options)
 
 
+@documented
 def reduce(
     op: Callable[..., Any],
     array: Any,
@@ -35,19 +42,32 @@ def reduce(
     split_every: Any = None,
     **options: Any,
 ) -> Any:
-    """`op` of a Dask array, or a tuple of results. It is a reduction, an order statistic or a scan.
+    """Apply a reduction, an order statistic or a scan to a Dask array, lazily.
+
+    Args:
+        op: The function to apply, such as `sr.var`, `sr.median`, `sr.cumsum` or a `Reducer`.
+        axis: The axis or axes that `op` works along. None leaves it at the default of `op`.
+        **options: Keywords for `op`, other than `out`. Each of `y`, `weights` and `where` may be a
+            Dask array, a NumPy array or an `Expression` of those.
+
+    Returns:
+        A Dask array with the values that `op` would give, or a tuple of them if it has several
+        results.
 
     Example:
         >>> import dask.array as da, sycl_reduce.dask
         >>> x = da.arange(10.0, chunks=3)
-        >>> print(sr.dask.reduce(sr.var, x).compute(), sr.dask.reduce(sr.cumsum, x)[-1].compute())
-        8.25 45.0
+        >>> print(sr.dask.reduce(sr.var, x).compute())
+        8.25
+        >>> print(sr.dask.reduce(sr.cumsum, x)[-1].compute())
+        45.0
     """
     options |= {} if axis is None else {"axis": axis}
     use = reductions_only(op, partial(lazily, split_every=split_every), or_scans=True)
     return apply(op, use, array, **options)
 
 
+@_documented_like(collections.reduce_groups)
 def reduce_groups(
     op: Callable[..., Any],
     array: Any,
@@ -57,7 +77,16 @@ def reduce_groups(
     split_every: Any = None,
     **options: Any,
 ) -> Any:
-    """As `sycl_reduce.reduce_groups`. The labels are read at once, unless `num_groups` is given.
+    """Reduce the rows of a Dask array that share a label, lazily.
+
+    The labels are read at once, unless you give `num_groups`. The chunks' sizes must be known.
+
+    Args:
+        **options: `axis` and `fill_value` as in `sycl_reduce.reduce_groups`, and keywords for `op`.
+
+    Returns:
+        A Dask array in which the groups take the place of the axis, or a tuple of them if `op` has
+        several results.
 
     Example:
         >>> import dask.array as da, sycl_reduce.dask
@@ -67,10 +96,23 @@ def reduce_groups(
     return _lazily(collections.reduce_groups, split_every, op, array, labels, num_groups, **options)
 
 
+@_documented_like(collections.reduce_segments)
 def reduce_segments(
     op: Callable[..., Any], array: Any, offsets: Any, *, split_every: Any = None, **options: Any
 ) -> Any:
-    """As `sycl_reduce.reduce_segments`. The offsets are read at once.
+    """Reduce each run of rows of a Dask array, `array[offsets[i]:offsets[i + 1]]`, lazily.
+
+    The chunks' sizes must be known.
+
+    Args:
+        offsets: Integers that say where each segment starts, and where the last one ends. They are
+            read at once.
+        **options: `axis` and `fill_value` as in `sycl_reduce.reduce_segments`, and keywords for
+            `op`.
+
+    Returns:
+        A Dask array in which the segments take the place of the axis, or a tuple of them if `op`
+        has several results.
 
     Example:
         >>> import dask.array as da, sycl_reduce.dask
@@ -80,8 +122,18 @@ def reduce_segments(
     return _lazily(collections.reduce_segments, split_every, op, array, offsets, **options)
 
 
+@_documented_like(running.reduce_windows)
 def reduce_windows(op: Callable[..., Any], array: Any, window: Any, **options: Any) -> Any:
-    """As `sycl_reduce.reduce_windows`.
+    """Apply `op` to a moving window over a Dask array, lazily.
+
+    The chunks' sizes must be known.
+
+    Args:
+        **options: `axis`, `min_count`, `center`, `fill_value`, `boundary`, `on` and `groups` as in
+            `sycl_reduce.reduce_windows`, and keywords for `op`.
+
+    Returns:
+        A Dask array in the shape of `array`, or a tuple of them if `op` has several results.
 
     Example:
         >>> import dask.array as da, sycl_reduce.dask
@@ -91,8 +143,18 @@ def reduce_windows(op: Callable[..., Any], array: Any, window: Any, **options: A
     return _lazily(running.reduce_windows, None, op, array, window, **options)
 
 
+@_documented_like(running.reduce_prefixes)
 def reduce_prefixes(op: Callable[..., Any], array: Any, **options: Any) -> Any:
-    """As `sycl_reduce.reduce_prefixes`.
+    """Apply `op` to all the values up to each place along an axis of a Dask array, lazily.
+
+    The chunks' sizes must be known.
+
+    Args:
+        **options: `axis`, `min_count`, `fill_value` and `groups` as in
+            `sycl_reduce.reduce_prefixes`, and keywords for `op`.
+
+    Returns:
+        A Dask array in the shape of `array`, or a tuple of them if `op` has several results.
 
     Example:
         >>> import dask.array as da, sycl_reduce.dask
@@ -102,8 +164,18 @@ def reduce_prefixes(op: Callable[..., Any], array: Any, **options: Any) -> Any:
     return _lazily(running.reduce_prefixes, None, op, array, **options)
 
 
+@_documented_like(running.reduce_decayed)
 def reduce_decayed(op: Callable[..., Any], array: Any, alpha: float, **options: Any) -> Any:
-    """As `sycl_reduce.reduce_decayed`.
+    """Apply `op` to the values up to each place of a Dask array, with decaying weights, lazily.
+
+    The chunks' sizes must be known.
+
+    Args:
+        **options: `axis`, `min_count`, `fill_value` and `groups` as in
+            `sycl_reduce.reduce_decayed`, and keywords for `op`.
+
+    Returns:
+        A Dask array of floats in the shape of `array`.
 
     Example:
         >>> import dask.array as da, sycl_reduce.dask

@@ -3,8 +3,10 @@
 Example:
     >>> import xarray, sycl_reduce.xarray
     >>> rain = xarray.DataArray([1.0, np.nan, 3, 8], {"month": ("day", [1, 1, 1, 2])}, "day")
-    >>> print(rain.sr.mean().values, rain.sr.max("day", by="month").values)
-    4.0 [3. 8.]
+    >>> print(rain.sr.mean().values)
+    4.0
+    >>> print(rain.sr.max("day", by="month").values)
+    [3. 8.]
 """
 
 import xarray

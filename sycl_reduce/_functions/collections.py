@@ -20,14 +20,14 @@ def _rows_axis(axis: Any) -> int:
 
 def compare_rows(x: Any, labels: Any, axis: int | tuple[int, ...]) -> None:
     """Labelled arrays must have the same coordinates along the axes that they share."""
-    theirs = labels._coordinates if isinstance(labels, Grouping) else coordinates.of(labels)
-    own = x._coordinates if isinstance(x, Expression) else coordinates.of(x)
-    if own and theirs:
+    of_labels = labels._coordinates if isinstance(labels, Grouping) else coordinates.of(labels)
+    of_x = x._coordinates if isinstance(x, Expression) else coordinates.of(x)
+    if of_x and of_labels:
         lasts = [
             number if number < 0 else number - x.ndim for number in np.atleast_1d(axis).tolist()
         ]
-        if all(-len(own) <= last < 0 for last in lasts):
-            coordinates.joined(tuple(own[last] for last in lasts), theirs)
+        if all(-len(of_x) <= last < 0 for last in lasts):
+            coordinates.joined(tuple(of_x[last] for last in lasts), of_labels)
 
 
 @divides
@@ -39,13 +39,24 @@ def reduce_batch(
     device: Any = None,
     **options: Any,
 ) -> Divided:
-    """`op` over the whole of each array, without copying them.
+    """Reduce each of several arrays to one result, without copying them.
 
-    The number of launches does not grow with the number of arrays. The exception is a member that
-    is a masked array, or whose weights, second input or `where` is not contiguous.
+    The number of kernel launches does not grow with the number of arrays, which are called members.
+    Some members need launches of their own, such as a masked array, or one whose weights, second
+    input or `where` is not contiguous.
 
-    `options` go to `op`. An empty member gives `fill_value`, or else the identity, or NaN for a
-    mean or a variance; where there is none it raises. An index is flat in its member.
+    Args:
+        arrays_or_refs: A list of arrays with one dtype, on one device, of any shapes. To reduce the
+            same arrays many times, pass a `TensorRefArray` of them.
+        fill_value: The result for an empty member. By default it is the identity of `op`, such as 0
+            for a sum, or NaN for a mean or a variance. An `op` with no identity, such as `min`,
+            raises `ValueError` instead.
+        **options: Keywords for `op`, such as `ddof`. Each of `y`, `weights` and `where` is a list
+            with an array for each member.
+
+    Returns:
+        An array with a result for each member, or a tuple of them if `op` has several results. An
+        index is that of the flattened member.
 
     Example:
         >>> print(sr.reduce_batch(sr.vector_norm, [np.array([3.0, 4.0]), np.ones((2, 2))]))
@@ -69,10 +80,19 @@ def reduce_segments(
     device: Any = None,
     **options: Any,
 ) -> Divided:
-    """`op` over the rows `x[offsets[i]:offsets[i + 1]]`, for each i. Other axes are kept.
+    """Reduce each run of neighbouring rows, `x[offsets[i]:offsets[i + 1]]`, to one result.
 
-    The rows lie along `axis`, and the segments take its place. Empty segments are as in
-    `reduce_batch`. An index is a row of `x`. The call waits for the check of its offsets.
+    Args:
+        offsets: Integers that say where each segment starts, and where the last one ends. The call
+            waits to check that they never fall and that they lie within `x`.
+        axis: The axis along which the rows lie.
+        fill_value: The result for an empty segment. By default it is the identity of `op`, such as
+            0 for a sum, or NaN for a mean or a variance. An `op` with no identity, such as `min`,
+            raises `ValueError` instead.
+
+    Returns:
+        An array in which the segments take the place of `axis`, or a tuple of them if `op` has
+        several results. An index is the number of a row of `x`.
 
     Example:
         >>> print(sr.reduce_segments(sr.sum, [5, 6, 7], [0, 2, 2, 3]))
@@ -93,12 +113,23 @@ def reduce_groups(
     device: Any = None,
     **options: Any,
 ) -> Divided:
-    """`op` over the rows of `x` with each label, or in each group of a `Grouping`.
+    """Reduce the rows that share a label to one result for each label.
 
-    The rows lie along `axis`, and the groups take its place. Labels with several axes, such as
-    an image's regions, need as many in `axis`. A row with a negative or masked label is skipped.
-    `num_groups` is by default the largest label plus one. Empty groups are as in
-    `reduce_batch`. An index is a row of `x`. The call waits for the check of its labels.
+    The call waits while it checks the labels.
+
+    Args:
+        labels: An integer for each row, in any order, or a `Grouping` for keys of other kinds. A
+            row with a negative or masked label is skipped.
+        num_groups: The number of groups, which is by default the largest label plus one.
+        axis: The axis along which the rows lie. For labels with several axes, such as the regions
+            of an image, it is a tuple of as many.
+        fill_value: The result for an empty group. By default it is the identity of `op`, such as 0
+            for a sum, or NaN for a mean or a variance. An `op` with no identity, such as `min`,
+            raises `ValueError` instead.
+
+    Returns:
+        An array in which the groups take the place of `axis`, or a tuple of them if `op` has
+        several results. An index is the number of a row of `x`.
 
     Example:
         >>> print(sr.reduce_groups(sr.mean, [1, 10, 3, 99], [0, 2, 0, -1]))

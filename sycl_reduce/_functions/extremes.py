@@ -7,7 +7,7 @@ from .._inputs.arguments import Axes
 from .._ops import extremes as ops
 from .._ops.operation import Arguments
 from .._planning.policy import TilePolicy
-from .public import like, public
+from .public import ArrayResult, like, public
 
 
 @public(ops.MIN)
@@ -22,7 +22,12 @@ def min(
     device: Any = None,
     policy: TilePolicy | None = None,
 ) -> Arguments:
-    """The minimum, or NaN if there is one.
+    """Find the smallest value along the given axes.
+
+    As in NumPy, an empty axis or a `where` raises `ValueError` unless you give `initial`.
+
+    Returns:
+        The minimum of each slice, in the input's dtype. It is NaN if the slice has a NaN.
 
     Example:
         >>> print(sr.min([[3, 1], [2, 4]], axis=0))
@@ -33,7 +38,12 @@ def min(
 
 @like(min, ops.MAX)
 def max() -> None:
-    """The maximum, or NaN if there is one.
+    """Find the largest value along the given axes.
+
+    As in NumPy, an empty axis or a `where` raises `ValueError` unless you give `initial`.
+
+    Returns:
+        The maximum of each slice, in the input's dtype. It is NaN if the slice has a NaN.
 
     Example:
         >>> print(sr.max([[3, 1], [2, 4]], axis=0))
@@ -43,7 +53,12 @@ def max() -> None:
 
 @like(min, ops.NANMIN)
 def nanmin() -> None:
-    """`min`, skipping NaNs. A slice of only NaNs gives NaN.
+    """Find the smallest value along the given axes, skipping NaNs.
+
+    As in NumPy, an empty axis or a `where` raises `ValueError` unless you give `initial`.
+
+    Returns:
+        The minimum of each slice, in the input's dtype. It is NaN if the slice has only NaNs.
 
     Example:
         >>> print(sr.nanmin([3, np.nan, 1]))
@@ -53,7 +68,12 @@ def nanmin() -> None:
 
 @like(min, ops.NANMAX)
 def nanmax() -> None:
-    """`max`, skipping NaNs. A slice of only NaNs gives NaN.
+    """Find the largest value along the given axes, skipping NaNs.
+
+    As in NumPy, an empty axis or a `where` raises `ValueError` unless you give `initial`.
+
+    Returns:
+        The maximum of each slice, in the input's dtype. It is NaN if the slice has only NaNs.
 
     Example:
         >>> print(sr.nanmax([3, np.nan, 1]))
@@ -72,9 +92,13 @@ def argmin(
     device: Any = None,
     policy: TilePolicy | None = None,
 ) -> Arguments:
-    """The index of the first minimum, or of the first NaN.
+    """Find the index of the smallest value along the given axes.
 
-    Over several axes the index is flat, in C order over those axes.
+    A slice with no value raises `ValueError`.
+
+    Returns:
+        For each slice, the index of its first minimum, or of its first NaN if it has one. Over
+        several axes the index is flat, in C order over those axes.
 
     Example:
         >>> print(sr.argmin([[3, 1], [2, 4]], axis=0))
@@ -85,9 +109,13 @@ def argmin(
 
 @like(argmin, ops.ARGMAX)
 def argmax() -> None:
-    """The index of the first maximum, or of the first NaN.
+    """Find the index of the largest value along the given axes.
 
-    Over several axes the index is flat, in C order over those axes.
+    A slice with no value raises `ValueError`.
+
+    Returns:
+        For each slice, the index of its first maximum, or of its first NaN if it has one. Over
+        several axes the index is flat, in C order over those axes.
 
     Example:
         >>> print(sr.argmax([[3, 1], [2, 4]], axis=0))
@@ -97,9 +125,13 @@ def argmax() -> None:
 
 @like(argmin, ops.NANARGMIN)
 def nanargmin() -> None:
-    """`argmin`, skipping NaNs.
+    """Find the index of the smallest value along the given axes, skipping NaNs.
 
-    A slice of only NaNs raises ValueError, so this call waits for its result.
+    A slice of only NaNs raises `ValueError`, so this call waits for its result.
+
+    Returns:
+        For each slice, the index of its first minimum. Over several axes the index is flat, in C
+        order over those axes.
 
     Example:
         >>> print(sr.nanargmin([3, np.nan, 1]))
@@ -109,9 +141,13 @@ def nanargmin() -> None:
 
 @like(argmin, ops.NANARGMAX)
 def nanargmax() -> None:
-    """`argmax`, skipping NaNs.
+    """Find the index of the largest value along the given axes, skipping NaNs.
 
-    A slice of only NaNs raises ValueError, so this call waits for its result.
+    A slice of only NaNs raises `ValueError`, so this call waits for its result.
+
+    Returns:
+        For each slice, the index of its first maximum. Over several axes the index is flat, in C
+        order over those axes.
 
     Example:
         >>> print(sr.nanargmax([3, np.nan, 1]))
@@ -119,7 +155,7 @@ def nanargmax() -> None:
     """
 
 
-@public(ops.MINMAX)
+@public(ops.MINMAX, returns=tuple[ArrayResult, ArrayResult])
 def minmax(
     a: Any,
     axis: Axes = None,
@@ -130,7 +166,13 @@ def minmax(
     device: Any = None,
     policy: TilePolicy | None = None,
 ) -> Arguments:
-    """`(min, max)` in one read.
+    """Find the smallest and the largest value along the given axes, in one read of the data.
+
+    A slice that `where` leaves empty gives NaN, or for integers raises `ValueError`.
+
+    Returns:
+        The tuple `(min, max)`. Both have the input's dtype, and a NaN that is not skipped makes
+        both NaN.
 
     Example:
         >>> print(*sr.minmax([3, 1, 2]))
@@ -150,7 +192,11 @@ def ptp(
     device: Any = None,
     policy: TilePolicy | None = None,
 ) -> Arguments:
-    """`max - min` in one read. Without `out` it has the input's dtype, so integers may wrap.
+    """Find the range of the values ("peak to peak") along the given axes, in one read of the data.
+
+    Returns:
+        The maximum of each slice less its minimum. It has the input's dtype, so integers may wrap
+        around unless you give a wider `out`.
 
     Example:
         >>> print(sr.ptp([3, 1, 8]))
@@ -170,9 +216,13 @@ def first(
     device: Any = None,
     policy: TilePolicy | None = None,
 ) -> Arguments:
-    """The first value that is not left out, in C order over the axes.
+    """Take the first value along the given axes that is not masked or left out.
 
-    A slice with none gives NaN, or for integers raises ValueError.
+    Several axes are searched in C order.
+
+    Returns:
+        The first value of each slice. A slice with none gives NaN, or for integers raises
+        `ValueError`.
 
     Example:
         >>> print(sr.first([np.nan, 2, 3], skipna=True))
@@ -183,7 +233,13 @@ def first(
 
 @like(first, ops.LAST)
 def last() -> None:
-    """`first`, from the other end.
+    """Take the last value along the given axes that is not masked or left out.
+
+    Several axes are searched in C order.
+
+    Returns:
+        The last value of each slice. A slice with none gives NaN, or for integers raises
+        `ValueError`.
 
     Example:
         >>> print(sr.last([[1, 2], [3, 4]], axis=1, where=[True, False]))

@@ -13,7 +13,7 @@ from .._inputs.tensor_refs import TensorRefArray
 from .._ops import histograms as ops
 from .._ops.operation import Arguments, Call
 from .prechecks import check_room_for_bins, columns_of, dtype_of, ends_of
-from .public import public, states_call
+from .public import ArrayResult, public, states_call
 
 JOINT_BIN_BYTES = 16  # Each bin is counted in an int64, and then returned as a float64.
 
@@ -46,7 +46,7 @@ def _edges(
     return equal_edges(ends.astype(joint_type).real, int(bins), range, is_joint=True)
 
 
-@public(ops.HISTOGRAM)
+@public(ops.HISTOGRAM, returns=tuple[ArrayResult, ArrayResult])
 def histogram(
     a: Any,
     bins: Any = 10,
@@ -58,15 +58,30 @@ def histogram(
     where: Any = True,
     device: Any = None,
 ) -> Arguments:
-    """(counts, edges), as in NumPy. With `axis`, each slice has its own counts along the last axis.
+    """Count the values that fall in each bin, as `numpy.histogram` does.
 
-    `bins` is a number of equal bins, or their edges. Unless it is given the edges or `range`, the
-    call first waits for the extremes of all the data. Each bin's weights are summed on their own.
+    Each bin includes its left edge, and the last one also includes its right edge.
+
+    Args:
+        bins: The number of equal bins, or an array of their edges. Names such as "auto" are
+            refused.
+        range: The pair `(low, high)` that equal bins cover. Values outside it are not counted. By
+            default the call first waits for the minimum and the maximum of all the data.
+        weights: A weight for each value, which is added to its bin in the place of 1.
+        axis: The axis or axes whose values are counted together, or None for all of them. Each
+            slice gets its own counts, and all slices share the same bins.
+
+    Returns:
+        The tuple `(counts, edges)`. The bins lie along the last axis of `counts`, and there is one
+        more edge than there are bins.
 
     Example:
-        >>> print(*sr.histogram([[0, 1, 1], [2, 4, 4]], 2, axis=1))
+        >>> counts, edges = sr.histogram([[0, 1, 1], [2, 4, 4]], 2, axis=1)
+        >>> print(counts)
         [[3 0]
-         [0 3]] [0. 2. 4.]
+         [0 3]]
+        >>> print(edges)
+        [0. 2. 4.]
     """
     edges = _edges(a, bins, range, axis, where, device)
     given = {"a": a, "weights": weights, "axis": axis, "where": where, "device": device}
@@ -85,13 +100,25 @@ def bincount(
     where: Any = True,
     device: Any = None,
 ) -> Arguments:
-    """How often each non-negative integer occurs. With `axis`, as in `histogram`.
+    """Count how often each non-negative integer occurs, as `numpy.bincount` does.
 
-    The call waits for the largest value, which decides the result's length.
+    The call waits for the largest value, since that decides the length of the result.
+
+    Args:
+        x: The integers, as an array, a list, a dataset or an `Expression`. None may be negative.
+        weights: A weight for each value, which is added to its bin in the place of 1.
+        minlength: The fewest bins that the result has.
+        axis: The axis or axes whose values are counted together, or None for all of them. Each
+            slice gets its own counts, and all slices share the same bins.
+
+    Returns:
+        The counts of 0, 1, 2 and so on, along the last axis. They are floats if there are weights.
 
     Example:
-        >>> print(sr.bincount([0, 2, 2]), sr.bincount([0, 2, 2], [0.5, 1, 2]))
-        [1 0 2] [0.5 0.  3. ]
+        >>> print(sr.bincount([0, 2, 2]))
+        [1 0 2]
+        >>> print(sr.bincount([0, 2, 2], weights=[0.5, 1, 2]))
+        [0.5 0.  3. ]
     """
     if operator.index(minlength) < 0:
         raise ValueError("'minlength' must not be negative")
@@ -138,7 +165,7 @@ def _joint_call(
     return Call(ops.joint_histogram(len(samples)), arguments | {"keepdims": False, "policy": None})
 
 
-@states_call
+@states_call(returns=tuple[ArrayResult, ArrayResult, ArrayResult])
 def histogram2d(
     x: Any,
     y: Any,
@@ -151,9 +178,22 @@ def histogram2d(
     where: Any = True,
     device: Any = None,
 ) -> Call:
-    """(counts, x's edges, y's edges) of the pairs, as in NumPy, and as exact as `histogram`.
+    """Count the points that fall in each cell of a grid, as `numpy.histogram2d` does.
 
-    With `axis`, each slice has its own counts along the last two axes.
+    Args:
+        x: The first coordinate of each point, as an array, a list, a dataset or an `Expression`.
+        y: The second coordinate of each point, in the shape of `x`.
+        bins: The number of equal bins or an array of edges, for both coordinates; or a pair of
+            those, with one for each.
+        range: The limits of equal bins, as `[(x_low, x_high), (y_low, y_high)]`. By default the
+            call first waits for the extremes of the data.
+        weights: A weight for each value, which is added to its bin in the place of 1.
+        axis: The axis or axes whose values are counted together, or None for all of them. Each
+            slice gets its own counts, and all slices share the same bins.
+
+    Returns:
+        The tuple `(counts, x_edges, y_edges)`. The counts are floats, and the grid lies along their
+        last two axes.
 
     Example:
         >>> print(sr.histogram2d([0, 1, 1], [0, 1, 1], 2)[0])
@@ -165,7 +205,7 @@ def histogram2d(
     return _joint_call([x, y], bins, range, locals(), is_2d=True)
 
 
-@states_call
+@states_call(returns=tuple[ArrayResult, list[ArrayResult]])
 def histogramdd(
     sample: Any,
     bins: Any = 10,
@@ -177,9 +217,21 @@ def histogramdd(
     where: Any = True,
     device: Any = None,
 ) -> Call:
-    """(counts, a list of edges) of points with any number of coordinates, as in NumPy.
+    """Count points with any number of coordinates in a grid of bins, as `numpy.histogramdd` does.
 
-    `sample` is an array with a row for each point, or a list with an array for each coordinate.
+    Args:
+        sample: An array with a row for each point, or a list with an array for each coordinate.
+        bins: The number of equal bins for every coordinate, or a list with a number or an array of
+            edges for each.
+        range: A list with the limits `(low, high)` of each coordinate's equal bins. By default the
+            call first waits for the extremes of the data.
+        weights: A weight for each value, which is added to its bin in the place of 1.
+        axis: The axis or axes whose values are counted together, or None for all of them. Each
+            slice gets its own counts, and all slices share the same bins.
+
+    Returns:
+        The tuple `(counts, edges)`. The counts are floats, with the grid along their last axes, and
+        `edges` is a list with an array for each coordinate.
 
     Example:
         >>> print(sr.histogramdd(np.eye(3), 2)[0].ravel())

@@ -26,6 +26,7 @@ from .._inputs.views import available
 from .._ops.statistics import DESCRIBE, Description
 from .._ops.types import F32, F64, I64, Types
 from .._planning.cuts import regions_in_c_order
+from .docstrings import documented
 from .summaries import SUMS, Summary
 
 FORMAT_VERSION = 1
@@ -48,18 +49,22 @@ def _spans(shape: tuple[int, ...]) -> Iterator[slice]:
 
 
 class Moments:
-    """`describe` for data that comes in chunks, from any device, thread or process.
+    """The count, mean, variance and extremes of data that comes in chunks.
 
-    Chunks may differ in dtype and along the reduced axes. The state is on the host: it pickles,
-    and loads with no device present. Threads may share one. Complex data is refused.
+    Give each chunk to `update`, and then call `result`. It is as accurate as `describe` of all the
+    data at once. Chunks may come from any device, thread or process. The state is on the host, so
+    it pickles, and it loads with no device present. Threads may share one `Moments`.
+
+    Args:
+        axis: The axis or axes of each chunk to reduce. None reduces all of them.
+        skipna: If true, NaNs are left out.
 
     Example:
-        >>> first, second = sr.Moments(), sr.Moments()
-        >>> first.update([1, 3, 8])
-        >>> second.update([9, 10, 11, 12])
-        >>> first.merge(second)
-        >>> print(first.result().count, round(first.result().var, 7))
-        7 14.7755102
+        >>> moments = sr.Moments()
+        >>> moments.update([1, 3])
+        >>> moments.update([5, 7, 9])
+        >>> print(moments.result().mean)
+        5.0
     """
 
     def __init__(self, axis: Axes = None, skipna: bool = False) -> None:
@@ -73,11 +78,11 @@ class Moments:
         device = select.nearest_to_host()
         if floating == F64 and not device.limits.has_fp64:
             raise DeviceError(f"Moments merges in float64, which {device.limits.name} lacks")
-        own, wide = (
+        requested, wide = (
             DESCRIBE.bind(Types(each, True), ddof=ddof, skipna=self.skipna)
             for each in (dtype, floating if dtype.kind == "f" else dtype)
         )
-        return Work(device, wide._replace(results=own.results))
+        return Work(device, wide._replace(results=requested.results))
 
     def _merged(self, dtype: np.dtype, *rows: Summary) -> Summary:
         planes, shape = [row.planes(dtype) for row in rows], rows[0].extremes.shape[1:]
@@ -116,8 +121,26 @@ class Moments:
                 planes = driver.accumulated(fold, work.device, block).saved()
             yield Summary.of(planes, dtype)
 
+    @documented
     def update(self, x: Any) -> None:
-        """Take in a chunk, and wait for it. If this raises, the state is as it was."""
+        """Add a chunk of data, and wait until it has been read.
+
+        If this raises an error, the state stays as it was.
+
+        Args:
+            x: The chunk, as an array, a list, a dataset or an `Expression` of real numbers. Chunks
+                may differ in dtype and along the reduced axes, but their other axes must have one
+                shape.
+
+        Returns:
+            None. The state changes in place.
+
+        Example:
+            >>> columns = sr.Moments(axis=0)
+            >>> columns.update([[1, 10], [3, 30]])
+            >>> print(columns.result().mean)
+            [ 2. 20.]
+        """
         operation, inputs, _ = opened(DESCRIBE, {"x": x}, None, False)
         views, _ = operation.arranged(operand_views(DESCRIBE.parameters, inputs, None), None, False)
         x = views["x"]
@@ -135,7 +158,23 @@ class Moments:
         self._add(shape, dtype if has_values else None, summaries)
 
     def merge(self, other: Moments) -> None:
-        """Take in everything that `other` has seen, and leave `other` as it is."""
+        """Add all the data that another `Moments` has seen.
+
+        Args:
+            other: A `Moments` with the same `skipna` and the same shape of results. It is not
+                changed.
+
+        Returns:
+            None. The state changes in place.
+
+        Example:
+            >>> first, second = sr.Moments(), sr.Moments()
+            >>> first.update([1, 3, 8])
+            >>> second.update([9, 10, 11, 12])
+            >>> first.merge(second)
+            >>> print(first.result().count)
+            7
+        """
         if not isinstance(other, Moments):
             raise TypeError(f"cannot merge Moments with {type(other).__name__}")
         if other.skipna != self.skipna:
@@ -144,8 +183,23 @@ class Moments:
         if shape is not None:
             self._add(shape, dtype, blocks)
 
+    @documented
     def result(self, ddof: float = 0) -> Description:
-        """What `describe` gives for all the data, in NumPy arrays; before any, 0 and NaNs."""
+        """Give the statistics of all the data so far. You can go on adding chunks afterwards.
+
+        Args:
+            ddof: The variance of n values is divided by `n - ddof`. Pass 1 for a sample's variance.
+
+        Returns:
+            A `Description` of NumPy arrays or scalars: `(count, mean, var, std, min, max)`. Before
+            any value has come, the count is 0 and the others are NaN.
+
+        Example:
+            >>> moments = sr.Moments()
+            >>> moments.update([1, 3, 5])
+            >>> print(moments.result(ddof=1).var)
+            4.0
+        """
         ddof, (shape, dtype, blocks) = checked_ddof(ddof, None), self._state
         if shape is None or dtype is None:
             nans = (np.full(shape or (), np.nan)[()] for _ in range(5))

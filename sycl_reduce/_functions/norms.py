@@ -22,11 +22,22 @@ def vector_norm(
     device: Any = None,
     policy: TilePolicy | None = None,
 ) -> Arguments:
-    """As `numpy.linalg.vector_norm`, for any order. It overflows only if the norm does.
+    """Compute the vector norm along the given axes, as `numpy.linalg.vector_norm` does.
+
+    The result overflows only if the norm itself does.
+
+    Args:
+        ord: The order p of the norm `sum(abs(x) ** p) ** (1 / p)`. Infinity gives the largest
+            magnitude, minus infinity the smallest, and 0 counts the values that are not zero.
+
+    Returns:
+        The norm of each slice, as a float.
 
     Example:
-        >>> print(sr.vector_norm(np.array([300, 400], "f2")), sr.vector_norm([3, -4], ord=1))
-        500.0 7.0
+        >>> print(sr.vector_norm(np.array([300, 400], "f2")))
+        500.0
+        >>> print(sr.vector_norm([3, -4], ord=1))
+        7.0
     """
     return locals()
 
@@ -44,7 +55,10 @@ def logsumexp(
     device: Any = None,
     policy: TilePolicy | None = None,
 ) -> Arguments:
-    """`log(sum(exp(x)))` in one read, without overflow. An empty slice gives -inf.
+    """Compute `log(sum(exp(x)))` along the given axes, in one read and without overflow.
+
+    Returns:
+        A float for each slice, which is minus infinity for an empty one.
 
     Example:
         >>> print(sr.logsumexp([-np.inf, 1000.0]))
@@ -67,7 +81,15 @@ def vecdot(
     device: Any = None,
     policy: TilePolicy | None = None,
 ) -> Arguments:
-    """`sum(conj(x1) * x2)` along `axis`, with the other axes broadcast, and no temporary.
+    """Compute the dot product `sum(conj(x1) * x2)` along an axis, with no temporary array.
+
+    Args:
+        x1: The first vectors, as an array, a list, a dataset or an `Expression`.
+        x2: The second vectors. Their other axes are broadcast against those of `x1`.
+        axis: The axis along which the vectors lie. It must have the same length in both inputs.
+
+    Returns:
+        The dot product of each pair of vectors.
 
     Example:
         >>> print(sr.vecdot([[1, 2], [3, 4]], [10, 1]))

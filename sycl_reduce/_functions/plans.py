@@ -5,14 +5,26 @@ from typing import Any
 
 from .._execution import calls
 from .._planning.plan import Plan
+from .docstrings import documented
 from .public import apply
 
 
+@documented
 def plan(op: Callable[..., Any], x: Any, *arguments: Any, **options: Any) -> Plan:
-    """How `op(x, ...)` would run, without running it.
+    """Show how the call `op(x, *arguments, **options)` would run, without running it.
 
-    `op` is a reduction, a layer, or a function such as `reduce_groups`, whose labels are then
-    read. For an array that is reduced in pieces, it is the plan of the first piece.
+    What decides the plan is still read, such as the labels of `reduce_groups`.
+
+    Args:
+        op: A reduction, a layer, or a function such as `reduce_groups`.
+        x: The first argument of `op`. That is the input, or for `reduce_groups` and its relatives,
+            the function that they apply.
+        *arguments: The other positional arguments of `op`.
+        **options: The keyword arguments of `op`.
+
+    Returns:
+        A `Plan`, which you can print. For an array that is reduced in pieces, it is the plan of the
+        first piece.
 
     Example:
         >>> plan = sr.plan(sr.var, np.zeros((8, 6, 4)), axis=(1, 2))

@@ -5,19 +5,24 @@ import functools
 import inspect
 from collections.abc import Callable
 from types import FunctionType
-from typing import Any, ParamSpec
+from typing import Any, ParamSpec, TypeAlias, TypeVar, overload
 
 import numpy as np
 
 from .._execution.calls import run
 from .._inputs.tensor_refs import TensorRefArray
-from .._ops.operation import Arguments, Call, Normalisation, Reduction
+from .._ops.operation import Arguments, Call, Operation, Reduction
 from .._ops.parts import ByMember, ByWindow, Parts
 from .._ops.types import BOOL
+from .docstrings import SCANS, SHARED, Entries, described_by, documented
 
 P = ParamSpec("P")
+R = TypeVar("R")
 Use = Callable[[Call], Any]
 
+# A result is a NumPy array or scalar, a masked array, or a dpnp, CuPy or Dask array. The input
+# decides which, and a union would make every user narrow it, so type checkers must allow anything.
+ArrayResult: TypeAlias = Any
 
 # An op, its input, its options, and the parts that it gives a result for.
 Divided = tuple[Any, Any, Arguments, Parts]
@@ -25,34 +30,48 @@ Divided = tuple[Any, Any, Arguments, Parts]
 _variants: dict[Callable, Callable[[Use], Callable]] = {}
 
 
-def _registered(state: Callable, variant: Callable[[Use], Callable]) -> Any:
-    function = functools.wraps(state)(variant(run))
-    state.__annotations__["return"] = Any
+def _registered(
+    state: Callable, variant: Callable[[Use], Callable], returns: Any, shared: Entries = SHARED
+) -> Any:
+    """Make the function that users call. Its help and signature show the result, not the call."""
+    function = functools.wraps(documented(state, shared))(variant(run))
+    function.__annotations__ = state.__annotations__ = state.__annotations__ | {"return": returns}
     _variants[function] = variant
     return function
 
 
-def public(operation: Reduction | Normalisation) -> Callable[[Callable[P, Any]], Callable[P, Any]]:
-    """For a function that gives its own arguments."""
+@overload
+def public(operation: Operation) -> Callable[[Callable[P, Any]], Callable[P, ArrayResult]]: ...
+@overload
+def public(
+    operation: Operation, *, returns: type[R]
+) -> Callable[[Callable[P, Any]], Callable[P, R]]: ...
+def public(operation: Any, *, returns: Any = ArrayResult) -> Any:
+    """Decorate a function that returns its arguments, so that it runs `operation` on them."""
     return lambda state: _registered(
-        state, lambda use: lambda *given, **named: use(Call(operation, state(*given, **named)))
+        state,
+        lambda use: lambda *given, **named: use(Call(operation, state(*given, **named))),
+        returns,
     )
 
 
-def states_call(state: Callable[P, Call]) -> Callable[P, Any]:
-    """For a function whose operation depends on its arguments."""
-    return _registered(state, lambda use: lambda *given, **named: use(state(*given, **named)))
+def states_call(*, returns: type[R]) -> Callable[[Callable[P, Call]], Callable[P, R]]:
+    """Decorate a function that returns a whole call, as its operation depends on its arguments."""
+    return lambda state: _registered(
+        state, lambda use: lambda *given, **named: use(state(*given, **named)), returns
+    )
 
 
-def like(original: Callable[P, Any], operation: Any) -> Callable[[Callable], Callable[P, Any]]:
-    """For a function with another one's parameters, and its own name and docstring."""
+def like(original: Callable[P, R], operation: Operation) -> Callable[[Callable], Callable[P, R]]:
+    """Decorate a name and a docstring, to give them the parameters and the body of `original`."""
 
-    def decorate(documented: Callable) -> Callable[P, Any]:
-        own = inspect.unwrap(original)
-        state = FunctionType(own.__code__, own.__globals__, documented.__name__, own.__defaults__)
-        state.__kwdefaults__, state.__annotations__ = own.__kwdefaults__, own.__annotations__
-        state.__qualname__, state.__doc__ = documented.__qualname__, documented.__doc__
-        return public(operation)(state)
+    def decorate(stub: Callable) -> Callable[P, R]:
+        model = inspect.unwrap(original)
+        state = FunctionType(model.__code__, model.__globals__, stub.__name__, model.__defaults__)
+        state.__kwdefaults__, state.__annotations__ = model.__kwdefaults__, model.__annotations__
+        state.__qualname__, state.__doc__ = stub.__qualname__, stub.__doc__
+        documented(state, described_by(original))
+        return public(operation, returns=model.__annotations__["return"])(state)
 
     return decorate
 
@@ -78,13 +97,20 @@ def _divided(call: Call, parts: Parts) -> Call:
     return Call(operation, arguments, parts._replace(beside=beside) if beside else parts)
 
 
-def divides(state: Callable[P, Divided]) -> Callable[P, Any]:
+def divides(state: Callable[P, Divided], shared: Entries = SHARED) -> Callable[P, Any]:
+    """Decorate a function that applies an `op` to parts. The `op` decides the result's type."""
+
     def used(use: Use, op: Any, x: Any, options: Arguments, parts: Parts) -> Any:
         return apply(op, reductions_only(op, lambda c: use(_divided(c, parts))), x, **options)
 
     return _registered(
-        state, lambda use: lambda *given, **named: used(use, *state(*given, **named))
+        state, lambda use: lambda *given, **named: used(use, *state(*given, **named)), Any, shared
     )
+
+
+def scans(state: Callable[P, Divided]) -> Callable[P, ArrayResult]:
+    """Decorate a named scan, such as `cumsum`."""
+    return divides(state, SCANS)
 
 
 class Stating:

@@ -44,18 +44,26 @@ def median(
     where: Any = True,
     device: Any = None,
 ) -> Arguments:
-    """The exact median. The input is neither changed nor copied.
+    """Find the exact median along the given axes.
+
+    Returns:
+        The median of each slice, as a float. It is NaN if the slice is empty or has a NaN.
 
     Example:
-        >>> print(sr.median([[7, 1, 3], [2, 9, 4]], axis=1), sr.median([1, 2, 8, 9]))
-        [3. 4.] 5.0
+        >>> print(sr.median([[7, 1, 3], [2, 9, 4]], axis=1))
+        [3. 4.]
+        >>> print(sr.median([1, 2, 8, 9]))
+        5.0
     """
     return _stated(locals(), 1)
 
 
 @like(median, ops.NANQUANTILE)
 def nanmedian() -> None:
-    """`median`, skipping NaNs.
+    """Find the exact median along the given axes, skipping NaNs.
+
+    Returns:
+        The median of each slice, as a float. It is NaN if the slice has only NaNs.
 
     Example:
         >>> print(sr.nanmedian([7, np.nan, 1]))
@@ -77,9 +85,18 @@ def quantile(
     where: Any = True,
     device: Any = None,
 ) -> Arguments:
-    """Exact quantiles, by any of NumPy's 13 methods. The axes of `q` come first in the result.
+    """Find exact quantiles along the given axes.
 
-    `weights` need the method "inverted_cdf", and the call waits for their check.
+    Args:
+        q: The quantile to find, from 0 to 1, or an array of them.
+        method: How a quantile between two values is chosen. It is any of NumPy's 13 methods, such
+            as "linear", "lower", "higher", "nearest", "midpoint" or "inverted_cdf".
+        weights: A weight for each value, in the shape of `a` or of its reduced axes. They need the
+            method "inverted_cdf". The call waits to check that they are finite, not negative and
+            not all zero.
+
+    Returns:
+        The quantiles of each slice, with the axes of `q` first. A slice with a NaN gives NaN.
 
     Example:
         >>> print(sr.quantile([3, 5, 7, np.inf, np.inf], [0.25, 0.5, 0.625]))
@@ -90,7 +107,10 @@ def quantile(
 
 @like(quantile, ops.NANQUANTILE)
 def nanquantile() -> None:
-    """`quantile`, skipping NaNs.
+    """Find exact quantiles along the given axes, skipping NaNs.
+
+    Returns:
+        The quantiles of each slice, with the axes of `q` first. A slice of only NaNs gives NaN.
 
     Example:
         >>> print(sr.nanquantile([[0, np.nan], [10, np.nan]], 0.9, axis=0))
@@ -112,7 +132,18 @@ def percentile(
     where: Any = True,
     device: Any = None,
 ) -> Arguments:
-    """`quantile`, for `q` from 0 to 100.
+    """Find exact percentiles along the given axes.
+
+    Args:
+        q: The percentile to find, from 0 to 100, or an array of them.
+        method: How a quantile between two values is chosen. It is any of NumPy's 13 methods, such
+            as "linear", "lower", "higher", "nearest", "midpoint" or "inverted_cdf".
+        weights: A weight for each value, in the shape of `a` or of its reduced axes. They need the
+            method "inverted_cdf". The call waits to check that they are finite, not negative and
+            not all zero.
+
+    Returns:
+        The percentiles of each slice, with the axes of `q` first. A slice with a NaN gives NaN.
 
     Example:
         >>> print(sr.percentile([1, 4, 6, 9], [0, 50], method="higher"))
@@ -123,7 +154,10 @@ def percentile(
 
 @like(percentile, ops.NANQUANTILE)
 def nanpercentile() -> None:
-    """`percentile`, skipping NaNs.
+    """Find exact percentiles along the given axes, skipping NaNs.
+
+    Returns:
+        The percentiles of each slice, with the axes of `q` first. A slice of only NaNs gives NaN.
 
     Example:
         >>> print(sr.nanpercentile([0, np.nan, 10], 30))
@@ -131,7 +165,7 @@ def nanpercentile() -> None:
     """
 
 
-@public(ops.TOP_K)
+@public(ops.TOP_K, returns=ops.TopKResult)
 def top_k(
     x: Any,
     k: int,
@@ -142,10 +176,20 @@ def top_k(
     where: Any = True,
     device: Any = None,
 ) -> Arguments:
-    """(values, indices) of the `k` largest or smallest along `axis`, the leading one first.
+    """Find the `k` largest or smallest values along an axis, and their indices.
 
-    The first of a tie leads, and a NaN leads in both modes, as in `argmax` and `argmin`. With
-    `skipna` it is left out. Where fewer than `k` values count, the other indices are -1.
+    Of equal values, the earlier one comes first. A NaN that is not skipped comes first in both
+    modes, just as it wins in `argmax` and `argmin`.
+
+    Args:
+        k: How many values to find. It may not exceed the length of the axis.
+        axis: The axis to search along. With None, the flattened array is searched.
+        mode: Either "largest" or "smallest".
+
+    Returns:
+        A `TopKResult`, which is the named tuple `(values, indices)`. The `k` results take the place
+        of the axis, with the most extreme first. Where fewer than `k` values count, the remaining
+        indices are -1, and their values are NaN, or 0 for integers.
 
     Example:
         >>> print(*sr.top_k([1, 7, 7, 3], 3))

@@ -20,10 +20,17 @@ def rank(
     where: Any = True,
     device: Any = None,
 ) -> Arguments:
-    """Each value's rank along `axis`, from 1, as a float. With no `axis`, `x` is flattened.
+    """Give each value its position in sorted order, from 1, as `scipy.stats.rankdata` does.
 
-    Ties get their "average", "min", "max", "dense" or "ordinal" rank, as in SciPy's `rankdata`.
-    A NaN is left out, and so is a masked value; the rank of either is NaN.
+    Args:
+        axis: The axis along which values are compared. With None, the array is flattened first.
+        method: What equal values get. "average", "min" and "max" give that of their positions.
+            "dense" gives them one rank and leaves no gap before the next, and "ordinal" gives them
+            different ranks in the order of the input.
+
+    Returns:
+        The ranks as floats, in the shape of the input, or flat if `axis` is None. The rank is NaN
+        for a NaN or a value that `where` leaves out, and masked for a masked value.
 
     Example:
         >>> print(sr.rank([30, 10, np.nan, 10]))
@@ -31,12 +38,12 @@ def rank(
     """
     axis = None if axis is None else axis_number(axis)
     shape = lazy(x._first if isinstance(x, TensorRefArray) else x).shape
-    length = math.prod(shape[own] for own in checked_axes(axis, len(shape)))
+    length = math.prod(shape[reduced] for reduced in checked_axes(axis, len(shape)))
     given = {"x": x, "axis": axis, "method": method, "where": where, "device": device}
     return given | {"length": length, "keepdims": False, "policy": None}
 
 
-@public(ops.MODE)
+@public(ops.MODE, returns=ops.ModeResult)
 def mode(
     x: Any,
     axis: Axes = None,
@@ -46,10 +53,14 @@ def mode(
     where: Any = True,
     device: Any = None,
 ) -> Arguments:
-    """`(mode, count)`: the most frequent value along `axis`, and how often it occurs.
+    """Find the most frequent value along the given axes, and how often it occurs.
 
-    The smallest value wins a tie. All NaNs count as one value, which is the largest, unless
-    `skipna` leaves them out. With no value, the count is 0 and the mode is NaN, or 0 for integers.
+    The smallest value wins a tie. NaNs that are not skipped count as one value, which loses any
+    tie.
+
+    Returns:
+        A `ModeResult`, which is the named tuple `(mode, count)`. A slice with no value has a count
+        of 0, and its mode is NaN, or 0 for integers.
 
     Example:
         >>> print(*sr.mode([4, 2, 4, 2, 9]))

@@ -18,7 +18,7 @@ from .._ops.parts import ByWindow
 from .._planning.policy import TilePolicy
 from . import extremes, norms, totals
 from .collections import compare_rows
-from .public import Divided, divides
+from .public import Divided, divides, scans
 
 
 def _checked_min_count(min_count: int, window: int | None) -> int:
@@ -87,15 +87,30 @@ def reduce_windows(
     groups: Any = None,
     **options: Any,
 ) -> Divided:
-    """`op` of the `window` values that end at each place along `axis`, or that lie around it.
+    """Apply `op` to a moving window, which gives a result at every place along the axis.
 
-    A window may have a length for each of up to three axes. With `on`, which has a time for each
-    place, it is a span such as "30D". `boundary` says what lies beyond the ends, as `mode` does in
-    scipy.ndimage. With `groups`, each group has windows of its own.
+    Each result depends only on the values in its own window. The window of a quantile may have up
+    to 1,024 values. An `op` that gives an index counts from the start of the axis.
 
-    Where fewer than `min_count` values count, which is by default a whole window, or 1 for a span,
-    the result is `fill_value`. Without one it is NaN, and integer results are given as floats. `op`
-    is a reduction, a `Reducer`, or a quantile for windows of up to 1,024. `options` go to it.
+    Args:
+        window: The number of values in a window, or a tuple with a length for each axis. With `on`,
+            it is a span such as "30D", or a number in the unit of the times.
+        axis: The axis that the window moves along, or a tuple of up to three, as for an image
+            filter.
+        min_count: The fewest values that give a result. By default it is the whole window, or 1 for
+            a span. A NaN counts unless `op` skips it.
+        center: If true, a window starts `window // 2` values before its place. Otherwise it ends
+            there.
+        fill_value: The result where too few values count. By default it is NaN, and integer results
+            become floats to hold that. It cannot be complex.
+        boundary: How the values continue beyond the ends: "reflect", "mirror", "nearest" or "wrap",
+            as in `scipy.ndimage`. With None, a window there just has fewer values. It cannot go
+            with `groups`.
+        on: The time of each place, in order. The window at time t then reaches back to just after
+            `t - window`. It cannot go with `center`, `boundary` or several axes.
+
+    Returns:
+        An array in the shape of `x`, or a tuple of them if `op` has several results.
 
     Example:
         >>> print(sr.reduce_windows(sr.max, [1, np.inf, 3, 5], 2))
@@ -129,9 +144,19 @@ def reduce_prefixes(
     groups: Any = None,
     **options: Any,
 ) -> Divided:
-    """`op` of all the values up to each place along `axis`: the scan of any reduction.
+    """Apply `op` to all the values up to each place along an axis, which makes it a scan.
 
-    `min_count` is as in `reduce_windows`. It is by default 1 with a `fill_value`, and else 0.
+    For a quantile, there may be up to 1,024 such values.
+
+    Args:
+        axis: The axis to run along.
+        min_count: The fewest values that give a result. By default it is 1 if there is a
+            `fill_value`, and 0 otherwise.
+        fill_value: The result where too few values count. By default it is NaN, and integer results
+            become floats to hold that.
+
+    Returns:
+        An array in the shape of `x`, or a tuple of them if `op` has several results.
 
     Example:
         >>> print(sr.reduce_prefixes(sr.var, [1.0, 3, 8]).round(2))
@@ -154,10 +179,22 @@ def reduce_decayed(
     groups: Any = None,
     **options: Any,
 ) -> Divided:
-    """`op` of all the values so far, where the one `i` places back weighs `(1 - alpha) ** i`.
+    """Apply `op` to all the values up to each place, with weights that decay exponentially.
 
-    `op` is a sum, a mean, a variance, a deviation, a covariance or a correlation, or a NaN twin of
-    one. A skipped value still takes a place. `ddof=1` gives pandas' unbiased form.
+    The results are those of pandas' `ewm(alpha=alpha)`. Pass `ddof=1` for its unbiased variance. A
+    value that is skipped still takes a place, so the values before it go on ageing.
+
+    Args:
+        op: One of `sum`, `mean`, `var` and `std`, their forms that skip NaNs, `covariance` and
+            `correlation`.
+        alpha: The rate of decay, above 0 and at most 1. The value that lies `i` places back has the
+            weight `(1 - alpha) ** i`.
+        axis: The axis to run along.
+        min_count: The fewest values that give a result.
+        fill_value: The result where too few values count, which is NaN by default.
+
+    Returns:
+        An array of floats in the shape of `x`.
 
     Example:
         >>> print(sr.reduce_decayed(sr.sum, [8.0, 0, 0, 1], 0.5))
@@ -190,7 +227,7 @@ def _one_axis(x: Any, axis: int | None) -> Any:
     return x
 
 
-@divides
+@scans
 def cumsum(
     a: Any,
     axis: int | None = None,
@@ -204,19 +241,24 @@ def cumsum(
     device: Any = None,
     policy: TilePolicy | None = None,
 ) -> Divided:
-    """The running sum, each as accurate as `sum`. With no `axis`, it is of the flattened array.
+    """Compute the running sum along an axis.
 
-    That of non-negative values never falls. `reverse` starts from the far end. `out` may be `a`.
-    With `groups`, each group is summed on its own, and a row in no group gives `fill_value` or NaN.
+    Each result is as accurate as `sum`, and a running sum of non-negative values never falls.
+
+    Returns:
+        The sum of the values up to each place, in the shape of the input, or flat if `axis` is
+        None.
 
     Example:
-        >>> print(sr.cumsum([[1, 2], [3, 4]]), sr.cumsum([1, 2, 3], reverse=True))
-        [ 1  3  6 10] [6 5 3]
+        >>> print(sr.cumsum([[1, 2], [3, 4]]))
+        [ 1  3  6 10]
+        >>> print(sr.cumsum([1, 2, 3], reverse=True))
+        [6 5 3]
     """
     return _scan(totals.sum, a, locals())
 
 
-@divides
+@scans
 def nancumsum(
     a: Any,
     axis: int | None = None,
@@ -230,7 +272,11 @@ def nancumsum(
     device: Any = None,
     policy: TilePolicy | None = None,
 ) -> Divided:
-    """`cumsum`, skipping NaNs.
+    """Compute the running sum along an axis, skipping NaNs.
+
+    Returns:
+        The sum of the values up to each place, in the shape of the input, or flat if `axis` is
+        None.
 
     Example:
         >>> print(sr.nancumsum([1, np.nan, 2]))
@@ -239,7 +285,7 @@ def nancumsum(
     return _scan(totals.nansum, a, locals())
 
 
-@divides
+@scans
 def cumprod(
     a: Any,
     axis: int | None = None,
@@ -253,7 +299,13 @@ def cumprod(
     device: Any = None,
     policy: TilePolicy | None = None,
 ) -> Divided:
-    """The running product, as in `cumsum`. It comes back from beyond the range of its dtype.
+    """Compute the running product along an axis.
+
+    If the product overflows and its true value later comes back into range, so does the result.
+
+    Returns:
+        The product of the values up to each place, in the shape of the input, or flat if `axis` is
+        None.
 
     Example:
         >>> print(sr.cumprod([2.0**600, 2.0**600, 2.0**-1000, 2.0**-198])[[1, 3]])
@@ -262,7 +314,7 @@ def cumprod(
     return _scan(totals.prod, a, locals())
 
 
-@divides
+@scans
 def nancumprod(
     a: Any,
     axis: int | None = None,
@@ -276,7 +328,11 @@ def nancumprod(
     device: Any = None,
     policy: TilePolicy | None = None,
 ) -> Divided:
-    """`cumprod`, skipping NaNs.
+    """Compute the running product along an axis, skipping NaNs.
+
+    Returns:
+        The product of the values up to each place, in the shape of the input, or flat if `axis` is
+        None.
 
     Example:
         >>> print(sr.nancumprod([3, np.nan, 2]))
@@ -285,7 +341,7 @@ def nancumprod(
     return _scan(totals.nanprod, a, locals())
 
 
-@divides
+@scans
 def cumulative_sum(
     x: Any,
     /,
@@ -301,7 +357,13 @@ def cumulative_sum(
     device: Any = None,
     policy: TilePolicy | None = None,
 ) -> Divided:
-    """`cumsum`, with the array API's arguments.
+    """Compute the running sum along an axis. This is the array API's form of `cumsum`.
+
+    Args:
+        axis: The axis to run along. It may be None only if `x` has at most one axis.
+
+    Returns:
+        The sum of the values up to each place. With `include_initial`, a 0 comes first.
 
     Example:
         >>> print(sr.cumulative_sum([1, 2, 3], include_initial=True))
@@ -310,7 +372,7 @@ def cumulative_sum(
     return _scan(totals.sum, _one_axis(x, axis), locals())
 
 
-@divides
+@scans
 def cumulative_prod(
     x: Any,
     /,
@@ -326,7 +388,13 @@ def cumulative_prod(
     device: Any = None,
     policy: TilePolicy | None = None,
 ) -> Divided:
-    """`cumprod`, with the array API's arguments.
+    """Compute the running product along an axis. This is the array API's form of `cumprod`.
+
+    Args:
+        axis: The axis to run along. It may be None only if `x` has at most one axis.
+
+    Returns:
+        The product of the values up to each place. With `include_initial`, a 1 comes first.
 
     Example:
         >>> print(sr.cumulative_prod([2, 3], include_initial=True))
@@ -335,7 +403,7 @@ def cumulative_prod(
     return _scan(totals.prod, _one_axis(x, axis), locals())
 
 
-@divides
+@scans
 def cummax(
     x: Any,
     axis: int | None = None,
@@ -349,7 +417,12 @@ def cummax(
     device: Any = None,
     policy: TilePolicy | None = None,
 ) -> Divided:
-    """The running maximum, as in `cumsum`. After a NaN it is NaN, unless `skipna` is set.
+    """Compute the running maximum along an axis.
+
+    After a NaN every result is NaN, unless `skipna` is true.
+
+    Returns:
+        The largest value up to each place, in the shape of the input, or flat if `axis` is None.
 
     Example:
         >>> print(sr.cummax([2, 1, 5, np.nan, 7]))
@@ -358,7 +431,7 @@ def cummax(
     return _scan(extremes.nanmax if skipna else extremes.max, x, locals())
 
 
-@divides
+@scans
 def cummin(
     x: Any,
     axis: int | None = None,
@@ -372,7 +445,12 @@ def cummin(
     device: Any = None,
     policy: TilePolicy | None = None,
 ) -> Divided:
-    """The running minimum, as in `cummax`.
+    """Compute the running minimum along an axis.
+
+    After a NaN every result is NaN, unless `skipna` is true.
+
+    Returns:
+        The smallest value up to each place, in the shape of the input, or flat if `axis` is None.
 
     Example:
         >>> print(sr.cummin([2, 3, 1]))
@@ -381,7 +459,7 @@ def cummin(
     return _scan(extremes.nanmin if skipna else extremes.min, x, locals())
 
 
-@divides
+@scans
 def logcumsumexp(
     x: Any,
     axis: int | None = None,
@@ -396,7 +474,11 @@ def logcumsumexp(
     device: Any = None,
     policy: TilePolicy | None = None,
 ) -> Divided:
-    """The running `logsumexp`, as in `cumsum`.
+    """Compute `log(cumsum(exp(x)))` along an axis, without overflow.
+
+    Returns:
+        The `logsumexp` of the values up to each place, in the shape of the input, or flat if `axis`
+        is None.
 
     Example:
         >>> print(sr.logcumsumexp([-np.inf, 0, 1000]))

@@ -7,7 +7,7 @@ from .._inputs.arguments import Axes
 from .._ops import statistics as ops
 from .._ops.operation import Arguments
 from .._planning.policy import TilePolicy
-from .public import like, public
+from .public import ArrayResult, like, public
 
 
 @public(ops.MEAN)
@@ -23,9 +23,12 @@ def mean(
     device: Any = None,
     policy: TilePolicy | None = None,
 ) -> Arguments:
-    """The mean. It is finite whenever the values are, and NaN for an empty slice.
+    """Compute the arithmetic mean along the given axes.
 
-    `weights` are broadcast as in `average`. A value of weight 0 is skipped, whatever it is.
+    The mean is finite whenever the values are, even if their sum would overflow.
+
+    Returns:
+        The mean of each slice, which is NaN for an empty one. By default, integers give floats.
 
     Example:
         >>> print(sr.mean(np.full(4, 2e38, 'f4')))
@@ -36,7 +39,10 @@ def mean(
 
 @like(mean, ops.NANMEAN)
 def nanmean() -> None:
-    """`mean`, skipping NaNs.
+    """Compute the arithmetic mean along the given axes, skipping NaNs.
+
+    Returns:
+        The mean of each slice, which is NaN if it has only NaNs.
 
     Example:
         >>> print(sr.nanmean([1, np.nan, 2]))
@@ -60,10 +66,17 @@ def var(
     device: Any = None,
     policy: TilePolicy | None = None,
 ) -> Arguments:
-    """The variance, in one read, and accurate far from zero. It is NaN if `ddof >= n`.
+    """Compute the variance along the given axes, in one read of the data.
 
-    `correction` is another name for `ddof`. `mean` gives the centre to measure from.
-    `weights` are frequencies, given as for `mean`: n is their sum. A negative one gives NaN.
+    The result stays accurate when the values lie far from zero.
+
+    Args:
+        mean: The centre to measure from, in the shape that `keepdims=True` gives. By default it is
+            the mean of each slice. It cannot go with `weights`.
+
+    Returns:
+        The variance of each slice. It is NaN for an empty slice, and for one with a negative
+        weight.
 
     Example:
         >>> print(sr.var(1e6 + np.arange(4, dtype='f4')))
@@ -74,7 +87,13 @@ def var(
 
 @like(var, ops.STD)
 def std() -> None:
-    """The square root of `var`. It does not overflow where only the variance would.
+    """Compute the standard deviation along the given axes, in one read of the data.
+
+    It is the square root of the variance, but it does not overflow where only the variance would.
+
+    Returns:
+        The standard deviation of each slice. It is NaN for an empty slice, and for one with a
+        negative weight.
 
     Example:
         >>> print(sr.std(np.array([-3e20, 3e20], 'f4')))
@@ -84,7 +103,10 @@ def std() -> None:
 
 @like(var, ops.NANVAR)
 def nanvar() -> None:
-    """`var`, skipping NaNs.
+    """Compute the variance along the given axes, skipping NaNs.
+
+    Returns:
+        The variance of each slice, which is NaN if it has only NaNs.
 
     Example:
         >>> print(sr.nanvar([1, np.nan, 3], ddof=1))
@@ -94,7 +116,10 @@ def nanvar() -> None:
 
 @like(var, ops.NANSTD)
 def nanstd() -> None:
-    """`std`, skipping NaNs.
+    """Compute the standard deviation along the given axes, skipping NaNs.
+
+    Returns:
+        The standard deviation of each slice, which is NaN if it has only NaNs.
 
     Example:
         >>> print(sr.nanstd([1, np.nan, 5]))
@@ -102,7 +127,7 @@ def nanstd() -> None:
     """
 
 
-@public(ops.MEAN_VAR)
+@public(ops.MEAN_VAR, returns=tuple[ArrayResult, ArrayResult])
 def mean_var(
     a: Any,
     axis: Axes = None,
@@ -116,7 +141,10 @@ def mean_var(
     device: Any = None,
     policy: TilePolicy | None = None,
 ) -> Arguments:
-    """`(mean, var)` in one read.
+    """Compute the mean and the variance along the given axes, in one read of the data.
+
+    Returns:
+        The tuple `(mean, var)`, each with a value for every slice.
 
     Example:
         >>> print(*sr.mean_var([1, 2, 3, 4]))
@@ -125,7 +153,7 @@ def mean_var(
     return locals()
 
 
-@public(ops.DESCRIBE)
+@public(ops.DESCRIBE, returns=ops.Description)
 def describe(
     x: Any,
     axis: Axes = None,
@@ -137,9 +165,16 @@ def describe(
     device: Any = None,
     policy: TilePolicy | None = None,
 ) -> Arguments:
-    """Count, mean, variance, standard deviation, minimum and maximum in one read.
+    """Compute six summary statistics along the given axes, in one read of the data.
 
-    The extremes have the input's dtype. Like `min`, it raises ValueError for an empty axis.
+    An empty axis raises `ValueError`, as it does in `min`.
+
+    Args:
+        ddof: The variance of n values is divided by `n - ddof`. Pass 1 for a sample's variance.
+
+    Returns:
+        A `Description`, which is the named tuple `(count, mean, var, std, min, max)`. The minimum
+        and the maximum have the input's dtype.
 
     Example:
         >>> print(*sr.describe([1, np.nan, 5], skipna=True))
@@ -161,11 +196,19 @@ def average(
     device: Any = None,
     policy: TilePolicy | None = None,
 ) -> Arguments:
-    """The weighted mean; with `returned`, also the sum of the weights.
+    """Compute the weighted mean along the given axes, as `numpy.average` does.
 
-    `weights` has the reduced axes alone, or all of `a`'s, where an extent of 1 is broadcast.
-    Weights that sum to zero raise ZeroDivisionError, so a weighted call waits for its result;
-    with `where` or `skipna` they give NaN.
+    Weights that sum to zero raise `ZeroDivisionError`, so a weighted call waits for its result.
+    With `where` or `skipna`, they give NaN instead.
+
+    Args:
+        weights: The weight of each value. They have the input's number of axes, where a length of 1
+            is broadcast, or the reduced axes alone. Unlike in `mean`, a NaN of weight 0 still
+            counts.
+        returned: If true, the sum of the weights is returned too.
+
+    Returns:
+        The weighted mean of each slice, or with `returned` the tuple `(mean, sum_of_weights)`.
 
     Example:
         >>> print(sr.average([[1, 2], [3, 6]], axis=1, weights=[3, 1]))

@@ -24,21 +24,34 @@ def sum(
     device: Any = None,
     policy: TilePolicy | None = None,
 ) -> Arguments:
-    """The sum, within 4 eps of the sum of magnitudes on any axis.
+    """Add up the values along the given axes.
 
-    With `exact=True` it is the true sum rounded once, for float32 and float64, and has the same
-    bits on every device and for every order of the data.
+    Along any axis, the error is at most 4 eps times the sum of the values' magnitudes, where eps is
+    the precision of the dtype.
+
+    Args:
+        exact: If true, a float32 or float64 result is the true sum, rounded once. It then has the
+            same bits on every device and for every order of the data.
+
+    Returns:
+        The sum of each slice, which is 0 for an empty one. By default, bools and narrow integers
+        give 64-bit integers.
 
     Example:
-        >>> print(sr.sum([[1, 2], [3, 4]], axis=0), sr.sum([1e16, 3, -1e16, 4], exact=True))
-        [4 6] 7.0
+        >>> print(sr.sum([[1, 2], [3, 4]], axis=0))
+        [4 6]
+        >>> print(sr.sum([1e16, 3, -1e16, 4], exact=True))
+        7.0
     """
     return locals()
 
 
 @like(sum, ops.NANSUM)
 def nansum() -> None:
-    """`sum`, skipping NaNs.
+    """Add up the values along the given axes, skipping NaNs.
+
+    Returns:
+        The sum of each slice, which is 0 if it has only NaNs.
 
     Example:
         >>> print(sr.nansum([1, np.nan, 2]))
@@ -59,7 +72,12 @@ def prod(
     device: Any = None,
     policy: TilePolicy | None = None,
 ) -> Arguments:
-    """The product, rounded about once. It overflows or underflows only if the result does.
+    """Multiply the values along the given axes.
+
+    The product is rounded about once. It overflows or underflows only if the final result does.
+
+    Returns:
+        The product of each slice, which is 1 for an empty one.
 
     Example:
         >>> print(sr.prod([2.0**600, 2.0**600, 2.0**-1000, 2.0**-198]))
@@ -70,7 +88,10 @@ def prod(
 
 @like(prod, ops.NANPROD)
 def nanprod() -> None:
-    """`prod`, skipping NaNs.
+    """Multiply the values along the given axes, skipping NaNs.
+
+    Returns:
+        The product of each slice, which is 1 if it has only NaNs.
 
     Example:
         >>> print(sr.nanprod([3, np.nan, 2]))
@@ -89,7 +110,12 @@ def any(
     device: Any = None,
     policy: TilePolicy | None = None,
 ) -> Arguments:
-    """Whether some value is not zero. NaN is not zero.
+    """Test whether any value along the given axes is true.
+
+    Every value but zero counts as true, and so does NaN.
+
+    Returns:
+        A bool for each slice, which is false for an empty one.
 
     Example:
         >>> print(sr.any([[0, 0], [0, 3]], axis=1))
@@ -100,7 +126,12 @@ def any(
 
 @like(any, ops.ALL)
 def all() -> None:
-    """Whether no value is zero.
+    """Test whether all the values along the given axes are true.
+
+    Every value but zero counts as true, and so does NaN.
+
+    Returns:
+        A bool for each slice, which is true for an empty one.
 
     Example:
         >>> print(sr.all([[1, 2], [0, 3]], axis=1))
@@ -119,7 +150,10 @@ def count_nonzero(
     device: Any = None,
     policy: TilePolicy | None = None,
 ) -> Arguments:
-    """How many values are not zero.
+    """Count the values that are not zero along the given axes.
+
+    Returns:
+        An integer for each slice. A NaN counts, since it is not zero.
 
     Example:
         >>> print(sr.count_nonzero([0.0, -0.0, 2.0, np.nan]))
@@ -138,7 +172,12 @@ def count(
     device: Any = None,
     policy: TilePolicy | None = None,
 ) -> Arguments:
-    """How many values are neither NaN nor left out by `where`.
+    """Count the values that are not missing along the given axes.
+
+    A value is missing if it is NaN, masked, or left out by `where`.
+
+    Returns:
+        An integer for each slice.
 
     Example:
         >>> print(sr.count([0.0, np.nan, np.inf]))

@@ -113,12 +113,24 @@ def _of_container(x: Any) -> Expression:
 
 
 def lazy(x: Any) -> Expression:
-    """`x` as an `Expression`, on which operators and NumPy's functions compute nothing yet.
+    """Wrap an array in an `Expression`, so that arithmetic on it makes no temporary arrays.
+
+    Operators and NumPy's functions on an expression only record what to do. A reduction then
+    computes each value as it reads the arrays.
+
+    Args:
+        x: An array on the host or a device, a masked array, a list, a number or a dataset. An array
+            is not copied.
+
+    Returns:
+        An `Expression` with the shape and the values of `x`.
 
     Example:
         >>> x, y = np.array([1.0, 2.0, 6.0]), np.array([1.0, 4.0, 2.0])
-        >>> print(sr.sum((sr.lazy(x) - y) ** 2), sr.mean(x, where=sr.lazy(y) > 1))
-        20.0 4.0
+        >>> print(sr.sum((sr.lazy(x) - y) ** 2))
+        20.0
+        >>> print(sr.mean(x, where=sr.lazy(y) > 1))
+        4.0
     """
     if isinstance(x, Expression):
         return x
@@ -217,12 +229,19 @@ def _no_values(what: str, advice: str) -> TypeError:
 class Expression:
     """Element-wise work on up to 8 arrays, which a reduction does as it reads them.
 
-    `lazy` makes one. It holds the arrays, not copies, so each reduction sees their present values.
+    Make one with `lazy`, and not by calling this class. Then build on it with operators, and with
+    NumPy functions such as `np.exp` and `np.where`. It can be the input, the second input,
+    `weights` or `where` of a reduction.
+
+    An expression holds its arrays, not copies, so each reduction sees their present values. It has
+    no values of its own, so you cannot index it or convert it to an array.
 
     Example:
         >>> loss = np.log1p(np.exp(-sr.lazy(np.zeros((2, 3), "f4"))))
-        >>> print(loss, sr.mean(loss))
-        <Expression of float32, shape (2, 3)> 0.6931472
+        >>> print(loss)
+        <Expression of float32, shape (2, 3)>
+        >>> print(sr.mean(loss))
+        0.6931472
     """
 
     __slots__ = ("_coordinates", "_home", "_is_plain", "_masks", "_shape", "_term")
@@ -255,29 +274,48 @@ class Expression:
 
     @property
     def shape(self) -> tuple[int, ...]:
+        """The shape that the expression's arrays broadcast to."""
         return self._shape
 
     @property
     def dtype(self) -> np.dtype:
+        """The dtype of the expression's values, by the rules of NumPy 2."""
         return self._term.dtype
 
     @property
     def ndim(self) -> int:
+        """The number of axes."""
         return len(self._shape)
 
     @property
     def size(self) -> int:
+        """The number of values."""
         return math.prod(self._shape)
 
     @property
     def real(self) -> Expression:
+        """An expression for the real part of each value."""
         return _built(partial(terms.part, "real"), self)
 
     @property
     def imag(self) -> Expression:
+        """An expression for the imaginary part of each value."""
         return _built(partial(terms.part, "imag"), self)
 
     def astype(self, dtype: Any) -> Expression:
+        """Cast each value to another dtype when it is read.
+
+        Args:
+            dtype: The new dtype. A cast from complex to real warns that it drops the imaginary
+                part.
+
+        Returns:
+            A new `Expression` of that dtype.
+
+        Example:
+            >>> print(sr.sum(sr.lazy([1.9, 2.9]).astype("int32")))
+            3
+        """
         dtype = checked_dtype(dtype)
         if self.dtype.kind == "c" and dtype.kind not in "cb":
             message = "Casting complex values to real discards the imaginary part"
@@ -285,7 +323,34 @@ class Expression:
         return _built(partial(terms.cast, dtype=dtype), self)
 
     def clip(self, min: Any = None, max: Any = None) -> Expression:
+        """Limit each value to an interval when it is read.
+
+        Args:
+            min: The lower limit, as a number, an array or an expression. None means no limit.
+            max: The upper limit, in the same forms.
+
+        Returns:
+            A new `Expression` for the limited values.
+
+        Example:
+            >>> print(sr.sum(sr.lazy([-5, 2, 90]).clip(0, 10)))
+            12
+        """
         return _clip(self, min, max)
+
+    def conj(self) -> Expression:
+        """Take the complex conjugate of each value when it is read.
+
+        Returns:
+            A new `Expression` for the conjugates.
+
+        Example:
+            >>> print(sr.sum(sr.lazy([1 + 2j, 3j]).conj()))
+            (1-5j)
+        """
+        return _applied(np.conjugate, self)
+
+    conjugate = conj
 
     __add__, __radd__ = _both_ways(np.add)
     __sub__, __rsub__ = _both_ways(np.subtract)
@@ -302,7 +367,6 @@ class Expression:
     __eq__, __ne__ = _method(np.equal), _method(np.not_equal)  # type: ignore[assignment]
     __neg__, __pos__ = _method(np.negative), _method(np.positive)
     __abs__, __invert__ = _method(np.absolute), _method(np.invert)
-    conj = conjugate = _method(np.conjugate)
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
         if method != "__call__":

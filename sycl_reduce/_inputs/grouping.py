@@ -84,26 +84,36 @@ def _read_only(array: np.ndarray) -> np.ndarray:
 
 
 class Grouping:
-    """The groups that keys put rows in, for `reduce_groups`. Make it once, and use it often.
+    """A division of rows into groups, by keys of any kind.
+
+    Pass it as the labels of `reduce_groups`, or as `groups=` of a scan or a window. Make it once
+    and use it often, since later calls then neither sort nor check the keys. Its `len` is the
+    number of groups.
 
     Args:
-        keys: Each has one for every row: integers, floats, bools, strings, dates or categoricals,
-            on the host or a device. A row whose key is NaN, NaT, None or masked is skipped. With
-            several keys, a group is a combination that occurs. Keys with several axes are for
-            `reduce_groups` over as many, such as the pixels of an image.
-        bins: Edges that cut the key, or a number of equal bins, as in `histogram`. Every bin is a
-            group, and its left edge is its key. With several keys, a list with None for each
-            key that is not cut.
+        *keys: One or more arrays with a key for every row: integers, floats, bools, strings, dates
+            or categoricals, on the host or a device. A row whose key is NaN, NaT, None or masked is
+            skipped. With several arrays, each combination that occurs is a group. An array may have
+            several axes, as the regions of an image do.
+        bins: The edges of bins for the key, or a number of equal bins, as in `histogram`. Every bin
+            is then a group, and its left edge is its key. With several keys, it is a list with an
+            entry for each, which is None for a key that has no bins.
 
     Attributes:
-        keys: Each group's key, in order; or with several keys, a tuple of such arrays.
-        sizes: Each group's number of rows.
-        labels: Each row's group, or -1, so that `means[grouping.labels]` spreads a result back.
+        keys: The key of each group, in sorted order. With several keys, it is a tuple of such
+            arrays.
+        sizes: The number of rows in each group.
+        labels: The group of each row, so that `means[grouping.labels]` spreads a result back over
+            the rows. A skipped row has -1, which NumPy's indexing takes for the last group.
 
     Example:
-        >>> city = sr.Grouping(["Oslo", "Lima", None, "Oslo"])
-        >>> print(city.keys, city.sizes, sr.reduce_groups(sr.mean, [1, 20, 99, 3], city))
-        ['Lima' 'Oslo'] [1 2] [20.  2.]
+        >>> cities = sr.Grouping(["Oslo", "Lima", None, "Oslo"])
+        >>> print(cities.keys)
+        ['Lima' 'Oslo']
+        >>> print(cities.sizes)
+        [1 2]
+        >>> print(sr.reduce_groups(sr.mean, [1, 20, 99, 3], cities))
+        [20.  2.]
     """
 
     _coordinates = coordinates.NONE

@@ -41,17 +41,26 @@ def _plain_runs(members: tuple) -> Span | None:
 
 
 class TensorRefArray(Sequence):
-    """Arrays of one dtype and one queue, of any shapes and strides, for `reduce_batch`.
+    """A sequence of arrays that is prepared for repeated calls of `reduce_batch`.
 
-    It keeps them alive, and keeps on the device the tables of their addresses, extents and
-    strides, so that using it again costs its launches and no more. Each reduction reads the
-    members' present values; their shapes are those they had when it was made. It follows memory,
-    not names: make a new one when a member is replaced, as PyTorch's `zero_grad()` does.
+    It keeps the arrays alive, and keeps tables of their addresses, extents and strides on the
+    device, so that later calls need not build those again.
+
+    It remembers each array's address and shape, and sees new values that are written there. If you
+    replace an array, as PyTorch's `zero_grad()` does with gradients, make a new `TensorRefArray`.
+
+    Args:
+        arrays: The arrays, which must have one dtype and be on one queue. They may have any shapes
+            and strides.
+        device: The device that reduces host arrays, such as "cpu" or "cuda". The default is the
+            largest SYCL GPU that has float64, or else the CPU.
 
     Example:
         >>> refs = sr.TensorRefArray([np.ones((2, 3)), np.arange(4.0)[::-1]])
-        >>> print(len(refs), refs[1], sr.reduce_batch(sr.sum, refs))
-        2 [3. 2. 1. 0.] [6. 6.]
+        >>> print(refs[1])
+        [3. 2. 1. 0.]
+        >>> print(sr.reduce_batch(sr.sum, refs))
+        [6. 6.]
     """
 
     def __init__(self, arrays: Iterable[Any], *, device: Any = None) -> None:

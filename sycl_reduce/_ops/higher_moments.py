@@ -37,7 +37,17 @@ def _of_pairs(name: str, types: Types, skipna: bool, ddof: float = 0) -> Request
 
 
 class LinregressResult(NamedTuple):
-    """What `linregress` gives: the line `y = slope * x + intercept`, and Pearson's correlation."""
+    """The named tuple that `linregress` returns, for the line `y = slope * x + intercept`.
+
+    Attributes:
+        slope: How much the line rises for each unit of `x`.
+        intercept: The line's value where `x` is 0.
+        rvalue: Pearson's correlation of `x` and `y`.
+
+    Example:
+        >>> print(sr.linregress([0, 1, 2], [1, 3, 5]).slope)
+        2.0
+    """
 
     slope: Any
     intercept: Any

@@ -147,7 +147,16 @@ def as_floats(request: Request, has_fp64: bool) -> Request:
 
 
 class TopKResult(NamedTuple):
-    """What `top_k` gives: the leading values, and their indices along the axis."""
+    """The named tuple that `top_k` returns.
+
+    Attributes:
+        values: The largest or smallest values, with the most extreme first.
+        indices: Their indices along the axis, or -1 where there were too few values.
+
+    Example:
+        >>> print(sr.top_k([2, 9, 5], 2).indices)
+        [1 2]
+    """
 
     values: Any
     indices: Any

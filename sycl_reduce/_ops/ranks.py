@@ -14,7 +14,16 @@ METHODS = {ties.name.lower(): ties for ties in Ties}
 
 
 class ModeResult(NamedTuple):
-    """What `mode` gives: the most frequent value, and how often it occurs."""
+    """The named tuple that `mode` returns.
+
+    Attributes:
+        mode: The most frequent value.
+        count: How often that value occurs.
+
+    Example:
+        >>> print(sr.mode([7, 1, 7, 7]).count)
+        3
+    """
 
     mode: Any
     count: Any

@@ -14,7 +14,20 @@ from .types import F64, I64, Types, nan_if_empty
 
 
 class Description(NamedTuple):
-    """What `describe` gives. `count` is the number of values that were not skipped."""
+    """The named tuple that `describe` and `Moments.result` return.
+
+    Attributes:
+        count: The number of values that were not skipped.
+        mean: Their arithmetic mean.
+        var: Their variance.
+        std: Their standard deviation.
+        min: The smallest of them.
+        max: The largest of them.
+
+    Example:
+        >>> print(sr.describe([1, 3, 8]).mean)
+        4.0
+    """
 
     count: Any
     mean: Any

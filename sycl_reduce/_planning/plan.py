@@ -77,16 +77,25 @@ class Allocation(NamedTuple):
 
 @dataclass(frozen=True)
 class Plan:
-    """How a call will run. Print it to read it.
+    """A description of how a call would run. `plan` makes one, and printing it gives a table.
 
     Attributes:
-        device: The device's name.
-        kept: Extents of the kept axes after merging, fastest-varying first.
-        reduced: The same for the reduced axes.
-        traversal: That of the launch which the policy shapes, such as "inner", "outer" or "panel".
-        policy: The tile policy. Forcing it gives this plan.
+        device: The name of the device.
+        kept: The extents of the axes that are not reduced, with the fastest-varying first. Axes
+            that follow one another in memory are merged into one.
+        reduced: The extents of the reduced axes, in the same form.
+        traversal: The way that the main kernel goes through the data, such as "inner", "outer" or
+            "panel".
+        policy: The `TilePolicy` of that kernel. Passing it as `policy=` gives this plan again.
         launches: One entry for each kernel launch, in order.
-        scratch_bytes: Memory for what passes between the launches.
+        scratch_bytes: The bytes of memory for what passes between the launches.
+
+    Example:
+        >>> plan = sr.plan(sr.sum, np.zeros((8, 6, 4)), axis=0)
+        >>> print(plan.kept)
+        (24,)
+        >>> print(plan.reduced)
+        (8,)
     """
 
     device: str

@@ -9,14 +9,19 @@ from dataclasses import asdict, astuple, dataclass, fields
 
 @dataclass(frozen=True)
 class TilePolicy:
-    """How a reduction is cut up among work-groups and sub-groups.
+    """How a reduction is divided among a device's work-groups and their sub-groups.
+
+    Pass one as `policy=` to override the library's choice. The names are XeTLA's: m counts outputs,
+    and n counts places along the reduced axes. Every field is a positive integer.
 
     Attributes:
-        wg_n: Places along the reduced axes that a work-group covers side by side.
-        wg_m: Outputs that a work-group owns.
-        k: Values that each of those places takes in one step. Long axes split between steps.
-        sg_n: The part of `wg_n` that one sub-group covers.
-        sg_m: The part of `wg_m` that one sub-group owns.
+        wg_n: How many places along the reduced axes a work-group covers side by side. It must be a
+            power of two.
+        wg_m: How many outputs a work-group computes.
+        k: How many values each of those places takes in one step. A long axis is split between
+            steps.
+        sg_n: The part of `wg_n` that one sub-group covers. It must divide `wg_n`.
+        sg_m: The part of `wg_m` that one sub-group computes. It must divide `wg_m`.
 
     Example:
         >>> policy = sr.TilePolicy(wg_n=64, wg_m=4, k=32, sg_n=16, sg_m=1)
@@ -40,9 +45,17 @@ class TilePolicy:
     def from_dict(
         request: Mapping[str, int], presets: Iterable[TilePolicy] | None = None
     ) -> TilePolicy:
-        """The preset nearest to `request`, by the sum of absolute differences.
+        """Choose the preset that is nearest to the fields that you ask for.
 
-        The earlier preset wins a tie. Missing fields are those of XeTLA's second preset.
+        The distance is the sum of the fields' absolute differences. The earlier preset wins a tie.
+
+        Args:
+            request: The wanted values, by the fields' names. A missing field takes its value from
+                `XETLA_PRESETS[1]`.
+            presets: The policies to choose from, which are by default `XETLA_PRESETS`.
+
+        Returns:
+            One of the presets.
 
         Example:
             >>> sr.TilePolicy.from_dict({"wg_n": 128, "wg_m": 384, "k": 16})

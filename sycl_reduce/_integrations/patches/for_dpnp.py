@@ -110,8 +110,12 @@ def patch_dpnp() -> AbstractContextManager[Any]:
     """Send dpnp's reductions, functions and array methods alike, through sycl_reduce.
 
     A call that sycl_reduce refuses goes to dpnp's own function. The logger "sycl_reduce" says at
-    level INFO which one ran. The patch is for the whole process; in a `with` statement it lasts
-    to the end of the block. A name imported from dpnp earlier is not affected.
+    level INFO which one ran. The patch is for the whole process, but a name that was imported from
+    dpnp earlier is not affected.
+
+    Returns:
+        A context manager. In a `with` statement, the patch lasts to the end of the block. Otherwise
+        it lasts until `unpatch_dpnp` is called.
 
     Example:
         >>> import dpnp
@@ -125,6 +129,9 @@ def patch_dpnp() -> AbstractContextManager[Any]:
 
 def unpatch_dpnp() -> None:
     """Give dpnp its own functions back. It does nothing if dpnp is not patched.
+
+    Returns:
+        None.
 
     Example:
         >>> _ = sr.patch_dpnp()

@@ -244,6 +244,9 @@ def patch_numpy(min_size: int | None = None, device: Any = None) -> AbstractCont
 def unpatch_numpy() -> None:
     """Give NumPy its own functions back. It does nothing if NumPy is not patched.
 
+    Returns:
+        None.
+
     Example:
         >>> _ = sr.patch_numpy()
         >>> sr.unpatch_numpy()

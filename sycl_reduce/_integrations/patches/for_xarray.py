@@ -35,6 +35,9 @@ def patch_xarray(min_size: int | None = None, device: Any = None) -> AbstractCon
 def unpatch_xarray() -> None:
     """Give xarray its own functions back. It does nothing if xarray is not patched.
 
+    Returns:
+        None.
+
     Example:
         >>> _ = sr.patch_xarray()
         >>> sr.unpatch_xarray()
