@@ -147,7 +147,12 @@ def _add_running(builder: Builder, request: Request, operands: dict[str, Stored]
     add_sorted_scan(builder, along_axes(request, SHAPE, operands, (0,), STRIDES), SCAN, 10)
     if not request.spec.family.startswith("decayed"):
         frames = tuple(Frame(SHAPE[0], window, min_count=1, fills=(0, 0, 0)) for window in (5, 100))
-        add_windows(builder, request, Moving(SHAPE, operands, (0, 1), frames, STRIDES, ()))
+        # The states of an exact sum of doubles are too large to be staged for a second axis.
+        is_huge = request.spec.family == "exact_sum" and request.spec.needs_fp64
+        axes = (1,) if is_huge else (0, 1)
+        add_windows(
+            builder, request, Moving(SHAPE, operands, axes, frames[-len(axes) :], STRIDES, ())
+        )
 
 
 def _add_reducer(builder: Builder, spec: ReducerSpec) -> None:
