@@ -51,6 +51,12 @@ def _mebibytes(text: str) -> int:
     return int(text)
 
 
+def _count(text: str) -> int:
+    if not text.isdecimal():
+        raise argparse.ArgumentTypeError(f"{text!r} is not a number of values")
+    return int(text)
+
+
 def _pack(sample_size: int | None, everything: bool) -> None:
     rebuild = import_module("sycl_reduce._pack.rebuild")
     if sample_size is None:
@@ -79,6 +85,12 @@ def _parser() -> Parser:
     added = command("run", runner.run, "run a Python program with NumPy, xarray and dpnp patched")
     added.add_argument(
         "--report", action="store_true", help="at the end, list the calls taken and left"
+    )
+    added.add_argument(
+        "--min-size",
+        type=_count,
+        metavar="N",
+        help="take NumPy's and xarray's calls from N values on (default: measured for each)",
     )
     added.add_argument("-m", action="store_true", dest="is_module", help="the program is a module")
     added.add_argument(

@@ -63,7 +63,7 @@ def _run_script(path: str) -> None:
     exec(compile(loader.get_data(loader.path), loader.path, "exec", dont_inherit=True), vars(main))
 
 
-def run(program: list[str], *, report: bool, is_module: bool) -> int:
+def run(program: list[str], *, report: bool, is_module: bool, min_size: int | None) -> int:
     program = program[1:] if program[:1] == ["--"] else program
     if not program or not (is_module or Path(program[0]).exists()):
         cause = (
@@ -76,7 +76,7 @@ def run(program: list[str], *, report: bool, is_module: bool) -> int:
     if report:
         mechanism.observers.append((calls := Report()).note)
         atexit.register(calls.show)
-    patch_as_imported()
+    patch_as_imported(min_size)
     sys.argv = program
     if not sys.flags.safe_path:
         sys.path[0] = str(Path.cwd() if is_module else Path(program[0]).resolve().parent)

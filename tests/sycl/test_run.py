@@ -72,3 +72,10 @@ def test_the_ipython_extension_patches_until_it_is_unloaded(tmp_path):
         assert np.median is original
     finally:
         shell.restore_sys_module_state()
+
+
+def test_min_size_takes_small_calls(tmp_path):
+    (tmp_path / "job.py").write_text("import numpy as np; np.std(np.ones(9)); np.mean([1, 2])")
+    report = python(tmp_path, *RUN, "--min-size", "0", "--report", "job.py").stderr
+    assert ["numpy.std", "taken", "1"] in [line.split()[:3] for line in report.splitlines()]
+    assert "is no plain array" in report

@@ -20,7 +20,7 @@ from ..._errors import DeviceError, KernelError
 logger = logging.getLogger("sycl_reduce")
 
 NEVER = 1 << 62  # as a threshold
-SMALL = "the array is small, or is no plain array"
+SMALL, NOT_PLAIN = "the array is below the threshold", "the first argument is no plain array"
 
 
 class LeftError(Exception):
@@ -108,7 +108,9 @@ class Redirect:
             return self.__wrapped__(*arguments, **options)
         if (settings := self._patch.settings) is None or _is_called_by_us():
             return self.__wrapped__(*arguments, **options)
-        start, reason = time.perf_counter(), SMALL if is_small else None
+        start, reason = time.perf_counter(), None
+        if is_small:
+            reason = NOT_PLAIN if self._size_of(arguments) < 0 else SMALL
         name = f"{self._seam.module}.{self._seam.path}"
         try:
             if not is_small:

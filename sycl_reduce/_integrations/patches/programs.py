@@ -12,14 +12,14 @@ from .mechanism import Patch, when_imported
 _extension = ExitStack()
 
 
-def patch_as_imported() -> ExitStack:
+def patch_as_imported(min_size: int | None = None) -> ExitStack:
     """A library that the program never imports is not imported for it. Closing this undoes all."""
     undo, is_open = ExitStack(), [True]
     undo.callback(is_open.clear)
 
     def apply(patch: Patch, _module: Any) -> None:
         if is_open:
-            undo.enter_context(patch.apply())
+            undo.enter_context(patch.apply(None if patch is DPNP else min_size))
 
     for patch in (NUMPY, XARRAY, DPNP):
         when_imported(patch.library, partial(apply, patch))
