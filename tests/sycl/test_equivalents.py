@@ -1,6 +1,7 @@
 """Each row of the tables in docs/equivalents.md gives the same values on both sides."""
 
 import re
+from importlib import import_module
 from pathlib import Path
 
 import numpy as np
@@ -11,8 +12,10 @@ import sycl_reduce as sr
 
 PAGE = Path(__file__).parents[2] / "docs" / "equivalents.md"
 ROWS = [
-    pytest.param(section.partition("\n")[0], theirs, ours, id=theirs)
-    for section in PAGE.read_text().split("\n## ")
+    pytest.param(
+        library, theirs, ours, id=theirs, marks=[pytest.mark.helpers] * (library == "Bottleneck")
+    )
+    for library, _, section in (part.partition("\n") for part in PAGE.read_text().split("\n## "))
     for theirs, ours in re.findall(r"^\| `(.+?)` \| `(.+?)` \|", section, re.MULTILINE)
 ]
 TIMES = pd.date_range("2025-01-20", periods=24)
@@ -42,8 +45,8 @@ def for_pandas():
 
 
 def for_xarray():
-    xr = pytest.importorskip("xarray")
-    pytest.importorskip("sycl_reduce.xarray")
+    xr = import_module("xarray")
+    import_module("sycl_reduce.xarray")
     da = xr.DataArray(values(24, 3, gaps=True), {"time": TIMES}, ("time", "place"))
     db = da.copy(data=values(24, 3, seed=1))
     return {
@@ -58,7 +61,7 @@ def for_xarray():
 
 def for_ndimage():
     return {
-        **vars(pytest.importorskip("scipy.ndimage")),
+        **vars(import_module("scipy.ndimage")),
         "image": values(6, 7),
         "labels": np.arange(42).reshape(6, 7) % 4,
         "like_scipy": {"axis": (0, 1), "center": True, "boundary": "reflect"},
@@ -66,7 +69,7 @@ def for_ndimage():
 
 
 def for_bottleneck():
-    return {"bn": pytest.importorskip("bottleneck"), "x": values(3, 24, gaps=True)}
+    return {"bn": import_module("bottleneck"), "x": values(3, 24, gaps=True)}
 
 
 NAMES = {
