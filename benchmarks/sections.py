@@ -130,7 +130,8 @@ CPU = {
         "Thresholds of the patches",
         "Each figure is the fewest values from which a patched call saves 10 ms, which is about "
         "the time that a kernel takes to load from disk. For NumPy it must do so over all axes, "
-        "rows and columns, in float32 and uint16. xarray has flox, numbagg and Bottleneck.",
+        "rows and columns, in float32 and uint16. xarray has flox, numbagg and Bottleneck. "
+        "Along the rows means over its last dimension, and its quantiles have NumPy's threshold.",
         ["thresholds"],
     ),
     "streaming": Section(

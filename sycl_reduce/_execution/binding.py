@@ -256,7 +256,8 @@ class Binder:
         if view.dtype.kind not in "iu" and view.size:
             raise TypeError(f"{name} must be integers, not {view.dtype}{advice}")
         if len(view.shape) != 1 and rank == 1:
-            raise ValueError(f"{name} must have one axis, not shape {view.shape}{advice}")
+            hint = ", unless axis= names as many, as in axis=(0, 1)" if name == "labels" else ""
+            raise ValueError(f"{name} must have one axis, not shape {view.shape}{hint}")
         if not view.size:
             view = view_of(np.empty(view.shape, I64))
         elif not view.dtype.isnative:

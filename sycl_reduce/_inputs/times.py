@@ -136,4 +136,7 @@ def check_order(times: Times, labels: np.ndarray | None = None) -> None:
     if falls.any():
         first = falls.argmax()
         before, after = (first, first + 1) if places is None else places[first : first + 2]
-        raise ValueError(f"on must never fall, but does from place {before} to place {after}")
+        raise ValueError(
+            f"the times in on= must never fall, but do from place {before} to place {after}; "
+            "sort the rows by time first"
+        )
