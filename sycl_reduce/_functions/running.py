@@ -40,9 +40,7 @@ def _checked_length(window: Any) -> int:
     if is_duration(window):
         raise ValueError(f"the window {window!r} is a span of time, so it needs the times in on=")
     if isinstance(window, float | np.floating):
-        raise TypeError(
-            f"window must be a whole number of values, or a span with on=, not {window}"
-        )
+        raise TypeError(f"window must be an integer, or a span with on=, not {window}")
     if (length := operator.index(window)) < 1:
         raise ValueError(f"window must be at least 1, not {length}")
     return length
