@@ -1,6 +1,6 @@
 """Our functions on the arrays that xarray holds, which may be on the host, a device or Dask."""
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from importlib import import_module
 from math import prod
 from typing import Any
@@ -115,6 +115,13 @@ def with_enough(result: Any, counts: Any, min_count: int) -> Any:
     """A result of fewer values than that becomes NaN."""
     enough = xarray.core.duck_array_ops.where(counts >= min_count, result, np.nan)
     return enough.astype(result.dtype)
+
+
+def listed_dims(dim: Any, present: Iterable[Hashable]) -> list[Hashable]:
+    """xarray's `dim` argument as a list. None and `...` stand for all that are present."""
+    if dim is None or dim is ...:
+        return list(present)
+    return [dim] if isinstance(dim, str) or not isinstance(dim, Iterable) else list(dim)
 
 
 def data_along(variable: xarray.Variable, dims: list[Hashable]) -> Any:

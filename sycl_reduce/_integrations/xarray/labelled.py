@@ -9,7 +9,7 @@ import numpy as np
 import xarray
 from xarray import DataArray
 
-from .arrays import compute, data_along, is_lazy, joint_labels
+from .arrays import compute, data_along, is_lazy, joint_labels, listed_dims
 from .keys import Key
 
 Dims = Hashable | Iterable[Hashable] | None
@@ -49,9 +49,7 @@ class Request(NamedTuple):
         present = list(present)
         if dim is None and self.keys:
             dim = [name for key in self.keys for name in key.codes.dims]
-        if dim is None or dim is ...:
-            return present
-        wanted = [dim] if isinstance(dim, str) or not isinstance(dim, Iterable) else list(dim)
+        wanted = listed_dims(dim, present)
         if missing := [name for name in wanted if name not in present]:
             raise ValueError(f"dimensions {missing} are not among {present}")
         return [name for name in present if name in wanted]

@@ -1,6 +1,6 @@
 """xarray's `weighted`, `cov` and `corr`. It labels our result, from one value of each slice."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -11,7 +11,7 @@ from ..._functions import higher_moments, statistics, totals
 from ..._inputs.expressions import lazy
 from ..patches import thresholds
 from ..patches.mechanism import LeftError, Offer
-from .arrays import Taken, data_along, skips_nan
+from .arrays import Taken, data_along, listed_dims, skips_nan
 
 
 class Aligned:
@@ -22,14 +22,7 @@ class Aligned:
             raise LeftError("xarray is to join labels in another way")
         self.arrays = xarray.align(*arrays, join="inner", copy=False)
         self.dims = list(max(self.arrays, key=lambda array: array.ndim).dims)
-        is_all = dim is None or dim is ...
-        self.reduced = (
-            self.dims
-            if is_all
-            else [dim]
-            if isinstance(dim, str) or not isinstance(dim, Iterable)
-            else list(dim)
-        )
+        self.reduced = listed_dims(dim, self.dims)
         if not self.reduced or not {*self.reduced}.union(*(a.dims for a in self.arrays)) <= set(
             self.dims
         ):
