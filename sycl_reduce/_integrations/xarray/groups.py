@@ -14,7 +14,7 @@ from ..._functions import extremes, totals
 from ..patches import thresholds
 from ..patches.mechanism import LeftError, Offer
 from .arrays import TWINS, Taken, is_across_rows, joint_labels, only, skips_nan, with_enough
-from .reductions import SCANS, SPREADS, name_of, result_type
+from .reductions import SPREADS, name_of, result_type
 
 GROUPED = "sum", "prod", "mean", "var", "std", "min", "max", "median", "quantile", "count"
 ENDS = {"first": extremes.first, "last": extremes.last}
@@ -31,9 +31,9 @@ def take_flox(
     **named: Any,
 ) -> Any:
     """flox has the keys' axes last, and puts one axis for each key in their place."""
-    for hint in ("method", "engine", "reindex", "sort", "isbin"):
-        if hint == "isbin" and np.any(named.get(hint)):
-            raise LeftError("flox is to make the bins")
+    if np.any(named.pop("isbin", None)):
+        raise LeftError("flox is to make the bins")
+    for hint in ("method", "engine", "reindex", "sort"):
         named.pop(hint, None)
     options = only(named, "fill_value", "min_count", "finalize_kwargs")
     name, skips = str(func).removeprefix("nan"), str(func).startswith("nan")
@@ -144,12 +144,17 @@ def occupied_labels(grouped: Any) -> tuple[np.ndarray, int]:
 
 
 def _grouped(
-    offer: Offer, name: str, variable: Any, dims: list, grouped: Any, skipna: Any, options: dict
+    offer: Offer,
+    name: str,
+    variable: Any,
+    dims: list,
+    grouped: Any,
+    labels: np.ndarray,
+    count: int,
+    skipna: Any,
+    options: dict,
 ) -> Any:
-    taken, (labels, count) = (
-        Taken(offer, variable.data, thresholds.GROUPED, floats=True),
-        occupied_labels(grouped),
-    )
+    taken = Taken(offer, variable.data, thresholds.GROUPED, floats=True)
     present = [dim for dim in variable.dims if dim in dims]
     spread = xarray.Variable(grouped._group_dim, labels).set_dims(
         {dim: variable.sizes[dim] for dim in present}
@@ -202,12 +207,7 @@ def take_groups(
         if isinstance(dim, str)
         else list(dim)
     )
-    if (
-        name not in GROUPED
-        or name in SCANS
-        or group_dim not in dims
-        or not set(dims) <= set(whole.dims)
-    ):
+    if name not in GROUPED or group_dim not in dims or not set(dims) <= set(whole.dims):
         raise LeftError("it is not a reduction of each group")
     if options.get("ddof") and not skips_nan(np.empty(0), skipna):
         raise LeftError("a small group may need the original's warning")
@@ -216,9 +216,12 @@ def take_groups(
     offer.require_size(
         max((each.size for each in variables.values()), default=-1), thresholds.GROUPED
     )
+    labels, count = occupied_labels(grouped)
     for key, variable in variables.items():
         if group_dim in variable.dims:
-            results[key] = _grouped(any_size, name, variable, dims, grouped, skipna, dict(options))
+            results[key] = _grouped(
+                any_size, name, variable, dims, grouped, labels, count, skipna, dict(options)
+            )
         elif set(dims) & set(variable.dims) or variable.dtype.kind not in "biuf":
             raise LeftError(f"the variable {key} lacks the groups' dimension")
     keep_attrs = (
