@@ -8,7 +8,7 @@ import numpy as np
 from ..._kernels.abi import ChannelStep, Layout, Position, Switches
 from ..._kernels.catalog import ReducerSpec
 from ..axes.reductions import add_reduction
-from ..plan import Builder, Result
+from ..plan import ONE_BY_ONE, Builder, Result
 from ..problem import Axis, Problem, c_strides, simplify
 from ..requests import Request, Stored
 from ..switches import operand_switches, result_sizes
@@ -178,6 +178,6 @@ def add_layer(
         sweeps.add_sweep(
             builder, aligned.problem(request), fused=fused, leads=leads, **coefficients
         )
-    builder.headline(aligned.problem(request), "channels", builder.forced or sweeps.NO_POLICY)
+    builder.headline(aligned.problem(request), "channels", builder.forced or ONE_BY_ONE)
     if layer.blends and has_values:
         _add_running_step(builder, layer, shape, operands["running_mean"], operands["running_var"])

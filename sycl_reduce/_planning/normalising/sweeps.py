@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from ..._kernels.abi import PANEL_PACKET, TILE_DEPTH, Access, Layout, Position, Switches
 from ..hardware import panels
 from ..hardware.cpu import BLOCK_PREFETCH_BYTES, PAGE_BYTES, TASK_BYTES
-from ..plan import Builder, moving
+from ..plan import ONE_BY_ONE, Builder, moving
 from ..policy import TilePolicy
 from ..problem import (
     MAX_ALIGNMENT,
@@ -39,7 +39,6 @@ GPU_BLOCK = 1 << 13
 MIN_TEAM, TILES_PER_MEMBER, ROUNDS = 8, 4, 4
 ROWS_ACROSS = 16
 TUNED_ROWS = range(512, 8192)
-NO_POLICY = TilePolicy(1, 1, 1, 1, 1)  # the policy shown for a layer with no values
 
 
 def _panel(problem: Problem, limits: Limits, tasks: int, block: int) -> panels.Panel:
@@ -221,7 +220,7 @@ def add_sweep(
     """
     limits, regime = builder.limits, "layer" if fused and problem.depth in TUNED_ROWS else None
     policy = builder.given_policy(problem, regime) if leads else None
-    if panels.applies(policy or NO_POLICY, limits):
+    if panels.applies(policy or ONE_BY_ONE, limits):
         sweep = _panel_sweep(problem, limits, policy, fused=fused)
     else:
         sweep = _stream_sweep(problem, policy, fused=fused)
