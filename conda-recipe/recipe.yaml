@@ -34,7 +34,6 @@ requirements:
     - pandas >=2.2.2
     - platformdirs >=4
     - psutil >=5.9
-    - wrapt >=1.16
     - tabulate >=0.9
     - tqdm >=4.66
 

@@ -1,79 +1,15 @@
 """Reductions for SYCL devices: one read, at memory speed, with the same bits every run."""
 
-from . import nn
-from ._backends.opencl_setup import register_cpu_runtime as _register_cpu_runtime
-from ._errors import DeviceError, KernelError
-from ._functions.collections import reduce_batch, reduce_groups, reduce_segments
-from ._functions.extremes import (
-    argmax,
-    argmin,
-    first,
-    last,
-    max,
-    min,
-    minmax,
-    nanargmax,
-    nanargmin,
-    nanmax,
-    nanmin,
-    ptp,
-)
-from ._functions.higher_moments import correlation, covariance, kurtosis, linregress, skew
-from ._functions.histograms import bincount, histogram, histogram2d, histogramdd
-from ._functions.moments import Moments
-from ._functions.norms import logsumexp, vecdot, vector_norm
-from ._functions.plans import plan
-from ._functions.quantiles import (
-    median,
-    nanmedian,
-    nanpercentile,
-    nanquantile,
-    percentile,
-    quantile,
-    top_k,
-)
-from ._functions.ranks import mode, rank
-from ._functions.reducer import Reducer
-from ._functions.running import (
-    cummax,
-    cummin,
-    cumprod,
-    cumsum,
-    cumulative_prod,
-    cumulative_sum,
-    logcumsumexp,
-    nancumprod,
-    nancumsum,
-    reduce_decayed,
-    reduce_prefixes,
-    reduce_windows,
-)
-from ._functions.statistics import (
-    average,
-    describe,
-    mean,
-    mean_var,
-    nanmean,
-    nanstd,
-    nanvar,
-    std,
-    var,
-)
-from ._functions.totals import all, any, count, count_nonzero, nanprod, nansum, prod, sum
-from ._inputs.expressions import Expression, lazy
-from ._inputs.grouping import Grouping
-from ._inputs.tensor_refs import TensorRefArray
-from ._integrations.patches.for_dpnp import patch_dpnp, unpatch_dpnp
-from ._integrations.patches.for_numpy import patch_numpy, unpatch_numpy
-from ._integrations.patches.for_xarray import patch_xarray, unpatch_xarray
-from ._integrations.patches.programs import load_ipython_extension as load_ipython_extension
-from ._integrations.patches.programs import unload_ipython_extension as unload_ipython_extension
-from ._ops.higher_moments import LinregressResult
-from ._ops.quantiles import TopKResult
-from ._ops.ranks import ModeResult
-from ._ops.statistics import Description
-from ._planning.plan import Plan
-from ._planning.policy import XETLA_PRESETS, TilePolicy
+# ruff: noqa: F403, F405
+# `sycl-reduce run` imports this before the user's program starts. So it imports nothing that the
+# program could notice, not even `typing`, and the public names are loaded at their first use.
+import os as _os
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from . import nn
+    from ._functions.exports import *
+    from ._integrations.patches.interface import *
 
 __version__ = "0.1.0"
 
@@ -141,6 +77,7 @@ __all__ = [
     "nansum",
     "nanvar",
     "nn",
+    "patch",
     "patch_dpnp",
     "patch_numpy",
     "patch_xarray",
@@ -160,6 +97,7 @@ __all__ = [
     "std",
     "sum",
     "top_k",
+    "unpatch",
     "unpatch_dpnp",
     "unpatch_numpy",
     "unpatch_xarray",
@@ -168,5 +106,27 @@ __all__ = [
     "vector_norm",
 ]
 
-# At import, because the user's next line may be the process's first device query.
-_register_cpu_runtime()
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        from importlib import import_module
+
+        if name == "nn":
+            return import_module(".nn", __name__)
+        if name not in __all__ and not name.endswith("load_ipython_extension"):
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        is_patch = "patch" in name or "ipython" in name
+        home = "._integrations.patches.interface" if is_patch else "._functions.exports"
+        return globals().setdefault(name, getattr(import_module(home, __name__), name))
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})
+
+
+# At import, because the user's next line may be the process's first device query. `run` waits
+# until its program needs a device.
+if "SYCL_REDUCE_RUN" not in _os.environ:
+    from ._backends.opencl_setup import register_cpu_runtime as _register_cpu_runtime
+
+    _register_cpu_runtime()

@@ -1,7 +1,8 @@
-"""Run the tests that dpnp, NumPy or xarray ships in its wheel, under our patch of that library.
+"""Run the tests that other libraries ship in their wheels, under `sycl-reduce run`.
 
-A test that fails is run again without the patch. It must fail there too, unless `suites.py` lists
-it with a reason. This module is also the pytest plugin that applies the patch and records outcomes.
+Every call that we can take is taken, and a fault of ours raises. A test that fails is run again
+under plain Python. It must fail there too, unless `suites.py` lists it with a reason. This module
+is also the pytest plugin that chooses the tests and records their outcomes.
 """
 
 import argparse
@@ -13,57 +14,54 @@ import sys
 import tempfile
 import zlib
 from collections import Counter
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pytest
 
-import sycl_reduce as sr
-from sycl_reduce._integrations.patches import mechanism
-
-from .suites import SUITES
+from .suites import SUITES, Suite
 
 SHARDS = 2
+RUN = "-m", "sycl_reduce", "run", "--min-size", "0", "--strict"
 
 failures: dict[str, str] = {}
 counts: Counter[str] = Counter()
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
-    parser.addoption("--library")
-    parser.addoption("--shard", type=int, help="patch the library, and run this part of its tests")
+    parser.addoption("--shard", type=int, help="run this part of the tests")
     parser.addoption("--share", type=int, help="run one in so many parameter sets")
-    parser.addoption("--only", help="a file of the test names to run, without the patch")
+    parser.addoption("--whole", default="", help="modules that run all their parameter sets")
+    parser.addoption("--only", help="a file of the names of the tests to run")
     parser.addoption("--outcomes")
 
 
-def _count(event: mechanism.Event) -> None:
-    counts["calls left" if event.reason else "calls taken"] += 1
+def _count(event: Any) -> None:
+    counts[f"calls {event.outcome}"] += event.calls
 
 
 def pytest_configure(config: pytest.Config) -> None:
-    """As under `sycl-reduce run`, the patch comes before the code that uses the library."""
     if not config.getoption("only"):
-        library = config.getoption("library")
-        mechanism.observers.append(_count)
-        getattr(sr, f"patch_{library}")(**SUITES[library].options)
+        sys.modules["sycl_reduce._integrations.patches.report"].observers.append(_count)
 
 
 def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item]) -> None:
     if only := config.getoption("only"):
-        names = json.loads(Path(only).read_text())
+        names = set(json.loads(Path(only).read_text()))
         items[:] = [item for item in items if _name_of(item.location) in names]
         return
-    suite = SUITES[config.getoption("library")]
+    shard, share, whole = map(config.getoption, ("shard", "share", "whole"))
     items[:] = [
         item
         for item in items
-        if zlib.crc32(item.name.partition("[")[0].encode()) % SHARDS == config.getoption("shard")
+        if zlib.crc32(item.name.partition("[")[0].encode()) % SHARDS == shard
         and (
-            item.path.stem in suite.whole
-            or "[" not in item.name
-            or zlib.crc32(item.name.encode()) % config.getoption("share") == 0
+            "[" not in item.name
+            or item.path.stem in whole.split()
+            or zlib.crc32(item.name.encode()) % share == 0
         )
     ]
 
@@ -79,6 +77,11 @@ def _name_of(location: tuple[str, int | None, str]) -> str:
     return f"{Path(path).stem}::{function.replace('.', '::')}{bracket}{parameters}"
 
 
+def pytest_collectreport(report: pytest.CollectReport) -> None:
+    if report.failed:
+        failures[report.nodeid] = report.longreprtext
+
+
 def pytest_runtest_logreport(report: pytest.TestReport) -> None:
     if report.failed:
         failures[_name_of(report.location)] = report.longreprtext
@@ -90,57 +93,62 @@ def pytest_unconfigure(config: pytest.Config) -> None:
     Path(config.getoption("outcomes")).write_text(json.dumps([failures, counts]))
 
 
-def _run(library: str, *options: str) -> tuple[dict[str, str], dict[str, int]]:
+def _run(start: Sequence[str], *options: str) -> tuple[dict[str, str], dict[str, int]]:
     with tempfile.TemporaryDirectory() as folder:
-        command = [sys.executable, "-m", "pytest", "--tb=short", "-p", __spec__.name, *options]
-        command += [f"--library={library}", "--outcomes=outcomes"]
+        command = [sys.executable, *start, "-m", "pytest", "-q", "--tb=short", "-p", __spec__.name]
         done = subprocess.run(
-            [*command, "--pyargs", *SUITES[library].modules],
+            [*command, f"--outcomes={folder}/outcomes", "--basetemp=temporary", *options],
             cwd=folder,
             env=os.environ | {"PYTHONPATH": str(Path(__file__).parents[1])},
             capture_output=True,
             text=True,
+            errors="replace",
             check=False,
         )
         if done.returncode not in (pytest.ExitCode.OK, pytest.ExitCode.TESTS_FAILED):
-            sys.exit(done.stdout + done.stderr)
+            sys.exit(done.stdout[-5000:] + done.stderr[-5000:])
         failed, counted = json.loads(Path(folder, "outcomes").read_text())
     return failed, counted
 
 
-def _is_listed(library: str, name: str, failure: str) -> bool:
-    return any(
+def _is_listed(suite: Suite, name: str, failure: str) -> bool:
+    return "SeamFault" not in failure and any(
         re.search(difference.tests, name) and re.search(difference.failure, failure)
-        for difference in SUITES[library].differences
+        for difference in suite.differences
     )
 
 
-def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("library", choices=SUITES)
-    parser.add_argument("--sample", action="store_true", help="thin out the parameter sets")
-    options = parser.parse_args()
-    library = options.library
-    share = f"--share={SUITES[library].sampled_share if options.sample else 1}"
+def check(library: str, *, is_sample: bool) -> bool:
+    suite, failed, counted = SUITES[library], dict[str, str](), Counter[str]()
+    modules = suite.sample if is_sample else suite.modules
+    chosen = [*suite.options, "--continue-on-collection-errors", "--pyargs", *modules]
+    thinned = f"--share={suite.share if is_sample else 1}", f"--whole={' '.join(suite.whole)}"
     with ThreadPoolExecutor(SHARDS) as pool:
-        for failed, counted in pool.map(
-            lambda shard: _run(library, f"--shard={shard}", share), range(SHARDS)
-        ):
-            failures.update(failed)
-            counts.update(counted)
-    broken = {name: text for name, text in failures.items() if not _is_listed(library, name, text)}
-    counts["listed differences"] = len(failures) - len(broken)
+        runs = [pool.submit(_run, RUN, f"--shard={n}", *thinned, *chosen) for n in range(SHARDS)]
+        for run in runs:
+            failed.update(run.result()[0])
+            counted.update(run.result()[1])
+    broken = {name: text for name, text in failed.items() if not _is_listed(suite, name, text)}
+    counted["listed differences"] = len(failed) - len(broken)
     if broken:
         with tempfile.NamedTemporaryFile("w") as names:
             json.dump(list(broken), names)
             names.flush()
-            for name in _run(library, f"--only={names.name}")[0]:
-                del broken[name]
-                counts["tests that also fail unpatched"] += 1
+            for name in _run((), f"--only={names.name}", *chosen)[0]:
+                counted["tests that also fail unpatched"] += broken.pop(name, None) is not None
     for name, text in broken.items():
         print(f"BROKEN {name}", text, sep="\n")
-    print(f"{library}'s tests under the patch: {dict(counts)}; {len(broken)} broken by it")
-    return bool(broken) or not counts["calls taken"]
+    print(f"{library}'s tests under the patches: {dict(counted)}; {len(broken)} broken by them")
+    return bool(counted["calls taken"]) and not (broken or counted["calls failed"])
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("libraries", nargs="+", choices=SUITES)
+    parser.add_argument("--sample", action="store_true", help="run only a fixed part of each")
+    options = parser.parse_args()
+    outcomes = [check(library, is_sample=options.sample) for library in options.libraries]
+    return not all(outcomes)
 
 
 if __name__ == "__main__":

@@ -13,29 +13,34 @@ class Difference(NamedTuple):
 
 class Suite(NamedTuple):
     modules: list[str]
+    sample: list[str]  # the modules that a sample runs
+    share: int  # A sample runs one in so many parameter sets.
     differences: list[Difference]
-    options: dict[str, int]  # of the patch
-    sampled_share: int  # A sample runs one in so many parameter sets.
     whole: tuple[str, ...] = ()  # A sample runs all the parameter sets of these modules.
+    options: tuple[str, ...] = ()  # for pytest
+
+
+def _within(package: str, names: str) -> list[str]:
+    return [f"{package}.test_{name}" for name in names.split()]
 
 
 DPNP_CORE = "test_sum", "test_statistics", "test_nanfunctions", "test_search"
+DPNP_MODULES = [
+    f"dpnp.tests.{name}"
+    for name in (
+        *DPNP_CORE,
+        *(f"test_mathematical::Test{n}" for n in ("CumLogSumExp", "CumProdCumSum", "LogSumExp")),
+        *(f"test_histogram::Test{name}" for name in ("Histogram", "Bincount")),
+        "test_linalg::TestNorm",
+        "test_product::TestVecdot",
+        "test_logic::TestAllAny",
+        "test_counting",
+    )
+]
 DPNP = Suite(
-    [
-        f"dpnp.tests.{name}"
-        for name in (
-            *DPNP_CORE,
-            *(
-                f"test_mathematical::Test{n}"
-                for n in ("CumLogSumExp", "CumProdCumSum", "LogSumExp")
-            ),
-            *(f"test_histogram::Test{name}" for name in ("Histogram", "Bincount")),
-            "test_linalg::TestNorm",
-            "test_product::TestVecdot",
-            "test_logic::TestAllAny",
-            "test_counting",
-        )
-    ],
+    DPNP_MODULES,
+    DPNP_MODULES,
+    8,
     [
         Difference(
             r"NotImplemented$|Test(MaxMin|StdVar|NanMaxNanMin|NanMean|NanStdVar)::test_error"
@@ -49,68 +54,90 @@ DPNP = Suite(
             "it expects overwrite_input=True to change the input, and we leave that as it is",
         ),
     ],
-    {},
-    8,
     DPNP_CORE,
 )
 
+NUMPY_MODULES = [
+    *(f"numpy.lib.tests.test_{n}" for n in ("function_base", "histograms", "nanfunctions")),
+    "numpy.lib.tests.test_twodim_base",
+    "numpy._core.tests.test_numeric",
+    "numpy._core.tests.test_overrides",
+    *(f"numpy._core.tests.test_multiarray::Test{n}" for n in ("Stats", "Argmax", "Argmin")),
+    "numpy._core.tests.test_multiarray::TestArgmaxArgminCommon",
+]
 NUMPY = Suite(
-    [
-        *(f"numpy.lib.tests.test_{n}" for n in ("function_base", "histograms", "nanfunctions")),
-        "numpy.lib.tests.test_twodim_base",
-        "numpy._core.tests.test_numeric",
-        "numpy._core.tests.test_overrides",
-        *(f"numpy._core.tests.test_multiarray::Test{n}" for n in ("Stats", "Argmax", "Argmin")),
-        "numpy._core.tests.test_multiarray::TestArgmaxArgminCommon",
-        "numpy.ma.tests.test_extras",
-    ],
+    NUMPY_MODULES,
+    NUMPY_MODULES,
+    8,
     [
         Difference(
             "test_(std|var)_with_mean_keyword|TestPercentile::test_percentile_out",
             r"Max relative difference among violations: [\d.]+e-16",
             "it expects NumPy's own rounding, to the last bit",
         ),
-        Difference(
-            "test_overrides::test_function_like",
-            r"type\(np\.mean\) is",
-            "it asks for the type of np.mean, which no replacement can keep",
-        ),
     ],
-    {"min_size": 0},
+)
+
+XARRAY_MODULES = _within(
+    "xarray.tests",
+    """dataarray dataset variable groupby rolling coarsen weighted computation missing duck_array_ops
+    dask""",
+)
+XARRAY = Suite(XARRAY_MODULES, XARRAY_MODULES, 24, [])
+
+DASK = Suite(
+    ["dask.array.tests"], _within("dask.array.tests", "reductions percentiles stats masked"), 4, []
+)
+
+ASTROPY = Suite(
+    ["astropy.units", "astropy.stats"],
+    [
+        "astropy.stats",
+        "astropy.units.tests.test_quantity_non_ufuncs",
+        "astropy.units.tests.test_logarithmic",
+    ],
+    4,
+    [],
+)
+
+MASKED = Suite(["numpy.ma"], _within("numpy.ma.tests", "core extras"), 8, [])
+
+SCIPY = Suite(
+    ["scipy.stats"],
+    _within("scipy.stats.tests", "stats mstats_basic binned_statistic"),
     8,
+    [],
+    options=("-m", "not slow"),  # as scipy.test() does
 )
 
-XARRAY = Suite(
+PANDAS = Suite(
+    ["pandas.tests"],
     [
-        f"xarray.tests.test_{name}"
-        for name in [
-            "dataarray",
-            "dataset",
-            "variable",
-            "groupby",
-            "rolling",
-            "coarsen",
-            "weighted",
-            "computation",
-            "missing",
-            "duck_array_ops",
-            "dask",
-        ]
+        "pandas.tests.reductions",
+        "pandas.tests.test_nanops",
+        "pandas.tests.frame.test_reductions",
+        "pandas.tests.frame.methods.test_quantile",
     ],
-    [
-        Difference(
-            "Variable::test_reduce_keepdims|test_groupby_reduce_keep_attrs|resample_gh_9108",
-            "objects are not (identical|equal)",
-            "it expects two ways to a mean to have the same rounding, to the last bit",
-        ),
-        Difference(
-            "TestVariable::test_reduce_use_bottleneck",
-            "DID NOT RAISE",
-            "it expects Bottleneck to be called, and we do that call's work",
-        ),
-    ],
-    {"min_size": 0},
-    24,
+    4,
+    [],
+    options=(
+        "-m",
+        "not slow and not network and not db and not clipboard",
+    ),  # as pandas.test() does
 )
 
-SUITES = {"dpnp": DPNP, "numpy": NUMPY, "xarray": XARRAY}
+SKLEARN = Suite(
+    ["sklearn.preprocessing"], _within("sklearn.preprocessing.tests", "data common"), 4, []
+)
+
+SUITES = {
+    "dpnp": DPNP,
+    "numpy": NUMPY,
+    "xarray": XARRAY,
+    "dask": DASK,
+    "astropy": ASTROPY,
+    "numpy.ma": MASKED,
+    "scipy": SCIPY,
+    "pandas": PANDAS,
+    "sklearn": SKLEARN,
+}

@@ -14,8 +14,6 @@ from typing import Any, NoReturn
 from .. import __version__
 from .._errors import DeviceError, KernelError
 from . import run as runner
-from .formats import FORMATS
-from .measuring import TUNED_OPS
 from .messages import PROGRAM, complain, one_line
 
 
@@ -25,7 +23,7 @@ class Parser(argparse.ArgumentParser):
 
 
 def _when_needed(module: str) -> Callable[..., Any]:
-    """Its `run`. A command imports only its own module, so that a patched program starts soon."""
+    """Its `run`. A command imports only its own module, so that it starts soon."""
     return lambda *arguments, **options: import_module(f".{module}", __package__).run(
         *arguments, **options
     )
@@ -66,7 +64,7 @@ def _pack(sample_size: int | None, everything: bool) -> None:
     print(f"the kernel pack is current: {rebuild.size()} bytes")
 
 
-def _parser() -> Parser:
+def _parser(is_for_run: bool) -> Parser:
     parser = Parser(prog=PROGRAM, description="Reductions for SYCL devices.")
     parser.add_argument("--version", action="version", version=__version__)
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
@@ -84,7 +82,10 @@ def _parser() -> Parser:
 
     added = command("run", runner.run, "run a Python program with NumPy, xarray and dpnp patched")
     added.add_argument(
-        "--report", action="store_true", help="at the end, list the calls taken and left"
+        "--report",
+        action="store_true",
+        dest="has_report",
+        help="at the end, list the calls taken and left",
     )
     added.add_argument(
         "--min-size",
@@ -92,10 +93,28 @@ def _parser() -> Parser:
         metavar="N",
         help="take NumPy's and xarray's calls from N values on (default: measured for each)",
     )
-    added.add_argument("-m", action="store_true", dest="is_module", help="the program is a module")
     added.add_argument(
-        "program", nargs=argparse.REMAINDER, metavar="SCRIPT", help="and its arguments"
+        "--strict",
+        action="store_true",
+        dest="is_strict",
+        help="raise a fault of the patches, and do not fall back to the original",
     )
+    kinds = added.add_mutually_exclusive_group()
+    for kind, meaning in (("-m", "a module"), ("-c", "code")):
+        kinds.add_argument(
+            kind, action="store_const", const=kind, dest="kind", help=f"the program is {meaning}"
+        )
+    added.add_argument(
+        "program",
+        nargs=argparse.REMAINDER,
+        metavar="SCRIPT",
+        help="or - for standard input, and its arguments",
+    )
+    if is_for_run:
+        return parser
+    # These import NumPy, for which a program under `run` should not wait twice.
+    from .formats import FORMATS
+    from .measuring import TUNED_OPS
 
     added = command(
         "describe", _describe, "count, mean, variance and extremes of files", on_device=True
@@ -164,9 +183,8 @@ def _parser() -> Parser:
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    options = vars(_parser().parse_args(arguments))
-    if options["run"] is runner.run:  # The program's own errors are not ours to shorten.
-        return int(options.pop("run")(**options))
+    arguments = list(sys.argv[1:] if arguments is None else arguments)
+    options = vars(_parser(is_for_run=arguments[:1] == ["run"]).parse_args(arguments))
     try:
         status = options.pop("run")(**options)
         sys.stdout.flush()

@@ -1,39 +1,59 @@
-"""The one way in which a library's functions are replaced, offered to us, and put back."""
+"""The one way in which a library's calls are offered to us, and left to the library.
 
-import functools
+A seam's `take` function either gives the call's result or raises `LeftError`. Any other exception
+is a fault of ours. The original then runs, unless `is_strict` is set.
+"""
+
 import inspect
-import logging
 import operator
-import pkgutil
+import re
 import sys
-import threading
 import time
-import warnings
+from _thread import RLock, get_ident
 from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager, ExitStack
+from contextlib import suppress
+from contextvars import ContextVar
+from functools import cached_property, partial
 from importlib import import_module
-from types import MethodType, ModuleType
+from types import CodeType, FunctionType, ModuleType, TracebackType
 from typing import Any, NamedTuple
 
-from ..._errors import DeviceError, KernelError
+from ... import _imports
+from ..._errors import DeviceError
+from . import report
+from .prologue import Answer, UnpatchableError, parameters_of, with_prologue
+from .report import FAILED, LEFT, TAKEN, observers
 
-logger = logging.getLogger("sycl_reduce")
-
+PACKAGE = __name__.partition(".")[0]
 NEVER = 1 << 62  # as a threshold
-SMALL, NOT_PLAIN = "the array is below the threshold", "the first argument is no plain array"
+SMALL, NOT_PLAIN = "the array is below the threshold", "the input is no plain array"
+
+is_strict = False
+_in_trial = ContextVar("in_trial", default=False)
+_hidden_modules: list[str] = []
 
 
 class LeftError(Exception):
     """It says why a call goes to the original."""
 
 
-# A bad call goes there too, since the program expects the original's own exception.
-REFUSALS = LeftError, TypeError, ValueError, ArithmeticError, MemoryError, DeviceError, KernelError
+class SeamFault(BaseException):
+    """A fault of ours in strict mode. It is no `Exception`, since libraries swallow those."""
 
 
 class Settings(NamedTuple):
     min_size: int | None = None
     device: Any = None
+
+
+def _is_ours(frame: Any) -> bool:
+    return str(frame.f_globals.get("__name__")).startswith(f"{PACKAGE}.")
+
+
+def _passes_through_us(traceback: TracebackType | None) -> bool:
+    while traceback and not _is_ours(traceback.tb_frame):
+        traceback = traceback.tb_next
+    return traceback is not None
 
 
 class Offer(NamedTuple):
@@ -47,228 +67,256 @@ class Offer(NamedTuple):
         if size < (threshold if self.min_size is None else self.min_size):
             raise LeftError(SMALL)
 
+    def ask(self, function: Callable[..., Any], /, *arguments: Any, **options: Any) -> Any:
+        """Call the library's own code. If that raises, the call is left, to raise again."""
+        token = _in_trial.set(True)
+        try:
+            return function(*arguments, **options)
+        except Exception as error:
+            if error.__traceback__ and _passes_through_us(error.__traceback__.tb_next):
+                raise
+            raise LeftError(f"the original raises {type(error).__name__}") from error
+        finally:
+            _in_trial.reset(token)
+
+
+class Rerun(NamedTuple):
+    """A `take` returns this to have the original's body run after all, on other arguments.
+
+    The body runs in the caller's own frame, so its warnings name the line that they always did.
+    """
+
+    changes: dict[str, Any]
+    result: Any = None  # It replaces the body's.
+
 
 class Seam(NamedTuple):
-    """A function of another library that we may stand in for."""
+    """A function of another library that we may stand in for.
 
-    module: str
-    path: str  # of the function in the module, perhaps through a class
-    take: Callable[..., Any]  # It gets an offer and the call's arguments, and may refuse them.
+    `take` gets an offer, and by name the arguments that it has parameters for. Any other argument
+    that is not its default goes to its `**options`, or else the call is left. If it returns None,
+    the call goes on unreported, to a deeper seam.
+    """
+
+    path: str  # as "module:Class.method"
+    take: Callable[..., Any]
     size_of: Callable[[tuple], int] = lambda _: NEVER  # a quick count of the values, or -1
     threshold: int = 0  # No smaller call is worth taking.
-    parameters: str | None = None  # those that the function must start with
+    is_private: bool = False  # It is, or reads, a private name, so it needs a tested version.
+    compiles: bool = False  # The original compiles for seconds, so we stand in for it in trials.
 
 
-class Event(NamedTuple):
-    function: str
-    reason: str | None  # It is None if we took the call.
-    seconds: float
+class Patch(NamedTuple):
+    """What each file of `libraries` exports."""
+
+    library: str
+    tested_versions: tuple[str, str]  # the lowest and the newest minor version
+    seams: Sequence[Seam]
 
 
-observers: list[Callable[[Event], None]] = []
+def _fail(name: str, error: Exception) -> str:
+    reason = f"{type(error).__name__}: {error}"
+    if is_strict:
+        report.tell(name, FAILED, reason, 0)
+        raise SeamFault(f"sycl_reduce failed in {name}") from error
+    return reason
 
 
 def _is_called_by_us() -> bool:
     """Our own code must get the original, also where it calls it through another library."""
     frame: Any = sys._getframe(1)
-    while frame:
-        module = frame.f_globals.get("__name__") or ""
-        if module == "sycl_reduce._cli.run":
-            return False
-        if module.startswith("sycl_reduce.") and module != __name__:
-            return True
+    while frame.f_globals is globals():
         frame = frame.f_back
-    return False
+    while frame and not _is_ours(frame):
+        frame = frame.f_back
+    return frame is not None
 
 
-class _FromOriginal:
-    """An attribute that every class has, so that `__getattr__` would never be asked for it."""
-
-    def __set_name__(self, owner: type, name: str) -> None:
-        self.name = name
-
-    def __get__(self, redirect: Any, owner: Any = None) -> Any:
-        return None if redirect is None else getattr(redirect.__wrapped__, self.name)
+def _keywords_of(take: Callable[..., Any]) -> tuple[list[str], bool]:
+    """The names that it takes after the offer, and whether it takes any others."""
+    _, *parameters = inspect.signature(take).parameters.values()
+    names = [each.name for each in parameters if each.kind != each.VAR_KEYWORD]
+    return names, len(names) < len(parameters)
 
 
-class Redirect:
-    # It equals the original, since libraries keep tables of NumPy's functions.
-    __doc__ = _FromOriginal()
-    __module__ = _FromOriginal()
-    # Numba keys its table by a weak reference if it can make one, and the original allows none.
-    __slots__ = ("__wrapped__", "_patch", "_seam", "_size_of", "_threshold")
+class _Hook:
+    """A seam in its function. It is made once, and the function's code switches it on and off."""
 
-    def __init__(self, patch: "Patch", seam: Seam, original: Callable[..., Any]) -> None:
-        self.__wrapped__, self._patch, self._seam = original, patch, seam
-        self._size_of, self._threshold = seam.size_of, NEVER
-
-    def __call__(self, /, *arguments: Any, **options: Any) -> Any:
-        is_small = self._size_of(arguments) < self._threshold
-        if is_small and not observers:
-            return self.__wrapped__(*arguments, **options)
-        if (settings := self._patch.settings) is None or _is_called_by_us():
-            return self.__wrapped__(*arguments, **options)
-        start, reason = time.perf_counter(), None
-        if is_small:
-            reason = NOT_PLAIN if self._size_of(arguments) < 0 else SMALL
-        name = f"{self._seam.module}.{self._seam.path}"
+    def __init__(self, seam: Seam, module: ModuleType, name: str) -> None:
         try:
-            if not is_small:
-                try:
-                    result = self._seam.take(
-                        Offer(self.__wrapped__, *settings), *arguments, **options
-                    )
-                except REFUSALS as refusal:
-                    reason = str(refusal)
-                    logger.info("%s: left to %s: %s", name, self._patch.library, reason)
-                else:
-                    logger.info("%s: ran in sycl_reduce", name)
-                    return result
-            return self.__wrapped__(*arguments, **options)
-        finally:
-            for observe in observers:
-                observe(Event(name, reason, time.perf_counter() - start))
-
-    def as_method(self) -> Callable[..., Any]:
-        """Python binds and calls a plain function much faster than an object."""
-        original, size_of = self.__wrapped__, self._size_of
-
-        @functools.wraps(original)
-        def method(*arguments: Any, **options: Any) -> Any:
-            if size_of(arguments) < self._threshold and not observers:
-                return original(*arguments, **options)
-            return self(*arguments, **options)
-
-        return method
-
-    def __get__(self, instance: Any, owner: Any = None) -> Any:
-        return self if instance is None else MethodType(self, instance)
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self.__wrapped__, name)
-
-    def __eq__(self, other: object) -> bool:
-        return (other.__wrapped__ if isinstance(other, Redirect) else other) is self.__wrapped__
-
-    def __hash__(self) -> int:
-        return hash(self.__wrapped__)
-
-    def __repr__(self) -> str:
-        return repr(self.__wrapped__)
-
-    def __reduce__(self) -> tuple:
-        """By name, so that a process without the patch gets the original."""
-        return pkgutil.resolve_name, (f"{self._seam.module}:{self._seam.path}",)
-
-
-def _owner(module: ModuleType, seam: Seam) -> tuple[Any, str]:
-    holder, _, name = seam.path.rpartition(".")
-    return operator.attrgetter(holder)(module) if holder else module, name
-
-
-def _check_recognised(module: ModuleType, seam: Seam) -> None:
-    owner, name = _owner(module, seam)
-    function = vars(owner).get(name)
-    if not callable(function):
-        raise AttributeError(f"{seam.module} has no function {seam.path}")
-    if seam.parameters is not None:
-        expected, found = seam.parameters.split(), list(inspect.signature(function).parameters)
-        if found[: len(expected)] != expected:
-            raise AttributeError(f"{seam.module}.{seam.path} has the parameters {found}")
-
-
-class Patch:
-    """A library's seams. Uses of it nest, and the latest one's settings hold."""
-
-    def __init__(
-        self,
-        library: str,
-        seams: Callable[[], Sequence[Seam]],
-        prepare: Callable[[ExitStack], None] = lambda _: None,
-    ) -> None:
-        """`prepare` runs first, and raises AttributeError for a version that we do not know."""
-        self.library, self._seams, self._prepare = library, seams, prepare
+            function = inspect.unwrap(operator.attrgetter(seam.path.partition(":")[2])(module))
+        except AttributeError as error:
+            raise UnpatchableError("this version has no such function") from error
+        if not isinstance(function, FunctionType):
+            raise UnpatchableError("it is not written in Python")
+        self.seam, self.name, self.function = seam, name, function
         self.settings: Settings | None = None
-        self._uses: list[list[Settings]] = []  # Each is in a list, to be known by its identity.
-        self._redirects: list[Redirect] = []
-        self._undo, self._lock = ExitStack(), threading.RLock()
-        self._has_warned = False
-        self._awaited: set[str] = set()
+        self.threshold = NEVER
+        self.plain: CodeType = function.__code__
+        self.patched = with_prologue(function, self.called)
 
-    def _replace(self, seams: Sequence[Seam]) -> None:
-        """Either all of them go in, or none does."""
-        modules = [import_module(seam.module) for seam in seams]
-        for module, seam in zip(modules, seams, strict=True):
-            _check_recognised(module, seam)
-        for module, seam in zip(modules, seams, strict=True):
-            owner, name = _owner(module, seam)
-            self._redirects.append(redirect := Redirect(self, seam, vars(owner)[name]))
-            setattr(owner, name, redirect.as_method() if isinstance(owner, type) else redirect)
-            self._undo.callback(_put_back, owner, name, vars(owner)[name])
-        self._settle()
+    def switch(self, settings: Settings | None) -> None:
+        self.settings, min_size = settings, settings.min_size if settings else NEVER
+        self.threshold = self.seam.threshold if min_size is None else min_size
+        # If someone else has changed the code since, theirs stays.
+        if self.function.__code__ in (self.plain, self.patched):
+            self.function.__code__ = self.patched if settings else self.plain
 
-    def _try(self, install: Callable[[], None]) -> None:
+    def called(self, *values: Any) -> Answer | None:
         try:
-            install()
-        except (AttributeError, ImportError) as error:
-            if not self._has_warned:
-                self._has_warned = True
-                message = f"sycl_reduce does not recognise this {self.library}, and leaves it alone"
-                warnings.warn(f"{message}: {error}", RuntimeWarning, stacklevel=4)
+            size = self.seam.size_of(values)
+            if size < self.threshold and not (observers or self.seam.compiles):
+                return None
+            return self._answer(values, size)
+        except Exception as error:
+            report.tell(self.name, FAILED, _fail(self.name, error), 0)
+            return None
 
-    def _install(self) -> None:
-        seams = self._seams()
-        self._prepare(self._undo)
-        self._replace([s for s in seams if s.module.partition(".")[0] == self.library])
-        # A seam in a library that this one may use waits until that is imported.
-        for name in {s.module for s in seams if s.module.partition(".")[0] != self.library}:
-            if name not in self._awaited:
-                self._awaited.add(name)
-                when_imported(name, self._on_import)
+    @cached_property
+    def _parameters(self) -> dict[str, inspect.Parameter]:
+        every = inspect.signature(self.function).parameters
+        return {name: every[name] for name in parameters_of(self.plain)}
 
-    def _on_import(self, module: ModuleType) -> None:
-        with self._lock:
-            self._awaited.discard(module.__name__)
-            if self._uses:
-                self._try(
-                    lambda: self._replace([s for s in self._seams() if s.module == module.__name__])
-                )
+    @cached_property
+    def _keywords(self) -> tuple[list[str], bool]:
+        return _keywords_of(self.seam.take)
 
-    def _settle(self) -> None:
-        self.settings = self._uses[-1][0] if self._uses else None
-        for redirect in self._redirects:
-            min_size = self.settings.min_size if self.settings else NEVER
-            redirect._threshold = redirect._seam.threshold if min_size is None else min_size
+    def _arguments(self, values: tuple) -> dict[str, Any]:
+        wanted, takes_others = self._keywords
+        arguments: dict[str, Any] = {}
+        for (name, parameter), value in zip(self._parameters.items(), values, strict=True):
+            if parameter.kind == parameter.VAR_KEYWORD:
+                arguments |= value
+            elif name in wanted or not (
+                value is parameter.default
+                or (parameter.kind == parameter.VAR_POSITIONAL and not value)
+            ):
+                arguments[name] = value
+        if not takes_others and (unknown := [name for name in arguments if name not in wanted]):
+            raise LeftError(f"it has the argument {unknown[0]}")
+        return arguments
 
-    def apply(self, min_size: int | None = None, device: Any = None) -> AbstractContextManager[Any]:
-        if min_size is not None and (min_size := operator.index(min_size)) < 0:
-            raise ValueError(f"min_size must not be negative, as {min_size} is")
-        import_module(self.library)
-        use, ending = [Settings(min_size, device)], ExitStack()
+    def _take(self, offer: Offer, values: tuple) -> Any:
+        if _hidden_modules:
+            raise LeftError(_hidden_modules[0])
+        is_outermost = get_ident() not in _imports.guarded_threads
+        _imports.guarded_threads.add(get_ident())
+        try:
+            return self.seam.take(offer, **self._arguments(values))
+        except _imports.HiddenModuleError as error:
+            _hidden_modules.append(str(error))
+            raise LeftError(str(error)) from error
+        except (DeviceError, MemoryError) as error:
+            raise LeftError(str(error) or "there is too little memory") from error
+        finally:
+            if is_outermost:
+                _imports.guarded_threads.discard(get_ident())
+
+    def _answer(self, values: tuple, size: int) -> Answer | None:
+        if (settings := self.settings) is None:
+            return None
+        if self.seam.compiles and _in_trial.get():
+            with suppress(LeftError):
+                result = self._take(Offer(self.function, 0, settings.device), values)
+                return Answer(lambda _: result)
+        is_small, start = size < self.threshold, time.perf_counter()
+        if (is_small and not observers) or _is_called_by_us():
+            return None
+        if is_small:
+            return self._to_original(values, LEFT, NOT_PLAIN if size < 0 else SMALL, start)
+        try:
+            result = self._take(Offer(self.function, *settings), values)
+        except LeftError as refusal:
+            report.log(self.name, f"left to {self.name.partition('.')[0]}: {refusal}")
+            return self._to_original(values, LEFT, str(refusal), start)
+        except Exception as error:
+            reason = _fail(self.name, error)
+            report.log(self.name, f"failed: {reason}")
+            return self._to_original(values, FAILED, reason, start)
+        if result is None:
+            return None
+        report.log(self.name, "ran in sycl_reduce")
+        report.tell(self.name, TAKEN, "", time.perf_counter() - start)
+        if not isinstance(result, Rerun):
+            return Answer(lambda _: result)
+        changed = dict(zip(self._parameters, values, strict=True)) | result.changes
+        return Answer(lambda _: result.result, tuple(changed[name] for name in self._parameters))
+
+    def _to_original(self, values: tuple, outcome: str, reason: str, start: float) -> Answer | None:
+        """The call is counted now, as it may raise. Its time follows when it ends."""
+        if not observers:
+            return None
+        report.tell(self.name, outcome, reason, 0)
+
+        def timed(result: Any) -> Any:
+            report.tell(self.name, outcome, reason, time.perf_counter() - start, calls=0)
+            return result
+
+        return Answer(timed, values)
+
+
+def _minor(version: str) -> tuple[int, ...]:
+    return tuple(map(int, re.findall(r"\d+", version)[:2]))
+
+
+class Library:
+    """The state of one library's patch. Uses of it nest, and the latest one's settings hold."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+        self.settings: Settings | None = None
+        self._uses: list[Settings] = []
+        self._hooks: list[_Hook] = []
+        self._lock, self._is_awaited = RLock(), False
+
+    def begin(self, use: Settings) -> None:
         with self._lock:
             self._uses.append(use)
-            if len(self._uses) == 1:
-                self._try(self._install)
             self._settle()
-        ending.callback(self.end, use)
-        return ending
+            is_first, self._is_awaited = not self._is_awaited, True
+        if is_first:
+            _imports.watch_imports()
+            _imports.when_imported(self.name, partial(self._guarded, self.name, self._install))
 
-    def end(self, use: list[Settings] | None = None) -> None:
+    def end(self, use: Settings | None = None) -> None:
         """One use of it, or else all."""
         with self._lock:
             self._uses = [other for other in self._uses if use is not None and other is not use]
             self._settle()
-            if not self._uses:
-                self._undo.close()
-                self._redirects = []
 
+    def _settle(self) -> None:
+        self.settings = self._uses[-1] if self._uses else None
+        for hook in self._hooks:
+            hook.switch(self.settings)
 
-def _put_back(owner: Any, name: str, redirect: Any) -> None:
-    """If someone has patched over ours, theirs stays, and ours passes every call on."""
-    if vars(owner).get(name) is redirect:
-        setattr(owner, name, redirect.__wrapped__)
+    def _guarded(self, name: str, step: Callable[[ModuleType], None], module: ModuleType) -> None:
+        """It runs inside the program's import statement, which must not fail for our sake."""
+        try:
+            step(module)
+        except UnpatchableError as error:
+            report.unpatched[name] = str(error)
+        except Exception as error:
+            report.unpatched[name] = _fail(name, error)
 
+    def _install(self, package: ModuleType) -> None:
+        if not (version := str(getattr(package, "__version__", ""))):
+            raise UnpatchableError("the module of that name is not the library")
+        patch: Patch = import_module(f".libraries.{self.name}", __package__).PATCH
+        lowest, newest = map(_minor, patch.tested_versions)
+        is_tested = lowest <= _minor(version) <= newest
+        for seam in patch.seams:
+            module, _, path = seam.path.partition(":")
+            name = f"{self.name}.{path}"
+            if _minor(version) < lowest or (seam.is_private and not is_tested):
+                tested = " to ".join(patch.tested_versions)
+                report.unpatched[name] = f"{self.name} {version} is not among the tested, {tested}"
+            else:
+                # A library may import some of its modules late, and they may be slow to import.
+                add = partial(self._add, seam, name)
+                _imports.when_imported(module, partial(self._guarded, name, add))
 
-def when_imported(name: str, use: Callable[[ModuleType], Any]) -> None:
-    """At once, if the module has been imported already."""
-    import_module("wrapt").register_post_import_hook(use, name)
+    def _add(self, seam: Seam, name: str, module: ModuleType) -> None:
+        hook = _Hook(seam, module, name)
+        with self._lock:
+            self._hooks.append(hook)
+            hook.switch(self.settings)

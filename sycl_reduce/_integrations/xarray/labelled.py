@@ -9,7 +9,8 @@ import numpy as np
 import xarray
 from xarray import DataArray
 
-from .arrays import compute, data_along, is_lazy, joint_labels, listed_dims
+from .arrays import compute, is_lazy, joint_labels
+from .conventions import data_along, listed_dims
 from .keys import Key
 
 Dims = Hashable | Iterable[Hashable] | None

@@ -8,9 +8,9 @@ from xarray.core import duck_array_ops
 
 from ..._functions import totals
 from ..._inputs.expressions import lazy
-from .arrays import TWINS, skips_nan, with_enough
+from .arrays import TWINS
+from .conventions import covariance_as_in_xarray, skips_nan, with_enough
 from .labelled import Run, Statistic
-from .weights import covariance_as_in_xarray
 
 
 def _mask_of(options: dict[str, Any]) -> dict[str, Any]:

@@ -1,0 +1,8 @@
+"""A file for each library that we patch. It is imported only once that library has been."""
+
+# The names that `patch` takes, each with the libraries that do its arithmetic for it.
+LIBRARIES = {
+    "numpy": (),
+    "xarray": ("dask", "distributed", "flox", "numbagg"),
+    "dpnp": (),
+}

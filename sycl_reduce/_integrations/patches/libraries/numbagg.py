@@ -1,0 +1,142 @@
+"""numbagg's functions, which xarray, flox and Dask call. Taking one also spares its compilation."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from ...deferred import ours
+from .. import costs
+from ..admission import Admitted, axes_of, check_ddof, size_of
+from ..mechanism import NEVER, LeftError, Offer, Patch, Seam
+from ..reductions import SPREADS, reduced
+from ..trials import like, tiny_like
+
+REDUCTIONS = "sum", "mean", "var", "std", "min", "max", "argmin", "argmax"
+MOVING = "sum", "mean", "var", "std"
+GROUPED = "sum", "mean", "var", "std", "min", "max", "count", "first", "last"
+
+
+def _name_of(function: Any, prefix: str, names: tuple[str, ...]) -> str:
+    if not function.__module__.startswith("numbagg.") or (
+        (name := function.__name__.removeprefix(prefix)) not in names
+    ):
+        raise LeftError(f"we have no {function.__name__}")
+    return str(name)
+
+
+def _admitted(offer: Offer, arrays: tuple, axis: Any, along_rows: int) -> Admitted:
+    """numbagg is slow across the rows of an array, and fast along them."""
+    if len(arrays) != 1:
+        raise LeftError("it does not have one array")
+    admitted = Admitted(offer, x := arrays[0], 0, floats=True, devices=True)
+    is_slow = not admitted.is_host or costs.is_across_rows(x, axis)
+    offer.require_size(x.size, costs.ACROSS_ROWS if is_slow else along_rows)
+    return admitted
+
+
+def _one_axis(x: Any, axis: Any) -> int:
+    if len(axes := axes_of(axis, x.ndim)) != 1 or axis is None:
+        raise LeftError("it does not go along one axis")
+    return axes[0]
+
+
+def take_reduction(
+    offer: Offer, self: Any, axis: Any, arrays: tuple = (), arr: Any = None, ddof: Any = 1
+) -> Any:
+    name, arrays = _name_of(self, "nan", REDUCTIONS), arrays or (arr,)
+    along_rows = max(costs.THRESHOLDS[f"nan{name}"], costs.ALONG_ROWS)
+    admitted = _admitted(offer, arrays, axis, along_rows)
+    axes = axes_of(axis, admitted.data.ndim)
+    if not admitted.is_host or (name.startswith("arg") and axis is not None and axes[1:]):
+        raise LeftError("numbagg has its own rules for it")
+    found = reduced(admitted, f"nan{name}", axis=axes, **{"ddof": ddof} if name in SPREADS else {})
+    return like(np.add.reduce(tiny_like(admitted.data), axes, found.dtype), found)
+
+
+def take_quantile(offer: Offer, self: Any, a: Any, quantiles: Any, axis: Any) -> Any:
+    _name_of(self, "nan", ("quantile",))
+    admitted, q = (
+        Admitted(offer, a, costs.THRESHOLDS["nanquantile"], floats=True),
+        np.asarray(quantiles),
+    )
+    if q.dtype != np.float64 or q.ndim > 1 or not (q.size and ((q >= 0) & (q <= 1)).all()):
+        raise LeftError("numbagg has its own rules for such quantiles")
+    return reduced(admitted, "nanquantile", q=q, axis=axes_of(axis, a.ndim))
+
+
+def take_moving(offer: Offer, self: Any, arr: tuple, window: Any, min_count: Any, axis: Any) -> Any:
+    name, admitted = _name_of(self, "move_", MOVING), _admitted(offer, arr, axis, NEVER)
+    x, axis, least = arr[0], _one_axis(arr[0], axis), window if min_count is None else min_count
+    is_whole = all(isinstance(number, int | np.integer) for number in (window, least))
+    if not (is_whole and 0 < least <= window <= x.shape[axis]):
+        raise LeftError("numbagg has its own rules for such a window")
+    admitted.require_moderate(window, 2)
+    options = {"axis": axis, "min_count": least} | ({"ddof": 1} if name in SPREADS else {})
+    return admitted.run(ours.reduce_windows, getattr(ours, f"nan{name}"), x, window, **options)
+
+
+def take_decay(offer: Offer, self: Any, arr: tuple, alpha: Any, axis: Any) -> Any:
+    name = _name_of(self, "move_exp_nan", MOVING)
+    admitted = _admitted(offer, arr, axis, costs.DECAYED_ALONG_ROWS)
+    x, options = arr[0], {"ddof": 1} if name in SPREADS else {}
+    if options and admitted.is_host:
+        raise LeftError("numbagg is faster, and has its own results after long gaps")
+    if not (isinstance(alpha, float) and 0 < alpha < 1):
+        raise LeftError("numbagg has its own rules for such an alpha")
+    admitted.require_moderate(x.shape[axis := _one_axis(x, axis)])
+    op = getattr(ours, f"nan{name}")
+    return admitted.run(ours.reduce_decayed, op, x, alpha, axis=axis, **options)
+
+
+def take_groups(
+    offer: Offer, self: Any, values: Any, labels: Any, ddof: Any, num_labels: Any, axis: Any
+) -> Any:
+    name = _name_of(self, "group_nan", GROUPED)
+    admitted = _admitted(offer, (values,), axis, costs.ALONG_ROWS)
+    if not admitted.is_host or type(labels) is not np.ndarray or labels.dtype.kind != "i":
+        raise LeftError("the labels are no plain integers")
+    is_last = _one_axis(values, axis) == values.ndim - 1 and labels.shape == values.shape[-1:]
+    if not (is_last and isinstance(num_labels, int | np.integer) and labels.max() < num_labels):
+        raise LeftError("numbagg has its own rules for such groups")
+    check_ddof(ddof)
+    admitted.require_moderate(labels.size, 1 + (name in SPREADS))
+    is_end = name in ("first", "last")
+    op = getattr(ours, name if is_end or name == "count" else f"nan{name}")
+    options: dict[str, Any] = (
+        {"skipna": True} if is_end else {"ddof": ddof} if name in SPREADS else {}
+    )
+    if name not in ("sum", "count"):
+        options["fill_value"] = np.nan
+    labels = np.maximum(labels, -1)
+    return admitted.run(ours.reduce_groups, op, values, labels, num_labels, axis=-1, **options)
+
+
+def _size_at(place: int, values: tuple) -> int:
+    """The arrays of a `*args` come last among the values, or before the `**kwargs`."""
+    data = values[place]
+    return size_of(data[0] if type(data) is tuple and data else data)
+
+
+PATCH = Patch(
+    "numbagg",
+    ("0.9", "0.10"),
+    [
+        Seam(
+            f"numbagg.decorators:{kind}.__call__",
+            take,
+            partial(_size_at, place),
+            costs.THRESHOLDS["nanquantile"],
+            is_private=True,
+            compiles=True,
+        )
+        for kind, take, place in (
+            ("ndaggregate", take_reduction, -1),
+            ("ndreduce", take_reduction, 1),
+            ("ndquantile", take_quantile, 1),
+            ("ndmove", take_moving, -2),
+            ("ndmoveexp", take_decay, -2),
+            ("groupndreduce", take_groups, 1),
+        )
+    ],
+)

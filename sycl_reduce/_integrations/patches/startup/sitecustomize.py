@@ -1,0 +1,57 @@
+"""Python imports this as it starts the program of `sycl-reduce run`, which put it on the path.
+
+It takes back all that brought it here, and has the patches begin when NumPy is imported. Every
+library that we patch imports NumPy first. Until then it uses only Python's built-in modules.
+"""
+
+import atexit
+import marshal
+import os
+import sys
+
+
+def _begin(min_size: int | None, is_strict: bool, has_report: bool) -> None:
+    from sycl_reduce._integrations.patches import interface, mechanism, report
+
+    mechanism.is_strict = is_strict
+    if has_report:
+        report.observers.append(report.of_process.note)
+    interface.patch(min_size=min_size)
+
+
+def _register_runtime() -> None:
+    from sycl_reduce._backends.opencl_setup import register_cpu_runtime
+
+    register_cpu_runtime()
+
+
+def _show_report(process: int) -> None:
+    from sycl_reduce._integrations.patches import report
+
+    if os.getpid() == process:  # A forked child inherits the exit handlers.
+        report.of_process.show()
+
+
+def _start() -> None:
+    settings, variables = marshal.loads(bytes.fromhex(os.environ["SYCL_REDUCE_RUN"]))
+    sys.path.remove(folder := os.path.dirname(__file__))
+    # It must be the package that the user started, even if that is not on this process's path.
+    sys.path.insert(0, os.path.normpath(f"{folder}/../../../.."))
+    from sycl_reduce._imports import when_imported
+
+    del sys.path[0]
+    for name, value in variables.items():
+        if value is None:
+            del os.environ[name]
+        else:
+            os.environ[name] = value
+    if settings["has_report"]:
+        atexit.register(_show_report, os.getpid())
+    when_imported("numpy", lambda _: _begin(**settings))
+    when_imported("dpctl", lambda _: _register_runtime())
+
+
+_start()
+# The user's own module of this name takes our place. If there is none, `site` ignores the error.
+del sys.modules[__name__]
+__import__(__name__)
