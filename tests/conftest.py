@@ -6,6 +6,7 @@ import zlib
 import pytest
 from hypothesis import HealthCheck, settings
 
+from sycl_reduce._integrations.patches import mechanism
 from sycl_reduce._pack import disk_cache, toolchain
 
 from . import devices
@@ -42,6 +43,7 @@ def pytest_configure(config):
     os.environ.update(dict.fromkeys(CONFIG_FOLDER_SETTINGS, folder.name))
     # Workers inherit the setting, and so share their kernels.
     os.environ.setdefault(disk_cache.FOLDER_SETTING, folder.name)
+    mechanism.is_strict = True
     devices.choose(config.getoption("backend"), config.getoption("simulate"))
 
 

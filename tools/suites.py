@@ -80,8 +80,8 @@ NUMPY = Suite(
 
 XARRAY_MODULES = _within(
     "xarray.tests",
-    """dataarray dataset variable groupby rolling coarsen weighted computation missing duck_array_ops
-    dask""",
+    """dataarray dataset variable groupby rolling coarsen weighted computation missing
+    duck_array_ops dask""",
 )
 XARRAY = Suite(XARRAY_MODULES, XARRAY_MODULES, 24, [])
 

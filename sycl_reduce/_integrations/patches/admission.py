@@ -87,9 +87,13 @@ class Admitted:
         *others: Any,
         floats: bool = False,
         devices: bool = False,
+        swapped: bool = False,
     ) -> None:
+        """The flags ask for floats, and allow arrays on devices and in the other byte order."""
         for array in (data, *others):
             _check_array(array, may_be_on_device=devices)
+            if not (swapped or array.dtype.isnative):
+                raise LeftError("the data is in the other byte order")
         if floats and data.dtype.kind != "f":
             raise LeftError(f"the dtype is {data.dtype}")
         offer.require_size(data.size, threshold)

@@ -96,7 +96,7 @@ def _on_host(admitted: Admitted, name: str, axes: tuple[int, ...], **options: An
     if plain in QUANTILES and x.dtype.kind == "i":
         _check_differences(admitted)
     elif plain == "average":
-        for values in (x, *[options["weights"]] * ("weights" in options)):
+        for values in (x, options["weights"]):
             admitted.require_moderate(depth, 2, values=values)
     elif plain in (*QUANTILES, "cumsum", "cumulative_sum", "ptp") or name.startswith("nanarg"):
         admitted.require_moderate(depth if plain in SCANS else 1, dtype=options.get("dtype"))

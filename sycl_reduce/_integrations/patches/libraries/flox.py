@@ -38,7 +38,7 @@ class Groups:
 
 
 def _check_dtype(dtype: Any, array: Any) -> None:
-    if dtype is not None and not np.can_cast(dtype, array.dtype, "equiv"):
+    if dtype is not None and dtype != array.dtype:
         raise LeftError(f"it asks for {np.dtype(dtype)}")
 
 

@@ -51,7 +51,7 @@ def take_reduction(name: str, offer: Offer, **arguments: Any) -> Any:
     # Integers have no NaN, so NumPy's twins are as fast for them as its plain functions.
     has_floats = type(x) is np.ndarray and x.dtype.kind == "f"
     weights = [options["weights"]] if "weights" in options else []
-    admitted = Admitted(offer, x, THRESHOLDS[name if has_floats else plain], *weights)
+    admitted = Admitted(offer, x, THRESHOLDS[name if has_floats else plain], *weights, swapped=True)
     tiny = {key: value for key, value in arguments.items() if key != "ddof"}
     if weights:
         tiny["weights"] = tiny_like(*weights)
@@ -61,6 +61,7 @@ def take_reduction(name: str, offer: Offer, **arguments: Any) -> Any:
         if options["dtype"].kind == "i" and (has_floats or plain not in ("sum", "cumsum")):
             raise LeftError("NumPy truncates on its way to such a dtype")
     _check_options(name, options)
+    name = "mean" if name == "average" and not weights else name
     if plain in SCANS:
         return _scanned(admitted, name, tried, options)
     result = like(tried, found := reduced(admitted, name, **options))
@@ -90,7 +91,7 @@ def _like_each(tried: Any, found: Any) -> Any:
 def _histogram(name: str, offer: Offer, samples: list[Any], options: dict[str, Any]) -> Any:
     options = only(options, "bins", "range", "density", "weights")
     weights = [options.pop("weights")] if "weights" in options else []
-    admitted = Admitted(offer, samples[0], THRESHOLDS[name], *samples[1:], *weights)
+    admitted = Admitted(offer, samples[0], THRESHOLDS[name], *samples[1:], *weights, swapped=True)
     for array in (*samples, *weights):
         if array.dtype == bool or array.shape != samples[0].shape:
             raise LeftError("NumPy has its own rules for bools, and for such shapes")

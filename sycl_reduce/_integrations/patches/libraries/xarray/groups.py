@@ -29,6 +29,7 @@ def _first_of(indices: Any) -> Any:
 
 
 def labelled_by_xarray(
+    offer: Offer,
     grouped: Any,
     dims: Sequence[Hashable],
     results: Mapping[Hashable, Any],
@@ -69,7 +70,7 @@ def labelled_by_xarray(
         )
         return row.copy(deep=False, data=data).reduce(only_value, dim=dims, keep_attrs=keep_attrs)
 
-    return rows.map(of_group, **mapping)
+    return offer.ask(rows.map, of_group, **mapping)
 
 
 def occupied_labels(grouped: Any) -> tuple[np.ndarray, int]:
@@ -89,15 +90,15 @@ class _Grouped:
     """One variable's reduction of each group. Making one raises if we may not do it."""
 
     def __init__(
-        self, offer: Offer, variable: Any, dims: list, func: Any, options: dict[str, Any]
+        self, offer: Offer, variable: Any, dims: Any, func: Any, options: dict[str, Any]
     ) -> None:
         self.offer, self.variable, values = offer, variable, in_memory(variable)
         self.admitted = Admitted(offer, values, 0, floats=True, devices=True)
         self.reduction = Reduction(func, values, options)
-        self.dims = [dim for dim in variable.dims if dim in dims]
+        self.dims = [dim for dim in variable.dims if dims is ... or dim in dims]
         self.axes = variable.get_axis_num(self.dims)
         # It is the axis that xarray passes for one group.
-        axis = self.axes if self.axes[1:] else self.axes[0]
+        axis = None if dims is ... else self.axes if self.axes[1:] else self.axes[0]
         self.tried = self.reduction.trial(offer, values, axis=axis)
 
     def result(self, group_dim: Hashable, labels: np.ndarray, count: int) -> Any:
@@ -147,7 +148,10 @@ def take_groups(
     work = {}
     for key, variable in variables.items():
         if group_dim in variable.dims:
-            work[key] = _Grouped(offer, variable, dims, func, options)
+            # A Dataset names a variable's dimensions, unless they are all that it has.
+            is_whole = set(variable.dims) <= set(dims) and variable.ndim > 1
+            is_all = is_whole if is_dataset else dim is ...
+            work[key] = _Grouped(offer, variable, ... if is_all else dims, func, options)
         elif set(dims) & set(variable.dims) or variable.dtype.kind not in "biuf":
             raise LeftError(f"the variable {key} lacks the groups' dimension")
     labels, count = occupied_labels(self)
@@ -157,7 +161,9 @@ def take_groups(
     if keep_attrs is None:
         keep_attrs = xarray.get_options()["keep_attrs"] is not False
     mapping = {} if is_dataset else {"shortcut": shortcut}
-    found = labelled_by_xarray(self, dims, results, partial(func, **options), keep_attrs, **mapping)
+    found = labelled_by_xarray(
+        offer, self, dims, results, partial(func, **options), keep_attrs, **mapping
+    )
     for each in work.values():
         each.warn()
     return found

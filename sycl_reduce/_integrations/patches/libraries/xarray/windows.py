@@ -108,7 +108,7 @@ def take_counts(offer: Offer, self: Any, keep_attrs: Any) -> Any:
 def take_fill(offer: Offer, array: Any, n: Any, axis: int) -> Any:
     """It is `ffill`: the last value that is no NaN, from at most `n` places back."""
     admitted = Admitted(offer, array, 0, floats=True, devices=True)
-    if not (uses("numbagg") or uses("bottleneck")) or not array.dtype.isnative:
+    if not (uses("numbagg") or uses("bottleneck")):
         raise LeftError("xarray may refuse it")
     if n is not None and not (isinstance(n, int | np.integer) and n >= 0):
         raise LeftError("its limit is no count")

@@ -6,6 +6,8 @@ import pytest
 
 import sycl_reduce as sr
 
+from .outcomes import outcome
+
 
 @pytest.fixture
 def log(caplog):
@@ -16,7 +18,8 @@ def log(caplog):
 
 def snapshot():
     owners = dpnp, dpnp.linalg, dpnp.ndarray
-    return [{name: id(value) for name, value in vars(owner).items()} for owner in owners]
+    values = (value for owner in owners for value in vars(owner).values())
+    return [getattr(value, "__code__", id(value)) for value in values]
 
 
 @pytest.mark.parametrize(
@@ -50,3 +53,16 @@ def test_everything_is_restored(log):
     with pytest.raises(KeyError), sr.patch_dpnp():
         raise KeyError
     assert snapshot() == before
+
+
+def test_a_slice_of_nans_warns_from_the_callers_line():
+    x = dpnp.asarray([[np.nan, np.nan], [1, 2]], dtype="f4")
+
+    def call():
+        return dpnp.nanmax(x, axis=1)
+
+    _, expected = outcome(call)
+    with sr.patch_dpnp():
+        found, given = outcome(call)
+    np.testing.assert_array_equal(found.asnumpy(), [np.nan, 2])
+    assert given == expected != {}

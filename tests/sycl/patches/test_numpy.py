@@ -1,0 +1,167 @@
+"""A patched NumPy gives what NumPy gave."""
+
+import warnings
+
+import numpy as np
+import pytest
+from numpy.lib.stride_tricks import sliding_window_view
+
+import sycl_reduce as sr
+from sycl_reduce._integrations.patches import mechanism
+from sycl_reduce._integrations.patches.libraries.numpy import REDUCTIONS
+
+from .outcomes import calls_seen, outcome, taken
+
+RNG = np.random.default_rng(0)
+CUBE = RNG.uniform(0.9, 1.1, (9, 10, 11))
+GAPPY = np.where(RNG.random(CUBE.shape) < 0.1, np.nan, CUBE)
+GAPPY[:, 3, 4] = np.nan
+ARRAYS = {
+    "float32": CUBE.astype("f4"),
+    "NaNs": GAPPY,
+    "Fortran": np.asfortranarray(GAPPY, "f4"),
+    "permuted": CUBE.transpose(1, 2, 0)[::-1],
+    "int16": (CUBE * 1000 - 1000).astype("i2"),
+    "bool": CUBE > 1,
+    "big-endian": CUBE.astype(">f4"),
+    "infinite": np.where(CUBE > 1.09, np.inf, CUBE),
+    "huge": np.where(CUBE > 1, 3e38, -3e38).astype("f4"),
+    "extreme int8": np.where(CUBE > 1, 120, -120).astype("i1"),
+}
+SHARES = {"quantile": [0.1, 0.5], "percentile": 30}
+
+
+def memory_order(x):
+    return sorted((axis for axis in range(x.ndim) if x.shape[axis] > 1), key=x.strides.__getitem__)
+
+
+def assert_same(found, expected):
+    assert type(found) is type(expected)
+    if isinstance(expected, Exception):
+        assert str(found) == str(expected)
+    elif isinstance(expected, tuple | list):
+        for pair in zip(found, expected, strict=True):
+            assert_same(*pair)
+    else:
+        found, expected = np.asanyarray(found), np.asanyarray(expected)
+        assert (found.dtype, found.shape) == (expected.dtype, expected.shape)
+        assert found.flags.writeable == expected.flags.writeable
+        assert found.flags.owndata >= expected.flags.owndata
+        assert memory_order(found) == memory_order(expected)
+        np.testing.assert_allclose(found, expected, rtol=2e-4, atol=1e-6)
+
+
+def compare(call):
+    """It returns whether we took the call."""
+    expected, expected_warnings = outcome(call)
+    with sr.patch_numpy(min_size=0), calls_seen() as events:
+        found, found_warnings = outcome(call)
+    assert_same(found, expected)
+    assert found_warnings == expected_warnings
+    return bool(events) and taken(events[:1]) != []
+
+
+@pytest.mark.sampled
+@pytest.mark.parametrize("kind", ARRAYS)
+@pytest.mark.parametrize("name", [name for name in REDUCTIONS if hasattr(np, name)])
+def test_a_function_gives_numpys_result_and_warnings(name, kind):
+    share = [SHARES[name.removeprefix("nan")]] if name.removeprefix("nan") in SHARES else []
+    are_taken = [
+        compare(lambda options=options: getattr(np, name)(ARRAYS[kind], *share, **options))
+        for options in ({}, {"axis": 0}, {"axis": -1}, {"axis": (0, 2), "keepdims": True})
+    ]
+    assert any(are_taken) or kind != "float32"
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda: np.histogram(CUBE),
+        lambda: np.histogram(CUBE.astype("f4"), 7, (0.95, 1.2), density=True),
+        lambda: np.histogram(CUBE, [0.9, 0.93, 1.5], weights=CUBE),
+        lambda: np.histogram2d(CUBE.ravel(), CUBE.ravel()[::-1], (3, 4)),
+        lambda: np.histogramdd(CUBE.reshape(-1, 3), 4),
+        lambda: np.histogram2d(CUBE.ravel(), CUBE.T.ravel(), 5, weights=CUBE.ravel(), density=True),
+        lambda: np.sum(CUBE > 1, 0, np.int64),
+        lambda: np.nanmedian(np.full((3, 700), np.nan), axis=1),
+        lambda: np.nanmean(np.full(3, np.nan)),
+        lambda: np.nanstd(GAPPY, 0, ddof=8),
+        lambda: np.nanpercentile(np.full((250, 9), np.nan), [5, 50], 1),
+        lambda: np.nanmean(sliding_window_view(GAPPY, 4, axis=0), -1),
+        lambda: np.std(sliding_window_view(CUBE, 5, axis=1), -1, ddof=1, keepdims=True),
+        lambda: np.sum(sliding_window_view(CUBE > 1, 3, axis=2), -1),
+        lambda: np.average(CUBE, 1, weights=CUBE),
+        lambda: np.std(CUBE.astype("f4"), 0, "f8", ddof=1),
+        lambda: np.quantile(CUBE, 0.3, 1, method="nearest"),
+    ],
+)
+def test_other_arguments_are_taken(call):
+    assert compare(call)
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda: np.mean(np.ma.masked_greater(CUBE, 1), 0),
+        lambda: np.sum(CUBE.tolist()),
+        lambda: np.max(np.arange(9).astype("M8[D]")).astype(int),
+        lambda: np.sum(CUBE.astype(object)),
+        lambda: np.sum(CUBE, 0, out=np.empty((10, 11))),
+        lambda: np.mean(CUBE, where=CUBE > 1),
+        lambda: np.sum(CUBE, axis=3),
+        lambda: np.sum(CUBE, axes=1),
+        lambda: np.quantile(CUBE, 2),
+        lambda: np.max(np.empty((0, 3))),
+        lambda: np.sum(np.full(9, 3e38, "f4")),
+        lambda: np.histogram(GAPPY),
+        lambda: np.mean(np.array([3e38, 3e38, -3e38, -3e38], "f4")),
+        lambda: np.var(np.array([2e19, -2e19], "f4")),
+        lambda: np.sum(np.array([1e300, -1e300]), dtype="f4"),
+        lambda: np.prod(np.array([1e30, 1e30, 1e-30, 1e-30], "f4")),
+        lambda: np.cumprod(np.array([1e-30, 1e-30, 1e30, 1e30], "f4")),
+        lambda: np.quantile(np.array([1, 2, np.inf]), 0.5),
+        lambda: np.nanargmax(np.array([np.nan, -np.inf])),
+        lambda: np.var(CUBE, 0, ddof=9),
+        lambda: np.average(CUBE, 0, weights=np.ones(4)),
+        lambda: np.average(CUBE, weights=CUBE * 0),
+        lambda: np.histogram(CUBE, "auto"),
+    ],
+)
+def test_what_we_cannot_do_exactly_goes_to_numpy(call):
+    assert not compare(call)
+
+
+def test_a_sum_that_numpy_rounds_badly_is_right():
+    x = np.full((1 << 20, 2), 0.1, "f4")
+    assert abs(np.mean(x, 0)[0] - 0.1) > 1e-4
+    with sr.patch_numpy(min_size=0):
+        assert np.mean(x, 0)[0] == np.float32(0.1)
+
+
+@pytest.mark.parametrize("name", ["sum", "mean", "nanmean", "std", "cumsum", "median"])
+def test_an_overflow_raises_if_numpy_is_set_to(name):
+    with sr.patch_numpy(min_size=0), np.errstate(over="raise"), pytest.raises(FloatingPointError):
+        getattr(np, name)(np.full(10, 3e38, "f4"))
+
+
+def test_a_warning_that_is_an_error_is_raised_by_the_call():
+    with sr.patch_numpy(min_size=0), calls_seen() as events, warnings.catch_warnings():
+        warnings.filterwarnings("error", module=__name__)
+        with pytest.raises(RuntimeWarning, match="Mean of empty slice"):
+            np.nanmean(GAPPY, 0)
+    assert taken(events)[0] == "numpy.nanmean"
+
+
+def test_a_result_can_be_resized():
+    with sr.patch_numpy(min_size=0):
+        found = np.median(CUBE, axis=0)
+    found.resize(3, refcheck=False)
+    np.testing.assert_allclose(found, np.median(CUBE, axis=0)[0, :3])
+
+
+def test_by_default_only_large_arrays_are_taken():
+    with sr.patch_numpy(), calls_seen() as events:
+        np.nanmedian(CUBE)
+        assert {event.reason for event in events} == {mechanism.SMALL}
+        assert np.nanmedian(RNG.random(1 << 22, "f4")) == pytest.approx(0.5, abs=0.01)
+    assert taken(events) == ["numpy.nanmedian"]
