@@ -77,9 +77,9 @@ def watch_imports() -> None:
 
 
 def when_imported(name: str, action: "Callable[[ModuleType], object]") -> None:
-    """At once, if the module has been imported already."""
+    """At once, if the module has been imported already. One that we watch may be halfway there."""
     with _lock:
-        if (module := sys.modules.get(name)) is None:
+        if (module := sys.modules.get(name)) is None or name in _actions:
             watch_imports()
             _actions.setdefault(name, []).append(action)
             return

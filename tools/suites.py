@@ -20,6 +20,9 @@ class Suite(NamedTuple):
     options: tuple[str, ...] = ()  # for pytest
 
 
+TWO_WAYS = "it expects two ways to a result to round alike, to the last bit"
+
+
 def _within(package: str, names: str) -> list[str]:
     return [f"{package}.test_{name}" for name in names.split()]
 
@@ -83,7 +86,18 @@ XARRAY_MODULES = _within(
     """dataarray dataset variable groupby rolling coarsen weighted computation missing
     duck_array_ops dask""",
 )
-XARRAY = Suite(XARRAY_MODULES, XARRAY_MODULES, 24, [])
+XARRAY = Suite(
+    XARRAY_MODULES,
+    XARRAY_MODULES,
+    24,
+    [
+        Difference(
+            r"Variable::test_reduce(_keepdims(_dask)?)?$|test_corr_dtype_error",
+            "objects are not (identical|equal)",
+            TWO_WAYS,
+        ),
+    ],
+)
 
 DASK = Suite(
     ["dask.array.tests"], _within("dask.array.tests", "reductions percentiles stats masked"), 4, []
@@ -97,10 +111,19 @@ ASTROPY = Suite(
         "astropy.units.tests.test_logarithmic",
     ],
     4,
-    [],
+    [
+        Difference(
+            "TestNanFunctions::test_nanvar_out", r"0.46875 m2> == <Quantity 0.46875 m2", TWO_WAYS
+        )
+    ],
 )
 
-MASKED = Suite(["numpy.ma"], _within("numpy.ma.tests", "core extras"), 8, [])
+MASKED = Suite(
+    ["numpy.ma"],
+    _within("numpy.ma.tests", "core extras"),
+    8,
+    [Difference("test_addsumprod", r"ACTUAL: np.float64\(37699.1118430775", TWO_WAYS)],
+)
 
 SCIPY = Suite(
     ["scipy.stats"],
@@ -127,7 +150,16 @@ PANDAS = Suite(
 )
 
 SKLEARN = Suite(
-    ["sklearn.preprocessing"], _within("sklearn.preprocessing.tests", "data common"), 4, []
+    ["sklearn.preprocessing"],
+    _within("sklearn.preprocessing.tests", "data common"),
+    4,
+    [
+        Difference(
+            "test_standard_scaler_numerical_stability",
+            "DID NOT WARN",
+            "it expects a warning about NumPy's rounding of the deviation of equal values",
+        )
+    ],
 )
 
 SUITES = {

@@ -16,7 +16,7 @@ from .._kernels.abi import ENTRY
 from .._pack import disk_cache, store
 from .._planning.plan import Launch
 from .._planning.problem import MAX_ALIGNMENT, Limits
-from . import cpu_binaries, level_zero
+from . import cpu_binaries, guest, level_zero, limits
 from .device import BYTE, WORD, Array, Device, Launcher, built, host_address
 from .forks import check_not_forked
 from .opencl_setup import why_no_device, withdraw_cpu_runtime
@@ -66,11 +66,24 @@ def read_limits(device: dpctl.SyclDevice) -> Limits:
     )
 
 
+@functools.cache
+def _all_devices() -> list[dpctl.SyclDevice]:
+    with guest.starting(limits.LOADING_BYTES):
+        return list(dpctl.get_devices())
+
+
+@functools.lru_cache(maxsize=64)
+def _queue_of(device: str | dpctl.SyclDevice) -> dpctl.SyclQueue:
+    _all_devices()
+    with guest.starting(limits.STARTING_BYTES):
+        return dpctl.get_device_cached_queue(device)
+
+
 def usable_devices() -> list[dpctl.SyclDevice]:
     """Those that take SPIR-V, best first: GPUs, by size, and Level Zero before OpenCL."""
     found = [
         device
-        for device in dpctl.get_devices()
+        for device in _all_devices()
         if device.backend.name in GPU_BUILD_OPTIONS and (device.is_gpu or device.is_cpu)
     ]
     return sorted(found, key=lambda d: (d.is_cpu, -d.max_compute_units, d.backend.name))
@@ -86,12 +99,12 @@ def default_queue(needs_fp64: bool = False) -> dpctl.SyclQueue:
     if not found:
         raise DeviceError(f"no SYCL device was found: {why_no_device()}")
     best = next((device for device in found if device.has_aspect_fp64 or not needs_fp64), found[0])
-    return dpctl.get_device_cached_queue(best)
+    return _queue_of(best)
 
 
 @functools.cache
 def cpu_queue() -> dpctl.SyclQueue | None:
-    return next((dpctl.get_device_cached_queue(d) for d in usable_devices() if d.is_cpu), None)
+    return next((_queue_of(d) for d in usable_devices() if d.is_cpu), None)
 
 
 def queue_for(device: Any) -> dpctl.SyclQueue:
@@ -101,7 +114,7 @@ def queue_for(device: Any) -> dpctl.SyclQueue:
     if not isinstance(device, str | dpctl.SyclDevice):
         raise TypeError(f"device must be a filter string, a device or a queue, not {device!r}")
     try:
-        return dpctl.get_device_cached_queue(device)
+        return _queue_of(device)
     except (dpctl.SyclDeviceCreationError, dpctl.SyclQueueCreationError) as error:
         names = device_names()
         advice = f"the devices are {names}" if names else why_no_device()
@@ -151,6 +164,7 @@ class SyclDevice(Device):
         device = self.queue.sycl_device
         if (backend := device.backend.name) not in GPU_BUILD_OPTIONS:
             raise DeviceError(f"{device.name} does not take SPIR-V: use OpenCL or Level Zero")
+        limits.require_address_space(limits.BUILDING_BYTES)
         code = store.specialised_key(launch.spec, launch.traversal, launch.switches)
         key = (*code, launch.hints, self.limits.name, self.limits.driver)
         if device.is_cpu:

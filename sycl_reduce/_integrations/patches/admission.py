@@ -15,7 +15,7 @@ from .mechanism import LeftError, Offer
 
 DEVICE_ARRAYS = ("dpnp", "ndarray"), ("cupy", "ndarray")
 
-_select = Deferred("_backends.select")
+_select, _limits = Deferred("_backends.select"), Deferred("_backends.limits")
 
 
 def is_on_device(data: Any) -> bool:
@@ -109,6 +109,8 @@ class Admitted:
         """A copy to a GPU costs more than most of these calls, so it is the CPU unless named."""
         if not self.is_host:
             return None
+        if self.offer.device is None and not _limits.leaves_room_for_runtime():
+            raise LeftError("ulimit leaves too little address space for a runtime")
         device = "cpu" if self.offer.device is None else self.offer.device
         with leaving_on(TypeError):
             _select.for_host_data(device)

@@ -4,7 +4,7 @@ import operator
 from contextlib import AbstractContextManager, ExitStack
 from typing import Any
 
-from .libraries import LIBRARIES
+from .libraries import LIBRARIES, WITH_HELPERS
 from .mechanism import Library, Settings
 
 __all__ = [
@@ -18,7 +18,7 @@ __all__ = [
     "unpatch_xarray",
 ]
 
-libraries = {each: Library(each) for name in LIBRARIES for each in (name, *LIBRARIES[name])}
+libraries = {name: Library(name) for name in WITH_HELPERS}
 _extension = ExitStack()
 
 

@@ -1,81 +1,201 @@
-"""`sycl-reduce run` and the IPython extension."""
+"""`sycl-reduce run` gives what `python` gives."""
 
+import os
+import shutil
 import subprocess
 import sys
+import sysconfig
 
-import numpy as np
 import pytest
-from IPython.core.interactiveshell import InteractiveShell
 
 RUN = "-m", "sycl_reduce", "run"
+EVERY_CALL = *RUN, "--strict", "--min-size", "0"
 
 
-def python(folder, *arguments):
-    return subprocess.run(
-        [sys.executable, *arguments], cwd=folder, capture_output=True, text=True, check=False
+def python(folder, *arguments, stdin="", **settings):
+    done = subprocess.run(
+        [sys.executable, *arguments],
+        cwd=folder,
+        env={n: v for n, v in os.environ.items() if "ICD_FILENAMES" not in n} | settings,
+        input=stdin,
+        capture_output=True,
+        text=True,
+        timeout=300,
     )
+    return done.returncode, done.stdout, done.stderr
+
+
+def as_under_python(folder, *arguments, run=EVERY_CALL, **options):
+    """It returns the output, which both must have."""
+    found = python(folder, *run, *arguments, **options)
+    assert found == python(folder, *arguments, **options)
+    return found[1]
+
+
+def rows_of(report):
+    return [line.split()[:3] for line in report.splitlines()]
 
 
 @pytest.mark.parametrize(
     "text",
     [
-        "import sys, beside; print(sys.argv, __name__, 'xarray' in sys.modules); sys.exit(3)",
+        "import sys, beside; print(sys.argv, sys.orig_argv, sys.path, __name__); sys.exit(3)",
         "def fail():\n    raise KeyError('é')\nfail()",
         "import pickle\nclass Own: pass\nprint(type(pickle.loads(pickle.dumps(Own()))))",
-        "import sys; print(__file__); sys.exit('a message')",
+        "import sys; print(__file__, sorted(globals())); sys.exit('a message')",
         "def broken(:",
+        "import warnings, traceback; warnings.warn('a', stacklevel=2); traceback.print_stack()",
+        "import os, numpy; print(sorted(os.environ.items()), type(numpy.__spec__.loader))",
     ],
 )
 def test_a_script_runs_as_python_runs_it(tmp_path, text):
     (folder := tmp_path / "my scripts").mkdir()
     (folder / "beside.py").touch()
     (folder / "job.py").write_text(text, "utf-8")
-    arguments = "my scripts/job.py", "--report", "-m", "a b", "--", "-h"
-    found, expected = python(tmp_path, *RUN, *arguments), python(tmp_path, *arguments)
-    assert (found.returncode, found.stdout) == (expected.returncode, expected.stdout)
-    assert found.stderr == expected.stderr
+    as_under_python(tmp_path, "my scripts/job.py", "--report", "-m", "a b", "--", "-h")
 
 
-def test_a_module_runs(tmp_path):
-    (tmp_path / "job.py").write_text("import sys; print(sys.argv[1:], __name__)")
-    assert python(tmp_path, *RUN, "-m", "job", "-x").stdout == "['-x'] __main__\n"
+SHOW = "import sys; print(sys.argv, sys.path[0], __name__)"
+
+
+@pytest.mark.parametrize(
+    "program",
+    [["-m", "job"], ["-c", SHOW], ["-"], pytest.param(["/dev/stdin"], marks=pytest.mark.linux)],
+    ids=lambda program: program[0],
+)
+def test_every_kind_of_program_runs(tmp_path, program):
+    (tmp_path / "job.py").write_text(SHOW)
+    if program == ["/dev/stdin"]:  # Its folder names the process.
+        assert python(tmp_path, *RUN, *program, stdin="print(5)")[:2] == (0, "5\n")
+    else:
+        assert "'-x'" in as_under_python(tmp_path, *program, "-x", stdin=SHOW)
+
+
+@pytest.mark.parametrize("options", [["-u", "-W", "error", "-Xutf8"], ["-OB"], ["-E"], ["-I"]])
+def test_pythons_own_options_reach_the_program(tmp_path, options):
+    code = (
+        "import os, sys, numpy; numpy.std(numpy.ones(9))\n"
+        "print(sys.warnoptions, sys._xoptions, sys.flags.optimize, sys.flags.safe_path, "
+        "os.environ['PYTHONOPTIMIZE'])"
+    )
+    arguments = "--min-size", "0", "--report", "-c", code
+    _, output, report = python(tmp_path, *options, *RUN, *arguments, PYTHONOPTIMIZE="2")
+    assert output == python(tmp_path, *options, "-c", code, PYTHONOPTIMIZE="2")[1] != ""
+    assert ["numpy.std", "taken", "1"] in rows_of(report)
+
+
+def test_the_installed_command_runs_a_program():
+    command = shutil.which("sycl-reduce", path=sysconfig.get_path("scripts"))
+    assert subprocess.check_output([command, "run", "-c", "print(5)"], text=True) == "5\n"
 
 
 @pytest.mark.parametrize("arguments", [["missing.py"], [], ["-m", "missing"]])
 def test_a_missing_program_is_named(tmp_path, arguments):
-    done = python(tmp_path, *RUN, *arguments)
-    assert done.returncode
-    assert ("missing" if arguments else "is required") in done.stderr
-    assert "Traceback" not in done.stderr
+    status, _, errors = python(tmp_path, *RUN, *arguments)
+    assert status
+    assert ("missing" if arguments else "is required") in errors
+    assert "Traceback" not in errors
+
+
+def test_no_module_is_imported_before_the_program_imports_it(tmp_path):
+    code = (
+        "import atexit, sys\n"
+        "def show(): print(sorted(n for n in sys.modules if not n.startswith('sycl_reduce')))\n"
+        "show(); import numpy; numpy.median(numpy.ones(9)); show()"
+    )
+    assert "numpy" not in as_under_python(tmp_path, "-c", code, run=RUN).splitlines()[0]
+
+
+def test_the_users_own_sitecustomize_still_runs(tmp_path):
+    (tmp_path / "sitecustomize.py").write_text("print('mine')")
+    code = "import os, sitecustomize; print(sitecustomize.__file__, os.environ['PYTHONPATH'])"
+    found = python(tmp_path, *RUN, "-c", code, PYTHONPATH=str(tmp_path))[1]
+    assert found.endswith(python(tmp_path, "-c", code, PYTHONPATH=str(tmp_path))[1])
+
+
+@pytest.mark.parametrize(("name", "outcome"), [("statistics", "taken"), ("json", "left")])
+def test_a_program_keeps_its_own_module_of_a_standard_name(tmp_path, name, outcome):
+    (tmp_path / f"{name}.py").write_text("print('my module')")
+    (tmp_path / "job.py").write_text(
+        f"import numpy as np; print(np.ptp(np.ones(9))); import {name}"
+    )
+    _, output, report = python(tmp_path, *EVERY_CALL, "--report", "job.py")
+    assert output == "0.0\nmy module\n"
+    assert ["numpy.ptp", outcome, "1"] in rows_of(report)
+
+
+def test_a_program_that_logs_sees_only_its_own_lines(tmp_path):
+    code = (
+        "import logging, numpy as np; logging.basicConfig(level=logging.DEBUG)\n"
+        "logging.info(np.ptp(np.ones(9))); logging.info(np.ptp(np.ones(9), out=np.ones(())))"
+    )
+    as_under_python(tmp_path, "-c", code)
+
+
+@pytest.mark.linux
+@pytest.mark.parametrize("megabytes", [120, 300, 600])
+def test_a_program_with_little_address_space_finishes(tmp_path, megabytes):
+    code = (
+        "import resource, numpy as np, psutil\n"
+        "x = np.arange(1 << 22, dtype='f4') % 1001\n"
+        f"limit = psutil.Process().memory_info().vms + ({megabytes} << 20)\n"
+        "resource.setrlimit(resource.RLIMIT_AS, (limit, limit))\n"
+        f"print(np.nanmedian(x), np.empty({megabytes - 100} << 20, 'u1').size)"
+    )
+    assert as_under_python(tmp_path, "-c", code, run=RUN).startswith("500.0 ")
+
+
+@pytest.mark.helpers
+def test_numba_keeps_its_threading_layer(tmp_path):
+    code = (
+        "import subprocess, numpy as np; np.nanmedian(np.ones(99)); import numba, numbagg\n"
+        "numbagg.nanmean(np.ones((2, 2), int), axis=0); print(numba.threading_layer())\n"
+        "subprocess.run(['true'], preexec_fn=int)"
+    )
+    as_under_python(tmp_path, "-c", code)
+
+
+FAULTY = """
+import numpy as np
+from sycl_reduce._integrations.deferred import ours
+ours.ptp = None
+try:
+    print(np.ptp(np.ones(9)))
+except Exception:
+    pass
+"""
+
+
+def test_a_fault_of_ours_is_reported_or_with_strict_raised(tmp_path):
+    status, output, report = python(tmp_path, *RUN, "--min-size", "0", "--report", "-c", FAULTY)
+    assert (status, output) == (0, "0.0\n")
+    assert ["numpy.ptp", "failed", "1"] in rows_of(report)
+    status, output, errors = python(tmp_path, *EVERY_CALL, "-c", FAULTY)
+    assert (status, output) == (1, "")
+    assert "sycl_reduce failed in numpy.ptp" in errors
 
 
 def test_the_report_has_what_was_taken_and_what_was_left(tmp_path):
     (tmp_path / "job.py").write_text(
         "import numpy as np, xarray\n"
-        "x = np.ones((64, 1 << 16), 'f4')\n"
-        "print(np.median(x), np.std(x[0]), xarray.DataArray(x).quantile(0.5).item())\n"
+        "x = np.random.default_rng(0).random((64, 1 << 16), 'f4')\n"
+        "np.median(x), np.std(x[0]), np.mean([1, 2]), xarray.DataArray(x).quantile(0.5)\n"
     )
-    done = python(tmp_path, *RUN, "--report", "job.py")
-    assert done.stdout == "1.0 0.0 1.0\n"
-    rows = [line.split()[:3] for line in done.stderr.splitlines()]
-    assert ["numpy.median", "taken", "1"] in rows
-    assert ["numpy.std", "left", "1"] in rows
-    assert ["xarray.core.nputils.nanquantile", "taken", "1"] in rows
-
-
-def test_the_ipython_extension_patches_until_it_is_unloaded(tmp_path):
-    shell, original = InteractiveShell(ipython_dir=str(tmp_path)), np.median
-    try:
-        shell.run_line_magic("load_ext", "sycl_reduce")
-        assert np.median is not original
-        shell.run_line_magic("unload_ext", "sycl_reduce")
-        assert np.median is original
-    finally:
-        shell.restore_sys_module_state()
-
-
-def test_min_size_takes_small_calls(tmp_path):
-    (tmp_path / "job.py").write_text("import numpy as np; np.std(np.ones(9)); np.mean([1, 2])")
-    report = python(tmp_path, *RUN, "--min-size", "0", "--report", "job.py").stderr
-    assert ["numpy.std", "taken", "1"] in [line.split()[:3] for line in report.splitlines()]
+    report = python(tmp_path, *RUN, "--report", "job.py")[2]
+    assert ["numpy.median", "taken", "1"] in rows_of(report)
+    assert ["numpy.std", "left", "1"] in rows_of(report)
+    assert ["xarray.Variable.quantile", "taken", "1"] in rows_of(report)
     assert "is no plain array" in report
+
+
+@pytest.mark.parametrize("first", ["xarray", "dask.array"])
+def test_a_library_is_patched_though_it_imports_numpy_itself(tmp_path, first):
+    code = f"import {first}, xarray; xarray.DataArray([1.0, 2]).chunk().std().compute().max()"
+    report = python(tmp_path, *EVERY_CALL, "--report", "-c", code)[2]
+    assert ["dask.moment_chunk", "taken", "1"] in rows_of(report)
+    assert "xarray.Variable.reduce" in report
+
+
+def test_dpnp_finds_the_cpu_and_is_patched(tmp_path):
+    code = "import dpnp; print(dpnp.full(4, 2e38, dtype='f4').mean() < 3e38)"
+    assert python(tmp_path, *RUN, "--strict", "-c", code)[1] == "True\n"

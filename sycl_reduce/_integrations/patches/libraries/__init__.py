@@ -6,3 +6,4 @@ LIBRARIES = {
     "xarray": ("dask", "distributed", "flox", "numbagg"),
     "dpnp": (),
 }
+WITH_HELPERS = [each for name, helpers in LIBRARIES.items() for each in (name, *helpers)]

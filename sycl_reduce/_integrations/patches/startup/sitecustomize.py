@@ -38,6 +38,7 @@ def _start() -> None:
     # It must be the package that the user started, even if that is not on this process's path.
     sys.path.insert(0, os.path.normpath(f"{folder}/../../../.."))
     from sycl_reduce._imports import when_imported
+    from sycl_reduce._integrations.patches.libraries import WITH_HELPERS
 
     del sys.path[0]
     for name, value in variables.items():
@@ -47,6 +48,8 @@ def _start() -> None:
             os.environ[name] = value
     if settings["has_report"]:
         atexit.register(_show_report, os.getpid())
+    for name in WITH_HELPERS:  # NumPy may come in the middle of any of these.
+        when_imported(name, id)
     when_imported("numpy", lambda _: _begin(**settings))
     when_imported("dpctl", lambda _: _register_runtime())
 
