@@ -85,8 +85,11 @@ def jobs(_: Bench) -> Work:
 
 def norm(_: Bench) -> Work:
     x = dpnp.ones((8191, 4099), dtype="f4")
-    with sr.patch_dpnp():
-        patched = dpnp.linalg.norm
+
+    def patched(x: dpnp.ndarray, axis: int | None) -> dpnp.ndarray:
+        with sr.patch_dpnp():
+            return dpnp.linalg.norm(x, axis=axis)
+
     for label, axis in (("all", None), ("rows", 1)):
         calls = {
             name: lambda own=own, axis=axis: dpnp.asnumpy(own(x, axis=axis))

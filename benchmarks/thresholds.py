@@ -14,7 +14,7 @@ from tabulate import tabulate
 
 import sycl_reduce as sr
 from sycl_reduce._cli.measuring import random_values
-from sycl_reduce._integrations.patches import for_numpy
+from sycl_reduce._integrations.patches.libraries.numpy import REDUCTIONS
 
 LOADING_SECONDS = 0.01  # of a kernel, from the disk
 PATIENCE_SECONDS = 6  # for one function
@@ -37,9 +37,9 @@ def _of_numpy(name: str, size: int) -> Iterator[Callable[[], object]]:
         x = _values(dtype)[:size]
         if name == "histogram2d":
             yield lambda x=x: np.histogram2d(x, x[::-1], 64)
-        elif name == "histogram" or (name == "bincount" and dtype == "u2"):
+        elif name == "histogram":
             yield lambda x=x: getattr(np, name)(x)
-        elif name != "bincount":
+        else:
             for axis in (None, 1, 0):
                 table = x if axis is None else x.reshape(-1, COLUMNS)
                 yield lambda x=table, axis=axis: getattr(np, name)(x, *share, axis=axis)
@@ -105,7 +105,7 @@ def main() -> None:
         print(
             f"Leaving a small call of `{name}` costs {_cost_of_leaving(call, patch) * 1e6:.1f} µs."
         )
-    names = [*for_numpy.REDUCTIONS, "histogram", "histogram2d", "bincount"]
+    names = [*REDUCTIONS, "histogram", "histogram2d"]
     sizes: dict[str, list[str]] = {}
     for name in names:
         if "percentile" not in name and not name.startswith("cumulative") and "min" not in name:

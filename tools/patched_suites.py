@@ -94,12 +94,13 @@ def pytest_unconfigure(config: pytest.Config) -> None:
 
 
 def _run(start: Sequence[str], *options: str) -> tuple[dict[str, str], dict[str, int]]:
+    paths = str(Path(__file__).parents[1]), os.environ.get("PYTHONPATH")
     with tempfile.TemporaryDirectory() as folder:
         command = [sys.executable, *start, "-m", "pytest", "-q", "--tb=short", "-p", __spec__.name]
         done = subprocess.run(
             [*command, f"--outcomes={folder}/outcomes", "--basetemp=temporary", *options],
             cwd=folder,
-            env=os.environ | {"PYTHONPATH": str(Path(__file__).parents[1])},
+            env=os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, paths))},
             capture_output=True,
             text=True,
             errors="replace",

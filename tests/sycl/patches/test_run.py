@@ -175,7 +175,7 @@ def test_a_fault_of_ours_is_reported_or_with_strict_raised(tmp_path):
     assert "sycl_reduce failed in numpy.ptp" in errors
 
 
-def test_the_report_has_what_was_taken_and_what_was_left(tmp_path):
+def test_the_report_has_what_was_taken_and_left_of_numpy_and_xarray(tmp_path):
     (tmp_path / "job.py").write_text(
         "import numpy as np, xarray\n"
         "x = np.random.default_rng(0).random((64, 1 << 16), 'f4')\n"
