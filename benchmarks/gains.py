@@ -24,7 +24,7 @@ DTYPES = "f4", "f8", "u1", "u2", "i8"
 # The length of the last axis, and the reduced axis.
 LAYOUTS = {"all": (1000, None), "rows": (1000, 1), "columns": (1000, 0), "short rows": (12, 1)}
 PATTERNS = "random", "sorted", "mostly zeros"
-PERCENTILES = 1, 3, 21, 101
+PERCENTILES = 1, 3, 5, 21, 101
 
 
 @cache
@@ -45,7 +45,7 @@ def _calls(name: str) -> Iterator[tuple[str, Callable[[], object]]]:
             flat = _values(THRESHOLDS[name] + 12_000, dtype, pattern)
             if "histogram" in name:
                 samples = [flat, flat[::-1]][: 1 + (name != "histogram")]
-                for bins in (10, 256) if samples[1:] else (10, 1000, 1_000_000):
+                for bins in (10, 256) if samples[1:] else (10, 16_000, 1_000_000):
                     yield f"{dtype}, {pattern}, {bins} bins", partial(function, *samples, bins)
                 continue
             for layout, (columns, axis) in LAYOUTS.items():

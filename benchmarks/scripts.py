@@ -8,6 +8,7 @@ import time
 from pathlib import Path
 from statistics import median
 from typing import NamedTuple
+from unittest import mock
 
 import numpy as np
 import pandas as pd
@@ -74,12 +75,20 @@ def _compared(name: str, *arguments: object) -> tuple[list[str], float]:
     return [name, *times, f"{plain[0].megabytes:.0f}", f"{second[0].megabytes:.0f}"], theirs / ours
 
 
+def _without_numbagg(name: str, *arguments: object) -> tuple[list[str], float]:
+    """numbagg compiles its functions in every process, which is much of a plain run's time."""
+    with tempfile.TemporaryDirectory() as folder, mock.patch.dict(os.environ, PYTHONPATH=folder):
+        Path(folder, "sitecustomize.py").write_text("import sys; sys.modules['numbagg'] = None")
+        (_, *figures), ratio = _compared(name, *arguments)
+    return [f"{name} without numbagg", *figures], ratio
+
+
 def _start_up() -> float:
     """The seconds that `run` adds to a script which only imports NumPy."""
     with tempfile.TemporaryDirectory() as folder:
         (script := Path(folder, "empty.py")).write_text("import numpy")
         return median(
-            _run(folder, *RUN, script).seconds - _run(folder, script).seconds for _ in range(7)
+            _run(folder, *RUN, script).seconds - _run(folder, script).seconds for _ in range(31)
         )
 
 
@@ -88,6 +97,7 @@ def main() -> None:
         _write_inputs(folder := Path(name))
         results = {
             "climate": _compared("climate", folder / "climate.nc"),
+            "climate without numbagg": _without_numbagg("climate", folder / "climate.nc"),
             "stack": _compared("stack", folder / "stack.npy"),
             "small": _compared("small"),
         }
@@ -95,7 +105,7 @@ def main() -> None:
     headers += ["plain, MiB", "patched, MiB"]
     print(tabulate([row for row, _ in results.values()], headers, "github", disable_numparse=True))
     print(sentence({name: ratio for name, (_, ratio) in results.items()}))
-    print(f"Each patched run includes {_start_up():.2f} s for our import and start.")
+    print(f"Starting through `run` adds {_start_up() * 1e3:.0f} ms, with the patch of NumPy.")
 
 
 if __name__ == "__main__":

@@ -14,6 +14,7 @@ LAYOUTS = "The speeds are in GB/s, and [the method](benchmarks.md#method) explai
 CPU = {
     "scripts": Section(
         "Unchanged scripts",
+        "We wrote these scripts ourselves, and the large ones do little but reduce. "
         "Each script of `benchmarks/programs` runs as a new process, under Python and under "
         "`sycl-reduce run`. The times include the imports and the reading of the file. `climate` "
         "has ten years of daily float32 values on a 90 x 180 grid, and its xarray has flox, "

@@ -1,11 +1,14 @@
 """The sizes from which a patched call is worth taking, and the cost of a call that is left."""
 
 import argparse
+import subprocess
+import sys
 import time
 import timeit
 import warnings
 from collections.abc import Callable, Iterator
 from functools import cache, partial
+from statistics import median
 from typing import Any
 
 import numpy as np
@@ -93,9 +96,18 @@ def _cost_of_leaving(call: Callable[[], object], patch: Callable[..., Any]) -> f
         return seconds() - plain
 
 
+def _patching_seconds() -> float:
+    code = (
+        "import time, numpy, sycl_reduce; start = time.perf_counter(); sycl_reduce.patch(); "
+        "print(time.perf_counter() - start)"
+    )
+    return median(float(subprocess.check_output([sys.executable, "-c", code])) for _ in range(15))
+
+
 def main() -> None:
     argparse.ArgumentParser(description=__doc__).parse_args()
     warnings.simplefilter("ignore")
+    print(f"Patching NumPy in a new process takes {_patching_seconds() * 1e3:.0f} ms.")
     small = np.ones(9)
     variable = xr.Variable("x", small)
     for name, call, patch in (

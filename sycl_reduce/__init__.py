@@ -4,6 +4,7 @@
 # `sycl-reduce run` imports this before the user's program starts. So it imports nothing that the
 # program could notice, not even `typing`, and the public names are loaded at their first use.
 import os as _os
+import sys as _sys
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -124,9 +125,18 @@ def __dir__() -> list[str]:
     return sorted({*globals(), *__all__})
 
 
+def _is_starting_a_program() -> bool:
+    """Whether this is the command `run`, or the Python that it has started."""
+    if _sys.argv[1:2] == ["run"] and len(_sys.orig_argv) > len(_sys.argv):
+        command = _os.path.basename(_sys.orig_argv[-len(_sys.argv)])
+        if command in (__name__, "sycl-reduce", "sycl-reduce.exe"):
+            return True
+    return "SYCL_REDUCE_RUN" in _os.environ
+
+
 # At import, because the user's next line may be the process's first device query. `run` waits
 # until its program needs a device.
-if "SYCL_REDUCE_RUN" not in _os.environ:
+if not _is_starting_a_program():
     from ._backends.opencl_setup import register_cpu_runtime as _register_cpu_runtime
 
     _register_cpu_runtime()

@@ -31,7 +31,7 @@ _lock = threading.RLock()
 def _is_runtimes(libc: ctypes.CDLL, address: int | None) -> bool:
     if not libc.dladdr(ctypes.c_void_p(address), found := Words()):
         return False
-    return os.path.basename(ctypes.string_at(found[0])).startswith(RUNTIMES)
+    return os.path.basename(ctypes.string_at(found[0] or b"")).startswith(RUNTIMES)
 
 
 @contextmanager

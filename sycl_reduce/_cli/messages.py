@@ -1,5 +1,6 @@
 """What the command line says of a failure."""
 
+import argparse
 import sys
 
 PROGRAM = "sycl-reduce"
@@ -12,3 +13,8 @@ def one_line(message: object) -> str:
 
 def complain(message: object) -> None:
     print(f"{PROGRAM}: {one_line(message) or type(message).__name__}", file=sys.stderr)
+
+
+class Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> None:  # type: ignore[override]
+        self.exit(2, f"{self.prog}: {one_line(message)}\n")

@@ -4,13 +4,14 @@ Python itself runs it, in the place of this process, so its arguments, its stack
 what they would have been. A `sitecustomize` module on its path begins the patches.
 """
 
+import argparse
 import marshal
 import os
 import sys
 
-from .._backends.opencl_setup import withdraw_cpu_runtime
-from .messages import PROGRAM
+from .messages import PROGRAM, Parser
 
+SUMMARY = "run a Python program with NumPy, xarray and dpnp patched"
 HANDOVER = "SYCL_REDUCE_RUN"
 STARTUP = os.path.normpath(f"{__file__}/../../_integrations/patches/startup")
 
@@ -30,7 +31,6 @@ def _interpreter_options() -> list[str]:
 
 
 def _environment(settings: dict[str, object]) -> dict[str, str]:
-    withdraw_cpu_runtime()
     is_hidden = sys.flags.ignore_environment
     hidden = [name for name in os.environ if is_hidden and name.startswith("PYTHON")]
     found = {name: value for name, value in os.environ.items() if name not in hidden}
@@ -41,12 +41,51 @@ def _environment(settings: dict[str, object]) -> dict[str, str]:
     }
 
 
-def run(program: list[str], *, kind: str | None, **settings: object) -> int:
-    program = program[1:] if program[:1] == ["--"] else program
-    if not program:
-        cause = "a script, -m and a module, -c and code, or - for standard input is required"
-        print(f"{PROGRAM} run: {cause}", file=sys.stderr)
-        return 2
+def _count(text: str) -> int:
+    if not text.isdecimal():
+        raise argparse.ArgumentTypeError(f"{text!r} is not a number of values")
+    return int(text)
+
+
+def _parser() -> Parser:
+    parser = Parser(prog=f"{PROGRAM} run", description=SUMMARY)
+    parser.add_argument(
+        "--report",
+        action="store_true",
+        dest="has_report",
+        help="at the end, list the calls taken and left",
+    )
+    parser.add_argument(
+        "--min-size",
+        type=_count,
+        metavar="N",
+        help="take NumPy's and xarray's calls from N values on (default: measured for each)",
+    )
+    parser.add_argument(
+        "--strict",
+        action="store_true",
+        dest="is_strict",
+        help="raise a fault of the patches, and do not fall back to the original",
+    )
+    kinds = parser.add_mutually_exclusive_group()
+    for kind, meaning in (("-m", "a module"), ("-c", "code")):
+        kinds.add_argument(
+            kind, action="store_const", const=kind, dest="kind", help=f"the program is {meaning}"
+        )
+    parser.add_argument(
+        "program",
+        nargs=argparse.REMAINDER,
+        metavar="SCRIPT",
+        help="or - for standard input, and its arguments",
+    )
+    return parser
+
+
+def main(arguments: list[str]) -> int:
+    settings = vars((parser := _parser()).parse_args(arguments))
+    program, kind = settings.pop("program"), settings.pop("kind")
+    if not (program := program[1:] if program[:1] == ["--"] else program):
+        parser.error("a script, -m and a module, -c and code, or - for standard input is required")
     marker = kind or ("--" if program[0].startswith("-") and program[0] != "-" else None)
     command = [sys.executable, *_interpreter_options(), *filter(None, [marker]), *program]
     if sys.platform != "win32":

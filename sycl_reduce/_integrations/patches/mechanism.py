@@ -21,11 +21,12 @@ from typing import Any, NamedTuple
 from ... import _imports
 from ..._errors import DeviceError
 from . import report
-from .prologue import Answer, UnpatchableError, parameters_of, with_prologue
+from .prologue import Answer, Hook, UnpatchableError, parameters_of, with_prologue
 from .report import FAILED, LEFT, TAKEN, observers
 
 PACKAGE = __name__.partition(".")[0]
 NEVER = 1 << 62  # as a threshold
+LARGEST_FLOOR = 1 << 16  # Beyond it, the time of `size_of` does not show.
 SMALL, NOT_PLAIN = "the array is below the threshold", "the input is no plain array"
 
 is_strict = False
@@ -102,6 +103,7 @@ class Seam(NamedTuple):
     take: Callable[..., Any]
     size_of: Callable[[tuple], int] = lambda _: NEVER  # a quick count of the values, or -1
     threshold: int = 0  # No smaller call is worth taking.
+    plain_type: type | None = None  # If the first argument is of it, its `size` is that count.
     is_private: bool = False  # It is, or reads, a private name, so it needs a tested version.
     compiles: bool = False  # The original compiles for seconds, so we stand in for it in trials.
 
@@ -139,7 +141,7 @@ def _keywords_of(take: Callable[..., Any]) -> tuple[list[str], bool]:
     return names, len(names) < len(parameters)
 
 
-class _Hook:
+class _Hook(Hook):
     """A seam in its function. It is made once, and the function's code switches it on and off."""
 
     def __init__(self, seam: Seam, module: ModuleType, name: str) -> None:
@@ -149,15 +151,17 @@ class _Hook:
             raise UnpatchableError("this version has no such function") from error
         if not isinstance(function, FunctionType):
             raise UnpatchableError("it is not written in Python")
+        super().__init__(observers, seam.plain_type)
         self.seam, self.name, self.function = seam, name, function
         self.settings: Settings | None = None
         self.threshold = NEVER
         self.plain: CodeType = function.__code__
-        self.patched = with_prologue(function, self.called)
+        self.patched = with_prologue(function, self)
 
     def switch(self, settings: Settings | None) -> None:
         self.settings, min_size = settings, settings.min_size if settings else NEVER
         self.threshold = self.seam.threshold if min_size is None else min_size
+        self.floor = min(self.threshold, LARGEST_FLOOR)
         # If someone else has changed the code since, theirs stays.
         if self.function.__code__ in (self.plain, self.patched):
             self.function.__code__ = self.patched if settings else self.plain

@@ -1,9 +1,9 @@
 """Giving a function a prologue, while the function itself stays the same object.
 
-Its code is compiled again from its source, at the same file and lines, as if it read:
+Its code is compiled again from its source, at the same file and lines, much as if it read:
 
     def nanmean(a, axis=None):
-        if answer := hook(a, axis):
+        if answer := hook.called(a, axis):
             if answer.arguments is None:
                 return answer.finish(None)
             a, axis = answer.arguments
@@ -21,7 +21,9 @@ from inspect import CO_COROUTINE, CO_GENERATOR, CO_VARARGS, CO_VARKEYWORDS
 from types import CodeType, FunctionType
 from typing import Any, NamedTuple
 
-ANSWER, RESULT = "_sycl_reduce_answer", "_sycl_reduce_result"
+ANSWER = "_sycl_reduce_answer"
+ADDED_NAMES = {ANSWER, "None", "arguments", "finish", "size"}
+ADDED_NAMES |= {"type_of", "plain_type", "floor", "observers", "called"}
 
 
 class Answer(NamedTuple):
@@ -29,6 +31,17 @@ class Answer(NamedTuple):
 
     finish: Callable[[Any], Any]  # It is given the body's result, and returns the call's.
     arguments: tuple | None = None  # The body runs on these. With None, it does not run.
+
+
+class Hook:
+    """The prologue itself lets small arrays pass, since a call would take five times as long."""
+
+    def __init__(self, observers: list, plain_type: type | None = None) -> None:
+        self.type_of, self.plain_type, self.floor = type, plain_type, 0  # of the first argument
+        self.observers = observers  # While there are any, no call passes.
+
+    def called(self, *values: Any) -> Answer | None:
+        raise NotImplementedError
 
 
 class UnpatchableError(Exception):
@@ -57,7 +70,12 @@ def _source_of(function: FunctionType) -> str:
         end += 1
     # The class gives a method its qualified name, and the cell that `super()` needs.
     owner = f"class {code.co_qualname.split('.')[-2]}:" if "." in code.co_qualname else "if True:"
-    return "".join([owner * bool(indent), "\n" * first, *lines[first:end]])
+    return "".join([owner * bool(indent), "\n", *lines[first:end]])
+
+
+def _moved(code: CodeType, lines: int) -> CodeType:
+    inner = (_moved(each, lines) if isinstance(each, CodeType) else each for each in code.co_consts)
+    return code.replace(co_firstlineno=code.co_firstlineno + lines, co_consts=tuple(inner))
 
 
 def _compiled(tree: ast.Module, like: CodeType) -> CodeType:
@@ -69,61 +87,60 @@ def _compiled(tree: ast.Module, like: CodeType) -> CodeType:
         if not (named := [each for each in inner if each.co_name in like.co_qualname.split(".")]):
             raise UnpatchableError("it is not defined at the top of a module or a class")
         code = named[-1]
-    return code
+    return _moved(code, like.co_firstlineno - code.co_firstlineno)
 
 
-def _gist(code: CodeType) -> tuple:
-    """The instructions themselves depend on what else the module holds."""
-    constants = {repr(each) for each in code.co_consts if not isinstance(each, CodeType)}
-    return code.co_varnames, code.co_freevars, set(code.co_names), constants
+def _gist(code: CodeType) -> set:
+    """Its names and constants. The instructions depend on what else the module holds."""
+    constants = (repr(each) for each in code.co_consts if not isinstance(each, CodeType))
+    return {*code.co_varnames, *code.co_freevars, *code.co_names, *constants}
 
 
-def _statements(text: str, place: ast.stmt) -> list[Any]:
-    tree = ast.parse(text)
-    for node in ast.walk(tree):
-        ast.copy_location(node, place)
-    return tree.body
+def _finished(value: ast.expr | None, at: ast.stmt) -> ast.Return:
+    """`return answer.finish(value) if answer else value`"""
+    place: Any = {"lineno": at.lineno, "end_lineno": at.lineno, "col_offset": at.col_offset}
+    place["end_col_offset"] = at.col_offset
+    value, answer = value or ast.Constant(None, **place), ast.Name(ANSWER, ast.Load(), **place)
+    call = ast.Call(ast.Attribute(answer, "finish", ast.Load(), **place), [value], [], **place)
+    return ast.Return(ast.IfExp(answer, call, value, **place), **place)
 
 
 def _finish_returns(block: list[Any]) -> None:
     """Those of the function itself, not of the functions and classes inside it."""
-    for number, node in reversed(list(enumerate(block))):
+    for number, node in enumerate(block):
         if isinstance(node, ast.Return):
-            text = f"{RESULT} = None\nreturn {ANSWER}.finish({RESULT}) if {ANSWER} else {RESULT}"
-            block[number : number + 1] = assignment, _ = _statements(text, node)
-            assignment.value = node.value or assignment.value
+            block[number] = _finished(node.value, node)
         elif not isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef):
             for field in ("body", "orelse", "finalbody", "handlers", "cases"):
-                _finish_returns(getattr(node, field, []))
+                if inner := getattr(node, field, None):
+                    _finish_returns(inner)
 
 
-def with_prologue(function: FunctionType, hook: Callable[..., Answer | None]) -> CodeType:
+def with_prologue(function: FunctionType, hook: Hook) -> CodeType:
     """Code for the function's `__code__`. The hook becomes a private name of its module."""
     old = function.__code__
     if old.co_flags & (CO_GENERATOR | CO_COROUTINE):
         raise UnpatchableError("it is a generator or a coroutine")
     try:
         tree = ast.parse(_source_of(function))
-    except SyntaxError as error:
+        definition: Any = tree.body[0]
+        body = (definition if isinstance(definition, ast.FunctionDef) else definition.body[0]).body
+    except (SyntaxError, LookupError, AttributeError) as error:
         raise UnpatchableError("its source cannot be read") from error
-    if _gist(_compiled(tree, old)) != _gist(old):
-        raise UnpatchableError("its source differs from the code that is running")
-    definition: Any = tree.body[0]
-    definition = definition if isinstance(definition, ast.FunctionDef) else definition.body[0]
-    name, listed = (
-        f"_sycl_reduce_{old.co_qualname.replace('.', '_')}",
-        ", ".join(parameters_of(old)),
-    )
-    prologue = (
-        f"if {ANSWER} := {name}({listed}):\n"
-        f"    if {ANSWER}.arguments is None: return {ANSWER}.finish(None)\n"
-        f"    {listed}, = {ANSWER}.arguments"
-    )
-    body = definition.body
+    name, parameters = f"_sycl_reduce_{old.co_qualname.replace('.', '_')}", parameters_of(old)
+    first, listed = parameters[0], ", ".join(parameters)
+    is_small = f"{name}.type_of({first}) is {name}.plain_type and {first}.size < {name}.floor"
+    prologue = f"""
+if {ANSWER} := None if {is_small} and not {name}.observers else {name}.called({listed}):
+    if {ANSWER}.arguments is None: return {ANSWER}.finish(None)
+    {listed}, = {ANSWER}.arguments"""
     if not isinstance(body[-1], ast.Return):
-        body += _statements("return", body[-1])
+        body.append(ast.copy_location(ast.Return(), body[-1]))
     _finish_returns(body)
-    start = int(ast.get_docstring(definition, clean=False) is not None)
-    body[start:start] = _statements(prologue, body[start])
+    has_help = isinstance(body[0], ast.Expr) and isinstance(body[0].value, ast.Constant)
+    body.insert(has_help, ast.parse(prologue).body[0])
+    new = _compiled(tree, old)
+    if not _gist(new) ^ _gist(old) <= {name, *ADDED_NAMES}:
+        raise UnpatchableError("its source differs from the code that is running")
     function.__globals__[name] = hook
-    return _compiled(tree, old)
+    return new

@@ -9,7 +9,7 @@ from numpy.lib.stride_tricks import as_strided
 from ..deferred import ours
 from . import costs
 from .admission import Admitted, axes_of, check_ddof, largest_safe, leaving_on
-from .mechanism import LeftError
+from .mechanism import NEVER, LeftError
 
 SCANS = frozenset(["cumsum", "cumprod", "cumulative_sum", "cumulative_prod"])
 QUANTILES = frozenset(["median", "quantile", "percentile"])
@@ -17,6 +17,22 @@ SPREADS = frozenset(["var", "std"])
 FOR_BOOLS = frozenset(["sum", "mean", "count", "count_nonzero", "any", "all", "cumsum"])
 # The power of the values that the original adds up.
 POWERS = {"sum": 1, "mean": 1, "var": 2, "std": 2}
+OVER_WINDOWS = frozenset([*POWERS, "min", "max", "count"])
+SLABS = 16
+
+
+def size_or_windows(values: tuple) -> int:
+    """A quick size, which lets what may be a large view of windows pass any threshold."""
+    if type(x := values[0]) is not np.ndarray:
+        return -1
+    return NEVER if x.size >= costs.WINDOWED and x.strides[-1] in x.strides[:-1] else x.size
+
+
+def threshold_of(name: str, x: Any, axis: Any) -> int:
+    is_windowed = name.removeprefix("nan") in OVER_WINDOWS and type(x) is np.ndarray
+    if is_windowed and x.ndim and _as_windows(x, axes_of(axis, x.ndim)):
+        return costs.WINDOWED
+    return costs.THRESHOLDS[name]
 
 
 def _as_windows(x: Any, axes: tuple[int, ...]) -> tuple[np.ndarray, int] | None:
@@ -42,11 +58,21 @@ def _over_windows(
     """Each value is read once, and not once for each window that holds it."""
     window = admitted.data.shape[-1]
     admitted.require_moderate(window, 2, values=base, dtype=options.get("dtype"))
-    found = admitted.run(
-        ours.reduce_windows, getattr(ours, name), base, window, axis=axis, min_count=0, **options
-    )
-    whole = found[(slice(None),) * axis + (slice(window - 1, None),)]
-    return whole[..., None] if keepdims else whole
+    *shape, _ = admitted.data.shape
+    # Windows that start before the array are dropped. Slabs keep that copy small.
+    across, op, result = int(np.argmax(shape)), getattr(ours, name), None
+    step = max(-(-shape[across] // SLABS), min(shape[across], 4 * window))
+    for start in range(0, shape[across], step):
+        before, overlap = (slice(None),) * across, (window - 1) * (across == axis)
+        slab = base[(*before, slice(start, start + step + overlap))]
+        found = admitted.run(
+            ours.reduce_windows, op, slab, window, axis=axis, min_count=0, **options
+        )
+        if result is None:
+            result = np.empty(shape + [1] * keepdims, found.dtype)
+        whole = found[(slice(None),) * axis + (slice(window - 1, None),)]
+        result[(*before, slice(start, start + step))] = whole[..., None] if keepdims else whole
+    return result
 
 
 def _total(admitted: Admitted, name: str, depth: int, **options: Any) -> Any:
@@ -87,7 +113,7 @@ def _on_host(admitted: Admitted, name: str, axes: tuple[int, ...], **options: An
     x, plain = admitted.data, name.removeprefix("nan")
     depth = math.prod(x.shape[axis] for axis in axes)
     is_plain = options.keys() <= {"axis", "keepdims", "ddof", "dtype"}
-    if is_plain and plain in (*POWERS, "min", "max", "count") and (view := _as_windows(x, axes)):
+    if is_plain and plain in OVER_WINDOWS and (view := _as_windows(x, axes)):
         return _over_windows(
             admitted, name, *view, **{n: options[n] for n in options.keys() - {"axis"}}
         )

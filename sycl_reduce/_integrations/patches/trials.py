@@ -41,6 +41,9 @@ def like(tried: Any, result: Any) -> Any:
     if not isinstance(tried, np.ndarray):
         return type(tried)(result)
     result = np.asarray(result)
+    # A result is often a view of the whole of an array that nothing else holds.
+    if getattr(result.base, "__array_interface__", None) == result.__array_interface__:
+        result = result.base
     is_alike = result.dtype == tried.dtype and _order_of(result) == _order_of(tried)
     if is_alike and result.flags.owndata:
         return result
@@ -49,9 +52,11 @@ def like(tried: Any, result: Any) -> Any:
     return copy
 
 
-def empty_slices(x: np.ndarray, axes: tuple[int, ...], count: int) -> tuple[np.ndarray, Any]:
-    """Slices of NaNs and their axis, on which the original warns as it would for as many of x's."""
+def empty_slices(
+    name: str, x: np.ndarray, axes: tuple[int, ...], count: int = 1
+) -> tuple[np.ndarray, Any]:
+    """Slices of NaNs and their axis, on which that function warns as for so many of x's."""
     if len(axes) == x.ndim:
         return np.full(1, np.nan, x.dtype), None
-    is_long = np.prod([x.shape[axis] for axis in axes]) >= LONG_SLICE
+    is_long = name == "nanmedian" and np.prod([x.shape[axis] for axis in axes]) >= LONG_SLICE
     return np.broadcast_to(np.array(np.nan, x.dtype), (count, LONG_SLICE if is_long else 1)), 1

@@ -18,7 +18,7 @@ from numpy import std as imported_earlier
 
 import sycl_reduce as sr
 from sycl_reduce._integrations.deferred import ours
-from sycl_reduce._integrations.patches import interface, mechanism, prologue, report
+from sycl_reduce._integrations.patches import mechanism, prologue, report
 
 from .outcomes import calls_seen, taken
 
@@ -150,22 +150,6 @@ def test_a_forked_child_keeps_the_originals():
 
 
 @pytest.mark.parametrize(
-    ("version", "is_public_kept"), [("2099.1.0", True), ("2020.1.0", False)], ids=["new", "old"]
-)
-def test_an_untested_version_loses_its_private_seams(monkeypatch, version, is_public_kept):
-    import xarray.computation.rolling
-
-    monkeypatch.setattr(xarray, "__version__", version)
-    monkeypatch.setattr(report, "unpatched", {})
-    monkeypatch.setitem(interface.libraries, "xarray", mechanism.Library("xarray"))
-    x = xarray.DataArray(X, dims=["a", "b", "c"])
-    with sr.patch("xarray", min_size=0), calls_seen() as events:
-        x.max("a")
-    assert ("xarray.Variable.reduce" in taken(events)) == is_public_kept
-    assert version in report.unpatched["xarray.DataArrayRolling._array_reduce"]
-
-
-@pytest.mark.parametrize(
     ("arguments", "options", "message"),
     [(["numpi"], {}, "not 'numpi'"), ([0], {}, "not 0"), ([], {"min_size": -1}, "negative")],
 )
@@ -207,9 +191,15 @@ def module(tmp_path, monkeypatch):
     del sys.modules["example"]
 
 
+def hook_of(answer):
+    hook = prologue.Hook([])
+    hook.called = lambda *_: answer()
+    return hook
+
+
 def test_a_prologue_can_leave_answer_or_rerun_a_call(module):
     answers, function = [], module.Child.twice
-    function.__code__ = prologue.with_prologue(function, lambda *_: answers.pop())
+    function.__code__ = prologue.with_prologue(function, hook_of(answers.pop))
     answers += [None, prologue.Answer(lambda _: "ours")]
     answers += [
         prologue.Answer(repr, (x, 3, others, {})) for x, others in [(0, ()), (5, ()), (5, (1,))]
@@ -219,7 +209,7 @@ def test_a_prologue_can_leave_answer_or_rerun_a_call(module):
 
 def test_a_method_keeps_its_class(module):
     function = module.Child.total
-    function.__code__ = prologue.with_prologue(function, lambda *_: None)
+    function.__code__ = prologue.with_prologue(function, hook_of(lambda: None))
     assert module.Child().total(1) == 11
 
 
@@ -227,4 +217,4 @@ def test_a_method_keeps_its_class(module):
 def test_a_function_whose_source_has_changed_is_not_patched(module, tmp_path, text):
     (tmp_path / "example.py").write_text(textwrap.dedent(text))
     with pytest.raises(prologue.UnpatchableError, match="its source"):
-        prologue.with_prologue(module.Child.total, print)
+        prologue.with_prologue(module.Child.total, hook_of(print))

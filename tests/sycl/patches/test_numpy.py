@@ -165,3 +165,23 @@ def test_by_default_only_large_arrays_are_taken():
         assert {event.reason for event in events} == {mechanism.SMALL}
         assert np.nanmedian(RNG.random(1 << 22, "f4")) == pytest.approx(0.5, abs=0.01)
     assert taken(events) == ["numpy.nanmedian"]
+
+
+LARGE = (1 << 22) + 9
+
+
+@pytest.mark.parametrize(
+    ("call", "reason"),
+    [
+        (lambda x: np.percentile(x.astype("u1"), np.arange(101)), "so many quantiles"),
+        (lambda x: np.median(np.arange(LARGE)), "sorted or tied"),
+        (lambda x: np.percentile(x * (x > 230), [5, 50]), "sorted or tied"),
+        (lambda x: np.histogram(x, 10**6), "so many bins"),
+        (lambda x: np.cumsum(x.astype("i8")), "along the rows"),
+    ],
+)
+def test_by_default_numpy_keeps_what_it_does_better(call, reason):
+    with sr.patch_numpy(), calls_seen() as events:
+        call(RNG.uniform(0, 255, LARGE))
+    assert reason in events[0].reason
+    assert not taken(events)

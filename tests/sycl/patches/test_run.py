@@ -16,7 +16,7 @@ def python(folder, *arguments, stdin="", **settings):
     done = subprocess.run(
         [sys.executable, *arguments],
         cwd=folder,
-        env={n: v for n, v in os.environ.items() if "ICD_FILENAMES" not in n} | settings,
+        env=os.environ | settings,
         input=stdin,
         capture_output=True,
         text=True,
@@ -199,3 +199,16 @@ def test_a_library_is_patched_though_it_imports_numpy_itself(tmp_path, first):
 def test_dpnp_finds_the_cpu_and_is_patched(tmp_path):
     code = "import dpnp; print(dpnp.full(4, 2e38, dtype='f4').mean() < 3e38)"
     assert python(tmp_path, *RUN, "--strict", "-c", code)[1] == "True\n"
+
+
+@pytest.mark.parametrize(("version", "keeps_public"), [("2099.1", True), ("2020.1", False)])
+def test_an_untested_xarray_loses_its_private_seams(tmp_path, version, keeps_public):
+    code = (
+        "import xarray, sycl_reduce as sr\n"
+        "from sycl_reduce._integrations.patches import report\n"
+        f"xarray.__version__ = {version!r}; report.observers.append(report.of_process.note)\n"
+        "sr.patch('xarray', min_size=0); xarray.DataArray([1, 2]).max(); report.of_process.show()"
+    )
+    report = python(tmp_path, "-W", "error", "-c", code)[2]
+    assert (["xarray.Variable.reduce", "taken", "1"] in rows_of(report)) == keeps_public
+    assert f"_array_reduce is not patched: xarray {version} is not among the tested" in report

@@ -9,6 +9,8 @@ import xarray as xr
 from xarray.groupers import UniqueGrouper
 
 import sycl_reduce as sr
+from sycl_reduce._integrations.patches import mechanism
+from sycl_reduce._integrations.patches.libraries.xarray import groups
 
 from .outcomes import calls_seen, outcome, taken
 
@@ -160,6 +162,19 @@ def test_a_call_that_needs_a_helper_gives_xarrays_result(name, holder):
 def test_the_chunks_of_a_dask_array_are_taken(name, seam):
     with xr.set_options(**HELPED if "month" in name else ALONE):
         assert seam in compare(CALLS[name], cube().chunk(time=30))
+
+
+def test_a_private_name_that_has_changed_is_our_fault_and_not_the_programs(monkeypatch):
+    def missing(_):
+        raise AttributeError("no attribute 'group_indices'")
+
+    monkeypatch.setattr(groups, "occupied_labels", missing)
+    monkeypatch.setattr(mechanism, "is_strict", False)
+    with xr.set_options(**ALONE), calls_seen() as events:
+        compare(CALLS["mean by month"], cube())
+    assert [e.function for e in events if e.outcome == "failed"] == [
+        "xarray.DataArrayGroupByBase.reduce"
+    ]
 
 
 def test_a_dask_graph_is_the_one_that_xarray_builds():

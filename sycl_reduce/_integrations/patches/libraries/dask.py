@@ -63,10 +63,8 @@ def take_quantile(offer: Offer, a: Any, q: Any, axis: Any, method: str) -> Any:
         return None
     tried = trial(offer, offer.original, tiny, q, axis=axis)
     found = reduced(admitted, "nanquantile", q=q, axis=axis).astype(tried.dtype, copy=False)
-    if empty := count_empty("nanquantile", found, q.size):
-        shape = list(tiny.shape)
-        shape[next(number for number in range(a.ndim) if number not in axis)] = empty
-        offer.ask(offer.original, np.full(shape, np.nan, a.dtype), q[:1], axis=axis)
+    if count_empty("nanquantile", found):
+        offer.ask(offer.original, tiny * np.nan, q, axis=axis)
     return found
 
 

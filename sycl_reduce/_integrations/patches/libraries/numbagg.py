@@ -9,7 +9,7 @@ from ...deferred import ours
 from .. import costs
 from ..admission import Admitted, axes_of, check_ddof, size_of
 from ..mechanism import NEVER, LeftError, Offer, Patch, Seam
-from ..reductions import SPREADS, reduced
+from ..reductions import POWERS, SPREADS, reduced
 from ..trials import like, tiny_like
 
 REDUCTIONS = "sum", "mean", "var", "std", "min", "max", "argmin", "argmax"
@@ -62,7 +62,10 @@ def take_quantile(offer: Offer, self: Any, a: Any, quantiles: Any, axis: Any) ->
     )
     if q.dtype != np.float64 or q.ndim > 1 or not (q.size and ((q >= 0) & (q <= 1)).all()):
         raise LeftError("numbagg has its own rules for such quantiles")
-    return reduced(admitted, "nanquantile", q=q, axis=axes_of(axis, a.ndim))
+    axes = axes_of(axis, a.ndim)
+    if offer.min_size is None:
+        costs.check_gain_of_quantiles(a, axes, q.size)
+    return reduced(admitted, "nanquantile", q=q, axis=axes)
 
 
 def take_moving(offer: Offer, self: Any, arr: tuple, window: Any, min_count: Any, axis: Any) -> Any:
@@ -78,10 +81,10 @@ def take_moving(offer: Offer, self: Any, arr: tuple, window: Any, min_count: Any
 
 def take_decay(offer: Offer, self: Any, arr: tuple, alpha: Any, axis: Any) -> Any:
     name = _name_of(self, "move_exp_nan", MOVING)
-    admitted = _admitted(offer, arr, axis, costs.DECAYED_ALONG_ROWS)
+    admitted = _admitted(offer, arr, axis, NEVER)
     x, options = arr[0], {"ddof": 1} if name in SPREADS else {}
-    if options and admitted.is_host:
-        raise LeftError("numbagg is faster, and has its own results after long gaps")
+    if admitted.is_host and (options or offer.min_size is None):
+        raise LeftError("numbagg is faster, and has its own variances after long gaps")
     if not (isinstance(alpha, float) and 0 < alpha < 1):
         raise LeftError("numbagg has its own rules for such an alpha")
     admitted.require_moderate(x.shape[axis := _one_axis(x, axis)])
@@ -100,7 +103,8 @@ def take_groups(
     if not (is_last and isinstance(num_labels, int | np.integer) and labels.max() < num_labels):
         raise LeftError("numbagg has its own rules for such groups")
     check_ddof(ddof)
-    admitted.require_moderate(labels.size, 1 + (name in SPREADS))
+    if name in POWERS:
+        admitted.require_moderate(labels.size, POWERS[name])
     is_end = name in ("first", "last")
     op = getattr(ours, name if is_end or name == "count" else f"nan{name}")
     options: dict[str, Any] = (

@@ -6,10 +6,11 @@ from typing import Any
 import numpy as np
 
 from ...deferred import ours
+from .. import costs
 from ..admission import Admitted, axes_of, first_size, leaving_on, only
 from ..costs import THRESHOLDS
 from ..mechanism import LeftError, Offer, Patch, Rerun, Seam
-from ..reductions import SCANS, count_empty, reduced
+from ..reductions import QUANTILES, SCANS, count_empty, reduced, size_or_windows, threshold_of
 from ..trials import empty_slices, like, tiny_like, trial
 
 WITH_TWINS = "sum prod min max argmin argmax mean var std median quantile percentile cumsum cumprod"
@@ -51,7 +52,8 @@ def take_reduction(name: str, offer: Offer, **arguments: Any) -> Any:
     # Integers have no NaN, so NumPy's twins are as fast for them as its plain functions.
     has_floats = type(x) is np.ndarray and x.dtype.kind == "f"
     weights = [options["weights"]] if "weights" in options else []
-    admitted = Admitted(offer, x, THRESHOLDS[name if has_floats else plain], *weights, swapped=True)
+    threshold = threshold_of(name if has_floats else plain, x, options.get("axis"))
+    admitted = Admitted(offer, x, threshold, *weights, swapped=True)
     tiny = {key: value for key, value in arguments.items() if key != "ddof"}
     if weights:
         tiny["weights"] = tiny_like(*weights)
@@ -67,7 +69,8 @@ def take_reduction(name: str, offer: Offer, **arguments: Any) -> Any:
     result = like(tried, found := reduced(admitted, name, **options))
     if not (empty := count_empty(name, found, np.size(options.get("q", 0)))):
         return result
-    slices, axis = empty_slices(x, axes_of(options.get("axis"), x.ndim), empty)
+    repeats = empty if plain in QUANTILES else 1
+    slices, axis = empty_slices(name, x, axes_of(options.get("axis"), x.ndim), repeats)
     return Rerun({first: slices, "axis": axis, "q": 0}, result)
 
 
@@ -109,6 +112,8 @@ def _histogram(name: str, offer: Offer, samples: list[Any], options: dict[str, A
     tried = call(
         partial(trial, offer, offer.original), [np.ones(2, a.dtype) for a in (*samples, *weights)]
     )
+    if offer.min_size is None:
+        costs.check_gain_of_bins(samples[0].size, tried[0])
     for array in weights:
         admitted.require_moderate(array.size, values=array)
     # It refuses a range that is not finite, or that is too narrow for its bins.
@@ -140,16 +145,20 @@ def _points(values: tuple) -> int:
     return first_size(tuple(values[0][:1]) if is_list else values)
 
 
+_seam = partial(Seam, plain_type=np.ndarray)
+
 PATCH = Patch(
     "numpy",
     ("2.0", "2.4"),
     [
         *(
-            Seam(f"numpy:{alias}", partial(take_reduction, name), first_size, THRESHOLDS[name])
+            _seam(
+                f"numpy:{alias}", partial(take_reduction, name), size_or_windows, THRESHOLDS[name]
+            )
             for alias, name in ({name: name for name in REDUCTIONS} | ALIASES).items()
         ),
-        Seam("numpy:histogram", take_histogram, first_size, THRESHOLDS["histogram"]),
-        Seam("numpy:histogram2d", take_histogram2d, first_size, THRESHOLDS["histogram2d"]),
-        Seam("numpy:histogramdd", take_histogramdd, _points, THRESHOLDS["histogramdd"]),
+        _seam("numpy:histogram", take_histogram, first_size, THRESHOLDS["histogram"]),
+        _seam("numpy:histogram2d", take_histogram2d, first_size, THRESHOLDS["histogram2d"]),
+        _seam("numpy:histogramdd", take_histogramdd, _points, THRESHOLDS["histogramdd"]),
     ],
 )

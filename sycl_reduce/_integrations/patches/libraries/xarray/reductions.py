@@ -71,8 +71,8 @@ class Reduction:
 
     def warn(self, offer: Offer, values: Any, axes: tuple[int, ...], result: Any) -> None:
         """xarray's own function gives whatever warnings it has for slices without values."""
-        if empty := count_empty(self.name, result):
-            slices, axis = empty_slices(values, axes, empty)
+        if count_empty(self.name, result):
+            slices, axis = empty_slices(self.name, values, axes)
             offer.ask(self.theirs, slices, axis=axis)
 
 
@@ -136,8 +136,8 @@ def take_quantile(offer: Offer, self: Any, q: Any, dim: Any, skipna: Any, **opti
         raise LeftError("q is empty")
     method = options.get("method", "linear")
     found = reduced(admitted, name, q=shares, axis=axes, method=method)
-    if admitted.is_host and (empty := count_empty(name, found, shares.size)):
-        slices, _ = empty_slices(values, axes, empty)
+    if admitted.is_host and count_empty(name, found):
+        slices, _ = empty_slices(name, values, axes)
         gaps = xarray.Variable(["slice", "along"][-slices.ndim :], slices)
         offer.ask(original, gaps, 0, dim="along")
     return type(tried)(tried.dims, found.astype(tried.dtype, copy=False), tried.attrs)
