@@ -112,10 +112,11 @@ if not TYPE_CHECKING:
     def __getattr__(name: str) -> object:
         from importlib import import_module
 
-        if name == "nn":
-            return import_module(".nn", __name__)
         if name not in __all__ and not name.endswith("load_ipython_extension"):
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        import_module("._backends.forks", __name__).check_importable()
+        if name == "nn":
+            return import_module(".nn", __name__)
         is_patch = "patch" in name or "ipython" in name
         home = "._integrations.patches.interface" if is_patch else "._functions.exports"
         return globals().setdefault(name, getattr(import_module(home, __name__), name))

@@ -129,7 +129,23 @@ SCIPY = Suite(
     ["scipy.stats"],
     _within("scipy.stats.tests", "stats mstats_basic binned_statistic"),
     8,
-    [],
+    [
+        Difference(
+            r"TestTtest_ind::test_alternative|test_skewtest_2D_WithMask|test_fit_fix_cov",
+            r"Max relative difference among violations: [\d.]+e-1[45]",
+            TWO_WAYS,
+        ),
+        Difference(
+            "test_discrete_basic::test_rv_sample$",
+            r"dist\.isf\(sf2\)",
+            "it inverts a distribution exactly at a step, whose place NumPy's cumsum has rounded",
+        ),
+        Difference(
+            "TestFligner::test_trimmed_nonregression",
+            r"ACTUAL: array\(15\.98",
+            "it ranks distances from a mean, and the mean's last bit decides which of them tie",
+        ),
+    ],
     options=("-m", "not slow"),  # as scipy.test() does
 )
 

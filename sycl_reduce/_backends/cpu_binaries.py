@@ -17,6 +17,7 @@ from .sycl_runtime import Handle, native_handle, wrapped_program
 
 LOADER = "OpenCL.dll" if sys.platform == "win32" else "libOpenCL.so.1"
 KERNEL_PROGRAM, BINARY_SIZES, BINARIES = 0x1194, 0x1165, 0x1166
+KERNEL_REFERENCES, PROGRAM_REFERENCES = 0x1192, 0x1160
 # Variables with these names steer the runtime's compiler.
 COMPILER_SETTINGS = ("CL_CONFIG_", "VOLCANO_")
 
@@ -47,6 +48,28 @@ def _borrowed(wrapper: Any, release: Any) -> Iterator[Handle]:
 
 def _answers(get_info: Any, handle: Handle, question: int, answer: Any) -> bool:
     return not get_info(handle, question, c_size_t(sizeof(answer)), byref(answer), None)
+
+
+def _references(get_info: Any, handle: Handle, question: int) -> int:
+    return count.value if _answers(get_info, handle, question, count := ctypes.c_uint()) else 0
+
+
+def release_spare_references(kernel: dpctl.program.SyclKernel) -> None:
+    """The SYCL runtime takes references of its own, and dpctl never releases those of the maker.
+
+    So a kernel would never be freed. Its SyclProgram must be gone, so that the counts tell.
+    """
+    opencl, program = _opencl(), Handle()
+    with _borrowed(kernel, opencl.clReleaseKernel) as handle:
+        # These are the maker's, the runtime's, and this borrowed one.
+        if _references(opencl.clGetKernelInfo, handle, KERNEL_REFERENCES) == 3:
+            opencl.clReleaseKernel(handle)
+        _answers(opencl.clGetKernelInfo, handle, KERNEL_PROGRAM, program)
+        # These are the maker's, and one that the runtime took for the kernel and never releases.
+        # OpenCL itself keeps a program for as long as it has a kernel.
+        if program and _references(opencl.clGetProgramInfo, program, PROGRAM_REFERENCES) == 2:
+            opencl.clReleaseProgram(program)
+            opencl.clReleaseProgram(program)
 
 
 def saved(kernel: dpctl.program.SyclKernel) -> bytes | None:

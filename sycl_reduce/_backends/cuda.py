@@ -28,6 +28,7 @@ class _PerThread(threading.local):
     device: Any = None
     stream: Any = None
     scratch: Any = None
+    has_context = False
 
     def __init__(self) -> None:
         # A launch's one argument, and the list of its address. The driver copies it at once.
@@ -69,7 +70,7 @@ class CudaDevice(Device):
         )
 
     def _on_card(self, function: Any, *arguments: Any) -> Any:
-        if cupy.cuda.runtime.getDevice() == self.number:
+        if _own.has_context and cupy.cuda.runtime.getDevice() == self.number:
             return function(*arguments)
         with self.current():
             return function(*arguments)
@@ -111,6 +112,11 @@ class CudaDevice(Device):
         return self._on_card(cupy.asnumpy, array)
 
     def current(self) -> AbstractContextManager:
+        # We call the driver itself, which needs a context. A new thread gets one only from a call
+        # of the runtime, and CuPy makes none if the card is that thread's default.
+        if not _own.has_context and cupy.cuda.runtime.getDevice() == self.number:
+            cupy.cuda.runtime.setDevice(self.number)
+            _own.has_context = True
         return cupy.cuda.Device(self.number)
 
     def _build(self, launch: Launch) -> Any:

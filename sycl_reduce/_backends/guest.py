@@ -14,13 +14,14 @@ from contextlib import ExitStack, contextmanager
 from importlib.util import find_spec
 
 from .._imports import when_imported
-from .forks import loaded_libraries
-from .limits import require_address_space
+from .forks import is_loaded
+from .limits import WORKERS, require_address_space, runtime_settings
+from .opencl_setup import withdraw
 
 # LLVM's handlers are in these. Any other new handler is the program's, from another thread.
 RUNTIMES = b"libintelocl", b"libcommon_clang", b"libigc", b"libopencl-clang", b"libLLVM"
 # The Level Zero adapter sets this for the driver, which has read it by the time that we return.
-VARIABLES = ("ZES_ENABLE_SYSMAN",)
+VARIABLES = "ZES_ENABLE_SYSMAN", WORKERS
 TBB = "libtbb.so.12"
 NEW_NAMESPACE = -1  # LM_ID_NEWLM
 
@@ -76,12 +77,8 @@ def _hide_tbb(_numba: object) -> None:
         sys.modules.setdefault("numba.np.ufunc.tbbpool", None)  # type: ignore[arg-type]
 
 
-def _has_tbb() -> bool:
-    return any(path.name.startswith(TBB) for path in loaded_libraries())
-
-
 def _hide_new_tbb() -> None:
-    if _has_tbb() and ("numba" in sys.modules or find_spec("numba")):
+    if is_loaded(TBB) and ("numba" in sys.modules or find_spec("numba")):
         when_imported("numba", _hide_tbb)
 
 
@@ -91,8 +88,11 @@ def starting(address_space: int) -> Iterator[None]:
     require_address_space(address_space)
     with _lock, ExitStack() as afterwards:
         afterwards.callback(_restore_variables)
+        withdraw(WORKERS)  # The limit may have changed since we were imported.
+        for name, value in runtime_settings().items():
+            os.putenv(name, value)
         if sys.platform == "linux":
-            if not _has_tbb():
+            if not is_loaded(TBB):
                 afterwards.callback(_hide_new_tbb)
             afterwards.enter_context(_keeping_signals())
         yield

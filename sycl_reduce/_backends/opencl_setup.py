@@ -7,11 +7,13 @@ from contextlib import suppress
 from importlib.util import find_spec
 from pathlib import Path
 
+from .._errors import DeviceError
+from . import limits
 from .forks import loaded_libraries
 
 VARIABLE = "OCL_ICD_FILENAMES"
-# Holds the same value while that is ours, so that a child can tell it from its user's own.
-OURS = "SYCL_REDUCE_ICD_FILENAMES"
+# Each twin holds the same value while that is ours, so a child can tell it from its user's own.
+TWINS = {VARIABLE: "SYCL_REDUCE_ICD_FILENAMES", limits.WORKERS: "SYCL_REDUCE_TBB_NUM_WORKERS"}
 
 # The wheels' folder, from the one that holds dpctl. The loader comes after what it needs, which
 # it cannot find by itself.
@@ -41,18 +43,30 @@ def register_cpu_runtime() -> None:
         for name in LOADER:
             with suppress(OSError):  # conda's loader needs none of them
                 ctypes.CDLL(str(runtime.with_name(name)))
-        if VARIABLE not in os.environ:
-            os.environ[VARIABLE] = os.environ[OURS] = str(runtime)
+        _lend(VARIABLE, str(runtime))
+    with suppress(DeviceError):  # The first call says what is wrong with the limit.
+        for name, value in limits.runtime_settings().items():
+            _lend(name, value)  # It may be dpnp that starts the runtime.
+
+
+def _lend(name: str, value: str) -> None:
+    if name not in os.environ:
+        os.environ[name] = os.environ[TWINS[name]] = value
+
+
+def withdraw(name: str) -> None:
+    if (ours := os.environ.pop(TWINS[name], None)) and os.environ.get(name) == ours:
+        os.environ.pop(name, None)
 
 
 def withdraw_cpu_runtime() -> None:
-    """Once the loader has read the variable, it could only mislead another environment's child."""
-    if (ours := os.environ.pop(OURS, None)) and os.environ.get(VARIABLE) == ours:
-        os.environ.pop(VARIABLE, None)
+    """Once the runtime has read the variables, they could only mislead a child process."""
+    for name in TWINS:
+        withdraw(name)
 
 
 def why_no_device() -> str:
-    runtime, libraries = bundled_runtime(), loaded_libraries()
+    runtime, libraries = bundled_runtime(), map(Path, loaded_libraries())
     if runtime is None:
         return "install intel-opencl-rt (the CPU runtime) with pip or conda, or an Intel GPU driver"
     if selector := os.environ.get("ONEAPI_DEVICE_SELECTOR"):

@@ -9,7 +9,7 @@ from typing import Any
 
 from .._errors import DeviceError
 from .device import Array, Device, Location, is_instance
-from .forks import check_not_forked
+from .forks import check_importable, check_not_forked
 
 REQUIRES = {"sycl": "dpnp", "cuda": "cupy"}
 # The module that takes each library's arrays.
@@ -18,6 +18,7 @@ ARRAY_BACKENDS = {"dpnp": "sycl_arrays", "cupy": "cuda"}
 
 @functools.cache
 def backend(name: str) -> Any:
+    check_importable()
     try:
         return import_module(f".{name}", __package__)
     except ImportError as error:

@@ -74,18 +74,24 @@ def _all_devices() -> list[dpctl.SyclDevice]:
 
 @functools.lru_cache(maxsize=64)
 def _queue_of(device: str | dpctl.SyclDevice) -> dpctl.SyclQueue:
-    _all_devices()
+    """A filter string without a number means the best of the usable devices that it matches."""
+    usable = usable_devices()
+    if isinstance(device, str):
+        fields = set(device.split(":"))
+        device = next((d for d in usable if fields <= {*d.filter_string.split(":")[:2]}), device)
     with guest.starting(limits.STARTING_BYTES):
         return dpctl.get_device_cached_queue(device)
 
 
+def _has_known_driver(device: dpctl.SyclDevice) -> bool:
+    """Others take SPIR-V too, but PoCL, for one, runs our sorts wrongly."""
+    is_intels = device.sycl_platform.vendor.startswith("Intel")
+    return is_intels and device.backend.name in GPU_BUILD_OPTIONS
+
+
 def usable_devices() -> list[dpctl.SyclDevice]:
-    """Those that take SPIR-V, best first: GPUs, by size, and Level Zero before OpenCL."""
-    found = [
-        device
-        for device in _all_devices()
-        if device.backend.name in GPU_BUILD_OPTIONS and (device.is_gpu or device.is_cpu)
-    ]
+    """Best first: GPUs, by size, and Level Zero before OpenCL."""
+    found = [d for d in _all_devices() if _has_known_driver(d) and (d.is_gpu or d.is_cpu)]
     return sorted(found, key=lambda d: (d.is_cpu, -d.max_compute_units, d.backend.name))
 
 
@@ -123,6 +129,11 @@ def queue_for(device: Any) -> dpctl.SyclQueue:
 
 class SyclDevice(Device):
     def __init__(self, queue: dpctl.SyclQueue) -> None:
+        if not _has_known_driver(device := queue.sycl_device):
+            raise DeviceError(
+                f"our kernels are known to be right only on Intel's drivers, and {device.name} is "
+                f"on {device.sycl_platform.name}; the devices are {device_names()}"
+            )
         self.queue, self.limits = queue, read_limits(queue.sycl_device)
         withdraw_cpu_runtime()
 
@@ -162,13 +173,13 @@ class SyclDevice(Device):
 
     def _build(self, launch: Launch) -> dpctl.program.SyclKernel:
         device = self.queue.sycl_device
-        if (backend := device.backend.name) not in GPU_BUILD_OPTIONS:
-            raise DeviceError(f"{device.name} does not take SPIR-V: use OpenCL or Level Zero")
+        backend = device.backend.name
         limits.require_address_space(limits.BUILDING_BYTES)
         code = store.specialised_key(launch.spec, launch.traversal, launch.switches)
         key = (*code, launch.hints, self.limits.name, self.limits.driver)
         if device.is_cpu:
-            return self._build_for_cpu(launch, key)
+            cpu_binaries.release_spare_references(kernel := self._build_for_cpu(launch, key))
+            return kernel
         # Intel's GPU driver keeps native code itself, under a hash of this SPIR-V and the options.
         binary = disk_cache.kept(key, lambda: self._specialised(launch))
         kernel = self._from_spirv(launch, binary, GPU_BUILD_OPTIONS[backend])

@@ -54,7 +54,7 @@ def _program_maker() -> Any:
 
 
 def wrapped_program(program: Handle, context: dpctl.SyclContext) -> dpctl.program.SyclProgram:
-    """A built OpenCL program, as dpctl's. It takes over the caller's reference."""
+    """A built OpenCL program, as dpctl's. The caller's reference is not released."""
     # A bundle is one shared pointer. This copy of an empty one is memory that dpctl can delete.
     bundle = Handle(_function(INTERFACE, "DPCTLKernelBundle_Copy")((Handle * 2)()))
     sycl_context, keep_ownership = Handle(context.addressof_ref()), False

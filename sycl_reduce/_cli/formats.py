@@ -201,9 +201,16 @@ FORMATS = {
 }
 
 
+TABLE_SUFFIXES = ".csv", ".tsv", ".xls", ".xlsx", ".ods", ".parquet", ".feather", ".arrow", ".orc"
+
+
 def format_of(file: Path) -> str:
     suffix = Path(file.name.lower().removesuffix(".gz").removesuffix(".zip")).suffix
     known = (name for name, kind in FORMATS.items() if suffix in kind.suffixes.split())
+    if suffix in TABLE_SUFFIXES:
+        raise ValueError(
+            "it is a table, and only arrays are read: load it with pandas, and call sr.describe"
+        )
     return next(known, "zarr" if file.is_dir() else "npy")
 
 

@@ -13,6 +13,7 @@ from .._backends.device import Device
 from .._inputs.arguments import (
     checked_axes,
     checked_fill_value,
+    checked_flag,
     checked_initial,
     checked_offsets,
     refuse_empty,
@@ -27,7 +28,7 @@ from .._inputs.views import View, flattened, view_of
 from .._ops import windows
 from .._ops.operation import Call, Reduction
 from .._ops.parts import NOUNS, ByGroup, ByMember, BySegment, ByWindow
-from .._ops.types import I64
+from .._ops.types import EXACT_FLOATS, I64
 from .._planning.collections import sorting
 from .._planning.cuts import Shape
 from .._planning.order.slice_sorts import MAX_SORTED_VALUES
@@ -57,6 +58,8 @@ from .work import types_of
 LABELS_ADVICE = "; a Grouping takes keys of any kind or size, from any device"
 MOST_ROWS_ON_ANY_DEVICE = 1 << 27
 ALWAYS_ON_HOST_BYTES = 1 << 30
+FLAGS = {"keepdims", "skipna", "exact", "bias", "fisher", "returned"}
+FEW_LABELS = 1 << 16  # A state for each of so many takes little memory.
 FEW_RESULTS = 1 << 12  # There is always room for so many.
 
 
@@ -95,6 +98,12 @@ def _shape_of(labels: View | Grouping) -> Shape:
     return labels._shape if isinstance(labels, Grouping) else labels.shape
 
 
+def _dense(labels: View) -> np.ndarray:
+    """The same groups with no unused label between them, since each label takes memory."""
+    given = small_on_host(labels.owner)
+    return np.where(given < 0, -1, np.unique(given, return_inverse=True)[1])
+
+
 def _is_masked(call: Call, views: Operands) -> bool:
     assert isinstance(call.operation, Reduction)
     return call.operation.gives_masked and views["x"].home is None
@@ -124,6 +133,8 @@ def request_of(call: Call, views: Operands, options: dict[str, Any], *, has_fp64
     """What the call computes, whatever its shape. `options` are those of `options_of`."""
     assert isinstance(call.operation, Reduction)
     check_policy(options["policy"])
+    for name in FLAGS & options.keys():
+        checked_flag(options[name], name)
     chosen = {n: v for n, v in options.items() if n not in ("axis", "keepdims", "device", "policy")}
     types = types_of(views, has_fp64=has_fp64, may_be_empty=bool(call.parts) or "mask" in views)
     request = call.operation.bind(types, **chosen)
@@ -337,6 +348,8 @@ class Binder:
         if parts.groups is not None:
             found, count = self._labels(by_group := ByGroup(parts.groups, None, None, axis))
             check_label_shape(_shape_of(found), shape, (axis,))
+            if isinstance(found, View) and count > max(FEW_LABELS, shape[axis]):
+                found, count = self._labels(by_group._replace(labels=_dense(found)))
             self._check_group_count(by_group, count, None)
             if isinstance(found, Grouping):
                 labels, has_strays = found._labels, found.sizes.sum() < shape[axis]
@@ -365,14 +378,22 @@ class Binder:
         if isinstance(axis, tuple):
             by_axis = sorted(zip((given % len(shape) for given in axis), parts.window, strict=True))
             sizes = tuple(size for _, size in by_axis)
-        if parts.boundary and set(operands) == {"x"} and operands["x"].dtype.kind in "biu":
-            # Every window is full, so integer results need no room for NaN.
+        has_integers = any(dtype.kind in "biu" for _, dtype in self.request.results)
+        counts_all = not (operands.keys() - {"x"} or self.request.skip_nan)
+        is_never_short = parts.boundary or (parts.min_count == 1 and not parts.with_initial)
+        if counts_all and is_never_short and (has_integers or operands["x"].dtype.kind in "biu"):
+            # Integer results need no room for NaN, which would round them.
             parts = parts._replace(min_count=0)
         is_plain = parts.groups is None and parts.on is None
         fields, has_strays = ({}, False) if is_plain else self._sequences(parts, shape, axes[0])
         request, frames = windows.framed(
             self.request, parts, sizes, lengths, has_fp64=has_fp64, has_strays=has_strays
         )
+        if request.spec.needs_index and frames[0].as_floats == 4 and prod(lengths) > EXACT_FLOATS:
+            raise ValueError(
+                f"without float64, an index past {EXACT_FLOATS} cannot go beside the NaN of a "
+                "short window: pass a fill_value, such as -1"
+            )
         is_masked = self.is_masked and parts.fill_value is None
         settings = request, self.policy, self.arguments, shape, axes, is_masked, frames
         fold = WindowsFold(*settings) if is_plain else SequencesFold(*settings, **fields)

@@ -8,8 +8,9 @@ import numpy as np
 from .._backends.select import locator
 from .._inputs import dlpack
 from .._inputs.computed import Computed, Operand
+from .._inputs.containers import RoundedIntegersError
 from .._inputs.datasets import unmasked_view
-from .._inputs.expressions import Expression
+from .._inputs.expressions import Expression, lazy
 from .._inputs.views import FORM, View, view_of
 from .._ops.operation import Call, Normalisation, Reduction
 from .._ops.parts import ByGroup, BySegment, ByWindow
@@ -18,7 +19,8 @@ from .._planning.policy import TilePolicy
 from .cache import cached
 from .jobs import ReductionJob
 from .layers import LayerJob
-from .operands import Inputs, opened, operand_views
+from .nullable import run_exactly
+from .operands import Inputs, compare_units, opened, operand_views
 
 Job = ReductionJob | LayerJob
 PLAIN = frozenset([type(None), bool, int, float, str, type, TilePolicy])
@@ -58,6 +60,8 @@ def _opened(call: Call, inputs: Inputs) -> tuple[Call, Inputs]:
         return call, {name: unmasked_view(data) for name, data in inputs.items()}
     if _is_plain(inputs):
         return call, inputs
+    inputs = {name: lazy(data) for name, data in inputs.items()}
+    compare_units(inputs["x"], arguments)
     if parts:
         operation, inputs, _ = opened(operation, inputs, parts.axis, False)
         return call._replace(operation=operation), inputs
@@ -120,7 +124,10 @@ def run(call: Call) -> Any:
     if _is_plain(given := call.inputs()) and not call.parts and call.arguments.get("out") is None:
         job, views = prepared(call, given)
         return job.run(call, views)
-    opened_call, inputs = _opened(call, given)
+    try:
+        opened_call, inputs = _opened(call, given)
+    except RoundedIntegersError as error:
+        return run_exactly(call, options_of(call), run, error)
     job, views = prepared(opened_call, inputs)
     try:
         return job.run(opened_call, views)

@@ -72,7 +72,14 @@ class _Reading(threading.Thread):
         super().__init__()
         self.piece, self.windows = piece, windows
         self.error: Exception | None = None
-        self.start()
+        try:
+            self.start()
+        except RuntimeError:  # Python 3.12 starts no thread once the main one has ended.
+            self.run()
+
+    def wait(self) -> None:
+        if self.ident is not None:
+            self.join()
 
     def run(self) -> None:
         try:
@@ -84,7 +91,7 @@ class _Reading(threading.Thread):
             self.error = error
 
     def result(self) -> Operands:
-        self.join()
+        self.wait()
         if self.error:
             raise self.error
         return self.piece
@@ -106,7 +113,7 @@ def _read_ahead(pieces: Iterable[Operands]) -> Generator[Operands, None, None]:
             yield due.result()
     finally:
         if due:
-            due.join()
+            due.wait()
 
 
 def fetched(

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from functools import reduce
 from typing import Any
 
-from .._inputs import coordinates
+from .._inputs import coordinates, units
 from .._inputs.arranging import Move, Mover, moved_view, stand_in
 from .._inputs.computed import Computed, Expressions, Operand
 from .._inputs.expressions import Expression, lazy
@@ -54,6 +54,13 @@ def compare_coordinates(operation: Reduction, inputs: Inputs, axis: Any, keepdim
         ) + expression._coordinates
         moved = tuple(padded[mark - 1] if mark else None for mark in arranged[name].strides)
         so_far = coordinates.joined(so_far, moved)
+
+
+def compare_units(x: Any, arguments: Mapping[str, Any]) -> None:
+    """These arguments are values like x's own."""
+    if x._unit:
+        for name in arguments.keys() & {"initial", "mean"}:
+            units.shared([x._unit, units.of(arguments[name])], f"the input and {name}=")
 
 
 def arranged_with_masks(

@@ -17,6 +17,7 @@ from .._planning.axes.merges import RESULTS, StatePlace
 from .._planning.axes.reductions import add_reduction
 from .._planning.cuts import Shape
 from .._planning.order.crews import Slices
+from .._planning.order.rounds import CHANGED
 from .._planning.plan import Builder, Plan
 from .._planning.problem import Problem, simplify
 from .programs import KernelArguments, Program, tickets
@@ -75,11 +76,17 @@ class Partition(ABC):
 
         return add
 
-    def _run(self, program: Program, views: Operands, arguments: KernelArguments) -> list[Array]:
-        if not self.flag:
+    def _run(
+        self, program: Program, views: Operands, arguments: KernelArguments, *, waits: bool = False
+    ) -> list[Array]:
+        flag = self.flag
+        if waits and CHANGED in program.plan._buffers and not program.checks_reads:
+            flag = flag or ErrorFlag.new(self.work.device, tuple)
+            views = {**views, CHANGED: flag.view}
+        if not flag:
             return program.run(views, arguments)
-        results = self.flag.run(program, views, arguments)
-        self.flag.check()
+        results = flag.run(program, views, arguments)
+        flag.check()
         return results
 
     def plan(self) -> Plan:
@@ -89,9 +96,10 @@ class Partition(ABC):
     def program(self, launches: Launches) -> Program:
         return self.work.program((launches.key, self.shape), self._adding_results(launches))
 
-    def results(self, arguments: KernelArguments) -> list[Array]:
+    def results(self, arguments: KernelArguments, *, waits: bool = False) -> list[Array]:
+        """A caller that `waits` for them anyway is told if two reads of the data disagreed."""
         launches = self.launches()
-        return self._run(self.program(launches), launches.views, arguments)
+        return self._run(self.program(launches), launches.views, arguments, waits=waits)
 
     def write_states(self, into: StatePlace, states: View, arguments: KernelArguments) -> None:
         key, add, views = self.launches()

@@ -125,6 +125,8 @@ class Program:
                 scratch.append(memory)
                 for name, offset in offsets:
                     words[name] = address + offset
+            if CHANGED in views:  # The caller will look at it.
+                words[CHANGED] = views[CHANGED].address
             for launcher, pack, pick in early:
                 events = launcher(pack(*pick(words)), events)
             for name, shape, dtype, is_aligned, takes_atomics in plan._results:

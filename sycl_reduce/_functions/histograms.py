@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from .._backends.select import home_of
-from .._inputs.arguments import Axes, small_on_host
+from .._inputs import units
+from .._inputs.arguments import Axes, checked_flag, small_on_host
 from .._inputs.edges import checked_edges, equal_edges
 from .._inputs.tensor_refs import TensorRefArray
 from .._ops import histograms as ops
@@ -30,6 +31,7 @@ def _edges(
     """The coordinates of a joint histogram have their edges in one type, as in NumPy."""
     if isinstance(bins, str):
         raise TypeError(f"bins={bins!r} is not supported: pass a number of bins, or their edges")
+    units.within([a, bins, range], "the values and their bins")
     if (bins := small_on_host(bins)).ndim:
         return checked_edges(bins)
     if operator.index(bins) > ops.MAX_BINS:
@@ -85,7 +87,10 @@ def histogram(
     """
     edges = _edges(a, bins, range, axis, where, device)
     given = {"a": a, "weights": weights, "axis": axis, "where": where, "device": device}
-    options = {"edges": ops.Edges(edges.tobytes(), edges.dtype), "density": bool(density)}
+    options = {
+        "edges": ops.Edges(edges.tobytes(), edges.dtype),
+        "density": checked_flag(density, "density"),
+    }
     return given | options | {"keepdims": False, "policy": None}
 
 
@@ -161,7 +166,11 @@ def _joint_call(
         edges.append(ops.Edges(found.tobytes(), found.dtype))
     arguments = {f"x{number}": sample for number, sample in enumerate(samples)}
     arguments |= {name: given[name] for name in ("weights", "axis", "where", "device")}
-    arguments |= {"edges": tuple(edges), "density": bool(given["density"]), "is_2d": is_2d}
+    arguments |= {
+        "edges": tuple(edges),
+        "density": checked_flag(given["density"], "density"),
+        "is_2d": is_2d,
+    }
     return Call(ops.joint_histogram(len(samples)), arguments | {"keepdims": False, "policy": None})
 
 

@@ -20,7 +20,15 @@ from .._execution.folds.sliced import AxesFold
 from .._execution.operands import opened, operand_views
 from .._execution.states import StateRows
 from .._execution.work import Work, can_have_fp64, needs_fp64, types_of
-from .._inputs.arguments import Axes, checked_axes, checked_ddof, result_shape, value_type
+from .._inputs import units
+from .._inputs.arguments import (
+    Axes,
+    checked_axes,
+    checked_ddof,
+    checked_flag,
+    result_shape,
+    value_type,
+)
 from .._inputs.computed import Operands
 from .._inputs.views import available
 from .._ops.statistics import DESCRIBE, Description
@@ -69,8 +77,12 @@ class Moments:
 
     def __init__(self, axis: Axes = None, skipna: bool = False) -> None:
         self.axis = tuple(axis) if isinstance(axis, list) else axis
-        self.skipna = bool(skipna)
+        self.skipna = checked_flag(skipna, "skipna")
+        self._unit: units.Unit | None = None  # of the values so far. It is not stored.
         self._state, self._lock = State(), threading.Lock()
+
+    def _follow(self, unit: units.Unit | None) -> None:
+        self._unit = units.shared([self._unit, unit], "the values so far and the new ones")
 
     def _merging(self, dtype: np.dtype, *rows: Summary, ddof: float = 0) -> Work:
         """In the widest float type among these, and for results of that dtype."""
@@ -141,6 +153,7 @@ class Moments:
             >>> print(columns.result().mean)
             [ 2. 20.]
         """
+        self._follow(units.within(x, "the values of a list"))
         operation, inputs, _ = opened(DESCRIBE, {"x": x}, None, False)
         views, _ = operation.arranged(operand_views(DESCRIBE.parameters, inputs, None), None, False)
         x = views["x"]
@@ -179,6 +192,7 @@ class Moments:
             raise TypeError(f"cannot merge Moments with {type(other).__name__}")
         if other.skipna != self.skipna:
             raise ValueError("cannot merge Moments that differ in skipna")
+        self._follow(other._unit)
         shape, dtype, blocks = other._state
         if shape is not None:
             self._add(shape, dtype, blocks)

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from .._backends.device import Array
-from .._inputs.arguments import axis_number
+from .._inputs.arguments import axis_number, checked_flag
 from .._inputs.expressions import lazy
 from .._inputs.times import is_duration
 from .._kernels.abi import MAX_WINDOW_AXES, Boundary
@@ -127,7 +127,9 @@ def reduce_windows(
         window, axes = _lengths_and_axes(window, axis)
         area = math.prod(window) if isinstance(window, tuple) else window
         least = area if min_count is None else _checked_min_count(min_count, area)
-        parts = ByWindow(window, least, fill_value, axes, bool(center), boundary=mode)
+        parts = ByWindow(
+            window, least, fill_value, axes, checked_flag(center, "center"), boundary=mode
+        )
     return op, x, options, _within_groups(x, parts, groups)
 
 
@@ -210,8 +212,10 @@ def reduce_decayed(
 def _scan(op: Callable[..., Any], x: Any, arguments: Arguments) -> Divided:
     """`arguments` are the function's own."""
     options = {name: value for name, value in arguments.items() if name not in ("a", "x", "skipna")}
-    axis, reverse, groups = options.pop("axis"), bool(options.pop("reverse")), options.pop("groups")
-    with_initial = bool(options.pop("include_initial", False))
+    axis, groups = options.pop("axis"), options.pop("groups")
+    reverse, with_initial = (
+        checked_flag(options.pop(name, False), name) for name in ("reverse", "include_initial")
+    )
     axis = None if axis is None else axis_number(axis)
     parts = ByWindow(
         0, 0, options.pop("fill_value"), axis, reverse=reverse, with_initial=with_initial

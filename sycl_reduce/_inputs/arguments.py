@@ -39,6 +39,13 @@ def value_type(stored: np.dtype) -> np.dtype:
     return np.dtype("f4") if is_bfloat16(stored) else checked_dtype(stored)
 
 
+def checked_flag(value: Any, name: str) -> bool:
+    """Python would take the text "False" for true."""
+    if isinstance(value, str | bytes):
+        raise TypeError(f"{name} must be True or False, not the text {value!r}")
+    return bool(value)
+
+
 def axis_number(axis: Any) -> int:
     if isinstance(axis, bool | np.bool_):
         raise TypeError("an axis must be an integer, not a bool")

@@ -13,6 +13,15 @@ NULL_METHODS = (("isna", "dropna"), ("is_null", "drop_nulls"), ("is_null", "drop
 MAX_DENSE_BYTES = 1 << 30  # the error for a sparse matrix suggests toarray() up to this size
 
 
+class RoundedIntegersError(ValueError):
+    def __init__(self, container: Any = None) -> None:
+        super().__init__(
+            "these integers would be rounded to floats, to go beside a null or a column of floats: "
+            "drop or fill the nulls, use a function that skips NaNs, or convert to floats yourself"
+        )
+        self.container = container
+
+
 def without_nulls(column: Any) -> tuple[np.ndarray, np.ndarray] | None:
     """Return a pandas, Polars or Arrow column's present values, and a mask of its nulls.
 
@@ -31,13 +40,48 @@ def _nulls_as_nan(table: Any, objects: np.ndarray) -> np.ndarray:
     NumPy makes objects of nullable columns, and of columns that differ in type.
     """
     if hasattr(table, "iloc") and objects.ndim == 2 and objects.size:
-        columns = [_split_off_mask(table.iloc[:, number])[0] for number in range(objects.shape[1])]
+        columns = [_as_array(table.iloc[:, number]) for number in range(objects.shape[1])]
         return np.stack(columns).T if all(c.dtype.kind in "biufc" for c in columns) else objects
     if (split := without_nulls(table)) is None or split[0].dtype.kind not in "biuf":
         return objects
     values = np.full(len(objects), np.nan)
     values[~split[1]] = split[0]
     return values
+
+
+def _has_rounded_integers(table: Any, floats: np.ndarray) -> bool:
+    """Whether NumPy's floats for a column, or for a table of columns, have changed an integer."""
+    is_column = any(hasattr(table, is_null) for is_null, _ in NULL_METHODS) and floats.ndim == 1
+    is_table = floats.ndim == 2 and hasattr(table, "columns") and not isinstance(table, np.ndarray)
+    kind = getattr(getattr(table, "dtype", None), "kind", None)
+    if not (is_column or is_table) or floats.dtype != np.float64 or kind == "f":
+        return False
+    if is_column:
+        columns = [table]
+    elif hasattr(table, "iloc"):
+        columns = [
+            column for _, column in table.items() if getattr(column.dtype, "kind", "i") != "f"
+        ]
+    else:  # Polars and Arrow
+        columns = table.get_columns() if hasattr(table, "get_columns") else table.columns
+    for values, _ in filter(None, map(without_nulls, columns)):
+        if values.dtype.kind in "iu" and values.dtype.itemsize == 8:
+            with np.errstate(invalid="ignore"):
+                if (values.astype("f8").astype(values.dtype) != values).any():
+                    return True
+    return False
+
+
+def rounded_floats(data: Any) -> Any:
+    """The data, but as floats if it has integers that we would not round unasked."""
+    is_tabular = hasattr(data, "columns") or any(hasattr(data, name) for name, _ in NULL_METHODS)
+    return array if is_tabular and _has_rounded_integers(data, array := _as_array(data)) else data
+
+
+def _as_array(data: Any) -> np.ndarray:
+    is_exported = hasattr(data, "__dlpack__") and not isinstance(data, np.ndarray)
+    array = dlpack.on_host(data) if is_exported else np.asanyarray(data)
+    return _nulls_as_nan(data, array) if array.dtype == object else array
 
 
 def _split_off_mask(data: Any) -> tuple[Any, Any]:
@@ -56,12 +100,11 @@ def _split_off_mask(data: Any) -> tuple[Any, Any]:
         )
         pairs = zip(values, masks, strict=True)
         return values, [np.broadcast_to(False if m is None else m, np.shape(v)) for v, m in pairs]
-    if hasattr(data, "__dask_graph__"):
+    # A wrapper, such as Pint's, has this method whatever it holds.
+    if hasattr(data, "__dask_graph__") and data.__dask_graph__() is not None:
         data = data.compute()
-    is_exported = hasattr(data, "__dlpack__") and not isinstance(data, np.ndarray)
-    array = dlpack.on_host(data) if is_exported else np.asanyarray(data)
-    if array.dtype == object:
-        array = _nulls_as_nan(data, array)
+    if _has_rounded_integers(data, array := _as_array(data)):
+        raise RoundedIntegersError(data)
     # astropy's Masked is an ndarray with a mask, but no MaskedArray.
     return np.asarray(array), getattr(array, "mask", None)
 

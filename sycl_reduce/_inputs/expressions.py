@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import operator
 import warnings
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from functools import lru_cache, partial, reduce
 from typing import Any, NamedTuple, NoReturn
 
@@ -13,7 +13,7 @@ import numpy as np
 
 from .._backends.device import Device
 from .._backends.select import locator
-from . import coordinates, dlpack, terms
+from . import coordinates, dlpack, terms, units
 from .arguments import checked_dtype, value_type
 from .containers import values_and_mask
 from .datasets import Dataset, DatasetView, is_dataset, measured
@@ -88,6 +88,7 @@ def _any_missing(masks: Masks, known: dict) -> Expression | None:
 def _with_masks(values: Expression, masks: Masks) -> Expression:
     result = Expression(values._term, values.shape)
     result._home, result._masks, result._coordinates = values._home, masks, values._coordinates
+    result._unit = values._unit
     return result
 
 
@@ -138,7 +139,7 @@ def lazy(x: Any) -> Expression:
     if kind is np.ndarray or locator(kind) or isinstance(x, View) or dlpack.is_foreign(x):
         return _leaf(x)
     found = _of_container(x)
-    found._coordinates = coordinates.of(x)
+    found._coordinates, found._unit = coordinates.of(x), units.within(x, "the values of a list")
     return found
 
 
@@ -166,10 +167,16 @@ def _broadcast(a: tuple[int, ...], b: tuple[int, ...]) -> tuple[int, ...]:
         raise ValueError(f"shapes {a} and {b} cannot be broadcast together") from None
 
 
-def _built(build: Callable[..., Term], *given: Any, masks: Callable = _masks_of) -> Expression:
+def _one_unit(operands: Sequence[Any]) -> units.Unit | None:
+    return units.shared(map(units.of, operands), "the operands of an expression")
+
+
+def _built(
+    build: Callable[..., Term], *given: Any, masks: Callable = _masks_of, unit: Callable = _one_unit
+) -> Expression:
     given, operands = tuple(map(_operand, given)), []
     shape: tuple[int, ...] = ()
-    home, is_plain, is_masked, named = None, True, False, coordinates.NONE
+    home, is_plain, is_masked, named, has_unit = None, True, False, coordinates.NONE, False
     for operand in given:
         if type(operand) is Expression:
             if operand._shape and operand._shape != shape:
@@ -177,13 +184,14 @@ def _built(build: Callable[..., Term], *given: Any, masks: Callable = _masks_of)
             if home and operand._home and operand._home is not home:
                 raise ValueError(terms.APART)
             home, is_plain = home or operand._home, is_plain and operand._is_plain
-            is_masked = is_masked or operand._is_masked
+            is_masked, has_unit = is_masked or operand._is_masked, has_unit or bool(operand._unit)
             named = (
                 coordinates.joined(named, operand._coordinates) if operand._coordinates else named
             )
         operands.append(operand._term if type(operand) is Expression else operand)
     result = Expression(terms.checked(build(*operands)), shape)
     result._home, result._is_plain, result._coordinates = home, is_plain, named
+    result._unit = unit(given) if has_unit else None
     return _with_masks(result, masks(*given)) if is_masked else result
 
 
@@ -192,7 +200,7 @@ def _applied(ufunc: np.ufunc, *given: Any) -> Expression:
         raise TypeError(f"{ufunc.__name__} needs arrays or numbers, not None")
     if ufunc in LOGIC:
         ufunc, given = LOGIC[ufunc], tuple(lazy(operand).astype(bool) for operand in given)
-    return _built(partial(terms.applied, ufunc), *given)
+    return _built(partial(terms.applied, ufunc), *given, unit=partial(units.after, ufunc))
 
 
 def _method(ufunc: np.ufunc) -> Callable[..., Expression]:
@@ -214,7 +222,9 @@ def _chosen_masks(condition: Any, yes: Any, no: Any) -> Masks:
 def _where(condition: Any, x: Any = None, y: Any = None) -> Expression:
     if x is None or y is None:
         raise TypeError("where needs a condition and two choices in an expression")
-    return _built(terms.chosen, condition, x, y, masks=_chosen_masks)
+    return _built(
+        terms.chosen, condition, x, y, masks=_chosen_masks, unit=lambda given: _one_unit(given[1:])
+    )
 
 
 def _clip(a: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: Any = None) -> Any:
@@ -244,7 +254,7 @@ class Expression:
         0.6931472
     """
 
-    __slots__ = ("_coordinates", "_home", "_is_plain", "_masks", "_shape", "_term")
+    __slots__ = ("_coordinates", "_home", "_is_plain", "_masks", "_shape", "_term", "_unit")
     __array_priority__ = 1000  # an array on the left gives way
 
     def __init__(self, term: Term, shape: tuple[int, ...]) -> None:
@@ -255,6 +265,7 @@ class Expression:
         self._is_plain = False  # with no mask, and nothing borrowed
         self._masks: Masks = ()
         self._coordinates = coordinates.NONE
+        self._unit: units.Unit | None = None
 
     def __getstate__(self) -> tuple:
         # A device does not pickle, and its arrays are checked again in each call.
@@ -320,7 +331,9 @@ class Expression:
         if self.dtype.kind == "c" and dtype.kind not in "cb":
             message = "Casting complex values to real discards the imaginary part"
             warnings.warn(message, np.exceptions.ComplexWarning, stacklevel=2)
-        return _built(partial(terms.cast, dtype=dtype), self)
+        cast = _built(partial(terms.cast, dtype=dtype), self)
+        cast._unit = None if dtype.kind == "b" else self._unit
+        return cast
 
     def clip(self, min: Any = None, max: Any = None) -> Expression:
         """Limit each value to an interval when it is read.

@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 
 from .._backends.select import home_of
-from . import coordinates, dlpack
+from . import coordinates, dlpack, units
 from .arguments import small_on_host
 from .containers import keys_and_mask
 from .edges import bins_of, edges_for
+from .spreading import spread
 
 
 def _is_array(item: Any) -> bool:
@@ -103,8 +104,8 @@ class Grouping:
         keys: The key of each group, in sorted order. With several keys, it is a tuple of such
             arrays.
         sizes: The number of rows in each group.
-        labels: The group of each row, so that `means[grouping.labels]` spreads a result back over
-            the rows. A skipped row has -1, which NumPy's indexing takes for the last group.
+        labels: The group of each row, or -1 for a row that is skipped. To give each row its group's
+            result, use `spread`.
 
     Example:
         >>> cities = sr.Grouping(["Oslo", "Lima", None, "Oslo"])
@@ -125,6 +126,9 @@ class Grouping:
         cuts = [bins] * len(keys) if len(keys) == 1 or bins is None else bins
         if not isinstance(cuts, list | tuple) or len(cuts) != len(keys):
             raise ValueError(f"bins must be a list with an entry for each of the {len(keys)} keys")
+        for key, cut in zip(keys, cuts, strict=True):
+            if cut is not None:
+                units.within([key, cut], "a key and its bins")
         opened = list(map(_column, keys))
         if len(shapes := sorted({shape for *_, shape in opened})) > 1:
             are_flat = all(len(shape) == 1 for shape in shapes)
@@ -157,6 +161,26 @@ class Grouping:
     def labels(self) -> np.ndarray:
         """Each row's group, or -1, in the shape of the keys."""
         return _read_only(self._labels.astype(np.intp).reshape(self._shape))
+
+    def spread(self, results: Any, axis: int = 0, fill_value: Any = None) -> Any:
+        """Give each row the result of its group.
+
+        Args:
+            results: An array with a result for each group, as from `reduce_groups`. It may be a
+                masked array, a Dask array, or on a device.
+            axis: The axis of `results` along which the groups lie.
+            fill_value: What a row gets that is in no group. Without one it is masked in a masked
+                array, and otherwise NaN, for which integers become floats.
+
+        Returns:
+            The same kind of array, with the axes of the keys in the place of `axis`.
+
+        Example:
+            >>> cities = sr.Grouping(["Oslo", "Lima", None, "Oslo"])
+            >>> print(cities.spread(sr.reduce_groups(sr.mean, [1, 20, 99, 3], cities)))
+            [ 2. 20. nan  2.]
+        """
+        return spread(results, self.labels, len(self), axis, fill_value)
 
     def __len__(self) -> int:
         return len(self.sizes)

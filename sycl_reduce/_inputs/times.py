@@ -2,17 +2,27 @@
 
 import datetime
 import math
+import re
+import sys
+from collections.abc import Iterable
 from importlib import import_module
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from .._backends.select import home_of
-from . import dlpack
+from . import dlpack, units
 from .arguments import small_on_host
 from .containers import keys_and_mask
 
 LONGEST_SPAN = (1 << 64) - 1
+SPAN = re.compile(
+    r"""
+    \+?(-?\d+(\.\d+)?\ *[^\W\d]+(,\ )?\ *)*  (\d+:\d\d:\d\d(\.\d+)?)?  # as in "1 days 02:00:00"
+    | P(\d+W)?(\d+D)?(T(\d+H)?(\d+M)?(\d+(\.\d+)?S)?)?  # ISO 8601, without months and years
+    """,
+    re.VERBOSE,
+)
 
 
 class Times(NamedTuple):
@@ -47,25 +57,42 @@ def float_keys(values: np.ndarray) -> np.ndarray:
     return np.where(bits < 0, bits ^ np.iinfo(bits.dtype).max, bits).astype("i8")
 
 
-def _holds_date_objects(on: Any) -> bool:
-    """Whether `on` holds dates that need pandas to convert them.
+def _as_ticks(times: Any) -> np.ndarray:
+    """Dates and durations for which NumPy has no type, or which it leaves as objects."""
+    pandas, first = import_module("pandas"), next(iter(times))
+    if isinstance(first, pandas.Period):
+        return np.asarray(pandas.PeriodIndex(times).to_timestamp())
+    if isinstance(first, datetime.timedelta):
+        return np.asarray(pandas.to_timedelta(times))
+    if hasattr(first, "calendar"):  # cftime's have calendars of their own.
+        return np.array([time - first for time in times], "m8[us]")
+    return np.asarray(pandas.DatetimeIndex(pandas.to_datetime(times, utc=True)).tz_convert(None))
 
-    NumPy has no type for dates with a time zone, nor does it convert Python's dates.
-    """
-    dtype = getattr(on, "dtype", np.dtype(object))
-    has_objects = dtype == np.dtype(object) and np.iterable(on)
-    return hasattr(dtype, "tz") or (
-        has_objects and any(isinstance(time, datetime.date) for time in on)
-    )
+
+def _are_times(objects: Iterable[Any]) -> bool:
+    """Text is not among them, since "01/02" is one day here and another there."""
+    period = getattr(sys.modules.get("pandas"), "Period", ())
+    kinds: Any = datetime.date, datetime.timedelta, np.datetime64, period
+    return all(issubclass(k, kinds) or hasattr(k, "calendar") for k in set(map(type, objects)))
 
 
 def _checked_times(on: Any) -> np.ndarray:
     if home_of(on) or dlpack.is_foreign(on):
         on = small_on_host(on)
-    if _holds_date_objects(on):
-        pandas = import_module("pandas")
-        on = pandas.DatetimeIndex(pandas.to_datetime(on, utc=True)).tz_convert(None).to_numpy()
+    dtype = getattr(on, "dtype", None)
+    is_pandas = hasattr(on, "isna") and (hasattr(dtype, "tz") or hasattr(dtype, "freq"))
+    if is_pandas and len(on) and not on.isna().any():
+        on = _as_ticks(on)  # pandas' own types need not become objects first.
+    elif isinstance(on, list | tuple) and _are_times(time for time in on if time is not None):
+        is_numpys = all(isinstance(time, np.datetime64) for time in on)
+        on = on if is_numpys else np.fromiter(on, object, len(on))
     values, mask = keys_and_mask(on)
+    if values.dtype == object and values.ndim == 1:
+        mask = import_module("pandas").isna(values) | (False if mask is None else mask)
+        if mask.any():
+            values = np.zeros(len(values))
+        elif values.size and _are_times(values):
+            values = _as_ticks(values)
     if values.ndim != 1:
         raise ValueError(f"on must have one axis, not shape {values.shape}")
     if values.dtype.kind not in "iufMm":
@@ -83,6 +110,16 @@ def _one_tick(dtype: np.dtype) -> np.timedelta64:
     return np.timedelta64(1, unit)
 
 
+def _spelled_out(text: str) -> str:
+    """A span as pandas' `Timedelta` should read it. That guesses at much which it does not know."""
+    if (text := text.strip()).isalpha() and not text.startswith("P"):
+        text = f"1{text}"
+    # In pandas' frequencies "MS" is the start of a month, and `Timedelta` ignores the case.
+    if not SPAN.fullmatch(text) or not text or re.search(r"\d\s*(MS|Ms|mS)\b", text):
+        raise ValueError("write numbers with their units, such as '30D' or '1h 30min'")
+    return text
+
+
 def _ticks(window: Any, dtype: np.dtype) -> int:
     """Return the window's span in the time unit of `dtype`, rounded up."""
     if not is_duration(window):
@@ -91,7 +128,8 @@ def _ticks(window: Any, dtype: np.dtype) -> int:
         )
     if not isinstance(window, np.timedelta64):
         try:
-            window = import_module("pandas").Timedelta(window).to_timedelta64()
+            span = _spelled_out(window) if isinstance(window, str) else window
+            window = import_module("pandas").Timedelta(span).to_timedelta64()
         except ValueError as error:
             raise ValueError(
                 f"the window {window!r} is not a fixed span of time: {error}"
@@ -105,6 +143,7 @@ def _ticks(window: Any, dtype: np.dtype) -> int:
 
 
 def times_of(on: Any, window: Any) -> Times:
+    units.within([on, window], "on= and the window")
     values = _checked_times(on)
     if values.dtype.kind in "Mm":
         if np.datetime_data(values.dtype)[0] in ("Y", "M"):

@@ -3,6 +3,8 @@
 from importlib import import_module
 from typing import Any
 
+from .._backends.forks import check_importable
+
 
 class Deferred:
     """A module of this package, by its name within it."""
@@ -13,6 +15,7 @@ class Deferred:
     def __getattr__(self, attribute: str) -> Any:
         if attribute.startswith("_"):
             raise AttributeError(attribute)
+        check_importable()
         setattr(self, attribute, value := getattr(import_module(self._name), attribute))
         return value
 

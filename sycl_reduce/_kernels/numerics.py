@@ -108,6 +108,22 @@ def copysign(size: Packet, sign: Packet) -> Packet:
     return (abs(size).bits | (sign.bits & np.iinfo(sign.bits.dtype).min)).view(size.dtype)
 
 
+def saturated(result: Packet, half: Packet) -> Packet:
+    """The result, or the largest float if only rounding took it past that. `half` is its half.
+
+    A mean or a deviation of values at the end of the range would otherwise be infinite.
+    """
+    largest = float(np.finfo(result.dtype).max)
+    slack = 1 + (2.0**-18 if result.dtype == F32 else 2.0**-38)
+    is_just_over = (abs(half) > largest / 2) & (abs(half) <= largest / 2 * slack)
+    return where(is_just_over, copysign(constant(largest, result.dtype), half), result)
+
+
+def unscaled(value: Packet, unit: Packet) -> Packet:
+    """`value * unit`, for a mean or a deviation."""
+    return saturated(value * unit, value * 0.5 * unit)
+
+
 def from_bits(word: Packet, dtype: np.dtype) -> Packet:
     """The number that the host put in the low bytes of a 64-bit argument."""
     return word.astype(np.dtype(f"i{dtype.itemsize}")).view(dtype)

@@ -24,7 +24,8 @@ def decayed(request: Request, alpha: float, *, has_fp64: bool) -> Request:
     if request.spec.element[0] == "c":
         raise TypeError("a decay needs real numbers")
     floating = F64 if has_fp64 else F32
-    family = "decayed_mean" if name in ("sum", "mean") else "decayed_moments"
+    is_level = name in ("sum", "mean") and not request.spec.family.startswith("weighted")
+    family = "decayed_mean" if is_level else "decayed_moments"
     return Request(
         store.catalog()[f"{family}-{floating.str[1:]}"],
         ((name, dtype if dtype.kind == "f" else floating),),

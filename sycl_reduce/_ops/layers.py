@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
-from .._inputs.arguments import is_bfloat16, value_type
+from .._inputs.arguments import checked_flag, is_bfloat16, value_type
 from .._pack import store
 from .._planning.normalising.layers import Layer
 from .._planning.requests import Request
@@ -85,7 +85,7 @@ def _batch_norm(
         return layer
     widest = np.result_type(layer.request.spec.number_type, *(d for d in running if d.kind == "f"))
     spec = store.catalog()[f"standardise-{widest.str[1:]}"]
-    return layer._replace(running_spec=spec, blends=bool(training))
+    return layer._replace(running_spec=spec, blends=checked_flag(training, "training"))
 
 
 def _softmax(exponentiates: bool, types: Types, shape: Shape, dim: int | None, dtype: Any) -> Layer:

@@ -103,5 +103,7 @@ class Call(NamedTuple):
                 found[name] = arguments[parameter]
         if (where := arguments.get("where", True)) is not True:
             is_typed = hasattr(where, "dtype") or hasattr(where, "__dlpack__")
+            if isinstance(where, str):
+                raise TypeError(f"where must be boolean, not the text {where!r}")
             found["mask"] = where if is_typed else host_array(where).astype(bool)
         return found

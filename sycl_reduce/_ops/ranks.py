@@ -8,7 +8,7 @@ from .._planning.requests import Request
 from .extremes import ordered
 from .operation import Reduction
 from .quantiles import refuse_complex
-from .types import F64, I64, Types
+from .types import EXACT_FLOATS, F64, I64, Types
 
 METHODS = {ties.name.lower(): ties for ties in Ties}
 
@@ -37,6 +37,12 @@ def _rank(types: Types, method: str, length: int) -> Request:
     refuse_complex(types, "rank")
     if method not in METHODS:
         raise ValueError(f"{method!r} is not a valid method. Use one of: {', '.join(METHODS)}")
+    longest = EXACT_FLOATS // (2 if method == "average" else 1)  # An average may end in a half.
+    if not types.has_fp64 and length > longest:
+        raise ValueError(
+            f"on a device without float64, a rank is exact for {longest} values, not {length}: "
+            "use the CPU device"
+        )
     return types.request(
         "top",
         ordered(types.available(types.dtype)),

@@ -11,6 +11,7 @@ from .._planning.requests import Request
 
 BOOL, I64, U64 = np.dtype("?"), np.dtype("i8"), np.dtype("u8")
 F32, F64 = np.dtype("f4"), np.dtype("f8")
+EXACT_FLOATS = 1 << 24  # A float32 holds every integer up to this.
 
 
 class Types(NamedTuple):

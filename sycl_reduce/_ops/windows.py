@@ -17,6 +17,8 @@ from .parts import ByWindow
 from .quantiles import as_floats
 from .types import F32, F64, I64
 
+MOST_REPEATS, SHORT_WINDOW = 8, 1 << 16
+
 
 def _frame_of(moving: ByWindow, window: int, length: int) -> Frame:
     """Without a boundary, a window is cut down to what the axis can fill."""
@@ -26,6 +28,11 @@ def _frame_of(moving: ByWindow, window: int, length: int) -> Frame:
         lead, back = min(lead, length), min(back, length)
         is_prefix = back == length and not moving.center and not isinstance(moving.axis, tuple)
         window = 0 if is_prefix else back + lead + 1
+    # A window costs as much as its length, however few values it repeats.
+    if moving.boundary and window > (longest := max(MOST_REPEATS * length, SHORT_WINDOW)):
+        raise ValueError(
+            f"with a boundary, a window over {length} values may take {longest}, not {window}"
+        )
     if window > MAX_WINDOW:
         raise ValueError(f"a window may take {MAX_WINDOW} values of an axis, not {window}")
     frame = Frame(length + moving.with_initial, window, lead, reverse=moving.reverse)

@@ -28,7 +28,7 @@ Key = tuple
 
 def folder() -> Path | None:
     """None if the cache is turned off, or if the user has no home to keep it in."""
-    if os.environ.get(OFF_SWITCH, "") not in ("", "0"):
+    if os.environ.get(OFF_SWITCH, "").lower() not in ("", "0", "false", "no", "off"):
         return None
     if chosen := os.environ.get(FOLDER_SETTING):
         return Path(chosen).absolute() / "kernels"

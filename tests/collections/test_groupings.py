@@ -182,3 +182,36 @@ def test_a_sort_takes_16_bytes_a_row(groups):
 def test_bad_input(error, cause, call):
     with pytest.raises(error, match=cause):
         call(put([1, 2, 3, 4], "f4"))
+
+
+def test_results_are_spread_over_the_rows():
+    grouping = sr.Grouping(["b", None, "a", "b"])
+    means = sr.reduce_groups(sr.mean, put([[1, 0], [9, 9], [2, 4], [5, 2]], "f4"), grouping)
+    expected = [[3, 1], [np.nan, np.nan], [2, 4], [3, 1]]
+    found = grouping.spread(means)
+    assert type(found) is type(means)
+    assert found.dtype == np.float32
+    np.testing.assert_array_equal(get(found), expected)
+    np.testing.assert_array_equal(get(grouping.spread(means.T, axis=-1)).T, expected)
+    assert get(grouping.spread(put([7, 8]), fill_value=-1)).tolist() == [8, -1, 7, 8]
+    np.testing.assert_array_equal(get(grouping.spread(put([7, 8]))), [8, np.nan, 7, 8])
+    assert grouping.spread(np.ma.masked_equal([7, 8], 7)).tolist() == [8, None, None, 8]
+
+
+def test_a_spread_has_the_shape_of_the_keys():
+    regions = sr.Grouping([np.array([4, 4, 9]), np.array([9, 9, 4])])
+    assert get(regions.spread(put([1, 2]))).tolist() == [[1, 1, 2], [2, 2, 1]]
+    assert np.isnan(sr.Grouping([None, None]).spread(np.empty(0))).tolist() == [True, True]
+
+
+@pytest.mark.parametrize(
+    ("results", "options", "cause"),
+    [
+        ([1, 2, 3], {}, "3 results along axis 0, for 2 groups"),
+        ([1, 2], {"fill_value": 0.5}, "not a value of the result's int64"),
+        ([2**60 + 1, 2], {}, "would round the results"),
+    ],
+)
+def test_a_spread_that_cannot_be_right_is_refused(results, options, cause):
+    with pytest.raises(ValueError, match=cause):
+        sr.Grouping(["b", None, "a"]).spread(put(results), **options)

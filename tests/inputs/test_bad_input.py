@@ -110,3 +110,20 @@ def test_a_blocked_or_broken_library_is_not_asked(monkeypatch, stand_in):
     for name in ("cupy", "torch") if is_cpu() else ("torch",):
         monkeypatch.setitem(sys.modules, name, stand_in)
     assert sr.sum(NewKind([1, 2])) == 3
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda x: sr.sum(x, keepdims="False"),
+        lambda x: sr.sum(x, where="False"),
+        lambda x: sr.minmax(x, skipna="no"),
+        lambda x: sr.cumsum(x, reverse="no"),
+        lambda x: sr.reduce_windows(sr.sum, x, 2, center="no"),
+        lambda x: sr.histogram(x, density="no"),
+        lambda x: sr.Moments(skipna="no"),
+    ],
+)
+def test_text_is_not_taken_for_true(call):
+    with pytest.raises(TypeError, match="not the text"):
+        call(put([1, 2, 3], "f4"))

@@ -193,3 +193,12 @@ def test_check_reports_a_wrong_value_and_an_error_and_goes_on(cli, monkeypatch):
     assert "1 of 1 are wrong" in out
     assert "AxisError" in out
     assert (status, "2 of 3 checks failed" in err) == (1, True)
+
+
+@pytest.mark.parametrize("name", ["table.csv", "Table.CSV.gz", "table.parquet"])
+def test_a_table_is_named_as_such(cli, tmp_path, name):
+    (tmp_path / name).write_text("a,b\n1,2\n")
+    status, _, errors = cli("describe", tmp_path / name)
+    assert status == 1
+    assert "it is a table, and only arrays are read" in errors
+    assert "--format" not in errors

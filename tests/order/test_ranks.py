@@ -5,6 +5,8 @@ import pytest
 from scipy import stats
 
 import sycl_reduce as sr
+from sycl_reduce._ops.ranks import RANK
+from sycl_reduce._ops.types import Types
 
 from ..devices import dtypes, get, put
 
@@ -129,3 +131,11 @@ def test_weighted_quantiles_of_tiny_slices_take_little_memory():
 def test_bad_input(error, cause, call):
     with pytest.raises(error, match=cause):
         call(put([1, 2], "f4"))
+
+
+@pytest.mark.parametrize(("method", "length"), [("average", 2**23 + 1), ("min", 2**24 + 1)])
+def test_ranks_that_float32_would_round_need_float64(method, length):
+    types = Types(np.dtype("f4"), has_fp64=False)
+    with pytest.raises(ValueError, match="without float64, a rank is exact for"):
+        RANK.bind(types, method, length)
+    assert RANK.bind(types, method, length - 1).each == (length - 1,)

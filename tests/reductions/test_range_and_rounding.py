@@ -161,3 +161,24 @@ def test_the_0_norm_counts_past_float32s_integers():
     x = np.broadcast_to(np.array([0, -0.0, np.nan, 1e-45], "f4"), (2**24 + 2, 4))
     result = sr.vector_norm(x, ord=0)
     assert (result, result.dtype) == (2**25 + 4, available("f4"))
+
+
+@pytest.mark.parametrize("dtype", dtypes("f4 f8"))
+@pytest.mark.parametrize(
+    "route",
+    [
+        lambda op, x, **options: op(x, **options),
+        lambda op, x, **options: op(x[:77], **{name: w[:77] for name, w in options.items()}),
+        sr.reduce_prefixes,
+        lambda op, x, **options: sr.reduce_windows(op, x, 300, min_count=1, **options),
+        lambda op, x, **options: sr.reduce_groups(op, x, np.arange(3000) % 7, **options),
+        lambda op, x, **options: sr.reduce_decayed(op, x, 0.25, **options),
+    ],
+    ids=["all", "few", "prefixes", "windows", "groups", "decay"],
+)
+def test_the_largest_floats_have_a_finite_mean_and_deviation(route, dtype):
+    x, weights = np.full(3000, np.finfo(dtype).max), put(np.arange(3000) % 7 / 3 + 1, dtype)
+    for options in ({}, {"weights": weights}):
+        np.testing.assert_allclose(get(route(sr.mean, put(x), **options)), x[0], rtol=1e-6)
+    x[::2] *= -1
+    assert np.isfinite(get(route(sr.std, put(x)))).all()

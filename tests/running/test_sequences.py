@@ -8,7 +8,7 @@ import pytest
 
 import sycl_reduce as sr
 
-from ..devices import available, get, has_fp64, put
+from ..devices import available, dtypes, get, put
 from .test_scans import PANEL
 
 pytestmark = [pytest.mark.sampled, pytest.mark.filterwarnings("ignore::RuntimeWarning")]
@@ -73,7 +73,7 @@ def test_times_of_every_kind():
 @pytest.mark.parametrize("shape", [*SHAPES, (70_001,)])
 def test_decays(shape, alpha):
     x, y = gappy(shape), gappy(shape, 1)
-    decayed, rtol = frame(x).ewm(alpha=alpha), 2e-5 if has_fp64() else 1e-3
+    decayed, rtol = frame(x).ewm(alpha=alpha), 2e-5
     assert_like(sr.reduce_decayed(sr.nanmean, put(x), alpha), decayed.mean(), rtol)
     assert_like(sr.reduce_decayed(sr.nansum, put(x), alpha, policy=PANEL), decayed.sum(), rtol)
     assert_like(sr.reduce_decayed(sr.nanvar, put(x), alpha), decayed.var(bias=True), rtol)
@@ -190,9 +190,88 @@ DAYS = np.arange(3).astype("M8[D]")
         (ValueError, "alpha must be", lambda x: sr.reduce_decayed(sr.mean, x, np.nan)),
         (TypeError, "can decay", lambda x: sr.reduce_decayed(sr.max, x, 0.5)),
         (ValueError, "2 labels for x's 3", lambda x: sr.cumsum(x, groups=[0, 1])),
-        (ValueError, "too large", lambda x: sr.cumsum(x, groups=[0, 1, 2**60])),
     ],
 )
 def test_bad_input(error, cause, call):
     with pytest.raises(error, match=cause):
         call(put([1, 2, 3], "f4"))
+
+
+HOURS = np.arange(0, 200, dtype="M8[h]")
+
+
+@pytest.mark.parametrize(
+    ("span", "hours"),
+    [("D", 24), ("h", 1), ("2 days", 48), ("1 days 02:00:00", 26), ("1h 90min", 3), ("P1DT2H", 26)],
+)
+def test_a_span_as_text(span, hours):
+    assert get(sr.reduce_windows(sr.sum, put(np.ones(200, "i4")), span, on=HOURS))[-1] == hours
+
+
+@pytest.mark.parametrize("span", ["3MS", "MS", "3", "", "1,5h", "3 3D", "1e3s", "P1M", "3ME", "1y"])
+def test_text_that_is_no_fixed_span_is_refused(span):
+    with pytest.raises(ValueError, match="not a fixed span of time"):
+        sr.reduce_windows(sr.sum, put(np.ones(200, "i4")), span, on=HOURS)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"window": 2, "on": [0, 1, 2]},
+        {"window": 2, "min_count": 1},
+        {"window": 2, "min_count": 1, "groups": [0, 0, 0]},
+    ],
+)
+def test_integers_stay_integers_where_no_window_can_be_short(options):
+    big = 2**60
+    found = get(sr.reduce_windows(sr.max, put([big + 1, big, big + 3]), **options))
+    assert found.tolist() == [big + 1, big + 1, big + 3]
+    assert sr.reduce_windows(sr.argmax, put([1, 0, 3], "f4"), **options).dtype == np.int64
+
+
+@pytest.mark.parametrize("dtype", dtypes("f4 f8"))
+@pytest.mark.parametrize("policy", [None, PANEL])
+def test_the_decayed_mean_of_a_constant_is_that_constant(dtype, policy):
+    weights = put(np.arange(2000) % 7 + 0.3, dtype)
+    for value in (19.99, 0.1, np.finfo(dtype).max):
+        x = np.full(2000, value, dtype)
+        x[5::7] = np.nan
+        for options in ({}, {"weights": weights}):
+            found = sr.reduce_decayed(sr.nanmean, put(x), 0.01, policy=policy, **options)
+            assert set(get(found).tolist()) == {x[0].item()}
+
+
+@pytest.mark.parametrize("dtype", dtypes("f4 f8"))
+@pytest.mark.parametrize("power", [0.9, -0.9])
+def test_a_decay_takes_weights_of_any_size(dtype, power):
+    x, weights = gappy((900,)).astype(dtype), np.arange(900, dtype=dtype) % 3 + 1
+    scale = dtype.type(2.0 ** int(np.finfo(dtype).maxexp * power))
+    plain = get(sr.reduce_decayed(sr.nanmean, put(x), 0.1, weights=put(weights)))
+    found = sr.reduce_decayed(sr.nanmean, put(x * scale), 0.1, weights=put(weights * scale))
+    np.testing.assert_allclose(get(found) / scale, plain, rtol=1e-6)
+    sums = (frame(v).ewm(alpha=0.1).sum() for v in (x * weights, np.where(x == x, weights, np.nan)))
+    assert_like(plain, next(sums) / next(sums), 1e-6)
+
+
+@pytest.mark.parametrize("alpha", [1e-3, 1e-5])
+def test_a_slow_decay_has_all_the_digits_of_float32(alpha):
+    x = gappy((60_000,)) + np.linspace(0, 50, 60_000, dtype="f4")
+    x[20_000:22_000] = np.nan
+    decayed = frame(x).ewm(alpha=float(np.float32(alpha)))
+    for op, expected in (
+        (sr.nanmean, decayed.mean()),
+        (sr.nansum, decayed.sum()),
+        (sr.nanvar, decayed.var(bias=True)),
+    ):
+        assert_like(sr.reduce_decayed(op, put(x), float(np.float32(alpha))), expected, 1e-6)
+
+
+def test_a_large_label_costs_no_memory():
+    labels = [0, 1, 2**60, 0, -1, 2**60]
+    found = sr.cumsum(put(np.ones(6, "i4")), groups=put(labels), fill_value=0)
+    assert get(found).tolist() == [1, 1, 1, 2, 0, 2]
+
+
+def test_a_window_that_repeats_a_few_values_very_often_is_refused():
+    with pytest.raises(ValueError, match="a window over 10 values may take 65536"):
+        sr.reduce_windows(sr.sum, put(np.ones(10, "f4")), 2**30 - 1, boundary="wrap")

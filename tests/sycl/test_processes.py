@@ -61,13 +61,15 @@ def test_the_loaders_setting_does_not_outlive_its_use():
 
 
 def test_another_environments_setting_is_replaced():
-    inherited = dict.fromkeys([opencl_setup.VARIABLE, opencl_setup.OURS], "elsewhere.so")
+    inherited = dict.fromkeys(
+        [opencl_setup.VARIABLE, opencl_setup.TWINS[opencl_setup.VARIABLE]], "elsewhere.so"
+    )
     assert python("-c", "import sycl_reduce as sr; print(sr.sum([1]))", **inherited).stdout == "1\n"
 
 
 @pytest.mark.linux
 def test_a_loader_that_came_first_is_named(monkeypatch):
-    monkeypatch.setattr(opencl_setup, "loaded_libraries", lambda: {Path("/other/libOpenCL.so.1")})
+    monkeypatch.setattr(opencl_setup, "loaded_libraries", lambda: {"/other/libOpenCL.so.1"})
     advice = opencl_setup.why_no_device()
     assert "/other/libOpenCL.so.1" in advice
     assert advice.endswith(f"OCL_ICD_VENDORS={opencl_setup.bundled_runtime()}")

@@ -81,7 +81,7 @@ class SlicedFold(Fold):
         return {**self.arguments, "first_index": first_index}
 
     def _results(self, piece: Piece, partition: Partition) -> list[Array]:
-        results = partition.results(self._arguments(piece))
+        results = partition.results(self._arguments(piece), waits=bool(piece.region))
         if not (piece.region and self.axes and isinstance(self.request.statistic, Top)):
             return results
         # The kernels rank places within the piece, since those of the whole may not fit their keys.

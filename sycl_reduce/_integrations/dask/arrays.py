@@ -13,7 +13,7 @@ from ..._execution.delivery import Delivery
 from ..._execution.folds.base import Fold
 from ..._execution.folds.groups import GroupsFold
 from ..._execution.folds.segments import SegmentsFold
-from ..._execution.operands import Inputs, arranged_with_masks, compare_coordinates
+from ..._execution.operands import Inputs, arranged_with_masks, compare_coordinates, compare_units
 from ..._inputs.arguments import small_on_host
 from ..._inputs.arranging import UNKNOWN, Moves, stand_in
 from ..._inputs.containers import as_declared, checked_labels
@@ -156,6 +156,7 @@ def bind(call: Call) -> tuple[Fold, Delivery, Chunked]:
     is_masked = any(expression._is_masked for expression in inputs.values())
     axis, keepdims = (parts.axis, False) if parts else (arguments["axis"], arguments["keepdims"])
     compare_coordinates(operation, inputs, axis, keepdims)
+    compare_units(inputs["x"], arguments)
     inputs, axis = arranged_with_masks(operation, inputs, axis, keepdims, _moved)
     arranged = (
         operation.for_masked_arrays if is_masked else Reduction(operation.bind, operation.arrays)

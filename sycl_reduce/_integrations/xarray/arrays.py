@@ -31,7 +31,14 @@ EAGER: dict[str, Any] = {
 
 
 def is_lazy(data: Any) -> bool:
-    return is_instance(data, "dask.array", "Array")
+    if is_instance(data, "dask.array", "Array"):
+        return True
+    if hasattr(data, "chunks") and hasattr(data, "compute"):
+        raise TypeError(
+            f"the accessor cannot keep {type(data).__module__.partition('.')[0]}'s arrays lazy: "
+            "use dask.array's, or call compute() first"
+        )
+    return False
 
 
 def compute(kind: str, *arguments: Any, lazily: bool, **options: Any) -> Any:

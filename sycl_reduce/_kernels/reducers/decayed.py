@@ -12,130 +12,160 @@ import numpy as np
 
 from ..catalog import RUNNING_TRAVERSALS
 from ..dpex.control import shared, switches
-from ..numerics import Pair, from_bits, inverse_of_unit, is_nan, scaled, split, unit_of
+from ..numerics import (
+    Pair,
+    from_bits,
+    inverse_of_unit,
+    is_finite,
+    is_nan,
+    saturated,
+    scaled,
+    split,
+    unit_of,
+)
 from ..packets.flow import when
-from ..packets.packet import I32, Packet, constant, each, fma, maximum, minimum, sqrt, where
+from ..packets.packet import I32, Packet, constant, each, maximum, minimum, sqrt, where
 from .base import Reducer, Tile, wanted
 from .dots import NO_EXPONENT
-
-
-def _at_place(tile: Tile, factor: Packet) -> Packet:
-    """Return the factor, or 1 in the padding after a sequence's end, where no weight decays."""
-    return factor if tile.is_place is None else where(tile.is_place, factor, 1)
+from .precise import (
+    Precise,
+    added,
+    divided,
+    multiplied,
+    multiplied_and_added,
+    precise,
+    rounded,
+    square_root,
+)
 
 
 class Decayed(Reducer):
     traversals = RUNNING_TRAVERSALS
 
-    def factor(self) -> Packet:
-        return 1 - from_bits(self.second_bits, self.real)
+    def number(self, value: float) -> Precise:
+        return precise(constant(value, self.real))
+
+    def factor(self) -> Precise:
+        return added(self.number(1), -from_bits(self.second_bits, self.real))
+
+    def at_place(self, tile: Tile, factor: Precise) -> Precise:
+        """Return the factor, or 1 in the padding after a sequence's end, where nothing decays."""
+        return factor if tile.is_place is None else where(tile.is_place, factor, self.number(1))
 
     def forgets(self) -> Packet:
         return from_bits(self.second_bits, self.real) == 1
 
-    def weight(self, tile: Tile) -> Packet:
-        has_weights, one = switches().weights_access != 0, constant(1, self.real)
-        weight = when(has_weights, lambda: tile.operand("weights")[0], one)
-        return where(tile.valid[0], weight, 0)
-
 
 class Level(NamedTuple):
-    """The two sums are in units of about 1 / alpha, so the total stays within its values' range.
+    """The two sums are in units of about 2 / alpha, so the total stays within its values' range.
 
     The two factors are square roots, so that a huge total is gone before they reach their floor.
     """
 
-    total: Packet
-    weight: Packet
-    lead: Packet  # the decay over the state's places up to its last value
-    lag: Packet  # the decay over the places since that value
+    total: Precise
+    weight: Precise
+    lead: Precise  # the decay over the state's places up to its last value
+    lag: Precise  # the decay over the places since that value
+    least: Packet  # of the values. The sums' roundings must not take the mean past these.
+    greatest: Packet
 
 
-def _floored(root: Packet) -> Packet:
+def _floored(root: Precise) -> Precise:
     """Keep a root above a floor: zero would turn an infinity into NaN, and subnormals are slow."""
-    info = np.finfo(root.dtype)
-    return maximum(root, float(info.smallest_normal / np.sqrt(info.eps) * 4))
+    info = np.finfo(dtype := rounded(root).dtype)
+    floor = constant(float(info.smallest_normal / np.sqrt(info.eps) * 4), dtype)
+    return where(rounded(root) > floor, root, precise(floor))
 
 
 class DecayedMean(Decayed):
+    """It takes no weights, since their products would need exponents of their own."""
+
     family, elements = "decayed_mean", "f4 f8"
     results = ("mean", "sum")
 
-    def _scale(self) -> Packet:
+    def _unit(self) -> Packet:
         return unit_of([from_bits(self.second_bits, self.real)], constant(0, self.real))
 
     def identity(self) -> Level:
-        zero, one = constant(0, self.real), constant(1, self.real)
-        return Level(zero, zero, one, one)
+        zero, one, far = self.number(0), self.number(1), constant(math.inf, self.real)
+        return Level(zero, zero, one, one, far, -far)
 
-    def _older(self, state: Level, root: Packet, is_followed: Packet) -> tuple[Packet, Packet]:
+    def _older(self, state: Level, root: Precise, is_followed: Packet) -> tuple[Precise, Precise]:
         """Multiply both sums by the square of `root`, in the lanes where a later value follows."""
-        root, sums = where(is_followed, root, 1), (state.total, state.weight)
-        kept = tuple(total * root * root for total in sums)
-        return when(self.forgets(), lambda: where(is_followed, (root * 0, root * 0), kept), kept)
+        root, sums = where(is_followed, root, self.number(1)), (state.total, state.weight)
+        kept = tuple(multiplied(multiplied(total, root), root) for total in sums)
+        zero = each(lambda part: part * 0, root)
+        return when(self.forgets(), lambda: where(is_followed, (zero, zero), kept), kept)
 
     def update(self, state: Level, tile: Tile) -> Level:
-        weight = self.weight(tile) * self._scale()
-        counts, lag = weight != 0, _floored(state.lag * _at_place(tile, sqrt(self.factor())))
+        (counts,), (value,), one = tile.valid, tile.values, self.number(1)
+        weight = where(counts, self._unit() * 0.5, 0)
+        lag = _floored(multiplied(state.lag, self.at_place(tile, square_root(self.factor()))))
         # The factor itself is rounded less than the square of its root.
-        (total, size), factor = (
-            self._older(state, state.lag, counts),
-            where(counts, self.factor(), 1),
-        )
-        total = fma(total, factor, where(counts, tile.values[0] * weight, 0))
-        lead, lag = where(
-            counts, (_floored(state.lead * lag), constant(1, self.real)), (state.lead, lag)
-        )
-        return Level(total, fma(size, factor, weight), lead, lag)
+        total, size = self._older(state, state.lag, counts)
+        factor = where(counts, self.factor(), one)
+        total = multiplied_and_added(total, factor, where(counts, value * weight, 0))
+        led = _floored(multiplied(state.lead, lag))
+        ends = minimum(value, state.least), maximum(value, state.greatest)
+        rest = where(counts, (led, one, *ends), (state.lead, lag, state.least, state.greatest))
+        return Level(total, multiplied_and_added(size, factor, weight), *rest)
 
     def merge(self, a: Level, b: Level) -> Level:
-        counts, root = b.weight != 0, _floored(a.lag * b.lead)
+        counts, root = rounded(b.weight) != 0, _floored(multiplied(a.lag, b.lead))
         total, size = self._older(a, root, counts)
-        factors = where(counts, (a.lead * root, b.lag), (a.lead, a.lag * b.lag))
-        return Level(total + b.total, size + b.weight, *map(_floored, factors))
+        factors = where(
+            counts, (multiplied(a.lead, root), b.lag), (a.lead, multiplied(a.lag, b.lag))
+        )
+        ends = minimum(a.least, b.least), maximum(a.greatest, b.greatest)
+        lead, lag = map(_floored, factors)
+        return Level(added(total, b.total), added(size, b.weight), lead, lag, *ends)
 
     def finalize(self, state: Level, count: Packet) -> tuple:
-        total = state.total * state.lag * state.lag * inverse_of_unit(self._scale())
-        return state.total / state.weight, where(self.forgets() & (state.lag < 1), 0, total)
+        total, weight, lag = map(rounded, (state.total, state.weight, state.lag))
+        mean = minimum(state.greatest, maximum(state.least, total / weight))
+        total = total * lag * lag * inverse_of_unit(self._unit()) * 2
+        return mean, where(self.forgets() & (lag < 1), 0, total)
 
 
 class Extended(NamedTuple):
     """`mantissa * 2 ** exponent`. A weight or a sum of squares may be far outside the range."""
 
-    mantissa: Packet
+    mantissa: Precise
     exponent: Packet
 
     @staticmethod
-    def of(number: Packet, exponent: Any = 0) -> "Extended":
-        mantissa, found_exponent = split(number)
+    def of(number: Precise, exponent: Any = 0) -> "Extended":
+        mantissa, found = split(precise(number), by=[size := rounded(number)])
         return Extended(
-            mantissa,
-            where(number == 0, NO_EXPONENT, maximum(found_exponent + exponent, NO_EXPONENT)),
+            mantissa, where(size == 0, NO_EXPONENT, maximum(found + exponent, NO_EXPONENT))
         )
+
+    def is_zero(self) -> Packet:
+        return rounded(self.mantissa) == 0
 
     def times(self, other: "Extended") -> "Extended":
         """Multiply without normalising. The mantissa grows until a sum or `of` brings it back."""
-        return Extended(self.mantissa * other.mantissa, self.exponent + other.exponent)
+        return Extended(multiplied(self.mantissa, other.mantissa), self.exponent + other.exponent)
 
     def over(self, other: "Extended") -> "Extended":
-        return Extended(self.mantissa / other.mantissa, self.exponent - other.exponent)
+        return Extended(divided(self.mantissa, other.mantissa), self.exponent - other.exponent)
 
     def root(self) -> "Extended":
-        return Extended(
-            sqrt(where((self.exponent & 1) != 0, self.mantissa * 2, self.mantissa)),
-            self.exponent >> 1,
-        )
+        mantissa = rounded(self.mantissa)
+        even = where((self.exponent & 1) != 0, mantissa * 2, mantissa)
+        return Extended(precise(sqrt(even)), self.exponent >> 1)
+
+    def at(self, exponent: Any) -> Precise:
+        return each(lambda part: scaled(part, self.exponent - exponent), self.mantissa)
 
     def value(self) -> Packet:
-        return scaled(self.mantissa, self.exponent)
+        return scaled(rounded(self.mantissa), self.exponent)
 
 
 @shared
 def _sum(a: Extended, b: Extended) -> Extended:
     top = maximum(a.exponent, b.exponent)
-    return Extended.of(
-        scaled(a.mantissa, a.exponent - top) + scaled(b.mantissa, b.exponent - top), top
-    )
+    return Extended.of(added(a.at(top), b.at(top)), top)
 
 
 def _product(a: Extended, b: Extended) -> Extended:
@@ -168,6 +198,9 @@ def _joined(before: Trend, part: Trend, forgets: Packet) -> Trend:
         gap = Extended.of((b.high * 0.5 - a.high * 0.5) + (b.low - a.low) * 0.5, 1)
         back, forth = (gap.times(share).value() for share in (old_share, new_share))
         mean = where(new_share.value() > 0.5, b.plus(-back), a.plus(forth))
+        # An infinity has no gap to the mean, but it must stay.
+        is_ordinary = is_finite(a.high) & is_finite(b.high)
+        mean = where(is_ordinary, mean, Pair(a.high + b.high, constant(0, a.high.dtype)))
         means.append(where(forgets, b, mean))
         gaps.append(gap)
 
@@ -177,43 +210,48 @@ def _joined(before: Trend, part: Trend, forgets: Packet) -> Trend:
         return where(forgets, part.sums[place], total)
 
     sums = (
-        joined(0, 0, 0),
+        when(~wanted(4), lambda: joined(0, 0, 0), part.sums[0]),
         when(wanted(2) | wanted(3), lambda: joined(1, 0, 1), part.sums[1]),
         when(wanted(3), lambda: joined(2, 1, 1), part.sums[2]),
     )
     whole = Trend(weight, pairs, tuple(means), sums, _product(before.lead, factor), part.lag)
-    return where(
-        part.weight.mantissa != 0, whole, before._replace(lag=_product(before.lag, part.lag))
-    )
+    return where(part.weight.is_zero(), before._replace(lag=_product(before.lag, part.lag)), whole)
 
 
 class DecayedMoments(Decayed):
     family, elements = "decayed_moments", "f4 f8"
-    results = ("var", "std", "covariance", "correlation")
+    results = ("var", "std", "covariance", "correlation", "mean")
 
     def identity(self) -> Trend:
-        zero = Extended(constant(0, self.real), constant(NO_EXPONENT, I32))
-        one = Extended(constant(1, self.real), constant(0, I32))
+        zero = Extended(self.number(0), constant(NO_EXPONENT, I32))
+        one = Extended(self.number(1), constant(0, I32))
         return Trend(zero, zero, (Pair.zero(self.real),) * 2, (zero,) * 3, one, one)
 
     def _second(self, tile: Tile) -> Packet:
         return when(_is_paired(), lambda: tile.operand("y")[0], tile.values[0])
+
+    def weight(self, tile: Tile) -> Packet:
+        has_weights, one = switches().weights_access != 0, constant(1, self.real)
+        weight = when(has_weights, lambda: tile.operand("weights")[0], one)
+        return where(tile.valid[0], weight, 0)
 
     def counted(self, tile: Tile) -> Tile:
         return tile.where([(switches().skip_nan == 0) | ~is_nan(self._second(tile))])
 
     def update(self, state: Trend, tile: Tile) -> Trend:
         tile, empty, zero = self.counted(tile), self.identity(), constant(0, self.real)
-        weight, factor = self.weight(tile), Extended.of(_at_place(tile, self.factor()))
+        weight, factor = self.weight(tile), Extended.of(self.at_place(tile, self.factor()))
         x, y = tile.values[0], self._second(tile)
         # A value's deviation from itself is 0, or NaN if the value is not finite.
-        sums = tuple(empty.weight._replace(mantissa=number * 0) for number in (x, x * 0 + y * 0, y))
+        sums = tuple(
+            empty.weight._replace(mantissa=precise(number * 0)) for number in (x, x * 0 + y * 0, y)
+        )
         lag = where(weight != 0, empty.lag, factor)
         means = Pair(x, zero), Pair(y, zero)
         return self.merge(state, Trend(Extended.of(weight), empty.pairs, means, sums, factor, lag))
 
     def merge(self, a: Trend, b: Trend) -> Trend:
-        width = max(a.weight.mantissa.width, b.weight.mantissa.width)
+        width = max(rounded(state.weight.mantissa).width for state in (a, b))
         a, b = each(lambda field: field.broadcast(width), (a, b))
         return _joined(a, b, self.forgets())
 
@@ -222,10 +260,16 @@ class DecayedMoments(Decayed):
 
         That formula is rearranged here so that nothing cancels.
         """
-        ddof, (weight, pairs, _, (xx, xy, yy), *_) = from_bits(self.number_bits, self.real), state
+        ddof, (weight, pairs, means, (xx, xy, yy), *_) = (
+            from_bits(self.number_bits, self.real),
+            state,
+        )
         biased = weight.times(Extended.of(1 - ddof))
         freedom = _sum(biased, pairs.over(weight).times(Extended.of(2 * ddof)))
-        freedom = freedom._replace(mantissa=where(freedom.mantissa > 0, freedom.mantissa, math.nan))
+        is_free = rounded(freedom.mantissa) > 0
+        freedom = freedom._replace(mantissa=where(is_free, freedom.mantissa, self.number(math.nan)))
         variance, correlation = xx.over(freedom), xy.over(xx.times(yy).root()).value()
         clipped = minimum(1, maximum(-1, correlation))
-        return variance.value(), variance.root().value(), xy.over(freedom).value(), clipped
+        root, mean = variance.root(), where(weight.is_zero(), math.nan, means[0].high)
+        deviation = saturated(root.value(), rounded(root.at(1)))
+        return variance.value(), deviation, xy.over(freedom).value(), clipped, mean

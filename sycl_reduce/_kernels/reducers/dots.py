@@ -7,7 +7,7 @@ import numpy as np
 
 from ..catalog import AXIS_TRAVERSALS
 from ..dpex.control import shared, switches
-from ..numerics import Complex, Pair, is_nan, number_of, pairwise, scaled, split
+from ..numerics import Complex, Pair, is_nan, number_of, pairwise, saturated, scaled, split
 from ..packets.flow import when
 from ..packets.packet import I32, Packet, any_lane, constant, each, fma, leaves, maximum, where
 from .base import Reducer, Tile
@@ -133,7 +133,8 @@ class Dot(Reducer):
 
 
 def _quotient(dividend: Wide, divisor: Wide) -> Packet:
-    return scaled(dividend.pair.over(divisor.pair), dividend.exponent - divisor.exponent)
+    ratio, exponent = dividend.pair.over(divisor.pair), dividend.exponent - divisor.exponent
+    return saturated(scaled(ratio, exponent), scaled(ratio, exponent - 1))
 
 
 def _complex_quotient(dividend: list[Wide], divisor: list[Wide]) -> Complex:

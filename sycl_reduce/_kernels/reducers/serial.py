@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..catalog import RUNNING_TRAVERSALS
-from ..numerics import Pair, from_bits, inverse_of_unit, pairwise, two_sum, unit_of
+from ..numerics import Pair, from_bits, inverse_of_unit, pairwise, two_sum, unit_of, unscaled
 from ..packets.flow import when
 from ..packets.packet import (
     BOOL,
@@ -166,7 +166,7 @@ class SerialMean(SerialReducer):
 
     def finalize(self, state: CountedSum, count: Packet) -> tuple:
         total, size = state
-        return (total.rounded() / size * inverse_of_unit(total.scale),)
+        return (unscaled(total.rounded() / size, inverse_of_unit(total.scale)),)
 
 
 class ScaledDeviations(NamedTuple):
@@ -262,4 +262,4 @@ class SerialSpread(SerialReducer):
         whole = state.recent._replace(squares=state.banked + state.recent.squares)
         variance = whole.variance(from_bits(self.number_bits, self.real))
         unit = inverse_of_unit(state.scale)
-        return variance * unit * unit, sqrt(variance) * unit
+        return variance * unit * unit, unscaled(sqrt(variance), unit)

@@ -15,6 +15,7 @@ from ..numerics import (
     sum_of_squares,
     two_sum,
     unit_of,
+    unscaled,
 )
 from ..packets.flow import when
 from ..packets.packet import Packet, any_lane, constant, fma, leaves, maximum, sqrt, where
@@ -113,7 +114,7 @@ class Spread(NamedTuple):
 def variance_and_deviation(squares: Packet, unit: Packet, size: Pair, ddof: Packet) -> tuple:
     freedom = (size.high - ddof) + size.low
     variance = where((freedom > 0) & (size.high > 0), squares / freedom, math.nan)
-    return variance * unit * unit, sqrt(variance) * unit
+    return variance * unit * unit, unscaled(sqrt(variance), unit)
 
 
 class Welford(Reducer):
