@@ -243,7 +243,7 @@ def test_a_filled_part_of_a_masked_array_is_not_masked():
 
 def test_every_function_is_tried():
     others = {"nn", "lazy", "plan", *(p[0] for p in PARTS.values())}
-    others |= {name for name in sr.__all__ if "patch_" in name}
+    others |= {name for name in sr.__all__ if "patch" in name}
     others |= {"reduce_decayed", "histogramdd"}  # Each has cases of its own, with options.
     assert {name for name in sr.__all__ if name.islower()} - others == {*OPERATIONS, *SCANS}
 

@@ -180,7 +180,7 @@ def test_check_passes_and_reaches_every_family_and_traversal(cli, monkeypatch):
 def test_check_names_every_function():
     named = set(re.findall(r"\w+", " ".join(case.name for case in cases.CASES)))
     functions = {name for name in sr.__all__ if name.islower()} | set(sr.nn.__all__)
-    assert {name for name in functions - named if "patch_" not in name} == {"nn", "lazy", "plan"}
+    assert {name for name in functions - named if "patch" not in name} == {"nn", "lazy", "plan"}
 
 
 def test_check_reports_a_wrong_value_and_an_error_and_goes_on(cli, monkeypatch):

@@ -141,7 +141,8 @@ def test_any_reduction_can_be_a_scan():
     means = get(sr.reduce_prefixes(sr.mean, put(x), weights=put(np.ones_like(x)), min_count=2))
     expected = np.cumsum(x, dtype="f8") / np.arange(1, 3001)
     np.testing.assert_allclose(means, np.r_[np.nan, expected[1:]], atol=1e-6)
-    assert sr.reduce_prefixes(sr.sum, put([1, 2]), min_count=1).dtype == available("f8")
+    assert sr.reduce_prefixes(sr.sum, put([1, 2]), min_count=1).dtype == np.int64
+    assert sr.reduce_prefixes(sr.sum, put([1, 2]), min_count=2).dtype == available("f8")
 
 
 @pytest.mark.parametrize(

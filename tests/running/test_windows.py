@@ -92,7 +92,8 @@ def test_reported_cases():
 
 def test_integer_results_become_floats_unless_there_is_a_fill_value():
     x = np.array([-(2**62) - 1, 0, 2**53 + 1, -7, 2**63 - 1])
-    lows = get(sr.reduce_windows(sr.min, put(x), 1))
+    np.testing.assert_array_equal(get(sr.reduce_windows(sr.min, put(x), 1)), x, strict=True)
+    lows = get(sr.reduce_windows(sr.min, put(np.repeat(x, 2)), 2))[1::2]
     np.testing.assert_array_equal(lows, x.astype(available("f8")), strict=True)
     assert get(sr.reduce_windows(sr.max, put([2**64 - 1, 0], "u8"), 2))[1] == 2.0**64
     sums = get(sr.reduce_windows(sr.sum, put(x[1:4]), 2, fill_value=-1))

@@ -4,6 +4,8 @@ import warnings
 from collections import Counter
 from contextlib import contextmanager
 
+import numpy as np
+
 from sycl_reduce._integrations.patches import report
 
 
@@ -30,3 +32,9 @@ def outcome(call):
         except Exception as error:
             result = error
     return result, Counter((w.category, str(w.message), w.filename, w.lineno) for w in caught)
+
+
+# From 2.6 on, NumPy sends these straight to C, so no seam sees them.
+COMPILED = ("sum", "prod", "min", "max", "any", "all") * (
+    np.lib.NumpyVersion(np.__version__) >= "2.6.0"
+)

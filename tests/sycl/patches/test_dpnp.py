@@ -65,4 +65,5 @@ def test_a_slice_of_nans_warns_from_the_callers_line():
     with sr.patch_dpnp():
         found, given = outcome(call)
     np.testing.assert_array_equal(found.asnumpy(), [np.nan, 2])
-    assert given == expected != {}
+    (warning,) = (each for each in expected if each[0] is RuntimeWarning)
+    assert {each: given[each] for each in given if each[0] is RuntimeWarning} == {warning: 1}

@@ -129,7 +129,7 @@ def test_a_fault_of_ours_falls_back_unless_the_patch_is_strict(monkeypatch, erro
 
 def test_a_machine_with_no_such_device_keeps_numpy():
     with sr.patch_numpy(min_size=0, device="opencl:gpu:77"), calls_seen() as events:
-        assert np.max(X) == X.max()
+        assert np.ptp(X) == X.max() - X.min()
     assert "no SYCL device matches" in events[-1].reason
 
 
@@ -142,7 +142,7 @@ def _put_deviations(queue):
 def test_a_forked_child_keeps_the_originals():
     forking = multiprocessing.get_context("fork")
     with sr.patch(min_size=0):
-        np.max(X)
+        np.ptp(X)
         child = forking.Process(target=_put_deviations, args=(queue := forking.Queue(),))
         child.start()
         assert queue.get(timeout=60) == pytest.approx([X.std()] * 2)

@@ -10,7 +10,7 @@ import sycl_reduce as sr
 from sycl_reduce._integrations.patches import mechanism
 from sycl_reduce._integrations.patches.libraries.numpy import REDUCTIONS
 
-from .outcomes import calls_seen, outcome, taken
+from .outcomes import COMPILED, calls_seen, outcome, taken
 
 RNG = np.random.default_rng(0)
 CUBE = RNG.uniform(0.9, 1.1, (9, 10, 11))
@@ -70,7 +70,7 @@ def test_a_function_gives_numpys_result_and_warnings(name, kind):
         compare(lambda options=options: getattr(np, name)(ARRAYS[kind], *share, **options))
         for options in ({}, {"axis": 0}, {"axis": -1}, {"axis": (0, 2), "keepdims": True})
     ]
-    assert any(are_taken) or kind != "float32"
+    assert any(are_taken) or kind != "float32" or name in COMPILED
 
 
 @pytest.mark.parametrize(
@@ -82,14 +82,14 @@ def test_a_function_gives_numpys_result_and_warnings(name, kind):
         lambda: np.histogram2d(CUBE.ravel(), CUBE.ravel()[::-1], (3, 4)),
         lambda: np.histogramdd(CUBE.reshape(-1, 3), 4),
         lambda: np.histogram2d(CUBE.ravel(), CUBE.T.ravel(), 5, weights=CUBE.ravel(), density=True),
-        lambda: np.sum(CUBE > 1, 0, np.int64),
+        lambda: np.cumsum(CUBE > 1, 0, np.int64),
         lambda: np.nanmedian(np.full((3, 700), np.nan), axis=1),
         lambda: np.nanmean(np.full(3, np.nan)),
         lambda: np.nanstd(GAPPY, 0, ddof=8),
         lambda: np.nanpercentile(np.full((250, 9), np.nan), [5, 50], 1),
         lambda: np.nanmean(sliding_window_view(GAPPY, 4, axis=0), -1),
         lambda: np.std(sliding_window_view(CUBE, 5, axis=1), -1, ddof=1, keepdims=True),
-        lambda: np.sum(sliding_window_view(CUBE > 1, 3, axis=2), -1),
+        lambda: np.nansum(sliding_window_view(CUBE > 1, 3, axis=2), -1),
         lambda: np.average(CUBE, 1, weights=CUBE),
         lambda: np.std(CUBE.astype("f4"), 0, "f8", ddof=1),
         lambda: np.quantile(CUBE, 0.3, 1, method="nearest"),

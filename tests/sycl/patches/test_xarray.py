@@ -12,7 +12,7 @@ import sycl_reduce as sr
 from sycl_reduce._integrations.patches import mechanism
 from sycl_reduce._integrations.patches.libraries.xarray import groups
 
-from .outcomes import calls_seen, outcome, taken
+from .outcomes import COMPILED, calls_seen, outcome, taken
 
 pytestmark = pytest.mark.sampled
 
@@ -151,9 +151,8 @@ def test_a_call_that_needs_a_helper_gives_xarrays_result(name, holder):
     [
         ("mean", "dask.mean_chunk"),
         ("std", "dask.moment_chunk"),
-        ("sum", "numpy.sum"),
+        *[("sum", "numpy.sum"), ("rolling mean", "numpy.sum")] * ("sum" not in COMPILED),
         ("quantile", "dask._custom_nanquantile"),
-        ("rolling mean", "numpy.sum"),
         ("rolling std", "dask.moment_chunk"),
         pytest.param("mean by month", "numbagg.groupndreduce.__call__", marks=pytest.mark.helpers),
         pytest.param("std by month", "flox.var_chunk", marks=pytest.mark.helpers),

@@ -149,7 +149,7 @@ _seam = partial(Seam, plain_type=np.ndarray)
 
 PATCH = Patch(
     "numpy",
-    ("2.0", "2.4"),
+    ("2.0", "2.6"),
     [
         *(
             _seam(

@@ -42,7 +42,7 @@ _private = partial(Seam, is_private=True)
 
 PATCH = Patch(
     "xarray",
-    ("2025.11", "2026.9"),
+    ("2025.11", "2026.12"),
     [
         Seam("xarray:Variable.reduce", reductions.take_reduce, _of_variable, REDUCED),
         Seam("xarray:Variable.coarsen", reductions.take_coarsen, _of_variable, REDUCED),
