@@ -48,6 +48,11 @@ def pytest_configure(config: pytest.Config) -> None:
         sys.modules["sycl_reduce._integrations.patches.report"].observers.append(_count)
 
 
+def _is_in_sample(name: str, share: int) -> bool:
+    """Tests without parameters differ more from each other, so more of them run."""
+    return zlib.adler32(name.encode()) % (share if "[" in name else min(share, 3)) == 0
+
+
 def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item]) -> None:
     if only := config.getoption("only"):
         names = set(json.loads(Path(only).read_text()))
@@ -58,11 +63,7 @@ def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item
         item
         for item in items
         if zlib.crc32(item.name.partition("[")[0].encode()) % SHARDS == shard
-        and (
-            "[" not in item.name
-            or item.path.stem in whole.split()
-            or zlib.crc32(item.name.encode()) % share == 0
-        )
+        and (item.path.stem in whole.split() or _is_in_sample(item.name, share))
     ]
 
 

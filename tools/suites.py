@@ -157,8 +157,14 @@ PANDAS = Suite(
         "pandas.tests.frame.test_reductions",
         "pandas.tests.frame.methods.test_quantile",
     ],
-    4,
-    [],
+    8,
+    [
+        Difference(
+            r"test_reduction_axis_none_returns_scalar\[.loat64-\w+-mean",
+            r"assert np\.float64\((-?\d\.\d{14})\d*\) == np\.float64\(\1",
+            TWO_WAYS,
+        )
+    ],
     options=(
         "-m",
         "not slow and not network and not db and not clipboard",

@@ -74,6 +74,8 @@ def _has_rounded_integers(table: Any, floats: np.ndarray) -> bool:
 
 def rounded_floats(data: Any) -> Any:
     """The data, but as floats if it has integers that we would not round unasked."""
+    if isinstance(data, list | tuple):
+        return [item if isinstance(item, NUMBERS) else rounded_floats(item) for item in data]
     is_tabular = hasattr(data, "columns") or any(hasattr(data, name) for name, _ in NULL_METHODS)
     return array if is_tabular and _has_rounded_integers(data, array := _as_array(data)) else data
 

@@ -78,6 +78,7 @@ def test_large_integers_stay_exact_beside_a_null(column):
     assert sr.reduce_groups(sr.nanmin, column, [0, 1, 0, 2]).tolist() == [BIG + 1, None, BIG + 2]
     assert np.isnan([sr.sum(column), sr.max(column), sr.mean(column), sr.median(column)]).all()
     assert (sr.nanmean(column), sr.count(column)) == (BIG, 3)
+    assert sr.nanmean([column, column]) == BIG
 
 
 @pytest.mark.parametrize(

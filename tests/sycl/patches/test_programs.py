@@ -38,6 +38,7 @@ def warnings_in(text):
     return set(re.findall(r"\S+:\d+: \w*Warning: .*", text))
 
 
+@pytest.mark.full
 def test_an_analysis_on_dask_under_run(folder):
     status, output, errors = python(folder, ANALYSIS)
     found_status, found, report = python(folder, *EVERY_CALL, "--report", ANALYSIS)

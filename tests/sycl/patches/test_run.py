@@ -8,6 +8,8 @@ import sysconfig
 
 import pytest
 
+pytestmark = pytest.mark.sampled
+
 RUN = "-m", "sycl_reduce", "run"
 EVERY_CALL = *RUN, "--strict", "--min-size", "0"
 

@@ -15,6 +15,8 @@ from ..mechanism import LeftError, Offer, Patch, Seam
 from ..reductions import count_empty, reduced
 from ..trials import like, tiny_like, trial
 
+LONGEST_TRIAL = 1 << 12
+
 
 def _moments(offer: Offer, x: Any, names: tuple[str, ...], **options: Any) -> dict[str, Any]:
     """The count and those reductions, with the types that Dask gives a chunk's moments."""
@@ -30,10 +32,7 @@ def _moments(offer: Offer, x: Any, names: tuple[str, ...], **options: Any) -> di
     place = {"axis": options["axis"], "keepdims": True}
     found = {name: reduced(admitted, prefix + name, **place) for name in names}
     counts = reduced(admitted, "count", **place) if prefix else options["numel"](x, **place)
-    return found | {
-        "n": like(tried["n"], counts),
-        "total": like(tried["total"], found.get("sum", counts)),
-    }
+    return found | {"n": like(tried["n"], counts), "total": like(tried["total"], found["sum"])}
 
 
 def take_mean(
@@ -59,8 +58,8 @@ def take_quantile(offer: Offer, a: Any, q: Any, axis: Any, method: str) -> Any:
     admitted = Admitted(offer, a, THRESHOLDS["nanquantile"], q, floats=True)
     # Dask has two ways, by the length of a slice, so the trial's slices are as long.
     tiny = np.ones([n if number in axis else 1 for number, n in enumerate(a.shape)], a.dtype)
-    if method != "linear" or len(axis) == a.ndim or tiny.size > a.size // 16 > 1 << 12:
-        return None
+    if method != "linear" or len(axis) == a.ndim or tiny.size > LONGEST_TRIAL:
+        return None  # Dask hands these to NumPy.
     tried = trial(offer, offer.original, tiny, q, axis=axis)
     found = reduced(admitted, "nanquantile", q=q, axis=axis).astype(tried.dtype, copy=False)
     if count_empty("nanquantile", found):

@@ -36,9 +36,14 @@ def uses(library: str) -> bool:
     return bool(options[f"use_{library}"] and xarray.core.utils.module_available(library))
 
 
-def in_memory(variable: Any) -> Any:
+def check_unchunked(variable: Any) -> None:
     if variable.chunks is not None:
         raise LeftError("it is in chunks, which are offered one by one")
+
+
+def in_memory(variable: Any) -> Any:
+    """It may read a file, so each seam asks only once."""
+    check_unchunked(variable)
     return variable.data
 
 
@@ -108,20 +113,20 @@ def _reduced(offer: Offer, function: Any, values: Any, **options: Any) -> Any:
 
 
 def take_reduce(offer: Offer, self: Any, func: Any, **options: Any) -> Any:
-    name_of(func), in_memory(self)
+    name_of(func), check_unchunked(self)
     return offer.ask(offer.original, self, partial(_reduced, offer, func), **options)
 
 
 def take_coarsen(offer: Offer, self: Any, windows: Any, func: Any, **options: Any) -> Any:
     func = getattr(xarray.core.duck_array_ops, func, None) if isinstance(func, str) else func
-    name_of(func), in_memory(self)
+    name_of(func), check_unchunked(self)
     if not any(dim in self.dims for dim in windows):
         raise LeftError("it has none of the dimensions")
     return offer.ask(offer.original, self, windows, partial(_reduced, offer, func), **options)
 
 
-def tiny_variable(variable: Any) -> xarray.Variable:
-    return xarray.Variable(variable.dims, tiny_like(variable.data), variable.attrs)
+def _tiny(variable: Any, values: Any) -> xarray.Variable:
+    return xarray.Variable(variable.dims, tiny_like(values), variable.attrs)
 
 
 def take_quantile(offer: Offer, self: Any, q: Any, dim: Any, skipna: Any, **options: Any) -> Any:
@@ -130,7 +135,7 @@ def take_quantile(offer: Offer, self: Any, q: Any, dim: Any, skipna: Any, **opti
     name = "nan" * skips + "quantile"
     admitted = Admitted(offer, values, costs.THRESHOLDS[name], floats=True, devices=True)
     original = partial(offer.original, dim=dim, skipna=skipna, **options)
-    tried = trial(offer, original, tiny_variable(self), q)
+    tried = trial(offer, original, _tiny(self, values), q)
     axes = axes_of(self.get_axis_num(listed_dims(dim, self.dims)), self.ndim)
     if not (shares := np.asarray(q, np.float64)).size:
         raise LeftError("q is empty")
@@ -145,7 +150,7 @@ def take_quantile(offer: Offer, self: Any, q: Any, dim: Any, skipna: Any, **opti
 
 def take_rank(offer: Offer, self: Any, dim: Any, pct: bool) -> Any:
     admitted = Admitted(offer, values := in_memory(self), costs.RANKED, devices=True)
-    tried = trial(offer, offer.original, tiny_variable(self), dim, pct)
+    tried = trial(offer, offer.original, _tiny(self, values), dim, pct)
     if values.dtype == bool:
         raise LeftError("Bottleneck has its own rules for bools")
     found = admitted.run(ours.rank, values, axis=(axis := self.get_axis_num(dim)))

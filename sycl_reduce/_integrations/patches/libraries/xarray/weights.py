@@ -14,7 +14,7 @@ from ... import costs
 from ...admission import Admitted, check_ddof
 from ...mechanism import LeftError, Offer
 from ...trials import trial
-from .reductions import in_memory
+from .reductions import check_unchunked
 
 
 class Aligned:
@@ -24,7 +24,7 @@ class Aligned:
         if xarray.get_options()["arithmetic_join"] != "inner":
             raise LeftError("xarray is to join labels in another way")
         for array in arrays:
-            in_memory(array)
+            check_unchunked(array)
         self.arrays = offer.ask(xarray.align, *arrays, join="inner", copy=False)
         self.dims = list(max(self.arrays, key=lambda array: array.ndim).dims)
         self.reduced = listed_dims(dim, self.dims)
