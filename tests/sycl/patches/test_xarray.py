@@ -143,7 +143,8 @@ def test_a_call_gives_xarrays_result(name, holder, helpers):
 @pytest.mark.parametrize("holder", HOLDERS)
 @pytest.mark.parametrize("name", NEED_HELPERS)
 def test_a_call_that_needs_a_helper_gives_xarrays_result(name, holder):
-    assert compare(NEED_HELPERS[name], HOLDERS[holder](), ["xarray"])
+    found = compare(NEED_HELPERS[name], HOLDERS[holder](), ["xarray"])
+    assert bool(found) == (name != "rolling_exp")  # numbagg keeps that on the host.
 
 
 @pytest.mark.parametrize(

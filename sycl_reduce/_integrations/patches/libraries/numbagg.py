@@ -80,16 +80,13 @@ def take_moving(offer: Offer, self: Any, arr: tuple, window: Any, min_count: Any
 
 
 def take_decay(offer: Offer, self: Any, arr: tuple, alpha: Any, axis: Any) -> Any:
-    name = _name_of(self, "move_exp_nan", MOVING)
-    admitted = _admitted(offer, arr, axis, NEVER)
-    x, options = arr[0], {"ddof": 1} if name in SPREADS else {}
-    if admitted.is_host and (options or offer.min_size is None):
-        raise LeftError("numbagg is faster, and has its own variances after long gaps")
+    name, admitted = _name_of(self, "move_exp_nan", MOVING), _admitted(offer, arr, axis, NEVER)
+    if admitted.is_host:
+        raise LeftError("numbagg is faster on the host")
     if not (isinstance(alpha, float) and 0 < alpha < 1):
         raise LeftError("numbagg has its own rules for such an alpha")
-    admitted.require_moderate(x.shape[axis := _one_axis(x, axis)])
-    op = getattr(ours, f"nan{name}")
-    return admitted.run(ours.reduce_decayed, op, x, alpha, axis=axis, **options)
+    options = {"axis": _one_axis(arr[0], axis)} | ({"ddof": 1} if name in SPREADS else {})
+    return admitted.run(ours.reduce_decayed, getattr(ours, f"nan{name}"), arr[0], alpha, **options)
 
 
 def take_groups(

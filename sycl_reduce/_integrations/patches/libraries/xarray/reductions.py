@@ -66,6 +66,7 @@ class Reduction:
 
     def trial(self, offer: Offer, values: Any, **place: Any) -> Any:
         """It shows the dtype, which depends on the helpers that xarray has and is set to use."""
+        self._has_several_axes = isinstance(place.get("axis"), tuple)
         return trial(offer, self._without_ddof, tiny_like(values), **place)
 
     def widened(self, tried: Any, values: Any) -> tuple[str, dict[str, Any]]:
@@ -78,7 +79,8 @@ class Reduction:
         """xarray's own function gives whatever warnings it has for slices without values."""
         if count_empty(self.name, result):
             slices, axis = empty_slices(self.name, values, axes)
-            offer.ask(self.theirs, slices, axis=axis)
+            # xarray passes over Bottleneck, which never warns, if the axis is a tuple.
+            offer.ask(self.theirs, slices, axis=(axis or 0,) if self._has_several_axes else axis)
 
 
 def _threshold(reduction: Reduction, values: Any, axis: Any) -> int:
@@ -113,13 +115,15 @@ def _reduced(offer: Offer, function: Any, values: Any, **options: Any) -> Any:
 
 
 def take_reduce(offer: Offer, self: Any, func: Any, **options: Any) -> Any:
-    name_of(func), check_unchunked(self)
+    name_of(func)
+    check_unchunked(self)
     return offer.ask(offer.original, self, partial(_reduced, offer, func), **options)
 
 
 def take_coarsen(offer: Offer, self: Any, windows: Any, func: Any, **options: Any) -> Any:
     func = getattr(xarray.core.duck_array_ops, func, None) if isinstance(func, str) else func
-    name_of(func), check_unchunked(self)
+    name_of(func)
+    check_unchunked(self)
     if not any(dim in self.dims for dim in windows):
         raise LeftError("it has none of the dimensions")
     return offer.ask(offer.original, self, windows, partial(_reduced, offer, func), **options)
