@@ -1,5 +1,6 @@
 """Seeded random calls give under the patches what they give in plain xarray."""
 
+import importlib
 import os
 import random
 
@@ -136,4 +137,6 @@ def test_random_calls_alone(seed):
 @pytest.mark.helpers
 @pytest.mark.parametrize("seed", range(SEEDS, 3 * SEEDS))
 def test_random_calls_with_flox_numbagg_and_bottleneck(seed):
+    # flox can warn as it is imported, which only the first of two calls would see.
+    importlib.import_module("flox.xarray")
     check_seed(seed, helpers=True)
