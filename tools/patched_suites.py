@@ -6,6 +6,7 @@ is also the pytest plugin that chooses the tests and records their outcomes.
 """
 
 import argparse
+import importlib
 import json
 import os
 import re
@@ -44,7 +45,10 @@ def _count(event: Any) -> None:
 
 
 def pytest_configure(config: pytest.Config) -> None:
-    if not config.getoption("only"):
+    if config.getoption("only"):
+        # The import patches nothing. Without it, dpnp does not find a CPU runtime from pip.
+        importlib.import_module("sycl_reduce")
+    else:
         sys.modules["sycl_reduce._integrations.patches.report"].observers.append(_count)
 
 

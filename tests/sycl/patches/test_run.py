@@ -12,6 +12,7 @@ pytestmark = pytest.mark.sampled
 
 RUN = "-m", "sycl_reduce", "run"
 EVERY_CALL = *RUN, "--strict", "--min-size", "0"
+FROM_ITS_FOLDER = {"PYTHONSAFEPATH": ""}  # The tests of a wheel run with it set.
 
 
 def python(folder, *arguments, stdin="", **settings):
@@ -70,7 +71,7 @@ def test_every_kind_of_program_runs(tmp_path, program):
     if program == ["/dev/stdin"]:  # Its folder names the process.
         assert python(tmp_path, *RUN, *program, stdin="print(5)")[:2] == (0, "5\n")
     else:
-        assert "'-x'" in as_under_python(tmp_path, *program, "-x", stdin=SHOW)
+        assert "'-x'" in as_under_python(tmp_path, *program, "-x", stdin=SHOW, **FROM_ITS_FOLDER)
 
 
 @pytest.mark.parametrize("options", [["-u", "-W", "error", "-Xutf8"], ["-OB"], ["-E"], ["-I"]])
@@ -121,7 +122,7 @@ def test_a_program_keeps_its_own_module_of_a_standard_name(tmp_path, name, outco
     (tmp_path / "job.py").write_text(
         f"import numpy as np; print(np.ptp(np.ones(9))); import {name}"
     )
-    _, output, report = python(tmp_path, *EVERY_CALL, "--report", "job.py")
+    _, output, report = python(tmp_path, *EVERY_CALL, "--report", "job.py", **FROM_ITS_FOLDER)
     assert output == "0.0\nmy module\n"
     assert ["numpy.ptp", outcome, "1"] in rows_of(report)
 
