@@ -53,7 +53,7 @@ DPNP = Suite(
         ),
         Difference(
             "TestMedian::test_overwrite_input",
-            r"assert not (dpnp\.all\(ia == ib\)|numpy\.all\(a == b\))",
+            r"assert not dpnp\.all\(ia == ib\)",
             "it expects overwrite_input=True to change the input, and we leave that as it is",
         ),
     ],

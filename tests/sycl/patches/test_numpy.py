@@ -185,3 +185,11 @@ def test_by_default_numpy_keeps_what_it_does_better(call, reason):
         call(RNG.uniform(0, 255, LARGE))
     assert reason in events[0].reason
     assert not taken(events)
+
+
+def test_an_input_that_may_be_overwritten_is_reordered_as_numpy_does_it():
+    found, expected = np.arange(99.0)[::-1].copy(), np.arange(99.0)[::-1].copy()
+    np.median(expected, overwrite_input=True)
+    with sr.patch("numpy", min_size=0):
+        assert np.median(found, overwrite_input=True) == 49
+    np.testing.assert_array_equal(found, expected)

@@ -46,8 +46,8 @@ def _scanned(admitted: Admitted, name: str, tried: np.ndarray, options: dict[str
 
 def take_reduction(name: str, offer: Offer, **arguments: Any) -> Any:
     x = arguments.pop(first := next(iter(arguments)))
-    # Such an input is undefined afterwards, so it may stay as it is.
-    arguments.pop("overwrite_input", None)
+    if arguments.pop("overwrite_input", False):
+        raise LeftError("NumPy reorders the input in its place, which a program can see")
     options, plain = only(arguments, *PASSED_ON), name.removeprefix("nan")
     # Integers have no NaN, so NumPy's twins are as fast for them as its plain functions.
     has_floats = type(x) is np.ndarray and x.dtype.kind == "f"
