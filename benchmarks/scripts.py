@@ -1,5 +1,6 @@
 """The scripts in `programs`, which know nothing of us, under Python and under `sycl-reduce run`."""
 
+import argparse
 import os
 import subprocess
 import sys
@@ -8,18 +9,20 @@ import time
 from pathlib import Path
 from statistics import median
 from typing import NamedTuple
-from unittest import mock
 
 import numpy as np
-import pandas as pd
-import xarray as xr
 from tabulate import tabulate
 
 from sycl_reduce._pack import disk_cache
 
+from . import program_inputs
 from .summary import sentence
 
 PROGRAMS = Path(__file__).with_name("programs")
+SETS = {
+    "programs": ["microscopy", "ccd", "indices", "climatology", "market", "features"],
+    "extremes": ["climate", "climate without numbagg", "stack", "small"],
+}
 RUN = "-m", "sycl_reduce", "run"
 REPEATS = 3
 # It is a process of its own, so that the peak memory of a child does not count its parent's.
@@ -36,76 +39,54 @@ class Run(NamedTuple):
     printed: list[float]
 
 
-def _with_gaps(shape: tuple[int, ...], mean: float) -> np.ndarray:
-    rng = np.random.default_rng(0)
-    values = rng.standard_normal(shape, "f4") * 5 + mean
-    values[rng.random(shape, "f4") < 0.01] = np.nan
-    return values
-
-
-def _write_inputs(folder: Path) -> None:
-    coords = {
-        "time": pd.date_range("2001-01-01", "2010-12-31"),
-        "lat": np.linspace(-89, 89, 90),
-        "lon": np.arange(0, 360, 2.0),
-    }
-    tas = xr.DataArray(_with_gaps(tuple(map(len, coords.values())), 288), coords, name="tas")
-    tas.to_netcdf(folder / "climate.nc")
-    np.save(folder / "stack.npy", _with_gaps((40, 1200, 1300), 100))
-
-
-def _run(cache: str, *arguments: object) -> Run:
+def _run(folder: Path, *arguments: object) -> Run:
+    """The folder gets the kernel cache and the script's files, and is on its path."""
     command = [sys.executable, "-c", MEASURED, sys.executable, *map(str, arguments)]
+    settings = {disk_cache.FOLDER_SETTING: str(folder / "kernels"), "PYTHONPATH": str(folder)}
     start = time.perf_counter()
-    output = subprocess.check_output(command, env=os.environ | {disk_cache.FOLDER_SETTING: cache})
+    output = subprocess.check_output(command, cwd=folder, env=os.environ | settings)
     *printed, kilobytes = map(float, output.split())
     return Run(time.perf_counter() - start, kilobytes / 1024, printed)
 
 
-def _compared(name: str, *arguments: object) -> tuple[list[str], float]:
-    script, plain, second = (PROGRAMS / f"{name}.py", *arguments), [], []
-    with tempfile.TemporaryDirectory() as cache:
-        first = _run(cache, *RUN, *script)
+def _compared(case: str) -> tuple[list[str], float]:
+    (name, _, hidden), plain, second = case.partition(" without "), [], []
+    with tempfile.TemporaryDirectory() as inputs, tempfile.TemporaryDirectory() as outputs:
+        script = PROGRAMS / f"{name}.py", getattr(program_inputs, name)(Path(inputs))
+        folder = Path(outputs)
+        if hidden:
+            (folder / "sitecustomize.py").write_text(f"import sys; sys.modules[{hidden!r}] = None")
+        first = _run(folder, *RUN, *script)
         for _ in range(REPEATS):
-            plain.append(_run(cache, *script))
-            second.append(_run(cache, *RUN, *script))
+            plain.append(_run(folder, *script))
+            second.append(_run(folder, *RUN, *script))
     np.testing.assert_allclose(second[0].printed, plain[0].printed, rtol=1e-3)
     theirs, ours = (median(run.seconds for run in runs) for runs in (plain, second))
     times = (f"{figure:.2f}" for figure in (theirs, first.seconds, ours, theirs / ours))
-    return [name, *times, f"{plain[0].megabytes:.0f}", f"{second[0].megabytes:.0f}"], theirs / ours
-
-
-def _without_numbagg(name: str, *arguments: object) -> tuple[list[str], float]:
-    """numbagg compiles its functions in every process, which is much of a plain run's time."""
-    with tempfile.TemporaryDirectory() as folder, mock.patch.dict(os.environ, PYTHONPATH=folder):
-        Path(folder, "sitecustomize.py").write_text("import sys; sys.modules['numbagg'] = None")
-        (_, *figures), ratio = _compared(name, *arguments)
-    return [f"{name} without numbagg", *figures], ratio
+    peaks = (f"{median(run.megabytes for run in runs):.0f}" for runs in (plain, second))
+    return [case, *times, *peaks], theirs / ours
 
 
 def _start_up() -> float:
     """The seconds that `run` adds to a script which only imports NumPy."""
-    with tempfile.TemporaryDirectory() as folder:
-        (script := Path(folder, "empty.py")).write_text("import numpy")
+    with tempfile.TemporaryDirectory() as name:
+        (script := (folder := Path(name)) / "empty.py").write_text("import numpy")
         return median(
             _run(folder, *RUN, script).seconds - _run(folder, script).seconds for _ in range(31)
         )
 
 
 def main() -> None:
-    with tempfile.TemporaryDirectory() as name:
-        _write_inputs(folder := Path(name))
-        results = {
-            "climate": _compared("climate", folder / "climate.nc"),
-            "climate without numbagg": _without_numbagg("climate", folder / "climate.nc"),
-            "stack": _compared("stack", folder / "stack.npy"),
-            "small": _compared("small"),
-        }
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("scripts", nargs="+", help=f"a set ({', '.join(SETS)}), or some scripts")
+    names = parser.parse_args().scripts
+    results = {case: _compared(case) for name in names for case in SETS.get(name, [name])}
     headers = ["script", "plain, s", "first run, s", "second run, s", "plain over second"]
     headers += ["plain, MiB", "patched, MiB"]
     print(tabulate([row for row, _ in results.values()], headers, "github", disable_numparse=True))
     print(sentence({name: ratio for name, (_, ratio) in results.items()}))
-    print(f"Starting through `run` adds {_start_up() * 1e3:.0f} ms, with the patch of NumPy.")
+    if "small" in results:
+        print(f"Starting through `run` adds {_start_up() * 1e3:.0f} ms, with the patch of NumPy.")
 
 
 if __name__ == "__main__":

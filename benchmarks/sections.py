@@ -12,15 +12,22 @@ class Section(NamedTuple):
 LAYOUTS = "The speeds are in GB/s, and [the method](benchmarks.md#method) explains the layouts."
 
 CPU = {
+    "programs": Section(
+        "Unchanged programs",
+        "We wrote these six programs in the idioms of their libraries' tutorials, before we had "
+        "profiled them. Each reads files, does much that is no reduction, and runs as a new "
+        "process, under Python and under `sycl-reduce run`. The times include the imports. They "
+        "are in `benchmarks/programs`, and `benchmarks/program_inputs.py` writes their data. "
+        "flox, numbagg and Bottleneck are installed. The first run has an empty kernel cache, and "
+        "the memory is the peak.",
+        ["scripts programs"],
+    ),
     "scripts": Section(
-        "Unchanged scripts",
-        "We wrote these scripts ourselves, and the large ones do little but reduce. "
-        "Each script of `benchmarks/programs` runs as a new process, under Python and under "
-        "`sycl-reduce run`. The times include the imports and the reading of the file. `climate` "
-        "has ten years of daily float32 values on a 90 x 180 grid, and its xarray has flox, "
-        "numbagg and Bottleneck. `stack` has 40 frames of 1200 x 1300, and `small` has 500 "
-        "values. The first run has an empty kernel cache, and the memory is the peak.",
-        ["scripts"],
+        "The best and the worst kind of script",
+        "These are run in the same way. `climate` and `stack` do little but reduce: one has ten "
+        "years of daily float32 values on a 90 x 180 grid, and the other 40 frames of 1200 x 1300. "
+        "`small` makes 45,000 calls on 500 values.",
+        ["scripts extremes"],
     ),
     "reductions": Section(
         "Plain reductions",
