@@ -18,10 +18,10 @@ from .forks import is_loaded
 from .limits import WORKERS, require_address_space, runtime_settings
 from .opencl_setup import withdraw
 
-# LLVM's handlers are in these. Any other new handler is the program's, from another thread.
-RUNTIMES = b"libintelocl", b"libcommon_clang", b"libigc", b"libopencl-clang", b"libLLVM"
-# The Level Zero adapter sets this for the driver, which has read it by the time that we return.
-VARIABLES = "ZES_ENABLE_SYSMAN", WORKERS
+# The runtimes' handlers are in these. Any other new handler is the program's, from another thread.
+RUNTIMES = b"libintelocl", b"libcommon_clang", b"libigc", b"libopencl-clang", b"libLLVM", b"libpocl"
+# The Level Zero adapter and PoCL set these for libraries that have read them before we return.
+VARIABLES = "ZES_ENABLE_SYSMAN", "HWLOC_PLUGINS_PATH", WORKERS
 TBB = "libtbb.so.12"
 NEW_NAMESPACE = -1  # LM_ID_NEWLM
 
