@@ -8,7 +8,7 @@ import timeit
 import tracemalloc
 import warnings
 from collections.abc import Callable, Iterator
-from functools import cache, partial
+from functools import lru_cache, partial
 from statistics import geometric_mean
 
 import numpy as np
@@ -27,22 +27,22 @@ PATTERNS = "random", "sorted", "mostly zeros"
 PERCENTILES = 1, 3, 5, 21, 101
 
 
-@cache
-def _values(size: int, dtype: str, pattern: str) -> np.ndarray:
+@lru_cache(4)
+def values(size: int, dtype: str, pattern: str) -> np.ndarray:
     rng = np.random.default_rng(0)
-    values = rng.random(size, "f4") * {"u1": 255, "u2": 60_000, "i8": 1e9}.get(dtype, 2)
+    found = rng.random(size, "f4") * {"u1": 255, "u2": 60_000, "i8": 1e9}.get(dtype, 2)
     if pattern == "sorted":
-        values.sort()
+        found.sort()
     elif pattern == "mostly zeros":
-        values[rng.random(size, "f4") < 0.9] = 0
-    return values.astype(dtype)
+        found[rng.random(size, "f4") < 0.9] = 0
+    return found.astype(dtype)
 
 
 def _calls(name: str) -> Iterator[tuple[str, Callable[[], object]]]:
     function, is_order = getattr(np, name), "median" in name or "percentile" in name
     for dtype in DTYPES[:2] if name.startswith("nan") else DTYPES:
         for pattern in PATTERNS if is_order or "histogram" in name else PATTERNS[:1]:
-            flat = _values(THRESHOLDS[name] + 12_000, dtype, pattern)
+            flat = values(THRESHOLDS[name] + 12_000, dtype, pattern)
             if "histogram" in name:
                 samples = [flat, flat[::-1]][: 1 + (name != "histogram")]
                 for bins in (10, 256) if samples[1:] else (10, 16_000, 1_000_000):
@@ -56,15 +56,14 @@ def _calls(name: str) -> Iterator[tuple[str, Callable[[], object]]]:
                     shares = [np.linspace(5, 95, count)] * bool(count)
                     label = f"{dtype}, {pattern}, {layout}" + f", {count} points" * bool(count)
                     yield label, partial(function, x, *shares, axis=axis)
-        _values.cache_clear()
 
 
-def _cost(call: Callable[[], object]) -> tuple[float, int]:
+def cost(call: Callable[[], object]) -> tuple[float, int]:
     tracemalloc.start()
     call()
     _, peak = tracemalloc.get_traced_memory()
     tracemalloc.stop()
-    return min(timeit.repeat(call, number=1, repeat=2)), peak
+    return min(timeit.repeat(call, number=1, repeat=3)), peak
 
 
 def main() -> None:
@@ -84,8 +83,8 @@ def main() -> None:
                 call()
                 if events[0].outcome != report.TAKEN:
                     continue
-                seconds, peak = _cost(call)
-            plain_seconds, plain_peak = _cost(call)
+                seconds, peak = cost(call)
+            plain_seconds, plain_peak = cost(call)
             ratios.append(ratio := plain_seconds / seconds)
             if options.all or ratio < 1 or peak > plain_peak + SLACK_BYTES:
                 rows.append([name, label, ratio, peak >> 20, plain_peak >> 20])

@@ -1,140 +1,208 @@
-"""The sizes from which a patched call is worth taking, and the cost of a call that is left."""
+"""Patched calls of each library at the least size at which they are taken, beside the original."""
 
 import argparse
 import subprocess
 import sys
-import time
 import timeit
 import warnings
-from collections.abc import Callable, Iterator
-from functools import cache, partial
-from statistics import median
+from collections.abc import Callable
+from statistics import geometric_mean, median
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import xarray as xr
+from astropy.stats import nanfunctions
+from scipy import ndimage, stats
 from tabulate import tabulate
 
 import sycl_reduce as sr
-from sycl_reduce._cli.measuring import random_values
-from sycl_reduce._integrations.patches.libraries.numpy import REDUCTIONS
+from sycl_reduce._integrations.patches import report
 
-LOADING_SECONDS = 0.01  # of a kernel, from the disk
-PATIENCE_SECONDS = 6  # for one function
-EXPONENTS = range(18, 28)
-COLUMNS = 1024
+from .gains import PATTERNS, SLACK_BYTES, cost, values
 
-# It takes a number of values, and yields a call for each layout and dtype.
-Calls = Callable[[int], Iterator[Callable[[], object]]]
+EXPONENTS, LARGE = range(16, 25), 1 << 22
+COLUMNS = 257
+MODULES = {"np": np, "pd": pd, "ndimage": ndimage, "stats": stats, "astropy": nanfunctions}
 
-
-@cache
-def _values(dtype: str) -> np.ndarray:
-    near_one = random_values((4 << EXPONENTS[-1]) >> 20) * np.float32(1e-4) + 1
-    return near_one if dtype == "f4" else (near_one * 30_000).astype(dtype)
-
-
-def _of_numpy(name: str, size: int) -> Iterator[Callable[[], object]]:
-    share = [0.9] * ("quantile" in name or "percentile" in name)
-    for dtype in ("f4",) if "nan" in name or "prod" in name else ("f4", "u2"):
-        x = _values(dtype)[:size]
-        if name == "histogram2d":
-            yield lambda x=x: np.histogram2d(x, x[::-1], 64)
-        elif name == "histogram":
-            yield lambda x=x: getattr(np, name)(x)
-        else:
-            for axis in (None, 1, 0):
-                table = x if axis is None else x.reshape(-1, COLUMNS)
-                yield lambda x=table, axis=axis: getattr(np, name)(x, *share, axis=axis)
-
-
-XARRAY: dict[str, Callable[[xr.DataArray, str], object]] = {
-    "mean beside numbagg": lambda x, dim: x.mean(dim),
-    "std beside numbagg": lambda x, dim: x.std(dim),
-    "count": lambda x, dim: x.count(dim),
-    "groupby": lambda x, dim: x.groupby((x[dim] % 12).rename("month")).mean(),
-    "rolling mean": lambda x, dim: x.rolling({dim: 30}).mean(),
-    "rolling max": lambda x, dim: x.rolling({dim: 30}).max(),
-    "rolling_exp": lambda x, dim: x.rolling_exp({dim: 30}).mean(),
-    "ffill": lambda x, dim: x.ffill(dim),
-    "weighted": lambda x, dim: x.weighted(x[dim] + 1.0).mean(dim),
-    "corr": lambda x, dim: xr.corr(x, x, dim),
-    "rank": lambda x, dim: x.rank(dim),
+# The dtypes of each call. `x` is an array of rows, and `_names` makes the others from it.
+CALLS = {
+    "x.mean()": "f4 f8 u2",
+    "x.reshape(-1, 4).max(0)": "f4 f8 u1",
+    "x.std(0)": "f4 f8 u2",
+    "np.nanmean(x, 1)": "f4 f8",
+    "np.cumsum(x, 0)": "f4 f8",
+    "np.median(x, 0)": "f4 f8 u2",
+    "np.median(list(x.reshape(16, -1)), 0)": "f4 f8 u2",
+    "np.nanpercentile(x, [25, 75], 0)": "f4 f8",
+    "np.histogram(x, 100)": "f4 f8 u2",
+    "masked.sum(0)": "f4 f8 u2",
+    "masked.max(0)": "f4 f8 u2",
+    "masked.mean(0)": "f4 f8 u2",
+    "masked.std(0)": "f4 f8 u2",
+    "np.ma.median(masked, 0)": "f4 f8 u2",
+    "ndimage.uniform_filter(image, 5)": "f4 f8 u2",
+    "ndimage.uniform_filter1d(image, 31)": "f4 f8 u2",
+    "ndimage.minimum_filter(image, 3)": "f4 f8 u1",
+    "ndimage.minimum_filter(image, 41)": "f4 f8 u2",
+    "ndimage.maximum_filter1d(image, 9)": "f4 f8 u2",
+    "ndimage.median_filter(image, 3)": "f4 f8 u1",
+    "ndimage.percentile_filter(image, 20, 7)": "f4 f8 u2",
+    "ndimage.median_filter(x.ravel(), 11)": "f4 f8",
+    "ndimage.mean(x, labels, range(99))": "f4 f8 u2",
+    "ndimage.variance(x, labels, range(99))": "f4 f8 u2",
+    "ndimage.maximum(x, labels, range(99))": "f4 f8 u1",
+    "ndimage.median(x, labels, range(99))": "f4 f8 u1",
+    "stats.skew(x)": "f4 f8",
+    "stats.moment(x, 2)": "f4 f8",
+    "stats.describe(x)": "f4 f8",
+    "stats.zscore(x)": "f4 f8",
+    "stats.rankdata(x)": "f4 f8 u1",
+    "stats.mode(x)": "f8 u1 i8",
+    "stats.median_abs_deviation(x)": "f4 f8",
+    "stats.iqr(x, 0)": "f4 f8",
+    "stats.binned_statistic(labels.ravel(), x.ravel(), 'median', 50)": "f8",
+    "stats.binned_statistic(labels.ravel(), x.ravel(), 'max', 50)": "f8",
+    "astropy.nanmean(gappy)": "f8",
+    "astropy.nanmax(gappy, axis=0)": "f8",
+    "astropy.nanstd(gappy)": "f8",
+    "astropy.nanmedian(gappy)": "f8",
+    "astropy.nanmedian(gappy.reshape(16, -1), axis=0)": "f8",
+    "series.rolling(30, 1).sum()": "f8",
+    "series.rolling(30, 1).mean()": "f8",
+    "series.rolling('30s').mean()": "f8",
+    "series.rolling(301, 1).median()": "f8",
+    "series.expanding().max()": "f8",
+    "series.ewm(span=20).mean()": "f8",
+    "series.rank()": "f8",
+    "table.rolling(30, 1).mean()": "f4 f8",
+    "table.rolling(30, 1).std()": "f8",
+    "table.rolling(200, 1).max()": "f8",
+    "table.rolling(30, 1).count()": "f8",
+    "table.rolling(21, 1).median()": "f8",
+    "table.rolling(101, 1).quantile(0.9)": "f8",
+    "table.expanding().mean()": "f8",
+    "table.ewm(span=20).mean()": "f8",
+    "table.ewm(span=20).std()": "f8",
+    "table.rank(axis=1)": "f8",
+    "table.quantile(0.9)": "f8",
+    "table.median()": "f8",
+    "table.corr()": "f8",
+    "pd.DataFrame(gappy.reshape(-1, 4)).corr()": "f8",
+    "field.mean('time')": "f4 f8",
+    "field.std('place')": "f4 f8",
+    "field.quantile(0.9, 'time')": "f4 f8",
+    "field.groupby('month').mean()": "f4 f8",
+    "(field > 1).groupby('month').sum()": "f4",
+    "field.rolling(time=30).mean()": "f4 f8",
+    "field.rolling(time=30).max()": "f4 f8",
+    "(field > 1).rolling(time=5).sum()": "f4",
+    "field.rolling(time=30).construct('w').mean('w')": "f4 f8",
+    "field.weighted(field.month + 1.0).mean('time')": "f4 f8",
+    "field.ffill('time')": "f4 f8",
+    "field.polyfit('time', 1)": "f4",
 }
 
 
-def _of_xarray(name: str, dim: str, size: int) -> Iterator[Callable[[], object]]:
-    x = xr.DataArray(_values("f4")[:size].reshape(-1, COLUMNS), dims=["down", "along"])
-    yield partial(XARRAY[name], x, dim)
+def _names(size: int, dtype: str, pattern: str) -> dict[str, Any]:
+    rows = -(-size // (16 * COLUMNS)) * 16
+    x = values(rows * COLUMNS, dtype, pattern).reshape(rows, COLUMNS)
+    is_gap = np.random.default_rng(1).random(x.shape, "f4") < 0.02
+    gappy, side = np.where(is_gap, np.nan, x) if x.dtype.kind == "f" else x, int(size**0.5) + 1
+    coords = {"time": np.arange(rows), "month": ("time", np.arange(rows) // 20 % 12)}
+    return MODULES | {
+        "x": x,
+        "gappy": gappy,
+        "image": np.resize(x, (side, side)),
+        "labels": (np.arange(x.size, dtype="i4") // 40 % 99).reshape(x.shape),
+        "masked": np.ma.array(x, mask=is_gap),
+        "table": pd.DataFrame(gappy),
+        "series": pd.Series(gappy.ravel(), np.arange(x.size).astype("M8[s]")),
+        "field": xr.DataArray(gappy, coords, ["time", "place"]),
+    }
 
 
-def _pays(call: Callable[[], object], patch: Callable[..., Any]) -> bool:
-    if (plain := min(timeit.repeat(call, number=1, repeat=2))) < LOADING_SECONDS:
-        return False
-    with patch(min_size=0):
-        return plain - min(timeit.repeat(call, number=1, repeat=3)) > LOADING_SECONDS
+def _is_taken(call: Callable[[], object]) -> bool:
+    report.observers.append((events := []).append)
+    call()
+    report.observers.pop()
+    return any(event.outcome == report.TAKEN for event in events)
 
 
-def _least_size(calls: Calls, patch: Callable[..., Any]) -> str:
-    for call in calls(1 << EXPONENTS[0]):
-        call()  # numbagg compiles here.
-    start = time.perf_counter()
-    for exponent in EXPONENTS:
-        if all(_pays(call, patch) for call in calls(1 << exponent)):
-            return f"2^{exponent}"
-        if time.perf_counter() - start > PATIENCE_SECONDS:
-            return f"over 2^{exponent}"
-    return f"over 2^{EXPONENTS[-1]}"
+def _compared(call: Callable[[], object], min_size: int | None) -> tuple[float, bool] | None:
+    """Our speed over the original's, and whether we need more memory. None if it is left."""
+    with sr.patch(min_size=min_size):
+        if not _is_taken(call):
+            return None
+        seconds, peak = cost(call)
+    plain_seconds, plain_peak = cost(call)
+    return plain_seconds / seconds, peak > plain_peak + SLACK_BYTES
 
 
-def _cost_of_leaving(call: Callable[[], object], patch: Callable[..., Any]) -> float:
+def _call(text: str, size: int, dtype: str, pattern: str) -> Callable[[], object]:
+    return eval(f"lambda: {text}", _names(size, dtype, pattern))
+
+
+def _least_size(text: str, dtype: str) -> int | None:
+    with sr.patch():
+        sizes = (1 << exponent for exponent in EXPONENTS)
+        return next((n for n in sizes if _is_taken(_call(text, n, dtype, PATTERNS[0]))), None)
+
+
+def _row(text: str) -> tuple[list[str], float | None]:
+    sizes = {dtype: size for dtype in CALLS[text].split() if (size := _least_size(text, dtype))}
+    if not sizes:
+        return [f"`{text}`", "never"], None
+    least = {
+        f"{dtype}, {pattern}": found
+        for dtype, size in sizes.items()
+        for pattern in PATTERNS
+        if (found := _compared(_call(text, size, dtype, pattern), None))
+    }
+    dtype, worst = next(iter(sizes)), min(least, key=least.__getitem__)
+    large = _compared(_call(text, max(LARGE, sizes[dtype]), dtype, PATTERNS[0]), None)
+    exponents = sorted({f"2^{size.bit_length() - 1}" for size in sizes.values()})
+    typical = median(ratio for ratio, _ in least.values())
+    figures = f"{typical:.1f}", f"{least[worst][0]:.1f} ({worst})", large and f"{large[0]:.1f}"
+    is_hungrier = any(found[1] for found in (*least.values(), large) if found)
+    return [f"`{text}`", " or ".join(exponents), *figures, "more" * is_hungrier], typical
+
+
+def _cost_of_leaving(call: Callable[[], object]) -> float:
     def seconds() -> float:
         return min(timeit.repeat(call, number=200, repeat=30)) / 200
 
     plain = seconds()
-    with patch():
+    with sr.patch():
         return seconds() - plain
 
 
-def _patching_seconds() -> float:
+def _print_overheads() -> None:
     code = (
         "import time, numpy, sycl_reduce; start = time.perf_counter(); sycl_reduce.patch(); "
         "print(time.perf_counter() - start)"
     )
-    return median(float(subprocess.check_output([sys.executable, "-c", code])) for _ in range(15))
+    runs = (float(subprocess.check_output([sys.executable, "-c", code])) for _ in range(15))
+    print(f"Patching NumPy in a new process takes {median(runs) * 1e3:.0f} ms.")
+    variable = xr.Variable("x", small := np.ones(9))
+    for name, call in {"np.std": lambda: np.std(small), "Variable.sum": variable.sum}.items():
+        print(f"Leaving a small call of `{name}` costs {_cost_of_leaving(call) * 1e6:.1f} µs.")
 
 
 def main() -> None:
-    argparse.ArgumentParser(description=__doc__).parse_args()
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("words", nargs="*", help="only the calls that have one of these")
+    words = parser.parse_args().words
     warnings.simplefilter("ignore")
-    print(f"Patching NumPy in a new process takes {_patching_seconds() * 1e3:.0f} ms.")
-    small = np.ones(9)
-    variable = xr.Variable("x", small)
-    for name, call, patch in (
-        ("np.sum", lambda: np.sum(small), sr.patch_numpy),
-        ("Variable.reduce", lambda: variable.reduce(np.sum), sr.patch_xarray),
-    ):
-        print(
-            f"Leaving a small call of `{name}` costs {_cost_of_leaving(call, patch) * 1e6:.1f} µs."
-        )
-    names = [*REDUCTIONS, "histogram", "histogram2d"]
-    sizes: dict[str, list[str]] = {}
-    for name in names:
-        if "percentile" not in name and not name.startswith("cumulative") and "min" not in name:
-            sizes.setdefault(_least_size(partial(_of_numpy, name), sr.patch_numpy), []).append(name)
-    rows = [[size, ", ".join(each)] for size, each in sorted(sizes.items())]
-    print(tabulate(rows, ["values", "NumPy's functions"], "github"), end="\n\n", flush=True)
-    rows = [
-        [
-            name,
-            *(
-                _least_size(partial(_of_xarray, name, d), sr.patch_xarray)
-                for d in ("down", "along")
-            ),
-        ]
-        for name in XARRAY
-    ]
-    print(tabulate(rows, ["xarray's work", "down the columns", "along the rows"], "github"))
+    if not words:
+        _print_overheads()
+    rows = [_row(text) for text in CALLS if any(word in text for word in words or [""])]
+    headers = ["call", "taken from", "median gain there", "worst", "gain at 2^22 or more", "memory"]
+    print(tabulate([row for row, _ in rows], headers, "github", disable_numparse=True))
+    gains = [gain for _, gain in rows if gain]
+    print(
+        f"At their thresholds, the calls gain {geometric_mean(gains):.1f} times, as a geometric mean."
+    )
 
 
 if __name__ == "__main__":

@@ -125,9 +125,12 @@ MASKED = Suite(
     [Difference("test_addsumprod", r"ACTUAL: np.float64\(37699.1118430775", TWO_WAYS)],
 )
 
+NDIMAGE_MODULES = _within("scipy.ndimage.tests", "filters measurements morphology")
+NDIMAGE = Suite(["scipy.ndimage"], NDIMAGE_MODULES, 8, [], options=("-m", "not slow"))
+
 SCIPY = Suite(
     ["scipy.stats"],
-    _within("scipy.stats.tests", "stats mstats_basic binned_statistic"),
+    _within("scipy.stats.tests", "stats mstats_basic binned_statistic rank"),
     8,
     [
         Difference(
@@ -155,7 +158,10 @@ PANDAS = Suite(
         "pandas.tests.reductions",
         "pandas.tests.test_nanops",
         "pandas.tests.frame.test_reductions",
-        "pandas.tests.frame.methods.test_quantile",
+        *_within("pandas.tests.frame.methods", "quantile rank cov_corr"),
+        *_within(
+            "pandas.tests.window", "rolling rolling_functions expanding ewm timeseries_window"
+        ),
     ],
     8,
     [
@@ -192,6 +198,7 @@ SUITES = {
     "astropy": ASTROPY,
     "numpy.ma": MASKED,
     "scipy": SCIPY,
+    "ndimage": NDIMAGE,
     "pandas": PANDAS,
     "sklearn": SKLEARN,
 }

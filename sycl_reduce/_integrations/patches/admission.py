@@ -11,7 +11,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from ..deferred import Deferred, ours
-from .mechanism import LeftError, Offer
+from .mechanism import LeftError, Offer, check_arguments, unusual_input
 
 DEVICE_ARRAYS = ("dpnp", "ndarray"), ("cupy", "ndarray")
 
@@ -27,15 +27,19 @@ def size_of(data: Any) -> int:
     return data.size if type(data) is np.ndarray or is_on_device(data) else -1
 
 
-def first_size(values: tuple) -> int:
-    return values[0].size if type(values[0]) is np.ndarray else -1
+def host_size(data: Any) -> int:
+    return data.size if type(data) is np.ndarray else -1
+
+
+def starred_data(values: tuple) -> Any:
+    """The data of a wrapper whose parameters end in `*args, **kwargs`."""
+    return values[-2][0] if values[-2] else next(iter(values[-1].values()), None)
 
 
 def only(options: dict[str, Any], *names: str) -> dict[str, Any]:
     """The options that are set, which must be among those."""
     given = {name: value for name, value in options.items() if value is not None}
-    if unknown := sorted(given.keys() - set(names)):
-        raise LeftError(f"it has the argument {unknown[0]}")
+    check_arguments(given, names)
     return given
 
 
@@ -64,7 +68,7 @@ def check_ddof(ddof: Any, fewest_values: float = math.inf) -> None:
 
 def _check_array(array: Any, *, may_be_on_device: bool) -> None:
     if type(array) is not np.ndarray and not (may_be_on_device and is_on_device(array)):
-        raise LeftError(f"the input is a {type(array).__name__}")
+        raise unusual_input(array)
     if array.dtype.char not in "?bBhHiIlLqQfd" or array.dtype.metadata:
         raise LeftError(f"the dtype is {array.dtype}")
     if not (array.ndim and array.size):
@@ -120,16 +124,24 @@ class Admitted:
         return function(*arguments, device=self.device, **options)
 
     def require_moderate(
-        self, terms: int = 1, power: int = 1, *, values: Any = None, dtype: Any = None
+        self,
+        terms: int = 1,
+        power: int = 1,
+        *,
+        values: Any = None,
+        dtype: Any = None,
+        nans: bool = True,
     ) -> None:
         """Leave the call if the original may meet an infinity, in the data or on its way.
 
         Each library has its own values and warnings for those. A device's library has no warnings,
-        and for much of this work no function either.
+        and for much of this work no function either. Without `nans`, a NaN leaves the call too.
         """
         values = self.data if values is None else values
         if values.dtype.kind == "f" and self.is_host:
             limit = min(largest_safe(each, terms, power) for each in (values.dtype, dtype or "f8"))
-            low, high = map(float, self.run(ours.minmax, values, skipna=True))
+            low, high = map(float, self.run(ours.minmax, values, skipna=nans))
+            if math.isnan(low) and not nans:
+                raise LeftError("the original has its own rules for NaNs")
             if low < -limit or high > limit:
                 raise LeftError("an infinity or a huge value may need the original's warning")

@@ -1,9 +1,11 @@
 """The public functions that begin and end the patches."""
 
 import operator
+import time
 from contextlib import AbstractContextManager, ExitStack
 from typing import Any
 
+from . import report
 from .libraries import LIBRARIES, WITH_HELPERS
 from .mechanism import Library, Settings
 
@@ -38,7 +40,8 @@ def patch(
     it has been imported. A library keeps every call that we cannot do exactly, or cannot do faster.
 
     Args:
-        *libraries: Any of "numpy", "xarray" and "dpnp". With no name, all are patched.
+        *libraries: Any of "numpy", "scipy", "pandas", "xarray", "astropy" and "dpnp". With no name,
+            all are patched.
         min_size: The fewest values for which a call is taken; on Dask, those of a chunk. By default
             it is a measured figure for each function, and 0 takes every call that we can. dpnp's
             calls are taken at any size.
@@ -171,9 +174,31 @@ def unpatch_dpnp() -> None:
     unpatch("dpnp")
 
 
-def load_ipython_extension(_shell: Any) -> None:
+def _report_cell(shell: Any, cell: str) -> None:
+    from .summary import Summary  # A program without a report should not wait for its imports.
+
+    summary = Summary(time.perf_counter())
+    report.observers.append(summary.note)
+    try:
+        result = shell.run_cell(cell)
+    finally:
+        report.observers.remove(summary.note)
+    summary.show()
+    if error := result.error_before_exec or result.error_in_exec:
+        # IPython has shown it, but it must still stop "Run All".
+        error._render_traceback_ = list
+        raise error
+
+
+def load_ipython_extension(shell: Any) -> None:
     """IPython calls this for `%load_ext sycl_reduce`."""
     _extension.enter_context(patch())
+
+    def sycl_reduce_report(_line: str, cell: str) -> None:
+        """Run the cell, and list the calls that sycl_reduce took and left, with their times."""
+        _report_cell(shell, cell)
+
+    shell.register_magic_function(sycl_reduce_report, "cell")
 
 
 def unload_ipython_extension(_shell: Any) -> None:

@@ -8,9 +8,8 @@ import inspect
 import operator
 import re
 import sys
-import time
 from _thread import RLock, get_ident
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import suppress
 from contextvars import ContextVar
 from functools import cached_property, partial
@@ -27,7 +26,6 @@ from .report import FAILED, LEFT, TAKEN, observers
 PACKAGE = __name__.partition(".")[0]
 NEVER = 1 << 62  # as a threshold
 LARGEST_FLOOR = 1 << 16  # Beyond it, the time of `size_of` does not show.
-SMALL, NOT_PLAIN = "the array is below the threshold", "the input is no plain array"
 
 is_strict = False
 _in_trial = ContextVar("in_trial", default=False)
@@ -36,6 +34,21 @@ _hidden_modules: list[str] = []
 
 class LeftError(Exception):
     """It says why a call goes to the original."""
+
+
+def too_small(threshold: int) -> LeftError:
+    if threshold == NEVER:
+        return LeftError("the original is about as fast, at any size")
+    return LeftError(f"it is below the threshold of {threshold:,} values")
+
+
+def unusual_input(data: Any) -> LeftError:
+    return LeftError(f"the input's type is {type(data).__name__}")
+
+
+def check_arguments(given: Iterable[str], known: Collection[str]) -> None:
+    if unknown := [name for name in given if name not in known]:
+        raise LeftError(f"it has the argument {unknown[0]}")
 
 
 class SeamFault(BaseException):
@@ -65,8 +78,12 @@ class Offer(NamedTuple):
     device: Any
 
     def require_size(self, size: int, threshold: int) -> None:
-        if size < (threshold if self.min_size is None else self.min_size):
-            raise LeftError(SMALL)
+        if size < (least := threshold if self.min_size is None else self.min_size):
+            raise too_small(least)
+
+    def require_gain(self, is_faster: bool, otherwise: str) -> None:
+        if self.min_size is None and not is_faster:
+            raise LeftError(otherwise)
 
     def ask(self, function: Callable[..., Any], /, *arguments: Any, **options: Any) -> Any:
         """Call the library's own code. If that raises, the call is left, to raise again."""
@@ -101,11 +118,13 @@ class Seam(NamedTuple):
 
     path: str  # as "module:Class.method"
     take: Callable[..., Any]
-    size_of: Callable[[tuple], int] = lambda _: NEVER  # a quick count of the values, or -1
+    size_of: Callable[[Any], int] = lambda _: NEVER  # a quick count, or -1 for what we never take
     threshold: int = 0  # No smaller call is worth taking.
+    data_of: Callable[[tuple], Any] = operator.itemgetter(0)  # of the parameters' values
     plain_type: type | None = None  # If the first argument is of it, its `size` is that count.
     is_private: bool = False  # It is, or reads, a private name, so it needs a tested version.
     compiles: bool = False  # The original compiles for seconds, so we stand in for it in trials.
+    is_wrapper: bool = False  # A decorator does much of the work, so the prologue goes into that.
 
 
 class Patch(NamedTuple):
@@ -119,7 +138,7 @@ class Patch(NamedTuple):
 def _fail(name: str, error: Exception) -> str:
     reason = f"{type(error).__name__}: {error}"
     if is_strict:
-        report.tell(name, FAILED, reason, 0)
+        report.Call(name).tell(FAILED, reason)
         raise SeamFault(f"sycl_reduce failed in {name}") from error
     return reason
 
@@ -146,9 +165,10 @@ class _Hook(Hook):
 
     def __init__(self, seam: Seam, module: ModuleType, name: str) -> None:
         try:
-            function = inspect.unwrap(operator.attrgetter(seam.path.partition(":")[2])(module))
+            function = operator.attrgetter(seam.path.partition(":")[2])(module)
         except AttributeError as error:
             raise UnpatchableError("this version has no such function") from error
+        function = function if seam.is_wrapper else inspect.unwrap(function)
         if not isinstance(function, FunctionType):
             raise UnpatchableError("it is not written in Python")
         super().__init__(observers, seam.plain_type)
@@ -168,36 +188,65 @@ class _Hook(Hook):
 
     def called(self, *values: Any) -> Answer | None:
         try:
-            size = self.seam.size_of(values)
+            size = self.seam.size_of(self.seam.data_of(values))
             if size < self.threshold and not (observers or self.seam.compiles):
                 return None
             return self._answer(values, size)
         except Exception as error:
-            report.tell(self.name, FAILED, _fail(self.name, error), 0)
+            report.Call(self.name).tell(FAILED, _fail(self.name, error))
             return None
 
     @cached_property
     def _parameters(self) -> dict[str, inspect.Parameter]:
-        every = inspect.signature(self.function).parameters
+        """Those of the code itself. A wrapper's differ from those that it shows."""
+        bare = FunctionType(self.plain, {}, None, None, self.function.__closure__)
+        bare.__defaults__ = self.function.__defaults__
+        bare.__kwdefaults__ = self.function.__kwdefaults__
+        every = inspect.signature(bare).parameters
         return {name: every[name] for name in parameters_of(self.plain)}
+
+    @cached_property
+    def _shown(self) -> inspect.Signature:
+        return inspect.signature(self.function)
 
     @cached_property
     def _keywords(self) -> tuple[list[str], bool]:
         return _keywords_of(self.seam.take)
 
+    def _unwrapped(self, values: tuple) -> Iterable[tuple[inspect.Parameter, Any]]:
+        """What a wrapper was given, as the parameters that it shows."""
+        given: list[Any] = []
+        named: dict[str, Any] = {}
+        for parameter, value in zip(self._parameters.values(), values, strict=True):
+            if parameter.kind == parameter.VAR_KEYWORD:
+                named |= value
+            elif parameter.kind == parameter.VAR_POSITIONAL:
+                given += value
+            elif parameter.kind != parameter.KEYWORD_ONLY:
+                given.append(value)
+            elif value is not parameter.default:
+                named[parameter.name] = value
+        try:
+            bound = self._shown.bind(*given, **named)
+        except TypeError as error:
+            raise LeftError(str(error)) from error
+        bound.apply_defaults()
+        return zip(self._shown.parameters.values(), bound.arguments.values(), strict=True)
+
     def _arguments(self, values: tuple) -> dict[str, Any]:
         wanted, takes_others = self._keywords
         arguments: dict[str, Any] = {}
-        for (name, parameter), value in zip(self._parameters.items(), values, strict=True):
+        pairs = zip(self._parameters.values(), values, strict=True)
+        for parameter, value in self._unwrapped(values) if self.seam.is_wrapper else pairs:
             if parameter.kind == parameter.VAR_KEYWORD:
                 arguments |= value
-            elif name in wanted or not (
+            elif parameter.name in wanted or not (
                 value is parameter.default
                 or (parameter.kind == parameter.VAR_POSITIONAL and not value)
             ):
-                arguments[name] = value
-        if not takes_others and (unknown := [name for name in arguments if name not in wanted]):
-            raise LeftError(f"it has the argument {unknown[0]}")
+                arguments[parameter.name] = value
+        if not takes_others:
+            check_arguments(arguments, wanted)
         return arguments
 
     def _take(self, offer: Offer, values: tuple) -> Any:
@@ -223,40 +272,34 @@ class _Hook(Hook):
             with suppress(LeftError):
                 result = self._take(Offer(self.function, 0, settings.device), values)
                 return Answer(lambda _: result)
-        is_small, start = size < self.threshold, time.perf_counter()
+        is_small = size < self.threshold
         if (is_small and not observers) or _is_called_by_us():
             return None
+        call = report.Call(self.name, size if size < NEVER else -1, is_logged=not is_small)
         if is_small:
-            return self._to_original(values, LEFT, NOT_PLAIN if size < 0 else SMALL, start)
+            data = self.seam.data_of(values)
+            why = unusual_input(data) if size < 0 else too_small(self.threshold)
+            return self._to_original(call, values, LEFT, str(why))
         try:
             result = self._take(Offer(self.function, *settings), values)
         except LeftError as refusal:
-            report.log(self.name, f"left to {self.name.partition('.')[0]}: {refusal}")
-            return self._to_original(values, LEFT, str(refusal), start)
+            return self._to_original(call, values, LEFT, str(refusal))
         except Exception as error:
-            reason = _fail(self.name, error)
-            report.log(self.name, f"failed: {reason}")
-            return self._to_original(values, FAILED, reason, start)
+            return self._to_original(call, values, FAILED, _fail(self.name, error))
         if result is None:
             return None
-        report.log(self.name, "ran in sycl_reduce")
-        report.tell(self.name, TAKEN, "", time.perf_counter() - start)
+        call.tell(TAKEN)
         if not isinstance(result, Rerun):
             return Answer(lambda _: result)
         changed = dict(zip(self._parameters, values, strict=True)) | result.changes
         return Answer(lambda _: result.result, tuple(changed[name] for name in self._parameters))
 
-    def _to_original(self, values: tuple, outcome: str, reason: str, start: float) -> Answer | None:
-        """The call is counted now, as it may raise. Its time follows when it ends."""
-        if not observers:
-            return None
-        report.tell(self.name, outcome, reason, 0)
-
-        def timed(result: Any) -> Any:
-            report.tell(self.name, outcome, reason, time.perf_counter() - start, calls=0)
-            return result
-
-        return Answer(timed, values)
+    def _to_original(
+        self, call: report.Call, values: tuple, outcome: str, reason: str
+    ) -> Answer | None:
+        # The frames above this are `_answer`, `called`, and the patched function's.
+        finish = call.leave(outcome, reason, sys._getframe(3))
+        return finish and Answer(finish, values)
 
 
 def _minor(version: str) -> tuple[int, ...]:

@@ -58,6 +58,14 @@ def _indent_of(line: str) -> int:
     return len(line) - len(line.lstrip())
 
 
+def _enclosure_of(code: CodeType) -> str:
+    """It gives a closure its cells, and a method its private names and the cell for `super()`."""
+    *_, owner, _ = "", *code.co_qualname.split(".")
+    if owner == "<locals>":
+        return f"def enclosure({', '.join(code.co_freevars)}):"
+    return f"class {owner}:" if owner else "if True:"
+
+
 def _source_of(function: FunctionType) -> str:
     """Only its own lines, since parsing NumPy's whole modules would take ten times as long."""
     code = function.__code__
@@ -68,9 +76,7 @@ def _source_of(function: FunctionType) -> str:
     indent = _indent_of(lines[first])
     while end < len(lines) and (not lines[end].strip() or _indent_of(lines[end]) > indent):
         end += 1
-    # The class gives a method its qualified name, and the cell that `super()` needs.
-    owner = f"class {code.co_qualname.split('.')[-2]}:" if "." in code.co_qualname else "if True:"
-    return "".join([owner * bool(indent), "\n", *lines[first:end]])
+    return "".join([_enclosure_of(code) * bool(indent), "\n", *lines[first:end]])
 
 
 def _moved(code: CodeType, lines: int) -> CodeType:
@@ -82,11 +88,13 @@ def _compiled(tree: ast.Module, like: CodeType) -> CodeType:
     # With the old flags, `from __future__ import annotations` still holds.
     flags = like.co_flags & 1 << 24
     code = compile(tree, like.co_filename, "exec", flags, dont_inherit=True)
-    while code.co_qualname != like.co_qualname:
+    names = "enclosure", *like.co_qualname.split(".")
+    while code.co_name != like.co_name:
         inner = [each for each in code.co_consts if isinstance(each, CodeType)]
-        if not (named := [each for each in inner if each.co_name in like.co_qualname.split(".")]):
-            raise UnpatchableError("it is not defined at the top of a module or a class")
+        if not (named := [each for each in inner if each.co_name in names]):
+            raise UnpatchableError("it is defined in a way that we do not know")
         code = named[-1]
+    code = code.replace(co_qualname=like.co_qualname)
     return _moved(code, like.co_firstlineno - code.co_firstlineno)
 
 
@@ -124,10 +132,13 @@ def with_prologue(function: FunctionType, hook: Hook) -> CodeType:
     try:
         tree = ast.parse(_source_of(function))
         definition: Any = tree.body[0]
-        body = (definition if isinstance(definition, ast.FunctionDef) else definition.body[0]).body
+        is_enclosed = getattr(definition, "name", None) != old.co_name
+        body = (definition.body[0] if is_enclosed else definition).body
     except (SyntaxError, LookupError, AttributeError) as error:
         raise UnpatchableError("its source cannot be read") from error
-    name, parameters = f"_sycl_reduce_{old.co_qualname.replace('.', '_')}", parameters_of(old)
+    # Wrappers share their code, and each has the name of what it wraps.
+    name = "_sycl_reduce_" + "".join(c if c.isalnum() else "_" for c in function.__qualname__)
+    parameters = parameters_of(old)
     first, listed = parameters[0], ", ".join(parameters)
     is_small = f"{name}.type_of({first}) is {name}.plain_type and {first}.size < {name}.floor"
     prologue = f"""
@@ -140,7 +151,7 @@ if {ANSWER} := None if {is_small} and not {name}.observers else {name}.called({l
     has_help = isinstance(body[0], ast.Expr) and isinstance(body[0].value, ast.Constant)
     body.insert(has_help, ast.parse(prologue).body[0])
     new = _compiled(tree, old)
-    if not _gist(new) ^ _gist(old) <= {name, *ADDED_NAMES}:
+    if new.co_freevars != old.co_freevars or not _gist(new) ^ _gist(old) <= {name, *ADDED_NAMES}:
         raise UnpatchableError("its source differs from the code that is running")
     function.__globals__[name] = hook
     return new

@@ -9,7 +9,8 @@ from numpy.lib.stride_tricks import as_strided
 from ..deferred import ours
 from . import costs
 from .admission import Admitted, axes_of, check_ddof, largest_safe, leaving_on
-from .mechanism import NEVER, LeftError
+from .mechanism import LeftError
+from .slabs import along, fill_with_windows
 
 SCANS = frozenset(["cumsum", "cumprod", "cumulative_sum", "cumulative_prod"])
 QUANTILES = frozenset(["median", "quantile", "percentile"])
@@ -18,21 +19,15 @@ FOR_BOOLS = frozenset(["sum", "mean", "count", "count_nonzero", "any", "all", "c
 # The power of the values that the original adds up.
 POWERS = {"sum": 1, "mean": 1, "var": 2, "std": 2}
 OVER_WINDOWS = frozenset([*POWERS, "min", "max", "count"])
-SLABS = 16
-
-
-def size_or_windows(values: tuple) -> int:
-    """A quick size, which lets what may be a large view of windows pass any threshold."""
-    if type(x := values[0]) is not np.ndarray:
-        return -1
-    return NEVER if x.size >= costs.WINDOWED and x.strides[-1] in x.strides[:-1] else x.size
 
 
 def threshold_of(name: str, x: Any, axis: Any) -> int:
-    is_windowed = name.removeprefix("nan") in OVER_WINDOWS and type(x) is np.ndarray
-    if is_windowed and x.ndim and _as_windows(x, axes_of(axis, x.ndim)):
-        return costs.WINDOWED
-    return costs.THRESHOLDS[name]
+    """Beside NumPy's function of that name."""
+    if type(x) is not np.ndarray or not x.ndim:
+        return costs.THRESHOLDS[name]
+    threshold = costs.of_numpy(name, x, axes := axes_of(axis, x.ndim))
+    is_windowed = name.removeprefix("nan") in OVER_WINDOWS and _as_windows(x, axes)
+    return min(threshold, costs.WINDOWED) if is_windowed else threshold
 
 
 def _as_windows(x: Any, axes: tuple[int, ...]) -> tuple[np.ndarray, int] | None:
@@ -59,19 +54,16 @@ def _over_windows(
     window = admitted.data.shape[-1]
     admitted.require_moderate(window, 2, values=base, dtype=options.get("dtype"))
     *shape, _ = admitted.data.shape
-    # Windows that start before the array are dropped. Slabs keep that copy small.
-    across, op, result = int(np.argmax(shape)), getattr(ours, name), None
-    step = max(-(-shape[across] // SLABS), min(shape[across], 4 * window))
-    for start in range(0, shape[across], step):
-        before, overlap = (slice(None),) * across, (window - 1) * (across == axis)
-        slab = base[(*before, slice(start, start + step + overlap))]
-        found = admitted.run(
-            ours.reduce_windows, op, slab, window, axis=axis, min_count=0, **options
-        )
-        if result is None:
-            result = np.empty(shape + [1] * keepdims, found.dtype)
-        whole = found[(slice(None),) * axis + (slice(window - 1, None),)]
-        result[(*before, slice(start, start + step))] = whole[..., None] if keepdims else whole
+    op, first = getattr(ours, name), admitted.data[(0,) * len(shape)]
+    result = np.empty(shape + [1] * keepdims, admitted.run(op, first, **options).dtype)
+    fill_with_windows(
+        admitted,
+        result.reshape(shape),
+        lambda n, part: base[along(n, part)],
+        {axis: window},
+        op,
+        **options,
+    )
     return result
 
 
@@ -117,6 +109,8 @@ def _on_host(admitted: Admitted, name: str, axes: tuple[int, ...], **options: An
         return _over_windows(
             admitted, name, *view, **{n: options[n] for n in options.keys() - {"axis"}}
         )
+    quantiles = np.size(options.get("q", 0)) * (plain in QUANTILES)
+    costs.check_gain(admitted.offer, name, x, axes, quantiles)
     if plain in POWERS and x.dtype.kind == "f":
         return _total(admitted, name, depth, **options)
     if plain in QUANTILES and x.dtype.kind == "i":
@@ -143,8 +137,6 @@ def reduced(admitted: Admitted, name: str, **options: Any) -> Any:
         check_ddof(options["ddof"], depth)
     if not admitted.is_host:
         return admitted.run(getattr(ours, name), x, **options)
-    if admitted.offer.min_size is None:
-        costs.check_gain(name, x, axes, np.size(options.get("q", 0)) * (plain in QUANTILES))
     # These refuse a slice of NaNs, and weights that do not fit or that add up to 0.
     refusals = (ValueError, TypeError, ZeroDivisionError) * (
         plain in ("argmin", "argmax", "average")

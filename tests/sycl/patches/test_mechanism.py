@@ -61,7 +61,7 @@ def test_a_call_that_is_left_has_no_frame_of_ours():
 
 def test_every_seam_goes_in():
     names = "dpnp", "xarray.computation.rolling", "xarray.computation.weighted", "distributed"
-    for name in (*names, "xarray.core.groupby"):
+    for name in (*names, "xarray.core.groupby", "scipy.stats", "scipy.ndimage", "astropy.stats"):
         importlib.import_module(name)
     with sr.patch():
         assert report.unpatched == {}
@@ -73,7 +73,10 @@ def test_patches_nest_and_undo():
         with sr.patch("numpy", min_size=0):
             np.mean(X)
         np.mean(X)
-    assert [event.reason for event in events] == ["", mechanism.SMALL]
+    assert [event.reason for event in events] == [
+        "",
+        "it is below the threshold of 1,000,000 values",
+    ]
     assert np.mean._implementation.__code__ is plain
     sr.patch_numpy(), sr.patch()
     assert np.mean._implementation.__code__ is not plain
@@ -116,15 +119,16 @@ def test_a_fault_of_ours_falls_back_unless_the_patch_is_strict(monkeypatch, erro
     def broken(*_, **__):
         raise error("our own mistake")
 
-    expected = np.std(X)
-    monkeypatch.setattr(ours, "std", broken)
+    expected = np.median(X)
+    monkeypatch.setattr(ours, "median", broken)
     with sr.patch_numpy(min_size=0), calls_seen() as events:
         with pytest.raises(mechanism.SeamFault) as raised:
-            np.std(X)
+            np.median(X)
         assert isinstance(raised.value.__cause__, error)
         monkeypatch.setattr(mechanism, "is_strict", False)
-        assert np.std(X) == expected
-    assert events[-1][:3] == ("numpy.std", "failed", f"{error.__name__}: our own mistake")
+        assert np.median(X) == expected
+    failure = "numpy.median", "failed", f"{error.__name__}: our own mistake"
+    assert [event[:3] for event in events if event.outcome == "failed"] == [failure] * 2
 
 
 def test_a_machine_with_no_such_device_keeps_numpy():
@@ -180,6 +184,12 @@ SOURCE = """
 
         def total(self, x):
             return super().total(x) + self.__kept
+
+    def scaled(factor):
+        def wrapper(x): return x * factor
+        return wrapper
+
+    double, triple = scaled(2), scaled(3)
 """
 
 
@@ -211,6 +221,12 @@ def test_a_method_keeps_its_class(module):
     function = module.Child.total
     function.__code__ = prologue.with_prologue(function, hook_of(lambda: None))
     assert module.Child().total(1) == 11
+
+
+def test_a_closure_keeps_its_cells_and_is_patched_apart_from_its_twins(module):
+    answer = prologue.Answer(repr, (5,))
+    module.double.__code__ = prologue.with_prologue(module.double, hook_of(lambda: answer))
+    assert (module.double(1), module.triple(1)) == ("10", 3)
 
 
 @pytest.mark.parametrize("text", ["", SOURCE.replace("self.__kept", "self.other")])

@@ -7,10 +7,9 @@ import pytest
 from numpy.lib.stride_tricks import sliding_window_view
 
 import sycl_reduce as sr
-from sycl_reduce._integrations.patches import mechanism
-from sycl_reduce._integrations.patches.libraries.numpy import REDUCTIONS
+from sycl_reduce._integrations.patches.libraries.numpy.functions import REDUCTIONS
 
-from .outcomes import COMPILED, calls_seen, outcome, taken
+from .outcomes import COMPILED, calls_seen, compare, taken
 
 RNG = np.random.default_rng(0)
 CUBE = RNG.uniform(0.9, 1.1, (9, 10, 11))
@@ -29,36 +28,6 @@ ARRAYS = {
     "extreme int8": np.where(CUBE > 1, 120, -120).astype("i1"),
 }
 SHARES = {"quantile": [0.1, 0.5], "percentile": 30}
-
-
-def memory_order(x):
-    return sorted((axis for axis in range(x.ndim) if x.shape[axis] > 1), key=x.strides.__getitem__)
-
-
-def assert_same(found, expected):
-    assert type(found) is type(expected)
-    if isinstance(expected, Exception):
-        assert str(found) == str(expected)
-    elif isinstance(expected, tuple | list):
-        for pair in zip(found, expected, strict=True):
-            assert_same(*pair)
-    else:
-        found, expected = np.asanyarray(found), np.asanyarray(expected)
-        assert (found.dtype, found.shape) == (expected.dtype, expected.shape)
-        assert found.flags.writeable == expected.flags.writeable
-        assert found.flags.owndata >= expected.flags.owndata
-        assert memory_order(found) == memory_order(expected)
-        np.testing.assert_allclose(found, expected, rtol=2e-4, atol=1e-6)
-
-
-def compare(call):
-    """It returns whether we took the call."""
-    expected, expected_warnings = outcome(call)
-    with sr.patch_numpy(min_size=0), calls_seen() as events:
-        found, found_warnings = outcome(call)
-    assert_same(found, expected)
-    assert found_warnings == expected_warnings
-    return bool(events) and taken(events[:1]) != []
 
 
 @pytest.mark.sampled
@@ -91,6 +60,9 @@ def test_a_function_gives_numpys_result_and_warnings(name, kind):
         lambda: np.std(sliding_window_view(CUBE, 5, axis=1), -1, ddof=1, keepdims=True),
         lambda: np.nansum(sliding_window_view(CUBE > 1, 3, axis=2), -1),
         lambda: np.average(CUBE, 1, weights=CUBE),
+        lambda: np.median(list(CUBE), axis=0),
+        lambda: np.nanstd((*GAPPY.astype("f4"), CUBE[0]), axis=0),
+        lambda: np.percentile(list(CUBE.T), [5, 95], axis=0),
         lambda: np.std(CUBE.astype("f4"), 0, "f8", ddof=1),
         lambda: np.quantile(CUBE, 0.3, 1, method="nearest"),
     ],
@@ -102,7 +74,9 @@ def test_other_arguments_are_taken(call):
 @pytest.mark.parametrize(
     "call",
     [
-        lambda: np.mean(np.ma.masked_greater(CUBE, 1), 0),
+        lambda: np.median([CUBE, np.ma.masked_greater(CUBE, 1)], 0),
+        lambda: np.median([CUBE, CUBE[1:]], 0),
+        lambda: CUBE.std(where=CUBE > 1),
         lambda: np.sum(CUBE.tolist()),
         lambda: np.max(np.arange(9).astype("M8[D]")).astype(int),
         lambda: np.sum(CUBE.astype(object)),
@@ -129,6 +103,49 @@ def test_other_arguments_are_taken(call):
 )
 def test_what_we_cannot_do_exactly_goes_to_numpy(call):
     assert not compare(call)
+
+
+@pytest.mark.sampled
+@pytest.mark.parametrize("kind", ARRAYS)
+@pytest.mark.parametrize("name", ["std", "sum", "prod", "min", "max", "mean", "var"])
+def test_a_method_gives_numpys_result_and_warnings(name, kind):
+    method = getattr(ARRAYS[kind], name)
+    are_taken = [
+        compare(method),
+        compare(lambda: method(1)),
+        compare(lambda: method(0, keepdims=True)),
+    ]
+    assert all(are_taken) or kind != "float32" or name in COMPILED
+
+
+MASKS = {
+    "some": RNG.random(CUBE.shape) < 0.3,
+    "whole slices": np.isnan(GAPPY),
+    "none": np.ma.nomask,
+    "all false": False,
+    "all true": True,
+}
+
+
+@pytest.mark.sampled
+@pytest.mark.parametrize("kind", ARRAYS)
+@pytest.mark.parametrize("name", ["median", "sum", "min", "max", "mean", "var", "std"])
+def test_a_masked_array_keeps_its_mask_fill_value_and_hidden_values(name, kind):
+    for number, mask in enumerate(MASKS.values()):
+        x = np.ma.array(
+            ARRAYS[kind], mask=mask, fill_value=[None, 7][number % 2], hard_mask=number == 3
+        )
+        ddof = {"ddof": 6} if name == "var" else {}
+        are_taken = [
+            compare(lambda x=x, options=options: getattr(np.ma, name)(x, **options), anywhere=True)
+            for options in (
+                {},
+                {"axis": 0},
+                {"axis": -1, **ddof},
+                {"axis": (0, 2), "keepdims": True},
+            )
+        ]
+        assert any(are_taken) or kind != "float32" or isinstance(mask, bool)
 
 
 def test_a_sum_that_numpy_rounds_badly_is_right():
@@ -162,7 +179,7 @@ def test_a_result_can_be_resized():
 def test_by_default_only_large_arrays_are_taken():
     with sr.patch_numpy(), calls_seen() as events:
         np.nanmedian(CUBE)
-        assert {event.reason for event in events} == {mechanism.SMALL}
+        assert [event.reason for event in events] == ["it is below the threshold of 262,144 values"]
         assert np.nanmedian(RNG.random(1 << 22, "f4")) == pytest.approx(0.5, abs=0.01)
     assert taken(events) == ["numpy.nanmedian"]
 
@@ -173,10 +190,10 @@ LARGE = (1 << 22) + 9
 @pytest.mark.parametrize(
     ("call", "reason"),
     [
-        (lambda x: np.percentile(x.astype("u1"), np.arange(101)), "so many quantiles"),
+        (lambda x: np.percentile(x.astype("u1"), np.arange(101)), "more than 5 quantiles"),
         (lambda x: np.median(np.arange(LARGE)), "sorted or tied"),
         (lambda x: np.percentile(x * (x > 230), [5, 50]), "sorted or tied"),
-        (lambda x: np.histogram(x, 10**6), "so many bins"),
+        (lambda x: np.histogram(x, 10**6), "1,000,000 bins"),
         (lambda x: np.cumsum(x.astype("i8")), "along the rows"),
     ],
 )

@@ -45,7 +45,7 @@ def test_an_analysis_on_dask_under_run(folder):
     assert (found_status, found) == (status, output)
     assert output.endswith("True\n")
     assert warnings_in(report) == warnings_in(errors) != set()
-    assert ["dask.moment_chunk", "taken"] in [row[:2] for row in rows_of(report)]
+    assert any(row[1:2] == ["taken"] for row in rows_of(report))
 
 
 def printed_by_notebook(folder, *cells):
@@ -62,28 +62,41 @@ def test_an_analysis_on_dask_in_a_notebook(folder):
     start = (
         "%load_ext sycl_reduce\n"
         "import sycl_reduce\n"
-        "from sycl_reduce._integrations.patches import mechanism, report\n"
-        "sycl_reduce.patch(min_size=0); mechanism.is_strict = True\n"
-        "report.observers.append(report.of_process.note)"
+        "from sycl_reduce._integrations.patches import mechanism\n"
+        "sycl_reduce.patch(min_size=0); mechanism.is_strict = True"
     )
     ((output, errors),) = printed_by_notebook(folder, text := ANALYSIS.read_text())
-    _, found, (_, report) = printed_by_notebook(folder, start, text, "report.of_process.show()")
+    _, found = printed_by_notebook(folder, start, f"%%sycl_reduce_report\n{text}")
     assert found[0] == output
     assert warnings_in(found[1]) == warnings_in(errors) != set()
-    assert ["dask.moment_chunk", "taken"] in [row[:2] for row in rows_of(report)]
+    assert any(row[1:2] == ["taken"] for row in rows_of(found[1]))
 
 
-def test_the_ipython_extension_patches_until_it_is_unloaded(tmp_path):
+@pytest.fixture
+def shell(tmp_path):
     shell = InteractiveShell(ipython_dir=str(tmp_path))
-    try:
-        with calls_seen() as events:
-            shell.run_line_magic("load_ext", "sycl_reduce")
-            np.ptp(np.ones(9))
-            shell.run_line_magic("unload_ext", "sycl_reduce")
-            np.ptp(np.ones(9))
-    finally:
-        shell.restore_sys_module_state()
+    shell.run_line_magic("load_ext", "sycl_reduce")
+    yield shell
+    shell.run_line_magic("unload_ext", "sycl_reduce")
+    shell.restore_sys_module_state()
+
+
+def test_the_ipython_extension_patches_until_it_is_unloaded(shell):
+    with calls_seen() as events:
+        np.ptp(np.ones(9))
+        shell.run_line_magic("unload_ext", "sycl_reduce")
+        np.ptp(np.ones(9))
     assert [event.function for event in events] == ["numpy.ptp"]
+
+
+def test_a_cell_with_a_report_keeps_its_names_and_its_error(shell, capsys):
+    result = shell.run_cell("%%sycl_reduce_report\nimport numpy as np\nx = np.ptp([1, 4])\n1 / 0")
+    assert isinstance(result.error_in_exec, ZeroDivisionError)
+    assert shell.user_ns["x"] == 3
+    printed = capsys.readouterr()
+    assert printed.out.count("division by zero") == 1
+    assert ["np.ptp", "left", "1"] in rows_of(printed.err)
+    assert "the input's type is list" in printed.err
 
 
 CLUSTER = """

@@ -1,6 +1,7 @@
 """`sycl-reduce run` gives what `python` gives."""
 
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -124,7 +125,7 @@ def test_a_program_keeps_its_own_module_of_a_standard_name(tmp_path, name, outco
     )
     _, output, report = python(tmp_path, *EVERY_CALL, "--report", "job.py", **FROM_ITS_FOLDER)
     assert output == "0.0\nmy module\n"
-    assert ["numpy.ptp", outcome, "1"] in rows_of(report)
+    assert ["np.ptp", outcome, "1"] in rows_of(report)
 
 
 def test_a_program_that_logs_sees_only_its_own_lines(tmp_path):
@@ -172,31 +173,69 @@ except Exception:
 def test_a_fault_of_ours_is_reported_or_with_strict_raised(tmp_path):
     status, output, report = python(tmp_path, *RUN, "--min-size", "0", "--report", "-c", FAULTY)
     assert (status, output) == (0, "0.0\n")
-    assert ["numpy.ptp", "failed", "1"] in rows_of(report)
+    assert ["np.ptp", "failed", "1"] in rows_of(report)
     status, output, errors = python(tmp_path, *EVERY_CALL, "-c", FAULTY)
     assert (status, output) == (1, "")
     assert "sycl_reduce failed in numpy.ptp" in errors
 
 
-def test_the_report_has_what_was_taken_and_left_of_numpy_and_xarray(tmp_path):
-    (tmp_path / "job.py").write_text(
-        "import numpy as np, xarray\n"
-        "x = np.random.default_rng(0).random((64, 1 << 16), 'f4')\n"
-        "np.median(x), np.std(x[0]), np.mean([1, 2]), xarray.DataArray(x).quantile(0.5)\n"
-    )
-    report = python(tmp_path, *RUN, "--report", "job.py")[2]
-    assert ["numpy.median", "taken", "1"] in rows_of(report)
-    assert ["numpy.std", "left", "1"] in rows_of(report)
-    assert ["xarray.Variable.quantile", "taken", "1"] in rows_of(report)
-    assert "is no plain array" in report
+REPORTED = """import time, numpy as np, xarray
+x = np.random.default_rng(0).random((64, 1 << 16), "f4")
+np.median(x), xarray.DataArray(x).quantile(0.5)
+x.astype(complex).std()
+for row in x[:, :9999].repeat(20, 0):
+    np.median(row)
+for function in np.sum, np.var, np.ptp, np.prod:
+    function(x[0, :9])
+np.mean([1, 2])
+x[0, :9].max()
+time.sleep(0.5)
+"""
+
+
+def test_the_report_says_where_the_time_went_and_why(tmp_path):
+    (tmp_path / "job.py").write_text(REPORTED)
+    times, _, _, *lines = python(tmp_path, *RUN, "--report", "job.py")[2].splitlines()
+    total, in_taken, in_left, other = map(float, re.findall(r"\d+\.\d+", times))
+    assert other > 0.5
+    assert total == pytest.approx(in_taken + in_left + other, abs=0.02)
+    *rows, folded = (re.split("  +", line) for line in lines)
+    seconds = [float(row.pop(3)) for row in rows]
+    assert seconds == sorted(seconds, reverse=True)
+    assert sum(seconds) + float(folded[-1]) == pytest.approx(in_taken + in_left, abs=0.02)
+    assert re.fullmatch(r"\(\d more\)", folded[0])
+    assert ["np.median", "taken", "1", "4,194,304", "job.py:3"] in rows
+    assert ["xarray.DataArray().quantile", "taken", "1", "4,194,304", "job.py:3"] in rows
+    assert [
+        "x.astype().std",
+        "left",
+        "1",
+        "4,194,304",
+        "job.py:4",
+        "the dtype is complex128",
+    ] in rows
+    small = "it is below the threshold of 262,144 values"
+    assert ["np.median", "left", "1280", "9,999", "job.py:6", small] in rows
+
+
+def test_a_script_of_small_arrays_never_starts_the_device(tmp_path):
+    code = """
+import sys, numpy as np, pandas, xarray
+from scipy import ndimage, stats
+x = np.random.default_rng(0).random((250, 250))
+np.ma.median(np.ma.masked_less(x, 0.1)), ndimage.median_filter(x, 3), stats.describe(x)
+pandas.DataFrame(x).rolling(9).median().corr(), xarray.DataArray(x).rolling(dim_0=5).count()
+print("dpctl" in sys.modules)
+"""
+    assert python(tmp_path, *RUN, "--strict", "-c", code)[:2] == (0, "False\n")
 
 
 @pytest.mark.parametrize("first", ["xarray", "dask.array"])
 def test_a_library_is_patched_though_it_imports_numpy_itself(tmp_path, first):
     code = f"import {first}, xarray; xarray.DataArray([1.0, 2]).chunk().std().compute().max()"
     report = python(tmp_path, *EVERY_CALL, "--report", "-c", code)[2]
-    assert ["dask.moment_chunk", "taken", "1"] in rows_of(report)
-    assert "xarray.Variable.reduce" in report
+    assert ["xarray.DataArray().chunk().std().compute", "taken"] in [r[:2] for r in rows_of(report)]
+    assert ["xarray.DataArray().chunk().std().compute().max", "taken", "1"] in rows_of(report)
 
 
 def test_dpnp_finds_the_cpu_and_is_patched(tmp_path):
@@ -208,10 +247,10 @@ def test_dpnp_finds_the_cpu_and_is_patched(tmp_path):
 def test_an_untested_xarray_loses_its_private_seams(tmp_path, version, keeps_public):
     code = (
         "import xarray, sycl_reduce as sr\n"
-        "from sycl_reduce._integrations.patches import report\n"
-        f"xarray.__version__ = {version!r}; report.observers.append(report.of_process.note)\n"
-        "sr.patch('xarray', min_size=0); xarray.DataArray([1, 2]).max(); report.of_process.show()"
+        "from sycl_reduce._integrations.patches import report, summary\n"
+        f"xarray.__version__ = {version!r}; report.observers.append((s := summary.Summary(0)).note)\n"
+        "sr.patch('xarray', min_size=0); xarray.DataArray([1, 2]).max(); s.show()"
     )
     report = python(tmp_path, "-W", "error", "-c", code)[2]
-    assert (["xarray.Variable.reduce", "taken", "1"] in rows_of(report)) == keeps_public
+    assert (["xarray.DataArray().max", "taken", "1"] in rows_of(report)) == keeps_public
     assert f"_array_reduce is not patched: xarray {version} is not among the tested" in report

@@ -1,7 +1,6 @@
 """Seeded random calls give under the patches what they give in plain xarray."""
 
 import importlib
-import os
 import random
 
 import numpy as np
@@ -10,9 +9,9 @@ import pytest
 import xarray as xr
 from xarray.groupers import UniqueGrouper
 
+from .outcomes import SEEDS
 from .test_xarray import ALONE, compare
 
-SEEDS = int(os.environ.get("DIFFERENTIAL_SEEDS", 6))  # Set it for a longer search.
 CALLS_PER_SEED = 25
 DIMS = "time", "lat", "lon"
 STATISTICS = "sum", "mean", "var", "std", "min", "max", "median", "count"
@@ -20,7 +19,7 @@ STATISTICS = "sum", "mean", "var", "std", "min", "max", "median", "count"
 
 def random_array(pick, rng):
     shape = 36, 4, 5
-    dtype = np.dtype(pick(["f4"] * 5 + ["f8"] * 5 + [">f4", "i2", "bool"]))
+    dtype = np.dtype(pick(["f4"] * 5 + ["f8"] * 5 + [">f4", "i2", "i8", "u1", "bool", "bool"]))
     values = rng.normal(1, 1, shape)
     if dtype.kind == "f":
         values[rng.random(shape) < pick([0, 0.1, 0.1, 0.6])] = np.nan
@@ -29,7 +28,13 @@ def random_array(pick, rng):
         if special := pick([0] * 9 + [np.inf, -np.inf, float(np.finfo(dtype).max)]):
             values[rng.random(shape) < 0.05] = special
     else:
-        values = values > 1 if dtype.kind == "b" else values * 50
+        values = (
+            values > 1
+            if dtype.kind == "b"
+            else abs(values * 50)
+            if dtype.kind == "u"
+            else values * 50
+        )
     coords = {
         "time": pd.date_range("2001-01-01", periods=shape[0], freq="5D"),
         "lat": np.linspace(-60, 60, shape[1]),
@@ -104,6 +109,7 @@ def random_call(pick):
             f"x.weighted({weights}).{weighted}({dim!r}, skipna={skipna})",
             f"xr.{paired}({first}, {second}, {dim!r}, weights={pick(['None', weights])})",
             f"x.{pick(['ffill', 'bfill'])}('time', {pick([None, 1, 4])})",
+            f"x.polyfit({pick(['time', 'lat'])!r}, 1, full={pick([False, True])})",
             f"x.rank({pick(DIMS)!r}, pct={pick([False, True])})",
             f"x.rolling_exp(time={pick([2, 9])}).{pick(['mean', 'sum', 'var'])}()",
         ]

@@ -3,6 +3,9 @@
 # The names that `patch` takes, each with the libraries that do its arithmetic for it.
 LIBRARIES = {
     "numpy": (),
+    "scipy": (),
+    "pandas": (),
+    "astropy": (),
     "xarray": ("dask", "distributed", "flox", "numbagg"),
     "dpnp": (),
 }

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from ..admission import Admitted, first_size
+from ..admission import Admitted, host_size
 from ..costs import THRESHOLDS
 from ..mechanism import LeftError, Offer, Patch, Seam
 from ..reductions import count_empty, reduced
@@ -71,7 +71,7 @@ PATCH = Patch(
     "dask",
     ("2025.12", "2026.11"),
     [
-        Seam(f"dask.array.reductions:{name}", take, first_size, THRESHOLDS[of], is_private=True)
+        Seam(f"dask.array.reductions:{name}", take, host_size, THRESHOLDS[of], is_private=True)
         for name, take, of in (
             ("mean_chunk", take_mean, "nansum"),
             ("moment_chunk", take_variance, "nanvar"),

@@ -1,5 +1,6 @@
 """The arithmetic of flox's groups. flox keeps its graphs, its labels and its rules for filling."""
 
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from ..reductions import QUANTILES
 from ..trials import trial
 
 FUNCTIONS = "sum", "mean", "min", "max", "median", "quantile", "len"
+FOR_INTEGERS = "sum", "mean", "len"
 
 
 class Groups:
@@ -21,14 +23,14 @@ class Groups:
     def __init__(
         self, offer: Offer, array: Any, labels: Any, axis: Any, size: Any, name: str
     ) -> None:
-        self.admitted = Admitted(offer, array, costs.GROUPED, labels, floats=True)
+        self.admitted = Admitted(offer, array, costs.GROUPED, labels)
+        if array.dtype.kind != "f" and name not in FOR_INTEGERS:
+            raise LeftError(f"the dtype is {array.dtype}")
         if axis != -1 or labels.shape != array.shape[-1:] or labels.dtype.kind != "i":
             raise LeftError("the groups are not along the last axis")
         if not isinstance(size, int | np.integer) or not 0 <= labels.min() <= labels.max() < size:
             raise LeftError("flox has its own rules for such labels")
         self.array, self.labels, self.size = array, labels, size
-        if offer.min_size is None:
-            costs.check_gain_of_groups(name, array, size)
         if name != "len":
             self.admitted.require_moderate(labels.size, 1 + (name == "var"))
 
@@ -38,7 +40,8 @@ class Groups:
 
 
 def _check_dtype(dtype: Any, array: Any) -> None:
-    if dtype is not None and dtype != array.dtype:
+    is_total = array.dtype.kind != "f" and np.dtype(dtype) in (np.int64, np.uint64, np.float64)
+    if dtype is not None and dtype != array.dtype and not is_total:
         raise LeftError(f"it asks for {np.dtype(dtype)}")
 
 
@@ -48,6 +51,8 @@ def _special_groups(groups: Groups, found: np.ndarray, name: str) -> list[tuple[
     is_doubtful = found == 0 if name in ("sum", "len") else np.isnan(found)
     if not is_doubtful.any():
         return [([1, np.nan], np.isnan(found))] if np.isnan(found).any() else []
+    if groups.array.dtype.kind != "f":
+        return [] if members.all() else [([], members == 0)]
     counts = found if name == "len" else groups.reduce(ours.count)
     kinds = [
         ([np.nan], (counts == 0) & (members > 0)),
@@ -83,8 +88,10 @@ def take_aggregate(
     options = {"engine": engine, "func": func, "fill_value": fill_value, "dtype": dtype} | shares
     trial(offer, offer.original, np.zeros(1, int), np.ones(1, array.dtype), size=1, **options)
     groups = Groups(offer, array, group_idx, axis, size, name)
-    filling = {} if name in ("sum", "len") else {"fill_value": np.nan}
+    filling: dict[str, Any] = {} if name in ("sum", "len") else {"fill_value": np.nan}
     shares = {key: np.asarray(value, float) for key, value in shares.items()}
+    if array.dtype.kind != "f" and name == "sum":
+        filling["dtype"] = dtype or array.dtype
     found = groups.reduce(getattr(ours, "count" if name == "len" else func), **shares, **filling)
     special = _special_groups(groups, found, name)
     samples = [*(values for values, _ in special), [1]]
@@ -119,15 +126,18 @@ def take_variance(
     return aggregations.MultiArray((squares, sums, counts))
 
 
-def _size(values: tuple) -> int:
-    return size_of(values[1])
-
-
 PATCH = Patch(
     "flox",
     ("0.10", "0.11"),
     [
-        Seam(f"flox.aggregations:{name}", take, _size, costs.GROUPED, is_private=True)
+        Seam(
+            f"flox.aggregations:{name}",
+            take,
+            size_of,
+            costs.GROUPED,
+            itemgetter(1),
+            is_private=True,
+        )
         for name, take in (("generic_aggregate", take_aggregate), ("var_chunk", take_variance))
     ],
 )

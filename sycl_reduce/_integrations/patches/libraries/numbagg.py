@@ -8,7 +8,7 @@ import numpy as np
 from ...deferred import ours
 from .. import costs
 from ..admission import Admitted, axes_of, check_ddof, size_of
-from ..mechanism import NEVER, LeftError, Offer, Patch, Seam
+from ..mechanism import LeftError, Offer, Patch, Seam
 from ..reductions import POWERS, SPREADS, reduced
 from ..trials import like, tiny_like
 
@@ -25,14 +25,10 @@ def _name_of(function: Any, prefix: str, names: tuple[str, ...]) -> str:
     return str(name)
 
 
-def _admitted(offer: Offer, arrays: tuple, axis: Any, along_rows: int) -> Admitted:
-    """numbagg is slow across the rows of an array, and fast along them."""
+def _admitted(offer: Offer, arrays: tuple, *, floats: bool = True) -> Admitted:
     if len(arrays) != 1:
         raise LeftError("it does not have one array")
-    admitted = Admitted(offer, x := arrays[0], 0, floats=True, devices=True)
-    is_slow = not admitted.is_host or costs.is_across_rows(x, axis)
-    offer.require_size(x.size, costs.ACROSS_ROWS if is_slow else along_rows)
-    return admitted
+    return Admitted(offer, arrays[0], costs.BESIDE_NUMBAGG, floats=floats, devices=True)
 
 
 def _one_axis(x: Any, axis: Any) -> int:
@@ -45,8 +41,7 @@ def take_reduction(
     offer: Offer, self: Any, axis: Any, arrays: tuple = (), arr: Any = None, ddof: Any = 1
 ) -> Any:
     name, arrays = _name_of(self, "nan", REDUCTIONS), arrays or (arr,)
-    along_rows = max(costs.THRESHOLDS[f"nan{name}"], costs.ALONG_ROWS)
-    admitted = _admitted(offer, arrays, axis, along_rows)
+    admitted = _admitted(offer, arrays)
     axes = axes_of(axis, admitted.data.ndim)
     if not admitted.is_host or (name.startswith("arg") and axis is not None and axes[1:]):
         raise LeftError("numbagg has its own rules for it")
@@ -57,30 +52,29 @@ def take_reduction(
 def take_quantile(offer: Offer, self: Any, a: Any, quantiles: Any, axis: Any) -> Any:
     _name_of(self, "nan", ("quantile",))
     admitted, q = (
-        Admitted(offer, a, costs.THRESHOLDS["nanquantile"], floats=True),
+        Admitted(offer, a, costs.BESIDE_NUMBAGG, floats=True),
         np.asarray(quantiles),
     )
     if q.dtype != np.float64 or q.ndim > 1 or not (q.size and ((q >= 0) & (q <= 1)).all()):
         raise LeftError("numbagg has its own rules for such quantiles")
     axes = axes_of(axis, a.ndim)
-    if offer.min_size is None:
-        costs.check_gain_of_quantiles(a, axes, q.size)
     return reduced(admitted, "nanquantile", q=q, axis=axes)
 
 
 def take_moving(offer: Offer, self: Any, arr: tuple, window: Any, min_count: Any, axis: Any) -> Any:
-    name, admitted = _name_of(self, "move_", MOVING), _admitted(offer, arr, axis, NEVER)
+    name, admitted = _name_of(self, "move_", MOVING), _admitted(offer, arr)
     x, axis, least = arr[0], _one_axis(arr[0], axis), window if min_count is None else min_count
     is_whole = all(isinstance(number, int | np.integer) for number in (window, least))
     if not (is_whole and 0 < least <= window <= x.shape[axis]):
         raise LeftError("numbagg has its own rules for such a window")
+    costs.check_gain_of_moving_sums(admitted, axis)
     admitted.require_moderate(window, 2)
     options = {"axis": axis, "min_count": least} | ({"ddof": 1} if name in SPREADS else {})
     return admitted.run(ours.reduce_windows, getattr(ours, f"nan{name}"), x, window, **options)
 
 
 def take_decay(offer: Offer, self: Any, arr: tuple, alpha: Any, axis: Any) -> Any:
-    name, admitted = _name_of(self, "move_exp_nan", MOVING), _admitted(offer, arr, axis, NEVER)
+    name, admitted = _name_of(self, "move_exp_nan", MOVING), _admitted(offer, arr)
     if admitted.is_host:
         raise LeftError("numbagg is faster on the host")
     if not (isinstance(alpha, float) and 0 < alpha < 1):
@@ -93,7 +87,10 @@ def take_groups(
     offer: Offer, self: Any, values: Any, labels: Any, ddof: Any, num_labels: Any, axis: Any
 ) -> Any:
     name = _name_of(self, "group_nan", GROUPED)
-    admitted = _admitted(offer, (values,), axis, costs.ALONG_ROWS)
+    admitted = _admitted(offer, (values,), floats=False)
+    # The types of its other results for integers differ between its versions.
+    if values.dtype.kind != "f" and not (values.dtype == np.int64 and name in ("sum", "count")):
+        raise LeftError(f"the dtype is {values.dtype}")
     if not admitted.is_host or type(labels) is not np.ndarray or labels.dtype.kind != "i":
         raise LeftError("the labels are no plain integers")
     is_last = _one_axis(values, axis) == values.ndim - 1 and labels.shape == values.shape[-1:]
@@ -113,10 +110,10 @@ def take_groups(
     return admitted.run(ours.reduce_groups, op, values, labels, num_labels, axis=-1, **options)
 
 
-def _size_at(place: int, values: tuple) -> int:
+def _data_at(place: int, values: tuple) -> Any:
     """The arrays of a `*args` come last among the values, or before the `**kwargs`."""
     data = values[place]
-    return size_of(data[0] if type(data) is tuple and data else data)
+    return data[0] if type(data) is tuple and data else data
 
 
 PATCH = Patch(
@@ -126,8 +123,9 @@ PATCH = Patch(
         Seam(
             f"numbagg.decorators:{kind}.__call__",
             take,
-            partial(_size_at, place),
-            costs.THRESHOLDS["nanquantile"],
+            size_of,
+            costs.BESIDE_NUMBAGG,
+            partial(_data_at, place),
             is_private=True,
             compiles=True,
         )

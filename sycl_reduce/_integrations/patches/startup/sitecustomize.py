@@ -8,6 +8,22 @@ import atexit
 import marshal
 import os
 import sys
+import time
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from sycl_reduce._integrations.patches.summary import Summary
+
+START = time.perf_counter()
+summaries: "list[Summary]" = []
+
+
+def _summary() -> "Summary":
+    from sycl_reduce._integrations.patches.summary import Summary
+
+    if not summaries:
+        summaries.append(Summary(START))
+    return summaries[0]
 
 
 def _begin(min_size: int | None, is_strict: bool, has_report: bool) -> None:
@@ -15,7 +31,7 @@ def _begin(min_size: int | None, is_strict: bool, has_report: bool) -> None:
 
     mechanism.is_strict = is_strict
     if has_report:
-        report.observers.append(report.of_process.note)
+        report.observers.append(_summary().note)
     interface.patch(min_size=min_size)
 
 
@@ -26,10 +42,8 @@ def _register_runtime() -> None:
 
 
 def _show_report(process: int) -> None:
-    from sycl_reduce._integrations.patches import report
-
     if os.getpid() == process:  # A forked child inherits the exit handlers.
-        report.of_process.show()
+        _summary().show()
 
 
 def _start() -> None:

@@ -5,14 +5,15 @@ Its work on Dask arrays is left to it. Their chunks come to us later, as their t
 
 from collections.abc import Callable
 from functools import partial
+from operator import itemgetter
 from typing import Any
 
 from ... import costs
-from ...admission import size_of
+from ...admission import host_size, size_of
 from ...mechanism import Patch, Seam
-from . import groups, reductions, weights, windows
+from . import fits, groups, reductions, weights, windows
 
-REDUCED = min(costs.THRESHOLDS[name] for name in ("median", "nanvar"))
+FIT = "xarray.core.nputils:least_squares"
 ROLLING = "xarray.computation.rolling:DataArrayRolling"
 WEIGHTED = "xarray.computation.weighted:Weighted._weighted_"
 GROUPS = "xarray.core.groupby:{}GroupByBase.reduce"
@@ -26,41 +27,38 @@ def _largest(labelled: Any) -> int:
     return getattr(labelled, "size", -1)
 
 
-def _sizer(place: int, holder: str = "") -> Callable[[tuple], int]:
-    return lambda values: _largest(getattr(values[place], holder) if holder else values[place])
+def _private(path: str, take: Any, threshold: int, data_of: Callable[[tuple], Any]) -> Seam:
+    return Seam(path, take, _largest, threshold, data_of, is_private=True)
 
 
-def _of_variable(values: tuple) -> int:
-    return values[0].size
+def _holder(name: str) -> Callable[[tuple], Any]:
+    return lambda values: getattr(values[0], name)
 
-
-def _of_pair(values: tuple) -> int:
-    return max(map(_largest, values[:2]))
-
-
-_private = partial(Seam, is_private=True)
 
 PATCH = Patch(
     "xarray",
     ("2025.11", "2026.12"),
     [
-        Seam("xarray:Variable.reduce", reductions.take_reduce, _of_variable, REDUCED),
-        Seam("xarray:Variable.coarsen", reductions.take_coarsen, _of_variable, REDUCED),
-        Seam("xarray:Variable.quantile", reductions.take_quantile, _of_variable, REDUCED),
-        Seam("xarray:Variable.rank", reductions.take_rank, _of_variable, costs.RANKED),
-        _private(FILL, windows.take_fill, lambda values: size_of(values[0]), costs.FILLED),
-        _private(f"{ROLLING}._array_reduce", windows.take_rolling, _sizer(0, "obj"), costs.ROLLING),
-        _private(f"{ROLLING}._counts", windows.take_counts, _sizer(0, "obj"), costs.ROLLING),
+        Seam("xarray:Variable.reduce", reductions.take_reduce, _largest, costs.SMALLEST),
+        Seam("xarray:Variable.coarsen", reductions.take_coarsen, _largest, costs.SMALLEST),
+        Seam("xarray:Variable.quantile", reductions.take_quantile, _largest, costs.SMALLEST),
+        Seam("xarray:Variable.rank", reductions.take_rank, _largest, costs.RANKED),
+        Seam(FILL, windows.take_fill, size_of, costs.FILLED, is_private=True),
+        Seam(FIT, fits.take_line, host_size, costs.FITTED, itemgetter(1), is_private=True),
+        _private(f"{ROLLING}._array_reduce", windows.take_rolling, costs.ROLLING, _holder("obj")),
+        _private(f"{ROLLING}._counts", windows.take_counts, costs.ROLLING, _holder("obj")),
         *(
-            _private(path, groups.take_groups, _sizer(0, "_obj"), costs.GROUPED)
-            for path in (GROUPS.format("DataArray"), GROUPS.format("Dataset"))
+            _private(GROUPS.format(kind), groups.take_groups, costs.GROUPED, _holder("_obj"))
+            for kind in ("DataArray", "Dataset")
         ),
         *(
             _private(
-                WEIGHTED + name, partial(weights.take_weighted, name), _sizer(1), costs.WEIGHTED
+                WEIGHTED + name, partial(weights.take_weighted, name), costs.WEIGHTED, itemgetter(1)
             )
             for name in ("sum", "mean", "var")
         ),
-        _private(PAIRS, weights.take_pairs, _of_pair, costs.PAIRED),
+        _private(
+            PAIRS, weights.take_pairs, costs.PAIRED, lambda values: max(values[:2], key=_largest)
+        ),
     ],
 )

@@ -93,12 +93,18 @@ class _Grouped:
         self, offer: Offer, variable: Any, dims: Any, func: Any, options: dict[str, Any]
     ) -> None:
         self.offer, self.variable, values = offer, variable, in_memory(variable)
-        self.admitted = Admitted(offer, values, 0, floats=True, devices=True)
+        self.admitted = Admitted(offer, values, 0, devices=True)
         self.reduction = Reduction(func, values, options)
         plain, skips = self.reduction.plain, self.reduction.skips
         is_fast = plain in ("min", "max") or (plain in ("sum", "mean") and not skips)
-        if is_fast and self.admitted.is_host and offer.min_size is None:
-            raise LeftError("NumPy reads each group at the speed of memory")
+        if (
+            is_fast
+            and self.admitted.is_host
+            and (values.dtype.kind == "f" or plain in ("min", "max"))
+        ):
+            offer.require_gain(False, "NumPy reads each group at the speed of memory")
+        if values.dtype == bool and plain not in ("sum", "mean", "min", "max", "count"):
+            raise LeftError("NumPy has a different way for bools")
         self.dims = [dim for dim in variable.dims if dims is ... or dim in dims]
         self.axes = variable.get_axis_num(self.dims)
         # It is the axis that xarray passes for one group.

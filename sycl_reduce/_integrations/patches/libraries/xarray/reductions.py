@@ -13,7 +13,7 @@ from ....xarray.conventions import listed_dims, skips_nan, with_enough
 from ... import costs
 from ...admission import Admitted, axes_of, only
 from ...mechanism import LeftError, Offer
-from ...reductions import SPREADS, count_empty, reduced
+from ...reductions import SPREADS, count_empty, reduced, threshold_of
 from ...trials import empty_slices, like, tiny_like, trial
 
 WITH_TWINS = "sum", "prod", "mean", "var", "std", "min", "max", "argmin", "argmax", "median"
@@ -84,12 +84,10 @@ class Reduction:
 
 
 def _threshold(reduction: Reduction, values: Any, axis: Any) -> int:
-    threshold = costs.THRESHOLDS[reduction.name]
     is_numbaggs = reduction.plain in ("mean", "var", "std", "min", "max", "argmin", "argmax")
-    if not (reduction.skips and is_numbaggs and uses("numbagg")):
-        return threshold
-    is_across = costs.is_across_rows(values, axis)
-    return costs.ACROSS_ROWS if is_across else max(threshold, costs.ALONG_ROWS)
+    if reduction.skips and is_numbaggs and uses("numbagg"):
+        return costs.BESIDE_NUMBAGG
+    return threshold_of(reduction.name, values, axis)
 
 
 def _reduced(offer: Offer, function: Any, values: Any, **options: Any) -> Any:
@@ -137,7 +135,8 @@ def take_quantile(offer: Offer, self: Any, q: Any, dim: Any, skipna: Any, **opti
     values, options = in_memory(self), only(options, "method", "keep_attrs")
     skips = skips_nan(values, skipna)
     name = "nan" * skips + "quantile"
-    admitted = Admitted(offer, values, costs.THRESHOLDS[name], floats=True, devices=True)
+    threshold = costs.BESIDE_NUMBAGG if skips and uses("numbagg") else costs.THRESHOLDS[name]
+    admitted = Admitted(offer, values, threshold, floats=True, devices=True)
     original = partial(offer.original, dim=dim, skipna=skipna, **options)
     tried = trial(offer, original, _tiny(self, values), q)
     axes = axes_of(self.get_axis_num(listed_dims(dim, self.dims)), self.ndim)

@@ -15,7 +15,6 @@ from ...trials import trial
 from .reductions import in_memory, name_of, uses
 
 LONG_MEDIAN_WINDOW = 100  # Beyond it, Bottleneck's pair of heaps is faster than we are.
-LONGEST_MEDIAN_WINDOW = 1024  # Our kernels take no more.
 HELPERS = "bottleneck_move_func", "numbagg_move_func", "fillna", "sliding_window_view_kwargs"
 
 
@@ -32,7 +31,8 @@ def _window_options(rolling: Any) -> dict[str, Any]:
 
 
 def _threshold(name: str, data: Any, window: tuple[int, ...], axis: tuple[int, ...]) -> int:
-    if not (uses("numbagg") or uses("bottleneck")) or type(data) is not np.ndarray or axis[1:]:
+    has_helper = uses("numbagg") or uses("bottleneck")
+    if not has_helper or type(data) is not np.ndarray or axis[1:] or data.dtype == bool:
         return costs.ROLLING
     if name == "median":
         return NEVER if uses("bottleneck") and window[0] > LONG_MEDIAN_WINDOW else costs.ROLLING
@@ -67,11 +67,13 @@ def take_rolling(
     if name not in ("sum", "mean", "var", "std", "min", "max", "median"):
         raise LeftError(f"xarray has its own rules for a moving {name}")
     x, place = in_memory(self.obj), _window_options(self)
-    admitted = Admitted(offer, x, 0, floats=True, devices=True)
+    admitted = Admitted(offer, x, 0, devices=True)
+    if x.dtype.kind != "f" and name not in ("sum", "mean", "min", "max"):
+        raise LeftError(f"the dtype is {x.dtype}")
     offer.require_size(x.size, _threshold(name, x, place["window"], place["axis"]))
     options, area = only(named, *["ddof"] * (name in SPREADS)), math.prod(place["window"])
-    if name == "median" and area > LONGEST_MEDIAN_WINDOW:
-        raise LeftError("the window of a median is too long")
+    if name == "median" and area > costs.LONGEST_QUANTILE_WINDOW:
+        raise LeftError(f"its window has over {costs.LONGEST_QUANTILE_WINDOW:,} values")
     check_ddof(ddof := options.get("ddof", 0))
     if ddof and uses("bottleneck"):
         raise LeftError("xarray does not pass ddof on to Bottleneck")
@@ -86,7 +88,10 @@ def take_rolling(
         op, options = ours.nanquantile, {"q": np.array(0.5)}
     else:
         op = getattr(ours, f"nan{name}")
-    found = moving(op, min_count=self.min_periods, **options)
+    if tried.dtype.kind != "f":
+        raise LeftError(f"xarray gives it as {tried.dtype}")
+    values = x if x.dtype.kind == "f" else ours.lazy(x).astype(tried.dtype)
+    found = moving(op, values, min_count=self.min_periods, **options)
     # Some versions warn of a window with too few values, even where min_periods hides it.
     if name in SPREADS and admitted.is_host and not uses("bottleneck"):
         is_value = ours.lazy(x) == x

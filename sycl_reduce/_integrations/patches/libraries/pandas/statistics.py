@@ -1,0 +1,123 @@
+"""pandas' ranks, quantiles, and matrices of correlations and covariances."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas
+
+from ....deferred import ours
+from ... import costs
+from ...admission import Admitted, axes_of, host_size
+from ...mechanism import LeftError, Offer, Seam
+from ...reductions import reduced
+from ...trials import like, tiny_like, trial
+from .tables import admitted_floats, table_size
+
+TIES = {name: name for name in ("average", "min", "max", "dense")} | {"first": "ordinal"}
+BAND = 16  # Only a matrix's upper half is computed, in bands of so many rows.
+
+
+def take_rank(
+    offer: Offer, values: Any, axis: Any, method: Any, ascending: Any, pct: Any, na_option: Any
+) -> Any:
+    admitted = Admitted(offer, values, costs.RANKED)
+    if values.dtype == bool or na_option != "keep" or method not in TIES or values.ndim > 2:
+        raise LeftError("it ranks bools or NaNs, or has an unknown method")
+    axis = axis if values.ndim == 2 else 0
+    costs.check_gain_of_ranks(offer, values, axes_of(axis, values.ndim))
+    if not ascending:
+        values = -ours.lazy(values) if values.dtype.kind == "f" else ~values
+    ranks = admitted.run(ours.rank, values, axis=axis, method=TIES[method])
+    if pct:
+        highest = ours.nanmax if method == "dense" else ours.count
+        with np.errstate(invalid="ignore"):
+            ranks /= admitted.run(highest, ranks, axis=axis, keepdims=True)
+    return ranks
+
+
+def take_quantile(offer: Offer, values: Any, qs: Any, interpolation: Any) -> Any:
+    """pandas goes through the columns in Python if there are NaNs."""
+    admitted = Admitted(offer, values, costs.THRESHOLDS["nanquantile"], qs)
+    if values.dtype.kind != "f" or admitted.run(ours.count, values) == values.size:
+        return None  # pandas hands it to `np.quantile`.
+    tiny = tiny_like(values)
+    tiny[(0,) * tiny.ndim] = np.nan
+    tried = trial(offer, offer.original, tiny, qs, interpolation)
+    found = reduced(admitted, "nanquantile", q=qs, axis=-1, method=interpolation)
+    return like(tried, found.T)
+
+
+def take_median(offer: Offer, values: Any, axis: Any, skipna: Any) -> Any:
+    admitted = Admitted(offer, values, costs.THRESHOLDS["nanmedian"], floats=True)
+    if not skipna:
+        raise LeftError("it keeps NaNs")
+    tried = trial(offer, offer.original, tiny_like(values), axis=axis)
+    return like(tried, reduced(admitted, "nanmedian", axis=axis))
+
+
+def _matrix(admitted: Admitted, op: Any, x: Any) -> np.ndarray:
+    """`op` of each pair of columns."""
+    matrix = np.empty((x.shape[1],) * 2)
+    for start in range(0, x.shape[1], BAND):
+        rows, rest = slice(start, start + BAND), slice(start, None)
+        matrix[rows, rest] = admitted.run(op, x[:, rows, None], x[:, None, rest], axis=0)
+    return np.where(np.tri(len(matrix), dtype=bool), matrix.T, matrix)
+
+
+def _shared_rows(a: Any, b: Any, **options: Any) -> Any:
+    return ours.count_nonzero((ours.lazy(a) == a) & (ours.lazy(b) == b), **options)
+
+
+def take_pairs(
+    name: str,
+    offer: Offer,
+    self: Any,
+    min_periods: Any,
+    numeric_only: Any,
+    method: Any = "pearson",
+    ddof: Any = 1,
+) -> Any:
+    if method not in ("pearson", "spearman") or ddof != 1:
+        raise LeftError("its method is neither Pearson's nor Spearman's, or its ddof is not 1")
+    if not isinstance(min_periods, int | np.integer | None):
+        raise LeftError("its min_periods is no integer")
+    table = self._get_numeric_data() if numeric_only else self
+    admitted = admitted_floats(offer, table, costs.of_matrix(len(table.columns)))
+    x = admitted.data
+    has_gaps = admitted.run(ours.count, x) < x.size
+    if name == "cov" and not has_gaps:
+        raise LeftError("without gaps, it is one product of matrices")
+    if method == "spearman":
+        if has_gaps:
+            raise LeftError("with gaps, pandas ranks each pair of columns anew")
+        x = admitted.run(ours.rank, x, axis=0)
+    op = ours.correlation if name == "corr" else partial(ours.covariance, ddof=1)
+    matrix = _matrix(admitted, partial(op, skipna=bool(has_gaps)), x)
+    if (min_periods or 0) > 2:  # With fewer than two rows, it is NaN anyway.
+        matrix[_matrix(admitted, _shared_rows, x) < min_periods] = np.nan
+    found = pandas.DataFrame(matrix, table.columns.copy(), table.columns, copy=False)
+    return found.__finalize__(self, method=name)
+
+
+_private = partial(Seam, is_private=True)
+SEAMS = [
+    _private("pandas.core.algorithms:rank", take_rank, host_size, costs.RANKED),
+    _private(
+        "pandas.core.array_algos.quantile:quantile_compat",
+        take_quantile,
+        host_size,
+        costs.THRESHOLDS["nanquantile"],
+    ),
+    *(
+        _private(f"pandas:DataFrame.{name}", partial(take_pairs, name), table_size, costs.SMALLEST)
+        for name in ("corr", "cov")
+    ),
+    _private(
+        "pandas.core.nanops:nanmedian",
+        take_median,
+        host_size,
+        costs.THRESHOLDS["nanmedian"],
+        is_wrapper=True,
+    ),
+]

@@ -1,0 +1,89 @@
+"""Seeded random calls give under the patch what they give in plain pandas."""
+
+import random
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import sycl_reduce as sr
+
+from .outcomes import SEEDS, calls_seen, count_taken, taken
+
+CALLS_PER_SEED = 40
+ROWS = 50
+
+
+def random_table(pick, rng):
+    values = rng.normal(5, 2, (ROWS, pick([4, 4, 19]))).round(pick([0, 6]))
+    values[rng.random(values.shape) < pick([0, 0.1, 0.5])] = np.nan
+    for place in pick([[], [], [np.s_[:, 1]], [np.s_[:9, 0], np.s_[20:35, 2]]]):
+        values[place] = pick([np.nan, np.nan, 3, np.inf])
+    times = pd.Timestamp("2020") + pd.to_timedelta(np.sort(rng.integers(0, 90, ROWS)), "D")
+    columns = pick([None, [f"c{n % 18}" for n in range(values.shape[1])]])
+    table = pd.DataFrame(values, times, columns, pick(["f8", "f8", "f4", "Float64"]))
+    if pick([False, False, True]):
+        table.isetitem(3, rng.integers(0, 9, ROWS).astype(pick(["i8", "u1", "bool"])))
+    table.attrs["by"] = "us"
+    return pick([table, table, table.iloc[:, pick([0, 3])]])
+
+
+def random_call(pick):
+    least = pick([None, None, 0, 1, 3])
+    moving = pick(
+        [
+            f"rolling({pick([3, 4, 11, 70])}, {least}, {pick([False, True])})",
+            f"rolling(5, {least}, closed={pick(['right', 'left'])!r})",
+            f"rolling('9D', {least})",
+            "reset_index().rolling('6D', on='index')",
+            f"expanding({least or 0})",
+        ]
+    )
+    method = pick(["linear", "lower", "higher", "midpoint", "nearest"])
+    name = pick(["sum", "mean", "min", "max", "median", "count", "var", "std"])
+    ranks = {
+        "method": pick(["average", "min", "max", "first", "dense"]),
+        "ascending": pick([True, False]),
+        "pct": pick([True, False]),
+    }
+    decay = {"min_periods": least or 0, "adjust": pick([True, True, False])}
+    decay |= pick([{"span": 9}, {"alpha": 0.02}, {"com": 0}])
+    return pick(
+        [
+            f"x.{moving}.{name}()",
+            f"x.{moving}.{name}()",
+            f"x.{moving}.{pick(['var', 'std'])}(ddof={pick([0, 2])})",
+            f"x.{moving}.quantile({pick([0, 0.3, 0.75, 1])}, {method!r})",
+            f"x.ewm(**{decay}).{pick(['mean', 'var', 'std'])}()",
+            f"x.ewm(halflife=4).var(bias={pick([True, False])})",
+            f"x.rank(x.ndim - {pick([1, 'x.ndim'])}, **{ranks})",
+            f"x.quantile({pick([0.3, [0.1, 1]])}, interpolation={method!r})",
+            f"x.median(axis=x.ndim - {pick([1, 'x.ndim'])})",
+            f"pd.DataFrame(x).corr({pick(['pearson', 'spearman'])!r}, {pick([1, 20])})",
+            f"pd.DataFrame(x).cov({pick([None, 20])})",
+        ]
+    )
+
+
+@pytest.mark.sampled
+@pytest.mark.parametrize("seed", range(SEEDS))
+def test_random_calls(seed):
+    pick, rng = random.Random(seed).choice, np.random.default_rng(seed)
+    calls = (
+        (random_call(pick), {"pd": pd, "x": random_table(pick, rng)}) for _ in range(CALLS_PER_SEED)
+    )
+    assert count_taken("pandas", calls) >= CALLS_PER_SEED // 5
+
+
+def test_a_flat_price_is_never_above_its_own_mean():
+    prices = pd.DataFrame(np.random.default_rng(0).uniform(1, 99, 40).round(2) * np.ones((30, 1)))
+    with sr.patch("pandas", min_size=0), calls_seen() as events:
+        means = prices.rolling(7, 1).mean(), prices.expanding().mean(), prices.ewm(span=5).mean()
+    assert len(taken(events)) == 3
+    assert all(mean.equals(prices) for mean in means)
+
+
+def test_a_wide_table_goes_in_bands_of_columns(monkeypatch):
+    monkeypatch.setattr("sycl_reduce._integrations.patches.libraries.pandas.windows.SLAB_VALUES", 1)
+    x = pd.DataFrame(np.random.default_rng(0).random((ROWS, 41)))
+    assert count_taken("pandas", [("x.rolling(4).mean()", {"x": x})])
