@@ -74,6 +74,7 @@ CALLS = {
     "series.rolling(301, 1).median()": "f8",
     "series.expanding().max()": "f8",
     "series.ewm(span=20).mean()": "f8",
+    "series.corr(series)": "f8",
     "series.rank()": "f8",
     "table.rolling(30, 1).mean()": "f4 f8",
     "table.rolling(30, 1).std()": "f8",
@@ -200,9 +201,7 @@ def main() -> None:
     headers = ["call", "taken from", "median gain there", "worst", "gain at 2^22 or more", "memory"]
     print(tabulate([row for row, _ in rows], headers, "github", disable_numparse=True))
     gains = [gain for _, gain in rows if gain]
-    print(
-        f"At their thresholds, the calls gain {geometric_mean(gains):.1f} times, as a geometric mean."
-    )
+    print(f"At their thresholds, the geometric mean of the gains is {geometric_mean(gains):.1f}.")
 
 
 if __name__ == "__main__":

@@ -17,7 +17,8 @@ CALLS = "CALL", "CALL_KW", "CALL_FUNCTION_EX", "PRECALL"
 
 @lru_cache(4096)
 def _is_users(path: str, module: str) -> bool:
-    is_installed = path.startswith((STANDARD_LIBRARY, "<frozen")) or f"-packages{os.sep}" in path
+    # Code that a library has generated has no file, and a name in angle brackets.
+    is_installed = path.startswith((STANDARD_LIBRARY, "<")) or f"-packages{os.sep}" in path
     return module == "__main__" or not (is_installed or module.partition(".")[0] == PACKAGE)
 
 

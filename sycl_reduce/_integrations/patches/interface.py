@@ -1,11 +1,10 @@
 """The public functions that begin and end the patches."""
 
 import operator
-import time
 from contextlib import AbstractContextManager, ExitStack
+from importlib import import_module
 from typing import Any
 
-from . import report
 from .libraries import LIBRARIES, WITH_HELPERS
 from .mechanism import Library, Settings
 
@@ -174,31 +173,10 @@ def unpatch_dpnp() -> None:
     unpatch("dpnp")
 
 
-def _report_cell(shell: Any, cell: str) -> None:
-    from .summary import Summary  # A program without a report should not wait for its imports.
-
-    summary = Summary(time.perf_counter())
-    report.observers.append(summary.note)
-    try:
-        result = shell.run_cell(cell)
-    finally:
-        report.observers.remove(summary.note)
-    summary.show()
-    if error := result.error_before_exec or result.error_in_exec:
-        # IPython has shown it, but it must still stop "Run All".
-        error._render_traceback_ = list
-        raise error
-
-
 def load_ipython_extension(shell: Any) -> None:
     """IPython calls this for `%load_ext sycl_reduce`."""
     _extension.enter_context(patch())
-
-    def sycl_reduce_report(_line: str, cell: str) -> None:
-        """Run the cell, and list the calls that sycl_reduce took and left, with their times."""
-        _report_cell(shell, cell)
-
-    shell.register_magic_function(sycl_reduce_report, "cell")
+    shell.register_magic_function(import_module(".notebook", __package__).magic_for(shell), "cell")
 
 
 def unload_ipython_extension(_shell: Any) -> None:

@@ -61,7 +61,8 @@ class Settings(NamedTuple):
 
 
 def _is_ours(frame: Any) -> bool:
-    return str(frame.f_globals.get("__name__")).startswith(f"{PACKAGE}.")
+    module = str(frame.f_globals.get("__name__"))
+    return module.startswith(f"{PACKAGE}.") and module != f"{__package__}.notebook"
 
 
 def _passes_through_us(traceback: TracebackType | None) -> bool:

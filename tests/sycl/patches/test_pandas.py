@@ -60,6 +60,7 @@ def random_call(pick):
             f"x.quantile({pick([0.3, [0.1, 1]])}, interpolation={method!r})",
             f"x.median(axis=x.ndim - {pick([1, 'x.ndim'])})",
             f"pd.DataFrame(x).corr({pick(['pearson', 'spearman'])!r}, {pick([1, 20])})",
+            f"x.{pick(['corr', 'cov'])}(x.shift() ** 2, min_periods={pick([None, 20])})",
             f"pd.DataFrame(x).cov({pick([None, 20])})",
         ]
     )

@@ -232,10 +232,10 @@ print("dpctl" in sys.modules)
 
 @pytest.mark.parametrize("first", ["xarray", "dask.array"])
 def test_a_library_is_patched_though_it_imports_numpy_itself(tmp_path, first):
-    code = f"import {first}, xarray; xarray.DataArray([1.0, 2]).chunk().std().compute().max()"
+    code = f"import {first}, xarray; xarray.DataArray([1.0, 2]).chunk().std().compute()"
     report = python(tmp_path, *EVERY_CALL, "--report", "-c", code)[2]
     assert ["xarray.DataArray().chunk().std().compute", "taken"] in [r[:2] for r in rows_of(report)]
-    assert ["xarray.DataArray().chunk().std().compute().max", "taken", "1"] in rows_of(report)
+    assert "it is in chunks" in report
 
 
 def test_dpnp_finds_the_cpu_and_is_patched(tmp_path):
@@ -248,7 +248,8 @@ def test_an_untested_xarray_loses_its_private_seams(tmp_path, version, keeps_pub
     code = (
         "import xarray, sycl_reduce as sr\n"
         "from sycl_reduce._integrations.patches import report, summary\n"
-        f"xarray.__version__ = {version!r}; report.observers.append((s := summary.Summary(0)).note)\n"
+        f"xarray.__version__ = {version!r}; s = summary.Summary(0)\n"
+        "report.observers.append(s.note)\n"
         "sr.patch('xarray', min_size=0); xarray.DataArray([1, 2]).max(); s.show()"
     )
     report = python(tmp_path, "-W", "error", "-c", code)[2]

@@ -120,6 +120,8 @@ def compare(call, x, libraries=("xarray", "numpy"), **tolerances):
             theirs.encoding,
         )
         xr.testing.assert_identical(ours.copy(data=theirs.data), theirs)
+        if theirs.dtype == object and {*map(type, theirs.values.flat)} <= {float, np.float64}:
+            ours, theirs = ours.astype(float), theirs.astype(float)  # Shifted bools give these.
         if theirs.dtype.kind == "f":
             np.testing.assert_allclose(ours, theirs, **{"rtol": 2e-4, "atol": 1e-6} | tolerances)
         else:

@@ -8,7 +8,7 @@ import pandas
 
 from ....deferred import ours
 from ... import costs
-from ...admission import Admitted, axes_of, host_size
+from ...admission import Admitted, axes_of, check_ddof, host_size, only
 from ...mechanism import LeftError, Offer, Seam
 from ...reductions import reduced
 from ...trials import like, tiny_like, trial
@@ -100,6 +100,21 @@ def take_pairs(
     return found.__finalize__(self, method=name)
 
 
+def take_pair(name: str, offer: Offer, a: Any, b: Any, min_periods: Any, **options: Any) -> Any:
+    """Of two `Series`, which pandas has aligned and turned into floats."""
+    admitted = Admitted(offer, a, costs.PAIRED, b, floats=True)
+    if options.pop("method", "pearson") != "pearson" or a.shape != b.shape or b.dtype != float:
+        raise LeftError("its method is not Pearson's")
+    check_ddof(ddof := only(options, "ddof").get("ddof", 1))
+    for values in (a, b):
+        admitted.require_moderate(a.size, 4, values=values)
+    op = ours.correlation if name == "corr" else partial(ours.covariance, ddof=ddof)
+    found = admitted.run(op, a, b, skipna=True)
+    if np.isnan(found) or (min_periods and admitted.run(_shared_rows, a, b) < min_periods):
+        raise LeftError("it has too few pairs, or a constant, of which NumPy may warn")
+    return np.float64(found)
+
+
 _private = partial(Seam, is_private=True)
 SEAMS = [
     _private("pandas.core.algorithms:rank", take_rank, host_size, costs.RANKED),
@@ -111,6 +126,10 @@ SEAMS = [
     ),
     *(
         _private(f"pandas:DataFrame.{name}", partial(take_pairs, name), table_size, costs.SMALLEST)
+        for name in ("corr", "cov")
+    ),
+    *(
+        _private(f"pandas.core.nanops:nan{name}", partial(take_pair, name), host_size, costs.PAIRED)
         for name in ("corr", "cov")
     ),
     _private(
