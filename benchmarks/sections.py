@@ -136,10 +136,10 @@ CPU = {
     ),
     "thresholds": Section(
         "Thresholds of the patches",
-        "Each figure is the fewest values from which a patched call saves 10 ms, which is about "
-        "the time that a kernel takes to load from disk. For NumPy it must do so over all axes, "
-        "rows and columns, in float32 and uint16. xarray has flox, numbagg and Bottleneck. "
-        "Along the rows means over its last dimension, and its quantiles have NumPy's threshold.",
+        "Each call is timed, once warm, at the fewest values at which the patches take it, on "
+        "random, sorted and tied data of up to three dtypes. A gain is the original's time over "
+        "ours, each the best of three. The arrays have 257 columns, and the images are square. "
+        "flox, numbagg and Bottleneck are installed, and the time that numbagg compiles is left out.",
         ["thresholds"],
     ),
     "streaming": Section(

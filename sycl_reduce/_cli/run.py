@@ -11,7 +11,7 @@ import sys
 
 from .messages import PROGRAM, Parser
 
-SUMMARY = "run a Python program with NumPy, xarray and dpnp patched"
+SUMMARY = "run a Python program with NumPy, SciPy, pandas, xarray and others patched"
 HANDOVER = "SYCL_REDUCE_RUN"
 STARTUP = os.path.normpath(f"{__file__}/../../_integrations/patches/startup")
 
@@ -59,7 +59,7 @@ def _parser() -> Parser:
         "--min-size",
         type=_count,
         metavar="N",
-        help="take NumPy's and xarray's calls from N values on (default: measured for each)",
+        help="take calls on host data from N values on (default: measured for each)",
     )
     parser.add_argument(
         "--strict",

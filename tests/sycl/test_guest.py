@@ -58,6 +58,7 @@ def test_a_first_call_leaves_the_process_as_it_was(tmp_path):
 def test_the_programs_handlers_get_their_signals():
     code = """
 import os, signal, time, sycl_reduce as sr
+signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job starts without it.
 for number in signal.SIGUSR1, signal.SIGTERM:
     signal.signal(number, lambda number, _: print(signal.Signals(number).name))
 sr.sum([1])
