@@ -139,7 +139,7 @@ CPU = {
         "Each call is timed, once warm, at the fewest values at which the patches take it, on "
         "random, sorted and tied data of up to three dtypes. A gain is the original's time over "
         "ours, each the best of three. The arrays have 257 columns, and the images are square. "
-        "flox, numbagg and Bottleneck are installed, and the time that numbagg compiles is left out.",
+        "flox, numbagg and Bottleneck are installed, and numbagg's compilation is not timed.",
         ["thresholds"],
     ),
     "streaming": Section(

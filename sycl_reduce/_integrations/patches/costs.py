@@ -6,6 +6,7 @@ millisecond or so. Programs repeat their calls, and load each kernel only once.
 """
 
 import math
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -25,10 +26,10 @@ THRESHOLDS = _by_exponent(
     {
         23: "sum prod ptp nanmin nanmax mean",
         22: "cumprod cumulative_prod count average",
-        21: "nansum nanprod nanargmin nanargmax cumsum cumulative_sum nancumprod",
-        20: "var std nanmean nancumsum",
-        19: "nanvar nanstd quantile percentile histogram",
-        18: "median nanmedian nanquantile nanpercentile",
+        21: "nansum nanprod nanargmin nanargmax cumsum cumulative_sum nancumprod var std",
+        20: "nanmean nancumsum nanvar nanstd",
+        19: "median nanmedian quantile percentile histogram",
+        18: "nanquantile nanpercentile",
         17: "histogram2d histogramdd",
     }
 )
@@ -41,25 +42,30 @@ CHEAP = frozenset(
 )
 AWKWARD, SHORT_LOOP = 1 << 21, 48
 
-MASKED = _by_exponent({21: "sum min max", 20: "mean", 18: "var std", 16: "median"})
+MASKED = _by_exponent({23: "min max", 22: "sum mean", 20: "var std", 18: "median"})
 BESIDE_BOTTLENECK = _by_exponent(
-    {22: "nanmean nansum", 20: "nanvar nanstd nanmin nanmax", 18: "nanmedian"}
+    {22: "nanmean nansum", 21: "nanvar nanstd nanmin nanmax", 20: "nanmedian"}
 )
 STATISTICS = _by_exponent(
     {
-        19: "zscore moment",
-        18: "skew kurtosis median_abs_deviation iqr mode",
-        17: "describe rankdata binned_statistic_dd",
+        21: "zscore moment",
+        20: "skew kurtosis mode",
+        19: "describe median_abs_deviation iqr",
+        18: "rankdata binned_statistic_dd",
     }
 )
-REGION_SUMS, REGION_ORDERS = 1 << 18, 1 << 17
-MOVING_TABLES = _by_exponent({18: "sum mean count var std min max", 16: "median quantile"})
-DECAYED_TABLES = _by_exponent({19: "mean", 18: "var"})
-RANKED = 1 << 17
+FILTERS = _by_exponent({20: "mean", 19: "extreme", 17: "rank"})
+REGION_SUMS, REGION_ORDERS = 1 << 19, 1 << 18
+MOVING_TABLES = _by_exponent({20: "mean", 19: "sum count var std min max", 17: "median quantile"})
+DECAYED_TABLES = TABLE_MEDIANS = 1 << 20
+RANKED = 1 << 18
+VOTERS = 64  # SciPy finds the mode of more values as fast, since few of them differ.
+SPANNED_COLUMNS = 8  # Fewer do not pay for our search of each window's start.
 
 # xarray's other work, beside flox and Bottleneck.
-GROUPED = ROLLING = WEIGHTED = FILLED = 1 << 18
-PAIRED = FITTED = 1 << 18
+GROUPED = ROLLING = 1 << 18
+WEIGHTED = 1 << 22
+PAIRED, FITTED = 1 << 19, 1 << 17
 WINDOWED = 1 << 20  # in a sliding window view, whose every window the original reads
 # numbagg compiles each loop for a second or more, in every process. That outweighs any call.
 BESIDE_NUMBAGG = SMALLEST
@@ -69,6 +75,8 @@ MIN_DEPTH = 8
 # `python -m benchmarks.gains --all` shows the cases behind these. We go through a slice again for
 # each quantile, and through a long one in rounds, with a table of counts for each quantile.
 MAX_QUANTILES, LONG_SLICE, COUNTS_BYTES, MIN_DISORDER = 5, 4000, 4096, 0.25
+LONG_MEDIAN_WINDOW = 100  # Beyond it, Bottleneck's pair of heaps is faster than we are.
+TIED_MEDIAN_WINDOW, SKIP_LIST_WINDOW = 50, 128  # Beyond these, so is pandas, for ties or for all.
 LONGEST_QUANTILE_WINDOW = 1024  # Our kernels take no more.
 WITHOUT_SCRATCH = "sum", "mean", "prod", "nanmin", "nanmax"  # NumPy needs only their result.
 FEW_RESULTS = 1 << 19
@@ -103,25 +111,8 @@ def of_numpy(name: str, x: np.ndarray, axes: tuple[int, ...]) -> int:
     return AWKWARD if loop < SHORT_LOOP or is_widened or is_copied else THRESHOLDS[name]
 
 
-def of_filter(kind: str, lengths: dict[int, int], image: np.ndarray, dtype: np.dtype) -> int:
-    """`kind` is "mean", "extreme" or "rank", and `dtype` is the result's."""
-    return SMALLEST if kind == "rank" else 1 << 18
-
-
 def of_matrix(columns: int) -> int:
     return max(SMALLEST, (1 << 21) // max(columns, 1))
-
-
-def are_spans_faster(name: str) -> bool:
-    return True
-
-
-def check_gain_of_moving_quantiles(offer: Offer, window: int) -> None:
-    pass
-
-
-def check_gain_of_ranks(offer: Offer, x: np.ndarray, axes: tuple[int, ...]) -> None:
-    pass
 
 
 def check_gain_of_moving_sums(admitted: Admitted, axis: Any) -> None:
@@ -134,16 +125,62 @@ def check_depth(offer: Offer, depth: Any) -> None:
     offer.require_gain(depth >= MIN_DEPTH, f"each result is of fewer than {MIN_DEPTH} values")
 
 
+def _sampled_runs(x: np.ndarray, axes: tuple[int, ...]) -> Iterator[np.ndarray]:
+    """Rows of neighbouring values, from fixed places in each of a few slices."""
+    kept = [extent for axis, extent in enumerate(x.shape) if axis not in axes]
+    slices = np.moveaxis(x, axes, range(-len(axes), 0))
+    for number in np.linspace(0, math.prod(kept) - 1, 5, dtype=int):
+        values = slices[np.unravel_index(number, kept) if kept else ()]
+        length = min(values.size, 32)
+        starts = np.linspace(0, values.size - length, 32, dtype=int)
+        yield values.flat[starts[:, None] + np.arange(length)]
+
+
+def require_rough(offer: Offer, x: np.ndarray, axes: tuple[int, ...]) -> None:
+    """Two thirds of the values of noise are peaks or troughs, and few of sorted or tied ones."""
+    if offer.min_size is None:
+        runs = np.concatenate([*_sampled_runs(x, axes)])
+        rises, falls = runs[:, 1:] > runs[:, :-1], runs[:, 1:] < runs[:, :-1]
+        turns = (rises[:, 1:] & falls[:, :-1]) | (falls[:, 1:] & rises[:, :-1])
+        is_known = runs == runs
+        known = is_known[:, :-2] & is_known[:, 1:-1] & is_known[:, 2:]
+        is_rough = turns.sum() >= MIN_DISORDER * known.sum()
+        offer.require_gain(is_rough, "the original is as fast for sorted or tied values")
+
+
+def check_gain_of_ranks(offer: Offer, x: np.ndarray, axes: tuple[int, ...]) -> None:
+    check_depth(offer, math.prod(x.shape[axis] for axis in axes))
+    require_rough(offer, x, axes)
+
+
+def check_gain_of_moving_quantiles(offer: Offer, x: np.ndarray, window: int) -> None:
+    """Beside pandas."""
+    offer.require_gain(window <= SKIP_LIST_WINDOW, f"its window has over {SKIP_LIST_WINDOW} values")
+    if window > TIED_MEDIAN_WINDOW:
+        require_rough(offer, x, (0,))
+
+
+def check_gain_of_filter(
+    offer: Offer, kind: str, image: np.ndarray, axes: tuple[int, ...], dtype: np.dtype
+) -> None:
+    """`kind` is a key of `FILTERS`, `axes` are those of the box, and `dtype` is the result's."""
+    is_along_rows = axes == (_by_stride(image)[0],)
+    if kind == "mean":
+        offer.require_gain(not is_along_rows, "SciPy is as fast along the rows")
+        offer.require_gain(dtype.itemsize <= 4, f"SciPy is as fast for {dtype}")
+    elif kind == "rank":
+        offer.require_gain(image.ndim > 1, "SciPy is as fast in one dimension")
+    if is_along_rows if kind == "extreme" else kind == "rank" and image.itemsize > 4:
+        require_rough(offer, image, axes[-1:])
+
+
 def _disorder(x: np.ndarray, axes: tuple[int, ...]) -> float:
     """How often neighbours lie on different sides of their slice's median, in a fixed sample.
 
     It is about 0.5 for noise, and near 0 for sorted, smooth or heavily tied values.
     """
-    kept = [extent for axis, extent in enumerate(x.shape) if axis not in axes]
-    slices, rates = np.moveaxis(x, axes, range(-len(axes), 0)), []
-    for number in np.linspace(0, math.prod(kept) - 1, 5, dtype=int):
-        values = slices[np.unravel_index(number, kept) if kept else ()]
-        runs = values.flat[np.linspace(0, values.size - 32, 32, dtype=int)[:, None] + np.arange(32)]
+    rates = []
+    for runs in _sampled_runs(x, axes):
         if (known := np.sort(runs[runs == runs])).size:
             sides = runs < known[known.size // 2], runs <= known[known.size // 2]
             rates.append(max((side[:, 1:] != side[:, :-1]).mean() for side in sides))
@@ -180,6 +217,8 @@ def check_gain(
     is_looped = name in ("nanquantile", "nanpercentile") and x.dtype.kind == "f" and depth <= 1024
     if quantiles and not is_looped:
         check_gain_of_quantiles(offer, x, axes, quantiles)
+    if quantiles and x.itemsize > 4 and not name.startswith("nan"):
+        require_rough(offer, x, axes)
 
 
 def check_gain_of_bins(offer: Offer, size: int, counts: np.ndarray) -> None:

@@ -179,7 +179,7 @@ def test_a_result_can_be_resized():
 def test_by_default_only_large_arrays_are_taken():
     with sr.patch_numpy(), calls_seen() as events:
         np.nanmedian(CUBE)
-        assert [event.reason for event in events] == ["it is below the threshold of 262,144 values"]
+        assert [event.reason for event in events] == ["it is below the threshold of 524,288 values"]
         assert np.nanmedian(RNG.random(1 << 22, "f4")) == pytest.approx(0.5, abs=0.01)
     assert taken(events) == ["numpy.nanmedian"]
 

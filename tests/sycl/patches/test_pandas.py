@@ -54,8 +54,7 @@ def random_call(pick):
             f"x.{moving}.{name}()",
             f"x.{moving}.{pick(['var', 'std'])}(ddof={pick([0, 2])})",
             f"x.{moving}.quantile({pick([0, 0.3, 0.75, 1])}, {method!r})",
-            f"x.ewm(**{decay}).{pick(['mean', 'var', 'std'])}()",
-            f"x.ewm(halflife=4).var(bias={pick([True, False])})",
+            f"x.ewm(**{decay}).mean()",
             f"x.rank(x.ndim - {pick([1, 'x.ndim'])}, **{ranks})",
             f"x.quantile({pick([0.3, [0.1, 1]])}, interpolation={method!r})",
             f"x.median(axis=x.ndim - {pick([1, 'x.ndim'])})",
@@ -82,9 +81,3 @@ def test_a_flat_price_is_never_above_its_own_mean():
         means = prices.rolling(7, 1).mean(), prices.expanding().mean(), prices.ewm(span=5).mean()
     assert len(taken(events)) == 3
     assert all(mean.equals(prices) for mean in means)
-
-
-def test_a_wide_table_goes_in_bands_of_columns(monkeypatch):
-    monkeypatch.setattr("sycl_reduce._integrations.patches.libraries.pandas.windows.SLAB_VALUES", 1)
-    x = pd.DataFrame(np.random.default_rng(0).random((ROWS, 41)))
-    assert count_taken("pandas", [("x.rolling(4).mean()", {"x": x})])

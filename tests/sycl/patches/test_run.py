@@ -214,7 +214,7 @@ def test_the_report_says_where_the_time_went_and_why(tmp_path):
         "job.py:4",
         "the dtype is complex128",
     ] in rows
-    small = "it is below the threshold of 262,144 values"
+    small = "it is below the threshold of 524,288 values"
     assert ["np.median", "left", "1280", "9,999", "job.py:6", small] in rows
 
 

@@ -100,7 +100,7 @@ def test_random_calls(kind, seed):
 
 @pytest.mark.parametrize("mode", ["reflect", "wrap", "constant"])
 def test_a_filter_has_no_seams_between_its_slabs(monkeypatch, mode):
-    monkeypatch.setattr("sycl_reduce._integrations.patches.slabs.SLAB_VALUES", 1)
+    monkeypatch.setattr("sycl_reduce._integrations.patches.slabs.SLAB_BYTES", 1)
     x = np.random.default_rng(0).integers(0, 60_000, (131, 23), "u2")
     for function in (ndimage.uniform_filter, ndimage.median_filter, ndimage.minimum_filter):
         assert compare(lambda f=function: f(x, (4, 3), mode=mode, cval=9, origin=(1, 0)), "scipy")

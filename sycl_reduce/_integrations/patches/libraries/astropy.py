@@ -26,7 +26,10 @@ def take(offer: Offer, function: Any, array: Any, axis: Any, **options: Any) -> 
     admitted = Admitted(offer, x, costs.BESIDE_BOTTLENECK[name], floats=True)
     tiny = tiny_like(x) if type(array) is np.ndarray else tiny_like(x) << array.unit
     tried = trial(offer, offer.original, function, tiny, axis, **options)
-    found = reduced(admitted, name, axis=axes_of(axis, x.ndim), **options)
+    axes = axes_of(axis, x.ndim)
+    if name == "nanmedian":
+        costs.require_rough(offer, x, axes)
+    found = reduced(admitted, name, axis=axes, **options)
     if isinstance(tried, np.generic):
         return type(tried)(found)
     result = np.empty_like(tried, shape=np.shape(found))

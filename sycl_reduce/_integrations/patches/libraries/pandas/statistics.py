@@ -25,6 +25,8 @@ def take_rank(
     if values.dtype == bool or na_option != "keep" or method not in TIES or values.ndim > 2:
         raise LeftError("it ranks bools or NaNs, or has an unknown method")
     axis = axis if values.ndim == 2 else 0
+    is_lean = values.shape[axis] < values.size
+    offer.require_gain(is_lean, "the ranks of one column would take more memory")
     costs.check_gain_of_ranks(offer, values, axes_of(axis, values.ndim))
     if not ascending:
         values = -ours.lazy(values) if values.dtype.kind == "f" else ~values
@@ -49,7 +51,7 @@ def take_quantile(offer: Offer, values: Any, qs: Any, interpolation: Any) -> Any
 
 
 def take_median(offer: Offer, values: Any, axis: Any, skipna: Any) -> Any:
-    admitted = Admitted(offer, values, costs.THRESHOLDS["nanmedian"], floats=True)
+    admitted = Admitted(offer, values, costs.TABLE_MEDIANS, floats=True)
     if not skipna:
         raise LeftError("it keeps NaNs")
     tried = trial(offer, offer.original, tiny_like(values), axis=axis)
@@ -78,7 +80,7 @@ def take_pairs(
     method: Any = "pearson",
     ddof: Any = 1,
 ) -> Any:
-    if method not in ("pearson", "spearman") or ddof != 1:
+    if type(method) is not str or method not in ("pearson", "spearman") or ddof != 1:
         raise LeftError("its method is neither Pearson's nor Spearman's, or its ddof is not 1")
     if not isinstance(min_periods, int | np.integer | None):
         raise LeftError("its min_periods is no integer")
@@ -136,7 +138,7 @@ SEAMS = [
         "pandas.core.nanops:nanmedian",
         take_median,
         host_size,
-        costs.THRESHOLDS["nanmedian"],
+        costs.TABLE_MEDIANS,
         is_wrapper=True,
     ),
 ]

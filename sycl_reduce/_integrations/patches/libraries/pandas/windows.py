@@ -1,6 +1,5 @@
 """pandas' `rolling`, `expanding` and `ewm`, for all the columns at once."""
 
-from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -10,9 +9,8 @@ from pandas.api.typing import Expanding, ExponentialMovingWindow, Rolling
 
 from ....deferred import ours
 from ... import costs
-from ...admission import Admitted, check_ddof
+from ...admission import check_ddof
 from ...mechanism import LeftError, Offer, Seam
-from ...slabs import SLAB_VALUES
 from .tables import admitted_floats, table_size
 
 INTERPOLATIONS = "linear", "lower", "higher", "midpoint"
@@ -28,35 +26,28 @@ def _table_of(offer: Offer, windows: Any) -> Any:
     return offer.ask(windows._create_data, windows._selected_obj)
 
 
-def _result(windows: Any, table: Any, admitted: Admitted, compute: Callable[..., Any]) -> Any:
-    """Some columns at a time, since `compute` may make more than one array."""
-    x = admitted.data
+def _labelled(windows: Any, table: Any, found: np.ndarray) -> Any:
     if table.ndim == 1:
-        return pandas.Series(compute(x), table.index, name=table.name, copy=False)
-    step = max(8 * SLAB_VALUES // len(x), 16)
-    if step >= x.shape[1]:
-        found = compute(x)
-    else:
-        found = np.empty_like(x)
-        for start in range(0, x.shape[1], step):
-            found[:, start : start + step] = compute(x[:, start : start + step])
-    columns = table.columns.take(list(range(x.shape[1])))
+        return pandas.Series(found, table.index, name=table.name, copy=False)
+    columns = table.columns.take(list(range(found.shape[1])))
     return windows._resolve_output(pandas.DataFrame(found, table.index, columns, copy=False), table)
 
 
-def _traversal(offer: Offer, windows: Any, name: str, rows: int) -> tuple[Any, dict[str, Any]]:
+def _traversal(offer: Offer, windows: Any, name: str, x: np.ndarray) -> tuple[Any, dict[str, Any]]:
     """Our function for that kind of window, with its options."""
     is_quantile = name in ("median", "quantile")
     if type(windows) is Expanding:
-        function, options, longest = ours.reduce_prefixes, {}, rows
+        function, options, longest = ours.reduce_prefixes, {}, len(x)
     elif windows.step not in (None, 1) or windows.closed not in (None, "right"):
         raise LeftError("it has a step, or is not closed on the right")
     elif windows._win_freq_i8 is not None:
         times, span = windows._index_array, int(windows._win_freq_i8)
         if windows.center or is_quantile or span <= 0 or (times[1:] < times[:-1]).any():
             raise LeftError("its span of time is centred, runs backwards, or is a quantile's")
-        offer.require_gain(costs.are_spans_faster(name), "pandas is as fast for a span of time")
-        function, options, longest = ours.reduce_windows, {"window": span, "on": times}, rows
+        offer.require_gain(
+            x.size >= costs.SPANNED_COLUMNS * len(x), "pandas is as fast for a span of time"
+        )
+        function, options, longest = ours.reduce_windows, {"window": span, "on": times}, len(x)
     elif isinstance(windows.window, int | np.integer) and windows.window > 0:
         function, longest = ours.reduce_windows, int(windows.window)
         options = {"window": longest, "center": bool(windows.center)}
@@ -65,11 +56,24 @@ def _traversal(offer: Offer, windows: Any, name: str, rows: int) -> tuple[Any, d
     if is_quantile and longest > costs.LONGEST_QUANTILE_WINDOW:
         raise LeftError(f"its window has over {costs.LONGEST_QUANTILE_WINDOW:,} values")
     if is_quantile:
-        costs.check_gain_of_moving_quantiles(offer, longest)
+        costs.check_gain_of_moving_quantiles(offer, x, longest)
     least = windows.min_periods
     if least is None and "center" not in options:
         raise LeftError("it has no min_periods")
     return function, options | {"min_count": longest if least is None else int(least)}
+
+
+def _settled(means: np.ndarray, x: np.ndarray) -> np.ndarray:
+    """In pandas, a flat price is exactly its own mean, and programs compare the two.
+
+    So a mean that is within two roundings of the value at its place becomes that value.
+    """
+    uses: Any = [["readwrite"], ["readonly"]]
+    blocks = np.nditer((means, x), ["external_loop", "buffered"], uses, buffersize=1 << 13)
+    with blocks, np.errstate(invalid="ignore"):
+        for found, own in blocks:
+            np.copyto(found, own, where=abs(found - own) <= abs(own) * 2.0**-51)
+    return means
 
 
 def take_moving(
@@ -79,33 +83,27 @@ def take_moving(
     if not (isinstance(q, int | float) and 0 <= q <= 1 and interpolation in INTERPOLATIONS):
         raise LeftError("pandas has its own rules for such a quantile")
     table = _table_of(offer, self)
-    function, place = _traversal(offer, self, name, len(table))
     admitted = admitted_floats(offer, table, costs.MOVING_TABLES[name])
-
-    def compute(x: np.ndarray) -> np.ndarray:
-        moving = partial(admitted.run, function, **place)
-        if name == "count":
-            return moving(ours.sum, ours.lazy(x) == x, dtype=np.float64)
-        if name == "mean":
-            # As in pandas, this mean of equal values is exactly that value.
-            return moving(ours.mean_var, x, skipna=True)[0]
-        if name == "quantile":
-            return moving(ours.nanquantile, x, q=q, method=interpolation)
-        return moving(getattr(ours, f"nan{name}"), x, **{"ddof": ddof} if ddof else {})
-
-    return _result(self, table, admitted, compute)
+    function, place = _traversal(offer, self, name, x := admitted.data)
+    moving = partial(admitted.run, function, **place)
+    if name == "count":
+        found = moving(ours.sum, ours.lazy(x) == x, dtype=np.float64)
+    elif name == "quantile":
+        found = moving(ours.nanquantile, x, q=q, method=interpolation)
+    else:
+        found = moving(getattr(ours, f"nan{name}"), x, **{"ddof": ddof} if ddof else {})
+    return _labelled(self, table, _settled(found, x) if name == "mean" else found)
 
 
-def take_decayed(name: str, offer: Offer, self: Any, bias: Any = True) -> Any:
+def take_decayed(offer: Offer, self: Any) -> Any:
     table = _table_of(offer, self)
     if not self.adjust or self.ignore_na or self.times is not None:
         raise LeftError("it has adjust=False, ignore_na=True or times")
     if not 0 < (alpha := 1 / (1 + self._com)) < 1:
         raise LeftError("pandas has its own rules for an alpha of 1")
-    admitted = admitted_floats(offer, table, costs.DECAYED_TABLES[name])
-    options = {"alpha": alpha, "min_count": self.min_periods} | ({} if bias else {"ddof": 1})
-    compute = partial(admitted.run, ours.reduce_decayed, getattr(ours, f"nan{name}"), **options)
-    return _result(self, table, admitted, compute)
+    admitted = admitted_floats(offer, table, costs.DECAYED_TABLES)
+    arguments = ours.reduce_decayed, ours.nanmean, admitted.data, alpha
+    return _labelled(self, table, admitted.run(*arguments, min_count=self.min_periods))
 
 
 def _seam(path: str, take: Any, threshold: int) -> Seam:
@@ -116,8 +114,5 @@ MOVING = "pandas.core.window.rolling:RollingAndExpandingMixin"
 DECAYED = "pandas.core.window.ewm:ExponentialMovingWindow"
 SEAMS = [
     *(_seam(f"{MOVING}.{n}", partial(take_moving, n), t) for n, t in costs.MOVING_TABLES.items()),
-    *(
-        _seam(f"{DECAYED}.{n}", partial(take_decayed, n), t)
-        for n, t in costs.DECAYED_TABLES.items()
-    ),
+    _seam(f"{DECAYED}.mean", take_decayed, costs.DECAYED_TABLES),
 ]

@@ -10,8 +10,9 @@ from ....deferred import ours
 from ... import costs
 from ...admission import Admitted, host_size, leaving_on
 from ...mechanism import LeftError, Offer, Seam
-from ...slabs import along, fill_with_windows
+from ...slabs import along, fill_with_windows, slabs_of
 
+OUR_MODES = "reflect", "mirror", "nearest", "wrap"
 # NumPy's names for ndimage's modes.
 PADDINGS = {
     "reflect": "symmetric",
@@ -23,6 +24,7 @@ PADDINGS = {
     "grid-wrap": "wrap",
     "grid-constant": "constant",
 }
+BOUNDARIES = {padding: mode for mode, padding in PADDINGS.items() if mode in OUR_MODES}
 EXACT_INTEGERS = 1 << 53  # SciPy filters in float64.
 
 
@@ -80,7 +82,8 @@ class Box:
             raise LeftError("its box has one pixel, or more than three axes")
         self.area = math.prod(self.lengths.values())
         self.output, self.dtype = output, self._dtype_of(output)
-        offer.require_size(input.size, costs.of_filter(kind, self.lengths, input, self.dtype))
+        offer.require_size(input.size, costs.FILTERS[kind])
+        costs.check_gain_of_filter(offer, kind, input, tuple(self.lengths), self.dtype)
         self.cval = self._constant(cval) if "constant" in self.paddings.values() else 0
         self._check_values()
 
@@ -146,44 +149,73 @@ class Box:
             )
         return slab
 
-    def passed(self, image: np.ndarray, axes: list[int], is_last: bool, **how: Any) -> np.ndarray:
-        """The image after one pass, over some axes of the box."""
-        has_array = is_last and type(self.output) is np.ndarray
-        is_direct = has_array and not np.may_share_memory(self.output, self.image)
-        result = self.output if is_direct else np.empty(image.shape, self.dtype)
-        lengths = {axis: self.lengths[axis] for axis in sorted(axes)}
-        fill_with_windows(self.admitted, result, partial(self._padded, image, axes), lengths, **how)
-        if has_array and not is_direct:
-            self.output[...] = result
-        return self.output if has_array else result
+    def _result(self) -> np.ndarray:
+        is_array = type(self.output) is np.ndarray
+        if is_array and not np.may_share_memory(self.output, self.image):
+            return self.output
+        return np.empty(self.image.shape, self.dtype)
+
+    def _delivered(self, result: np.ndarray) -> np.ndarray:
+        if type(self.output) is not np.ndarray or result is self.output:
+            return result
+        self.output[...] = result
+        return self.output
 
     def filtered(self, op: Any, **options: Any) -> np.ndarray:
-        return self.passed(self.image, [*self.lengths], is_last=True, op=op, **options)
+        """In one pass, over the whole box."""
+        result, lengths = self._result(), dict(sorted(self.lengths.items()))
+        beneath = partial(self._padded, self.image, [*lengths])
+        fill_with_windows(self.admitted, result, beneath, lengths, op, **options)
+        return self._delivered(result)
+
+    def _along(self, image: np.ndarray, axis: int, op: Any, **options: Any) -> np.ndarray:
+        length, mode = self.lengths[axis], self._boundary(axis)
+        moving = partial(self.admitted.run, ours.reduce_windows, op, axis=axis, **options)
+        if mode:
+            return moving(image, length, center=True, boundary=mode)
+        padded = self._padded(image, [axis], axis, slice(None))
+        return moving(padded, length, min_count=0)[along(axis, slice(length - 1, None))]
+
+    def _boundary(self, axis: int) -> str | None:
+        """Our name for the mode, if our kernels need no padded copy for it."""
+        is_centred = self.margins[axis][0] == self.lengths[axis] // 2
+        return BOUNDARIES.get(self.paddings[axis]) if is_centred else None
+
+    def swept(self, op: Any, finish: Any = None, **options: Any) -> np.ndarray:
+        """In a pass along each axis, with the result's dtype in between, as in SciPy."""
+        image, result = self.image, self._result()
+        for axis, length in self.lengths.items():
+            is_direct = image is not result and image.dtype == result.dtype and finish is None
+            if is_direct and self._boundary(axis):
+                self._along(image, axis, op, out=result, **options)
+            else:
+                # Each slab holds whole lines, so it can be filtered in place.
+                for part in slabs_of(result, axis):
+                    found = self._along(image[part], axis, op, **options)
+                    result[part] = finish(found, length) if finish else found
+            image = result
+        return self._delivered(result)
 
 
 def take_mean(offer: Offer, **arguments: Any) -> np.ndarray:
     box = Box(offer, "mean", **{"size": 3} | arguments)
     if box.dtype.kind == "f":
-        is_wide = box.dtype.char == "d" and box.image.dtype.char == "f"
-        return box.filtered(ours.mean, **{"dtype": np.float64} if is_wide else {})
+        return box.swept(ours.mean, **{"dtype": np.float64} if box.dtype.char == "d" else {})
     if box.image.dtype == bool:
         raise LeftError("SciPy has its own rules for a mean of bools")
-    # SciPy truncates integers after its pass along each axis.
-    image = box.image
-    for number, (axis, length) in enumerate(box.lengths.items(), 1):
-        is_last, divided = number == len(box.lengths), partial(_quotient, length)
-        image = box.passed(image, [axis], is_last, op=ours.sum, finish=divided)
-    return image
+    is_narrow = box.image.itemsize <= 2 and box.area < 1 << 15
+    return box.swept(ours.sum, _quotient, dtype=f"{box.image.dtype.kind}{4 if is_narrow else 8}")
 
 
-def _quotient(divisor: int, sums: np.ndarray) -> np.ndarray:
-    return sums // divisor if sums.dtype.kind == "u" else sums / divisor
+def _quotient(sums: np.ndarray, divisor: int) -> np.ndarray:
+    """SciPy truncates it towards 0."""
+    return np.floor_divide(sums, divisor, out=sums) if sums.dtype.kind == "u" else sums / divisor
 
 
 def take_extreme(offer: Offer, minimum: Any, structure: Any = None, **arguments: Any) -> np.ndarray:
     if structure is not None:
         raise LeftError("it has a structure")
-    return Box(offer, "extreme", **arguments).filtered(ours.min if minimum else ours.max)
+    return Box(offer, "extreme", **arguments).swept(ours.min if minimum else ours.max)
 
 
 def take_along_axis(take: Any, offer: Offer, axis: Any, **arguments: Any) -> np.ndarray:
@@ -220,7 +252,7 @@ def take_rank(offer: Offer, **arguments: Any) -> Any:
 
 
 def _seam(name: str, take: Any, **flags: bool) -> Seam:
-    return Seam(f"scipy.ndimage{name}", take, host_size, costs.SMALLEST, **flags)  # type: ignore[arg-type]
+    return Seam(f"scipy.ndimage{name}", take, host_size, min(costs.FILTERS.values()), **flags)  # type: ignore[arg-type]
 
 
 SEAMS = [

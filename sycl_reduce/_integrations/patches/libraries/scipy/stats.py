@@ -129,6 +129,7 @@ def take_zscore(offer: Offer, a: Any, axis: Any, ddof: Any, nan_policy: Any) -> 
 def take_rankdata(offer: Offer, a: Any, method: Any, axis: Any, nan_policy: Any) -> Any:
     sample = Sample(offer, "rankdata", a, axis, nan_policy)
     tried = sample.trial(method=method)
+    offer.require_gain(a.itemsize > 2, "NumPy has a radix sort for narrow integers")
     costs.check_gain_of_ranks(offer, a, sample.axes)
     ranks = sample.admitted.run(ours.rank, a, axis=axis, method=method)
     if sample.has_nans and not sample.skips:
@@ -141,7 +142,8 @@ def take_mode(offer: Offer, a: Any, axis: Any, nan_policy: Any, keepdims: Any) -
     sample = Sample(offer, "mode", a, axis, nan_policy)
     if sample.has_nans:
         raise LeftError("SciPy has its own rules for the mode of NaNs")
-    offer.require_gain(sample.depth < a.size, "NumPy sorts one slice as fast")
+    offer.require_gain(sample.depth <= costs.VOTERS, f"a slice has over {costs.VOTERS} values")
+    costs.check_gain_of_ranks(offer, a, sample.axes)
     tried = sample.trial(keepdims=keepdims)
     return type(tried)(*map(like, tried, sample.run(ours.mode, keepdims)))
 
@@ -193,6 +195,7 @@ def take_binned(offer: Offer, sample: Any, values: Any, statistic: Any, **option
     if name is None or options.get("expand_binnumbers"):
         raise LeftError("most of its time goes to finding the bins")
     admitted = Admitted(offer, values, costs.STATISTICS["binned_statistic_dd"], floats=True)
+    costs.require_rough(offer, values, (values.ndim - 1,))
     admitted.require_moderate(nans=False)
     counted = offer.ask(offer.original, sample, values, "count", **options)
     if values.ndim > 2 or counted.binnumber.shape != values.shape[-1:]:

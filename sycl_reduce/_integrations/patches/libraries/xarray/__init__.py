@@ -43,7 +43,7 @@ PATCH = Patch(
         Seam("xarray:Variable.coarsen", reductions.take_coarsen, _largest, costs.SMALLEST),
         Seam("xarray:Variable.quantile", reductions.take_quantile, _largest, costs.SMALLEST),
         Seam("xarray:Variable.rank", reductions.take_rank, _largest, costs.RANKED),
-        Seam(FILL, windows.take_fill, size_of, costs.FILLED, is_private=True),
+        Seam(FILL, windows.take_fill, size_of, costs.ROLLING, is_private=True),
         Seam(FIT, fits.take_line, host_size, costs.FITTED, itemgetter(1), is_private=True),
         _private(f"{ROLLING}._array_reduce", windows.take_rolling, costs.ROLLING, _holder("obj")),
         _private(f"{ROLLING}._counts", windows.take_counts, costs.ROLLING, _holder("obj")),

@@ -14,7 +14,6 @@ from ...reductions import SPREADS
 from ...trials import trial
 from .reductions import in_memory, name_of, uses
 
-LONG_MEDIAN_WINDOW = 100  # Beyond it, Bottleneck's pair of heaps is faster than we are.
 HELPERS = "bottleneck_move_func", "numbagg_move_func", "fillna", "sliding_window_view_kwargs"
 
 
@@ -35,7 +34,8 @@ def _threshold(name: str, data: Any, window: tuple[int, ...], axis: tuple[int, .
     if not has_helper or type(data) is not np.ndarray or axis[1:] or data.dtype == bool:
         return costs.ROLLING
     if name == "median":
-        return NEVER if uses("bottleneck") and window[0] > LONG_MEDIAN_WINDOW else costs.ROLLING
+        is_long = window[0] > costs.LONG_MEDIAN_WINDOW
+        return NEVER if uses("bottleneck") and is_long else costs.ROLLING
     is_faster = name in ("min", "max", "prod") or costs.is_across_rows(data, axis)
     return costs.ROLLING if is_faster or (name in SPREADS and not uses("bottleneck")) else NEVER
 
@@ -117,9 +117,8 @@ def take_fill(offer: Offer, array: Any, n: Any, axis: int) -> Any:
         raise LeftError("xarray may refuse it")
     if n is not None and not (isinstance(n, int | np.integer) and n >= 0):
         raise LeftError("its limit is no count")
-    # numbagg fills about as fast as memory allows, unless it must go across the rows.
-    is_slow = not admitted.is_host or costs.is_across_rows(array, axis)
-    offer.require_size(array.size, costs.FILLED if is_slow else NEVER)
+    # numbagg fills about as fast as the host's memory allows.
+    offer.require_size(array.size, NEVER if admitted.is_host else costs.ROLLING)
     options: dict[str, Any] = {"axis": axis, "min_count": 0, "skipna": True}
     if n is None or n >= array.shape[axis]:
         return admitted.run(ours.reduce_prefixes, ours.last, array, **options)
