@@ -35,6 +35,7 @@ CALLS = {
     "np.median(x, 0)": "f4 f8 u2",
     "np.median(list(x.reshape(16, -1)), 0)": "f4 f8 u2",
     "np.nanpercentile(x, [25, 75], 0)": "f4 f8",
+    "np.nanpercentile(x.reshape(-1, 8)[:, 0], [25, 75])": "f4 f8",
     "np.histogram(x, 100)": "f4 f8 u2",
     "masked.sum(0)": "f4 f8 u2",
     "masked.max(0)": "f4 f8 u2",

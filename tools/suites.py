@@ -134,8 +134,9 @@ SCIPY = Suite(
     8,
     [
         Difference(
-            r"TestTtest_ind::test_alternative|test_skewtest_2D_WithMask|test_fit_fix_cov",
-            r"Max relative difference among violations: [\d.]+e-1[45]",
+            r"TestTtest_ind::test_alternative|test_skewtest_2D_WithMask|test_fit_fix_cov"
+            r"|test_moment_center_array_moment|test_axis_nan_policy_fast\[.*-kurtosis-",
+            r"Max relative difference among violations: [\d.]+e-1[456]",
             TWO_WAYS,
         ),
         Difference(

@@ -93,6 +93,11 @@ def is_across_rows(data: Any, axis: Any) -> bool:
     return _by_stride(data)[0] not in axes_of(axis, data.ndim)
 
 
+def is_scattered(x: np.ndarray) -> bool:
+    """Whether most of each cache line holds other values, as for a column of a wide table."""
+    return abs(x.strides[_by_stride(x)[0]]) > 2 * x.itemsize
+
+
 def lowest_threshold(name: str) -> int:
     return min(THRESHOLDS[name], AWKWARD if name in CHEAP else NEVER)
 

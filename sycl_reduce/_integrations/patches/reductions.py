@@ -111,6 +111,9 @@ def _on_host(admitted: Admitted, name: str, axes: tuple[int, ...], **options: An
         )
     quantiles = np.size(options.get("q", 0)) * (plain in QUANTILES)
     costs.check_gain(admitted.offer, name, x, axes, quantiles)
+    if quantiles and depth == x.size and costs.is_scattered(x):
+        # We read it several times, and the original copies it too.
+        admitted.data = x = x.copy(order="K")
     if plain in POWERS and x.dtype.kind == "f":
         return _total(admitted, name, depth, **options)
     if plain in QUANTILES and x.dtype.kind == "i":

@@ -81,3 +81,11 @@ def test_a_flat_price_is_never_above_its_own_mean():
         means = prices.rolling(7, 1).mean(), prices.expanding().mean(), prices.ewm(span=5).mean()
     assert len(taken(events)) == 3
     assert all(mean.equals(prices) for mean in means)
+
+
+def test_a_mean_of_zero_is_no_neighbour_of_any_nan():
+    values = np.zeros(ROWS)
+    values.view("i8")[9] = -1  # FITS writes its NaNs so.
+    with sr.patch("pandas", min_size=0), calls_seen() as events:
+        assert not pd.Series(values).rolling(3, 1).mean().any(skipna=False)
+    assert taken(events)

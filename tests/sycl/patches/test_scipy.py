@@ -6,7 +6,9 @@ import numpy as np
 import pytest
 from scipy import ndimage, stats
 
-from .outcomes import SEEDS, compare, count_taken
+import sycl_reduce as sr
+
+from .outcomes import SEEDS, calls_seen, compare, count_taken, taken
 
 CALLS_PER_SEED = 30
 MODES = "reflect", "mirror", "nearest", "wrap", "constant", "grid-wrap"
@@ -104,3 +106,22 @@ def test_a_filter_has_no_seams_between_its_slabs(monkeypatch, mode):
     x = np.random.default_rng(0).integers(0, 60_000, (131, 23), "u2")
     for function in (ndimage.uniform_filter, ndimage.median_filter, ndimage.minimum_filter):
         assert compare(lambda f=function: f(x, (4, 3), mode=mode, cval=9, origin=(1, 0)), "scipy")
+
+
+@pytest.mark.parametrize(
+    ("call", "reason"),
+    [
+        (lambda x: ndimage.minimum_filter(x, 5), ""),
+        (lambda x: ndimage.uniform_filter(x, 5), "as fast for float64"),
+        (lambda x: ndimage.uniform_filter1d(x.astype("f4"), 5), "along the rows"),
+        (lambda x: ndimage.maximum_filter1d(x.cumsum(1), 5), "sorted or tied"),
+        (lambda x: ndimage.median_filter(x[:128] * (x[:128] > 0.9), 3), "sorted or tied"),
+        (lambda x: stats.rankdata(x[:256].cumsum()), "sorted or tied"),
+        (lambda x: stats.mode(x), "over 64 values"),
+    ],
+)
+def test_by_default_scipy_keeps_what_it_does_as_well(call, reason):
+    with sr.patch("scipy"), calls_seen() as events:
+        call(np.random.default_rng(0).random((1024, 1024)))
+    assert reason in events[0].reason
+    assert bool(taken(events)) == (not reason)

@@ -105,8 +105,10 @@ def take_pairs(
 def take_pair(name: str, offer: Offer, a: Any, b: Any, min_periods: Any, **options: Any) -> Any:
     """Of two `Series`, which pandas has aligned and turned into floats."""
     admitted = Admitted(offer, a, costs.PAIRED, b, floats=True)
-    if options.pop("method", "pearson") != "pearson" or a.shape != b.shape or b.dtype != float:
+    if options.pop("method", "pearson") != "pearson":
         raise LeftError("its method is not Pearson's")
+    if not (a.shape == b.shape == (a.size,) and b.dtype == float):
+        raise LeftError("it is not of two columns of floats")
     check_ddof(ddof := only(options, "ddof").get("ddof", 1))
     for values in (a, b):
         admitted.require_moderate(a.size, 4, values=values)
