@@ -139,7 +139,8 @@ CPU = {
         "Each call is timed, once warm, at the fewest values at which the patches take it, on "
         "random, sorted and tied data of up to three dtypes. A gain is the original's time over "
         "ours, each the best of three. The arrays have 257 columns, and the images are square. "
-        "flox, numbagg and Bottleneck are installed, and numbagg's compilation is not timed.",
+        "flox, numbagg and Bottleneck are installed, and numbagg's compilation is not timed. "
+        "The rows of `field` from 2^16 values are numbagg's, which we take to spare that second.",
         ["thresholds"],
     ),
     "streaming": Section(

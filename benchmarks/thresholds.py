@@ -81,7 +81,7 @@ CALLS = {
     "table.rolling(30, 1).count()": "f8",
     "table.rolling(21, 1).median()": "f8",
     "table.rolling(101, 1).quantile(0.9)": "f8",
-    "table.expanding().mean()": "f8",
+    "table.expanding().std()": "f8",
     "table.ewm(span=20).mean()": "f8",
     "table.rank()": "f8",
     "table.rank(axis=1)": "f8",

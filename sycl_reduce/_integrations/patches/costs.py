@@ -49,13 +49,13 @@ BESIDE_BOTTLENECK = _by_exponent(
 STATISTICS = _by_exponent(
     {
         21: "zscore moment",
-        20: "skew kurtosis mode",
-        19: "describe median_abs_deviation iqr",
+        20: "skew kurtosis mode iqr",
+        19: "describe median_abs_deviation",
         18: "rankdata binned_statistic_dd",
     }
 )
-FILTERS = _by_exponent({20: "mean", 19: "extreme", 17: "rank"})
-REGION_SUMS, REGION_ORDERS = 1 << 19, 1 << 18
+FILTERS = _by_exponent({20: "mean", 19: "extreme", 18: "rank"})
+REGIONS = 1 << 19
 MOVING_TABLES = _by_exponent({20: "mean", 19: "sum count var std min max", 17: "median quantile"})
 DECAYED_TABLES = TABLE_MEDIANS = 1 << 20
 RANKED = 1 << 18
@@ -63,7 +63,7 @@ VOTERS = 64  # SciPy finds the mode of more values as fast, since few of them di
 SPANNED_COLUMNS = 8  # Fewer do not pay for our search of each window's start.
 
 # xarray's other work, beside flox and Bottleneck.
-GROUPED = ROLLING = 1 << 18
+GROUPED, ROLLING = 1 << 19, 1 << 18
 WEIGHTED = 1 << 22
 PAIRED, FITTED = 1 << 19, 1 << 17
 WINDOWED = 1 << 20  # in a sliding window view, whose every window the original reads
@@ -198,7 +198,7 @@ def check_gain_of_quantiles(offer: Offer, x: np.ndarray, axes: tuple[int, ...], 
     offer.require_gain(count <= MAX_QUANTILES, f"it has more than {MAX_QUANTILES} quantiles")
     is_lean = depth <= LONG_SLICE or depth * x.itemsize >= count * COUNTS_BYTES
     offer.require_gain(is_lean, "our counts would take more memory than the original's copy")
-    is_close = count > 3 or (depth > LONG_SLICE and x.dtype.char != "f")
+    is_close = count > 3 or (depth > LONG_SLICE and (x.dtype.char != "f" or is_scattered(x)))
     if is_close and depth >= 32 and offer.min_size is None:
         is_noisy = _disorder(x, axes) >= MIN_DISORDER
         offer.require_gain(is_noisy, "the original is faster for sorted or tied values")
@@ -222,7 +222,8 @@ def check_gain(
     is_looped = name in ("nanquantile", "nanpercentile") and x.dtype.kind == "f" and depth <= 1024
     if quantiles and not is_looped:
         check_gain_of_quantiles(offer, x, axes, quantiles)
-    if quantiles and x.itemsize > 4 and not name.startswith("nan"):
+    is_close = x.itemsize > 4 or LONG_SLICE < depth < x.size
+    if quantiles and is_close and not name.startswith("nan"):
         require_rough(offer, x, axes)
 
 

@@ -115,7 +115,7 @@ def test_a_filter_has_no_seams_between_its_slabs(monkeypatch, mode):
         (lambda x: ndimage.uniform_filter(x, 5), "as fast for float64"),
         (lambda x: ndimage.uniform_filter1d(x.astype("f4"), 5), "along the rows"),
         (lambda x: ndimage.maximum_filter1d(x.cumsum(1), 5), "sorted or tied"),
-        (lambda x: ndimage.median_filter(x[:128] * (x[:128] > 0.9), 3), "sorted or tied"),
+        (lambda x: ndimage.median_filter(x * (x > 0.9), 3), "sorted or tied"),
         (lambda x: stats.rankdata(x[:256].cumsum()), "sorted or tied"),
         (lambda x: stats.mode(x), "over 64 values"),
     ],

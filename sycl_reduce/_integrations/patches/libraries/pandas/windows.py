@@ -37,6 +37,7 @@ def _traversal(offer: Offer, windows: Any, name: str, x: np.ndarray) -> tuple[An
     """Our function for that kind of window, with its options."""
     is_quantile = name in ("median", "quantile")
     if type(windows) is Expanding:
+        offer.require_gain(name != "mean", "pandas is about as fast for an expanding mean")
         function, options, longest = ours.reduce_prefixes, {}, len(x)
     elif windows.step not in (None, 1) or windows.closed not in (None, "right"):
         raise LeftError("it has a step, or is not closed on the right")

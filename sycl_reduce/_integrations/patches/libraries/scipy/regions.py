@@ -13,10 +13,10 @@ from ...mechanism import LeftError, Offer, Rerun, Seam
 class Regions:
     """Making one raises if we may not reduce them."""
 
-    def __init__(self, offer: Offer, image: Any, labels: Any, index: Any, threshold: int) -> None:
+    def __init__(self, offer: Offer, image: Any, labels: Any, index: Any) -> None:
         if labels is None or index is None or np.isscalar(index):
             raise LeftError("it is of one region, which SciPy hands to NumPy")
-        self.admitted = Admitted(offer, image, threshold, labels)
+        self.admitted = Admitted(offer, image, costs.REGIONS, labels)
         if (
             image.dtype == bool
             or labels.shape != image.shape
@@ -45,7 +45,7 @@ class Regions:
 
 
 def take_sums(offer: Offer, input: Any, labels: Any, index: Any, centered: bool) -> Any:
-    regions = Regions(offer, input, labels, index, costs.REGION_SUMS)
+    regions = Regions(offer, input, labels, index)
     regions.admitted.require_moderate(input.size, 1 + centered)
     counts, sums = regions.reduce(ours.count), regions.reduce(ours.sum, dtype=np.float64)
     found = regions.listed(counts), regions.listed(sums)
@@ -68,7 +68,7 @@ def take_selection(
     find_median: bool,
 ) -> list[np.ndarray]:
     """The places of extremes are left, since an unstable sort decides SciPy's ties."""
-    regions = Regions(offer, input, labels, index, costs.REGION_ORDERS)
+    regions = Regions(offer, input, labels, index)
     if regions.count + 1 > np.iinfo(labels.dtype).max:
         raise LeftError("SciPy's count of the labels wraps around")
     regions.admitted.require_moderate(nans=False)
@@ -82,9 +82,6 @@ def take_selection(
 
 
 SEAMS = [
-    Seam(f"scipy.ndimage._measurements:{name}", take, host_size, threshold, is_private=True)
-    for name, take, threshold in (
-        ("_stats", take_sums, costs.REGION_SUMS),
-        ("_select", take_selection, costs.REGION_ORDERS),
-    )
+    Seam(f"scipy.ndimage._measurements:{name}", take, host_size, costs.REGIONS, is_private=True)
+    for name, take in (("_stats", take_sums), ("_select", take_selection))
 ]
