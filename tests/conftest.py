@@ -33,6 +33,7 @@ def pytest_addoption(parser):
     parser.addoption("--pytorch", action="store_true", help="also compare with PyTorch")
     parser.addoption("--helpers", action="store_true", help="also test with flox and numbagg")
     parser.addoption("--full", action="store_true", help="run every case, and the compiler's tests")
+    parser.addoption("--one-in", type=int, default=16, help="of the cases of a sampled test")
     parser.addoption("--slow", action="store_true", help="also run the tests marked slow")
 
 
@@ -53,11 +54,11 @@ def pytest_ignore_collect(collection_path, config):
     return True if is_left_out.get(collection_path.name) else None
 
 
-def _mark_those_for_the_full_run(items):
+def _mark_those_for_the_full_run(items, share):
     seen = set()
     for item in items:
         function, _, case = item.nodeid.partition("[")
-        is_in_sample = function not in seen or zlib.crc32(case.encode()) % 4 == 0
+        is_in_sample = function not in seen or zlib.crc32(case.encode()) % share == 0
         seen.add(function)
         is_left_out = item.get_closest_marker("sampled") and not is_in_sample
         if is_left_out or item.get_closest_marker("compiles"):
@@ -66,7 +67,7 @@ def _mark_those_for_the_full_run(items):
 
 @pytest.hookimpl(tryfirst=True)  # so that `-m full` sees the marks
 def pytest_collection_modifyitems(config, items):
-    _mark_those_for_the_full_run(items)
+    _mark_those_for_the_full_run(items, config.getoption("one_in"))
 
     def applies(item):
         flag = "slow" if item.get_closest_marker("slow") else "full"

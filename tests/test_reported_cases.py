@@ -104,6 +104,7 @@ def test_integer_variance_is_in_the_widest_float():
     assert result == pytest.approx(1.5555556, rel=2e-7)
 
 
+@pytest.mark.full
 def test_index_past_31_bits():
     x = arrays().zeros(2**31 + 9, dtype="i1")
     x[-1] = 1

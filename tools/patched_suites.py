@@ -35,7 +35,6 @@ counts: Counter[str] = Counter()
 def pytest_addoption(parser: pytest.Parser) -> None:
     parser.addoption("--shard", type=int, help="run this part of the tests")
     parser.addoption("--share", type=int, help="run one in so many parameter sets")
-    parser.addoption("--whole", default="", help="modules that run all their parameter sets")
     parser.addoption("--only", help="a file of the names of the tests to run")
     parser.addoption("--outcomes")
 
@@ -62,12 +61,12 @@ def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item
         names = set(json.loads(Path(only).read_text()))
         items[:] = [item for item in items if _name_of(item.location) in names]
         return
-    shard, share, whole = map(config.getoption, ("shard", "share", "whole"))
+    shard, share = map(config.getoption, ("shard", "share"))
     items[:] = [
         item
         for item in items
         if zlib.crc32(item.name.partition("[")[0].encode()) % SHARDS == shard
-        and (item.path.stem in whole.split() or _is_in_sample(item.name, share))
+        and _is_in_sample(item.name, share)
     ]
 
 
@@ -128,9 +127,9 @@ def check(library: str, *, is_sample: bool) -> bool:
     suite, failed, counted = SUITES[library], dict[str, str](), Counter[str]()
     modules = suite.sample if is_sample else suite.modules
     chosen = [*suite.options, "--continue-on-collection-errors", "--pyargs", *modules]
-    thinned = f"--share={suite.share if is_sample else 1}", f"--whole={' '.join(suite.whole)}"
+    thinned = f"--share={suite.share if is_sample else 1}"
     with ThreadPoolExecutor(SHARDS) as pool:
-        runs = [pool.submit(_run, RUN, f"--shard={n}", *thinned, *chosen) for n in range(SHARDS)]
+        runs = [pool.submit(_run, RUN, f"--shard={n}", thinned, *chosen) for n in range(SHARDS)]
         for run in runs:
             failed.update(run.result()[0])
             counted.update(run.result()[1])

@@ -16,7 +16,6 @@ class Suite(NamedTuple):
     sample: list[str]  # the modules that a sample runs
     share: int  # A sample runs one in so many parameter sets.
     differences: list[Difference]
-    whole: tuple[str, ...] = ()  # A sample runs all the parameter sets of these modules.
     options: tuple[str, ...] = ()  # for pytest
 
 
@@ -27,11 +26,10 @@ def _within(package: str, names: str) -> list[str]:
     return [f"{package}.test_{name}" for name in names.split()]
 
 
-DPNP_CORE = "test_sum", "test_statistics", "test_nanfunctions", "test_search"
 DPNP_MODULES = [
     f"dpnp.tests.{name}"
     for name in (
-        *DPNP_CORE,
+        *("test_sum", "test_statistics", "test_nanfunctions", "test_search"),
         *(f"test_mathematical::Test{n}" for n in ("CumLogSumExp", "CumProdCumSum", "LogSumExp")),
         *(f"test_histogram::Test{name}" for name in ("Histogram", "Bincount")),
         "test_linalg::TestNorm",
@@ -57,7 +55,6 @@ DPNP = Suite(
             "it expects overwrite_input=True to change the input, and we leave that as it is",
         ),
     ],
-    DPNP_CORE,
 )
 
 NUMPY_MODULES = [

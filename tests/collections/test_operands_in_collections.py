@@ -32,6 +32,7 @@ def each(function, *arrays):
     return [function(*(array[a:b] for array in arrays)) for a, b in pairwise(OFFSETS)]
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("kind", ["segments", "groups", "batch"])
 def test_pairs_with_weights_and_a_mask(kind):
     x, y, w = (sample(OFFSETS[-1], "f4", seed) + 9 for seed in range(3))
@@ -41,6 +42,7 @@ def test_pairs_with_weights_and_a_mask(kind):
     np.testing.assert_allclose(get(result), expected, rtol=1e-5)
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("kind", ["segments", "groups"])
 @pytest.mark.parametrize("columns", [1, 3, 19])
 def test_expressions_with_a_weight_for_each_row(kind, columns):
@@ -77,6 +79,7 @@ def test_a_batch_needs_an_array_for_each_member():
         sr.reduce_batch(sr.mean, [[1.0], [2.0]], weights=[[1.0]])
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("longest", [12, 300, 90_000])
 @pytest.mark.parametrize(
     ("op", "options", "others"),

@@ -38,6 +38,7 @@ def moments_of(data):
     return moments.result().mean
 
 
+@pytest.mark.sampled
 @CONTAINERS
 @pytest.mark.parametrize(
     ("call", "expected"),

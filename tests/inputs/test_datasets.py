@@ -78,6 +78,7 @@ def test_an_error_of_the_reader_comes_through():
 WAYS = pytest.mark.parametrize("held", [np.asarray, lambda x: Chunked(x, (5,) * x.ndim)])
 
 
+@pytest.mark.sampled
 @small_pieces
 @WAYS
 @pytest.mark.parametrize("name", ["argmax", "describe"])
@@ -148,6 +149,7 @@ def test_a_dataset_of_ten_times_the_memory(call):
 DAYS = np.arange(8 * 73) % 73
 
 
+@pytest.mark.sampled
 @pytest.mark.sampled
 @pytest.mark.parametrize("chunks", [(1, 20_000), (73, 500), None])
 @pytest.mark.parametrize(

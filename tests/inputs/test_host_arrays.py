@@ -50,6 +50,7 @@ def test_any_byte_but_zero_is_true():
     assert (sr.sum(x), sr.argmax(x), sr.mean(x)) == (3, 1, 0.75)
 
 
+@pytest.mark.sampled
 @pytest.mark.usefixtures("small_pieces")
 @pytest.mark.parametrize("name", ["describe", "argmax", "mean"])
 @pytest.mark.parametrize("axis", [None, 0, 2, (0, 2), ()])

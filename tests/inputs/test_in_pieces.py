@@ -30,6 +30,7 @@ def same(call, x, chunks, **tolerance):
     assert own.largest <= 8192
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize(
     ("shape", "chunks"),
     [((20_000,), (500,)), ((30, 700), (30, 10)), ((30, 700), (1, 700)), ((9000, 3), (100, 3))],
@@ -48,6 +49,7 @@ def test_medians_of_groups_and_segments(shape, chunks):
     same(lambda a: sr.reduce_segments(sr.median, a, [5, 8, 8, shape[0]]), x, chunks)
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize(("shape", "chunks"), [((5000,), (500,)), ((130, 70), (2, 70))])
 def test_scans_and_windows(shape, chunks):
     x = RNG.integers(-9, 9, shape).astype("f4")

@@ -153,6 +153,7 @@ def test_devices(cli):
     assert out.splitlines()[2].startswith("*")
 
 
+@pytest.mark.full
 def test_check_passes_and_reaches_every_family_and_traversal(cli, monkeypatch):
     load, reached = programs.Program.__init__, set()
 

@@ -90,6 +90,7 @@ def test_a_stale_kernel_never_runs(copy):
         store.binary(*KEY, "spv")
 
 
+@pytest.mark.full
 @pytest.mark.parametrize(
     ("file", "old", "new", "is_stale"),
     [
@@ -161,6 +162,7 @@ def test_an_edit_while_a_process_runs_is_not_filed_as_the_older_one(builds, copy
     assert not disk_cache.contents()
 
 
+@pytest.mark.full
 def test_a_rebuild_compiles_and_rewrites_only_what_changed(builds, copy):
     def files():
         return {path.name: path.read_bytes() for path in store.PACK.iterdir()}

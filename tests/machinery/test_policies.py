@@ -38,6 +38,7 @@ def test_own_presets_and_bad_requests():
         sr.TilePolicy(1, 1, 0, 1, 1)
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("policy", sr.XETLA_PRESETS, ids=str)
 @pytest.mark.parametrize(("shape", "axis"), [((70_001,), None), ((300, 517), 0), ((300, 517), 1)])
 def test_xetla_presets_run(policy, shape, axis):

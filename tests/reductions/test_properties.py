@@ -70,6 +70,7 @@ def test_any_layout(name, case):
     _check(name, case)
 
 
+@pytest.mark.full
 @settings(max_examples=120)
 @given(st.sampled_from(PLAIN.split()), cases(ALL_DTYPES))
 def test_any_dtype(name, case):

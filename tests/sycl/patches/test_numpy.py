@@ -42,6 +42,7 @@ def test_a_function_gives_numpys_result_and_warnings(name, kind):
     assert any(are_taken) or kind != "float32" or name in COMPILED
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize(
     "call",
     [

@@ -193,7 +193,7 @@ time.sleep(0.5)
 """
 
 
-def test_the_report_says_where_the_time_went_and_why(tmp_path):
+def test_the_report_says_where_the_time_of_numpy_and_xarray_went(tmp_path):
     (tmp_path / "job.py").write_text(REPORTED)
     times, _, _, *lines = python(tmp_path, *RUN, "--report", "job.py")[2].splitlines()
     total, in_taken, in_left, other = map(float, re.findall(r"\d+\.\d+", times))
@@ -218,7 +218,7 @@ def test_the_report_says_where_the_time_went_and_why(tmp_path):
     assert ["np.median", "left", "1280", "9,999", "job.py:6", small] in rows
 
 
-def test_a_script_of_small_arrays_never_starts_the_device(tmp_path):
+def test_small_arrays_never_start_the_device_in_scipy_pandas_or_xarray(tmp_path):
     code = """
 import sys, numpy as np, pandas, xarray
 from scipy import ndimage, stats
