@@ -163,7 +163,7 @@ def _divisor(scale: Any, normal: float) -> float:
 
 
 def take_deviation(
-    offer: Offer, x: Any, axis: Any, scale: Any, nan_policy: Any, keepdims: Any
+    offer: Offer, x: Any, axis: Any, scale: Any, nan_policy: Any, keepdims: Any = False
 ) -> Any:
     sample = Sample(offer, "median_abs_deviation", x, axis, nan_policy)
     divisor, medians = (
@@ -173,7 +173,7 @@ def take_deviation(
     op = ours.nanmedian if sample.skips else ours.median
     distances = abs(ours.lazy(x) - medians)
     found = sample.admitted.run(op, distances, axis=sample.axes, keepdims=bool(keepdims))
-    return like(sample.trial(keepdims=keepdims), found / divisor)
+    return like(sample.trial(**{"keepdims": keepdims} if keepdims else {}), found / divisor)
 
 
 def take_iqr(
@@ -209,18 +209,24 @@ def take_binned(offer: Offer, sample: Any, values: Any, statistic: Any, **option
     return counted
 
 
+def _sample_of(values: tuple) -> Any:
+    """Which of its functions SciPy wraps differs between its versions."""
+    is_starred = type(values[-1]) is dict and type(values[-2]) is tuple
+    return starred_data(values) if is_starred else values[0]
+
+
 def _seam(name: str, take: Any, data_of: Any = itemgetter(0)) -> Seam:
-    threshold, is_wrapper = costs.STATISTICS[name], data_of is starred_data
+    threshold, is_wrapper = costs.STATISTICS[name], data_of is _sample_of
     return Seam(f"scipy.stats:{name}", take, host_size, threshold, data_of, is_wrapper=is_wrapper)
 
 
 SEAMS = [
-    _seam("skew", partial(take_shape, "skew"), starred_data),
-    _seam("kurtosis", partial(take_shape, "kurtosis"), starred_data),
-    _seam("moment", take_moment, starred_data),
-    _seam("mode", take_mode, starred_data),
-    _seam("median_abs_deviation", take_deviation, starred_data),
-    _seam("iqr", take_iqr, starred_data),
+    _seam("skew", partial(take_shape, "skew"), _sample_of),
+    _seam("kurtosis", partial(take_shape, "kurtosis"), _sample_of),
+    _seam("moment", take_moment, _sample_of),
+    _seam("mode", take_mode, _sample_of),
+    _seam("median_abs_deviation", take_deviation, _sample_of),
+    _seam("iqr", take_iqr, _sample_of),
     _seam("describe", take_describe),
     _seam("zscore", take_zscore),
     _seam("rankdata", take_rankdata),
