@@ -74,7 +74,8 @@ def _outcome(case: Case, inputs: dict[str, np.ndarray], device: str | None) -> O
     problem = problem_with(case, result, inputs)
     seconds = median_seconds({case.name: call}, wait, repeats=3)[case.name]
     speed = sum(inputs[name].nbytes for name in case.inputs) / seconds / 1e9
-    return Outcome(case.name, problem is None, problem, round(speed, 2), round(first_call, 2))
+    speed = float(f"{speed:.3g}")  # Fixed decimals would make a slow case's speed 0.
+    return Outcome(case.name, problem is None, problem, speed, round(first_call, 2))
 
 
 def _line(outcome: Outcome) -> str:
