@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from .admission import Admitted, axes_of
-from .mechanism import NEVER, Offer
+from .mechanism import NEVER, LeftError, Offer
 
 # No smaller call is taken, however slow, so a script of small arrays never starts the device.
 SMALLEST = 1 << 16
@@ -158,6 +158,11 @@ def check_gain_of_ranks(offer: Offer, x: np.ndarray, axes: tuple[int, ...]) -> N
     require_rough(offer, x, axes)
 
 
+def check_quantile_window(area: int) -> None:
+    if area > LONGEST_QUANTILE_WINDOW:
+        raise LeftError(f"its window has over {LONGEST_QUANTILE_WINDOW:,} values")
+
+
 def check_gain_of_moving_quantiles(offer: Offer, x: np.ndarray, window: int) -> None:
     """Beside pandas."""
     offer.require_gain(window <= SKIP_LIST_WINDOW, f"its window has over {SKIP_LIST_WINDOW} values")
@@ -175,7 +180,7 @@ def check_gain_of_filter(
         offer.require_gain(dtype.itemsize <= 4, f"SciPy is as fast for {dtype}")
     elif kind == "rank":
         offer.require_gain(image.ndim > 1, "SciPy is as fast in one dimension")
-    if is_along_rows if kind == "extreme" else kind == "rank" and image.itemsize > 4:
+    if (kind == "extreme" and is_along_rows) or (kind == "rank" and image.itemsize > 4):
         require_rough(offer, image, axes[-1:])
 
 

@@ -18,9 +18,8 @@ def along(axis: int, part: Any) -> tuple:
 
 
 def _slab_values(result: np.ndarray) -> int:
-    return max(
-        SLAB_BYTES // max(result.itemsize, 4), 1
-    )  # Narrow integers are summed in wider ones.
+    # Narrow integers are summed in wider ones.
+    return max(SLAB_BYTES // max(result.itemsize, 4), 1)
 
 
 def slabs_of(result: np.ndarray, whole_axis: int) -> list[tuple]:

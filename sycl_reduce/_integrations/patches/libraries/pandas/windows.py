@@ -54,9 +54,8 @@ def _traversal(offer: Offer, windows: Any, name: str, x: np.ndarray) -> tuple[An
         options = {"window": longest, "center": bool(windows.center)}
     else:
         raise LeftError(f"its window is {type(windows.window).__name__} {windows.window}")
-    if is_quantile and longest > costs.LONGEST_QUANTILE_WINDOW:
-        raise LeftError(f"its window has over {costs.LONGEST_QUANTILE_WINDOW:,} values")
     if is_quantile:
+        costs.check_quantile_window(longest)
         costs.check_gain_of_moving_quantiles(offer, x, longest)
     least = windows.min_periods
     if least is None and "center" not in options:

@@ -244,8 +244,7 @@ def take_rank(offer: Offer, **arguments: Any) -> Any:
     box = Box(offer, "rank", **arguments)
     if not 0 < (rank := _rank_in(box.area, **which)) < box.area - 1:
         return None  # SciPy refuses it, or hands it to its minimum or maximum filter.
-    if box.area > costs.LONGEST_QUANTILE_WINDOW:
-        raise LeftError(f"its box has over {costs.LONGEST_QUANTILE_WINDOW:,} pixels")
+    costs.check_quantile_window(box.area)
     if 2 * rank + 1 == box.area:
         return box.filtered(ours.median)
     return box.filtered(ours.quantile, q=(rank + 0.5) / (box.area - 1), method="lower")

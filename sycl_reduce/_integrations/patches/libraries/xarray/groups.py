@@ -96,13 +96,9 @@ class _Grouped:
         self.admitted = Admitted(offer, values, 0, devices=True)
         self.reduction = Reduction(func, values, options)
         plain, skips = self.reduction.plain, self.reduction.skips
-        is_fast = plain in ("min", "max") or (plain in ("sum", "mean") and not skips)
-        if (
-            is_fast
-            and self.admitted.is_host
-            and (values.dtype.kind == "f" or plain in ("min", "max"))
-        ):
-            offer.require_gain(False, "NumPy reads each group at the speed of memory")
+        is_plain_sum = plain in ("sum", "mean") and not skips and values.dtype.kind == "f"
+        is_fast = self.admitted.is_host and (is_plain_sum or plain in ("min", "max"))
+        offer.require_gain(not is_fast, "NumPy reads each group at the speed of memory")
         if values.dtype == bool and plain not in ("sum", "mean", "min", "max", "count"):
             raise LeftError("NumPy has a different way for bools")
         self.dims = [dim for dim in variable.dims if dims is ... or dim in dims]

@@ -72,8 +72,8 @@ def take_rolling(
         raise LeftError(f"the dtype is {x.dtype}")
     offer.require_size(x.size, _threshold(name, x, place["window"], place["axis"]))
     options, area = only(named, *["ddof"] * (name in SPREADS)), math.prod(place["window"])
-    if name == "median" and area > costs.LONGEST_QUANTILE_WINDOW:
-        raise LeftError(f"its window has over {costs.LONGEST_QUANTILE_WINDOW:,} values")
+    if name == "median":
+        costs.check_quantile_window(area)
     check_ddof(ddof := options.get("ddof", 0))
     if ddof and uses("bottleneck"):
         raise LeftError("xarray does not pass ddof on to Bottleneck")
