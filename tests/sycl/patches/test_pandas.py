@@ -8,7 +8,7 @@ import pytest
 
 import sycl_reduce as sr
 
-from .outcomes import SEEDS, calls_seen, count_taken, taken
+from .outcomes import SEEDS, calls_seen, compare, count_taken, taken
 
 CALLS_PER_SEED = 40
 ROWS = 50
@@ -58,9 +58,9 @@ def random_call(pick):
             f"x.rank(x.ndim - {pick([1, 'x.ndim'])}, **{ranks})",
             f"x.quantile({pick([0.3, [0.1, 1]])}, interpolation={method!r})",
             f"x.median(axis=x.ndim - {pick([1, 'x.ndim'])})",
-            f"pd.DataFrame(x).corr({pick(['pearson', 'spearman'])!r}, {pick([1, 20])})",
+            f"pd.DataFrame(x).corr({pick(['pearson', 'spearman'])!r}, {pick([None, 0, 1, 20])})",
             f"x.{pick(['corr', 'cov'])}(x.shift() ** 2, min_periods={pick([None, 20])})",
-            f"pd.DataFrame(x).cov({pick([None, 20])})",
+            f"pd.DataFrame(x).cov({pick([None, 0, 20])})",
         ]
     )
 
@@ -75,12 +75,23 @@ def test_random_calls(seed):
     assert count_taken("pandas", calls) >= CALLS_PER_SEED // 5
 
 
-def test_a_flat_price_is_never_above_its_own_mean():
-    prices = pd.DataFrame(np.random.default_rng(0).uniform(1, 99, 40).round(2) * np.ones((30, 1)))
+@pytest.mark.parametrize("gaps", [[], [3, 11, 12, 25]])
+def test_a_flat_price_is_never_above_its_own_mean(gaps):
+    values = np.random.default_rng(0).uniform(1, 99, 40).round(2) * np.ones((30, 1))
+    prices = pd.DataFrame(values, pd.date_range("2020", periods=30))
+    quoted = prices.copy()
+    quoted.iloc[gaps] = np.nan
+    windows = quoted.rolling(7, 1), quoted.rolling(7, 1, center=True), quoted.rolling("7D")
     with sr.patch("pandas", min_size=0), calls_seen() as events:
-        means = prices.rolling(7, 1).mean(), prices.expanding().mean(), prices.ewm(span=5).mean()
-    assert len(taken(events)) == 3
+        means = [each.mean() for each in (*windows, quoted.expanding(), quoted.ewm(span=5))]
+    assert len(taken(events)) == 5
     assert all(mean.equals(prices) for mean in means)
+
+
+def test_pandas_keeps_its_own_rules_for_the_min_periods_of_a_matrix():
+    apart = pd.DataFrame({"a": [1, 2, np.nan, np.nan], "b": [np.nan, np.nan, 6, 7]})
+    assert not compare(lambda: apart.cov(min_periods=0), "pandas")
+    assert not compare(lambda: apart.fillna(0).corr("spearman", None), "pandas")
 
 
 def test_a_mean_of_zero_is_no_neighbour_of_any_nan():

@@ -230,6 +230,16 @@ print("dpctl" in sys.modules)
     assert python(tmp_path, *RUN, "--strict", "-c", code)[:2] == (0, "False\n")
 
 
+def test_a_pandas_call_that_is_left_for_its_arguments_never_starts_the_device(tmp_path):
+    code = """
+import sys, numpy as np, pandas
+table = pandas.DataFrame(np.random.default_rng(0).random((1 << 16, 16)))
+table.rolling(9, closed="left").sum(), table.expanding().mean(), table.cov()
+print("dpctl" in sys.modules)
+"""
+    assert python(tmp_path, *RUN, "--strict", "-c", code)[:2] == (0, "False\n")
+
+
 @pytest.mark.parametrize("first", ["xarray", "dask.array"])
 def test_a_library_is_patched_though_it_imports_numpy_itself(tmp_path, first):
     code = f"import {first}, xarray; xarray.DataArray([1.0, 2]).chunk().std().compute()"

@@ -267,3 +267,16 @@ def test_device_data_stays_on_its_device(name):
         found = call(x.copy(data=dpnp.asarray(x.values)))
     assert taken(events)
     np.testing.assert_allclose(found.data.asnumpy(), call(x), rtol=1e-4, atol=1e-6)
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_a_scalar_variable_is_reduced_in_each_group(name):
+    with xr.set_options(**ALONE):
+        assert compare(CALLS[f"{name} by month"], cube().to_dataset().assign(crs=7), ["xarray"])
+
+
+@pytest.mark.parametrize("name", ["mean", "var"])
+def test_a_narrow_sum_of_weights_wraps_as_in_xarray(name):
+    land = xr.DataArray(np.full((80, 6), 2, "u1"), dims=["time", "lat"])
+    assert compare(lambda x: getattr(x.weighted(land), name)("time"), cube(), ["xarray"])
+    compare(lambda x: getattr(x.weighted(land), name)(["time", "lat"]), cube(), ["xarray"])

@@ -49,7 +49,8 @@ def random_holder(pick, rng):
     x = random_array(pick, rng)
     if pick([True, False, False, False]):
         other = x.isel(lat=0, lon=0, drop=True).astype("f8")
-        x = xr.Dataset({"a": x, "b": other, **pick([{}, {"c": x.lat * 2}])}, attrs={"by": "us"})
+        extra = pick([{}, {"c": x.lat * 2}, {"crs": 7}])
+        x = xr.Dataset({"a": x, "b": other, **extra}, attrs={"by": "us"})
     chunks = pick([None, None, None, {"time": 12}, {"time": -1, "lon": 2}, {"time": 20, "lat": 2}])
     return x.chunk(chunks) if chunks else x
 

@@ -12,7 +12,7 @@ from ...admission import Admitted, axes_of, check_ddof, host_size, only
 from ...mechanism import LeftError, Offer, Seam
 from ...reductions import reduced
 from ...trials import like, tiny_like, trial
-from .tables import admitted_floats, table_size
+from .tables import admit, floats_of, has_gaps, table_size
 
 TIES = {name: name for name in ("average", "min", "max", "dense")} | {"first": "ordinal"}
 BAND = 16  # Only a matrix's upper half is computed, in bands of so many rows.
@@ -82,22 +82,23 @@ def take_pairs(
 ) -> Any:
     if type(method) is not str or method not in ("pearson", "spearman") or ddof != 1:
         raise LeftError("its method is neither Pearson's nor Spearman's, or its ddof is not 1")
-    if not isinstance(min_periods, int | np.integer | None):
-        raise LeftError("its min_periods is no integer")
+    least = 1 if min_periods is None and method == "pearson" else min_periods
+    if not (isinstance(least, int | np.integer) and least > 0):
+        raise LeftError("its min_periods is no positive integer")
     table = self._get_numeric_data() if numeric_only else self
-    admitted = admitted_floats(offer, table, costs.of_matrix(len(table.columns)))
-    x = admitted.data
-    has_gaps = admitted.run(ours.count, x) < x.size
-    if name == "cov" and not has_gaps:
+    x = floats_of(offer, table, costs.of_matrix(len(table.columns)))
+    skips = has_gaps(x)
+    if name == "cov" and not skips:
         raise LeftError("without gaps, it is one product of matrices")
+    if method == "spearman" and skips:
+        raise LeftError("with gaps, pandas ranks each pair of columns anew")
+    admitted = admit(offer, x)
     if method == "spearman":
-        if has_gaps:
-            raise LeftError("with gaps, pandas ranks each pair of columns anew")
         x = admitted.run(ours.rank, x, axis=0)
     op = ours.correlation if name == "corr" else partial(ours.covariance, ddof=1)
-    matrix = _matrix(admitted, partial(op, skipna=bool(has_gaps)), x)
-    if (min_periods or 0) > 2:  # With fewer than two rows, it is NaN anyway.
-        matrix[_matrix(admitted, _shared_rows, x) < min_periods] = np.nan
+    matrix = _matrix(admitted, partial(op, skipna=skips), x)
+    if least > 2:  # With fewer than two rows, it is NaN anyway.
+        matrix[_matrix(admitted, _shared_rows, x) < least] = np.nan
     found = pandas.DataFrame(matrix, table.columns.copy(), table.columns, copy=False)
     return found.__finalize__(self, method=name)
 

@@ -11,7 +11,7 @@ from ....deferred import ours
 from ... import costs
 from ...admission import check_ddof
 from ...mechanism import LeftError, Offer, Seam
-from .tables import admitted_floats, table_size
+from .tables import admit, floats_of, has_gaps, table_size
 
 INTERPOLATIONS = "linear", "lower", "higher", "midpoint"
 
@@ -63,13 +63,13 @@ def _traversal(offer: Offer, windows: Any, name: str, x: np.ndarray) -> tuple[An
     return function, options | {"min_count": longest if least is None else int(least)}
 
 
-def _settled(means: np.ndarray, x: np.ndarray) -> np.ndarray:
+def _settled(means: np.ndarray, members: np.ndarray) -> np.ndarray:
     """In pandas, a flat price is exactly its own mean, and programs compare the two.
 
-    So a mean that is within two roundings of the value at its place becomes that value.
+    So a mean that is within two roundings of a member of its window becomes that value.
     """
     uses: Any = [["readwrite"], ["readonly"]]
-    blocks = np.nditer((means, x), ["external_loop", "buffered"], uses, buffersize=1 << 13)
+    blocks = np.nditer((means, members), ["external_loop", "buffered"], uses, buffersize=1 << 13)
     with blocks, np.errstate(invalid="ignore"):
         for found, own in blocks:
             np.copyto(found, own, where=abs(found - own) <= abs(own) * 2.0**-51)
@@ -83,16 +83,18 @@ def take_moving(
     if not (isinstance(q, int | float) and 0 <= q <= 1 and interpolation in INTERPOLATIONS):
         raise LeftError("pandas has its own rules for such a quantile")
     table = _table_of(offer, self)
-    admitted = admitted_floats(offer, table, costs.MOVING_TABLES[name])
-    function, place = _traversal(offer, self, name, x := admitted.data)
-    moving = partial(admitted.run, function, **place)
+    x = floats_of(offer, table, costs.MOVING_TABLES[name])
+    function, place = _traversal(offer, self, name, x)
+    moving = partial(admit(offer, x).run, function, **place)
     if name == "count":
         found = moving(ours.sum, ours.lazy(x) == x, dtype=np.float64)
     elif name == "quantile":
         found = moving(ours.nanquantile, x, q=q, method=interpolation)
     else:
         found = moving(getattr(ours, f"nan{name}"), x, **{"ddof": ddof} if ddof else {})
-    return _labelled(self, table, _settled(found, x) if name == "mean" else found)
+    if name == "mean":
+        found = _settled(found, moving(ours.last, x, skipna=True) if has_gaps(x) else x)
+    return _labelled(self, table, found)
 
 
 def take_decayed(offer: Offer, self: Any) -> Any:
@@ -101,7 +103,7 @@ def take_decayed(offer: Offer, self: Any) -> Any:
         raise LeftError("it has adjust=False, ignore_na=True or times")
     if not 0 < (alpha := 1 / (1 + self._com)) < 1:
         raise LeftError("pandas has its own rules for an alpha of 1")
-    admitted = admitted_floats(offer, table, costs.DECAYED_TABLES)
+    admitted = admit(offer, floats_of(offer, table, costs.DECAYED_TABLES))
     arguments = ours.reduce_decayed, ours.nanmean, admitted.data, alpha
     return _labelled(self, table, admitted.run(*arguments, min_count=self.min_periods))
 

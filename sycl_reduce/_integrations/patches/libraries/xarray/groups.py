@@ -49,7 +49,7 @@ def labelled_by_xarray(
     )
 
     def only_value(values: Any, axis: Any = None, **options: Any) -> Any:
-        if axis == ():
+        if axis == () or not values.ndim:
             return func(values, axis=axis, **options)
         return values.reshape(()) if axis is None else values.squeeze(axis)
 

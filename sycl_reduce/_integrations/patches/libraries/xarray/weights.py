@@ -61,6 +61,11 @@ class Aligned:
 def _check_weights(aligned: Aligned, weights: Any) -> None:
     if aligned.data[0].dtype.kind != "f" or not (weights >= 0).all():
         raise LeftError("the values are no floats, or a weight is negative or NaN")
+    if (
+        weights.dtype.kind in "iu"
+        and int(weights.max()) * aligned.terms > np.iinfo(weights.dtype).max
+    ):
+        raise LeftError("xarray adds the weights in their own dtype, which may wrap around")
 
 
 def take_weighted(name: str, offer: Offer, self: Any, da: Any, dim: Any, skipna: Any) -> DataArray:
