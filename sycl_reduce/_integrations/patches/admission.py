@@ -138,8 +138,10 @@ class Admitted:
         and for much of this work no function either. Without `nans`, a NaN leaves the call too.
         """
         values = self.data if values is None else values
-        if values.dtype.kind == "f" and self.is_host:
-            limit = min(largest_safe(each, terms, power) for each in (values.dtype, dtype or "f8"))
+        floats = [each for each in (values.dtype, np.dtype(dtype)) if each.kind == "f"]
+        limit = min((largest_safe(each, terms, power) for each in floats), default=math.inf)
+        may_exceed = values.dtype.kind == "f" or 256**values.itemsize > limit
+        if may_exceed and self.is_host:
             low, high = map(float, self.run(ours.minmax, values, skipna=nans))
             if math.isnan(low) and not nans:
                 raise LeftError("the original has its own rules for NaNs")

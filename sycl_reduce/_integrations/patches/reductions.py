@@ -82,13 +82,14 @@ def _total(admitted: Admitted, name: str, depth: int, **options: Any) -> Any:
 
 def _check_product(admitted: Admitted, name: str, result: Any, axes: Any) -> None:
     """The original keeps no exponent apart, so a product may leave the range on its way."""
+    x = admitted.data
     if name.removeprefix("nan") == "prod":
-        sizes = abs(ours.lazy(admitted.data))
+        sizes = abs(ours.lazy(x) if x.dtype.kind == "f" else ours.lazy(x).astype(result.dtype))
         low = admitted.run(ours.nanprod, np.minimum(sizes, 1), axis=axes).min()
         high = admitted.run(ours.nanprod, np.maximum(sizes, 1), axis=axes).max()
     else:
         low, high = admitted.run(ours.minmax, abs(ours.lazy(result)), skipna=True)
-    limits = np.finfo(min(result.dtype, np.result_type(admitted.data.dtype, "f4")))
+    limits = np.finfo(min(result.dtype, np.result_type(x.dtype, "f4")))
     if low < 2 * limits.tiny or high > limits.max / 2:
         raise LeftError("a product may overflow or underflow on its way")
     admitted.require_moderate()
@@ -116,7 +117,9 @@ def _on_host(admitted: Admitted, name: str, axes: tuple[int, ...], **options: An
         admitted.data = x = x.copy(order="K")
     if plain in POWERS and x.dtype.kind == "f":
         return _total(admitted, name, depth, **options)
-    if plain in QUANTILES and x.dtype.kind == "i":
+    if plain in POWERS:
+        admitted.require_moderate(depth, POWERS[plain], dtype=options.get("dtype"))
+    elif plain in QUANTILES and x.dtype.kind == "i":
         _check_differences(admitted)
     elif plain == "average":
         for values in (x, options["weights"]):

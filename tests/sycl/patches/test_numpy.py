@@ -211,3 +211,26 @@ def test_an_input_that_may_be_overwritten_is_reordered_as_numpy_does_it():
     with sr.patch("numpy", min_size=0):
         assert np.median(found, overwrite_input=True) == 49
     np.testing.assert_array_equal(found, expected)
+
+
+@pytest.mark.parametrize("mask", [[0, 1, 0], [1, 0, 1]])
+def test_a_masked_median_of_saturated_pixels_is_numpys(mask):
+    pixels = np.ma.array([254, 255, 255], "u1", mask=mask)
+    compare(lambda: np.ma.median(pixels))
+    assert compare(lambda: np.ma.median(pixels - 1))
+
+
+def test_a_masked_deviation_that_numpy_takes_in_float64_has_as_many_digits():
+    x = np.ma.masked_less(np.arange(64, dtype="f4"), 8)
+    expected = x.std()
+    with sr.patch("numpy", min_size=0), calls_seen() as events:
+        assert x.std() == pytest.approx(expected, rel=np.finfo(expected.dtype).eps * 8)
+    assert taken(events)
+
+
+def test_integers_overflow_in_a_float_dtype_as_in_numpy():
+    x = np.arange(1, 201)
+    assert not compare(lambda: x.prod(dtype=float))
+    assert not compare(lambda: (x * 4 * 10**16).var(dtype="f4"))
+    assert compare(lambda: x[:30].prod(dtype=float))
+    assert compare(lambda: x.var(dtype="f4"))

@@ -125,3 +125,17 @@ def test_by_default_scipy_keeps_what_it_does_as_well(call, reason):
         call(np.random.default_rng(0).random((1024, 1024)))
     assert reason in events[0].reason
     assert bool(taken(events)) == (not reason)
+
+
+@pytest.mark.parametrize("index", [[1], [0, 1], np.array([[0, 1], [1, 1]]).T])
+def test_a_region_of_nans_is_not_an_empty_one(index):
+    labels = np.arange(32) // 16
+    image = np.where(labels, np.arange(32.0), np.nan)
+    assert compare(lambda: ndimage.variance(image, labels, index), "scipy")
+
+
+@pytest.mark.parametrize(
+    "options", [{"cval": None}, {"axes": np.array(0)}, {"origin": True}, {"output": np.floating}]
+)
+def test_a_filter_refuses_what_scipy_refuses(options):
+    assert not compare(lambda: ndimage.median_filter(np.eye(8), 3, **options), "scipy")

@@ -9,7 +9,7 @@ from ....deferred import ours
 from ... import costs
 from ...admission import Admitted, axes_of, check_ddof, only
 from ...mechanism import LeftError, Offer, Seam
-from ...reductions import POWERS
+from ...reductions import POWERS, SPREADS
 from ...trials import tiny_like, trial
 
 
@@ -45,6 +45,14 @@ def take(name: str, offer: Offer, **arguments: Any) -> Any:
     costs.check_depth(offer, depth := np.prod([x.shape[axis] for axis in axes]))
     # NumPy masks some of the results that are not finite, and sorts NaNs among the masked values.
     admitted.require_moderate(depth, POWERS.get(name, 1), values=x, nans=False)
+    if (
+        name == "median"
+        and x.dtype.kind != "f"
+        and admitted.run(ours.max, x) == np.iinfo(x.dtype).max
+    ):
+        raise LeftError("NumPy sorts the largest integer among the masked values")
+    if name in SPREADS and np.result_type(tried) == np.float64:
+        options["dtype"] = np.float64  # NumPy's deviations are then that wide too.
     options |= {"axis": axes, "keepdims": bool(options.get("keepdims"))}
     found = admitted.run(getattr(ours, name), x, **options)
     is_empty = np.ma.getmaskarray(found)

@@ -25,7 +25,12 @@ PADDINGS = {
     "grid-constant": "constant",
 }
 BOUNDARIES = {padding: mode for mode, padding in PADDINGS.items() if mode in OUR_MODES}
+NUMBERS = int, float, np.integer, np.floating
 EXACT_INTEGERS = 1 << 53  # SciPy filters in float64.
+
+
+def _is_a(kind: Any, value: Any) -> bool:
+    return isinstance(value, kind) and not isinstance(value, bool)
 
 
 def _for_each(value: Any, count: int, kind: Any) -> list[Any]:
@@ -33,7 +38,7 @@ def _for_each(value: Any, count: int, kind: Any) -> list[Any]:
         list(value) if isinstance(value, list | tuple | np.ndarray) and np.ndim(value) else None
     )
     values = [value] * count if values is None else values
-    if len(values) != count or not all(isinstance(each, kind) for each in values):
+    if len(values) != count or not all(_is_a(kind, each) for each in values):
         raise LeftError(f"SciPy has its own rules for {value!r}")
     return values
 
@@ -55,6 +60,8 @@ class Box:
         axes: Any = None,
     ) -> None:
         self.admitted, self.image = Admitted(offer, input, 0, swapped=True), input
+        if isinstance(axes, np.ndarray) or not isinstance(cval, NUMBERS):
+            raise LeftError("SciPy has its own rules for such axes, or such a cval")
         with leaving_on(TypeError, ValueError):
             every = range(input.ndim) if axes is None else axes
             axes = np.lib.array_utils.normalize_axis_tuple(every, input.ndim)
@@ -95,7 +102,8 @@ class Box:
             raise LeftError("SciPy refuses such an output")
         if not (is_array or isinstance(output, type | np.dtype)):
             raise LeftError(f"the output's type is {type(output).__name__}")
-        dtype = output.dtype if is_array else np.dtype(output)
+        with leaving_on(TypeError):
+            dtype = output.dtype if is_array else np.dtype(output)
         if not dtype.isnative:
             raise LeftError("the output is in the other byte order")
         is_float = dtype.char in "fd" and self.image.dtype.char != "d"
@@ -106,10 +114,7 @@ class Box:
         return dtype
 
     def _constant(self, cval: Any) -> Any:
-        if (
-            isinstance(cval, int | float | np.integer | np.floating)
-            and abs(float(cval)) < EXACT_INTEGERS
-        ):
+        if abs(float(cval)) < EXACT_INTEGERS:
             with np.errstate(all="ignore"):
                 if (held := np.array(float(cval)).astype(self.image.dtype)).item() == float(cval):
                     return held

@@ -23,7 +23,7 @@ class Regions:
             or labels.dtype.char not in "bBhHiIlq"
         ):
             raise LeftError("the image is of bools, or the labels are no integers of its shape")
-        self.index = offer.ask(np.asarray, index)
+        self.index = offer.ask(np.asarray, index, order="C")
         if self.index.dtype.kind not in "iu" or not (self.index.ndim and self.index.size):
             raise LeftError("its index is no list of integers")
         lowest, highest = map(int, self.admitted.run(ours.minmax, labels))
@@ -38,6 +38,10 @@ class Regions:
         arguments = op, self.values if values is None else values, self.labels, self.count
         return self.admitted.run(ours.reduce_groups, *arguments, **options)
 
+    def areas(self) -> np.ndarray:
+        """In pixels, with or without a value."""
+        return self.reduce(ours.count, self.labels)
+
     def listed(self, results: np.ndarray) -> np.ndarray:
         found = results[np.where(self.is_labelled, self.index, 0)]
         found[~self.is_labelled] = 0
@@ -47,7 +51,7 @@ class Regions:
 def take_sums(offer: Offer, input: Any, labels: Any, index: Any, centered: bool) -> Any:
     regions = Regions(offer, input, labels, index)
     regions.admitted.require_moderate(input.size, 1 + centered)
-    counts, sums = regions.reduce(ours.count), regions.reduce(ours.sum, dtype=np.float64)
+    counts, sums = regions.areas(), regions.reduce(ours.sum, dtype=np.float64)
     found = regions.listed(counts), regions.listed(sums)
     if not centered:
         return found
@@ -75,7 +79,7 @@ def take_selection(
     wanted = [ours.min] * find_min + [ours.max] * find_max
     found = [regions.listed(regions.reduce(op, fill_value=0)) for op in wanted]
     if find_median:
-        if not regions.listed(regions.reduce(ours.count)).all():
+        if not regions.listed(regions.areas()).all():
             raise LeftError("SciPy has its own median for a region without pixels")
         found.append(regions.listed(regions.reduce(ours.median)))
     return found
