@@ -94,6 +94,10 @@ def test_pandas_keeps_its_own_rules_for_the_min_periods_of_a_matrix():
     assert not compare(lambda: apart.fillna(0).corr("spearman", None), "pandas")
 
 
+def test_an_empty_table_is_left():
+    assert not compare(lambda: pd.DataFrame().rolling("1s").sum(), "pandas")
+
+
 def test_a_mean_of_zero_is_no_neighbour_of_any_nan():
     values = np.zeros(ROWS)
     values.view("i8")[9] = -1  # FITS writes its NaNs so.

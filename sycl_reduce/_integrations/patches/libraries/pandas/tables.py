@@ -18,6 +18,8 @@ def table_size(table: Any) -> int:
 def floats_of(offer: Offer, table: Any, threshold: int) -> np.ndarray:
     """In float64. It is a copy only if the columns are of other types or lie apart."""
     offer.require_size(table_size(table), threshold)
+    if table.empty:
+        raise LeftError("the table has no value")
     for dtype in [table.dtype] if table.ndim == 1 else set(table.dtypes):
         if not (isinstance(dtype, np.dtype) and dtype.kind in "biuf"):
             raise LeftError(f"the dtype is {dtype}")
@@ -25,7 +27,7 @@ def floats_of(offer: Offer, table: Any, threshold: int) -> np.ndarray:
 
 
 def has_gaps(x: np.ndarray) -> bool:
-    return bool(np.isnan(x.min(initial=0)))
+    return bool(np.isnan(x.min()))
 
 
 def admit(offer: Offer, x: np.ndarray) -> Admitted:
