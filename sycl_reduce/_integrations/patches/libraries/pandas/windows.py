@@ -45,9 +45,8 @@ def _traversal(offer: Offer, windows: Any, name: str, x: np.ndarray) -> tuple[An
         times, span = windows._index_array, int(windows._win_freq_i8)
         if windows.center or is_quantile or span <= 0 or (times[1:] < times[:-1]).any():
             raise LeftError("its span of time is centred, runs backwards, or is a quantile's")
-        offer.require_gain(
-            x.size >= costs.SPANNED_COLUMNS * len(x), "pandas is as fast for a span of time"
-        )
+        is_faster = name != "mean" and x.size >= costs.SPANNED_COLUMNS * len(x)
+        offer.require_gain(is_faster, "pandas is as fast for a span of time")
         function, options, longest = ours.reduce_windows, {"window": span, "on": times}, len(x)
     elif isinstance(windows.window, int | np.integer) and windows.window > 0:
         function, longest = ours.reduce_windows, int(windows.window)
@@ -85,6 +84,8 @@ def take_moving(
     table = _table_of(offer, self)
     x = floats_of(offer, table, costs.MOVING_TABLES[name])
     function, place = _traversal(offer, self, name, x)
+    lacks_members = name == "mean" and has_gaps(x)  # Finding them takes a second pass.
+    offer.require_gain(not lacks_members, "pandas is about as fast for a moving mean with gaps")
     moving = partial(admit(offer, x).run, function, **place)
     if name == "count":
         found = moving(ours.sum, ours.lazy(x) == x, dtype=np.float64)
@@ -93,7 +94,7 @@ def take_moving(
     else:
         found = moving(getattr(ours, f"nan{name}"), x, **{"ddof": ddof} if ddof else {})
     if name == "mean":
-        found = _settled(found, moving(ours.last, x, skipna=True) if has_gaps(x) else x)
+        found = _settled(found, moving(ours.last, x, skipna=True) if lacks_members else x)
     return _labelled(self, table, found)
 
 
