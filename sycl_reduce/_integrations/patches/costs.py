@@ -48,8 +48,8 @@ BESIDE_BOTTLENECK = _by_exponent(
 )
 STATISTICS = _by_exponent(
     {
-        21: "zscore moment",
-        20: "skew kurtosis mode iqr",
+        21: "zscore moment iqr",
+        20: "skew kurtosis mode",
         19: "describe median_abs_deviation",
         18: "rankdata binned_statistic_dd",
     }
