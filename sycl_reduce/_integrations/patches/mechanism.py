@@ -303,7 +303,7 @@ class _Hook(Hook):
         return finish and Answer(finish, values)
 
 
-def _minor(version: str) -> tuple[int, ...]:
+def minor_version(version: str) -> tuple[int, ...]:
     return tuple(map(int, re.findall(r"\d+", version)[:2]))
 
 
@@ -350,12 +350,12 @@ class Library:
         if not (version := str(getattr(package, "__version__", ""))):
             raise UnpatchableError("the module of that name is not the library")
         patch: Patch = import_module(f".libraries.{self.name}", __package__).PATCH
-        lowest, newest = map(_minor, patch.tested_versions)
-        is_tested = lowest <= _minor(version) <= newest
+        lowest, newest = map(minor_version, patch.tested_versions)
+        is_tested = lowest <= minor_version(version) <= newest
         for seam in patch.seams:
             module, _, path = seam.path.partition(":")
             name = f"{self.name}.{path}"
-            if _minor(version) < lowest or (seam.is_private and not is_tested):
+            if minor_version(version) < lowest or (seam.is_private and not is_tested):
                 tested = " to ".join(patch.tested_versions)
                 report.unpatched[name] = f"{self.name} {version} is not among the tested, {tested}"
             else:

@@ -1,6 +1,7 @@
 """numbagg's functions, which xarray, flox and Dask call. Taking one also spares its compilation."""
 
 from functools import partial
+from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,7 @@ import numpy as np
 from ...deferred import ours
 from .. import costs
 from ..admission import Admitted, axes_of, check_ddof, size_of
-from ..mechanism import LeftError, Offer, Patch, Seam
+from ..mechanism import LeftError, Offer, Patch, Seam, minor_version
 from ..reductions import POWERS, SPREADS, reduced
 from ..trials import like, tiny_like
 
@@ -61,12 +62,20 @@ def take_quantile(offer: Offer, self: Any, a: Any, quantiles: Any, axis: Any) ->
     return reduced(admitted, "nanquantile", q=q, axis=axes)
 
 
+def check_moving(name: str, admitted: Admitted) -> None:
+    """Before 0.10, its mean warns of an empty window, but only on some processors."""
+    is_old = minor_version(import_module("numbagg").__version__) < (0, 10)
+    if is_old and name == "mean" and admitted.is_host:
+        raise LeftError("this version of numbagg may warn in a moving mean")
+
+
 def take_moving(offer: Offer, self: Any, arr: tuple, window: Any, min_count: Any, axis: Any) -> Any:
     name, admitted = _name_of(self, "move_", MOVING), _admitted(offer, arr)
     x, axis, least = arr[0], _one_axis(arr[0], axis), window if min_count is None else min_count
     is_whole = all(isinstance(number, int | np.integer) for number in (window, least))
     if not (is_whole and 0 < least <= window <= x.shape[axis]):
         raise LeftError("numbagg has its own rules for such a window")
+    check_moving(name, admitted)
     costs.check_gain_of_moving_sums(admitted, axis)
     admitted.require_moderate(window, 2)
     options = {"axis": axis, "min_count": least} | ({"ddof": 1} if name in SPREADS else {})

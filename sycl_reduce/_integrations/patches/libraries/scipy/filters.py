@@ -26,6 +26,7 @@ PADDINGS = {
 }
 BOUNDARIES = {padding: mode for mode, padding in PADDINGS.items() if mode in OUR_MODES}
 NUMBERS = int, float, np.integer, np.floating
+CONCRETE_TYPES = frozenset([bool, int, float, *np.sctypeDict.values()])
 EXACT_INTEGERS = 1 << 53  # SciPy filters in float64.
 
 
@@ -100,10 +101,10 @@ class Box:
         is_array = type(output) is np.ndarray
         if is_array and not (output.shape == self.image.shape and output.flags.writeable):
             raise LeftError("SciPy refuses such an output")
-        if not (is_array or isinstance(output, type | np.dtype)):
-            raise LeftError(f"the output's type is {type(output).__name__}")
-        with leaving_on(TypeError):
-            dtype = output.dtype if is_array else np.dtype(output)
+        is_concrete = isinstance(output, type) and output in CONCRETE_TYPES
+        if not (is_array or is_concrete or isinstance(output, np.dtype)):
+            raise LeftError("the output is no plain array, dtype or concrete type")
+        dtype = output.dtype if is_array else np.dtype(output)
         if not dtype.isnative:
             raise LeftError("the output is in the other byte order")
         is_float = dtype.char in "fd" and self.image.dtype.char != "d"

@@ -31,7 +31,7 @@ def name_of(function: Any) -> str:
 
 
 def uses(library: str) -> bool:
-    """Whether xarray may hand work to numbagg or Bottleneck. Only our thresholds depend on it."""
+    """Whether xarray may hand work to numbagg or Bottleneck."""
     options: Any = xarray.get_options()
     return bool(options[f"use_{library}"] and xarray.core.utils.module_available(library))
 

@@ -12,6 +12,7 @@ from ...admission import Admitted, check_ddof, only
 from ...mechanism import NEVER, LeftError, Offer
 from ...reductions import SPREADS
 from ...trials import trial
+from ..numbagg import check_moving
 from .reductions import in_memory, name_of, uses
 
 HELPERS = "bottleneck_move_func", "numbagg_move_func", "fillna", "sliding_window_view_kwargs"
@@ -72,6 +73,8 @@ def take_rolling(
         raise LeftError(f"the dtype is {x.dtype}")
     offer.require_size(x.size, _threshold(name, x, place["window"], place["axis"]))
     options, area = only(named, *["ddof"] * (name in SPREADS)), math.prod(place["window"])
+    if uses("numbagg"):
+        check_moving(name, admitted)
     if name == "median":
         costs.check_quantile_window(area)
     check_ddof(ddof := options.get("ddof", 0))
