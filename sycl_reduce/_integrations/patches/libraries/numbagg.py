@@ -64,8 +64,8 @@ def take_quantile(offer: Offer, self: Any, a: Any, quantiles: Any, axis: Any) ->
 
 def check_moving(name: str, admitted: Admitted) -> None:
     """Before 0.10, its mean warns of an empty window, but only on some processors."""
-    is_old = minor_version(import_module("numbagg").__version__) < (0, 10)
-    if is_old and name == "mean" and admitted.is_host:
+    is_host_mean = name == "mean" and admitted.is_host
+    if is_host_mean and minor_version(import_module("numbagg").__version__) < (0, 10):
         raise LeftError("this version of numbagg may warn in a moving mean")
 
 

@@ -12,7 +12,7 @@ from ...admission import Admitted, axes_of, check_ddof, host_size, only
 from ...mechanism import LeftError, Offer, Seam
 from ...reductions import reduced
 from ...trials import like, tiny_like, trial
-from .tables import admit, floats_of, has_gaps, table_size
+from .tables import admitted_floats, has_gaps, require_finite, table_size
 
 TIES = {name: name for name in ("average", "min", "max", "dense")} | {"first": "ordinal"}
 BAND = 16  # Only a matrix's upper half is computed, in bands of so many rows.
@@ -86,13 +86,14 @@ def take_pairs(
     if not (isinstance(least, int | np.integer) and least > 0):
         raise LeftError("its min_periods is no positive integer")
     table = self._get_numeric_data() if numeric_only else self
-    x = floats_of(offer, table, costs.of_matrix(len(table.columns)))
+    admitted = admitted_floats(offer, table, costs.of_matrix(len(table.columns)))
+    x = admitted.data
     skips = has_gaps(x)
     if name == "cov" and not skips:
         raise LeftError("without gaps, it is one product of matrices")
     if method == "spearman" and skips:
         raise LeftError("with gaps, pandas ranks each pair of columns anew")
-    admitted = admit(offer, x)
+    require_finite(admitted)
     if method == "spearman":
         x = admitted.run(ours.rank, x, axis=0)
     op = ours.correlation if name == "corr" else partial(ours.covariance, ddof=1)

@@ -11,7 +11,7 @@ from ....deferred import ours
 from ... import costs
 from ...admission import check_ddof
 from ...mechanism import LeftError, Offer, Seam
-from .tables import admit, floats_of, has_gaps, table_size
+from .tables import admitted_floats, has_gaps, require_finite, table_size
 
 INTERPOLATIONS = "linear", "lower", "higher", "midpoint"
 
@@ -82,11 +82,12 @@ def take_moving(
     if not (isinstance(q, int | float) and 0 <= q <= 1 and interpolation in INTERPOLATIONS):
         raise LeftError("pandas has its own rules for such a quantile")
     table = _table_of(offer, self)
-    x = floats_of(offer, table, costs.MOVING_TABLES[name])
-    function, place = _traversal(offer, self, name, x)
+    admitted = admitted_floats(offer, table, costs.MOVING_TABLES[name])
+    function, place = _traversal(offer, self, name, x := admitted.data)
     lacks_members = name == "mean" and has_gaps(x)  # Finding them takes a second pass.
     offer.require_gain(not lacks_members, "pandas is about as fast for a moving mean with gaps")
-    moving = partial(admit(offer, x).run, function, **place)
+    require_finite(admitted)
+    moving = partial(admitted.run, function, **place)
     if name == "count":
         found = moving(ours.sum, ours.lazy(x) == x, dtype=np.float64)
     elif name == "quantile":
@@ -104,7 +105,8 @@ def take_decayed(offer: Offer, self: Any) -> Any:
         raise LeftError("it has adjust=False, ignore_na=True or times")
     if not 0 < (alpha := 1 / (1 + self._com)) < 1:
         raise LeftError("pandas has its own rules for an alpha of 1")
-    admitted = admit(offer, floats_of(offer, table, costs.DECAYED_TABLES))
+    admitted = admitted_floats(offer, table, costs.DECAYED_TABLES)
+    require_finite(admitted)
     arguments = ours.reduce_decayed, ours.nanmean, admitted.data, alpha
     return _labelled(self, table, admitted.run(*arguments, min_count=self.min_periods))
 
