@@ -15,7 +15,7 @@ import numpy as np
 import sycl_reduce as sr
 from sycl_reduce._backends import select
 from sycl_reduce._cli.measuring import LAYOUTS, median_seconds, shaped
-from sycl_reduce._kernels.abi import Arguments
+from sycl_reduce._kernels.abi.tasks import Arguments
 from sycl_reduce._pack import disk_cache
 
 SCRIPT = """

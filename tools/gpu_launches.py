@@ -6,14 +6,15 @@ import numpy as np
 
 import sycl_reduce as sr
 from sycl_reduce._inputs.computed import Expressions
-from sycl_reduce._kernels.abi import Amount, Boundary, Rounding, Share, Ties
+from sycl_reduce._kernels.abi.loads import Boundary
+from sycl_reduce._kernels.abi.order import Amount, Rounding, Share, Ties
 from sycl_reduce._kernels.catalog import ROWS, ReducerSpec
 from sycl_reduce._pack import store
 from sycl_reduce._planning.axes.reductions import add_reduction
 from sycl_reduce._planning.collections.sorting import add_sort
 from sycl_reduce._planning.collections.spans import Segments, add_segments
 from sycl_reduce._planning.normalising.layers import Layer, add_layer
-from sycl_reduce._planning.order.crews import add_fill
+from sycl_reduce._planning.order.agents import add_fill
 from sycl_reduce._planning.order.values import add_digitizing
 from sycl_reduce._planning.order_statistics import Digitizer, Histogram, Mode, Quantiles, Ranks, Top
 from sycl_reduce._planning.plan import Builder, Launch

@@ -10,7 +10,7 @@ import cupy
 import numpy as np
 
 from .._errors import DeviceError
-from .._kernels.abi import ENTRY, Arguments
+from .._kernels.abi.tasks import ENTRY
 from .._pack import disk_cache, ptx, store
 from .._planning.plan import Launch
 from .._planning.problem import Limits
@@ -21,6 +21,7 @@ MAX_DYNAMIC_SHARED_SIZE = 8  # CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
 OLDEST_CAPABILITY = (7, 5)  # of the packed PTX
 # Left alone, the driver gives a small reducer twice the registers and half the threads.
 SMALL_STATE_THREADS = 1024
+MAX_ARGUMENT_BYTES = 4096  # CUDA's own limit
 KEPT_SCRATCH_BYTES = 1 << 20
 
 
@@ -32,7 +33,7 @@ class _PerThread(threading.local):
 
     def __init__(self) -> None:
         # A launch's one argument, and the list of its address. The driver copies it at once.
-        self.words = ctypes.create_string_buffer(WORD.size * len(Arguments._fields))
+        self.words = ctypes.create_string_buffer(MAX_ARGUMENT_BYTES)
         self.pointer = ctypes.c_void_p(ctypes.addressof(self.words))
         self.address = ctypes.addressof(self.pointer)
 

@@ -12,7 +12,7 @@ import dpctl.program
 import numpy as np
 
 from .._errors import DeviceError, KernelError
-from .._kernels.abi import ENTRY
+from .._kernels.abi.tasks import ENTRY
 from .._pack import disk_cache, store
 from .._planning.plan import Launch
 from .._planning.problem import MAX_ALIGNMENT, Limits

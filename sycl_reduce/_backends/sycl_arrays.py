@@ -12,6 +12,7 @@ from dpctl.memory import MemoryUSMDevice, MemoryUSMHost, MemoryUSMShared
 from dpctl.utils import SequentialOrderManager
 from dpnp.tensor import usm_ndarray
 
+from .._planning.dtypes import is_bfloat16
 from . import lifetimes, recycling
 from .device import Array, Location, is_tensor
 from .forks import check_not_forked
@@ -34,7 +35,7 @@ class DpnpDevice(SyclDevice):
                 memory = recycling.take(self.queue, nbytes)
             else:
                 memory = MEMORIES[kind](nbytes or dtype.itemsize, queue=self.queue)
-            usm = usm_ndarray(shape, "i2" if dtype.kind == "V" else dtype, buffer=memory)
+            usm = usm_ndarray(shape, "i2" if is_bfloat16(dtype) else dtype, buffer=memory)
         except (dpctl.memory.USMAllocationError, OverflowError) as error:
             raise MemoryError(f"{self.limits.name} has no room for {shape} of {dtype}") from error
         return dpnp.ndarray._create_from_usm_ndarray(usm), address_of(usm)

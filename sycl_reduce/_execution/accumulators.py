@@ -17,7 +17,7 @@ from .._backends.device import BYTE, Array
 from .._errors import refuse_changed_data
 from .._inputs.views import view_of
 from .._planning.cuts import Shape
-from .._planning.order.crews import Slots
+from .._planning.order.agents import Slots
 from .._planning.order.rounds import CHANGED, Extent, Rounds, rounds_of
 from .._planning.order_statistics import Histogram, Quantiles, Top
 from .._planning.plan import Builder

@@ -9,11 +9,11 @@ import numpy as np
 
 from .._backends import select
 from .._backends.device import Array, Device
-from .._inputs.arguments import value_type
 from .._inputs.computed import Operands
 from .._inputs.views import View, is_writable, view_of
 from .._ops.operation import Call, Reduction
 from .._ops.parts import ByWindow, Parts
+from .._planning.dtypes import value_type
 from .._planning.plan import Plan
 from .._planning.running.frames import Frame
 from . import driver

@@ -8,11 +8,11 @@ import numpy as np
 from .._backends import select
 from .._backends.device import is_tensor
 from .._backends.select import home_of
-from .._inputs.arguments import is_bfloat16
 from .._inputs.dlpack import is_foreign
 from .._inputs.views import View, is_writable, stored_on
 from .._ops.layers import RUNNING
 from .._ops.operation import Call, Normalisation
+from .._planning.dtypes import is_bfloat16
 from .._planning.normalising.layers import memory_order
 from .._planning.plan import Plan
 from . import driver

@@ -13,12 +13,11 @@ from .._inputs.arguments import result_shape
 from .._inputs.computed import Operands
 from .._inputs.views import View, view_of
 from .._ops.types import I64
-from .._planning.axes.merges import RESULTS, StatePlace
 from .._planning.axes.reductions import add_reduction
 from .._planning.cuts import Shape
-from .._planning.order.crews import Slices
+from .._planning.order.agents import Slices
 from .._planning.order.rounds import CHANGED
-from .._planning.plan import Builder, Plan
+from .._planning.plan import RESULTS, Builder, Plan, StatePlace
 from .._planning.problem import Problem, simplify
 from .programs import KernelArguments, Program, tickets
 from .work import Work, finding_values, forms_of, stored_of, types_of

@@ -14,8 +14,8 @@ import numpy as np
 from .._backends.device import BYTE, WORD, Array, Device, Launcher
 from .._errors import refuse_changed_data
 from .._inputs.computed import Computed, Operands
-from .._inputs.views import words_of
-from .._kernels.abi import Arguments
+from .._kernels.abi.tasks import Arguments
+from .._planning.arguments import words_of
 from .._planning.order.rounds import CHANGED
 from .._planning.plan import Builder, Launch, Plan
 from .._planning.policy import TilePolicy

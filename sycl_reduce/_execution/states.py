@@ -7,9 +7,9 @@ import numpy as np
 
 from .._backends.device import BYTE, Array
 from .._inputs.views import View, view_of
-from .._planning.axes.merges import RESULTS, StatePlace, add_row_merge
+from .._planning.axes.merges import add_row_merge
 from .._planning.cuts import Shape
-from .._planning.plan import PLANE_ALIGNMENT, Builder
+from .._planning.plan import PLANE_ALIGNMENT, RESULTS, Builder, StatePlace
 from .._planning.problem import round_up
 from .partitions import Partition
 from .programs import KernelArguments

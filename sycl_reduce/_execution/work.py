@@ -8,12 +8,12 @@ import numpy as np
 
 from .._backends import select
 from .._backends.device import Array, Device
-from .._inputs.arguments import checked_dtype, value_type
 from .._inputs.computed import Operands
 from .._inputs.views import FORM, SINGLE, View, view_of
-from .._kernels.abi import Span
+from .._kernels.abi.tasks import Span
 from .._ops.totals import ANY
 from .._ops.types import BOOL, I64, Types
+from .._planning.dtypes import checked_dtype, value_type
 from .._planning.plan import Builder, Plan
 from .._planning.policy import TilePolicy
 from .._planning.requests import Request, Stored

@@ -21,19 +21,13 @@ from .._execution.operands import opened, operand_views
 from .._execution.states import StateRows
 from .._execution.work import Work, can_have_fp64, needs_fp64, types_of
 from .._inputs import units
-from .._inputs.arguments import (
-    Axes,
-    checked_axes,
-    checked_ddof,
-    checked_flag,
-    result_shape,
-    value_type,
-)
+from .._inputs.arguments import Axes, checked_axes, checked_ddof, checked_flag, result_shape
 from .._inputs.computed import Operands
 from .._inputs.views import available
 from .._ops.statistics import DESCRIBE, Description
 from .._ops.types import F32, F64, I64, Types
 from .._planning.cuts import regions_in_c_order
+from .._planning.dtypes import value_type
 from .docstrings import documented
 from .summaries import SUMS, Summary
 

@@ -12,7 +12,8 @@ from .._backends.device import Array
 from .._inputs.arguments import axis_number, checked_flag
 from .._inputs.expressions import lazy
 from .._inputs.times import is_duration
-from .._kernels.abi import MAX_WINDOW_AXES, Boundary
+from .._kernels.abi.loads import Boundary
+from .._kernels.abi.order import MAX_WINDOW_AXES
 from .._ops.operation import Arguments
 from .._ops.parts import ByWindow
 from .._planning.policy import TilePolicy

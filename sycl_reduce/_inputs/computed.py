@@ -11,10 +11,11 @@ import numpy as np
 
 from .._backends import select
 from .._backends.device import Array, Device
-from .._kernels.abi import MAX_SCALARS, SCALARS, Formula, Node
+from .._kernels.abi.loads import MAX_SCALARS, SCALARS, Formula, Node
+from .._planning.arguments import words_of
 from .._planning.requests import Stored
 from .terms import APART, Term, check_arrays
-from .views import FORM, SINGLE, View, available, copied, new, view_of, words_of
+from .views import FORM, SINGLE, View, available, copied, new, view_of
 
 
 class Computed(NamedTuple):

@@ -13,8 +13,8 @@ import numpy as np
 
 from .._backends.device import Device
 from .._backends.select import locator
+from .._planning.dtypes import checked_dtype, value_type
 from . import coordinates, dlpack, terms, units
-from .arguments import checked_dtype, value_type
 from .containers import values_and_mask
 from .datasets import Dataset, DatasetView, is_dataset, measured
 from .terms import Term

@@ -9,8 +9,8 @@ import numpy as np
 
 from .._backends import select
 from .._backends.device import host_address
-from .._kernels.abi import Span
-from .arguments import checked_dtype, is_bfloat16
+from .._kernels.abi.tasks import Span
+from .._planning.dtypes import checked_dtype, is_bfloat16
 from .expressions import Expression, lazy, masked
 from .views import View, view_of
 

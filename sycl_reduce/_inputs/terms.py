@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from .._backends.device import host_address
-from .._kernels.abi import MAX_LEAVES
-from .._planning.problem import real_type
+from .._kernels.abi.loads import MAX_LEAVES
+from .._planning.dtypes import real_type
 from .datasets import DatasetView
 
 MAX_STEPS = 100

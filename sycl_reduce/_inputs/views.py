@@ -12,10 +12,10 @@ import numpy as np
 
 from .._backends.device import Array, Device, host_address
 from .._backends.select import locator
+from .._planning.dtypes import checked_dtype, is_bfloat16, value_type
 from .._planning.problem import MAX_ALIGNMENT
 from .._planning.requests import Stored
 from . import dlpack
-from .arguments import checked_dtype, is_bfloat16, value_type
 from .containers import host_array
 
 # The fields of a view that a plan depends on.
@@ -171,12 +171,6 @@ def _converted(view: View, device: Device, dtype: np.dtype) -> Array:
     if array.dtype != view.dtype:  # the bits of bfloat16
         array = (device.stage(array, np.dtype("i4")) << 16).view("f4")
     return device.stage(array, dtype)
-
-
-def words_of(number: np.ndarray) -> list[int]:
-    """Return a word for each real or imaginary part of a number, with its bits in the low bytes."""
-    parts = (number.real, number.imag) if number.dtype.kind == "c" else (number,)
-    return [int.from_bytes(part.tobytes(), "little", signed=True) for part in parts]
 
 
 def is_writable(array: Array) -> bool:

@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import Any
 
-from .catalog import KernelKey, ReducerSpec
+from .catalog import ReducerSpec
 from .dpex import emit
 
 
@@ -21,8 +21,9 @@ def catalog() -> list[ReducerSpec]:
 
 
 def binaries(spec: ReducerSpec, traversal: str) -> dict[str, bytes]:
-    text = emit.kernel_ir(definition_of(f"entries.{traversal}")(spec))
+    kernel = definition_of(f"entries.{traversal}")(spec)
+    text = emit.kernel_ir(kernel, definition_of(f"abi.interfaces.{traversal}"))
     built = {"spv": emit.spirv(text)}
-    if "ptx" in KernelKey(spec.name, traversal).formats:
+    if "ptx" in spec.formats(traversal):
         built["ptx"] = emit.ptx(text)
     return built

@@ -24,7 +24,8 @@ CPU_TRAVERSALS = (
 )
 AXIS_TRAVERSALS = ("inner", "outer", "panel", "second_step", "second_step_across")
 RUNNING_TRAVERSALS = ("running_stream", "running_panel", "ranges_stream", "ranges_panel", "carries")
-TRAVERSALS = (*AXIS_TRAVERSALS, "groups", *RUNNING_TRAVERSALS)
+# Over axes, batches, segments, groups, scans and windows.
+GENERAL_TRAVERSALS: tuple[str, ...] = (*AXIS_TRAVERSALS, "groups", *RUNNING_TRAVERSALS)
 MAX_LANES = 16  # A SPIR-V vector has at most this many lanes.
 LANES = {"b1": 16, "i4": 16, "f4": 8, "i8": 8, "f8": 4, "c8": 8, "c16": 4}
 
@@ -39,13 +40,14 @@ class ReducerSpec(NamedTuple):
     element: str
     results: tuple[str, ...]
     fields: tuple[tuple[str, str], ...]  # the state's fields, as (name, type)
-    traversals: tuple[str, ...] = TRAVERSALS
+    traversals: tuple[str, ...]
     needs_index: bool = False
     stops_early: tuple[str, ...] = ()  # results that one value can decide
     source: str = ""  # a user's reducer, as JSON
     is_primitive: bool = False  # a set of kernels with no reducer, which `traversals` names
     definition: str = ""  # the reducer's class, as a dotted name in this package
     steps_quickly: bool = False  # A single value costs little more than it would in a tile.
+    most_values: int = 1 << 62  # that a state can count
 
     @staticmethod
     def from_json(entry: Any) -> "ReducerSpec":
@@ -57,6 +59,13 @@ class ReducerSpec(NamedTuple):
     @property
     def name(self) -> str:
         return f"{self.family}-{self.element}"
+
+    @property
+    def runs_on_gpus(self) -> bool:
+        return self.is_primitive or not {"panel", "running_panel"}.isdisjoint(self.traversals)
+
+    def formats(self, traversal: str) -> tuple[str, ...]:
+        return ("spv", "ptx") if self.runs_on_gpus and traversal not in CPU_TRAVERSALS else ("spv",)
 
     @property
     def number_type(self) -> np.dtype:
@@ -117,31 +126,48 @@ class ReducerSpec(NamedTuple):
         return 4 + self.panel_depth * self.value_bytes
 
 
-# This lists the element types and the kernels of each family of primitives.
+class Primitives(NamedTuple):
+    """A family of kernels that have no reducer."""
+
+    elements: str
+    kernels: str
+    needs_index: bool = False
+    # These take no float from the call, so an element that names a wider one does not have them.
+    kernels_without_floats: str = ""
+
+
 PRIMITIVES = {
-    "rows": (
+    "rows": Primitives(
         "i8",
         "count_digits scan scatter find_offsets cut_segments fill list_windows "
         "sort_runs_stream sort_runs_panel",
     ),
-    "ranks": (
+    "ranks": Primitives(
         "f4 f4_f8 f8 i4_f4 i4_f8 i8_f4 i8_f8",
-        "select_stream select_panel select_edges_panel tally_stream tally_panel narrow weigh "
-        "digitize list_items read_quantiles",
+        "select_stream select_panel select_edges_panel tally_stream tally_panel refine weigh "
+        "list_items read_quantiles",
+        kernels_without_floats="digitize",
     ),
-    "ties": ("f4 f8", "write_ranks"),
-    "modes": ("f4 f8 i4 i8", "find_modes"),
-    "top": (
+    "ties": Primitives("f4 f8", "write_ranks"),
+    "modes": Primitives("f4 f8 i4 i8", "find_modes"),
+    "top": Primitives(
         "f4 f8 i4 i8",
         "extract_stream extract_panel collect_stream collect_panel sift_stream merge_runs",
+        needs_index=True,
     ),
 }
 
 
 def primitive(family: str, element: str) -> ReducerSpec:
-    kernels = tuple(PRIMITIVES[family][1].split())
+    _, kernels, needs_index, without_floats = PRIMITIVES[family]
+    names = tuple((kernels if element.endswith("_f8") else f"{kernels} {without_floats}").split())
     fields = (("value", element.partition("_")[0]),)
-    return ReducerSpec(family, element, (), fields, kernels, family == "top", is_primitive=True)
+    return ReducerSpec(family, element, (), fields, names, needs_index, is_primitive=True)
+
+
+def on_gpus(traversals: tuple[str, ...]) -> tuple[str, ...]:
+    """Leave out those that only the CPU takes."""
+    return tuple(name for name in traversals if name not in CPU_TRAVERSALS)
 
 
 ROWS = primitive("rows", "i8")
@@ -151,7 +177,3 @@ USER_REDUCER = "reducers.user.UserReducer"
 class KernelKey(NamedTuple):
     reducer: str
     traversal: str
-
-    @property
-    def formats(self) -> tuple[str, ...]:
-        return ("spv",) if self.traversal in CPU_TRAVERSALS else ("spv", "ptx")

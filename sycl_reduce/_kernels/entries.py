@@ -8,13 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from .abi import SORT_LANES
+from .abi.order import SORT_LANES
 from .build import definition_of
 from .catalog import ReducerSpec
 from .primitives import bitonic, cutting, listing, sort, sorted_slices, tally, top, values
 from .primitives import scan as scans
-from .primitives.crews import Crew
-from .primitives.narrow import narrow_kernel
+from .primitives.agents import Agent
+from .primitives.refine import refine_kernel
 from .primitives.select import select_edges_kernel, select_kernel
 from .primitives.sift import sift_kernel
 from .traversals import normalise
@@ -108,8 +108,8 @@ def _for_any_spec(kernel: Any) -> Entry:
     return lambda _: kernel
 
 
-def _of_slices(make_kernel: Callable[[Crew], Any], *, is_stream: bool = False) -> Entry:
-    return lambda spec: make_kernel(Crew(spec, is_stream=is_stream))
+def _of_slices(make_kernel: Callable[[Agent], Any], *, is_stream: bool = False) -> Entry:
+    return lambda spec: make_kernel(Agent(spec, is_stream=is_stream))
 
 
 count_digits = _for_any_spec(sort.count_digits)
@@ -124,7 +124,7 @@ select_stream = _of_slices(select_kernel, is_stream=True)
 select_panel = _of_slices(select_kernel)
 tally_stream = _of_slices(tally.tally_kernel, is_stream=True)
 tally_panel = _of_slices(tally.tally_kernel)
-narrow = _of_slices(narrow_kernel)
+refine = _of_slices(refine_kernel)
 weigh = _of_slices(tally.weigh_kernel)
 
 extract_stream = _of_slices(top.extract_kernel, is_stream=True)

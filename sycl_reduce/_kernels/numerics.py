@@ -17,8 +17,8 @@ from .packets.packet import (
     Packet,
     constant,
     each,
+    flatten,
     fma,
-    leaves,
     maximum,
     minimum,
     sqrt,
@@ -101,7 +101,7 @@ def is_finite(value: Packet) -> Packet:
 
 
 def is_nan(number: Packet | Complex) -> Packet:
-    return pairwise([part != part for part in leaves(number)], operator.or_)
+    return pairwise([part != part for part in flatten(number)], operator.or_)
 
 
 def copysign(size: Packet, sign: Packet) -> Packet:
@@ -177,7 +177,7 @@ def inverse_of_unit(unit: Packet) -> Packet:
 
 def split(number: Any, by: Sequence[Packet] = ()) -> tuple[Any, Packet]:
     """Return (mantissa, exponent). The largest of `by`, or of the number's parts, comes near 1."""
-    parts = by or leaves(number)
+    parts = by or flatten(number)
     unit = unit_of(parts, constant(0, parts[0].dtype))
     return each(lambda part: part * inverse_of_unit(unit), number), exponent_of(unit)
 

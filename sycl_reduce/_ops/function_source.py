@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from .._kernels.abi import MATH_FUNCTIONS
+from .._kernels.abi.results import MATH_FUNCTIONS
 
 MODULES = {"math": math, "numpy": np}
 

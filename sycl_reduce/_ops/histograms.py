@@ -10,9 +10,10 @@ from .._backends.select import home_of
 from .._inputs.computed import Operand
 from .._inputs.edges import float_bounds
 from .._inputs.times import float_keys
-from .._inputs.views import stored_on, words_of
-from .._kernels.abi import Amount, Binning
+from .._inputs.views import stored_on
+from .._kernels.abi.order import Amount, Binning
 from .._kernels.catalog import primitive
+from .._planning.arguments import words_of
 from .._planning.order_statistics import Digitizer, Histogram
 from .._planning.problem import power_of_two_above
 from .._planning.requests import Request

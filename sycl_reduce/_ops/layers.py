@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
-from .._inputs.arguments import checked_flag, is_bfloat16, value_type
+from .._inputs.arguments import checked_flag
 from .._pack import store
+from .._planning.dtypes import is_bfloat16, value_type
 from .._planning.normalising.layers import Layer
 from .._planning.requests import Request
 from .operation import Normalisation

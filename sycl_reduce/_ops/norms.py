@@ -9,7 +9,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
 from .._inputs.computed import Operand
-from .._planning.problem import real_type
+from .._planning.dtypes import real_type
 from .._planning.requests import Request
 from .operation import Reduction
 from .types import BOOL, Types

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from .._inputs.tensor_refs import TensorRefArray
-from .._kernels.abi import Boundary
+from .._kernels.abi.loads import Boundary
 
 
 class ByMember(NamedTuple):

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._kernels.abi import Rounding, Share
+from .._kernels.abi.order import Rounding, Share
 from .._kernels.catalog import primitive
 from .._planning.order_statistics import Quantiles, Top
 from .._planning.requests import Request

@@ -2,7 +2,7 @@
 
 from typing import Any, NamedTuple
 
-from .._kernels.abi import Ties
+from .._kernels.abi.order import Ties
 from .._planning.order_statistics import Mode, Ranks
 from .._planning.requests import Request
 from .extremes import ordered

@@ -7,7 +7,7 @@ import numpy as np
 
 from .._inputs.arguments import checked_axes, checked_ddof
 from .._inputs.computed import Operand
-from .._planning.problem import real_type
+from .._planning.dtypes import real_type
 from .._planning.requests import Request
 from .operation import Reduction
 from .types import F64, I64, Types, nan_if_empty

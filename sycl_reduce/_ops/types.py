@@ -6,7 +6,7 @@ import numpy as np
 
 from .._inputs.views import available
 from .._pack import store
-from .._planning.problem import real_type
+from .._planning.dtypes import real_type
 from .._planning.requests import Request
 
 BOOL, I64, U64 = np.dtype("?"), np.dtype("i8"), np.dtype("u8")

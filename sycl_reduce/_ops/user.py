@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from .._inputs.arguments import checked_dtype
-from .._kernels.abi import MAX_RESULTS
-from .._kernels.catalog import USER_REDUCER, ReducerSpec
+from .._kernels.abi.results import MAX_RESULTS
+from .._kernels.catalog import GENERAL_TRAVERSALS, USER_REDUCER, ReducerSpec
+from .._planning.dtypes import checked_dtype
 from .._planning.requests import Request
 from .function_source import FunctionTable
 from .operation import Reduction
@@ -74,6 +74,7 @@ def _bind(
         value.str[1:].replace("u", "i"),
         tuple(results),
         tuple((str(n), "i4" if f.kind == "b" else f.str[1:]) for n, f in enumerate(fields)),
+        GENERAL_TRAVERSALS,
         source=source,
         definition=USER_REDUCER,
     )

@@ -6,13 +6,14 @@ from typing import Any
 import numpy as np
 
 from .._inputs.arguments import checked_fill_value
-from .._inputs.views import words_of
-from .._kernels.abi import Boundary
+from .._kernels.abi.loads import Boundary
+from .._planning.arguments import words_of
 from .._planning.order_statistics import Quantiles
 from .._planning.requests import Request
-from .._planning.running.frames import MAX_WINDOW, Frame, Frames, Shape
+from .._planning.running.frames import MAX_WINDOW, Frame, Frames
 from .._planning.running.rolling import MAX_RANKED_WINDOW
 from .decays import decayed
+from .layers import Shape
 from .parts import ByWindow
 from .quantiles import as_floats
 from .types import F32, F64, I64

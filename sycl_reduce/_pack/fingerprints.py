@@ -112,7 +112,8 @@ class Definitions:
         return digest(self.lock, [(name, self.hashes[name]) for name in defined])
 
     def of_kernel(self, spec: ReducerSpec, traversal: str) -> str:
-        return digest(spec, traversal, self._hash_from([f"entries.{traversal}", spec.definition]))
+        roots = f"entries.{traversal}", f"abi.interfaces.{traversal}", spec.definition
+        return digest(spec, traversal, self._hash_from(roots))
 
     def of_catalog(self) -> str:
         """The catalog is found by looking through every module of reducers."""

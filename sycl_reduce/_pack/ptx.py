@@ -2,10 +2,11 @@
 
 import re
 
-from .._kernels.abi import Hook, Switches
+from .._kernels.abi.loads import Hook, LoadSwitches
+from .._kernels.abi.records import Switches
 
 
-def _filled(match: re.Match[bytes], switches: Switches) -> bytes:
+def _filled(match: re.Match[bytes], switches: LoadSwitches) -> bytes:
     name, *registers = match[1].decode().split()
     if (hook := Hook.named(name)).operand not in dict(switches.formulas):
         return b""
@@ -16,8 +17,9 @@ def _filled(match: re.Match[bytes], switches: Switches) -> bytes:
 
 def specialise(binary: bytes, switches: Switches, group_size: int, resident_groups: int) -> bytes:
     """The driver fits its registers to the group's size, and to how many must run together."""
-    text = re.sub(rb"SWITCH_(\d+)_", lambda match: b"%d" % switches[int(match[1])], binary)
-    text = re.sub(rb"(hook\.[^;]*);", lambda match: _filled(match, switches), text)
+    values, loads = switches.by_number(), switches.of(LoadSwitches)
+    text = re.sub(rb"SWITCH_(\d+)_", lambda match: b"%d" % values[int(match[1])], binary)
+    text = re.sub(rb"(hook\.[^;]*);", lambda match: _filled(match, loads), text)
     bounds = b" .maxntid %d" % group_size
     if resident_groups:
         bounds += b" .minnctapersm %d" % resident_groups

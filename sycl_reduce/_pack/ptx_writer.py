@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from .._kernels.abi import Hook, Switches
+from .._kernels.abi.loads import Hook, LoadSwitches
 from .._kernels.elementwise.evaluation import evaluate
 from .._kernels.packets.packet import BOOL, I64, Packet
 from .._kernels.packets.writer import Writer, bits_of, writing_to
@@ -53,14 +53,14 @@ def _instruction(name: str, source: np.dtype, target: np.dtype) -> str:
     return f"{name}{'.lo' * (name == 'mul')}.{_type(source)}"
 
 
-class Block:
+class PtxBlock:
     def __init__(self, label: str) -> None:
         self.label, self.lines, self.ending = label, list[str](), list[str]()
 
 
 class PtxWriter(Writer):
     def __init__(self, prefix: str) -> None:
-        self.prefix, self.blocks, self.counts = prefix, list[Block](), dict[str, int]()
+        self.prefix, self.blocks, self.counts = prefix, list[PtxBlock](), dict[str, int]()
         self.arrivals: dict[Registers, Registers] = {}
         self.block = self.new_block()
 
@@ -121,14 +121,14 @@ class PtxWriter(Writer):
             self.block.lines.append(f"ld.global{shape}.u{8 * dtype.itemsize} {into}, {place};")
         return lanes
 
-    def new_block(self) -> Block:
-        self.blocks.append(Block(f"{self.prefix}block{len(self.blocks)}"))
+    def new_block(self) -> PtxBlock:
+        self.blocks.append(PtxBlock(f"{self.prefix}block{len(self.blocks)}"))
         return self.blocks[-1]
 
-    def jump(self, target: Block) -> None:
+    def jump(self, target: PtxBlock) -> None:
         self.block.ending = [f"bra {target.label};"]
 
-    def branch(self, condition: Packet, yes: Block, no: Block) -> None:
+    def branch(self, condition: Packet, yes: PtxBlock, no: PtxBlock) -> None:
         self.block.ending = [f"@{condition.value[0]} bra {yes.label};", f"bra {no.label};"]
 
     def phi(self, like: Packet) -> Registers:
@@ -139,11 +139,11 @@ class PtxWriter(Writer):
         self.arrivals[value] = arrivals
         return value
 
-    def arrive(self, phi: Packet, packet: Packet, source: Block) -> None:
+    def arrive(self, phi: Packet, packet: Packet, source: PtxBlock) -> None:
         for arrival, value in zip(self.arrivals[phi.value], packet.value, strict=True):
             source.lines.append(f"mov.{_register_type(phi.dtype)} {arrival}, {value};")
 
-    def filled(self, hook: Hook, switches: Switches, registers: list[str]) -> str:
+    def filled(self, hook: Hook, switches: LoadSwitches, registers: list[str]) -> str:
         """`registers` are those of the results, and then those of the hook's inputs."""
         count = hook.count * hook.width
         with writing_to(self):

@@ -11,10 +11,10 @@ from typing import Any
 from tqdm import tqdm
 
 from .._errors import KernelError
-from .._kernels.catalog import KernelKey, ReducerSpec
+from .._kernels.catalog import ReducerSpec
 from . import archives, store, toolchain
 
-MAX_PACK_BYTES = 10_000_000
+MAX_PACK_BYTES = 16_000_000
 # A compiler process slows down as it fills with Numba's registrations.
 KERNELS_PER_PROCESS = 15
 
@@ -34,10 +34,6 @@ def _compile(kernels: Kernels) -> dict[str, bytes]:
     ):
         shares = pool.map(lambda i: toolchain.run(kernels[i::count], bar.update), range(count))
         return {name: binary for share in shares for name, binary in share.items()}
-
-
-def _formats(spec: ReducerSpec, traversal: str) -> tuple[str, ...]:
-    return KernelKey(spec.name, traversal).formats
 
 
 def size() -> int:
@@ -62,7 +58,7 @@ def _by_archive(kernels: Kernels) -> dict[tuple[str, str], list[tuple[ReducerSpe
     """By file name and suffix. An archive is read only as far as needed, so floats go first."""
     members = defaultdict(list)
     for kernel in sorted(kernels, key=lambda kernel: kernel[0].element not in ("f4", "f8")):
-        for suffix in _formats(*kernel):
+        for suffix in ReducerSpec.formats(*kernel):
             members[store.archive_of(*kernel, suffix), suffix].append(kernel)
     return members
 
@@ -120,7 +116,7 @@ def check(sample_size: int) -> None:
     sample = random.Random(found.text_hash).sample(kernels, min(sample_size, len(kernels)))
     built = _compile(sample)
     for kernel in sample:
-        for suffix in _formats(*kernel):
+        for suffix in ReducerSpec.formats(*kernel):
             name = f"{store.name_of(*kernel)}.{suffix}"
             if built[name] != found.binary(*kernel, suffix):
                 raise KernelError(f"{name} differs from its sources: {advice} with --all")

@@ -9,7 +9,9 @@ from array import array
 from collections.abc import Callable, Iterator
 from heapq import heappop, heappush
 
-from .._kernels.abi import Hook, Switches
+from .._kernels.abi.axes import TileSwitches
+from .._kernels.abi.loads import Hook, LoadSwitches
+from .._kernels.abi.records import Switches
 from .spirv_words import (
     AND,
     BRANCH,
@@ -117,12 +119,12 @@ def _reachable(
 
 def _with_constants(declarations: list[Instruction], switches: Switches) -> list[Instruction]:
     """dpctl cannot set specialisation constants, so they become plain constants."""
-    numbers, kept = {}, []
+    values, numbers, kept = switches.by_number(), {}, []
     for words in declarations:
         if words[0] == DECORATE and words[2] == SPEC_ID:
             numbers[words[1]] = words[3]
         elif words[0] == SPEC_CONSTANT:
-            kept.append([CONSTANT, *words[1:3], switches[numbers[words[2]]]])
+            kept.append([CONSTANT, *words[1:3], values[numbers[words[2]]]])
         else:
             kept.append(words)
     return kept
@@ -132,7 +134,7 @@ def _spliced(
     header: list[int],
     declarations: list[Instruction],
     called: dict[int, list],
-    switches: Switches,
+    switches: LoadSwitches,
     for_cpu: bool,
 ) -> dict[int, list[Instruction]]:
     """The hooks that are called, with bodies. They are no longer declared as imports."""
@@ -177,10 +179,11 @@ def specialise(
         if (name := waiting.pop()) not in called:
             called[name] = _reachable(by_name[name], value)
             waiting += [words[3] for words in called[name] if words[0] == CALL]
-    hooks = _spliced(header, declarations, called, switches, for_cpu) if switches.formulas else {}
+    loads = switches.of(LoadSwitches)
+    hooks = _spliced(header, declarations, called, loads, for_cpu) if loads.formulas else {}
     functions = [called[name] for name in by_name if name in called] + list(hooks.values())
     code = [words for function in functions for words in function]
-    if switches.packed:
+    if switches.of(TileSwitches).packed:
         code = list(_without_vector_xor(header, declarations, code))
     for words in code if scalar else ():
         # Intel's CPU runtime (2026.2) crashes as it vectorises `table[label] += value` on integers.

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from .._kernels.abi import Hook, Switches
+from .._kernels.abi.loads import Hook, LoadSwitches
 from .._kernels.elementwise.evaluation import evaluate, is_long
-from .._kernels.packets.packet import BOOL, I64, Packet, each, leaves
+from .._kernels.packets.packet import BOOL, I64, Packet, each, flatten
 from .._kernels.packets.writer import Writer, bits_of, writing_to
 from .spirv_words import (
     BRANCH,
@@ -180,7 +180,7 @@ class SpirvWriter(Writer):
         self.block = self.new_block()
         with writing_to(self):
             result = compute()
-        packets = leaves(result)
+        packets = flatten(result)
         values = (packet.value for packet in packets)
         self._write(
             RETURN_VALUE, self._add(CONSTRUCT, returned or self._structure(packets), *values)
@@ -192,9 +192,9 @@ class SpirvWriter(Writer):
     def _define(self, function: Callable[[Any], Any], like: Any) -> tuple[int, Any]:
         """A new subroutine's id, and a tree like its result."""
         inputs = each(lambda packet: packet.like(self._new_id()), like)
-        parameters = [[PARAMETER, self._type(p.dtype, p.width), p.value] for p in leaves(inputs)]
+        parameters = [[PARAMETER, self._type(p.dtype, p.width), p.value] for p in flatten(inputs)]
         body, result = self._body(0, lambda: function(inputs))
-        returned, name = self._structure(leaves(result)), self._new_id()
+        returned, name = self._structure(flatten(result)), self._new_id()
         signature = self._declared(FUNCTION_TYPE, returned, *(words[1] for words in parameters))
         head = [FUNCTION, returned, name, DONT_INLINE, signature]
         self.subroutines[name] = [head, *parameters, *body]
@@ -203,13 +203,13 @@ class SpirvWriter(Writer):
     def call(self, name: Hashable, function: Callable[[Any], Any], inputs: Any) -> Any:
         if not self.has_subroutines:
             return function(inputs)
-        packets = leaves(inputs)
+        packets = flatten(inputs)
         key = name, *((packet.dtype, packet.width) for packet in packets)
         if key not in self.defined:
             self.defined[key] = self._define(function, inputs)
         callee, like = self.defined[key]
         given = (packet.value for packet in packets)
-        returned, fields = self._add(CALL, self._structure(leaves(like)), callee, *given), count()
+        returned, fields = self._add(CALL, self._structure(flatten(like)), callee, *given), count()
 
         def field(packet: Packet) -> Packet:
             kind = self._type(packet.dtype, packet.width)
@@ -218,7 +218,7 @@ class SpirvWriter(Writer):
         return each(field, like)
 
     def filled(
-        self, hook: Hook, switches: Switches, function: list[Instruction]
+        self, hook: Hook, switches: LoadSwitches, function: list[Instruction]
     ) -> list[Instruction]:
         """A declared function, with a body."""
         (opcode, returned, name, _, signature), *parameters, _ = function

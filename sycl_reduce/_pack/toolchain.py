@@ -15,7 +15,7 @@ from filelock import FileLock
 from platformdirs import user_cache_path
 
 from .._errors import KernelError
-from .._kernels.abi import USER_ERROR
+from .._kernels.abi.results import USER_ERROR
 from .._kernels.catalog import ReducerSpec
 from . import disk_cache, sources
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from .._kernels.abi import Amount, Rounding, Share, Ties
+from .._kernels.abi.order import Amount, Rounding, Share, Ties
 from .._kernels.catalog import ReducerSpec
 
 

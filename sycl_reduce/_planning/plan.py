@@ -1,14 +1,21 @@
 """What a call will launch, and the builder of it."""
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from math import prod
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._kernels.abi import Layout, Switches
+from .._errors import KernelError
+from .._kernels.abi import interfaces
+from .._kernels.abi.axes import TileSwitches
+from .._kernels.abi.loads import LoadSwitches
+from .._kernels.abi.records import Switches, flattened
+from .._kernels.abi.tasks import Arguments, Layout, TaskSwitches
 from .._kernels.catalog import ROWS, KernelKey, ReducerSpec
+from .arguments import RUN_WORDS
 from .hardware import watchdog
 from .order_statistics import Histogram
 from .policy import TilePolicy
@@ -21,6 +28,7 @@ ONE_BY_ONE = TilePolicy(1, 1, 1, 1, 1)
 
 # Tuned policies, by reducer and regime.
 Winners = Mapping[tuple[str, str | None], TilePolicy]
+Records = Sequence[tuple]  # of switches
 
 
 class Hints(NamedTuple):
@@ -39,8 +47,7 @@ class Launch(NamedTuple):
     switches: Switches
     hints: Hints
     table: tuple[int, ...]
-    # A kernel's argument is the word of its own name, unless this names another or gives a number.
-    arguments: tuple[tuple[str, Hashable], ...]
+    arguments: Arguments
     groups_per_submission: int  # a launch that is too large or too long goes in several
     steps: int = 1  # of a work-item, as the watchdog's module counts them
 
@@ -62,10 +69,21 @@ class Result(NamedTuple):
     dtype: np.dtype
     is_aligned: bool = False  # to MAX_ALIGNMENT, for stores that go past the caches
     takes_atomics: bool = False
+    axes: tuple[int, ...] = ()  # the transposition that the caller gets, if any
 
     @property
     def nbytes(self) -> int:
         return prod(self.shape) * self.dtype.itemsize
+
+
+class StatePlace(NamedTuple):
+    """Where launches write states: from number `first` on, in planes that each hold `plane`."""
+
+    plane: int
+    first: int = 0
+
+
+RESULTS = StatePlace(0)  # Launches that are given this write results, and no states.
 
 
 class Allocation(NamedTuple):
@@ -107,6 +125,7 @@ class Plan:
     scratch_bytes: int
     _scratch: tuple[Allocation, ...] = field(default=(), repr=False)
     _results: tuple[Result, ...] = field(default=(), repr=False)
+    _inputs: frozenset = field(default=frozenset(), repr=False)  # the words that a run supplies
 
     @property
     def _buffers(self) -> list[str]:
@@ -136,16 +155,18 @@ class Plan:
         return "\n".join(f"{label:<10} {value}" for label, value in rows)
 
 
-class Walk(NamedTuple):
+class FirstStep(NamedTuple):
     """A first step as a traversal lays it out, before the reduced axes are split."""
 
     traversal: str
     layout: Layout  # its steps, tasks and strides of `out` are still to be set
-    switches: Switches
+    loads: LoadSwitches
+    tiles: TileSwitches
     kept: tuple[Axis, ...]  # for the outer traversal, the lane axis is first
     run: Axis
     other_reduced: tuple[Axis, ...]
     wanted_tasks: int  # enough to fill the device
+    team: int = 1
     group_size: int = 1
     local_bytes: int = 0
     follows_results: bool = False  # its tasks go in their order, and not in that of x
@@ -162,6 +183,19 @@ def check_allocation(limits: Limits, nbytes: int, purpose: str) -> None:
             f"{limits.name} has no room for {purpose}: it needs {nbytes:,} bytes, "
             f"and one allocation may have {limits.max_allocation:,}"
         )
+
+
+def _checked(
+    spec: ReducerSpec, traversal: str, switches: Records, arguments: Arguments
+) -> Switches:
+    """Return all of a kernel's switches, with the defaults of the records that are not given."""
+    if traversal not in spec.traversals:
+        raise KernelError(f"{spec.name} is not built for the traversal {traversal}")
+    interface = getattr(interfaces, traversal)
+    for record in (arguments, *switches):
+        if type(record) not in (interface.arguments, *interface.switches):
+            raise TypeError(f"the kernel {traversal} takes no {type(record).__name__}")
+    return Switches(map(Switches(switches).of, interface.switches))
 
 
 class Builder:
@@ -194,17 +228,20 @@ class Builder:
         check_allocation(self.limits, result.nbytes, f"a result of shape {result.shape}")
         self._results.append(result)
 
-    def add_results(self, request: Request, shape: tuple[int, ...]) -> None:
-        """For slices of that shape."""
+    def add_results(self, request: Request, shape: tuple[int, ...]) -> StatePlace:
+        """Add those of slices of that shape, and return where launches must write them."""
+        if request.gives_states:
+            self.add_result(Result("states", (*shape, request.spec.state_bytes), np.dtype("u1")))
+            return StatePlace(max(1, prod(shape)))
         statistic = request.statistic
         takes_atomics = isinstance(statistic, Histogram) and statistic.adds_into_result
         for name, dtype in request.results:
             self.add_result(Result(name, shape + request.each, dtype, takes_atomics=takes_atomics))
+        return RESULTS
 
     def scratch(self, name: str, nbytes: int) -> None:
         """Launches that ask for one name share its memory."""
-        if nbytes := max(self._scratch.get(name, 0), round_up(nbytes, MAX_ALIGNMENT)):
-            self._scratch[name] = nbytes
+        self._scratch[name] = max(self._scratch.get(name, 0), round_up(nbytes, MAX_ALIGNMENT))
 
     def partials(self, count: int, state_bytes: int) -> int:
         """Make room for states, and give the number that a field's plane holds."""
@@ -217,7 +254,8 @@ class Builder:
         spec: ReducerSpec,
         traversal: str,
         layout: Layout,
-        switches: Switches,
+        switches: Records,
+        arguments: Arguments,
         task_axes: Sequence[Axis],
         step_axes: Sequence[Axis] = (UNIT_AXIS,),
         *,
@@ -228,7 +266,6 @@ class Builder:
         details: Sequence[int] = (),
         task_values: int = 1,
         most_groups: int = MAX_ITEMS,
-        **arguments: Any,
     ) -> None:
         """Up to `known_ranks` axes become a switch: without its loops a kernel saves registers.
 
@@ -239,56 +276,72 @@ class Builder:
         task_axes, step_axes = moving(task_axes), moving(step_axes)
         ranks: dict[str, Any] = {"task_rank": len(task_axes), "step_rank": len(step_axes)}
         known = {name: rank for name, rank in ranks.items() if rank <= known_ranks}
-        switches = switches._replace(**known)
+        given = Switches(switches)
+        records = given.of(TaskSwitches)._replace(**known), *switches
         layout = layout._replace(tasks=tasks, **ranks)
         table = [*layout.start, *layout.run, *layout.lane, *layout[3:]]
         for extent, stride in task_axes + step_axes:
             table += [extent, *stride]
         groups = ceil_div(tasks, layout.tasks_per_group)
         item_values = ceil_div(max(1, task_values) * layout.tasks_per_group, group_size)
-        steps = item_values * watchdog.steps_per_value(dict(switches.formulas).values())
+        steps = item_values * watchdog.steps_per_value(
+            dict(given.of(LoadSwitches).formulas).values()
+        )
         most_items = min(MAX_ITEMS, watchdog.most_items(self.limits, steps))
         at_once = min(groups, most_groups, max(1, most_items // group_size))
-        shape, words = (
-            (groups, group_size, local_bytes),
-            ((*table, *details), tuple(arguments.items())),
-        )
+        shape, table = (groups, group_size, local_bytes), [*table, *details]
+        checked = _checked(spec, traversal, records, arguments)
         self.launches.append(
-            Launch(spec, traversal, *shape, switches, hints, *words, at_once, steps)
+            Launch(spec, traversal, *shape, checked, hints, tuple(table), arguments, at_once, steps)
         )
 
     def primitive(
         self,
         kernel: str,
         table: Sequence[int],
+        arguments: Arguments,
         groups: int,
-        switches: Switches,
-        local_bytes: int,
-        **arguments: Any,
+        team: int,
+        switches: Records = (),
+        local_bytes: int = 0,
     ) -> None:
         """A launch with a table of its own kind, whose work-groups are each one team."""
         if groups:
-            shape = groups, switches.team, local_bytes
-            words = tuple(table), tuple(arguments.items())
-            at_once = min(groups, max(1, MAX_ITEMS // switches.team))
+            shape, hints = (groups, team, local_bytes), Hints(scatters=True)
+            checked = _checked(ROWS, kernel, [TaskSwitches(team), *switches], arguments)
+            at_once = min(groups, max(1, MAX_ITEMS // team))
             self.launches.append(
-                Launch(ROWS, kernel, *shape, switches, Hints(scatters=True), *words, at_once)
+                Launch(ROWS, kernel, *shape, checked, hints, tuple(table), arguments, at_once)
             )
 
     def _allocations(self) -> tuple[Allocation, ...]:
         """One, unless the device allows none so large."""
         found = [Allocation(0, ())]
-        for name, nbytes in self._scratch.items():
+        for name, nbytes in filter(itemgetter(1), self._scratch.items()):
             check_allocation(self.limits, nbytes, f"the scratch memory of this call ({name})")
             if found[-1].nbytes + nbytes > self.limits.max_allocation:
                 found.append(Allocation(0, ()))
             used, offsets = found[-1]
             found[-1] = Allocation(used + nbytes, (*offsets, (name, used)))
-        return tuple(found) if self._scratch else ()
+        return tuple(found) if found[0].offsets else ()
 
-    def plan(self) -> Plan:
+    def _inputs(self, supplied: Container) -> frozenset:
+        """Return the names that are no buffer of the plan, each of which a run must supply."""
+        own, inputs = {*self._scratch, *(result.name for result in self._results)}, set()
+        for launch in self.launches:
+            names = {w for w in flattened(launch.arguments) if isinstance(w, str | tuple)} - own
+            if unbound := [name for name in names - RUN_WORDS if name not in supplied]:
+                raise KernelError(f"nothing is bound to the argument {unbound[0]!r} of {launch}")
+            inputs |= names
+        return frozenset(inputs)
+
+    def plan(self, supplied: Container) -> Plan:
+        """`supplied` names the operands and the tables that each run will be given."""
         assert self._headline is not None
         device, kept, reduced, traversal, policy = self._headline
-        launches, results = tuple(self.launches), tuple(self._results)
-        scratch = sum(self._scratch.values()), self._allocations()
-        return Plan(device, kept, reduced, traversal, policy, launches, *scratch, results)
+        launches, nbytes = tuple(self.launches), sum(self._scratch.values())
+        buffers = self._allocations(), tuple(self._results), self._inputs(supplied)
+        return Plan(device, kept, reduced, traversal, policy, launches, nbytes, *buffers)
+
+
+Add = Callable[[Builder], object]  # It adds launches to a plan.

@@ -7,9 +7,8 @@ from math import prod
 from operator import attrgetter
 from typing import NamedTuple
 
-import numpy as np
-
-from .._kernels.abi import LEAVES, Formula, Position
+from .._kernels.abi.loads import LEAVES, Formula
+from .._kernels.abi.tasks import Position
 from .._kernels.catalog import ReducerSpec
 from .requests import Request, Stored, with_leaves
 
@@ -34,7 +33,6 @@ class Limits(NamedTuple):
 TINY_VALUES = 2048
 MAX_BLOCK = 1 << 24  # offsets inside a block are 32-bit
 MAX_ALIGNMENT = 32
-MAX_SINGLE_COUNT = 1 << 22  # the most values that a serial state may count in float32
 DEFERRED_BYTES, MIN_DEFERRED_DEPTH = 256, 128
 # The words of a Position that say where a value is read.
 READ = slice(Position._fields.index("out"))
@@ -51,10 +49,6 @@ UNIT_AXIS = Axis(1, Position())
 
 def times(stride: Position, factor: int) -> Position:
     return Position._make([step * factor for step in stride])
-
-
-def real_type(dtype: np.dtype) -> np.dtype:
-    return np.dtype(f"f{dtype.itemsize // 2}") if dtype.kind == "c" else dtype
 
 
 def ceil_div(a: int, b: int) -> int:
@@ -98,6 +92,7 @@ class Problem(NamedTuple):
     start: Position
     kept: tuple[Axis, ...]
     reduced: tuple[Axis, ...]
+    member: int | None = None  # of a batch, whose operands have its number in their names
 
     @property
     def spec(self) -> ReducerSpec:
@@ -164,19 +159,11 @@ class Problem(NamedTuple):
         Use this only for a traversal that takes one value at a time, and whose states no other
         launch or piece reads.
         """
+        needed = "running_panel" if is_panel else "running_stream"
         for spec in self.request.serial:
-            is_wide = spec.needs_fp64 and spec.element == "f4"
-            if is_wide and (is_panel or not limits.has_fp64):
-                continue
-            if not is_panel and "running_stream" not in spec.traversals:
-                continue
-            if (
-                not spec.needs_fp64
-                and spec.family != "serial_sum"
-                and most_values > MAX_SINGLE_COUNT
-            ):
-                continue
-            return self._replace(request=self.request._replace(spec=spec))
+            has_types = limits.has_fp64 or not spec.needs_fp64
+            if has_types and needed in spec.traversals and most_values <= spec.most_values:
+                return self._replace(request=self.request._replace(spec=spec))
         return self
 
     def less_deferred(self) -> Problem:

@@ -8,9 +8,25 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._kernels.abi import LEAVES, Formula, Node
+from .._kernels.abi.loads import LEAVES, Formula, Node
 from .._kernels.catalog import ReducerSpec
+from .dtypes import value_type
 from .order_statistics import Mode, OrderStatistic, Ranks
+
+
+class Finish(NamedTuple):
+    """What the host does with a kernel's results."""
+
+    # Where the axes of `each` go: "back", "front", or "axis" for the place of the reduced axis.
+    each_at: str = "back"
+    delivered_as: np.dtype | None = None  # a cast of the result
+    gives_index: bool = False  # The last result is an index, which is -1 if there was no value.
+    lacks_identity: str | None = None  # the operation's name, if an empty slice is an error
+    marks_missing: str = ""  # the error for an index of -1
+    # A result's name, and the type and message of the error to raise if that result holds a zero.
+    refuses_zero: tuple[str, Any, str] | None = None
+    discards_imaginary: bool = False
+    gather: Callable[[list], Any] = itemgetter(0)  # turns the results into what the call returns
 
 
 class Request(NamedTuple):
@@ -35,23 +51,27 @@ class Request(NamedTuple):
     # These reducers are cheaper than `spec` where values come one at a time.
     serial: tuple[ReducerSpec, ...] = ()
     each: tuple[int, ...] = ()  # The shape of one slice's results. Kernels put these axes last.
-
-    # The remaining fields are applied on the host.
-
-    # Where the axes of `each` go: "back", "front", or "axis" for the place of the reduced axis.
-    each_at: str = "back"
-    delivered_as: np.dtype | None = None  # a cast of the result
-    lacks_identity: str | None = None  # the operation's name, if an empty slice is an error
-    marks_missing: str = ""  # the error for a result of -1, which says that there was no value
-    # A result's name, and the type and message of the error to raise if that result holds a zero.
-    refuses_zero: tuple[str, Any, str] | None = None
-    discards_imaginary: bool = False
-    gather: Callable[[list], Any] = itemgetter(0)  # turns the results into what the call returns
+    gives_states: bool = False  # The one result is the bytes of the reducer's states.
+    decayed: str = ""  # the family of reducers that gives the same result with a decay, if any
+    is_positional: bool = False  # whether it gives a value's place, or picks a value by that
+    finish: Finish = Finish()
 
     @property
     def sorts_slices(self) -> bool:
         """Whether the statistic always sorts each slice, which must then lie in one piece."""
         return isinstance(self.statistic, Ranks | Mode)
+
+    @property
+    def takes_initial(self) -> bool:
+        """Whether each call supplies an `initial` of its own."""
+        return self.initial is not None and self.number is None
+
+    def place_of(self, result: str) -> int:
+        """Return a result's number in the kernel. A primitive writes them in their order here."""
+        return (self.spec.results or tuple(dict(self.results))).index(result)
+
+    def finished_by(self, **changes: Any) -> Request:
+        return self._replace(finish=self.finish._replace(**changes))
 
 
 class Stored(NamedTuple):
@@ -86,9 +106,7 @@ def with_leaves(request: Request, operands: dict[str, Stored]) -> dict[str, Stor
     found = dict(operands)
     if request.cast_to is not None and not (x := operands["x"]).formula:
         # Only an expression can cast, so a plain array becomes one.
-        read = Node(
-            "array", np.dtype("f4") if x.dtype.kind == "V" else x.dtype.newbyteorder("="), (0,)
-        )
+        read = Node("array", value_type(x.dtype), (0,))
         operands = operands | {"x": x._replace(formula=(read,), leaves=(x._replace(source="x"),))}
     for name, stored in operands.items():
         leaf_slots = [

@@ -10,7 +10,8 @@ from hypothesis import strategies as st
 import sycl_reduce as sr
 from sycl_reduce._backends import select
 from sycl_reduce._execution import cache
-from sycl_reduce._kernels.abi import Amount, Node, Rounding, Share
+from sycl_reduce._kernels.abi.loads import Node
+from sycl_reduce._kernels.abi.order import Amount, Rounding, Share
 from sycl_reduce._pack import store
 from sycl_reduce._planning import plan
 from sycl_reduce._planning.axes.reductions import add_reduction

@@ -11,10 +11,9 @@ from ..._inputs.computed import Operands
 from ..._inputs.views import View
 from ..._ops.operation import Reduction
 from ..._ops.parts import ByMember
-from ..._planning.axes.merges import StatePlace
 from ..._planning.collections import members
 from ..._planning.cuts import Needs, Shape, neighbours_that_fit
-from ..._planning.plan import Builder, Plan
+from ..._planning.plan import Builder, Plan, StatePlace
 from ..._planning.policy import TilePolicy
 from .. import driver
 from ..cache import cached

@@ -14,12 +14,11 @@ from ..._inputs.datasets import rows_in_order
 from ..._inputs.grouping import Grouping
 from ..._inputs.views import FORM, View, copied, even_step, view_of
 from ..._ops.extremes import MAX, MINMAX
-from ..._planning.axes.merges import StatePlace
 from ..._planning.collections import sorting
 from ..._planning.collections.groups import add_groups, suits_tables
 from ..._planning.cuts import Needs, Shape, cuts_of
-from ..._planning.order.slice_sorts import Labels, add_sorted
-from ..._planning.plan import Builder, Plan
+from ..._planning.order.slice_sorts import add_sorted
+from ..._planning.plan import Builder, Plan, StatePlace
 from ..cache import cached
 from ..fetching import has_dataset, storage_of
 from ..partitions import ByAxes, ErrorFlag, Launches, Partition, probe

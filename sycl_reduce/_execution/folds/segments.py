@@ -10,10 +10,9 @@ from ..._backends.device import Array
 from ..._inputs.arguments import checked_offsets, result_shape, small_on_host
 from ..._inputs.computed import Operands
 from ..._inputs.views import View, view_of
-from ..._kernels.abi import Span
+from ..._kernels.abi.tasks import Span
 from ..._ops.extremes import MINMAX
 from ..._ops.types import I64
-from ..._planning.axes.merges import StatePlace
 from ..._planning.collections import span_tables, spans
 from ..._planning.cuts import (
     Band,
@@ -23,8 +22,8 @@ from ..._planning.cuts import (
     bands_of_segments,
     length_of,
 )
-from ..._planning.order.crews import Slices
-from ..._planning.plan import Builder
+from ..._planning.order.agents import Slices
+from ..._planning.plan import Builder, StatePlace
 from ..._planning.problem import Problem, by_rows
 from ..cache import cached
 from ..partitions import ErrorFlag, Launches, Partition, probe
@@ -69,19 +68,24 @@ class ByOffsets(Partition):
                 spans.add_segments(builder, self.problem, self.segments, into)
 
             return Launches(key, add, self.views)
-        walked = spans.walked_segments(self.problem, self.segments)
+        span_layout = spans.layout_of_segments(self.problem, self.segments)
         ranked, tables = span_tables.ranked_parts(
-            self.problem, device.limits, walked, self._shortest_and_longest[1], self._runs
+            self.problem, device.limits, span_layout, self._shortest_and_longest[1], self._runs
         )
         views = self.views | uploaded(device, tables)
         return Launches((key, ranked.key), lambda builder, _: ranked.add(builder), views)
 
     def slices(self) -> tuple[Hashable, Slices, Operands]:
         """Every segment has a slot, though this piece may have none of its rows."""
-        walked, every = spans.walked_segments(self.problem, self.segments), np.arange(self.shape[0])
-        slices, tables = span_tables.listed_for_rounds(self.problem, walked, self._runs(), every)
+        span_layout, every = (
+            spans.layout_of_segments(self.problem, self.segments),
+            np.arange(self.shape[0]),
+        )
+        slices, tables = span_tables.listed_for_rounds(
+            self.problem, span_layout, self._runs(), every
+        )
         views = self.views | uploaded(self.work.device, tables)
-        return (forms_of(self.operands), slices.walked), slices, views
+        return (forms_of(self.operands), slices.span_layout), slices, views
 
     def is_empty(self) -> np.ndarray:
         if mask := self.operands.get("mask"):

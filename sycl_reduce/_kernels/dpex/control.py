@@ -6,23 +6,29 @@ from typing import Any, cast
 
 from llvmlite import ir
 
-from ..abi import Hook, Switches
+from ..abi.loads import Hook
+from ..abi.records import Record, switch_number
 from ..packets.flow import rejoin
-from ..packets.packet import BOOL, I32, Packet, each, leaves
+from ..packets.packet import BOOL, I32, Packet, each, flatten
 from .llvm_writer import LANE_INDEX, builder, call, emitting_to, llvm_type
 
 SWITCH_BUILTIN = "_Z20__spirv_SpecConstantii"
 
 
-class _Switches:
+class _SwitchReader:
+    def __init__(self, record: Any) -> None:
+        self._record = record
+
     def __getattr__(self, name: str) -> Packet:
-        number = LANE_INDEX(Switches._fields.index(name))
+        if name not in self._record._fields:
+            raise AttributeError(f"{self._record.__name__} has no switch {name!r}")
+        number = LANE_INDEX(switch_number(self._record, name))
         return Packet(call(SWITCH_BUILTIN, LANE_INDEX, number, LANE_INDEX(0)), I32)
 
 
-def switches() -> Switches:
-    """The load-time constants. A branch on one costs nothing when the kernel runs."""
-    return cast(Switches, _Switches())
+def switches_of(record: type[Record]) -> Record:
+    """Return an object whose attributes are that record's constants, as packets."""
+    return cast(Record, _SwitchReader(record))
 
 
 def call_hook(hook: Hook, words: list[Packet]) -> list[Packet]:
@@ -87,7 +93,7 @@ def shared(function: Callable[..., Any]) -> Callable[..., Any]:
     returns: dict[str, Any] = {}
 
     def define(name: str, arguments: tuple, types: list[ir.Type]) -> None:
-        result_type = ir.LiteralStructType(list(map(_passed_type, leaves(returns[name]))))
+        result_type = ir.LiteralStructType(list(map(_passed_type, flatten(returns[name]))))
         signature = ir.FunctionType(result_type if result_type.elements else ir.VoidType(), types)
         definition = ir.Function(builder().module, signature, name)
         definition.linkage, definition.calling_convention = "linkonce_odr", "spir_func"
@@ -99,7 +105,7 @@ def shared(function: Callable[..., Any]) -> Callable[..., Any]:
             return _received(argument, next(parameters)) if is_packet else argument
 
         with emitting_to(ir.IRBuilder(definition.append_basic_block())):
-            results = leaves(function(*each(inside, arguments)))
+            results = flatten(function(*each(inside, arguments)))
             packed = result_type(ir.Undefined)
             for place, result in enumerate(results):
                 packed = builder().insert_value(packed, _passed(result), place)
@@ -107,16 +113,16 @@ def shared(function: Callable[..., Any]) -> Callable[..., Any]:
 
     @functools.wraps(function)
     def caller(*arguments: Any) -> Any:
-        name = "shared." + ".".join([function.__name__, *map(_describe, leaves(arguments))])
+        name = "shared." + ".".join([function.__name__, *map(_describe, flatten(arguments))])
         if name not in returns:
             returns[name] = trace(function, arguments)
         if is_tracing():
             return each(_undefined, returns[name])
-        values = [_passed(leaf) for leaf in leaves(arguments) if isinstance(leaf, Packet)]
+        values = [_passed(leaf) for leaf in flatten(arguments) if isinstance(leaf, Packet)]
         if name not in builder().module.globals:
             define(name, arguments, [value.type for value in values])
         packed = builder().call(builder().module.globals[name], values)
-        places = iter(range(len(leaves(returns[name]))))
+        places = iter(range(len(flatten(returns[name]))))
         return each(
             lambda like: _received(like, builder().extract_value(packed, next(places))),
             returns[name],

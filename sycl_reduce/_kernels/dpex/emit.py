@@ -1,7 +1,9 @@
 """From a numba-dpex kernel to SPIR-V and PTX."""
 
+import functools
 import re
 import subprocess
+from collections import namedtuple
 from typing import Any
 
 import dpcpp_llvm_spirv
@@ -12,12 +14,15 @@ from numba_dpex.core.types.kernel_api.index_space_ids import NdItemType
 from numba_dpex.core.types.kernel_api.local_accessor import LocalAccessorType
 from numba_dpex.kernel_api_impl.spirv import spirv_generator
 
-from ..abi import ENTRY, Arguments, Hook
+from ..abi.loads import Hook
+from ..abi.records import Interface, Switches, shape_of
+from ..abi.tasks import ENTRY
 from .control import SWITCH_BUILTIN
 
 REGISTER_KINDS = {"i32": "r", "i64": "l", "float": "f", "double": "d"}
 SCRATCH_TYPE = "i64 addrspace(3)*"
 OP_NAME = 5
+SWITCH_CALL = rf"call spir_func i32 @{SWITCH_BUILTIN}\(i32 (\d+), i32 0\).*"
 PTX_REGISTERS = {"LocalInvocationId": "tid", "WorkgroupSize": "ntid", "WorkgroupId": "ctaid"}
 
 # numba-dpex's own SPIR-V does not validate, so the time to make it is saved.
@@ -30,12 +35,33 @@ def _builtin(name: str) -> str:
     return f"@_Z{len(name)}{name}i"
 
 
-def kernel_ir(kernel: Any) -> str:
+def _numba_type(shape: Any) -> types.Type:
+    if shape is None:
+        return types.int64
+    return types.BaseTuple.from_types(list(map(_numba_type, shape)), type(shape))
+
+
+@functools.cache
+def _arguments_type(record: Any) -> types.Type:
+    """The device puts two words of its own before those of the plan."""
+    fields = "table", "first_group", *record._fields
+    whole: Any = namedtuple(record.__name__, fields)  # type: ignore[misc]
+    return _numba_type(whole._make((None, None, *shape_of(record))))
+
+
+def _check_switches(text: str, interface: Interface) -> None:
+    known = Switches(record() for record in interface.switches).by_number()
+    if any(int(number) not in known for number in re.findall(SWITCH_CALL, text)):
+        names = ", ".join(record.__name__ for record in interface.switches)
+        raise TypeError(f"the kernel reads a switch that is in none of its records: {names}")
+
+
+def kernel_ir(kernel: Any, interface: Interface) -> str:
     """LLVM IR with the kernel as the function `body`, and index builtins as calls.
 
     Numba's environment globals fail spirv-val, and builtins read as vector globals crash ocloc.
     """
-    words = types.NamedUniTuple(types.int64, len(Arguments._fields), Arguments)
+    words = _arguments_type(interface.arguments)
     signature = types.void(NdItemType(1), LocalAccessorType(1, types.int64), words)
     result = kernel.get_compile_result(signature)
     module = llvm.parse_assembly(str(result.library.final_module))
@@ -46,6 +72,7 @@ def kernel_ir(kernel: Any) -> str:
         if not function.is_declaration and function.name != "body":
             function.linkage = "internal"
     text = str(_tidy(module))
+    _check_switches(text, interface)
     text = re.sub(r"^@_ZN08NumbaEnv.*\n|^.*@llvm\.assume.*\n", "", text, flags=re.M)
     text = re.sub(
         r"(%\S+) = load <3 x i64>, .* @(__spirv_BuiltIn\w+),.*",
@@ -85,12 +112,13 @@ def _tidy(module: llvm.ModuleRef) -> llvm.ModuleRef:
     return module
 
 
-def _entry(convention: str, parameters: str, scratch: str, metadata: str = "") -> str:
+def _entry(text: str, convention: str, parameters: str, scratch: str, metadata: str = "") -> str:
     """A kernel that calls `body`. Of a local accessor's five arguments, only the data is used.
 
     The words travel as one structure, since each argument adds to the cost of a launch.
     """
-    names = Arguments._fields
+    (signature,) = re.findall(r"^define .* @body\((.*)\) alwaysinline", text, flags=re.M)
+    names = [f"word{place}" for place in range(len(re.findall(r" %", signature)) - 5)]
     unpack = "".join(
         f"%{name}.at = getelementptr %Words, %Words* %words, i32 0, i32 {place}\n"
         f"%{name} = load i64, i64* %{name}.at\n"
@@ -109,7 +137,7 @@ ret void
 def spirv(text: str) -> bytes:
     # This tells the CPU runtime that the kernel is vectorised already.
     hint = " !vec_type_hint !{<8 x float> undef, i32 0}"
-    text += _entry("spir_kernel", f", {SCRATCH_TYPE} %local", "%local", hint)
+    text += _entry(text, "spir_kernel", f", {SCRATCH_TYPE} %local", "%local", hint)
     module = _tidy(llvm.parse_assembly(text))
     text = re.sub(r"(%\S+) = select i1 (\S+), (<(\d+) x .*)", _select_by_lane, str(module))
     module = llvm.parse_assembly(text.replace("noinline", "alwaysinline"))
@@ -187,14 +215,14 @@ def ptx(text: str) -> bytes:
     """SPIR and NVPTX number global and local memory alike, so only builtins differ."""
     text = re.sub(r"^(target |declare .*__spirv_|.*@llvm\.prefetch).*\n", "", text, flags=re.M)
     text = re.sub(
-        rf"call spir_func i32 @{SWITCH_BUILTIN}\(i32 (\d+), i32 0\).*",
+        SWITCH_CALL,
         r'call i32 asm "mov.u32 $0, SWITCH_\1_;", "=r"() nounwind readnone',
         text,
     )
     text = re.sub(r"^declare spir_func ({.*}) @(hook\S+)\((.*)\).*", _marked_hook, text, flags=re.M)
     text += "@local = external addrspace(3) global [0 x i64], align 16\n"
     local = "getelementptr ([0 x i64], [0 x i64] addrspace(3)* @local, i64 0, i64 0)"
-    text += _entry("ptx_kernel", "", local)
+    text += _entry(text, "ptx_kernel", "", local)
     for builtin, register in PTX_REGISTERS.items():
         read = f"@llvm.nvvm.read.ptx.sreg.{register}.x()"
         text += f"""declare i32 {read}

@@ -8,7 +8,7 @@ from llvmlite import ir
 
 from ..packets.flow import when
 from ..packets.packet import I32, I64, Packet, load, maximum
-from .control import switches
+from ..switches import task_switches
 from .llvm_writer import GLOBAL, LANE_INDEX, LOCAL, builder, call, llvm_type
 
 BARRIER_BUILTIN = "_Z22__spirv_ControlBarrierjjj"
@@ -56,7 +56,7 @@ class Local:
 
         assert amount.dtype.itemsize == 4, "see add_wide"
         pointer = self._pointer(offset, amount.value.type)
-        return when(switches().team > 1, lambda: _atomic(how, pointer, amount), alone)
+        return when(task_switches.team > 1, lambda: _atomic(how, pointer, amount), alone)
 
     def add_wide(self, offset: Packet, amount: Packet) -> None:
         """Add to a 64-bit integer, whose total is right once the team has met at a barrier.
@@ -73,7 +73,7 @@ class Local:
             carry = (self.add(offset, low) + low) < low
             self.add(offset + 4, (amount >> 32).astype(I32) + carry.astype(I32))
 
-        when(switches().team > 1, in_halves, alone)
+        when(task_switches.team > 1, in_halves, alone)
 
 
 def _atomic(how: str, pointer: ir.Value, amount: Packet) -> Packet:
@@ -99,7 +99,7 @@ def barrier() -> None:
             "convergent"
         )
 
-    when(switches().team > 1, wait)
+    when(task_switches.team > 1, wait)
 
 
 class _VolatileLoad(ir.LoadInstr):

@@ -10,9 +10,9 @@ import numpy as np
 from numba import from_dtype, types
 from numba.core.errors import NumbaError
 
-from ..abi import MATH_FUNCTIONS, USER_ERROR
+from ..abi.results import MATH_FUNCTIONS, USER_ERROR
 from ..elementwise.ufuncs import FLOATS
-from ..packets.packet import F32, F64, I64, Packet, leaves
+from ..packets.packet import F32, F64, I64, Packet, flatten
 from .bridge import context, from_numba, packet_func, to_numba
 from .control import is_tracing
 from .llvm_writer import builder
@@ -94,13 +94,13 @@ class ScalarFunction:
         found = self.compiled.signature.return_type
         fields = list(found) if isinstance(found, types.BaseTuple) else [found]
         is_numbers = all(isinstance(f, types.Boolean | types.Integer | types.Float) for f in fields)
-        if not is_numbers or len(fields) != len(leaves(returns)):
-            needed = ", ".join(map(str, leaves(returns)))
+        if not is_numbers or len(fields) != len(flatten(returns)):
+            needed = ", ".join(map(str, flatten(returns)))
             raise self.refusal(f"it gives {found}, where ({needed}) is needed")
         # These are the result's fields in which a float would be cut to an integer.
         self.truncated = [
             place
-            for place, (field, dtype) in enumerate(zip(fields, leaves(returns), strict=True))
+            for place, (field, dtype) in enumerate(zip(fields, flatten(returns), strict=True))
             if isinstance(field, types.Float) and dtype.kind in "iu"
         ]
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ..abi import Access, Formula, Hook, HookInputs, Node, Switches
+from ..abi.loads import Access, Formula, Hook, HookInputs, LoadSwitches, Node
 from ..codings import byte_swapped, decoded
 from ..numerics import Complex, from_bits, number_of
 from ..packets import lanes
@@ -33,7 +33,7 @@ def _decoded(raw: Packet, stored: np.dtype) -> Packet:
 
 
 def _read(
-    hook: Hook, switches: Switches, given: HookInputs, slot: int, stored: np.dtype, skip: int
+    hook: Hook, switches: LoadSwitches, given: HookInputs, slot: int, stored: np.dtype, skip: int
 ) -> list[Packet]:
     """Load a tile of one real part of an array. A value that all lanes share stays one lane."""
     access, raw, width = switches.leaves[slot].access, np.dtype(f"i{stored.itemsize}"), hook.width
@@ -57,7 +57,7 @@ def _read(
     return lanes.transposed([_decoded(fetch(address), stored) for address in addresses])
 
 
-def _array(hook: Hook, switches: Switches, given: HookInputs, node: Node) -> list[Any]:
+def _array(hook: Hook, switches: LoadSwitches, given: HookInputs, node: Node) -> list[Any]:
     (slot,) = node.inputs
     parts = [
         _read(hook, switches, given, slot, part, number * part.itemsize)
@@ -73,7 +73,7 @@ def _scalar(given: HookInputs, node: Node) -> Any:
     )
 
 
-def _delivered(hook: Hook, switches: Switches, value: Any) -> Packet:
+def _delivered(hook: Hook, switches: LoadSwitches, value: Any) -> Packet:
     """Convert the formula's value to the reducer's element, as a stored value would be."""
     part = value[hook.part % len(value)] if isinstance(value, Complex) else value
     if hook.element == "b1":
@@ -97,12 +97,12 @@ def _length(formula: Formula) -> int:
     return sum(ufuncs.length_of(node.name, node.dtype) for node in formula)
 
 
-def is_long(hook: Hook, switches: Switches) -> bool:
+def is_long(hook: Hook, switches: LoadSwitches) -> bool:
     formula = dict(switches.formulas)[hook.operand]
     return _length(formula) + len(formula) > MAX_INLINED
 
 
-def evaluate(hook: Hook, switches: Switches, words: Sequence[Packet]) -> list[Packet]:
+def evaluate(hook: Hook, switches: LoadSwitches, words: Sequence[Packet]) -> list[Packet]:
     formula: Formula = dict(switches.formulas)[hook.operand]
     given, nodes = hook.inputs(words), dict(enumerate(formula))
     # Every load comes first: a GPU's compiler would not move one above a branch.

@@ -9,7 +9,7 @@ import numpy as np
 
 from ..numerics import Complex, copysign, hypot, is_finite, is_nan, multiply, pairwise
 from ..packets import packet
-from ..packets.packet import BOOL, F32, I32, I64, U64, Packet, constant, each, leaves, where
+from ..packets.packet import BOOL, F32, I32, I64, U64, Packet, constant, each, flatten, where
 from . import angles, division, exponentials
 
 Table = dict[str, Callable[..., Any]]
@@ -26,12 +26,12 @@ def widened(value: Packet) -> Packet:
 
 def cast(value: Any, dtype: np.dtype) -> Any:
     if dtype == BOOL:
-        return pairwise([part.astype(BOOL) for part in leaves(value)], operator.or_)
+        return pairwise([part.astype(BOOL) for part in flatten(value)], operator.or_)
     if dtype.kind == "c":
         real = np.dtype(f"f{dtype.itemsize // 2}")
-        parts = [cast(part, real) for part in leaves(value)]
+        parts = [cast(part, real) for part in flatten(value)]
         return Complex(*[*parts, constant(0, real)][:2])
-    value = leaves(value)[0]
+    value = flatten(value)[0]
     if value.dtype.kind == "f" and dtype.kind != "f" and dtype != U64:
         # As on x86, a float that fits the next wider integer wraps.
         value = value.astype(I32 if np.can_cast(dtype, I32) else I64)
@@ -75,7 +75,7 @@ ANY_KIND: Table = {
     "negative": lambda a: each(operator.neg, a),
     "positive": _itself,
     "isnan": is_nan,
-    "real": lambda a: leaves(a)[0],
+    "real": lambda a: flatten(a)[0],
 }
 REAL: Table = {
     **ANY_KIND,

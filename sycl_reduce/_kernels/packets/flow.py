@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from .packet import I32, Packet, constant, each, leaves, where
+from .packet import I32, Packet, constant, each, flatten, where
 from .writer import Block, writer
 
 
@@ -50,7 +50,7 @@ def iterate(body: Callable[[Any], Any], carried: Any, goes_on: Callable[[Any], P
     nodes = each(lambda packet: packet.like(out.phi(packet)), carried)
     following = body(nodes)
     condition, done = goes_on(following), out.new_block()
-    for node, start, end in zip(leaves(nodes), leaves(carried), leaves(following), strict=True):
+    for node, start, end in zip(flatten(nodes), flatten(carried), flatten(following), strict=True):
         out.arrive(node, start, entry)
         out.arrive(node, end, out.block)
     out.branch(condition, loop, done)

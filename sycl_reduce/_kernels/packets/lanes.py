@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ..abi import Access
+from ..abi.loads import Access
 from .packet import Packet, join, load, minimum, shuffle
 
 QUAD = 4

@@ -130,9 +130,9 @@ def rebuild(template: tuple, items: Sequence[Any]) -> Any:
     return type(template)(*items) if hasattr(template, "_fields") else tuple(items)
 
 
-def leaves(tree: Any) -> list[Any]:
+def flatten(tree: Any) -> list[Any]:
     if isinstance(tree, tuple | list):
-        return [leaf for branch in tree for leaf in leaves(branch)]
+        return [leaf for branch in tree for leaf in flatten(branch)]
     return [] if tree is None else [tree]
 
 
@@ -220,7 +220,7 @@ def any_lane(mask: Packet) -> Packet:
 
 def across(combine: Callable[[Any, Any], Any], tree: Any) -> Any:
     """Combine the lanes of a packet, or of a tuple of them, into one."""
-    while (width := leaves(tree)[0].width // 2) > 0:
+    while (width := flatten(tree)[0].width // 2) > 0:
         low, high = (
             each(lambda packet, picks=picks: shuffle(packet, packet, picks), tree)
             for picks in (range(width), range(width, 2 * width))

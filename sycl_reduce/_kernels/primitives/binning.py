@@ -1,9 +1,10 @@
 """Which bin of a tally a value goes to."""
 
+from functools import partial
 from typing import Any, NamedTuple
 
-from ..abi import MAX_TARGETS, Binning, Bins, Target
-from ..dpex.control import choose, shared, switches
+from ..abi.order import MAX_TARGETS, Binning, Bins, Target
+from ..dpex.control import choose, shared
 from ..numerics import from_bits
 from ..packets.flow import iterate, when
 from ..packets.packet import (
@@ -20,8 +21,9 @@ from ..packets.packet import (
 )
 from ..reducers.base import Tile
 from ..reducers.extremes import signed_order
+from ..switches import order_switches
 from ..traversals.geometry import record_at
-from .crews import Crew, Task
+from .agents import Agent, Task
 from .keys import is_nan, items_of, key_of, top_key, tying_key, unsigned
 
 
@@ -41,31 +43,39 @@ def gathered(addresses: Packet, dtype: Any) -> Packet:
     return join([load(addresses.lane(lane), dtype) for lane in range(addresses.width)])
 
 
-def target_of(crew: Crew, task: Task, number: Any) -> Target:
+def target_of(agent: Agent, task: Task, number: Any) -> Target:
     """Load the target with this number for each lane's slice."""
     rows = (
-        record_at(Target, task.arguments.source, slot * switches().targets.astype(I64) + number)
-        for slot in crew.slots(task)
+        record_at(
+            Target, task.arguments.targets, slot * order_switches.targets.astype(I64) + number
+        )
+        for slot in agent.slots(task)
     )
     return Target(*map(join, zip(*rows, strict=True)))
 
 
 def has_targets() -> Packet:
-    by_digits = (switches().bins == Bins.KEY_DIGITS) | (switches().bins == Bins.PLACE_DIGITS)
-    return by_digits & (switches().first_round == 0)
+    by_digits = (order_switches.bins == Bins.KEY_DIGITS) | (
+        order_switches.bins == Bins.PLACE_DIGITS
+    )
+    return by_digits & (order_switches.first_round == 0)
 
 
-def rule_of(crew: Crew, task: Task) -> tuple[Rule, Packet]:
+def rule_of(agent: Agent, task: Task) -> tuple[Rule, Packet]:
     """Return the task's rule, and whether the task has anything left to count."""
-    zero, key_type = constant(0, I64), unsigned(constant(0, crew.key_type)).dtype
+    zero, key_type = constant(0, I64), unsigned(constant(0, agent.key_type)).dtype
     blank = Target(*[zero] * len(Target._fields))
     targets = [
-        when(has_targets() & (switches().targets > n), lambda n=n: target_of(crew, task, n), blank)  # type: ignore[misc]
+        when(
+            has_targets() & (order_switches.targets > n),
+            partial(target_of, agent, task, n),
+            blank,
+        )
         for n in range(MAX_TARGETS)
     ]
     no_edges = Binning(*[zero] * len(Binning._fields))
     binning = when(
-        switches().bins == Bins.EDGES, lambda: record_at(Binning, task.entries), no_edges
+        order_switches.bins == Bins.EDGES, lambda: record_at(Binning, task.entries), no_edges
     )
     digit = task.ranking.shift, task.ranking.bits
     prefixes = tuple(target.prefix.astype(key_type) for target in targets)
@@ -93,14 +103,14 @@ def _by_key(rule: Rule, value: Packet) -> Packet:
     If targets share a prefix, the first of them gets the count. A quantile's NaNs have the last
     bin.
     """
-    is_top, size = switches().ranks_top != 0, 1 << rule.bits.astype(I32)
+    is_top, size = order_switches.ranks_top != 0, 1 << rule.bits.astype(I32)
     above, digit = _digit(rule, unsigned(where(is_top, top_key(value), key_of(value))))
     found = constant(-1, I32)
     for number, prefix in reversed(list(enumerate(rule.prefixes))):
         found = where(
-            (switches().targets > number) & (above == prefix), digit + size * number, found
+            (order_switches.targets > number) & (above == prefix), digit + size * number, found
         )
-    is_first = switches().first_round != 0
+    is_first = order_switches.first_round != 0
     return where(~is_top & is_nan(value), where(is_first, size, -1), where(is_first, digit, found))
 
 
@@ -147,7 +157,7 @@ def _by_value(rule: Rule, value: Packet) -> Packet:
     return where(is_inside, value.astype(I32), -1)
 
 
-def bins_of(crew: Crew, rule: Rule, tile: Tile) -> list[Packet]:
+def bins_of(agent: Agent, rule: Rule, tile: Tile) -> list[Packet]:
     """Return each value's bin, which is negative for a value that is not counted."""
     values = tile.values
     cases = {
@@ -155,8 +165,8 @@ def bins_of(crew: Crew, rule: Rule, tile: Tile) -> list[Packet]:
         Bins.KEY_DIGITS: lambda: [_by_key(rule, value) for value in values],
         Bins.PLACE_DIGITS: lambda: _by_place(rule, tile),
         Bins.EDGES: lambda: [
-            bin_by_edges(rule.binning, rule.starts, crew.floating, v) for v in values
+            bin_by_edges(rule.binning, rule.starts, agent.floating, v) for v in values
         ],
         Bins.VALUES: lambda: [_by_value(rule, value) for value in values],
     }
-    return tile.masked(choose(switches().bins, cases), -1)
+    return tile.masked(choose(order_switches.bins, cases), -1)

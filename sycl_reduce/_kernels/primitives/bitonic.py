@@ -8,13 +8,14 @@ from typing import Any, NamedTuple
 
 import numba_dpex as dpex
 
-from ..abi import ITEM_BYTES, Arguments, Layout, Ranking
+from ..abi.order import ITEM_BYTES, Ranking
+from ..abi.tasks import Arguments, Layout
 from ..dpex.bridge import packet_func
-from ..dpex.control import switches
 from ..dpex.memory import Local, barrier, store
 from ..packets.flow import iterate, over, when
 from ..packets.packet import I32, I64, Packet, constant, load, minimum, where
 from ..reducers.base import NO_INDEX
+from ..switches import order_switches, task_switches
 from ..traversals.geometry import details_of, group_of, read_layout, record_at, tasks_of, team_size
 from .keys import Item
 
@@ -23,10 +24,10 @@ PLACE_BITS = 16  # A packed word has its place in this many low bits.
 
 
 def _is_packed() -> Packet:
-    return switches().packs_items != 0
+    return order_switches.packs_items != 0
 
 
-class Shelf(NamedTuple):
+class LocalItems(NamedTuple):
     """Items in local memory.
 
     A cell holds an item of each lane. A packed item is one word, and has no second plane.
@@ -53,12 +54,12 @@ class Shelf(NamedTuple):
         when(~_is_packed(), lambda: self.local.store(offset + 8 * self.width, item.place))
 
 
-def _network(shelf: Shelf, cells: Packet, run: Packet, member: Packet) -> None:
+def _network(held: LocalItems, cells: Packet, run: Packet, member: Packet) -> None:
     # A GPU takes two instructions for most of its arithmetic on 64 bits.
     cells, run, member = (number.astype(I32) for number in (cells, run, member))
 
     # On the CPU, all the layers within a stretch are done while it is in the first cache.
-    stretch = minimum(cells, CACHED_CELLS) if shelf.width > 1 else cells
+    stretch = minimum(cells, CACHED_CELLS) if held.width > 1 else cells
 
     def layers(first: Packet, size: Packet, half: Packet, gap: Packet) -> Packet:
         """Run the network's layers from `gap` down, on `size` cells from `first`.
@@ -72,12 +73,12 @@ def _network(shelf: Shelf, cells: Packet, run: Packet, member: Packet) -> None:
 
             def compare(pair: Packet) -> None:
                 low = first + 2 * pair - (pair & (gap - 1))
-                a, b = shelf.get(low), shelf.get(low ^ flip)
+                a, b = held.get(low), held.get(low ^ flip)
                 is_swapped = b.precedes(a)
-                shelf.put(low, where(is_swapped, b, a))
-                shelf.put(low ^ flip, where(is_swapped, a, b))
+                held.put(low, where(is_swapped, b, a))
+                held.put(low ^ flip, where(is_swapped, a, b))
 
-            over(member, size >> 1, switches().team, compare)
+            over(member, size >> 1, task_switches.team, compare)
             barrier()
             return gap >> 1
 
@@ -100,7 +101,7 @@ def sort_runs_kernel(width: int) -> Any:
     def sort_task(
         arguments: Arguments, layout: Layout, task: Packet, member: Packet, local: Local
     ) -> None:
-        ranking, shelf = record_at(Ranking, details_of(arguments, layout)), Shelf(local, width)
+        ranking, held = record_at(Ranking, details_of(arguments, layout)), LocalItems(local, width)
         items, run, zero = ranking.items, ranking.run, constant(0, I64)
         runs_in_slice = (items + run - 1) >> ranking.shift
 
@@ -115,7 +116,7 @@ def sort_runs_kernel(width: int) -> Any:
             return slice_number * items + skipped, length
 
         def item_at(number: Packet) -> Item:
-            address = arguments.source + ITEM_BYTES * number
+            address = arguments.items + ITEM_BYTES * number
             return Item(load(address, I64), load(address + 8, I64))
 
         def fetch(cell: Packet, lane: Any, first: Packet, length: Packet) -> None:
@@ -126,14 +127,14 @@ def sort_runs_kernel(width: int) -> Any:
                 return where(_is_packed(), item._replace(key=item.key << PLACE_BITS | place), item)
 
             last = constant(NO_INDEX, I64)
-            shelf.put(cell, when(place < length, fetched, Item(last, last)), lane)
+            held.put(cell, when(place < length, fetched, Item(last, last)), lane)
 
         def deliver(cell: Packet, lane: Any, first: Packet, length: Packet) -> None:
             def write() -> None:
-                item = shelf.get(cell, lane, 1)
+                item = held.get(cell, lane, 1)
                 place = item.key & ((1 << PLACE_BITS) - 1)
                 item = when(_is_packed(), lambda: item_at(first + place), item)
-                address = arguments.target + ITEM_BYTES * (first + (cell & (run - 1)))
+                address = arguments.sorted + ITEM_BYTES * (first + (cell & (run - 1)))
                 for word, field in enumerate(item):
                     store(address + 8 * word, field)
 
@@ -153,7 +154,7 @@ def sort_runs_kernel(width: int) -> Any:
             barrier()
 
         over_cells(fetch)
-        _network(shelf, cells, run, member)
+        _network(held, cells, run, member)
         over_cells(deliver)
 
     @dpex.kernel

@@ -8,7 +8,8 @@ from typing import Any
 
 import numba_dpex as dpex
 
-from ..abi import SPAN_WORDS, Arguments, Cutting, Span
+from ..abi.rows import Cutting
+from ..abi.tasks import SPAN_WORDS, Arguments, Span
 from ..dpex.bridge import packet_func
 from ..dpex.memory import store
 from ..packets.flow import first_true
@@ -21,7 +22,7 @@ read_cutting = table_reader(Cutting)
 
 @packet_func
 def _list(arguments: Arguments, table: Cutting, entry: Packet) -> None:
-    offsets, longest, zero = arguments.spans, table.longest_span, constant(0, I64)
+    offsets, longest, zero = arguments.offsets, table.longest_span, constant(0, I64)
     row = entry * longest
     number = first_true(lambda n: load(offsets + 8 * n + 8, I64) > row, zero, table.segments - 1)
     start, stop, _ = segment(offsets, number, table.rows)
@@ -30,7 +31,7 @@ def _list(arguments: Arguments, table: Cutting, entry: Packet) -> None:
     first = where(is_first, start, row)
     span = Span(first, where(is_long, minimum(row + longest, stop) - first, -1), zero)
     spans = where(is_first, (stop - row + longest - 1) // longest, -1)
-    lists = (arguments.target, span), (arguments.totals, Span(entry, spans, number * table.columns))
+    lists = (arguments.spans, span), (arguments.merges, Span(entry, spans, number * table.columns))
     for address, fields in lists:
         for word, field in enumerate(fields[:3]):
             store(address + 8 * (SPAN_WORDS * entry + word), field)

@@ -5,12 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..abi import Ranking, Rounding, Share
-from ..dpex.control import switches
+from ..abi.order import Ranking, Rounding, Share
 from ..numerics import is_finite
 from ..packets.packet import BOOL, I64, U64, Packet, constant, fma, maximum, minimum, where
 from ..reducers.base import Tile, is_unsigned
 from ..reducers.extremes import limits, signed_order
+from ..switches import order_switches
 
 HALF = 1 << 63  # This is one half, as a 64-bit fraction.
 
@@ -66,9 +66,9 @@ class Item(NamedTuple):
     def precedes(self, other: "Item") -> Packet:
         return (self.key < other.key) | ((self.key == other.key) & (self.place < other.place))
 
-    def opened(self, dtype: np.dtype) -> tuple[Packet, Packet]:
+    def value_and_index(self, dtype: np.dtype) -> tuple[Packet, Packet]:
         """Return the item's value and its index."""
-        value = value_of(where(switches().ranks_top == 2, ~self.key, self.key), dtype)
+        value = value_of(where(order_switches.ranks_top == 2, ~self.key, self.key), dtype)
         is_missing, index = self.is_nothing(), (self.place >> 1).astype(I64)
         if dtype.kind == "f":
             value = where(self.place & 1 != 0, -0.0, value)
@@ -83,7 +83,9 @@ def leader(a: Item, b: Item) -> Item:
 
 def top_key(value: Packet) -> Packet:
     key = tying_key(value)
-    return where(is_nan(value), limits(key.dtype)[0], where(switches().ranks_top == 2, ~key, key))
+    return where(
+        is_nan(value), limits(key.dtype)[0], where(order_switches.ranks_top == 2, ~key, key)
+    )
 
 
 def items_of(tile: Tile) -> list[Item]:

@@ -4,13 +4,15 @@ from typing import Any
 
 import numba_dpex as dpex
 
-from ..abi import ROW_BITS, Arguments, Listing
+from ..abi.loads import ROW_BITS
+from ..abi.running import Listing
+from ..abi.tasks import Arguments
 from ..dpex.bridge import packet_func
-from ..dpex.control import switches
 from ..dpex.memory import store
 from ..numerics import pairwise
 from ..packets.flow import first_true, iterate, over, when
 from ..packets.packet import I32, I64, U64, Packet, constant, load, maximum, minimum, where
+from ..switches import listing_switches
 from ..traversals.geometry import group_of, table_reader
 
 NEAR = 4
@@ -19,7 +21,9 @@ read_listing = table_reader(Listing)
 
 
 def _word(arguments: Arguments, place: Packet) -> Packet:
-    return when(switches().indexed != 0, lambda: load(arguments.order + 8 * place, I64), place)
+    return when(
+        listing_switches.within_groups != 0, lambda: load(arguments.order + 8 * place, I64), place
+    )
 
 
 def _group(arguments: Arguments, table: Listing, place: Packet) -> tuple[Packet, Packet]:
@@ -31,10 +35,10 @@ def _group(arguments: Arguments, table: Listing, place: Packet) -> tuple[Packet,
     def of_label() -> tuple[Packet, Packet]:
         label = _word(arguments, place) >> ROW_BITS
         ends = (minimum(label + end, table.label_count) for end in (0, 1))
-        low, high = (load(arguments.spans + 8 * number, I64) for number in ends)
+        low, high = (load(arguments.offsets + 8 * number, I64) for number in ends)
         return low, high
 
-    return when(switches().indexed != 0, of_label, (constant(0, I64), table.rows))
+    return when(listing_switches.within_groups != 0, of_label, (constant(0, I64), table.rows))
 
 
 def _start_in_time(arguments: Arguments, table: Listing, place: Packet, earliest: Packet) -> Packet:
@@ -46,10 +50,10 @@ def _start_in_time(arguments: Arguments, table: Listing, place: Packet, earliest
     def time(times: Packet, at: Packet) -> Packet:
         return load(times + 8 * (_word(arguments, at) & ((1 << ROW_BITS) - 1)), I64)
 
-    reach = time(arguments.totals, place)
+    reach = time(arguments.reaches, place)
 
     def is_inside(at: Packet) -> Packet:
-        key = time(arguments.source, minimum(at, place))
+        key = time(arguments.times, minimum(at, place))
         return (at >= place) | (key > reach) | ((reach - key).view(U64) < table.window.view(U64))
 
     def search() -> Packet:
@@ -67,18 +71,18 @@ def _list(arguments: Arguments, table: Listing, item: Packet) -> None:
         (low, high), (last_start, longest) = _group(arguments, table, place), so_far
         stop = place + 1 + table.lead
         start = when(
-            switches().reads_times != 0,
+            listing_switches.reads_times != 0,
             lambda: _start_in_time(arguments, table, place, maximum(low, last_start)),
             stop - table.window,
         )
         start, stop = where(low < high, (maximum(start, low), minimum(stop, high)), (low, low))
         for word, end in enumerate((start, stop)):
-            store(arguments.target + 8 * place + 4 * word, end.astype(I32))
+            store(arguments.windows + 8 * place + 4 * word, end.astype(I32))
         return start, maximum(longest, stop - start)
 
     first, zero = item * table.rows_per_item, constant(0, I64)
     last = minimum(first + table.rows_per_item, table.rows)
-    store(arguments.counts + 8 * item, over(first, last, 1, window, (zero, zero))[1])
+    store(arguments.longest + 8 * item, over(first, last, 1, window, (zero, zero))[1])
 
 
 @dpex.kernel

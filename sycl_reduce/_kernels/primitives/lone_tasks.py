@@ -5,10 +5,9 @@ from typing import Any
 
 import numba_dpex as dpex
 
-from ..abi import Arguments, Layout, Position, Ranking
+from ..abi.order import Ranking
+from ..abi.tasks import Arguments, Layout, Position
 from ..dpex.bridge import packet_func
-from ..dpex.memory import store
-from ..packets.flow import when
 from ..packets.packet import Packet
 from ..traversals.geometry import (
     details_of,
@@ -19,11 +18,6 @@ from ..traversals.geometry import (
     tasks_of,
 )
 from ..traversals.spans import enter_span
-
-
-def report_if(arguments: Any, has_changed: Packet) -> None:
-    """Tell the host if two reads disagree. `arguments` needs only a `flag` and a `ticket`."""
-    when(has_changed, lambda: store(arguments.flag, arguments.ticket))
 
 
 def lone_task_kernel(visit: Callable[[Arguments, Position, Ranking, Packet], None]) -> Any:

@@ -4,7 +4,7 @@ from typing import Any
 
 import numba_dpex as dpex
 
-from ..abi import Arguments
+from ..abi.tasks import Arguments
 from ..dpex.bridge import packet_func
 from ..dpex.memory import Local, barrier, store
 from ..packets.flow import over

@@ -12,9 +12,9 @@ from typing import Any, NamedTuple
 
 import numba_dpex as dpex
 
-from ..abi import CACHE_UNROLL, MAX_WINDOW_AXES, Position, Share, WindowAxis
+from ..abi.order import CACHE_UNROLL, MAX_WINDOW_AXES, Share, WindowAxis
+from ..abi.tasks import Position
 from ..dpex.bridge import packet_func
-from ..dpex.control import switches
 from ..dpex.memory import Local
 from ..numerics import from_bits, pairwise
 from ..packets.flow import iterate, over, when
@@ -26,16 +26,17 @@ from ..packets.packet import (
     any_lane,
     constant,
     each,
-    leaves,
+    flatten,
     maximum,
     minimum,
     where,
 )
 from ..reducers.base import Tile
 from ..reducers.extremes import limits
+from ..switches import order_switches, task_switches
 from ..traversals.geometry import moved, record_at, team_size, within_axis, words_at
 from ..traversals.tiles import single_tile
-from .crews import Crew, Task, Visitor
+from .agents import Agent, Task, Visitor
 from .keys import between, is_nan, key_of, quantile_place, value_of
 
 
@@ -47,14 +48,14 @@ class Cache(NamedTuple):
     pitch: Packet
 
     @staticmethod
-    def empty(crew: Crew, task: Task) -> "Cache":
-        size = crew.width * crew.key_type.itemsize
+    def empty(agent: Agent, task: Task) -> "Cache":
+        size = agent.width * agent.key_type.itemsize
         start = task.local + task.item * size
         return Cache(start, start, task.items * size)
 
     def plus(self, entry: Any, is_kept: Any = True) -> "Cache":
         """Append an entry, which is a packet or a tuple of packets."""
-        for number, packet in enumerate(parts := leaves(entry)):
+        for number, packet in enumerate(parts := flatten(entry)):
             Local.at(self.end).store(self.pitch * number, packet)
         step = self.pitch * len(parts)
         return self._replace(end=self.end + (step if is_kept is True else where(is_kept, step, 0)))
@@ -64,9 +65,9 @@ class Cache(NamedTuple):
         for _ in range(CACHE_UNROLL - 1):
             cache = cache.plus(nothing)
 
-    def folded(self, like: Any, step: Callable[[Any, list], Any], state: Any) -> Any:
+    def reduced(self, like: Any, step: Callable[[Any, list], Any], state: Any) -> Any:
         """Do `state = step(state, entries)` over the cache, a few entries at a time."""
-        size = len(leaves(like)) * CACHE_UNROLL
+        size = len(flatten(like)) * CACHE_UNROLL
 
         def turn(at: Packet, so_far: Any) -> Any:
             numbers = iter(range(size))
@@ -79,7 +80,9 @@ class Cache(NamedTuple):
         return over(self.start, self.end, self.pitch * size, turn, state)
 
 
-class Survey(NamedTuple):
+class KeyRange(NamedTuple):
+    """The ends of a slice's keys, and how many there are."""
+
     size: Packet
     nans: Packet
     low: Packet
@@ -90,7 +93,7 @@ def _widest(a: tuple, b: tuple) -> tuple:
     return minimum(a[0], b[0]), maximum(a[1], b[1])
 
 
-def _cached(state: tuple[Cache, Survey], tile: Tile) -> tuple[Cache, Survey]:
+def _cached(state: tuple[Cache, KeyRange], tile: Tile) -> tuple[Cache, KeyRange]:
     cache, (size, nans, low, high) = state
     lowest, highest = limits(low.dtype)
     for ok, value in zip(tile.valid, tile.values, strict=True):
@@ -98,12 +101,12 @@ def _cached(state: tuple[Cache, Survey], tile: Tile) -> tuple[Cache, Survey]:
         cache = cache.plus(where(ok, key, highest), any_lane(ok))
         size, nans = size + ok.astype(size.dtype), nans + (ok & is_nan(value)).astype(size.dtype)
         low, high = _widest((low, high), (where(ok, key, highest), where(ok, key, lowest)))
-    return cache, Survey(size, nans, low, high)
+    return cache, KeyRange(size, nans, low, high)
 
 
-def _neighbours(crew: Crew, task: Task, cache: Cache, survey: Survey, rank: Packet) -> tuple:
+def _neighbours(agent: Agent, task: Task, cache: Cache, key_range: KeyRange, rank: Packet) -> tuple:
     """Return the keys at this rank and at the next."""
-    lowest, highest = crew.wide(limits(dtype := rank.dtype))
+    lowest, highest = agent.wide(limits(dtype := rank.dtype))
 
     def halved(now: tuple) -> tuple:
         turn, low, high, up_to_high = now
@@ -114,8 +117,8 @@ def _neighbours(crew: Crew, task: Task, cache: Cache, survey: Survey, rank: Pack
                 count = where(key <= pivot, count + 1, count)
             return count
 
-        count = crew.agreed(
-            task, operator.add, cache.folded(low, counted, crew.wide(constant(0, dtype)))
+        count = agent.agreed(
+            task, operator.add, cache.reduced(low, counted, agent.wide(constant(0, dtype)))
         )
         return turn + 1, *where(count > rank, (low, pivot, count), (pivot + 1, high, up_to_high))
 
@@ -123,9 +126,9 @@ def _neighbours(crew: Crew, task: Task, cache: Cache, survey: Survey, rank: Pack
         turn, low, high, up_to_high = now
         is_open = any_lane((low < high) & (up_to_high != rank + 1))
         # All the teams of a work-group meet at its barriers.
-        return where(switches().team > 1, turn < 8 * dtype.itemsize, is_open)
+        return where(task_switches.team > 1, turn < 8 * dtype.itemsize, is_open)
 
-    start = constant(0, I32), survey.low, survey.high, survey.size
+    start = constant(0, I32), key_range.low, key_range.high, key_range.size
     *_, bound, up_to_bound = iterate(halved, start, goes_on)
 
     def nearest(ends: tuple, keys: list[Packet]) -> tuple:
@@ -134,31 +137,31 @@ def _neighbours(crew: Crew, task: Task, cache: Cache, survey: Survey, rank: Pack
         ]
         return pairwise([ends, *sides], _widest)
 
-    above, below = crew.agreed(task, _widest, cache.folded(bound, nearest, (highest, lowest)))
+    above, below = agent.agreed(task, _widest, cache.reduced(bound, nearest, (highest, lowest)))
     return below, where(up_to_bound > rank + 1, below, above)
 
 
 def write_quantile(
-    crew: Crew,
+    agent: Agent,
     write: Callable[[int, Packet], None],
     keys: Any,
     fraction: Packet,
     is_found: Packet,
     blank: Any = math.nan,
 ) -> None:
-    low, high = (value_of(key, crew.element) for key in keys)
-    nothing = math.nan if crew.element.kind == "f" else 0
+    low, high = (value_of(key, agent.element) for key in keys)
+    nothing = math.nan if agent.element.kind == "f" else 0
     when(
-        switches().interpolates != 0,
-        lambda: write(0, where(is_found, between(low, high, fraction, crew.floating), blank)),
+        order_switches.interpolates != 0,
+        lambda: write(0, where(is_found, between(low, high, fraction, agent.floating), blank)),
         lambda: write(0, where(is_found, low, nothing)),
     )
     write(1, is_found.astype(I32))
 
 
-def _edge_walk(crew: Crew) -> Any:
+def _edge_walk(agent: Agent) -> Any:
     """Make a walk that takes a window's values singly, since some may lie beyond an edge."""
-    reader = Visitor(crew, _cached)
+    reader = Visitor(agent, _cached)
 
     @packet_func
     def walk(state: Any, task: Task) -> Any:
@@ -171,7 +174,9 @@ def _edge_walk(crew: Crew) -> Any:
             at, is_inside = origin, constant(True, BOOL)
             for first, axis in zip((origin.output, origin.state, origin.span), axes, strict=True):
                 rest = (number.astype(I32) // axis.window.astype(I32)).astype(I64)
-                index = within_axis(first + number - rest * axis.window, axis.length)
+                index = within_axis(
+                    order_switches.boundary, first + number - rest * axis.window, axis.length
+                )
                 is_inside &= (index >= 0) & (index < axis.length)
                 at, number = moved(at, axis.stride, index), rest
             tile = partial(single_tile, reader, task.arguments, task.layout, at)
@@ -183,38 +188,38 @@ def _edge_walk(crew: Crew) -> Any:
     return walk
 
 
-def select_edges_kernel(crew: Crew) -> Any:
-    return _selecting(crew, _edge_walk(crew))
+def select_edges_kernel(agent: Agent) -> Any:
+    return _selecting(agent, _edge_walk(agent))
 
 
-def select_kernel(crew: Crew) -> Any:
-    return _selecting(crew, crew.walk(_cached))
+def select_kernel(agent: Agent) -> Any:
+    return _selecting(agent, agent.walk(_cached))
 
 
-def _selecting(crew: Crew, walk: Any) -> Any:
+def _selecting(agent: Agent, walk: Any) -> Any:
     @packet_func
-    def nothing_yet(task: Task) -> tuple[Cache, Survey]:
-        zero, (lowest, highest) = constant(0, crew.key_type), limits(crew.key_type)
-        return Cache.empty(crew, task), crew.wide(Survey(zero, zero, highest, lowest))
+    def nothing_yet(task: Task) -> tuple[Cache, KeyRange]:
+        zero, (lowest, highest) = constant(0, agent.key_type), limits(agent.key_type)
+        return Cache.empty(agent, task), agent.wide(KeyRange(zero, zero, highest, lowest))
 
     @packet_func
-    def answer(task: Task, cache: Cache, share_survey: Survey) -> None:
-        cache.padded(crew.wide(limits(crew.key_type)[1]))
-        counts = crew.agreed(task, lambda a, b: each(operator.add, a, b), share_survey[:2])
-        survey = Survey(*counts, *crew.agreed(task, _widest, share_survey[2:]))
-        size = survey.size.astype(I64)
+    def answer(task: Task, cache: Cache, own_range: KeyRange) -> None:
+        cache.padded(agent.wide(limits(agent.key_type)[1]))
+        counts = agent.agreed(task, lambda a, b: each(operator.add, a, b), own_range[:2])
+        key_range = KeyRange(*counts, *agent.agreed(task, _widest, own_range[2:]))
+        size = key_range.size.astype(I64)
         is_enough = size >= task.ranking.min_count
-        is_found = is_enough & (survey.nans == 0)
-        blank = where(is_enough, math.nan, from_bits(task.ranking.fill, crew.floating))
+        is_found = is_enough & (key_range.nans == 0)
+        blank = where(is_enough, math.nan, from_bits(task.ranking.fill, agent.floating))
 
         def quantile(number: Packet) -> None:
             rank, fraction = quantile_place(
                 size, task.ranking, record_at(Share, task.entries, number)
             )
-            keys = _neighbours(crew, task, cache, survey, rank.astype(crew.key_type))
+            keys = _neighbours(agent, task, cache, key_range, rank.astype(agent.key_type))
             write_quantile(
-                crew,
-                lambda n, value: crew.write(task, n, number, value),
+                agent,
+                lambda n, value: agent.write(task, n, number, value),
                 keys,
                 fraction,
                 is_found,
@@ -225,7 +230,7 @@ def _selecting(crew: Crew, walk: Any) -> Any:
 
     @dpex.device_func
     def select(task: Task) -> None:
-        cache, survey = walk(nothing_yet(task), task)
-        answer(task, cache, survey)
+        cache, key_range = walk(nothing_yet(task), task)
+        answer(task, cache, key_range)
 
-    return crew.kernel(select)
+    return agent.kernel(select)

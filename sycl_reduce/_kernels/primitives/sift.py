@@ -11,20 +11,21 @@ from typing import Any, NamedTuple
 import numba_dpex as dpex
 import numpy as np
 
-from ..abi import ITEM_BYTES, TILE_DEPTH
+from ..abi.axes import TILE_DEPTH
+from ..abi.order import ITEM_BYTES
 from ..dpex.bridge import packet_func
-from ..dpex.control import switches
 from ..dpex.memory import Local, store
 from ..numerics import pairwise
 from ..packets.flow import over, when
 from ..packets.packet import I64, Packet, across, any_lane, constant, lane_numbers, where
 from ..reducers.base import Tile
 from ..reducers.extremes import limits
-from .crews import Crew, Task
+from ..switches import order_switches
+from .agents import Agent, Task
 from .keys import Item, items_of, leader, top_key
 
 
-class Items(NamedTuple):
+class ItemPlanes(NamedTuple):
     """An array of items in local memory, as the addresses of its keys and of its places."""
 
     keys: Packet
@@ -41,38 +42,40 @@ class Items(NamedTuple):
 
 
 class Sieve(NamedTuple):
-    tiles: Items  # the k tiles that are kept
-    leaders: Items  # the best item of each of those tiles
+    tiles: ItemPlanes  # the k tiles that are kept
+    leaders: ItemPlanes  # the best item of each of those tiles
     k: Packet
     worst: Item  # the worst of the leaders
     worst_slot: Packet
     bound: Packet  # the value of the worst leader
 
 
-def _empty(crew: Crew, task: Task) -> Sieve:
-    k, size, nothing = task.ranking.count, crew.key_type.itemsize, Item.nothing(crew.key_type)
+def _empty(agent: Agent, task: Task) -> Sieve:
+    k, size, nothing = task.ranking.count, agent.key_type.itemsize, Item.nothing(agent.key_type)
     # Each plane ends in a spare packet, so that its last items can be loaded as a whole one.
-    tile_plane, leader_plane = (k * TILE_DEPTH + 1) * crew.width * size, (k + crew.width) * size
-    tiles = Items(task.local, task.local + tile_plane)
-    leaders = Items(tiles.places + tile_plane, tiles.places + tile_plane + leader_plane)
-    over(constant(0, I64), k, crew.width, lambda slot: leaders.store(slot, crew.wide(nothing)))
-    return Sieve(tiles, leaders, k, nothing, constant(0, I64), nothing.opened(crew.element)[0])
+    tile_plane, leader_plane = (k * TILE_DEPTH + 1) * agent.width * size, (k + agent.width) * size
+    tiles = ItemPlanes(task.local, task.local + tile_plane)
+    leaders = ItemPlanes(tiles.places + tile_plane, tiles.places + tile_plane + leader_plane)
+    over(constant(0, I64), k, agent.width, lambda slot: leaders.store(slot, agent.wide(nothing)))
+    return Sieve(
+        tiles, leaders, k, nothing, constant(0, I64), nothing.value_and_index(agent.element)[0]
+    )
 
 
-def _with_new_worst(crew: Crew, sieve: Sieve) -> Sieve:
-    dtype = crew.key_type
+def _with_new_worst(agent: Agent, sieve: Sieve) -> Sieve:
+    dtype = agent.key_type
 
     def worse(a: tuple[Item, Packet], b: tuple[Item, Packet]) -> tuple[Item, Packet]:
         return where(a[0].precedes(b[0]), b, a)
 
     def look(first: Packet, so_far: tuple[Item, Packet]) -> tuple[Item, Packet]:
-        slots = lane_numbers(crew.width).astype(dtype) + first.astype(dtype)
-        found = sieve.leaders.load(first, dtype, crew.width), slots
+        slots = lane_numbers(agent.width).astype(dtype) + first.astype(dtype)
+        found = sieve.leaders.load(first, dtype, agent.width), slots
         return where(slots < sieve.k.astype(dtype), worse(so_far, found), so_far)
 
-    start = crew.wide((Item.before_all(dtype), constant(0, dtype)))
-    worst, slot = across(worse, over(constant(0, I64), sieve.k, crew.width, look, start))
-    bound = worst.opened(crew.element)[0]
+    start = agent.wide((Item.before_all(dtype), constant(0, dtype)))
+    worst, slot = across(worse, over(constant(0, I64), sieve.k, agent.width, look, start))
+    bound = worst.value_and_index(agent.element)[0]
     return sieve._replace(worst=worst, worst_slot=slot.astype(I64), bound=bound)
 
 
@@ -80,23 +83,23 @@ def _may_lead(sieve: Sieve, value: Packet) -> Packet:
     if value.dtype.kind != "f":
         return top_key(value) <= sieve.worst.key
     # Floats are compared as they are, which is quicker than making keys. A NaN passes.
-    return where(switches().ranks_top == 2, ~(value < sieve.bound), ~(value > sieve.bound))
+    return where(order_switches.ranks_top == 2, ~(value < sieve.bound), ~(value > sieve.bound))
 
 
-def _sifted(crew: Crew, sieve: Sieve, tile: Tile) -> Sieve:
+def _sifted(agent: Agent, sieve: Sieve, tile: Tile) -> Sieve:
     def examine() -> Sieve:
         items = [
-            where(ok, Item(key, place.astype(key.dtype)), Item.nothing(crew.key_type))
+            where(ok, Item(key, place.astype(key.dtype)), Item.nothing(agent.key_type))
             for ok, (key, place) in zip(tile.valid, items_of(tile), strict=True)
         ]
-        best = across(leader, crew.wide(pairwise(items, leader)))
+        best = across(leader, agent.wide(pairwise(items, leader)))
 
         def keep() -> Sieve:
             for depth, item in enumerate(items):
-                number = (sieve.worst_slot * TILE_DEPTH + depth) * crew.width
-                sieve.tiles.store(number, crew.wide(item))
+                number = (sieve.worst_slot * TILE_DEPTH + depth) * agent.width
+                sieve.tiles.store(number, agent.wide(item))
             sieve.leaders.store(sieve.worst_slot, best)
-            return _with_new_worst(crew, sieve)
+            return _with_new_worst(agent, sieve)
 
         return when(best.precedes(sieve.worst), keep, sieve)
 
@@ -104,9 +107,9 @@ def _sifted(crew: Crew, sieve: Sieve, tile: Tile) -> Sieve:
     return when(any_lane(pairwise(passes, operator.or_)), examine, sieve)
 
 
-def _gather_candidates(crew: Crew, sieve: Sieve) -> Packet:
+def _gather_candidates(agent: Agent, sieve: Sieve) -> Packet:
     """Move the items that are no worse than the worst leader to the front, and count them."""
-    dtype, width, tiles = crew.key_type, crew.width, sieve.tiles
+    dtype, width, tiles = agent.key_type, agent.width, sieve.tiles
 
     def is_candidate(item: Item) -> Packet:
         return ~sieve.worst.precedes(item) & ~item.is_nothing()
@@ -125,25 +128,25 @@ def _gather_candidates(crew: Crew, sieve: Sieve) -> Packet:
         return when(is_used, lambda: over(first, last, width, from_packet, count), count)
 
     count = over(constant(0, I64), sieve.k, 1, from_tile, constant(0, I64))
-    tiles.store(count, crew.wide(Item.nothing(dtype)))
+    tiles.store(count, agent.wide(Item.nothing(dtype)))
     return count
 
 
-def _write_run(crew: Crew, task: Task, sieve: Sieve) -> None:
+def _write_run(agent: Agent, task: Task, sieve: Sieve) -> None:
     """Write the task's leaders in order as one of its slice's runs, padded with empty items."""
-    dtype, layout, run = crew.key_type, task.layout, task.ranking.run
-    nothing, count = Item.nothing(dtype), _gather_candidates(crew, sieve)
+    dtype, layout, run = agent.key_type, task.layout, task.ranking.run
+    nothing, count = Item.nothing(dtype), _gather_candidates(agent, sieve)
     runs = (layout.steps + layout.steps_per_task - 1) // layout.steps_per_task
     own_run = task.origin.out * runs + task.origin.step // layout.steps_per_task
 
     def write_next(number: Packet, last: Item) -> Item:
         def look(first: Packet, best: Item) -> Item:
-            item = sieve.tiles.load(first, dtype, crew.width)
+            item = sieve.tiles.load(first, dtype, agent.width)
             return leader(best, where(last.precedes(item), item, nothing))
 
         left = where(number < sieve.k, count, 0)
-        best = across(leader, over(constant(0, I64), left, crew.width, look, crew.wide(nothing)))
-        address = task.arguments.target + ITEM_BYTES * (own_run * run + number)
+        best = across(leader, over(constant(0, I64), left, agent.width, look, agent.wide(nothing)))
+        address = task.arguments.items + ITEM_BYTES * (own_run * run + number)
         for word, field in enumerate(best):
             store(address + 8 * word, where(best.is_nothing(), limits(I64)[1], field.astype(I64)))
         return best
@@ -151,13 +154,13 @@ def _write_run(crew: Crew, task: Task, sieve: Sieve) -> None:
     over(constant(0, I64), run, 1, write_next, Item.before_all(dtype))
 
 
-def sift_kernel(crew: Crew) -> Any:
-    empty = packet_func(lambda task: _empty(crew, task))
-    write_run = packet_func(lambda task, sieve: _write_run(crew, task, sieve))
-    walk = crew.walk(lambda sieve, tile: _sifted(crew, sieve, tile))
+def sift_kernel(agent: Agent) -> Any:
+    empty = packet_func(lambda task: _empty(agent, task))
+    write_run = packet_func(lambda task, sieve: _write_run(agent, task, sieve))
+    walk = agent.walk(lambda sieve, tile: _sifted(agent, sieve, tile))
 
     @dpex.device_func
     def sift(task: Task) -> None:
         write_run(task, walk(empty(task), task))
 
-    return crew.kernel(sift)
+    return agent.kernel(sift)

@@ -9,22 +9,23 @@ from typing import Any
 
 import numba_dpex as dpex
 
-from ..abi import ROW_BITS, Arguments, Position, SortPass
+from ..abi.loads import ROW_BITS
+from ..abi.rows import SortPass
+from ..abi.tasks import Arguments, Position
 from ..codings import I16
 from ..dpex.bridge import packet_func
-from ..dpex.control import switches
 from ..dpex.llvm_writer import bit_count
 from ..dpex.memory import Local, barrier, store
 from ..packets.flow import first_true, over, when
 from ..packets.packet import I32, I64, Packet, constant, load, minimum, where
-from ..traversals.geometry import group_of, smaller, table_reader, team, team_size
+from ..switches import sort_switches, task_switches
+from ..traversals.geometry import group_of, raise_flag, smaller, table_reader, team, team_size
 from ..traversals.labels import has_group, labels_at, report_if_past
-from .lone_tasks import report_if
 
 FLIGHT = 8  # A work-item loads this many words before it uses any.
 
 read_pass, sync = table_reader(SortPass), packet_func(barrier)
-_is_alone = packet_func(lambda: switches().team == 1)
+_is_alone = packet_func(lambda: task_switches.team == 1)
 
 
 def _digit(table: SortPass, word: Packet) -> Packet:
@@ -42,14 +43,14 @@ def _flight(
         count, run = table.label_count, Position(labels=table.label_stride)
         labels = labels_at(Position(labels=arguments.labels), run, rows)
         if checks:
-            report_if_past(arguments, labels, count)
+            report_if_past(arguments.bad_label, labels, count)
         keys = [where(has_group(label, count), label, count) for label in labels]
         return [key << ROW_BITS | row for key, row in zip(keys, rows, strict=True)]
 
     words = when(
-        switches().reads_labels != 0,
+        sort_switches.reads_labels != 0,
         from_labels,
-        lambda: [load(arguments.source + 8 * row, I64) for row in rows],
+        lambda: [load(arguments.unsorted + 8 * row, I64) for row in rows],
     )
     digits = [_digit(table, word) for word in words]
     return list(zip(words, digits, [row < last for row in wanted], strict=True))
@@ -71,7 +72,7 @@ def _count(scratch: Local, *place: Any) -> None:
 
 @packet_func
 def _publish(arguments: Arguments, slot: Packet, scratch: Local, digit: Packet) -> None:
-    store(arguments.counts + 4 * slot, scratch.load(4 * digit, I32, 1))
+    store(arguments.chunk_counts + 4 * slot, scratch.load(4 * digit, I32, 1))
 
 
 @dpex.kernel
@@ -126,14 +127,16 @@ def _first_place(arguments: Arguments, table: SortPass, slot: Packet) -> Packet:
 
     def counted() -> Packet:
         digit = slot // table.chunks
-        return load(arguments.totals + 4 * digit, I32) + load(arguments.counts + 4 * slot, I32)
+        return load(arguments.digit_counts + 4 * digit, I32) + load(
+            arguments.chunk_counts + 4 * slot, I32
+        )
 
     return when(slot < table.bins * table.chunks, counted, table.rows.astype(I32))
 
 
 def _put(arguments: Arguments, table: SortPass, place: Packet, word: Packet) -> None:
     """Store a word within bounds: labels that changed after the count may lead past the end."""
-    store(arguments.target + 8 * minimum(place.astype(I64), table.rows - 1), word)
+    store(arguments.sorted + 8 * minimum(place.astype(I64), table.rows - 1), word)
 
 
 @packet_func
@@ -146,7 +149,7 @@ def _finish(
     """
     cursor = Room(scratch, table).cursors.load(4 * digit, I32, 1)
     end = _first_place(arguments, table, digit * table.chunks + chunk + 1)
-    report_if(arguments, cursor != end)
+    raise_flag(arguments.bad_label, cursor != end)
     over(cursor, end, 1, lambda place: _put(arguments, table, place, table.label_count << ROW_BITS))
 
 
@@ -246,11 +249,11 @@ def scatter(item: Any, scratch: Any, arguments: Arguments) -> None:
 def _find(arguments: Arguments, table: SortPass, first: Packet, member: Packet) -> None:
     def start_of(label: Packet, low: Packet, high: Packet) -> Packet:
         return first_true(
-            lambda n: load(arguments.source + 8 * n, I64) >> ROW_BITS >= label, low, high
+            lambda n: load(arguments.order + 8 * n, I64) >> ROW_BITS >= label, low, high
         )
 
     def note(label: Packet) -> None:
-        store(arguments.target + 8 * label, start_of(label, *ends))
+        store(arguments.offsets + 8 * label, start_of(label, *ends))
 
     last = minimum(first + table.chunk, table.label_count + 1)
     ends = [start_of(label, constant(0, I64), table.rows) for label in (first, last)]

@@ -6,16 +6,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..abi import ITEM_BYTES, Arguments, Items, Position, Ranking, Share, Ties
-from ..dpex.control import switches
+from ..abi.order import ITEM_BYTES, ItemKind, Ranking, Share, Ties
+from ..abi.tasks import Arguments, Position
 from ..dpex.memory import atomic_add, store
 from ..numerics import from_bits, inverse_of_unit, power_of_two, unit_of
 from ..packets.flow import first_true, over, when
 from ..packets.packet import I32, I64, Packet, ceil, constant, load, maximum, minimum, where
-from ..reducers.base import result_size, wanted
+from ..reducers.base import result_size
+from ..switches import order_switches
 from ..traversals.geometry import record_at
-from ..traversals.states import write_result
-from .crews import Crew
+from ..traversals.states import write_if_wanted, write_result
+from .agents import Agent
 from .keys import Item, is_nan, quantile_place, value_of, weighted_place
 from .lone_tasks import lone_task_kernel
 from .select import write_quantile
@@ -32,7 +33,7 @@ class Sorted(NamedTuple):
 
     @staticmethod
     def of(arguments: Arguments, at: Position, ranking: Ranking) -> "Sorted":
-        return Sorted(arguments.source + ITEM_BYTES * at.state * ranking.items, ranking.items)
+        return Sorted(arguments.items + ITEM_BYTES * at.state * ranking.items, ranking.items)
 
     def at(self, place: Packet) -> Item:
         address = self.address + ITEM_BYTES * maximum(minimum(place, self.size - 1), 0)
@@ -78,8 +79,8 @@ def write_ranks_kernel(dtype: np.dtype) -> Any:
             _block(at, ranking),
             ranking.ties,
         )
-        counter = arguments.counts + 4 * (at.state * ranking.bins + first // ranking.block)
-        is_counting = switches().first_round != 0
+        counter = arguments.distinct_counts + 4 * (at.state * ranking.bins + first // ranking.block)
+        is_counting = order_switches.counts_distinct != 0
 
         def step(place: Packet, tie: tuple) -> tuple:
             def next_tie() -> tuple:
@@ -94,7 +95,10 @@ def write_ranks_kernel(dtype: np.dtype) -> Any:
             index = items.at(place).place
             rank = where(index >= LEFT_OUT, math.nan, (low + high) * 0.5)
             slot = at.out * ranking.items + (index & (LEFT_OUT - 1))
-            when(~is_counting, partial(write_result, result_size(0), arguments.result0, slot, rank))
+            when(
+                ~is_counting,
+                partial(write_result, result_size(0), arguments.results[0], slot, rank),
+            )
             return tie
 
         start, stop = items.tie_around(first, _has_one_rank)
@@ -108,7 +112,7 @@ def write_ranks_kernel(dtype: np.dtype) -> Any:
     return lone_task_kernel(write_ranks)
 
 
-def find_modes_kernel(crew: Crew) -> Any:
+def find_modes_kernel(agent: Agent) -> Any:
     """A vote is a tie's size above its negated start, so the largest vote is the smallest mode.
 
     The first round casts them, for each of a slice's `bins` labels. The last one writes results.
@@ -118,7 +122,7 @@ def find_modes_kernel(crew: Crew) -> Any:
         items, (first, last) = Sorted.of(arguments, at, ranking), _block(at, ranking)
 
         def cast(label: Packet, vote: Packet) -> None:
-            address = arguments.counts + 8 * (at.state * ranking.bins + label)
+            address = arguments.votes + 8 * (at.state * ranking.bins + label)
 
             def challenge() -> None:
                 atomic_add(address, vote, "max")
@@ -139,30 +143,30 @@ def find_modes_kernel(crew: Crew) -> Any:
         cast(label, best)
 
     def write_mode(arguments: Arguments, at: Position, ranking: Ranking) -> None:
-        vote = load(arguments.counts + 8 * (at.state * ranking.bins + at.across), I64)
+        vote = load(arguments.votes + 8 * (at.state * ranking.bins + at.across), I64)
         item = when(
             vote > 0,
             lambda: Sorted.of(arguments, at, ranking).at(LAST_PLACE - (vote & LAST_PLACE)).place,
             constant(0, I64),
         )
-        value = value_of(item.astype(crew.key_type), crew.element)
-        value = where(vote > 0, value, math.nan if crew.element.kind == "f" else 0)
+        value = value_of(item.astype(agent.key_type), agent.element)
+        value = where(vote > 0, value, math.nan if agent.element.kind == "f" else 0)
         for number, result in enumerate((value, vote >> 32)):
-            write_result(result_size(number), getattr(arguments, f"result{number}"), at.out, result)
+            write_result(result_size(number), arguments.results[number], at.out, result)
 
     def find_modes(arguments: Arguments, at: Position, ranking: Ranking, _: Packet) -> None:
         steps = (partial(step, arguments, at, ranking) for step in (write_mode, cast_votes))
-        when(switches().last_round != 0, *steps)
+        when(order_switches.writes_results != 0, *steps)
 
     return lone_task_kernel(find_modes)
 
 
-def _weighted_key(crew: Crew, items: Sorted, ranking: Ranking, share: Share) -> tuple:
+def _weighted_key(agent: Agent, items: Sorted, ranking: Ranking, share: Share) -> tuple:
     """Return what `_ranked_keys` does, for a weighted quantile.
 
     The weights are put in the same fixed point that a radix select uses.
     """
-    dtype, zero = crew.floating, constant(0, I64)
+    dtype, zero = agent.floating, constant(0, I64)
     heaviest = over(zero, items.size, 1, lambda n, top: maximum(top, items.at(n).place), zero)
     unit = unit_of([from_bits(heaviest, dtype)], constant(0, dtype))
     scale = power_of_two(ranking.limb_bits.astype(I32), dtype)
@@ -194,23 +198,22 @@ def _ranked_keys(items: Sorted, ranking: Ranking, share: Share) -> tuple:
     return low, high, fraction, size > 0, highest
 
 
-def read_quantiles_kernel(crew: Crew) -> Any:
+def read_quantiles_kernel(agent: Agent) -> Any:
     """Make the kernel that reads quantiles from sorted items. A task's `across` is a quantile."""
 
     def read(arguments: Arguments, at: Position, ranking: Ranking, shares: Packet) -> None:
         items, share = Sorted.of(arguments, at, ranking), record_at(Share, shares, at.across)
         *keys, fraction, has_values, highest = when(
-            switches().items == Items.WEIGHTS,
-            partial(_weighted_key, crew, items, ranking, share),
+            order_switches.items == ItemKind.WEIGHTS,
+            partial(_weighted_key, agent, items, ranking, share),
             partial(_ranked_keys, items, ranking, share),
         )
 
         def write(place: int, value: Packet) -> None:
-            address, slot = getattr(arguments, f"result{place}"), at.out * ranking.each + at.across
-            when(wanted(place), lambda: write_result(result_size(place), address, slot, value))
+            write_if_wanted(arguments, place, at.out * ranking.each + at.across, value)
 
-        has_nan = is_nan(value_of(highest.astype(crew.key_type), crew.element))
-        keys = [key.astype(crew.key_type) for key in keys]
-        write_quantile(crew, write, keys, fraction, has_values & ~has_nan)
+        has_nan = is_nan(value_of(highest.astype(agent.key_type), agent.element))
+        keys = [key.astype(agent.key_type) for key in keys]
+        write_quantile(agent, write, keys, fraction, has_values & ~has_nan)
 
     return lone_task_kernel(read)

@@ -12,9 +12,10 @@ from typing import Any, NamedTuple
 import numba_dpex as dpex
 import numpy as np
 
-from ..abi import MAX_RESULTS, Amount, Arguments, Bins, Position, Ranking
+from ..abi.order import MAX_LIMBS, Amount, Bins, Ranking
+from ..abi.tasks import Arguments, Flag, Position
 from ..dpex.bridge import packet_func
-from ..dpex.control import choose, shared, switches
+from ..dpex.control import choose, shared
 from ..dpex.memory import COMBINE, Local, atomic_add, barrier, store
 from ..numerics import from_bits, inverse_of_unit, is_finite, pairwise, power_of_two, unit_of
 from ..packets.flow import over, when
@@ -33,11 +34,12 @@ from ..packets.packet import (
     where,
 )
 from ..reducers.base import Tile, result_size
-from ..traversals.geometry import team_size
+from ..switches import order_switches
+from ..traversals.geometry import raise_flag, team_size
 from ..traversals.states import write_result
+from .agents import Agent, Task, is_across
 from .binning import Rule, bins_of, gathered, rule_of
-from .crews import Crew, Task, is_across
-from .lone_tasks import lone_task_kernel, report_if
+from .lone_tasks import lone_task_kernel
 
 
 class Tally(NamedTuple):
@@ -49,8 +51,7 @@ class Tally(NamedTuple):
     heaviest: Packet  # the address of each lane's heaviest weights
     limb: Packet
     limb_bits: Packet
-    flag: Packet
-    ticket: Packet
+    changed: Flag
 
 
 def _by_counter(use: Any) -> Any:
@@ -60,7 +61,7 @@ def _by_counter(use: Any) -> Any:
         Amount.HEAVIEST: partial(use, I32, "max"),
         Amount.SHARE: partial(use, I64, "add"),
     }
-    return choose(switches().amount, cases)
+    return choose(order_switches.amount, cases)
 
 
 def _top_bits(magnitude: Packet) -> Packet:
@@ -85,7 +86,7 @@ def _amount(tally: Tally, bin: Packet, weight: Packet) -> Packet:
 
     def heaviest(of_bin: Packet) -> Packet:
         word = gathered(tally.heaviest + 8 * of_bin.astype(I64), I64)
-        report_if(tally, any_lane((bin >= 0) & (_top_bits(abs(weight)) > word)))
+        raise_flag(tally.changed, any_lane((bin >= 0) & (_top_bits(abs(weight)) > word)))
         return _from_top_bits(word, dtype)
 
     def share() -> Packet:
@@ -105,7 +106,7 @@ def _amount(tally: Tally, bin: Packet, weight: Packet) -> Packet:
         Amount.SHARE: share,
         Amount.LIMB: limb,
     }
-    return choose(switches().amount, cases)
+    return choose(order_switches.amount, cases)
 
 
 def _add_in_global(address: Packet, amount: Packet, how: str) -> None:
@@ -115,7 +116,7 @@ def _add_in_global(address: Packet, amount: Packet, how: str) -> None:
     def together() -> None:
         atomic_add(address, amount, how)
 
-    when(amount != 0, lambda: when(switches().shares_counts != 0, together, alone))
+    when(amount != 0, lambda: when(order_switches.shares_counts != 0, together, alone))
 
 
 @shared
@@ -136,27 +137,31 @@ def _add(tally: Tally, bins: Packet, amounts: Packet) -> None:
         for lane in range(bins.width):
             _add_in_global(addresses.lane(lane), counted.lane(lane), how)
 
-    when(switches().in_global != 0, partial(_by_counter, in_global), partial(_by_counter, in_local))
+    when(
+        order_switches.in_global != 0,
+        partial(_by_counter, in_global),
+        partial(_by_counter, in_local),
+    )
 
 
-def _counted(crew: Crew, tally: Tally, tile: Tile) -> Tally:
-    bins = bins_of(crew, tally.rule, tile)
+def _counted(agent: Agent, tally: Tally, tile: Tile) -> Tally:
+    bins = bins_of(agent, tally.rule, tile)
 
     def weighed() -> list[Packet]:
-        weights = crew.wide(tile.masked(tile.operand("weights"), 0))
+        weights = agent.wide(tile.masked(tile.operand("weights"), 0))
         return [_amount(tally, *pair) for pair in zip(bins, weights, strict=True)]
 
     def check_values() -> None:
-        strays = [ok & (found_bin < 0) for ok, found_bin in zip(tile.valid, bins, strict=True)]
-        report_if(tally, any_lane(pairwise(strays, operator.or_)))
+        unbinned = [ok & (found_bin < 0) for ok, found_bin in zip(tile.valid, bins, strict=True)]
+        raise_flag(tally.changed, any_lane(pairwise(unbinned, operator.or_)))
 
-    when(switches().bins == Bins.VALUES, check_values)
+    when(order_switches.bins == Bins.VALUES, check_values)
     cases = {
         Amount.ONE: lambda: [constant(1, I64)] * len(bins),
-        Amount.INTEGER: lambda: crew.wide(tile.operand("weights", I64)),
+        Amount.INTEGER: lambda: agent.wide(tile.operand("weights", I64)),
         Amount.SHARE: weighed,
     }
-    amounts = choose(switches().amount, cases)
+    amounts = choose(order_switches.amount, cases)
     for found_bin, amount in zip(bins, amounts, strict=True):
         when(any_lane(found_bin >= 0), partial(_add, tally, found_bin, amount))
     return tally
@@ -175,27 +180,27 @@ def _own_bins(task: Task) -> Packet:
     return task.local + task.team * task.ranking.copies * _pitch(task) * size
 
 
-def _start(crew: Crew, task: Task) -> tuple[Tally, Packet]:
+def _start(agent: Agent, task: Task) -> tuple[Tally, Packet]:
     def clear(dtype: np.dtype, _: str) -> None:
         local, zero = Local.at(_own_bins(task)), constant(0, dtype)
         last = task.ranking.copies * _pitch(task)
         over(task.member, last, team_size(), lambda n: local.store(n * dtype.itemsize, zero))
 
     barrier()
-    when(switches().in_global == 0, partial(_by_counter, clear))
+    when(order_switches.in_global == 0, partial(_by_counter, clear))
     barrier()
-    (rule, is_open), ranking, slots = rule_of(crew, task), task.ranking, join(crew.slots(task))
-    lanes = lane_numbers(crew.width)
+    (rule, is_open), ranking, slots = rule_of(agent, task), task.ranking, join(agent.slots(task))
+    lanes = lane_numbers(agent.width)
     copies = (lanes & (ranking.copies - 1).astype(I32)) * _pitch(task).astype(I32)
     counts = where(
         lanes.astype(I64) < task.fresh, 0, task.arguments.counts + 8 * slots * ranking.bins
     )
-    heaviest = task.arguments.totals + 8 * slots * where(
-        switches().amount == Amount.LIMB, ranking.bins, 1
+    heaviest = task.arguments.heaviest + 8 * slots * where(
+        order_switches.amount == Amount.LIMB, ranking.bins, 1
     )
     places = _own_bins(task), copies, ranking.bins.astype(I32), counts, heaviest
-    report = task.arguments.flag, task.arguments.ticket
-    return Tally(rule, *places, ranking.limb, ranking.limb_bits, *report), is_open & task.is_busy
+    tally = Tally(rule, *places, ranking.limb, ranking.limb_bits, task.arguments.changed)
+    return tally, is_open & task.is_busy
 
 
 @packet_func
@@ -216,11 +221,14 @@ def _publish(task: Task, is_open: Packet) -> None:
         over(task.fresh, task.ranking.copies, 1, copy)
 
     barrier()
-    when(is_open & (switches().in_global == 0), partial(_by_counter, publish))
+    when(is_open & (order_switches.in_global == 0), partial(_by_counter, publish))
 
 
-def tally_kernel(crew: Crew) -> Any:
-    start, walk = packet_func(lambda task: _start(crew, task)), crew.walk(partial(_counted, crew))
+def tally_kernel(agent: Agent) -> Any:
+    start, walk = (
+        packet_func(lambda task: _start(agent, task)),
+        agent.walk(partial(_counted, agent)),
+    )
 
     @dpex.device_func
     def tally(task: Task) -> None:
@@ -229,27 +237,27 @@ def tally_kernel(crew: Crew) -> Any:
             walk(state, task)
         _publish(task, is_open)
 
-    return crew.kernel(tally)
+    return agent.kernel(tally)
 
 
-def weigh_kernel(crew: Crew) -> Any:
+def weigh_kernel(agent: Agent) -> Any:
     """Make the kernel that turns each bin's limbs into its weight.
 
-    A task's `across` is a bin. The addresses of the limbs follow that of the result.
+    A task's `across` is a bin.
     """
-    dtype = crew.floating
+    dtype = agent.floating
 
     def weigh(arguments: Arguments, at: Position, ranking: Ranking, _: Packet) -> None:
         bin = at.state * ranking.bins + at.across
-        heaviest = _from_top_bits(load(arguments.totals + 8 * bin, I64), dtype)
+        heaviest = _from_top_bits(load(arguments.heaviest + 8 * bin, I64), dtype)
         scale = power_of_two(-ranking.limb_bits.astype(I32), dtype)
 
         def limb(number: int) -> Packet:
-            address = getattr(arguments, f"result{number + 1}") + 8 * bin
+            address = arguments.limbs[number] + 8 * bin
             return when(ranking.limb > number, lambda: load(address, I64).astype(dtype), zero)
 
         total = zero = constant(0, dtype)
-        for number in reversed(range(MAX_RESULTS - 1)):
+        for number in reversed(range(MAX_LIMBS)):
             total = (total + limb(number)) * scale
         infinite = where(limb(0) > 0, heaviest, 0) - where(limb(1) > 0, heaviest, 0)
         weight = where(
@@ -257,6 +265,8 @@ def weigh_kernel(crew: Crew) -> Any:
             total * _unit(heaviest),
             where(heaviest == math.inf, infinite, heaviest),
         )
-        write_result(result_size(0), arguments.result0, at.out * ranking.bins + at.across, weight)
+        write_result(
+            result_size(0), arguments.results[0], at.out * ranking.bins + at.across, weight
+        )
 
     return lone_task_kernel(weigh)

@@ -10,9 +10,10 @@ from typing import Any, NamedTuple
 
 import numba_dpex as dpex
 
-from ..abi import ITEM_BYTES, Arguments, Position, Ranking, Target
+from ..abi.order import ITEM_BYTES, Ranking, Target
+from ..abi.tasks import Arguments, Position
 from ..dpex.bridge import packet_func
-from ..dpex.control import shared, switches
+from ..dpex.control import shared
 from ..dpex.llvm_writer import lane_at
 from ..dpex.memory import atomic_add, store
 from ..numerics import pairwise
@@ -31,18 +32,19 @@ from ..packets.packet import (
     where,
 )
 from ..reducers.base import Tile, result_size
-from ..traversals.geometry import record_at
+from ..switches import order_switches
+from ..traversals.geometry import raise_flag, record_at
 from ..traversals.states import write_result
+from .agents import Agent, Task
 from .binning import target_of
-from .crews import Crew, Task
 from .keys import Item, items_of, leader, signed, top_key
-from .lone_tasks import lone_task_kernel, report_if
+from .lone_tasks import lone_task_kernel
 from .select import Cache
 
 
-def extract_kernel(crew: Crew) -> Any:
+def extract_kernel(agent: Agent) -> Any:
     def nothing() -> Item:
-        return crew.wide(Item.nothing(crew.key_type))
+        return agent.wide(Item.nothing(agent.key_type))
 
     def cached(cache: Cache, tile: Tile) -> Cache:
         for ok, (key, place) in zip(tile.valid, items_of(tile), strict=True):
@@ -58,25 +60,25 @@ def extract_kernel(crew: Crew) -> Any:
                 later = [where(last.precedes(item), item, nothing()) for item in items]
                 return leader(best, pairwise(later, leader))
 
-            best = crew.agreed(task, leader, cache.folded(last, best_of, nothing()))
-            for place, result in enumerate(best.opened(crew.element)):
-                crew.write(task, place, number, result)
+            best = agent.agreed(task, leader, cache.reduced(last, best_of, nothing()))
+            for place, result in enumerate(best.value_and_index(agent.element)):
+                agent.write(task, place, number, result)
             return best
 
         cache.padded(nothing())
-        before_all = crew.wide(Item.before_all(crew.key_type))
+        before_all = agent.wide(Item.before_all(agent.key_type))
         over(constant(0, I64), task.ranking.each, 1, next_after, before_all)
 
-    empty, walk = packet_func(lambda task: Cache.empty(crew, task)), crew.walk(cached)
+    empty, walk = packet_func(lambda task: Cache.empty(agent, task)), agent.walk(cached)
 
     @dpex.device_func
     def extract(task: Task) -> None:
         answer(task, walk(empty(task), task))
 
-    return crew.kernel(extract)
+    return agent.kernel(extract)
 
 
-class Basket(NamedTuple):
+class Collector(NamedTuple):
     """Where each lane collects the items that come no later than `last`."""
 
     last: Item
@@ -87,8 +89,8 @@ class Basket(NamedTuple):
 
 
 @shared
-def _put(basket: Basket, item: Item, is_valid: Packet) -> None:
-    is_taken = (is_valid & (basket.is_open != 0) & ~basket.last.precedes(item)).astype(I32)
+def _put(collector: Collector, item: Item, is_valid: Packet) -> None:
+    is_taken = (is_valid & (collector.is_open != 0) & ~collector.last.precedes(item)).astype(I32)
 
     def put(lane: Packet, _: tuple) -> tuple:
         def in_lane(packet: Packet) -> Packet:
@@ -97,14 +99,14 @@ def _put(basket: Basket, item: Item, is_valid: Packet) -> None:
         def write(place: Packet) -> None:
             for word, field in enumerate(item):
                 store(
-                    in_lane(basket.items) + ITEM_BYTES * place + 8 * word,
+                    in_lane(collector.items) + ITEM_BYTES * place + 8 * word,
                     in_lane(field).astype(I64),
                 )
 
         def append() -> None:
             # Data that has changed since the rounds may have more leaders than there is room for.
-            place = atomic_add(in_lane(basket.cursor), constant(1, I64))
-            when(place < basket.room, partial(write, place))
+            place = atomic_add(in_lane(collector.cursor), constant(1, I64))
+            when(place < collector.room, partial(write, place))
 
         when(in_lane(is_taken) != 0, append)
         return ()
@@ -112,36 +114,44 @@ def _put(basket: Basket, item: Item, is_valid: Packet) -> None:
     repeat(is_taken.width, put)
 
 
-def _collected(basket: Basket, tile: Tile) -> Basket:
+def _collected(collector: Collector, tile: Tile) -> Collector:
     def put_all() -> None:
         for ok, item in zip(tile.valid, items_of(tile), strict=True):
-            when(any_lane(ok & (item.key <= basket.last.key)), partial(_put, basket, item, ok))
+            when(
+                any_lane(ok & (item.key <= collector.last.key)), partial(_put, collector, item, ok)
+            )
 
-    when(any_lane(pairwise(list(map(top_key, tile.values)), minimum) <= basket.last.key), put_all)
-    return basket
+    when(
+        any_lane(pairwise(list(map(top_key, tile.values)), minimum) <= collector.last.key), put_all
+    )
+    return collector
 
 
-def collect_kernel(crew: Crew) -> Any:
+def collect_kernel(agent: Agent) -> Any:
     @packet_func
-    def basket_of(task: Task) -> Basket:
-        target, slots, arguments = target_of(crew, task, 0), join(crew.slots(task)), task.arguments
-        is_open = task.is_busy & (lane_numbers(crew.width).astype(I64) >= task.fresh)
-        items = arguments.target + ITEM_BYTES * slots * task.ranking.each
-        last = Item(signed(target.prefix, crew.key_type), target.place)
-        return Basket(
-            last, is_open.astype(I32), arguments.counts + 8 * slots, items, task.ranking.each
+    def collector_of(task: Task) -> Collector:
+        target, slots, arguments = (
+            target_of(agent, task, 0),
+            join(agent.slots(task)),
+            task.arguments,
+        )
+        is_open = task.is_busy & (lane_numbers(agent.width).astype(I64) >= task.fresh)
+        items = arguments.items + ITEM_BYTES * slots * task.ranking.each
+        last = Item(signed(target.prefix, agent.key_type), target.place)
+        return Collector(
+            last, is_open.astype(I32), arguments.item_counts + 8 * slots, items, task.ranking.each
         )
 
-    walk = crew.walk(_collected)
+    walk = agent.walk(_collected)
 
     @dpex.device_func
     def collect(task: Task) -> None:
-        walk(basket_of(task), task)
+        walk(collector_of(task), task)
 
-    return crew.kernel(collect)
+    return agent.kernel(collect)
 
 
-def merge_kernel(crew: Crew) -> Any:
+def merge_kernel(agent: Agent) -> Any:
     """Make the kernel that merges pairs of sorted runs.
 
     A task's `across` is its first item, whose place on the merge path is found by bisection.
@@ -149,27 +159,29 @@ def merge_kernel(crew: Crew) -> Any:
 
     def merge(arguments: Arguments, at: Position, ranking: Ranking, _: Packet) -> None:
         count, run, base = ranking.each, ranking.run, ITEM_BYTES * at.state * ranking.each
-        wanted = where(switches().last_round != 0, ranking.count, count)
+        wanted = where(order_switches.writes_results != 0, ranking.count, count)
         start = at.across & -(2 * run)
         middle, stop = minimum(start + run, count), minimum(start + 2 * run, count)
 
         def check_collected() -> None:
-            expected = record_at(Target, arguments.totals, at.state).size
-            report_if(arguments, load(arguments.counts + 8 * at.state, I64) != expected)
+            expected = record_at(Target, arguments.targets, at.state).size
+            raise_flag(
+                arguments.changed, load(arguments.item_counts + 8 * at.state, I64) != expected
+            )
 
         def item(place: Packet) -> Item:
-            address = arguments.source + base + ITEM_BYTES * minimum(place, count - 1)
+            address = arguments.items + base + ITEM_BYTES * minimum(place, count - 1)
             return Item(load(address, I64), load(address + 8, I64))
 
         def deliver(place: Packet, merged_item: Item) -> None:
-            narrowed = merged_item._replace(key=merged_item.key.astype(crew.key_type))
-            for number, result in enumerate(narrowed.opened(crew.element)):
-                address = getattr(arguments, f"result{number}")
+            narrowed = merged_item._replace(key=merged_item.key.astype(agent.key_type))
+            for number, result in enumerate(narrowed.value_and_index(agent.element)):
+                address = arguments.results[number]
                 write_result(result_size(number), address, at.out * wanted + place, result)
 
         def pass_on(place: Packet, merged_item: Item) -> None:
             for word, field in enumerate(merged_item):
-                store(arguments.target + base + ITEM_BYTES * place + 8 * word, field)
+                store(arguments.merged + base + ITEM_BYTES * place + 8 * word, field)
 
         def step(place: Packet, left: Packet) -> Packet:
             right = middle + place - left
@@ -177,7 +189,7 @@ def merge_kernel(crew: Crew) -> Any:
             takes_right = (right < stop) & ((left >= middle) | b.precedes(a))
             merged_item = where(takes_right, b, a)
             when(
-                switches().last_round != 0,
+                order_switches.writes_results != 0,
                 partial(deliver, place, merged_item),
                 partial(pass_on, place, merged_item),
             )

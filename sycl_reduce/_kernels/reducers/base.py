@@ -9,11 +9,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..catalog import TRAVERSALS
-from ..dpex.control import switches
 from ..numerics import Complex, Pair, from_bits, is_nan, pairwise
 from ..packets.flow import when
 from ..packets.packet import BOOL, I32, I64, Packet, constant, minimum, where
+from ..switches import load_switches, request_switches
 
 NO_INDEX = np.iinfo(np.int64).max
 NO_RANK = np.iinfo(np.int32).max
@@ -78,7 +77,7 @@ class Tile:
     def with_second(self, combine: Callable[[Any, Any], Any]) -> "Tile":
         """Combine each value with that of the second input, if the call has one."""
         values = when(
-            switches().y_access != 0,
+            load_switches.y_access != 0,
             lambda: [combine(*pair) for pair in zip(self.values, self.operand("y"), strict=True)],
             self.values,
         )
@@ -91,7 +90,7 @@ class Tile:
         return Tile(list(values), valid or [constant(True, BOOL)], lambda _: list(values), order)
 
 
-class Reducer(ABC):
+class TileReducer(ABC):
     """The base of all reducers. A state is nested tuples of packets, whose lanes never interact.
 
     `merge` may get its states in any order and grouping, and the identity among them.
@@ -101,7 +100,10 @@ class Reducer(ABC):
     family: str
     elements: str
     results: tuple[str, ...]
-    traversals: tuple[str, ...] = TRAVERSALS
+    traversals: tuple[
+        str, ...
+    ]  # It is compiled for these, so each should be within a plan's reach.
+    most_values = 1 << 62
     needs_index = False
     stops_early: tuple[str, ...] = ()
     takes_initial = skips_nan_initial = False
@@ -113,7 +115,7 @@ class Reducer(ABC):
         self.element = self.other_element = element  # The other operands load as `other_element`.
         self.real = np.dtype(f"f{element.itemsize // 2}") if element.kind == "c" else element
 
-    def given(self, number_bits: Packet, second_bits: Packet | None = None) -> "Reducer":
+    def given(self, number_bits: Packet, second_bits: Packet | None = None) -> "TileReducer":
         """Return a copy that holds the call's numbers, such as ddof or a norm's order."""
         bound = copy(self)
         bound.number_bits = number_bits
@@ -142,7 +144,7 @@ class Reducer(ABC):
         parts = [from_bits(word, self.real).broadcast(width) for word in words]
         tile = Tile.of(Complex(*parts) if self.element.kind == "c" else parts[0])
         if self.skips_nan_initial:
-            tile.valid = [(switches().skip_nan == 0) | ~is_nan(tile.values[0])]
+            tile.valid = [(request_switches.skip_nan == 0) | ~is_nan(tile.values[0])]
         return self.update(state, tile)
 
     def is_decided(self, state: Any, earliest: Packet) -> Packet | None:
@@ -180,7 +182,7 @@ class Reducer(ABC):
 
 
 def result_size(place: int) -> Packet:
-    return (switches().result_sizes >> (4 * place)) & 15
+    return (request_switches.result_sizes >> (4 * place)) & 15
 
 
 def wanted(place: int) -> Packet:
@@ -188,4 +190,4 @@ def wanted(place: int) -> Packet:
 
 
 def is_unsigned() -> Packet:
-    return switches().unsigned != 0
+    return request_switches.unsigned != 0

@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..catalog import RUNNING_TRAVERSALS
-from ..dpex.control import shared, switches
+from ..catalog import RUNNING_TRAVERSALS, on_gpus
+from ..dpex.control import shared
 from ..numerics import (
     Pair,
     from_bits,
@@ -24,8 +24,9 @@ from ..numerics import (
     unit_of,
 )
 from ..packets.flow import when
-from ..packets.packet import I32, Packet, constant, each, maximum, minimum, sqrt, where
-from .base import Reducer, Tile, wanted
+from ..packets.packet import F64, I32, Packet, constant, each, maximum, minimum, sqrt, where
+from ..switches import load_switches, request_switches
+from .base import Tile, TileReducer, wanted
 from .dots import NO_EXPONENT
 from .precise import (
     Precise,
@@ -39,8 +40,11 @@ from .precise import (
 )
 
 
-class Decayed(Reducer):
-    traversals = RUNNING_TRAVERSALS
+class Decayed(TileReducer):
+    def __init__(self, element: np.dtype) -> None:
+        super().__init__(element)
+        # The states are float64 wherever a device has that.
+        self.traversals = RUNNING_TRAVERSALS if element == F64 else on_gpus(RUNNING_TRAVERSALS)
 
     def number(self, value: float) -> Precise:
         return precise(constant(value, self.real))
@@ -182,7 +186,7 @@ class Trend(NamedTuple):
 
 
 def _is_paired() -> Packet:
-    return switches().y_access != 0
+    return load_switches.y_access != 0
 
 
 @shared
@@ -231,12 +235,12 @@ class DecayedMoments(Decayed):
         return when(_is_paired(), lambda: tile.operand("y")[0], tile.values[0])
 
     def weight(self, tile: Tile) -> Packet:
-        has_weights, one = switches().weights_access != 0, constant(1, self.real)
+        has_weights, one = load_switches.weights_access != 0, constant(1, self.real)
         weight = when(has_weights, lambda: tile.operand("weights")[0], one)
         return where(tile.valid[0], weight, 0)
 
     def counted(self, tile: Tile) -> Tile:
-        return tile.where([(switches().skip_nan == 0) | ~is_nan(self._second(tile))])
+        return tile.where([(request_switches.skip_nan == 0) | ~is_nan(self._second(tile))])
 
     def update(self, state: Trend, tile: Tile) -> Trend:
         tile, empty, zero = self.counted(tile), self.identity(), constant(0, self.real)

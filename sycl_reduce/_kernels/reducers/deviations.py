@@ -12,6 +12,17 @@ from ..packets.packet import Packet, any_lane, constant, fma, maximum, where
 from .base import Tile
 
 
+def if_free(freedom: Packet, variance: Packet) -> Packet:
+    """With no degrees of freedom left, a variance is NaN."""
+    return where(freedom > 0, variance, math.nan)
+
+
+def variance_of(spread: Packet, size: Packet, ddof: Packet) -> Packet:
+    """`spread` is `n * sum(x**2) - sum(x)**2`, which rounding may have taken below zero."""
+    freedom = size - ddof
+    return if_free(freedom, maximum(0, spread / (size * freedom)))
+
+
 class Deviations(NamedTuple):
     """Sums about a pivot. It starts as one of the values, so a flat run has sums of exactly 0.
 
@@ -56,9 +67,8 @@ class Deviations(NamedTuple):
         return (count & (period - 1)) >= period - len(tile.values)
 
     def variance(self, ddof: Packet) -> Packet:
-        freedom = self.size - ddof
-        variance = fma(self.size, self.squares, -self.total * self.total) / (self.size * freedom)
-        return where(freedom > 0, maximum(0, variance), math.nan)
+        spread = fma(self.size, self.squares, -self.total * self.total)
+        return variance_of(spread, self.size, ddof)
 
 
 def unless_brief(tile: Tile, tend: Callable[[], Any], state: Any) -> Any:

@@ -5,12 +5,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..catalog import AXIS_TRAVERSALS
-from ..dpex.control import shared, switches
+from ..catalog import AXIS_TRAVERSALS, GENERAL_TRAVERSALS
+from ..dpex.control import shared
 from ..numerics import Complex, Pair, is_nan, number_of, pairwise, saturated, scaled, split
 from ..packets.flow import when
-from ..packets.packet import I32, Packet, any_lane, constant, each, fma, leaves, maximum, where
-from .base import Reducer, Tile
+from ..packets.packet import I32, Packet, any_lane, constant, each, flatten, fma, maximum, where
+from ..switches import request_switches
+from .base import Tile, TileReducer
 from .sums import SHRINK, Sum
 
 NO_EXPONENT = -(1 << 20)  # This is the exponent that zero is given.
@@ -100,7 +101,7 @@ class ProductTotal(NamedTuple):
         return when(any_lane(self.odd.pair.high != 0), joined, self.ordinary.high)
 
 
-class Dot(Reducer):
+class Dot(TileReducer):
     """The sum of conj(x) * y, with one `ProductTotal` for each real part."""
 
     family, elements = "dot", "f4 f8 c8 c16"
@@ -145,9 +146,10 @@ def _complex_quotient(dividend: list[Wide], divisor: list[Wide]) -> Complex:
     return Complex(*(scaled(part / fma(c, c, d * d), above - below) for part in parts))
 
 
-class WeightedMean(Reducer):
+class WeightedMean(TileReducer):
     family, elements = "weighted_mean", "f4 f8 c8 c16"
     results = ("mean", "weight")
+    traversals = GENERAL_TRAVERSALS
 
     def __init__(self, element: np.dtype) -> None:
         super().__init__(element)
@@ -157,8 +159,8 @@ class WeightedMean(Reducer):
         return self.dot.identity(), self.sum.identity()
 
     def update(self, state: tuple, tile: Tile) -> tuple:
-        weights, keeps_all = tile.operand("weights"), switches().skips_weightless == 0
-        tile = tile.where([keeps_all | (leaves(weight)[0] != 0) for weight in weights])
+        weights, keeps_all = tile.operand("weights"), request_switches.skips_weightless == 0
+        tile = tile.where([keeps_all | (flatten(weight)[0] != 0) for weight in weights])
         weights = tile.masked(weights, 0)
         terms = self.dot.add(state[0], tile.filled(-0.0), weights, conjugates=False)
         return terms, self.sum.add(state[1], weights)

@@ -3,10 +3,11 @@
 import math
 from typing import Any, NamedTuple
 
+from ..catalog import GENERAL_TRAVERSALS
 from ..numerics import Complex
 from ..packets.flow import when
 from ..packets.packet import I32, I64, Packet, any_lane, constant, where
-from .base import NO_INDEX, NO_RANK, Reducer, Tile, wanted
+from .base import NO_INDEX, NO_RANK, Tile, TileReducer, wanted
 
 
 class End(NamedTuple):
@@ -14,9 +15,10 @@ class End(NamedTuple):
     place: Packet  # the index, negated for the last value, so that the lowest wins
 
 
-class Ends(Reducer):
+class Ends(TileReducer):
     family, elements = "ends", "i4 i8 f4 f8 c8 c16"
     results = ("first", "last", "found")
+    traversals = GENERAL_TRAVERSALS
     needs_index = True
 
     def identity(self) -> End:

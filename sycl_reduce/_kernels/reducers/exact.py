@@ -9,11 +9,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..catalog import GENERAL_TRAVERSALS
 from ..dpex.control import shared
 from ..numerics import exponent_of, from_bits, is_finite, pairwise, two_sum
 from ..packets.flow import repeat, when
 from ..packets.packet import F32, I32, I64, U64, Packet, any_lane, constant, maximum, where
-from .base import Reducer, Tile, is_unsigned, result_size
+from .base import Tile, TileReducer, is_unsigned, result_size
 
 LIMB_BITS = (
     52  # a float64's mantissa then spans two limbs at most, and 11 bits are left for carries
@@ -114,11 +115,12 @@ def _rounded(limbs: Limbs, dtype: np.dtype, to_odd: Packet) -> Packet:
     return where(negative, -magnitude, magnitude)
 
 
-class ExactSum(Reducer):
+class ExactSum(TileReducer):
     """The exact sum. An integer element is cut into parts that `floating` holds exactly."""
 
     family, elements = "exact_sum", "f4 f8 i8_f4 i8_f8"
     results = ("sum",)
+    traversals = GENERAL_TRAVERSALS
     takes_initial = True
 
     def __init__(self, element: np.dtype, floating: np.dtype | None = None) -> None:

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..abi import STORED_TYPES
-from ..dpex.control import switches
+from ..abi.loads import STORED_TYPES
+from ..catalog import GENERAL_TRAVERSALS
 from ..numerics import Complex, is_nan, pairwise
 from ..packets.flow import when
 from ..packets.packet import (
@@ -18,12 +18,13 @@ from ..packets.packet import (
     any_lane,
     constant,
     each,
-    leaves,
+    flatten,
     maximum,
     minimum,
     where,
 )
-from .base import NO_INDEX, Reducer, Tile, is_unsigned, wanted
+from ..switches import load_switches, request_switches
+from .base import NO_INDEX, Tile, TileReducer, is_unsigned, wanted
 
 U8, I16 = np.dtype("u1"), np.dtype("i2")
 
@@ -50,7 +51,7 @@ def _extreme(values: list[Packet], pick: Any) -> Packet:
 
 def _may_be_empty() -> Packet:
     """Whether a slice may have no value. Both extremes are then needed: only low > high tells."""
-    return (switches().skip_nan != 0) | (switches().marks_empty != 0)
+    return (request_switches.skip_nan != 0) | (request_switches.marks_empty != 0)
 
 
 class Range(NamedTuple):
@@ -58,11 +59,12 @@ class Range(NamedTuple):
     high: Any
 
 
-class Extremes(Reducer):
+class Extremes(TileReducer):
     """The minimum and the maximum. `places` lists the kernel's results that need each of them."""
 
     family, elements = "extremes", "i4 i8 f4 f8"
     results = ("min", "max", "ptp", "found")
+    traversals = GENERAL_TRAVERSALS
     takes_initial = skips_nan_initial = takes_magnitude = True
 
     def __init__(
@@ -131,14 +133,15 @@ def _reversed_if(condition: Packet, number: Any) -> Any:
 
 
 def _is_stored_as(*types: str) -> Packet:
-    return pairwise([switches().x_type == STORED_TYPES.index(t) for t in types], operator.or_)
+    return pairwise([load_switches.x_type == STORED_TYPES.index(t) for t in types], operator.or_)
 
 
-class Arg(Reducer):
+class Arg(TileReducer):
     """The index of the extreme, or -1 if there was no value."""
 
     family, elements = "arg", "i4 i8 f4 f8 c8 c16"
     results = ("argmin", "argmax")
+    traversals = GENERAL_TRAVERSALS
     needs_index = True
 
     def seeks_minimum(self) -> Packet:
@@ -179,7 +182,7 @@ class Arg(Reducer):
         def challenge() -> Leader:
             # If a valid key is NaN then so is `top`, which equals no key.
             marks = [
-                ok & (pairwise(leaves(each(operator.eq, key, top)), operator.and_) | is_nan(key))
+                ok & (pairwise(flatten(each(operator.eq, key, top)), operator.and_) | is_nan(key))
                 for ok, key in zip(keys.valid, keys.values, strict=True)
             ]
             return self.merge(state, Leader(best, keys.order().first(marks)))
@@ -223,11 +226,12 @@ class _FixedArg(Arg):
         )
 
 
-class ComplexExtremes(Reducer):
+class ComplexExtremes(TileReducer):
     """Complex extremes. NumPy returns the first value with a NaN part, so indices are tracked."""
 
     family, elements = "extremes", "c8 c16"
     results = ("min", "max", "ptp")
+    traversals = GENERAL_TRAVERSALS
     needs_index = takes_initial = skips_nan_initial = True
 
     def __init__(self, element: np.dtype) -> None:

@@ -1,26 +1,19 @@
-"""The statistics of normalisation layers, which are other reducers with a new finalize.
-
-Every layer is `f(x - shift - remainder) * factor`, where f is exp or nothing.
-"""
+"""The statistics of normalisation layers, which are other reducers with a new finalize."""
 
 import math
-from typing import Any, NamedTuple
 
+import numpy as np
+
+from ..abi.layers import Coefficients
 from ..catalog import AXIS_TRAVERSALS
-from ..dpex.control import switches
 from ..numerics import exp, from_bits, hypot, is_finite
 from ..packets.flow import when
 from ..packets.packet import Packet, constant, fma, sqrt, where
+from ..switches import request_switches
 from .norms import LogSumExp, Relative, Squares, SquareSum
 from .welford import Spread, Welford
 
 TRAVERSALS = (*AXIS_TRAVERSALS, "normalise_stream", "normalise_panel")
-
-
-class Coefficients(NamedTuple):
-    shift: Any
-    remainder: Any
-    factor: Any
 
 
 def _inverse(deviation: Packet, eps: Packet) -> Packet:
@@ -31,7 +24,10 @@ def _inverse(deviation: Packet, eps: Packet) -> Packet:
 class Standardise(Welford):
     family, elements = "standardise", "f4 f8"
     results = ("shift", "remainder", "factor", "variance")  # type: ignore[assignment]
-    traversals = (*TRAVERSALS, "channels")
+
+    def __init__(self, element: np.dtype) -> None:
+        super().__init__(element)
+        self.traversals = (*TRAVERSALS, "channels")
 
     @staticmethod
     def normalised(x: Packet, known: Coefficients) -> Packet:
@@ -70,10 +66,10 @@ class Softmax(LogSumExp):
     @staticmethod
     def normalised(x: Packet, known: Coefficients) -> Packet:
         level = (x - known.shift) - known.remainder
-        return when(switches().exponentiates != 0, lambda: exp(level) * known.factor, level)
+        return when(request_switches.exponentiates != 0, lambda: exp(level) * known.factor, level)
 
     def finalize(self, state: Relative, count: Packet) -> tuple:
-        exponentiates = switches().exponentiates != 0
+        exponentiates = request_switches.exponentiates != 0
         # As in PyTorch, a row with +inf, or with only -inf, is all NaN.
         shift = where(is_finite(state.reference), state.reference, math.nan)
         remainder = where(exponentiates, 0, self.log_of_total(state))

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..dpex.control import switches
+from ..catalog import GENERAL_TRAVERSALS
 from ..numerics import (
     Pair,
     exponent_of,
@@ -34,14 +34,15 @@ from ..packets.packet import (
     Packet,
     any_lane,
     constant,
+    flatten,
     fma,
-    leaves,
     maximum,
     minimum,
     sqrt,
     where,
 )
-from .base import Reducer, Tile
+from ..switches import load_switches, request_switches
+from .base import Tile, TileReducer
 from .welford import MAX_SQUARES, variance_and_deviation
 
 Powers = tuple[int, ...]
@@ -64,7 +65,7 @@ class Central(NamedTuple):
     sums: tuple[Pair, ...]  # in the order of the reducer's `powers`
 
 
-class Sample(NamedTuple):
+class Observations(NamedTuple):
     """A tile with its variables and weights. Places that are not valid have a weight of 0."""
 
     tile: Tile
@@ -96,14 +97,14 @@ def _gain(powers: Powers, sums: Sums, steps: list[Packet]) -> Packet:
     return pairwise(terms)
 
 
-class Moments(Reducer):
+class CentralMoments(TileReducer):
     powers: tuple[Powers, ...]  # the moments of order 2 and more, with all those below each
 
     @abstractmethod
     def has_weights(self) -> Packet: ...
 
     def variables(self, tile: Tile) -> tuple[Tile, list[list[Packet]]]:
-        return tile, [list(part) for part in zip(*map(leaves, tile.values), strict=True)]
+        return tile, [list(part) for part in zip(*map(flatten, tile.values), strict=True)]
 
     def is_lost(self, state: Central) -> Packet:
         """Mark the lanes whose results no finite value can change, so that any step will do."""
@@ -127,10 +128,10 @@ class Moments(Reducer):
     def _weights(self, tile: Tile) -> list[Packet]:
         ones = [constant(1, self.real)] * len(tile.values)
         return when(
-            self.has_weights(), lambda: [leaves(w)[0] for w in tile.operand("weights")], ones
+            self.has_weights(), lambda: [flatten(w)[0] for w in tile.operand("weights")], ones
         )
 
-    def _sums(self, sample: Sample, unit: Packet, deviations: list[list[Packet]]) -> Sums:
+    def _sums(self, sample: Observations, unit: Packet, deviations: list[list[Packet]]) -> Sums:
         """Return the sample's sums of every order from 0. Each product builds on a lower one."""
         scale = where(self.has_weights(), inverse_of_unit(unit), 1)
         terms = {(0,) * self._count: [weight * scale for weight in sample.weights]}
@@ -147,7 +148,7 @@ class Moments(Reducer):
             )
         return sums
 
-    def _measured(self, sample: Sample) -> Central:
+    def _measured(self, sample: Observations) -> Central:
         """Make a state from one sample, in two passes.
 
         The pivot is the heaviest value, so that equal values deviate by exactly 0.
@@ -170,7 +171,7 @@ class Moments(Reducer):
         pairs_of_sums = tuple(Pair(sums[powers], zero) for powers in self.powers)
         return Central(weight_unit, Pair(size, zero), tuple(centres), pairs_of_sums)
 
-    def _stepped(self, state: Central, sample: Sample) -> tuple[Central, Packet]:
+    def _stepped(self, state: Central, sample: Observations) -> tuple[Central, Packet]:
         """Add a sample's sums about the old means, and move them to the new means.
 
         Return the new state, and the lanes in which this shortcut is valid.
@@ -212,7 +213,7 @@ class Moments(Reducer):
     def update(self, state: Central, tile: Tile) -> Central:
         (tile, variables), weights = self.variables(tile), self._weights(tile)
         tile = tile.where([weight != 0 for weight in weights])
-        sample = Sample(tile, variables, tile.masked(weights, 0))
+        sample = Observations(tile, variables, tile.masked(weights, 0))
         stepped, holds = self._stepped(state, sample)
         # A lane that has no value here needs no slower path, even if it has had none before.
         is_idle = ~pairwise(tile.valid, operator.or_)
@@ -268,11 +269,12 @@ class Moments(Reducer):
         return variance_and_deviation(total, unit, state.size, ddof)
 
 
-class WeightedSpread(Moments):
+class WeightedSpread(CentralMoments):
     """The weighted mean and variance. A complex value's two parts are separate variables."""
 
     family, elements = "weighted_spread", "f4 f8 c8 c16"
     results = ("mean", "var", "std")
+    traversals = GENERAL_TRAVERSALS
 
     def __init__(self, element: np.dtype) -> None:
         super().__init__(element)
@@ -302,19 +304,20 @@ class WeightedSpread(Moments):
         return number_of(means), *self.over_freedom(state, squares, unit)
 
 
-class Comoments(Moments):
+class Comoments(CentralMoments):
     family, elements = "comoments", "f4 f8"
     results = ("covariance", "correlation", "slope", "intercept")
+    traversals = GENERAL_TRAVERSALS
     powers = ((2, 0), (1, 1), (0, 2))
 
     def has_weights(self) -> Packet:
-        return switches().weights_access != 0
+        return load_switches.weights_access != 0
 
     def counted(self, tile: Tile) -> Tile:
         return self.variables(tile)[0]
 
     def variables(self, tile: Tile) -> tuple[Tile, list[list[Packet]]]:
-        ys, keeps_nan = tile.operand("y"), switches().skip_nan == 0
+        ys, keeps_nan = tile.operand("y"), request_switches.skip_nan == 0
         return tile.where([keeps_nan | ~is_nan(y) for y in ys]), [tile.values, ys]
 
     def finalize(self, state: Central, count: Packet) -> tuple:
@@ -330,7 +333,7 @@ class Comoments(Moments):
         return covariance, minimum(1, maximum(-1, correlation)), slope, intercept
 
 
-class Shape(Moments):
+class SkewAndKurtosis(CentralMoments):
     """Skew and kurtosis.
 
     The call's number holds flags: 1 asks for the estimate without bias, and 2 for Pearson's
@@ -339,6 +342,7 @@ class Shape(Moments):
 
     family, elements = "shape", "f4 f8"
     results = ("skew", "kurtosis")
+    traversals = GENERAL_TRAVERSALS
     powers = ((2,), (3,), (4,))
 
     def has_weights(self) -> Packet:

@@ -1,16 +1,17 @@
 """Means and variances of integers of up to 16 bits, from sums that are exact."""
 
-import math
 from typing import NamedTuple
 
 import numpy as np
 
-from ..abi import STORED_TYPES
-from ..dpex.control import switches
+from ..abi.loads import STORED_TYPES
+from ..catalog import GENERAL_TRAVERSALS
 from ..numerics import Pair, from_bits, pairwise
 from ..packets.flow import when
 from ..packets.packet import F64, I32, I64, Packet, constant, fma, sqrt, where
-from .base import Reducer, Tile, wanted
+from ..switches import load_switches
+from .base import Tile, TileReducer, wanted
+from .deviations import variance_of
 
 U32 = np.dtype("u4")
 
@@ -25,7 +26,7 @@ class PowerSums(NamedTuple):
 
 
 def _has_bytes() -> Packet:
-    is_word = [switches().x_type == STORED_TYPES.index(name) for name in ("i2", "u2")]
+    is_word = [load_switches.x_type == STORED_TYPES.index(name) for name in ("i2", "u2")]
     return ~(is_word[0] | is_word[1])
 
 
@@ -34,11 +35,12 @@ def _product(a: Pair, b: Pair) -> Pair:
     return Pair(high, fma(a.high, b.low, fma(a.low, b.high, fma(a.high, b.high, -high))))
 
 
-class NarrowMoments(Reducer):
+class NarrowMoments(TileReducer):
     """A tile is summed in 32 bits, and only those sums are widened."""
 
     family, elements = "narrow_moments", "i4_f8"
     results = ("mean", "var", "std")
+    traversals = GENERAL_TRAVERSALS
     steps_quickly = True
 
     def __init__(self, element: np.dtype, floating: np.dtype) -> None:
@@ -66,7 +68,5 @@ class NarrowMoments(Reducer):
         # Pairs hold n * sum(x**2) - sum(x)**2 with so little error that its cancellation is safe.
         squares = high.times(2.0**16).merged(low)
         spread = _product(size, squares).merged(_product(total, total).times(-1)).high
-        freedom = size.high - from_bits(self.number_bits, F64)
-        variance = where(spread < 0, 0, spread) / (size.high * freedom)
-        variance = where(freedom > 0, variance, math.nan)
+        variance = variance_of(spread, size.high, from_bits(self.number_bits, F64))
         return total.over(size), variance, sqrt(variance)

@@ -4,7 +4,7 @@ import math
 from abc import abstractmethod
 from typing import NamedTuple
 
-from ..dpex.control import switches
+from ..catalog import GENERAL_TRAVERSALS
 from ..numerics import (
     Pair,
     exp,
@@ -20,8 +20,9 @@ from ..numerics import (
     unit_of,
 )
 from ..packets.flow import when
-from ..packets.packet import Packet, any_lane, constant, fma, leaves, maximum, minimum, sqrt, where
-from .base import Reducer, Tile
+from ..packets.packet import Packet, any_lane, constant, flatten, fma, maximum, minimum, sqrt, where
+from ..switches import load_switches
+from .base import Tile, TileReducer
 from .welford import variance_and_deviation
 
 
@@ -47,32 +48,33 @@ class SquareSum(NamedTuple):
         )
 
 
-class Squares(Reducer):
+class Squares(TileReducer):
     """The 2-norm, or the variance about a mean that is given as the second input."""
 
     family, elements = "squares", "f4 f8 c8 c16"
     results = ("norm", "var", "std")
+    traversals = GENERAL_TRAVERSALS
     reads_second = True
 
     def identity(self) -> SquareSum:
         return SquareSum(Pair.zero(self.real), constant(0, self.real), Pair.zero(self.real))
 
     def update(self, state: SquareSum, tile: Tile) -> SquareSum:
-        values = state.that_matter(leaves(tile.filled(0)))
+        values = state.that_matter(flatten(tile.filled(0)))
 
         def plain() -> tuple[Packet, Packet]:
             unit = unit_of(values, state.unit)
             return unit, sum_of_squares([value * inverse_of_unit(unit) for value in values])
 
         def centred() -> tuple[Packet, Packet]:
-            centres = state.that_matter(leaves(tile.masked(tile.operand("y"), 0)))
+            centres = state.that_matter(flatten(tile.masked(tile.operand("y"), 0)))
             unit = unit_of(values + centres, state.unit)
             scale = inverse_of_unit(unit)
             pairs = zip(values, centres, strict=True)
             return unit, sum_of_squares([fma(v, scale, -c * scale) for v, c in pairs])
 
         unit, squares = (
-            when(switches().y_access != 0, centred, plain) if self.reads_second else plain()
+            when(load_switches.y_access != 0, centred, plain) if self.reads_second else plain()
         )
         size = tile.added_to(state.size)
         return SquareSum(size, unit, state.in_unit(unit).plus(squares).settled())
@@ -96,7 +98,7 @@ class Relative(NamedTuple):
         return self.others.plus(constant(1, self.reference.dtype))
 
 
-class RelativeSum(Reducer):
+class RelativeSum(TileReducer):
     """A sum of exp(level(value)), where levels may be far too large to exponentiate.
 
     The reference's term of 1 is left out, since small terms would be lost beside it.
@@ -157,6 +159,7 @@ class RelativeSum(Reducer):
 class LogSumExp(RelativeSum):
     family, elements = "logsumexp", "f4 f8"
     results = ("logsumexp",)
+    traversals = GENERAL_TRAVERSALS
 
     def level(self, value: Packet, reference: Packet) -> Packet:
         return value - reference
@@ -176,6 +179,7 @@ class PowerNorm(RelativeSum):
 
     family, elements = "power_norm", "f4 f8"
     results = ("norm",)
+    traversals = GENERAL_TRAVERSALS
     takes_magnitude = True
 
     @property

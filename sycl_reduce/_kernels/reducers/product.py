@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..catalog import GENERAL_TRAVERSALS
 from ..dpex.control import shared
 from ..numerics import Complex, is_finite, multiply, pairwise, scaled, split, two_sum
 from ..packets.flow import when
@@ -14,18 +15,19 @@ from ..packets.packet import (
     any_lane,
     constant,
     each,
+    flatten,
     fma,
-    leaves,
     maximum,
     minimum,
     where,
 )
-from .base import Reducer, Tile
+from .base import Tile, TileReducer
 
 
-class IntegerProduct(Reducer):
+class IntegerProduct(TileReducer):
     family, elements = "product", "i8"
     results = ("product",)
+    traversals = GENERAL_TRAVERSALS
     takes_initial = True
 
     def identity(self) -> Packet:
@@ -82,7 +84,7 @@ def _normalised(number: Scaled) -> Scaled:
     high = each(lambda h, lo: where(abs(lo) > 0, h + lo, h), number.high, number.low)
     high = each(lambda new, old: where(is_finite(old), new, old), high, number.high)
     low = each(lambda new, old, lo: lo - (new - old), high, number.high, number.low)
-    (high, low), carry = split((high, low), by=leaves(high))
+    (high, low), carry = split((high, low), by=flatten(high))
     return Scaled(high, low, number.exponent + carry.astype(I64))
 
 
@@ -119,7 +121,7 @@ def _times_ordinary(state: Scaled, values: list[Packet]) -> Scaled:
     return when(any_lane(is_far), lambda: _times_any(state, values), directly)
 
 
-class Product(Reducer):
+class Product(TileReducer):
     """A product of floats.
 
     The exponent is kept apart, or one lane could reach infinity and another zero.
@@ -127,6 +129,7 @@ class Product(Reducer):
 
     family, elements = "product", "f4 f8 c8 c16"
     results = ("product",)
+    traversals = GENERAL_TRAVERSALS
     takes_initial = True
 
     def _number(self, real: int) -> Any:

@@ -11,16 +11,16 @@ import numpy as np
 from ..catalog import PRIMITIVES, ReducerSpec, primitive
 from ..dpex.control import trace
 from ..packets.packet import I64, constant
-from .base import Reducer
+from .base import TileReducer
 
 
-def _definitions() -> dict[tuple[str, str], type[Reducer]]:
+def _definitions() -> dict[tuple[str, str], type[TileReducer]]:
     names = [module.name for module in pkgutil.iter_modules([str(Path(__file__).parent)])]
     members = [m for name in names for m in vars(import_module(f".{name}", __package__)).values()]
     return {
         (member.family, element): member
         for member in members
-        if isinstance(member, type) and issubclass(member, Reducer)
+        if isinstance(member, type) and issubclass(member, TileReducer)
         for element in vars(member).get("elements", "").split()
     }
 
@@ -33,7 +33,7 @@ def _fields(state: Any, *path: str) -> Iterator[tuple[str, str]]:
         yield from _fields(branch, *path, str(name))
 
 
-def _spec(kind: type[Reducer], element: str) -> ReducerSpec:
+def _spec(kind: type[TileReducer], element: str) -> ReducerSpec:
     reducer = kind(*map(np.dtype, element.split("_")))
     state = trace(lambda: reducer.given(constant(0, I64)).identity(), ())
     return ReducerSpec(
@@ -46,6 +46,7 @@ def _spec(kind: type[Reducer], element: str) -> ReducerSpec:
         reducer.stops_early,
         definition=f"{kind.__module__.partition('.')[2]}.{kind.__name__}",
         steps_quickly=reducer.steps_quickly,
+        most_values=reducer.most_values,
     )
 
 
@@ -53,7 +54,7 @@ def catalog() -> list[ReducerSpec]:
     reducers = [_spec(kind, element) for (_, element), kind in sorted(_definitions().items())]
     primitives = [
         primitive(family, element)
-        for family, (elements, _) in PRIMITIVES.items()
+        for family, (elements, *_) in PRIMITIVES.items()
         for element in elements.split()
     ]
     return reducers + primitives

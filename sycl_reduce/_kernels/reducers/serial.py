@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..catalog import RUNNING_TRAVERSALS
+from ..catalog import RUNNING_TRAVERSALS, on_gpus
 from ..numerics import Pair, from_bits, inverse_of_unit, pairwise, two_sum, unit_of, unscaled
 from ..packets.flow import when
 from ..packets.packet import (
@@ -25,23 +25,25 @@ from ..packets.packet import (
     sqrt,
     where,
 )
-from .base import Reducer, Tile
+from .base import Tile, TileReducer
 from .deviations import Deviations, in_lanes, unless_brief
+from .means import CountingMean, SumAndCount
 from .sums import SHRINK
 
 # Between these powers of two, neither a square nor a sum of squares leaves the range.
 SQUARABLE_EXPONENT = {F32: 24, F64: 400}
 # The rounding of a variance grows with the square of this, if its first value is an outlier.
 RECENTRING_PERIOD = {F32: 4, F64: 64}
+MOST_COUNTED = {F32: 1 << 22, F64: 1 << 51}  # A count is a plain float.
 
 
-class SerialReducer(Reducer):
+class SerialReducer(TileReducer):
     def __init__(self, element: np.dtype) -> None:
         super().__init__(element)
         self.steps_quickly = True
         # On the CPU, float32 uses the reducers in `wide` instead.
-        on_gpu = ("running_panel", "ranges_panel", "carries")
-        self.traversals = ("groups", *RUNNING_TRAVERSALS) if element == F64 else on_gpu
+        traversals = "groups", *RUNNING_TRAVERSALS
+        self.traversals = traversals if element == F64 else on_gpus(traversals)
 
 
 class ScaledSum(NamedTuple):
@@ -127,44 +129,22 @@ class SerialSum(SerialReducer):
         return (state.rounded() * inverse_of_unit(state.scale),)
 
 
-class CountedSum(NamedTuple):
-    total: ScaledSum
-    size: Packet
-
-
-class SerialMean(SerialReducer):
+class SerialMean(CountingMean):
     family, elements = "serial_mean", "f4 f8"
     results = ("mean",)
+    summing = SerialSum
 
     def __init__(self, element: np.dtype) -> None:
         super().__init__(element)
-        self.sum = SerialSum(element)
+        self.most_values = MOST_COUNTED[element]
 
-    def identity(self) -> CountedSum:
-        return CountedSum(self.sum.identity(), constant(0, self.real))
-
-    def update(self, state: CountedSum, tile: Tile) -> CountedSum:
-        return CountedSum(self.sum.update(state.total, tile), state.size + tile.count(self.real))
-
-    def can_step(self, state: CountedSum, tile: Tile) -> Packet:
-        return self.sum.can_step(state.total, tile)
-
-    def stepped(self, state: CountedSum, tile: Tile) -> CountedSum:
-        return CountedSum(self.sum.stepped(state.total, tile), state.size + tile.count(self.real))
-
-    def merge(self, a: CountedSum, b: CountedSum) -> CountedSum:
-        return CountedSum(self.sum.merge(a.total, b.total), a.size + b.size)
-
-    def for_result(self, before: CountedSum, part: CountedSum) -> CountedSum:
+    def for_result(self, before: SumAndCount, part: SumAndCount) -> SumAndCount:
         """Add both errors in one step, since a running mean, unlike a sum, need not rise."""
         a, b = _at_one_scale(before.total, part.total)
         pair = Pair(a.pair.high + b.pair.high, a.pair.low + b.pair.low)
-        return CountedSum(a._replace(pair=pair), before.size + part.size)
+        return SumAndCount(a._replace(pair=pair), before.size + part.size)
 
-    def size_in(self, state: CountedSum) -> Packet:
-        return state.size
-
-    def finalize(self, state: CountedSum, count: Packet) -> tuple:
+    def finalize(self, state: SumAndCount, count: Packet) -> tuple:
         total, size = state
         return (unscaled(total.rounded() / size, inverse_of_unit(total.scale)),)
 
@@ -207,6 +187,10 @@ def _is_unsquarable(values: list[Packet]) -> Packet:
 class SerialSpread(SerialReducer):
     family, elements = "serial_spread", "f4 f8"
     results = ("var", "std")
+
+    def __init__(self, element: np.dtype) -> None:
+        super().__init__(element)
+        self.most_values = MOST_COUNTED[element]
 
     def identity(self) -> ScaledDeviations:
         zero, one = constant(0, self.real), constant(1, self.real)

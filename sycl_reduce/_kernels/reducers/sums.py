@@ -4,11 +4,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..dpex.control import switches
+from ..catalog import GENERAL_TRAVERSALS
 from ..numerics import Pair, multiply, number_of, pairwise, two_sum
 from ..packets.flow import when
-from ..packets.packet import F64, I8, I32, I64, Packet, any_lane, constant, leaves, where
-from .base import Reducer, Tile, wanted
+from ..packets.packet import F64, I8, I32, I64, Packet, any_lane, constant, flatten, where
+from ..switches import load_switches
+from .base import Tile, TileReducer, wanted
+from .means import CountingMean, SumAndCount
 
 SHRINK = 2.0**-64
 
@@ -79,11 +81,12 @@ class Total(NamedTuple):
         return pair.over(divisor) * unit
 
 
-class Sum(Reducer):
+class Sum(TileReducer):
     """The sum and the mean. The state has one `Total` for each real part."""
 
     family, elements = "sum", "f4 f8 c8 c16"
     results = ("sum", "mean")
+    traversals = GENERAL_TRAVERSALS
     takes_initial = takes_magnitude = True
 
     def __init__(self, element: np.dtype) -> None:
@@ -95,7 +98,7 @@ class Sum(Reducer):
         return (Total.zero(self.real),) * (2 if self.element.kind == "c" else 1)
 
     def add(self, state: tuple[Total, ...], values: list[Any]) -> tuple[Total, ...]:
-        parts = zip(*map(leaves, values), strict=True)
+        parts = zip(*map(flatten, values), strict=True)
         return tuple(total.plus(list(part)) for total, part in zip(state, parts, strict=True))
 
     def update(self, state: tuple[Total, ...], tile: Tile) -> tuple[Total, ...]:
@@ -124,35 +127,27 @@ class Sum(Reducer):
         return self.value(state), self.over(state, Pair.of_integer(count, self.real))
 
 
-class Average(Reducer):
-    """A mean that counts its own values, since some are masked or skipped."""
+class Average(CountingMean):
+    """A mean of which some values are masked or skipped. Its count is a pair, which stays exact."""
 
     family, elements = "average", "f4 f8 c8 c16"
     results = ("mean", "weight")
+    summing = Sum
 
-    def __init__(self, element: np.dtype) -> None:
-        super().__init__(element)
-        self.sum = Sum(element)
-        self.steps_quickly = self.sum.steps_quickly
+    def no_size(self) -> Pair:
+        return Pair.zero(self.real)
 
-    def identity(self) -> tuple:
-        return self.sum.identity(), Pair.zero(self.real)
+    def grown(self, size: Pair, tile: Tile, *, is_step: bool = False) -> Pair:
+        if is_step:
+            return size._replace(high=size.high + tile.count(self.real))
+        return tile.added_to(size)
 
-    def update(self, state: tuple, tile: Tile) -> tuple:
-        return self.sum.update(state[0], tile), tile.added_to(state[1])
+    def joined(self, a: Pair, b: Pair) -> Pair:
+        return a.merged(b)
 
-    def can_step(self, state: tuple, tile: Tile) -> Packet | None:
-        return self.sum.can_step(state[0], tile)
-
-    def stepped(self, state: tuple, tile: Tile) -> tuple:
-        size = state[1]._replace(high=state[1].high + tile.count(self.real))
-        return self.sum.stepped(state[0], tile), size
-
-    def merge(self, a: tuple, b: tuple) -> tuple:
-        return self.sum.merge(a[0], b[0]), a[1].merged(b[1])
-
-    def appended(self, before: tuple, part: tuple) -> tuple:
-        return self.sum.appended(before[0], part[0]), before[1].merged(part[1])
+    def appended(self, before: SumAndCount, part: SumAndCount) -> SumAndCount:
+        total = self.sum.appended(before.total, part.total)
+        return SumAndCount(total, self.joined(before.size, part.size))
 
     def finalize(self, state: tuple, count: Packet) -> tuple:
         total, size = state
@@ -160,7 +155,7 @@ class Average(Reducer):
         return self.sum.over(total, size), number_of([size.high, *zeros])
 
 
-class IntegerSum(Reducer):
+class IntegerSum(TileReducer):
     """A sum of integers, which wraps at 64 bits.
 
     A tile is summed in the element type, so i4 is only for values of 16 bits or fewer.
@@ -168,6 +163,7 @@ class IntegerSum(Reducer):
 
     family, elements = "integer_sum", "i4 i8"
     results = ("sum", "any")
+    traversals = GENERAL_TRAVERSALS
     takes_initial = True
 
     def identity(self) -> Packet:
@@ -189,7 +185,7 @@ class Truths(NamedTuple):
     has_false: Packet
 
 
-class Count(Reducer):
+class Count(TileReducer):
     """A tile is counted in bytes, and only `count` pays for widening them.
 
     Where the values say which are NaN, the others count.
@@ -197,13 +193,14 @@ class Count(Reducer):
 
     family, elements = "count", "b1"
     results = ("count", "any", "all")
+    traversals = GENERAL_TRAVERSALS
     stops_early = ("any", "all")
 
     def identity(self) -> Truths:
         return Truths(constant(0, I64), constant(0, I8), constant(0, I8))
 
     def update(self, state: Truths, tile: Tile) -> Truths:
-        truths = [value ^ (switches().tests_nan != 0) for value in tile.values]
+        truths = [value ^ (load_switches.tests_nan != 0) for value in tile.values]
         trues = pairwise([value.astype(I8) for value in tile.masked(truths, False)])
         return self.merge(state, Truths(trues.astype(I64), trues, tile.count(I8) - trues))
 

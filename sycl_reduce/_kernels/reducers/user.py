@@ -6,15 +6,15 @@ from typing import Any
 import numpy as np
 
 from ..dpex.scalars import ScalarFunction, load_functions
-from ..packets.packet import BOOL, I32, I64, U64, Packet, constant, each, join, leaves, where
-from .base import Reducer, Tile
+from ..packets.packet import BOOL, I32, I64, U64, Packet, constant, each, flatten, join, where
+from .base import Tile, TileReducer
 
 
 def _stored(dtype: np.dtype) -> np.dtype:
     return I32 if dtype == BOOL else dtype
 
 
-class UserReducer(Reducer):
+class UserReducer(TileReducer):
     """`source` is the JSON that `sycl_reduce.Reducer` makes of the functions and their types."""
 
     def __init__(self, element: np.dtype, source: str) -> None:
@@ -49,8 +49,8 @@ class UserReducer(Reducer):
     @staticmethod
     def _by_lane(function: ScalarFunction, dtypes: tuple, *arguments: Any) -> tuple:
         lanes = [
-            leaves(function(*each(lambda packet, lane=lane: packet.lane(lane), arguments)))
-            for lane in range(leaves(arguments)[0].width)
+            flatten(function(*each(lambda packet, lane=lane: packet.lane(lane), arguments)))
+            for lane in range(flatten(arguments)[0].width)
         ]
         return tuple(
             join([lane.astype(dtype).astype(_stored(dtype)) for lane in field])

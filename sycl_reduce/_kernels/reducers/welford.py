@@ -1,11 +1,11 @@
 """Variance: Composable Kernel's threadwise Welford update and its merge."""
 
-import math
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
+from ..catalog import GENERAL_TRAVERSALS
 from ..numerics import (
     Pair,
     from_bits,
@@ -18,8 +18,20 @@ from ..numerics import (
     unscaled,
 )
 from ..packets.flow import when
-from ..packets.packet import Packet, any_lane, constant, fma, leaves, maximum, sqrt, where
-from .base import Reducer, Tile
+from ..packets.packet import (
+    F32,
+    F64,
+    Packet,
+    any_lane,
+    constant,
+    flatten,
+    fma,
+    maximum,
+    sqrt,
+    where,
+)
+from .base import Tile, TileReducer
+from .deviations import if_free
 
 # In squared units. 2**64 tiles of this size still sum in float32.
 MAX_SQUARES = 2.0**40
@@ -113,21 +125,27 @@ class Spread(NamedTuple):
 
 def variance_and_deviation(squares: Packet, unit: Packet, size: Pair, ddof: Packet) -> tuple:
     freedom = (size.high - ddof) + size.low
-    variance = where((freedom > 0) & (size.high > 0), squares / freedom, math.nan)
+    variance = if_free(where(size.high > 0, freedom, 0), squares / freedom)
     return variance * unit * unit, unscaled(sqrt(variance), unit)
 
 
-class Welford(Reducer):
+class Welford(TileReducer):
     """The variance and standard deviation. The state has one `Spread` for each real part."""
 
     family, elements = "welford", "f4 f8 c8 c16"
     results = ("var", "std")
 
+    def __init__(self, element: np.dtype) -> None:
+        super().__init__(element)
+        # No piece passes on the states of ranges, so a serial reducer takes them wherever it can.
+        serial = {F32: ("ranges_stream",), F64: ("ranges_stream", "ranges_panel")}.get(element, ())
+        self.traversals = tuple(name for name in GENERAL_TRAVERSALS if name not in serial)
+
     def identity(self) -> tuple[Spread, ...]:
         return (Spread.empty(self.real),) * (2 if self.element.kind == "c" else 1)
 
     def update(self, state: tuple[Spread, ...], tile: Tile) -> tuple[Spread, ...]:
-        parts = zip(*map(leaves, tile.values), strict=True)
+        parts = zip(*map(flatten, tile.values), strict=True)
         return tuple(
             spread.plus(replace(tile, values=list(part)))
             for spread, part in zip(state, parts, strict=True)

@@ -4,14 +4,13 @@ The usual states are pairs with a scale, which pay for themselves only over a ti
 any float32 and its square with bits to spare, so these need neither.
 """
 
-from typing import NamedTuple
-
 from ..numerics import from_bits, pairwise
 from ..packets.packet import F32, F64, Packet, constant, sqrt
-from .base import Reducer, Tile
+from .base import Tile, TileReducer
 from .deviations import Deviations, in_lanes, unless_brief
+from .means import CountingMean, SumAndCount
 
-CPU_TRAVERSALS = ("groups", "running_stream", "ranges_stream", "ranges_panel", "carries")
+TRAVERSALS = ("groups", "running_stream", "ranges_stream", "ranges_panel", "carries")
 RECENTRING_PERIOD = 1 << 10
 
 
@@ -21,10 +20,10 @@ def _widened(tile: Tile) -> tuple[list[Packet], Packet]:
     return values, tile.count(F32).astype(F64)
 
 
-class WideSum(Reducer):
+class WideSum(TileReducer):
     family, elements = "wide_sum", "f4"
     results = ("sum",)
-    traversals, steps_quickly = CPU_TRAVERSALS, True
+    traversals, steps_quickly = TRAVERSALS, True
     takes_initial = True
 
     def identity(self) -> Packet:
@@ -40,37 +39,22 @@ class WideSum(Reducer):
         return (state.astype(F32),)
 
 
-class Counted(NamedTuple):
-    total: Packet
-    size: Packet
-
-
-class WideMean(Reducer):
+class WideMean(CountingMean):
     family, elements = "wide_mean", "f4"
     results = ("mean",)
-    traversals, steps_quickly = CPU_TRAVERSALS, True
+    summing = WideSum
 
-    def identity(self) -> Counted:
-        return Counted(constant(0, F64), constant(0, F64))
+    def no_size(self) -> Packet:
+        return constant(0, F64)
 
-    def update(self, state: Counted, tile: Tile) -> Counted:
-        values, size = _widened(tile)
-        return self.merge(state, Counted(pairwise(values), size))
-
-    def merge(self, a: Counted, b: Counted) -> Counted:
-        return Counted(a.total + b.total, a.size + b.size)
-
-    def size_in(self, state: Counted) -> Packet:
-        return state.size
-
-    def finalize(self, state: Counted, count: Packet) -> tuple:
+    def finalize(self, state: SumAndCount, count: Packet) -> tuple:
         return ((state.total / state.size).astype(F32),)
 
 
-class WideSpread(Reducer):
+class WideSpread(TileReducer):
     family, elements = "wide_spread", "f4"
     results = ("var", "std")
-    traversals, steps_quickly = CPU_TRAVERSALS, True
+    traversals, steps_quickly = TRAVERSALS, True
 
     def identity(self) -> Deviations:
         return Deviations.empty(F64)

@@ -8,12 +8,12 @@ from typing import Any
 
 import numba_dpex as dpex
 
-from ..abi import Arguments, Layout, Position
+from ..abi.tasks import Arguments, Layout, Position
 from ..dpex.bridge import packet_func
-from ..dpex.control import switches
 from ..packets.flow import over, when
 from ..packets.packet import I32, I64, Packet, constant, load, minimum, where
-from ..reducers.base import Reducer
+from ..reducers.base import TileReducer
+from ..switches import carry_switches
 from . import states
 from .counting import Counted, Counting
 from .geometry import group_of, locate_task, read_layout, tasks_of
@@ -21,7 +21,7 @@ from .geometry import group_of, locate_task, read_layout, tasks_of
 FLIGHT, SMALL_STATE_BYTES = 8, 20
 
 
-def carries_kernel(reducer: Reducer) -> Any:
+def carries_kernel(reducer: TileReducer) -> Any:
     counting = Counting(reducer)
 
     @packet_func
@@ -33,16 +33,12 @@ def carries_kernel(reducer: Reducer) -> Any:
         flight = FLIGHT if states.size_of(identity) <= SMALL_STATE_BYTES else 1
 
         def place(number: Packet) -> tuple:
-            return (
-                arguments.partials,
-                arguments.partials_plane,
-                at.state + number * layout.run.state,
-            )
+            return arguments.chunks, at.state + number * layout.run.state
 
         def afresh(number: Packet, chunk_state: Counted, joined: Counted) -> Counted:
             """Return the chunk's own state if its last group starts within it, or else `joined`."""
             return where(
-                load(arguments.target + 4 * minimum(number, length - 1), I32) != 0,
+                load(arguments.restarts + 4 * minimum(number, length - 1), I32) != 0,
                 chunk_state,
                 joined,
             )
@@ -56,19 +52,18 @@ def carries_kernel(reducer: Reducer) -> Any:
                 when(number < length, partial(states.store_global, before, *place(number)))
                 joined = counting.appended(arguments, before, state)
                 joined = when(
-                    switches().restarts != 0, partial(afresh, number, state, joined), joined
+                    carry_switches.restarts != 0, partial(afresh, number, state, joined), joined
                 )
                 before = where(number < length, joined, before)
             return before
 
-        total = arguments.states_plane, at.out
         start = when(
-            switches().resumes != 0,
-            lambda: states.load_global(identity, arguments.source, *total),
+            carry_switches.resumes != 0,
+            lambda: states.load_global(identity, arguments.earlier_totals, at.out),
             identity,
         )
         states.store_global(
-            over(constant(0, I64), length, flight, turn, start), arguments.states, *total
+            over(constant(0, I64), length, flight, turn, start), arguments.totals, at.out
         )
 
     @dpex.kernel

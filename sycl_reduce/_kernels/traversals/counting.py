@@ -4,12 +4,14 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
 
-from ..abi import Arguments, Running
-from ..dpex.control import shared, switches
+from ..abi.running import Running
+from ..abi.tasks import Arguments
+from ..dpex.control import shared
 from ..numerics import float_bits, from_bits
 from ..packets.flow import when
-from ..packets.packet import F32, I32, I64, constant, each, leaves, minimum, where
-from ..reducers.base import Reducer, Tile, is_unsigned
+from ..packets.packet import F32, I32, I64, constant, each, flatten, minimum, where
+from ..reducers.base import Tile, TileReducer, is_unsigned
+from ..switches import frame_switches
 from . import states
 
 MAX_COUNT = 1 << 30
@@ -26,7 +28,7 @@ class Counting:
     `merge`, `appended` and `for_result` are the reducer's, but take the launch's arguments first.
     """
 
-    def __init__(self, reducer: Reducer) -> None:
+    def __init__(self, reducer: TileReducer) -> None:
         self.reducer = reducer
         self.merge, self.appended, self.for_result = (
             self._joining(name) for name in ("merge", "appended", "for_result")
@@ -35,7 +37,7 @@ class Counting:
     def _joining(self, name: str) -> Callable[[Arguments, Counted, Counted], Counted]:
         # A method that only calls the one before it shares that one's code.
         for method, default in (("for_result", "appended"), ("appended", "merge")):
-            if name == method and getattr(type(self.reducer), name) is getattr(Reducer, name):
+            if name == method and getattr(type(self.reducer), name) is getattr(TileReducer, name):
                 name = default
 
         def join(numbers: tuple, a: Counted, b: Counted) -> Counted:
@@ -44,7 +46,7 @@ class Counting:
 
         join.__name__ = name
         call = shared(join)
-        return lambda arguments, a, b: call((arguments.number, arguments.second_number), a, b)
+        return lambda arguments, a, b: call(arguments.parameters, a, b)
 
     def identity(self, arguments: Arguments, width: int) -> Counted:
         state = states.identity(self.reducer, arguments, width)
@@ -58,18 +60,18 @@ class Counting:
 
     def results(self, arguments: Arguments, running: Running, whole: Counted) -> list:
         def filled(result: Any) -> Any:
-            first, *others = leaves(result)
+            first, *others = flatten(result)
             if first.dtype.kind == "f":
                 fill = running.single_fill if first.dtype == F32 else running.double_fill
                 parts = iter([from_bits(fill, first.dtype), *[0] * len(others)])
                 return each(lambda part: where(is_enough, part, next(parts)), result)
             number = result.astype(I64)
-            as_float = partial(float_bits, number, is_unsigned(), switches().as_floats)
-            number = when(switches().as_floats != 0, as_float, number)
+            as_float = partial(float_bits, number, is_unsigned(), frame_switches.as_floats)
+            number = when(frame_switches.as_floats != 0, as_float, number)
             return where(is_enough, number, running.integer_fill)
 
-        (size,) = leaves(whole.size) or [self.reducer.size_in(whole.state)]
-        is_enough = (switches().fills == 0) | (
+        (size,) = flatten(whole.size) or [self.reducer.size_in(whole.state)]
+        is_enough = (frame_switches.fills == 0) | (
             size >= running.min_count.astype(I32).astype(size.dtype)
         )
         results = states.results(self.reducer, whole.state, arguments, size.astype(I64))

@@ -4,21 +4,13 @@ from typing import Any
 
 import numba_dpex as dpex
 
-from ..abi import (
-    AXIS_WORDS,
-    LAYOUT_WORDS,
-    OPERANDS,
-    POSITION_WORDS,
-    ROW_BITS,
-    Arguments,
-    Boundary,
-    Layout,
-    Position,
-)
+from ..abi.loads import OPERANDS, ROW_BITS, Boundary
+from ..abi.tasks import AXIS_WORDS, LAYOUT_WORDS, POSITION_WORDS, Arguments, Flag, Layout, Position
 from ..dpex.bridge import packet_func
-from ..dpex.control import switches
+from ..dpex.memory import store
 from ..packets.flow import when
 from ..packets.packet import I64, U64, Packet, constant, each, load, maximum, minimum, where
+from ..switches import load_switches, task_switches, tile_switches
 
 AXIS_BYTES = 8 * AXIS_WORDS
 
@@ -61,20 +53,19 @@ def table_reader(kind: Any) -> Any:
 def read_layout(table: Packet) -> Layout:
     words, size = words_at(table, LAYOUT_WORDS), POSITION_WORDS
     start, run, lane = (Position(*words[size * i : size * (i + 1)]) for i in range(3))
-    layout, known = Layout(start, run, lane, *words[3 * size :]), switches()
+    layout, known = Layout(start, run, lane, *words[3 * size :]), task_switches
     # What the driver knows as a constant takes no register, and folds into addresses.
     return layout._replace(
         run=run._replace(
             x=where(known.run_step != 0, known.run_step.astype(I64), run.x), along=constant(1, I64)
         ),
-        fold=where(known.folded != 0, layout.fold, 1),
         task_rank=where(known.task_rank != 0, known.task_rank.astype(I64), layout.task_rank),
         step_rank=where(known.step_rank != 0, known.step_rank.astype(I64), layout.step_rank),
     )
 
 
 def team_size() -> Packet:
-    return switches().team.astype(I64)
+    return task_switches.team.astype(I64)
 
 
 team = packet_func(team_size)
@@ -84,21 +75,20 @@ def listed_rows(arguments: Arguments, position: Position, offsets: list[Packet])
     """Return the offsets of the rows themselves, if the run's rows come from a list."""
 
     def listed(offset: Packet) -> Packet:
-        word = load(arguments.order + 8 * (position.along + offset), I64)
+        word = load(arguments.loads.order + 8 * (position.along + offset), I64)
         return (word & ((1 << ROW_BITS) - 1)) - position.along
 
-    return when(switches().indexed != 0, lambda: list(map(listed, offsets)), offsets)
+    return when(load_switches.indexed != 0, lambda: list(map(listed, offsets)), offsets)
 
 
-def within_axis(index: Packet, length: Packet) -> Packet:
+def within_axis(boundary: Packet, index: Packet, length: Packet) -> Packet:
     """Return the index of the value that the boundary mode puts at `index`."""
-    boundary = switches().boundary
     # The far side repeats the edge's own value, unless it is a mirror.
     last_repeat = 2 * length - where(boundary == Boundary.MIRROR, constant(2, I64), 1)
     period = where(boundary == Boundary.MIRROR, maximum(last_repeat, 1), 2 * length)
     period = where(boundary == Boundary.WRAP, length, period)
 
-    def folded() -> Packet:
+    def moved_inside() -> Packet:
         rest = index - index // period * period
         rest = where(rest < 0, rest + period, rest)
         nearest = maximum(minimum(index, length - 1), 0)
@@ -106,12 +96,12 @@ def within_axis(index: Packet, length: Packet) -> Packet:
         return where(boundary == Boundary.NEAREST, nearest, repeated)
 
     is_outside = (boundary != Boundary.NONE) & (index.view(U64) >= length.view(U64))
-    return when(is_outside, folded, index)
+    return when(is_outside, moved_inside, index)
 
 
 def earliest_index(layout: Layout, position: Position) -> Packet:
     """Return a lower bound for the indices of the run's values from this position on."""
-    rises = (layout.run.reduced_index > 0) & (switches().indexed == 0)
+    rises = (layout.run.reduced_index > 0) & (load_switches.indexed == 0)
     return where(rises, position.reduced_index, -1)
 
 
@@ -124,11 +114,13 @@ def _read_axis(address: Packet) -> tuple[Packet, Position]:
 @packet_func
 def _start(arguments: Arguments, layout: Layout) -> Position:
     start, zero = layout.start, constant(0, I64)
-    return start._replace(
-        **{name: getattr(arguments, name) + getattr(start, name) for name in OPERANDS},
-        **dict.fromkeys(("along", "across", "step", "band"), zero),
-        reduced_index=arguments.first_index + start.reduced_index,
-    )
+    if loads := getattr(arguments, "loads", None):
+        addresses = zip(OPERANDS, loads.operands, strict=True)
+        start = start._replace(
+            **{name: address + getattr(start, name) for name, address in addresses},
+            reduced_index=loads.first_index + start.reduced_index,
+        )
+    return start._replace(**dict.fromkeys(("along", "across", "step", "band"), zero))
 
 
 @dpex.device_func
@@ -162,6 +154,10 @@ def group_of(item: Any, arguments: Arguments) -> int:
     return arguments.first_group + item.get_group().get_group_id(0)
 
 
+def raise_flag(flag: Flag, condition: Packet) -> None:
+    when(condition, lambda: store(flag.address, flag.ticket))
+
+
 @packet_func
 def tasks_of(layout: Layout, group: Packet) -> tuple[Packet, Packet]:
     first = group * layout.tasks_per_group
@@ -170,9 +166,9 @@ def tasks_of(layout: Layout, group: Packet) -> tuple[Packet, Packet]:
 
 @packet_func
 def steps_of(layout: Layout, origin: Position) -> tuple[Packet, Packet]:
-    first = where(switches().only_block != 0, 0, origin.step)
+    first = where(task_switches.only_block != 0, 0, origin.step)
     last = minimum(first + layout.steps_per_task, layout.steps)
-    return first, where(switches().only_block != 0, 1, last)
+    return first, where(task_switches.only_block != 0, 1, last)
 
 
 def over_steps(visit: Any) -> Any:
@@ -197,6 +193,6 @@ def over_steps(visit: Any) -> Any:
 
 @packet_func
 def length_of_block(layout: Layout, position: Position) -> Packet:
-    is_short = (switches().interleaved != 0) & (position.band >= layout.full_bands)
+    is_short = (tile_switches.interleaved != 0) & (position.band >= layout.full_bands)
     length = minimum(layout.block, layout.run_length - position.along) - is_short.astype(I64)
-    return where(switches().only_block != 0, switches().only_block.astype(I64), length)
+    return where(task_switches.only_block != 0, task_switches.only_block.astype(I64), length)

@@ -15,10 +15,9 @@ from typing import Any, NamedTuple
 
 import numba_dpex as dpex
 
-from ..abi import Arguments, Layout, Position
+from ..abi.tasks import Arguments, Layout, Position
 from ..catalog import ReducerSpec
 from ..dpex.bridge import packet_func
-from ..dpex.control import switches
 from ..dpex.memory import prefetch, store
 from ..numerics import Complex
 from ..packets.flow import over, when
@@ -30,13 +29,14 @@ from ..packets.packet import (
     any_lane,
     constant,
     each,
-    leaves,
+    flatten,
     load,
     maximum,
     minimum,
     where,
 )
-from ..reducers.base import Reducer, Tile
+from ..reducers.base import Tile, TileReducer
+from ..switches import group_switches
 from . import states
 from .geometry import (
     advance,
@@ -56,7 +56,7 @@ CLEARED_LABELS = 1 << 10  # The states of this many labels are cleared at a time
 
 
 class Reach(NamedTuple):
-    """The range of labels that a table has states for, kept in `counts` at the task's `span`."""
+    """The range of labels that a table has states for, kept in `reaches` at the task's `span`."""
 
     low: Packet
     high: Packet
@@ -65,12 +65,12 @@ class Reach(NamedTuple):
 class Table:
     """A state for each label. All states come first in memory, then queue lengths, then queues."""
 
-    def __init__(self, reducer: Reducer, spec: ReducerSpec, arguments: Arguments) -> None:
+    def __init__(self, reducer: TileReducer, spec: ReducerSpec, arguments: Arguments) -> None:
         self.reducer, self.depth = states.bound(reducer, arguments), spec.panel_depth
-        self.states, self.identity = arguments.states, self.reducer.identity()
-        self.lengths = self.states + arguments.states_plane * spec.record_bytes
-        self.queues = self.lengths + 4 * arguments.states_plane
-        self.has_queues = switches().queues != 0
+        (self.states, plane), self.identity = arguments.tables, self.reducer.identity()
+        self.lengths = self.states + plane * spec.record_bytes
+        self.queues = self.lengths + 4 * plane
+        self.has_queues = group_switches.queues != 0
         self.part = I32 if reducer.real == BOOL else reducer.real
         zero = constant(0, reducer.real)
         self.like = Complex(zero, zero) if reducer.element.kind == "c" else zero
@@ -93,7 +93,7 @@ class Table:
         when(holds, step, partial(self.update, slot, tile))
 
     def _addresses(self, slot: Packet, place: Any) -> Any:
-        parts, size = len(leaves(self.like)), self.part.itemsize
+        parts, size = len(flatten(self.like)), self.part.itemsize
         first, numbers = (slot * self.depth + place) * parts, iter(range(parts))
         return each(lambda _: self.queues + (first + next(numbers)) * size, self.like)
 
@@ -133,7 +133,7 @@ def _fetch_rows(layout: Layout, at: Position) -> None:
         prefetch(getattr(at, name) + getattr(layout.run, name) * (STREAM_ROWS + rows))
 
 
-def groups_kernel(reducer: Reducer, spec: ReducerSpec) -> Any:
+def groups_kernel(reducer: TileReducer, spec: ReducerSpec) -> Any:
     depth, table = spec.panel_depth, partial(Table, reducer, spec)
 
     @packet_func
@@ -155,7 +155,7 @@ def groups_kernel(reducer: Reducer, spec: ReducerSpec) -> Any:
             low, high = wanted.low & -CLEARED_LABELS, (wanted.high - 1 | CLEARED_LABELS - 1) + 1
             # A queue's length must never be stale memory, even if the labels change meanwhile.
             whole = where(
-                switches().queues != 0, Reach(zero, count), Reach(low, minimum(high, count))
+                group_switches.queues != 0, Reach(zero, count), Reach(low, minimum(high, count))
             )
             known = where(reach.low < reach.high, reach, Reach(whole.low, whole.low))
             over(whole.low, known.low, 1, clear)
@@ -164,13 +164,13 @@ def groups_kernel(reducer: Reducer, spec: ReducerSpec) -> Any:
 
         wanted = over(zero, rows, 1, with_row, reach)
         is_new = (wanted.low < reach.low) | (wanted.high > reach.high)
-        return when(is_new | (switches().queues != 0), grown, reach)
+        return when(is_new | (group_switches.queues != 0), grown, reach)
 
     @packet_func
     def close(arguments: Arguments, layout: Layout, at: Position, reach: Reach) -> None:
         over(reach.low, reach.high, 1, lambda n: table(arguments).close(_slot(layout, at, n)))
         for word, end in enumerate(reach):
-            store(arguments.counts + 8 * (len(reach) * at.span + word), end)
+            store(arguments.reaches + 8 * (len(reach) * at.span + word), end)
 
     @packet_func
     def merge_tables(arguments: Arguments, layout: Layout, origin: Position) -> None:
@@ -179,13 +179,13 @@ def groups_kernel(reducer: Reducer, spec: ReducerSpec) -> Any:
 
         def group(label: Packet) -> None:
             def with_table(number: Packet, so_far: tuple) -> tuple:
-                low, high = record_at(Reach, arguments.counts, origin.span + number * lane.span)
+                low, high = record_at(Reach, arguments.reaches, origin.span + number * lane.span)
                 slot = (
                     origin.state + (label - origin.along) * layout.run.state + number * lane.state
                 )
 
                 def taken() -> tuple:
-                    found = states.load_record(so_far[0], arguments.partials, slot)
+                    found = states.load_record(so_far[0], arguments.tables.address, slot)
                     return when(so_far[1], lambda: bound.merge(so_far[0], found), found), constant(
                         True, BOOL
                     )
@@ -204,15 +204,15 @@ def groups_kernel(reducer: Reducer, spec: ReducerSpec) -> Any:
         def look_ahead() -> None:
             ahead = minimum(layout.run_length - 1 - at.along, PREFETCH_ROWS)
             slot = _slot(layout, at, *labels_at(at, layout.run, [ahead]))
-            prefetch(arguments.states + slot * spec.record_bytes)
+            prefetch(arguments.tables.address + slot * spec.record_bytes)
 
         def add() -> None:
             tile = single_tile(reducer, arguments, layout, at)
             table(arguments).add(_slot(layout, at, label), tile)
 
-        when(switches().prefetch != 0, look_ahead)
+        when(group_switches.prefetches_states != 0, look_ahead)
         (label,) = labels_at(at, layout.run, [constant(0, I64)])
-        skip = partial(report_if_past, arguments, [label], layout.label_count)
+        skip = partial(report_if_past, arguments.bad_label, [label], layout.label_count)
         when(has_group(label, layout.label_count), add, skip)
 
     @packet_func
@@ -233,7 +233,7 @@ def groups_kernel(reducer: Reducer, spec: ReducerSpec) -> Any:
         table(arguments).update(_slot(layout, at, label), tile)
 
     no_labels = packet_func(lambda layout: Reach(layout.label_count, constant(0, I64)))
-    is_merging = packet_func(lambda: switches().merges_tables != 0)
+    is_merging = packet_func(lambda: group_switches.merges_tables != 0)
 
     @dpex.device_func
     def fill_table(arguments: Arguments, layout: Layout, origin: Position) -> None:

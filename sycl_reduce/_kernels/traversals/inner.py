@@ -4,11 +4,13 @@ from typing import Any
 
 import numba_dpex as dpex
 
-from ..abi import TILE_DEPTH, Access, Arguments, Layout, Position
+from ..abi.axes import TILE_DEPTH
+from ..abi.loads import Access
+from ..abi.tasks import Arguments, Layout, Position
 from ..dpex.bridge import packet_func
-from ..dpex.control import switches
 from ..packets.packet import I64, across, constant, lane_numbers, minimum, where
-from ..reducers.base import Reducer, Tile
+from ..reducers.base import Tile, TileReducer
+from ..switches import load_switches, task_switches
 from . import states
 from .geometry import group_of, locate_task, over_steps, read_layout, tasks_of
 from .runs import block_reducer
@@ -16,10 +18,10 @@ from .spans import enter_span
 from .tiles import Cut, packet_tile
 
 
-def row_reducer(reducer: Reducer, width: int) -> Any:
+def row_reducer(reducer: TileReducer, width: int) -> Any:
     def tile_of(cut: Cut) -> Tile:
-        layout = cut.layout._replace(fold=constant(width, I64), lane=cut.layout.run)
-        is_short = (switches().spans != 0) & (switches().x_access != Access.CONTIGUOUS)
+        layout = cut.layout._replace(joined_rows=constant(width, I64), lane=cut.layout.run)
+        is_short = (task_switches.spans != 0) & (load_switches.x_access != Access.CONTIGUOUS)
         last_lane = where(is_short, minimum(layout.run_length, width), width) - 1
         return packet_tile(
             reducer, width, cut._replace(layout=layout), lane_numbers(width), last_lane
@@ -28,7 +30,7 @@ def row_reducer(reducer: Reducer, width: int) -> Any:
     return over_steps(block_reducer(reducer, tile_of, lambda _: constant(TILE_DEPTH * width, I64)))
 
 
-def inner_kernel(reducer: Reducer, width: int) -> Any:
+def inner_kernel(reducer: TileReducer, width: int) -> Any:
     @packet_func
     def finish(state: Any, arguments: Arguments, layout: Layout, origin: Position) -> None:
         state = across(states.bound(reducer, arguments).merge, state)

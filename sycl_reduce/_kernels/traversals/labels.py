@@ -2,12 +2,12 @@
 
 import operator
 
-from ..abi import STORED_TYPES, Arguments, Position
-from ..dpex.control import switches
-from ..dpex.memory import store
+from ..abi.loads import STORED_TYPES
+from ..abi.tasks import Flag, Position
 from ..numerics import pairwise
-from ..packets.flow import when
 from ..packets.packet import I64, U64, Packet
+from ..switches import load_switches
+from .geometry import raise_flag
 from .loads import Places
 
 
@@ -19,13 +19,13 @@ def has_group(label: Packet, count: Packet) -> Packet:
     return label.view(U64) < count.view(U64)
 
 
-def report_if_past(arguments: Arguments, labels: list[Packet], count: Packet) -> None:
+def report_if_past(flag: Flag, labels: list[Packet], count: Packet) -> None:
     """Set the flag if a label is `count` or more.
 
     A negative label is only skipped, but a uint64 that looks negative is too large.
     """
-    is_unsigned = switches().labels_type == STORED_TYPES.index("u8")
+    is_unsigned = load_switches.labels_type == STORED_TYPES.index("u8")
     # Each label is compared, and not their maximum: Intel's CPU runtime (2026.2) moves a chain
     # of maxima into vector registers, and the loads' addresses with it.
     marks = [(label >= count) | (is_unsigned & (label < 0)) for label in labels]
-    when(pairwise(marks, operator.or_), lambda: store(arguments.flag, arguments.ticket))
+    raise_flag(flag, pairwise(marks, operator.or_))

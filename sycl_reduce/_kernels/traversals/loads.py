@@ -7,13 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from ..abi import COMPUTABLE, LEAVES, OPERANDS, STORED_TYPES, Access, Hook
+from ..abi.loads import COMPUTABLE, LEAVES, OPERANDS, STORED_TYPES, Access, Hook
 from ..codings import byte_swapped, decoded
-from ..dpex.control import call_hook, choose, shared, switches
+from ..dpex.control import call_hook, choose, shared
 from ..numerics import Complex, hypot
 from ..packets import lanes as packed
 from ..packets.flow import when
 from ..packets.packet import BOOL, I32, I64, Packet, constant, where
+from ..switches import load_switches
 
 
 def _readable(stored: np.dtype, element: np.dtype) -> bool:
@@ -30,21 +31,21 @@ def _decode(operand: str, raw: Packet, stored: np.dtype, element: np.dtype) -> P
     if stored.kind in "fV":
         infinity = 0x7F80 if stored.kind == "V" else int(np.array(np.inf, stored).view(raw.dtype))
         is_nonzero, is_nan = (raw << 1) != 0, (raw & np.iinfo(raw.dtype).max) > infinity
-    return where(switches().tests_nan != 0, is_nan, is_nonzero) if operand == "x" else is_nonzero
+    return where(load_switches.tests_nan != 0, is_nan, is_nonzero) if operand == "x" else is_nonzero
 
 
 def _access(operand: str) -> Packet:
-    return getattr(switches(), f"{operand}_access")
+    return getattr(load_switches, f"{operand}_access")
 
 
 def _part_bytes(operand: str) -> Packet:
-    is_double = getattr(switches(), f"{operand}_type") == STORED_TYPES.index("f8")
+    is_double = getattr(load_switches, f"{operand}_type") == STORED_TYPES.index("f8")
     return where(is_double, constant(8, I32), 4).astype(I64)
 
 
 @shared
 def _in_order(operand: str, raw: Packet) -> Packet:
-    is_swapped = (switches().swapped & (1 << OPERANDS.index(operand))) != 0
+    is_swapped = (load_switches.swapped & (1 << OPERANDS.index(operand))) != 0
     return when(is_swapped, partial(byte_swapped, raw), raw)
 
 
@@ -68,7 +69,7 @@ def _panel_packet(address: Packet, raw: np.dtype, width: int) -> Packet:
     if width == 1:
         return fetch(is_aligned=True)
     return when(
-        switches().misaligned != 0,
+        load_switches.misaligned != 0,
         partial(fetch, is_aligned=False),
         partial(fetch, is_aligned=True),
     )
@@ -98,7 +99,7 @@ def _convert(
         for code, stored in enumerate(map(np.dtype, STORED_TYPES))
         if _readable(stored, element)
     }
-    return choose(getattr(switches(), f"{operand}_type"), cases)
+    return choose(getattr(load_switches, f"{operand}_type"), cases)
 
 
 class Places:
@@ -136,7 +137,7 @@ class Places:
         stored = partial(self._stored, operand, element, part)
         if not self.scalars:
             return stored()
-        is_computed = (switches().computed & (1 << COMPUTABLE.index(operand))) != 0
+        is_computed = (load_switches.computed & (1 << COMPUTABLE.index(operand))) != 0
         return when(is_computed, partial(self._computed, operand, element, part), stored)
 
     def _stored(self, operand: str, element: np.dtype, part: int) -> list[Packet]:
@@ -161,7 +162,7 @@ class Places:
 
     def _imaginary(self, operand: str, element: np.dtype) -> list[Packet]:
         return when(
-            getattr(switches(), f"{operand}_complex") != 0,
+            getattr(load_switches, f"{operand}_complex") != 0,
             lambda: self._part(operand, element, 1),
             [constant(0, element)] * len(self.offsets),
         )
@@ -182,12 +183,12 @@ class Places:
 
         def magnitudes() -> list[Packet]:
             sizes = when(
-                switches().x_complex != 0,
+                load_switches.x_complex != 0,
                 lambda: list(map(shared(hypot), values, self._imaginary(operand, element))),
                 lambda: list(map(abs, values)),
             )
             return where(
-                switches().magnitude == 2, [(s != 0).astype(element) for s in sizes], sizes
+                load_switches.magnitude == 2, [(s != 0).astype(element) for s in sizes], sizes
             )
 
-        return when(switches().magnitude != 0, magnitudes, values)
+        return when(load_switches.magnitude != 0, magnitudes, values)

@@ -9,16 +9,19 @@ from typing import Any
 import numba_dpex as dpex
 from numba_dpex import kernel_api as kapi
 
-from ..abi import IN_FLIGHT, PANEL_PACKET, Access, Arguments, Layout, Position
+from ..abi.axes import PANEL_PACKET
+from ..abi.layers import IN_FLIGHT, Coefficients
+from ..abi.loads import Access
+from ..abi.tasks import Arguments, Layout, Position
 from ..catalog import ReducerSpec
 from ..dpex.bridge import packet_func
-from ..dpex.control import choose, switches
+from ..dpex.control import choose
 from ..dpex.memory import prefetch, store
 from ..packets.flow import when
 from ..packets.lanes import QUAD
 from ..packets.packet import I64, Packet, across, constant, fma, join, load, maximum, minimum, where
-from ..reducers.base import Reducer
-from ..reducers.layers import Coefficients
+from ..reducers.base import TileReducer
+from ..switches import load_switches, sweep_switches, tile_switches
 from . import states
 from .geometry import (
     group_of,
@@ -34,10 +37,17 @@ from .loads import Places
 from .panel import share_reducer
 from .teams import team_kernel
 
-is_fused = packet_func(lambda: switches().fused != 0)
+
+def _is_fused() -> Packet:
+    return sweep_switches.fused != 0
 
 
-def _stored(reducer: Reducer, arguments: Arguments, places: Places, offset: Packet) -> Coefficients:
+is_fused = packet_func(_is_fused)
+
+
+def _stored(
+    reducer: TileReducer, arguments: Arguments, places: Places, offset: Packet
+) -> Coefficients:
     real, width, stride = reducer.real, places.width, places.run.out
     last = width - 1 if places.last_lane is None else places.last_lane
     align = real.itemsize * (width if places.lane is None else 1)
@@ -53,18 +63,22 @@ def _stored(reducer: Reducer, arguments: Arguments, places: Places, offset: Pack
             Access.BROADCAST: lambda: load(first, real),
             Access.GATHER: lambda: join([load(address(lane), real) for lane in range(width)]),
         }
-        return choose(switches().coefficient_access, cases)
+        return choose(sweep_switches.coefficient_access, cases)
 
-    return Coefficients(*map(read, (arguments.shift, arguments.remainder, arguments.factor)))
+    return Coefficients(*map(read, arguments.coefficients))
 
 
 def _known_run(run: Position) -> Position:
     """Make strides of 0 constants, so that the driver loads such a value once for all packets."""
-    known, accesses = switches(), {"weights": "weights", "bias": "bias", "out": "coefficient"}
+    accesses = {
+        "weights": load_switches.weights_access,
+        "bias": load_switches.bias_access,
+        "out": sweep_switches.coefficient_access,
+    }
 
     def stride(field: str) -> Packet:
-        is_broadcast = getattr(known, f"{accesses[field]}_access") == Access.BROADCAST
-        return where(is_broadcast | (known.packets_across != 0), 0, getattr(run, field))
+        is_broadcast = accesses[field] == Access.BROADCAST
+        return where(is_broadcast | (sweep_switches.packets_across != 0), 0, getattr(run, field))
 
     return run._replace(**{field: stride(field) for field in accesses})
 
@@ -74,13 +88,13 @@ def _normalise(
 ) -> None:
     count, real = len(places.offsets), reducer.real
     coefficients = when(
-        switches().fused != 0,
+        _is_fused(),
         lambda: [known] * count,
         lambda: [_stored(reducer, arguments, places, offset) for offset in places.offsets],
     )
     weights, biases = (
         when(
-            getattr(switches(), f"{operand}_access") != Access.ABSENT,
+            getattr(load_switches, f"{operand}_access") != Access.ABSENT,
             partial(places.numbers, operand, real),
             [constant(neutral, real)] * count,
         )
@@ -97,7 +111,7 @@ def _normalise(
 
 def _write(arguments: Arguments, slot: Packet, output: Packet, lanes: Any) -> None:
     states.write_result(
-        switches().output_size, arguments.output, slot, output, lanes, of_layer=True
+        sweep_switches.output_size, arguments.output, slot, output, lanes, of_layer=True
     )
 
 
@@ -118,28 +132,31 @@ def _write_past_caches(arguments: Arguments, slot: Packet, output: Packet, lanes
         for align in (16, 32)
     }
     choose(
-        switches().bypass_alignment, cases | {0: partial(_write, arguments, slot, output, lanes)}
+        sweep_switches.bypass_alignment,
+        cases | {0: partial(_write, arguments, slot, output, lanes)},
     )
 
 
-def _finalizer(reducer: Reducer) -> Any:
+def _finalizer(reducer: TileReducer) -> Any:
     @packet_func
     def coefficients(
         state: Any, arguments: Arguments, layout: Layout, origin: Position, member: Packet
     ) -> Coefficients:
         bound = states.bound(reducer, arguments)
         state = across(bound.merge, state)
-        writes = (switches().fused != 0) & (member == 0)
+        writes = _is_fused() & (member == 0)
         when(
             writes,
-            lambda: states.finish(reducer, state, arguments, layout.reduced_count, origin.out),
+            lambda: states.write_results(
+                reducer, state, arguments, layout.reduced_count, origin.out
+            ),
         )
         return Coefficients(*bound.finalize(state, layout.reduced_count)[:3])
 
     return coefficients
 
 
-def stream_kernel(reducer: Reducer, spec: ReducerSpec) -> Any:
+def stream_kernel(reducer: TileReducer, spec: ReducerSpec) -> Any:
     width, flight = spec.width, IN_FLIGHT * spec.width
 
     def normalise(
@@ -150,7 +167,7 @@ def stream_kernel(reducer: Reducer, spec: ReducerSpec) -> Any:
         offsets: list[Packet],
         lanes: int,
     ) -> None:
-        gathers, run = switches().x_access == Access.GATHER, _known_run(layout.run)
+        gathers, run = load_switches.x_access == Access.GATHER, _known_run(layout.run)
         last_lane = where(gathers, minimum(layout.run_length, lanes), lanes) - 1
         for offset in offsets[::2]:
             prefetch(at.x + run.x * offset + layout.ahead)
@@ -204,10 +221,10 @@ def stream_kernel(reducer: Reducer, spec: ReducerSpec) -> Any:
     return normalise_stream
 
 
-def panel_kernel(reducer: Reducer, spec: ReducerSpec) -> Any:
+def panel_kernel(reducer: TileReducer, spec: ReducerSpec) -> Any:
     def pitch() -> Packet:
         """Return how many places along the run a packet covers."""
-        is_along = (switches().packed == 2) & (switches().packets_across == 0)
+        is_along = (tile_switches.packed == 2) & (sweep_switches.packets_across == 0)
         return where(is_along, constant(PANEL_PACKET, I64), 1)
 
     @packet_func
@@ -227,7 +244,7 @@ def panel_kernel(reducer: Reducer, spec: ReducerSpec) -> Any:
             places = Places(at, _known_run(layout.run), offsets, width)
             _normalise(reducer, arguments, known, places, _write)
 
-        when(switches().packed == 2, lambda: by(PANEL_PACKET), lambda: by(1))
+        when(tile_switches.packed == 2, lambda: by(PANEL_PACKET), lambda: by(1))
 
     reduce_share, coefficients = share_reducer(reducer, spec.panel_depth), _finalizer(reducer)
     flight = packet_func(lambda: IN_FLIGHT * team_size() * pitch())
@@ -256,4 +273,4 @@ def panel_kernel(reducer: Reducer, spec: ReducerSpec) -> Any:
         known = coefficients(state, arguments, layout, origin, member)
         sweep(known, arguments, layout, origin, member)
 
-    return team_kernel(reducer, reduce_if_fused, conclude)
+    return team_kernel(reducer, reduce_if_fused, conclude, _is_fused)

@@ -3,7 +3,7 @@
 A task is a strip of outputs. It takes a band of rows at a time across the whole strip, so memory
 is read in long streams, and the strip's states wait in the local accessor between bands. Where
 there are rows enough, bands interleave, and each stream runs on from one band to the next. Short
-rows are the same thing with a transposing load. Rows narrower than a packet are folded: several
+rows are the same thing with a transposing load. Rows narrower than a packet are joined: several
 lie side by side, and the second step merges their lanes.
 """
 
@@ -11,12 +11,14 @@ from typing import Any
 
 import numba_dpex as dpex
 
-from ..abi import TILE_DEPTH, Access, Arguments, Layout, Position
+from ..abi.axes import TILE_DEPTH
+from ..abi.loads import Access
+from ..abi.tasks import Arguments, Layout, Position
 from ..dpex.bridge import packet_func
-from ..dpex.control import switches
 from ..dpex.memory import Local
-from ..packets.packet import F32, I32, I64, Packet, constant, lane_numbers, leaves, minimum, where
-from ..reducers.base import Reducer, Tile
+from ..packets.packet import F32, I32, I64, Packet, constant, flatten, lane_numbers, minimum, where
+from ..reducers.base import Tile, TileReducer
+from ..switches import load_switches, tile_switches
 from . import states
 from .geometry import (
     advance,
@@ -34,38 +36,45 @@ from .spans import enter_span
 from .tiles import Cut, packet_tile
 
 
-def _shelf(state: Any, scratch: Local, lane: Packet) -> tuple[Local, Packet, Packet]:
+def _local_slot(state: Any, scratch: Local, lane: Packet) -> tuple[Local, Packet, Packet]:
     """Locate a packet's state in local memory.
 
     Its fields lie together, since planes a whole strip long would share cache sets.
     """
-    width = constant(leaves(state)[0].width, I64)
+    width = constant(flatten(state)[0].width, I64)
     return scratch.after(lane * states.size_of(state)), width, constant(0, I64)
 
 
 @packet_func
 def load_state(like: Any, scratch: Local, lane: Packet) -> Any:
-    return states.load_local(like, *_shelf(like, scratch, lane))
+    return states.load_local(like, *_local_slot(like, scratch, lane))
 
 
 @packet_func
 def store_state(state: Any, scratch: Local, lane: Packet) -> None:
-    states.store_local(state, *_shelf(state, scratch, lane))
+    states.store_local(state, *_local_slot(state, scratch, lane))
 
 
 def _last_lane(layout: Layout, width: int) -> Packet:
     """Return the last lane in use. Only a gather may have fewer outputs than lanes."""
-    gathers = switches().x_access == Access.GATHER
+    gathers = load_switches.x_access == Access.GATHER
     return where(gathers, minimum(layout.lane_length, width), width) - 1
 
 
-def outer_kernel(reducer: Reducer, width: int) -> Any:
+@packet_func
+def _with_known_joining(layout: Layout) -> Layout:
+    return layout._replace(joined_rows=where(tile_switches.joins_rows != 0, layout.joined_rows, 1))
+
+
+def outer_kernel(reducer: TileReducer, width: int) -> Any:
     def tile_of(cut: Cut) -> Tile:
         layout = cut.layout
-        # Folded rows are 2 ** 15 lanes at most, so float32 divides them exactly enough.
+        # Joined rows are 2 ** 15 lanes at most, so float32 divides them exactly enough.
         lane = (cut.position.across.astype(I32) + lane_numbers(width)).astype(F32)
-        rows_per_lane = layout.fold.astype(F32) / layout.lane_length.astype(F32)
-        lane_row = where(switches().folded != 0, ((lane + 0.5) * rows_per_lane).astype(I32), 0)
+        rows_per_lane = layout.joined_rows.astype(F32) / layout.lane_length.astype(F32)
+        lane_row = where(
+            tile_switches.joins_rows != 0, ((lane + 0.5) * rows_per_lane).astype(I32), 0
+        )
         return packet_tile(reducer, width, cut, lane_row, _last_lane(layout, width))
 
     @packet_func
@@ -75,12 +84,12 @@ def outer_kernel(reducer: Reducer, width: int) -> Any:
 
     identity = packet_func(lambda arguments: states.identity(reducer, arguments, width))
     reduce_block = block_reducer(
-        reducer, tile_of, lambda layout: TILE_DEPTH * layout.fold, lanes_share_output=False
+        reducer, tile_of, lambda layout: TILE_DEPTH * layout.joined_rows, lanes_share_output=False
     )
 
     @dpex.kernel
     def outer(item: Any, scratch: Any, arguments: Arguments) -> None:
-        table = read_layout(arguments.table)
+        table = _with_known_joining(read_layout(arguments.table))
         task, last_task = tasks_of(table, group_of(item, arguments))
         while task < last_task:
             layout, origin = enter_span(arguments, table, locate_task(arguments, table, task))

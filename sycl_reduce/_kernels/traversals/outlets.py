@@ -6,14 +6,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..abi import TILE_DEPTH
-from ..dpex.control import shared, switches
+from ..abi.axes import TILE_DEPTH
+from ..dpex.control import shared
 from ..dpex.memory import Local, barrier
 from ..numerics import number_of
 from ..packets.flow import over, when
 from ..packets.lanes import QUAD, transposed
-from ..packets.packet import I32, I64, Packet, constant, each, leaves, minimum, shuffle
+from ..packets.packet import I32, I64, Packet, constant, each, flatten, minimum, shuffle
 from ..reducers.base import result_size, wanted
+from ..switches import running_switches
 from . import states
 from .stage import Stage, Stretch, is_along, load_cell, store_cell
 
@@ -43,7 +44,7 @@ def put_state(stage: Stage, at: Stretch, place: Packet, state: Any) -> None:
 @shared
 def _write_rows(size: Packet, address: Packet, slot: Packet, pitch: Packet, places: list) -> None:
     """Write four places of each lane, which are neighbours in memory."""
-    parts = [transposed(list(part)) for part in zip(*map(leaves, places), strict=True)]
+    parts = [transposed(list(part)) for part in zip(*map(flatten, places), strict=True)]
     neighbours = constant(1, I64), constant(QUAD - 1, I64)
     for lane in range(parts[0][0].width):
         picks = range(lane - lane % QUAD, lane - lane % QUAD + QUAD)
@@ -91,7 +92,7 @@ def _deliver_packets(stage: Stage, at: Stretch, outlet: Outlet) -> None:
         _write_rows(size, address, start + first, lane, places)
 
     when(
-        (switches().writes_rows != 0) & (at.length >= QUAD),
+        (running_switches.writes_rows != 0) & (at.length >= QUAD),
         lambda: over(zero, at.length, QUAD, by_quad),
         lambda: over(zero, at.length, 1, by_place),
     )
@@ -117,7 +118,7 @@ def deliver_results(stage: Stage, at: Stretch, results: Any) -> None:
 
     when(is_along(), barrier)
     for number in range(len(results)):
-        address = getattr(at.arguments, f"result{number}")
+        address = at.arguments.results[number]
         outlet = Outlet(partial(read, number), result_size(number), address)
         when(wanted(number), partial(_deliver, stage, at, outlet))
 
@@ -127,7 +128,7 @@ def deliver_states(stage: Stage, at: Stretch, like: Any) -> None:
 
     One loop takes all the fields of a size, as integers, so that its code appears only once.
     """
-    sizes = [field.dtype.itemsize for field in leaves(like)]
+    sizes = [field.dtype.itemsize for field in flatten(like)]
 
     def field(size: int, bytes_before: Packet) -> None:
         local = Local.at(at.local + at.running.results_at + stage.plane() * bytes_before)
@@ -135,7 +136,7 @@ def deliver_states(stage: Stage, at: Stretch, like: Any) -> None:
         def read(place: Any, sequence: Any, width: int) -> Packet:
             return local.load(stage.cell(place, sequence) * size, np.dtype(f"i{size}"), width)
 
-        address = at.arguments.states + at.arguments.states_plane * bytes_before
+        address = at.arguments.states.address + at.arguments.states.plane * bytes_before
         _deliver(stage, at, Outlet(read, constant(size, I32), address))
 
     when(is_along(), barrier)

@@ -11,9 +11,12 @@ from typing import Any, NamedTuple
 
 import numba_dpex as dpex
 
-from ..abi import ROW_BITS, Arguments, Boundary, Layout, Position, Running, Walk, Written
+from ..abi.loads import ROW_BITS, Boundary
+from ..abi.results import States
+from ..abi.running import RangeKind, Running, Written
+from ..abi.tasks import Arguments, Layout, Position
 from ..dpex.bridge import packet_func
-from ..dpex.control import choose, switches
+from ..dpex.control import choose
 from ..dpex.memory import store
 from ..packets.flow import over, when
 from ..packets.packet import (
@@ -26,7 +29,8 @@ from ..packets.packet import (
     minimum,
     where,
 )
-from ..reducers.base import Order, Reducer, result_size, wanted
+from ..reducers.base import Order, TileReducer
+from ..switches import frame_switches, load_switches, range_switches
 from . import states
 from .counting import Counted, Counting
 from .geometry import (
@@ -55,7 +59,7 @@ class Cursor(NamedTuple):
     end: Packet  # The running state has the values up to here.
 
 
-class Column:
+class ColumnPacket:
     """A packet of neighbouring columns, and its slots in the work-group's scratch memory."""
 
     def __init__(
@@ -81,7 +85,7 @@ class Column:
 
     def _slot(self, number: Any) -> tuple:
         pitch = self.layout.strip * team_size()
-        return self.scratch, self.running.stack_plane, pitch * number + self.lane
+        return States(self.scratch, self.arguments.stacks.plane), pitch * number + self.lane
 
     def kept(self, number: Any) -> Counted:
         return states.load_global(self.identity, *self._slot(number))
@@ -90,19 +94,20 @@ class Column:
         states.store_global(state, *self._slot(number))
 
     def word(self, place: Packet) -> Packet:
-        return load(self.arguments.order + 8 * place, I64)
+        return load(self.arguments.loads.order + 8 * place, I64)
 
     def row(self, place: Packet) -> Packet:
         return when(
-            switches().indexed != 0, lambda: self.word(place) & ((1 << ROW_BITS) - 1), place
+            load_switches.indexed != 0, lambda: self.word(place) & ((1 << ROW_BITS) - 1), place
         )
 
     def plus(self, state: Counted, place: Packet) -> Counted:
         layout, at, arguments = self.layout, self.at, self.arguments
-        row = within_axis(self.row(place), layout.run_length)
+        row = within_axis(frame_switches.boundary, self.row(place), layout.run_length)
 
         def with_state() -> Counted:
-            other = states.load_planes(self.identity, arguments, at.state + row * layout.run.state)
+            slot = at.state + row * layout.run.state
+            other = states.load_global(self.identity, arguments.earlier_states, slot)
             return self.counting.merge(arguments, state, other)
 
         def with_value() -> Counted:
@@ -113,10 +118,10 @@ class Column:
             tile = replace(tile, order=partial(Order.at, index), is_unbounded=True)
             return self.counting.update(arguments, state, tile)
 
-        return when(switches().reads_states != 0, with_state, with_value)
+        return when(range_switches.reads_states != 0, with_state, with_value)
 
     def write_state(self, slot: Packet, state: Counted) -> None:
-        states.store_global(state, self.arguments.states, self.arguments.states_plane, slot)
+        states.store_global(state, self.arguments.states, slot)
 
     def give(
         self,
@@ -142,18 +147,17 @@ class Column:
                 running_state,
             )
             for number, result in enumerate(counting.results(arguments, running, whole)):
-                to = result_size(number), getattr(arguments, f"result{number}"), slot
-                when(wanted(number), partial(states.write_result, *to, result, lanes))
+                states.write_if_wanted(arguments, number, slot, result, lanes)
 
         def state() -> None:
             self.write_state(slot, counting.merge(arguments, before, running_state))
 
-        when(switches().writes_states == Written.RESULTS, results)
-        when(switches().writes_states == Written.STATES, state)
+        when(frame_switches.writes == Written.RESULTS, results)
+        when(frame_switches.writes == Written.STATES, state)
 
 
 class Step(NamedTuple):
-    """What the kernel must do at one place. The three walks differ only in this."""
+    """What the kernel must do at one place. The kinds of range differ only in this."""
 
     own: Counted  # the running state
     before: Counted
@@ -162,16 +166,18 @@ class Step(NamedTuple):
     is_grouped: Packet
 
 
-def _window_ends(column: Column, place: Packet) -> tuple[Packet, Packet]:
+def _window_ends(column: ColumnPacket, place: Packet) -> tuple[Packet, Packet]:
     stop = place + column.running.lead + 1
     ends, length = (stop - column.running.window, stop), column.layout.run_length
     inside = tuple(maximum(minimum(end, length), 0) for end in ends)
-    ends = where(switches().boundary == Boundary.NONE, inside, ends)
-    is_listed = switches().walk == Walk.LISTED_WINDOWS
-    return when(is_listed, lambda: tuple(listed_window(column.arguments, place)), ends)
+    ends = where(frame_switches.boundary == Boundary.NONE, inside, ends)
+    is_listed = range_switches.kind == RangeKind.LISTED_WINDOWS
+    return when(is_listed, lambda: tuple(listed_window(column.arguments.windows, place)), ends)
 
 
-def _window_step(column: Column, place: Packet, running_state: Counted, cursor: Cursor) -> Step:
+def _window_step(
+    column: ColumnPacket, place: Packet, running_state: Counted, cursor: Cursor
+) -> Step:
     """Step a window. Slot 1 + n has the state of the last n values before the pivot."""
     start, stop = _window_ends(column, place)
 
@@ -193,7 +199,9 @@ def _window_step(column: Column, place: Packet, running_state: Counted, cursor: 
     )
 
 
-def _sorted_step(column: Column, place: Packet, running_state: Counted, cursor: Cursor) -> Step:
+def _sorted_step(
+    column: ColumnPacket, place: Packet, running_state: Counted, cursor: Cursor
+) -> Step:
     """Step a sorted scan.
 
     Slot 1 has the carry of the chunk's first group, until that group ends.
@@ -210,34 +218,36 @@ def _sorted_step(column: Column, place: Packet, running_state: Counted, cursor: 
     return Step(running_state, column.kept(1), values, Cursor(label, place), is_grouped)
 
 
-def _labelled_step(column: Column, place: Packet, running_state: Counted, cursor: Cursor) -> Step:
+def _labelled_step(
+    column: ColumnPacket, place: Packet, running_state: Counted, cursor: Cursor
+) -> Step:
     """Step a labelled scan.
 
     Slot 2 + n has the state of label n. Slot 1 stands for no group, and stays empty.
     """
     (label,), count = labels_at(column.at, column.layout.run, [place]), column.layout.label_count
-    report_if_past(column.arguments, [label], count)
+    report_if_past(column.arguments.bad_label, [label], count)
     slot = where(is_grouped := has_group(label, count), 2 + label, 1)
     values = place, place + is_grouped.astype(I64)
     return Step(column.kept(slot), column.identity, values, Cursor(slot, place), is_grouped)
 
 
-def _take(column: Column, first: Packet, last: Packet, cursor: Cursor) -> Cursor:
+def _take(column: ColumnPacket, first: Packet, last: Packet, cursor: Cursor) -> Cursor:
     """Go through a band of places. Slot 0 has the running state from one band to the next."""
-    walk = switches().walk
-    has_before = (walk <= Walk.LISTED_WINDOWS) | (switches().carries != 0)
+    kind = range_switches.kind
+    has_before = (kind <= RangeKind.LISTED_WINDOWS) | (range_switches.has_carries != 0)
 
     def step(place: Packet, so_far: tuple[Counted, Cursor]) -> tuple[Counted, Cursor]:
         steps = {
-            Walk.SORTED_SCAN: partial(_sorted_step, column, place, *so_far),
-            Walk.LABELLED_SCAN: partial(_labelled_step, column, place, *so_far),
-            Walk.WINDOWS: partial(_window_step, column, place, *so_far),
+            RangeKind.SORTED_SCAN: partial(_sorted_step, column, place, *so_far),
+            RangeKind.LABELLED_SCAN: partial(_labelled_step, column, place, *so_far),
+            RangeKind.WINDOWS: partial(_window_step, column, place, *so_far),
         }
-        running_state, before, (start, stop), cursor, is_grouped = choose(walk, steps)
+        running_state, before, (start, stop), cursor, is_grouped = choose(kind, steps)
         running_state = over(
             start, stop, 1, lambda at, state: column.plus(state, at), running_state
         )
-        when(walk == Walk.LABELLED_SCAN, partial(column.keep, cursor.pivot, running_state))
+        when(kind == RangeKind.LABELLED_SCAN, partial(column.keep, cursor.pivot, running_state))
         column.give(place, before, running_state, has_before, is_grouped)
         return running_state, cursor
 
@@ -246,37 +256,38 @@ def _take(column: Column, first: Packet, last: Packet, cursor: Cursor) -> Cursor
     return cursor
 
 
-def _begin(column: Column) -> None:
-    layout, is_labelled = column.layout, switches().walk == Walk.LABELLED_SCAN
+def _begin(column: ColumnPacket) -> None:
+    layout, is_labelled = column.layout, range_switches.kind == RangeKind.LABELLED_SCAN
     slots = 2 + where(is_labelled, layout.label_count, 0)
     over(constant(0, I64), slots, 1, lambda slot: column.keep(slot, column.identity))
 
     def take_carry() -> None:
-        column.keep(1, states.load_planes(column.identity, column.arguments, column.at.state))
+        carries = column.arguments.carries
+        column.keep(1, states.load_global(column.identity, carries, column.at.state))
 
-    when(switches().carries != 0, take_carry)
+    when(range_switches.has_carries != 0, take_carry)
 
 
 def _start(arguments: Arguments, layout: Layout, first: Packet, last: Packet) -> tuple:
     """Return the first place and the cursor. A chunk's total covers only its last group."""
 
     def label_at(place: Packet) -> Packet:
-        return load(arguments.order + 8 * maximum(place, 0), I64) >> ROW_BITS
+        return load(arguments.loads.order + 8 * maximum(place, 0), I64) >> ROW_BITS
 
     def of_total() -> tuple:
-        start = load(arguments.spans + 8 * (label := label_at(last - 1)), I64)
-        store(arguments.target + 4 * (first // layout.block), (start >= first).astype(I32))
+        start = load(arguments.offsets + 8 * (label := label_at(last - 1)), I64)
+        store(arguments.restarts + 4 * (first // layout.block), (start >= first).astype(I32))
         return maximum(start, first), Cursor(label, first)
 
     def of_scan() -> tuple:
-        is_total = switches().writes_states == Written.TOTALS
+        is_total = frame_switches.writes == Written.TOTALS
         return when(is_total, of_total, lambda: (first, Cursor(label_at(first - 1), first)))
 
     before_all = Cursor(constant(-(1 << 62), I64), first)
-    return when(switches().walk == Walk.SORTED_SCAN, of_scan, (first, before_all))
+    return when(range_switches.kind == RangeKind.SORTED_SCAN, of_scan, (first, before_all))
 
 
-def ranges_kernel(reducer: Reducer, width: int) -> Any:
+def ranges_kernel(reducer: TileReducer, width: int) -> Any:
     counting = Counting(reducer)
 
     @packet_func
@@ -286,20 +297,19 @@ def ranges_kernel(reducer: Reducer, width: int) -> Any:
         running, zero = record_at(Running, details_of(arguments, layout)), constant(0, I64)
         state_bytes = -(-states.size_of(counting.identity(arguments, 1)) // 8) * 8
         # Each submission uses the same memory again.
-        scratch = (
-            arguments.counts + (group - arguments.first_group) * running.stack_plane * state_bytes
-        )
+        stacks, plane = arguments.stacks
+        scratch = stacks + (group - arguments.first_group) * plane * state_bytes
         lanes_left = layout.lane_length - origin.across
         lanes = minimum(layout.strip, lanes_left) if width > 1 else constant(1, I64)
 
-        def column(lane: Packet) -> Column:
+        def column(lane: Packet) -> ColumnPacket:
             # The last packet overlaps the one before, and writes the same results again.
             at = (
                 moved(origin, layout.lane, minimum(lane, lanes_left - width))
                 if width > 1
                 else origin
             )
-            return Column(counting, width, arguments, layout, at, scratch, lane + member)
+            return ColumnPacket(counting, width, arguments, layout, at, scratch, lane + member)
 
         def band(first: Packet, cursor: Cursor) -> Cursor:
             end = minimum(first + band_length, last)
@@ -317,7 +327,7 @@ def ranges_kernel(reducer: Reducer, width: int) -> Any:
         over(zero, lanes, width, lambda lane: _begin(column(lane)))
         over(first, last, band_length, band, cursor)
         when(
-            switches().writes_states == Written.TOTALS,
+            frame_switches.writes == Written.TOTALS,
             lambda: over(zero, lanes, width, write_total),
         )
 

@@ -16,13 +16,17 @@ from typing import Any
 
 import numba_dpex as dpex
 
-from ..abi import Arguments, Boundary, Layout, Position, Running, Written
+from ..abi.loads import Boundary
+from ..abi.results import States
+from ..abi.running import Running, Written
+from ..abi.tasks import Arguments, Layout, Position
 from ..dpex.bridge import packet_func
-from ..dpex.control import switches, trace
+from ..dpex.control import trace
 from ..dpex.memory import Local
 from ..packets.flow import over, when
 from ..packets.packet import I64, Packet, constant, each, join, maximum, minimum, where
-from ..reducers.base import Reducer
+from ..reducers.base import TileReducer
+from ..switches import frame_switches, running_switches, task_switches
 from . import outlets, states
 from .counting import Counted, Counting
 from .geometry import (
@@ -41,7 +45,7 @@ RUNNING, NEAR_CARRY, FAR_CARRY = range(3)  # Each sequence of a strip keeps thes
 
 
 def _is_windowed() -> Packet:
-    return switches().windowed != 0
+    return running_switches.windowed != 0
 
 
 def _over_blocks(at: Stretch, visit: Any) -> None:
@@ -64,19 +68,19 @@ def _head_of(at: Stretch) -> Stretch:
 
 
 class Sequences:
-    """The steps of a crew, whose lanes or work-items each go along a sequence."""
+    """The steps of a packet or a team, whose lanes or work-items each go along a sequence."""
 
-    def __init__(self, reducer: Reducer, width: int) -> None:
+    def __init__(self, reducer: TileReducer, width: int) -> None:
         self.width, self.stage, self.counting = width, Stage(reducer, width), Counting(reducer)
 
-    def _shelf(self, at: Stretch, like: Counted, row: int, sequence: Packet) -> tuple:
+    def _local_slot(self, at: Stretch, like: Counted, row: int, sequence: Packet) -> tuple:
         start = at.local + at.running.states_at + row * at.layout.strip * states.size_of(like)
         return Local.at(start), at.layout.strip, sequence
 
     def _suffix(self, at: Stretch, like: Counted, place: Packet) -> tuple:
-        crew = self.stage.crew()
-        start = at.local + at.running.suffixes_at + place * crew * states.size_of(like)
-        return Local.at(start), crew, at.member
+        breadth = self.stage.breadth()
+        start = at.local + at.running.suffixes_at + place * breadth * states.size_of(like)
+        return Local.at(start), breadth, at.member
 
     def _core(self, at: Stretch) -> Counted:
         """Load the core of each sequence's block. A sequence past the last takes the last one's."""
@@ -88,19 +92,19 @@ class Sequences:
             sequence = minimum(at.member + number, self.stage.sequences(at) - 1)
             own_block = minimum(block + sequence * blocks_apart, last_block)
             slot = at.origin.state + sequence * lane.state + own_block * running.columns
-            return states.load_planes(like, at.arguments, slot)
+            return states.load_global(like, at.arguments.cores, slot)
 
         return each(lambda *lanes: join(lanes), *map(of_sequence, range(self.width)))
 
     def is_before_axis(self, at: Stretch) -> Packet:
         """Whether no sequence has a value at the start of a window."""
         tail = _tail_of(at)
-        last = tail.first + (self.stage.crew() - 1) * at.layout.lane.along + tail.length
-        return (switches().boundary == Boundary.NONE) & (last <= 0)
+        last = tail.first + (self.stage.breadth() - 1) * at.layout.lane.along + tail.length
+        return (frame_switches.boundary == Boundary.NONE) & (last <= 0)
 
     def find_suffixes(self, at: Stretch) -> None:
         identity = self.counting.identity(at.arguments, self.width)
-        core = when(switches().carries != 0, partial(self._core, at), identity)
+        core = when(running_switches.has_cores != 0, partial(self._core, at), identity)
         tail, is_empty = _tail_of(at), self.is_before_axis(at)
 
         def keep(place: Packet, state: Counted) -> None:
@@ -120,12 +124,12 @@ class Sequences:
         _over_blocks(at, block)
 
     def run_on(self, at: Stretch, sequence: Packet) -> None:
-        counting, written = self.counting, switches().writes_states
+        counting, written = self.counting, frame_switches.writes
         identity = counting.identity(at.arguments, self.width)
-        levels = where(_is_windowed(), 0, switches().carries)
+        levels = running_switches.carry_levels
 
         def kept(row: int, is_kept: Packet) -> Counted:
-            place = self._shelf(at, identity, row, sequence + at.member)
+            place = self._local_slot(at, identity, row, sequence + at.member)
             return when(is_kept, lambda: states.load_local(identity, *place), identity)
 
         def before(place: Packet) -> Counted:
@@ -158,14 +162,14 @@ class Sequences:
 
         def block(first: Packet, end: Packet) -> None:
             prefix = over(first, end, 1, step, kept(RUNNING, ~_is_windowed()))
-            place = self._shelf(at, prefix, RUNNING, sequence + at.member)
+            place = self._local_slot(at, prefix, RUNNING, sequence + at.member)
             when(~_is_windowed(), partial(states.store_local, prefix, *place))
 
         near, far = kept(NEAR_CARRY, levels > 0), kept(FAR_CARRY, levels > 1)
         _over_blocks(at, block)
 
     def deliver(self, at: Stretch) -> None:
-        at, written = at._replace(length=_head_of(at).length), switches().writes_states
+        at, written = at._replace(length=_head_of(at).length), frame_switches.writes
         state = self.counting.identity(at.arguments, self.width)
         results = trace(self.counting.results, (at.arguments, at.running, state))
         when(written == Written.RESULTS, partial(outlets.deliver_results, self.stage, at, results))
@@ -183,33 +187,30 @@ class Sequences:
         def sequence(number: Packet) -> None:
             visit(identity, number, at.origin.state + number * layout.lane.state)
 
-        over(at.member, last, switches().team.astype(I64), sequence)
+        over(at.member, last, task_switches.team.astype(I64), sequence)
 
     def begin(self, at: Stretch) -> None:
-        arguments, running, levels = at.arguments, at.running, switches().carries
+        arguments, running, levels = at.arguments, at.running, running_switches.carry_levels
 
         def sequence(identity: Counted, number: Packet, slot: Packet) -> None:
-            def take(row: int, *place: Packet) -> None:
-                carry = states.load_global(identity, *place)
-                states.store_local(carry, *self._shelf(at, identity, row, number))
+            def take(row: int, stored: States, place: Packet) -> None:
+                carry = states.load_global(identity, stored, place)
+                states.store_local(carry, *self._local_slot(at, identity, row, number))
 
             chunk = slot // running.columns
             far_slot = slot - (chunk - chunk // running.fan) * running.columns
-            states.store_local(identity, *self._shelf(at, identity, RUNNING, number))
-            near = arguments.partials, arguments.partials_plane, slot
-            when(levels > 0, partial(take, NEAR_CARRY, *near))
-            when(
-                levels > 1, partial(take, FAR_CARRY, arguments.totals, running.far_plane, far_slot)
-            )
+            states.store_local(identity, *self._local_slot(at, identity, RUNNING, number))
+            when(levels > 0, partial(take, NEAR_CARRY, arguments.near_carries, slot))
+            when(levels > 1, partial(take, FAR_CARRY, arguments.far_carries, far_slot))
 
         when(~_is_windowed(), partial(self._over_strip, at, sequence))
 
     def end(self, at: Stretch) -> None:
         def sequence(identity: Counted, number: Packet, slot: Packet) -> None:
-            total = states.load_local(identity, *self._shelf(at, identity, RUNNING, number))
-            states.store_global(total, at.arguments.states, at.arguments.states_plane, slot)
+            total = states.load_local(identity, *self._local_slot(at, identity, RUNNING, number))
+            states.store_global(total, at.arguments.states, slot)
 
-        when(switches().writes_states == Written.TOTALS, partial(self._over_strip, at, sequence))
+        when(frame_switches.writes == Written.TOTALS, partial(self._over_strip, at, sequence))
 
 
 @packet_func
@@ -217,7 +218,7 @@ def _task_of(
     arguments: Arguments, layout: Layout, origin: Position, member: Packet, local: Local
 ) -> Stretch:
     running = record_at(Running, details_of(arguments, layout))
-    has_cores = _is_windowed() & (switches().carries != 0)
+    has_cores = running_switches.has_cores != 0
     running = running._replace(overhang=where(has_cores, running.overhang, 0))
     place = origin, origin.along, constant(0, I64)
     return Stretch(arguments, layout, running, *place, member, local.address)
@@ -233,7 +234,7 @@ def _stretch_of(task: Stretch, sequence: Packet, first: Packet) -> Stretch:
     )
 
 
-def running_kernel(reducer: Reducer, width: int) -> Any:
+def running_kernel(reducer: TileReducer, width: int) -> Any:
     steps = Sequences(reducer, width)
     begin, end, deliver = (
         packet_func(steps.begin),
@@ -241,7 +242,7 @@ def running_kernel(reducer: Reducer, width: int) -> Any:
         packet_func(steps.deliver),
     )
     find_suffixes, run_on = packet_func(steps.find_suffixes), packet_func(steps.run_on)
-    crew, head_of = packet_func(steps.stage.crew), packet_func(_head_of)
+    breadth, head_of = packet_func(steps.stage.breadth), packet_func(_head_of)
     first_side = packet_func(lambda: (~_is_windowed()).astype(I64))
 
     @packet_func
@@ -276,7 +277,7 @@ def running_kernel(reducer: Reducer, width: int) -> Any:
                 sequence = 0
                 while sequence < sequences:
                     take_stretch(_stretch_of(task, sequence, first), sequence)
-                    sequence += crew()
+                    sequence += breadth()
                 first += task.running.stage_length
             end(task)
 

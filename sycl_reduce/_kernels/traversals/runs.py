@@ -5,14 +5,14 @@ from typing import Any
 
 import numba_dpex as dpex
 
-from ..abi import Arguments, Layout, Position
+from ..abi.tasks import Arguments, Layout, Position
 from ..dpex.bridge import packet_func
-from ..dpex.control import switches
-from ..dpex.memory import poll, store
+from ..dpex.memory import poll
 from ..packets.flow import when
 from ..packets.packet import BOOL, I64, Packet, any_lane, constant, where
-from ..reducers.base import Reducer, Tile
-from .geometry import advance, earliest_index, length_of_block, team_size
+from ..reducers.base import Tile, TileReducer
+from ..switches import tile_switches
+from .geometry import advance, earliest_index, length_of_block, raise_flag, team_size
 from .states import bound
 from .tiles import Cut
 
@@ -25,7 +25,7 @@ def _streams(length: Packet, span: Packet) -> tuple[Packet, Packet, Packet]:
 
     A CPU core reads several distant streams a third faster than it reads one.
     """
-    doublings = switches().stream_doublings.astype(I64)
+    doublings = tile_switches.stream_doublings.astype(I64)
     stride = span >> doublings
     gap = where(doublings > 0, length // span * stride, 0)
     return gap, stride, (gap << doublings) - gap
@@ -33,12 +33,12 @@ def _streams(length: Packet, span: Packet) -> tuple[Packet, Packet, Packet]:
 
 @packet_func
 def _has_whole_tile(remaining: Packet, span: Packet) -> Packet:
-    return (switches().whole_tiles != 0) & (remaining >= span)
+    return (tile_switches.whole_tiles != 0) & (remaining >= span)
 
 
 @packet_func
 def _has_tail(remaining: Packet) -> Packet:
-    return (switches().tail != 0) & (remaining > 0)
+    return (tile_switches.tail != 0) & (remaining > 0)
 
 
 @packet_func
@@ -47,12 +47,12 @@ def _short_tile(remaining: Packet) -> tuple[Packet, Packet]:
 
     Short spans use such tiles, since they would leave a whole tile nearly empty.
     """
-    rows = switches().tail.astype(I64) * team_size()
-    return rows, (switches().short_tiles != 0) & (remaining > rows)
+    rows = tile_switches.tail.astype(I64) * team_size()
+    return rows, (tile_switches.short_tiles != 0) & (remaining > rows)
 
 
 def block_reducer(
-    reducer: Reducer,
+    reducer: TileReducer,
     tile_of: Callable[[Cut], Tile],
     rows_of: Callable[[Layout], Packet],
     *,
@@ -72,10 +72,10 @@ def block_reducer(
         if (lanes := reducer.is_decided(state, earliest_index(layout, position))) is None:
             return constant(False, BOOL)
         is_known = any_lane(lanes) if lanes_share_output else ~any_lane(~lanes)
-        shares, flag = switches().shares_flag != 0, arguments.flag
-        when(shares & is_known, lambda: store(flag, arguments.ticket))
+        shares, flag = tile_switches.shares_flag != 0, arguments.decided
+        raise_flag(flag, shares & is_known)
         is_due = shares & ((done & (POLL_VALUES - 1)) < rows_of(layout))
-        return when(is_due, lambda: is_known | (poll(flag) == arguments.ticket), is_known)
+        return when(is_due, lambda: is_known | (poll(flag.address) == flag.ticket), is_known)
 
     @dpex.device_func
     def reduce_block(

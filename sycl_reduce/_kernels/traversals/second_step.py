@@ -4,10 +4,10 @@ from typing import Any
 
 import numba_dpex as dpex
 
-from ..abi import Arguments, Layout, Position
+from ..abi.tasks import Arguments, Layout, Position
 from ..dpex.bridge import packet_func
 from ..packets.packet import Packet, constant, minimum
-from ..reducers.base import Reducer
+from ..reducers.base import TileReducer
 from . import states
 from .geometry import (
     group_of,
@@ -22,16 +22,16 @@ from .geometry import (
 from .teams import team_kernel
 
 
-def _merger(reducer: Reducer) -> Any:
+def _merger(reducer: TileReducer) -> Any:
     @packet_func
     def merge_partial(state: Any, arguments: Arguments, slot: Packet) -> Any:
-        partial = states.load_planes(state, arguments, slot)
+        partial = states.load_global(state, arguments.partials, slot)
         return states.bound(reducer, arguments).merge(state, partial)
 
     return merge_partial
 
 
-def second_step_kernel(reducer: Reducer) -> Any:
+def second_step_kernel(reducer: TileReducer) -> Any:
     merge_partial = _merger(reducer)
 
     @dpex.device_func
@@ -47,7 +47,7 @@ def second_step_kernel(reducer: Reducer) -> Any:
     return team_kernel(reducer, over_steps(merge_run))
 
 
-def second_step_across_kernel(reducer: Reducer, width: int) -> Any:
+def second_step_across_kernel(reducer: TileReducer, width: int) -> Any:
     """Make the CPU's kernel for outputs whose states are neighbours.
 
     A task is a packet of outputs, and a step is a row of their states.
@@ -61,7 +61,8 @@ def second_step_across_kernel(reducer: Reducer, width: int) -> Any:
 
     @packet_func
     def first_partial(arguments: Arguments, slot: Packet) -> Any:
-        return states.load_planes(states.identity(reducer, arguments, width), arguments, slot)
+        like = states.identity(reducer, arguments, width)
+        return states.load_global(like, arguments.partials, slot)
 
     @packet_func
     def finish(state: Any, arguments: Arguments, layout: Layout, origin: Position) -> None:

@@ -9,8 +9,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..abi import CACHE_LINE, TILE_DEPTH, Arguments, Boundary, Layout, Position, Running, Written
-from ..dpex.control import switches, trace
+from ..abi.axes import TILE_DEPTH
+from ..abi.loads import Boundary
+from ..abi.running import Prefetch, Running, Written
+from ..abi.tasks import CACHE_LINE, Arguments, Layout, Position
+from ..dpex.control import trace
 from ..dpex.memory import Local, barrier, prefetch
 from ..numerics import number_of
 from ..packets.flow import over, when
@@ -21,24 +24,24 @@ from ..packets.packet import (
     Packet,
     constant,
     each,
+    flatten,
     lane_numbers,
-    leaves,
     maximum,
     minimum,
     where,
 )
-from ..reducers.base import Order, Reducer, Tile, result_size, wanted
+from ..reducers.base import Order, Tile, TileReducer, result_size, wanted
+from ..switches import frame_switches, load_switches, running_switches, task_switches
 from .geometry import moved, team_size, within_axis
 from .loads import Places
 from .tiles import tile_at
 
 PREFETCH_BYTES = 4 * CACHE_LINE
-ACROSS_COLUMNS, ALONG_ROWS = 1, 2  # the ways to prefetch
 FLIGHT = 16  # A work-item of a GPU starts this many loads before it uses any.
 
 
 class Stretch(NamedTuple):
-    """A range of places in each of the sequences that a crew takes side by side."""
+    """A range of places in each of the sequences that go side by side."""
 
     arguments: Arguments
     layout: Layout
@@ -50,11 +53,11 @@ class Stretch(NamedTuple):
     local: Packet  # the address of local memory
 
 
-def _blank(reducer: Reducer) -> Any:
+def _blank(reducer: TileReducer) -> Any:
     return number_of([constant(0, reducer.real)] * (2 if reducer.element.kind == "c" else 1))
 
 
-def _other_operands(reducer: Reducer) -> list[str]:
+def _other_operands(reducer: TileReducer) -> list[str]:
     """Find the operands besides x that the reducer asks its tiles for."""
     names: dict[str, None] = {}
 
@@ -68,16 +71,17 @@ def _other_operands(reducer: Reducer) -> list[str]:
 
 
 def is_along() -> Packet:
-    return switches().along != 0
+    return running_switches.along != 0
 
 
 class Stage:
     """Local memory with a plane of cells for each field. A cell is one place of one sequence."""
 
-    def __init__(self, reducer: Reducer, width: int) -> None:
+    def __init__(self, reducer: TileReducer, width: int) -> None:
         self.reducer, self.width, self.others = reducer, width, _other_operands(reducer)
 
-    def crew(self) -> Packet:
+    def breadth(self) -> Packet:
+        """Return how many sequences go side by side."""
         return team_size() * self.width
 
     def _pitch(self) -> Packet:
@@ -85,10 +89,10 @@ class Stage:
 
         The padding keeps the cells of a row on different banks.
         """
-        return self.crew() + where(is_along() & (switches().team > 1), constant(2, I64), 0)
+        return self.breadth() + where(is_along() & (task_switches.team > 1), constant(2, I64), 0)
 
     def plane(self) -> Packet:
-        return switches().stage.astype(I64) * self._pitch()
+        return running_switches.stage.astype(I64) * self._pitch()
 
     def cell(self, place: Any, sequence: Any) -> Packet:
         return self._pitch() * place + sequence
@@ -99,7 +103,7 @@ class Stage:
         """Call `use(local memory, offset, packet)` on each packet of the trees `has` marks."""
         plane, cell, found = self.plane(), self.cell(place, sequence), []
         for tree, is_there in zip(trees, has, strict=True):
-            sizes = [4 if part.dtype == BOOL else part.dtype.itemsize for part in leaves(tree)]
+            sizes = [4 if part.dtype == BOOL else part.dtype.itemsize for part in flatten(tree)]
             offsets = iter([plane * sum(sizes[:n]) + cell * size for n, size in enumerate(sizes)])
             visit = partial(
                 each, lambda p, at=start, places=offsets: use(Local.at(at), next(places), p), tree
@@ -114,8 +118,8 @@ class Stage:
         A value's flag of validity is an integer as wide as the value, so neither changes lanes.
         """
         value, ok, *others = entry
-        has = [getattr(switches(), f"{name}_access") != 0 for name in self.others]
-        has = [constant(True, BOOL), switches().all_valid == 0, *has]
+        has = [getattr(load_switches, f"{name}_access") != 0 for name in self.others]
+        has = [constant(True, BOOL), running_switches.all_valid == 0, *has]
         flag = where(ok, constant(-1, I64 if self.reducer.real.itemsize == 8 else I32), 0)
         value, flag, *others = self.cells(at.local, [value, flag, *others], has, *cell)
         return [value, flag < 0, *others]
@@ -139,7 +143,7 @@ class Stage:
             lambda name: [others[self.others.index(name)]],
             partial(Order.at, index + along * at.layout.run.reduced_index),
             is_unbounded=True,
-            is_brief=switches().windowed != 0,
+            is_brief=running_switches.windowed != 0,
             is_place=along < at.layout.run_length,
         )
 
@@ -150,8 +154,8 @@ class Stage:
         def ask_for_result(position: Position, places: Packet, ahead: int) -> None:
             slot = position.out + layout.run.out * (at.first - at.running.lead + places)
             size = result_size(0) | result_size(1)
-            address = where(wanted(0), at.arguments.result0, at.arguments.result1)
-            is_written = switches().writes_states == Written.RESULTS
+            address = where(wanted(0), *at.arguments.results[:2])
+            is_written = frame_switches.writes == Written.RESULTS
             when(is_written, partial(prefetch, address + slot * size.astype(I64) + ahead))
 
         def along_rows() -> None:
@@ -163,15 +167,17 @@ class Stage:
             ask_for_result(lane_start, places + self.width, 0)
 
         if self.width > 1:
-            when(switches().prefetch == ALONG_ROWS, along_rows)
+            when(running_switches.prefetch == Prefetch.ALONG_ROWS, along_rows)
             across = partial(ask_for_result, at.origin, place, PREFETCH_BYTES // 2)
-            when(switches().prefetch == ACROSS_COLUMNS, across)
+            when(running_switches.prefetch == Prefetch.ACROSS_COLUMNS, across)
 
     def _keep(self, at: Stretch, places: Places, cells: list[tuple]) -> None:
         tile = tile_at(self.reducer, at.arguments, places)
         others = [
             when(
-                getattr(switches(), f"{name}_access") != 0, partial(tile.operand, name), tile.values
+                getattr(load_switches, f"{name}_access") != 0,
+                partial(tile.operand, name),
+                tile.values,
             )
             for name in self.others
         ]
@@ -183,9 +189,9 @@ class Stage:
 
         Neighbouring work-items take cells that are neighbours in memory.
         """
-        stage = switches().stage.astype(I64)
+        stage = running_switches.stage.astype(I64)
         row = sequence // stage
-        along = sequence - row * stage, row + number * (self.crew() // stage)
+        along = sequence - row * stage, row + number * (self.breadth() // stage)
         return where(is_along(), along, (number + constant(0, I64), sequence))
 
     def index(
@@ -208,7 +214,7 @@ class Stage:
         start = moved(moved(at.origin, layout.run, index), layout.lane, cells[0][1])
         lane, rows = (
             moved(layout.lane, layout.run, layout.lane.along),
-            self.crew() // switches().stage.astype(I64),
+            self.breadth() // running_switches.stage.astype(I64),
         )
         return (
             start,
@@ -232,7 +238,7 @@ class Stage:
         def read_one(number: Packet) -> None:
             place, sequence = cell = self.share(member, first + number)
             index = at.first + place + sequence * layout.lane.along
-            index = within_axis(index, layout.run_length)
+            index = within_axis(frame_switches.boundary, index, layout.run_length)
             is_inside = (index >= 0) & (index < layout.run_length) & self._has_cell(at, *cell)
             places = Places(moved(at.origin, layout.lane, sequence), layout.run, [index], 1)
             nothing = partial(self._put_inputs, at, self._nothing(), *cell)
@@ -248,7 +254,7 @@ class Stage:
         )
         for offset in offsets:
             when(
-                switches().prefetch == ACROSS_COLUMNS,
+                running_switches.prefetch == Prefetch.ACROSS_COLUMNS,
                 partial(prefetch, at.origin.x + layout.run.x * offset + PREFETCH_BYTES),
             )
         lanes = self.width, lane, constant(self.width - 1, I64)
@@ -273,7 +279,7 @@ class Stage:
 
         is_whole = (self.sequences(at) >= self.width) & (low >= 0) & (high + TILE_DEPTH <= end)
         is_outside = (high + TILE_DEPTH <= 0) | (low >= end)
-        is_outside &= switches().boundary == Boundary.NONE
+        is_outside &= frame_switches.boundary == Boundary.NONE
         when(
             is_whole,
             partial(self._fetch_packets, at, first),
@@ -281,12 +287,12 @@ class Stage:
         )
 
     def turns(self, at: Stretch) -> Packet:
-        return where(is_along() & (at.length > 0), switches().stage.astype(I64), at.length)
+        return where(is_along() & (at.length > 0), running_switches.stage.astype(I64), at.length)
 
     def _fetch_deeply(self, at: Stretch) -> None:
         """Fetch on a GPU, which reaches full speed only with more loads in flight than a tile."""
-        whole = at._replace(length=switches().stage.astype(I64))
-        last, end = switches().stage.astype(I64) - 1, at.layout.run_length
+        whole = at._replace(length=running_switches.stage.astype(I64))
+        last, end = running_switches.stage.astype(I64) - 1, at.layout.run_length
         has_ends = (self.index(whole, *self.share(at.member, n), end)[1] for n in (0, last))
 
         def flight(first: Packet) -> None:
@@ -295,7 +301,7 @@ class Stage:
             cells = [self.share(at.member, first + number) for number in numbers]
             self._keep(at, Places(start, stride, numbers, 1), cells)
 
-        is_deep = (switches().stage >= FLIGHT) & (2 * at.length > whole.length)
+        is_deep = (running_switches.stage >= FLIGHT) & (2 * at.length > whole.length)
         in_tiles = partial(self._fetch_singly, at, at.member)
         when(
             is_deep & next(has_ends) & next(has_ends),

@@ -9,33 +9,36 @@ from typing import Any
 
 import numpy as np
 
-from ..abi import BFLOAT16_SIZE, Arguments
+from ..abi.results import BFLOAT16_SIZE, States
+from ..abi.tasks import Arguments
 from ..codings import to_bfloat16
-from ..dpex.control import choose, shared, switches
+from ..dpex.control import choose, shared
 from ..dpex.llvm_writer import lane_at
 from ..dpex.memory import Local, store
 from ..packets.flow import repeat, when
-from ..packets.packet import I64, Packet, constant, each, leaves, load, minimum
-from ..reducers.base import Reducer, result_size, wanted
+from ..packets.packet import I64, Packet, constant, each, flatten, load, minimum
+from ..reducers.base import TileReducer, result_size, wanted
+from ..switches import request_switches
 
 
-def bound(reducer: Reducer, arguments: Arguments) -> Reducer:
-    return reducer.given(arguments.number, arguments.second_number)
+def bound(reducer: TileReducer, arguments: Arguments) -> TileReducer:
+    """Give the reducer its parameters. The kernels that only visit tiles have none."""
+    return reducer.given(*arguments.parameters) if hasattr(arguments, "parameters") else reducer
 
 
-def identity(reducer: Reducer, arguments: Arguments, width: int) -> Any:
+def identity(reducer: TileReducer, arguments: Arguments, width: int) -> Any:
     return each(lambda field: field.broadcast(width), bound(reducer, arguments).identity())
 
 
 def size_of(state: Any) -> int:
-    return sum(field.dtype.itemsize for field in leaves(state))
+    return sum(field.dtype.itemsize for field in flatten(state))
 
 
 def _by_field(
     visit: Callable[[Packet, Packet], Any], state: Any, plane: Packet, slot: Packet
 ) -> Any:
     """Call `visit(field, byte offset)` for each field of the state in `slot`."""
-    sizes = [field.dtype.itemsize for field in leaves(state)]
+    sizes = [field.dtype.itemsize for field in flatten(state)]
     before = iter(
         sum(other for j, other in enumerate(sizes) if (-other, j) < (-size, i))
         for i, size in enumerate(sizes)
@@ -67,7 +70,7 @@ def load_record(like: Any, table: Packet, slot: Packet) -> Any:
 
 def store_record(state: Any, table: Packet, slot: Packet, unless_in: Any = ()) -> None:
     """Store a state, except for the fields that are the very same packets as in `unless_in`."""
-    unchanged = set(map(id, leaves(unless_in)))
+    unchanged = set(map(id, flatten(unless_in)))
 
     def store_field(field: Packet, address: Packet) -> None:
         if id(field) not in unchanged:
@@ -76,16 +79,14 @@ def store_record(state: Any, table: Packet, slot: Packet, unless_in: Any = ()) -
     _by_record_field(store_field, state, table, slot)
 
 
-def load_global(like: Any, address: Packet, plane: Packet, slot: Packet) -> Any:
+def load_global(like: Any, stored: States, slot: Packet) -> Any:
+    address, plane = stored
     return _by_field(lambda f, offset: load(address + offset, f.dtype, f.width), like, plane, slot)
 
 
-def store_global(state: Any, address: Packet, plane: Packet, slot: Packet) -> None:
+def store_global(state: Any, stored: States, slot: Packet) -> None:
+    address, plane = stored
     _by_field(lambda field, offset: store(address + offset, field), state, plane, slot)
-
-
-def load_planes(like: Any, arguments: Arguments, slot: Packet) -> Any:
-    return load_global(like, arguments.partials, arguments.partials_plane, slot)
 
 
 @shared
@@ -120,7 +121,7 @@ def write_result(
     of_layer: bool = False,
 ) -> None:
     """Narrow a result to the size in bytes that the host asked for, and store it."""
-    parts = leaves(number)
+    parts = flatten(number)
     kind, widest = parts[0].dtype.kind, parts[0].dtype.itemsize
     sizes = (1, 2, 4, 8) if kind == "i" else [s for s in (2, 4, 8) if s <= widest]
     spaced = lanes and (lanes[0] * len(parts), lanes[1])
@@ -139,40 +140,49 @@ def write_result(
     choose(size, cases)
 
 
-def results(reducer: Reducer, state: Any, arguments: Arguments, count: Packet) -> tuple:
-    reducer, width = bound(reducer, arguments), leaves(state)[0].width
+def write_if_wanted(
+    arguments: Arguments, place: int, slot: Packet, result: Any, lanes: Any = None
+) -> None:
+    address = arguments.results[place]
+    when(wanted(place), partial(write_result, result_size(place), address, slot, result, lanes))
+
+
+def results(reducer: TileReducer, state: Any, arguments: Arguments, count: Packet) -> tuple:
+    reducer, width = bound(reducer, arguments), flatten(state)[0].width
     if reducer.takes_initial:
-        words = arguments.number, arguments.second_number
+        words = arguments.parameters
         state = when(
-            switches().initial != 0, partial(reducer.with_initial, state, words, width), state
+            request_switches.initial != 0, partial(reducer.with_initial, state, words, width), state
         )
     return reducer.finalize(state, count)
 
 
-def finish(
-    reducer: Reducer,
+def write_results(
+    reducer: TileReducer,
     state: Any,
     arguments: Arguments,
     count: Packet,
     slot: Packet,
     lanes: tuple[Packet, Packet] | None = None,
 ) -> None:
-    """Write a finished state, or its results. `lanes` is (stride, last lane) for a wide state."""
+    """`lanes` is (stride, last lane) for a wide state."""
+    for place, result in enumerate(results(reducer, state, arguments, count)):
+        write_if_wanted(arguments, place, slot, result, lanes)
+
+
+def finish(
+    reducer: TileReducer,
+    state: Any,
+    arguments: Arguments,
+    count: Packet,
+    slot: Packet,
+    lanes: tuple[Packet, Packet] | None = None,
+) -> None:
+    """Write a finished state, or its results."""
 
     def write_state() -> None:
-        _by_field(
-            lambda f, offset: _write(arguments.states + offset, f, lanes),
-            state,
-            arguments.states_plane,
-            slot,
-        )
+        address, plane = arguments.states
+        _by_field(lambda field, offset: _write(address + offset, field, lanes), state, plane, slot)
 
-    def write_results() -> None:
-        for place, result in enumerate(results(reducer, state, arguments, count)):
-            address = getattr(arguments, f"result{place}")
-            when(
-                wanted(place),
-                partial(write_result, result_size(place), address, slot, result, lanes),
-            )
-
-    when(switches().writes_states != 0, write_state, write_results)
+    finalize = partial(write_results, reducer, state, arguments, count, slot, lanes)
+    when(request_switches.writes_states != 0, write_state, finalize)

@@ -1,16 +1,17 @@
 """Eigen's panel of work-items: a team for each task, merged by a tree in the local accessor."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numba_dpex as dpex
 from numba_dpex import kernel_api as kapi
 
-from ..abi import Arguments, Layout, Position
+from ..abi.tasks import Arguments, Layout, Position
 from ..dpex.bridge import packet_func
-from ..dpex.control import switches
 from ..packets.flow import when
 from ..packets.packet import I32, I64, Packet, constant, where
-from ..reducers.base import Reducer
+from ..reducers.base import TileReducer
+from ..switches import task_switches
 from . import states
 from .geometry import group_of, locate_task, read_layout, tasks_of, team
 from .spans import enter_span, is_in_use
@@ -25,7 +26,7 @@ def seat(layout: Layout, item_id: Packet, items: Packet) -> tuple[Packet, Packet
 
     Neighbouring work-items are seated so that they read neighbouring values.
     """
-    item_id, size = item_id.astype(I32), switches().team
+    item_id, size = item_id.astype(I32), task_switches.team
     teams, adjacent = items.astype(I32) // size, layout.team_is_adjacent != 0
     fast_extent = where(adjacent, size, teams)
     slow = item_id // fast_extent
@@ -34,11 +35,17 @@ def seat(layout: Layout, item_id: Packet, items: Packet) -> tuple[Packet, Packet
     return teams.astype(I64), where(adjacent, slow, fast).astype(I64), member.astype(I64)
 
 
-def team_kernel(reducer: Reducer, reduce_share: Any, conclude: Any = None) -> Any:
+def team_kernel(
+    reducer: TileReducer,
+    reduce_share: Any,
+    conclude: Any = None,
+    has_states: Callable[[], Any] = lambda: True,
+) -> Any:
     """Make a kernel of teams. Both functions take (state, arguments, layout, origin, member).
 
     `reduce_share` does one member's part of a task. Every member then calls `conclude` with the
-    team's state; by default the first one writes it, or its results.
+    team's state; by default the first one writes it, or its results. `has_states` is packet code
+    that says whether there is anything to merge.
     """
     identity = packet_func(lambda arguments: states.identity(reducer, arguments, 1))
     merge = packet_func(lambda arguments, a, b: states.bound(reducer, arguments).merge(a, b))
@@ -53,9 +60,7 @@ def team_kernel(reducer: Reducer, reduce_share: Any, conclude: Any = None) -> An
         )
 
     is_shared, conclude = conclude is not None, conclude or finish
-    has_tree = packet_func(
-        lambda: (switches().team > 1) & ((switches().fused != 0) | (not is_shared))
-    )
+    has_tree = packet_func(lambda: (task_switches.team > 1) & has_states())
 
     @dpex.kernel
     def panel(item: Any, scratch: Any, arguments: Arguments) -> None:

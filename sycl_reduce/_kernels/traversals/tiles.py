@@ -12,25 +12,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..abi import (
-    CACHE_LINE,
-    COMPANIONS,
-    MAX_PREFETCH_LINES,
-    ORDER_MARGIN,
-    PANEL_PACKET,
-    SCALARS,
-    TILE_DEPTH,
-    Arguments,
-    Layout,
-    Position,
-    Spans,
-)
-from ..dpex.control import shared, switches
+from ..abi.axes import COMPANIONS, MAX_PREFETCH_LINES, PANEL_PACKET, TILE_DEPTH
+from ..abi.loads import ORDER_MARGIN
+from ..abi.tasks import CACHE_LINE, Arguments, Layout, Position, Spans
+from ..dpex.control import shared
 from ..dpex.memory import prefetch
 from ..numerics import is_nan
 from ..packets.flow import when
 from ..packets.packet import BOOL, I32, I64, Packet, constant, each, maximum, minimum, where
-from ..reducers.base import Order, Reducer, Tile
+from ..reducers.base import Order, Tile, TileReducer
+from ..switches import load_switches, request_switches, task_switches, tile_switches
 from .geometry import earliest_index, listed_rows, team_size
 from .loads import Places
 
@@ -49,7 +40,7 @@ class Cut(NamedTuple):
 
 
 def _tile(
-    reducer: Reducer,
+    reducer: TileReducer,
     read: Callable[[Callable[[Places], list[Any]]], list[Any]],
     inside: list[Packet],
     order: Callable[[], Order],
@@ -58,17 +49,13 @@ def _tile(
     values = read(lambda p: p.numbers("x", element, magnitude=reducer.takes_magnitude))
     valid = list(map(operator.and_, inside, read(Places.mask)))
     if element.kind in "fc":
-        keeps_nan = switches().skip_nan == 0
+        keeps_nan = request_switches.skip_nan == 0
         valid = [ok & (keeps_nan | ~is_nan(v)) for ok, v in zip(valid, values, strict=True)]
 
     def operand(name: str, dtype: np.dtype = reducer.other_element) -> list[Any]:
         return read(lambda places: places.numbers(name, dtype))
 
     return Tile(values, valid, operand, order)
-
-
-def _scalars(arguments: Arguments) -> list[Packet]:
-    return [getattr(arguments, name) for name in SCALARS]
 
 
 def _order(offsets: list[Packet], cut: Cut, lane_row: Packet) -> Order:
@@ -87,7 +74,7 @@ def _order(offsets: list[Packet], cut: Cut, lane_row: Packet) -> Order:
 @shared
 def _prefetch_lines(address: Packet) -> None:
     for line in range(MAX_PREFETCH_LINES):
-        when(switches().prefetch > line, partial(prefetch, address + CACHE_LINE * line))
+        when(tile_switches.prefetch > line, partial(prefetch, address + CACHE_LINE * line))
 
 
 @shared
@@ -95,7 +82,8 @@ def _prefetch_packets(address: Packet, distances: list[Packet]) -> None:
     _prefetch_lines(address)
     for bit, distance in enumerate(distances):
         when(
-            (switches().companions & (1 << bit)) != 0, partial(_prefetch_lines, address + distance)
+            (tile_switches.companions & (1 << bit)) != 0,
+            partial(_prefetch_lines, address + distance),
         )
 
 
@@ -107,49 +95,49 @@ def _prefetch(
     Hardware prefetchers follow neither bands of rows nor rows that are read side by side.
     """
     # Short rows fill one block of memory, and each tile asks for its share of a later block.
-    short_rows = switches().short_rows != 0
+    short_rows = tile_switches.short_rows != 0
     pitch = where(short_rows, layout.run.x * width, layout.run.x)
     start = position.x + (pitch - layout.run.x) * position.along + layout.ahead
     distances = [getattr(position, name) - position.x for name in COMPANIONS]
     for depth, offset in enumerate(offsets):
         in_own_row = position.x + layout.lane.x * (depth * width // TILE_DEPTH) + layout.ahead
-        address = where(switches().short_rows == 2, in_own_row, start + pitch * offset)
+        address = where(tile_switches.short_rows == 2, in_own_row, start + pitch * offset)
         # Streams a power of two apart would otherwise fill one cache set at the same moment.
-        address += where(switches().interleaved != 0, constant(PREFETCH_SKEW * depth, I64), 0)
+        address += where(tile_switches.interleaved != 0, constant(PREFETCH_SKEW * depth, I64), 0)
         when(
-            switches().tail > (depth if is_last else -1),
+            tile_switches.tail > (depth if is_last else -1),
             partial(_prefetch_packets, address, distances),
         )
 
 
 def packet_tile(
-    reducer: Reducer, width: int, cut: Cut, lane_row: Packet, last_lane: Packet
+    reducer: TileReducer, width: int, cut: Cut, lane_row: Packet, last_lane: Packet
 ) -> Tile:
-    """Load a CPU tile. A packet spans `layout.fold` rows, and `lane_row` is each lane's row."""
+    """Load a CPU tile. A packet spans `layout.joined_rows` rows, and `lane_row` is each lane's."""
     arguments, layout, position, _, gap, remaining = cut
     per_stream = constant(TILE_DEPTH, I64)
     if remaining is None:
-        per_stream >>= switches().stream_doublings.astype(I64)
+        per_stream >>= tile_switches.stream_doublings.astype(I64)
     offsets = [
         gap * (stream := constant(depth, I64) // per_stream)
-        + layout.fold * (depth - stream * per_stream)
+        + layout.joined_rows * (depth - stream * per_stream)
         for depth in range(TILE_DEPTH)
     ]
     inside = [constant(True, BOOL)] * TILE_DEPTH
     wanted = offsets
     if remaining is not None:
-        offsets = [minimum(offset, remaining - layout.fold) for offset in offsets]
+        offsets = [minimum(offset, remaining - layout.joined_rows) for offset in offsets]
         # A span may be shorter than a packet, with too little before it to move back into.
-        is_span = switches().spans != Spans.NONE
+        is_span = task_switches.spans != Spans.NONE
         offsets = [where(is_span, maximum(o, -position.along), o) for o in offsets]
         inside = [
-            (switches().tail > depth)
+            (tile_switches.tail > depth)
             & (lane_row >= (wanted[depth] - offset).astype(I32))
             & (~is_span | (lane_row < (remaining - offset).astype(I32)))
             for depth, offset in enumerate(offsets)
         ]
     offsets = listed_rows(arguments, position, offsets)
-    ahead = where(switches().indexed != 0, offsets, wanted)
+    ahead = where(load_switches.indexed != 0, offsets, wanted)
     _prefetch(width, layout, position, ahead, is_last=remaining is not None)
     lanes = width, layout.lane, last_lane
     places = Places(
@@ -158,27 +146,27 @@ def packet_tile(
         offsets,
         *lanes,
         transposable=remaining is None,
-        scalars=_scalars(arguments),
+        scalars=arguments.loads.scalars,
     )
     return _tile(reducer, lambda load: load(places), inside, lambda: _order(offsets, cut, lane_row))
 
 
-def tile_at(reducer: Reducer, arguments: Arguments, places: Places) -> Tile:
+def tile_at(reducer: TileReducer, arguments: Arguments, places: Places) -> Tile:
     """Load a tile from places that are all inside the array. The tile has no order."""
-    places.scalars, inside = _scalars(arguments), [constant(True, BOOL)] * len(places.offsets)
+    places.scalars, inside = arguments.loads.scalars, [constant(True, BOOL)] * len(places.offsets)
     return _tile(reducer, lambda load: load(places), inside, partial(Order.at, constant(0, I64)))
 
 
-def single_tile(reducer: Reducer, arguments: Arguments, layout: Layout, at: Position) -> Tile:
+def single_tile(reducer: TileReducer, arguments: Arguments, layout: Layout, at: Position) -> Tile:
     places = Places(at, layout.run, [constant(0, I64)], 1)
     tile = tile_at(reducer, arguments, places)
     return replace(tile, order=partial(Order.at, at.reduced_index))
 
 
-def panel_tile(reducer: Reducer, depth: int, cut: Cut) -> Tile:
+def panel_tile(reducer: TileReducer, depth: int, cut: Cut) -> Tile:
     """Load one work-item's tile. A team's members take packets in turn, so loads coalesce."""
     arguments, layout, position, member, _, remaining = cut
-    packed = switches().packed > (0 if remaining is None else 1)
+    packed = tile_switches.packed > (0 if remaining is None else 1)
 
     def starts(width: int) -> list[Packet]:
         return [(member + team_size() * turn) * width for turn in range(depth // width)]
@@ -192,14 +180,16 @@ def panel_tile(reducer: Reducer, depth: int, cut: Cut) -> Tile:
     def look_ahead() -> None:
         later = [offset + ORDER_MARGIN // 2 for offset in starts(1)]
         for place, row in enumerate(listed_rows(arguments, position, later)):
-            when(switches().tail > place, partial(prefetch, position.x + layout.run.x * row))
+            when(tile_switches.tail > place, partial(prefetch, position.x + layout.run.x * row))
 
-    when((switches().indexed != 0) & (switches().prefetch != 0), look_ahead)
+    when((load_switches.indexed != 0) & (tile_switches.prefetch != 0), look_ahead)
     singles = listed_rows(arguments, position, fitted(1))
 
     def read_by(width: int, load: Callable[[Places], list[Any]]) -> list[Any]:
         offsets = singles if width == 1 else fitted(width)
-        packets = load(Places(position, layout.run, offsets, width, scalars=_scalars(arguments)))
+        packets = load(
+            Places(position, layout.run, offsets, width, scalars=arguments.loads.scalars)
+        )
         return [each(lambda p, i=i: p.lane(i), packet) for packet in packets for i in range(width)]
 
     def read(load: Callable[[Places], list[Any]]) -> list[Any]:
@@ -210,8 +200,8 @@ def panel_tile(reducer: Reducer, depth: int, cut: Cut) -> Tile:
     inside = [constant(True, BOOL)] * depth
     if remaining is not None:
         inside = [
-            (switches().tail > place) & (offset < remaining.astype(I32))
+            (tile_switches.tail > place) & (offset < remaining.astype(I32))
             for place, offset in enumerate(offsets)
         ]
-    rows = where(switches().indexed != 0, [single.astype(I32) for single in singles], offsets)
+    rows = where(load_switches.indexed != 0, [single.astype(I32) for single in singles], offsets)
     return _tile(reducer, read, inside, lambda: _order(rows, cut, constant(0, I32)))

@@ -1,27 +1,20 @@
 """The second step, which merges partial states."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from ..._kernels.abi import Layout, Position, Spans, Switches
+from ..._kernels.abi.axes import MergeArguments, TileSwitches
+from ..._kernels.abi.results import States
+from ..._kernels.abi.tasks import Layout, Position, Spans, TaskSwitches
+from ..arguments import destination
 from ..hardware import panels
-from ..plan import ONE_BY_ONE, Builder
+from ..plan import ONE_BY_ONE, Builder, StatePlace
 from ..problem import UNIT_AXIS, Axis, Problem, ceil_div, power_of_two_above, times
 from ..requests import Request
-from ..switches import destination, request_switches
+from ..switches import request_switches
 
 CPU_STATES_PER_GROUP = 1024
 MIN_ACROSS = 64  # the fewest outputs that pay for building `second_step_across` as well
-
-
-class StatePlace(NamedTuple):
-    """Where launches write states: from number `first` on, in planes that each hold `plane`."""
-
-    plane: int
-    first: int = 0
-
-
-RESULTS = StatePlace(0)  # Launches that are given this write results, and no states.
 
 
 class Partials(NamedTuple):
@@ -55,8 +48,9 @@ def add_merge(
     layout = Layout(
         partials.start, rows.stride, Position(), tasks_per_group=per_group, reduced_count=depth
     )
-    switches = Switches(**request_switches(request, writes_states=into_plane > 0))
-    arguments: Any = destination(request, into_plane) | {"partials_plane": partials.plane}
+    writing = request_switches(request, writes_states=into_plane > 0)
+    source = States("partials", partials.plane)
+    arguments = MergeArguments(source, partials.spans or None, *destination(request, into_plane))
     is_plain = not partials.spans and lanes.stride.state == 1
     if limits.is_cpu and is_plain and lanes.extent >= MIN_ACROSS:
         lane = lanes.stride._replace(across=1)
@@ -64,9 +58,8 @@ def add_merge(
             lane=lane, lane_length=lanes.extent, steps=rows.extent * within.extent
         )
         tasks = [Axis(ceil_div(lanes.extent, spec.width), times(lane, spec.width)), *others]
-        builder.launch(
-            spec, "second_step_across", layout, switches, tasks, [rows, within], **arguments
-        )
+        steps = [rows, within]
+        builder.launch(spec, "second_step_across", layout, [writing], arguments, tasks, steps)
         return
     panel = panels.ALONE
     if not limits.is_cpu:
@@ -80,14 +73,19 @@ def add_merge(
         tasks_per_group=per_group,
         team_is_adjacent=int(panel.teams == 1 or lanes.extent == 1),
     )
-    switches = switches._replace(
-        team=panel.team,
-        step_rank=1,
-        spans=Spans.ROWS if partials.spans else Spans.NONE,
+    spans = Spans.ROWS if partials.spans else Spans.NONE
+    builder.launch(
+        spec,
+        "second_step",
+        layout,
+        [TaskSwitches(panel.team, step_rank=1, spans=spans), writing],
+        arguments,
+        partials.outputs,
+        [within],
+        hints=panels.hints(spec, TileSwitches()),
+        task_values=rows.extent * within.extent,
+        **panel.launch(spec),
     )
-    arguments |= panel.launch(spec) | {"spans": partials.spans or 0}
-    arguments |= {"hints": panels.hints(spec, switches), "task_values": rows.extent * within.extent}
-    builder.launch(spec, "second_step", layout, switches, partials.outputs, [within], **arguments)
 
 
 def add_row_merge(

@@ -1,11 +1,11 @@
 """A reduction over axes: choosing a policy, splitting the axes, and adding the second step."""
 
-from typing import Any
-
-from ..._kernels.abi import MAX_VALUES_PER_LANE, Position
+from ..._kernels.abi.axes import MAX_VALUES_PER_LANE, ReductionArguments
+from ..._kernels.abi.tasks import Flag, Position, TaskSwitches
+from ..arguments import TICKET, Destination, destination, load_arguments
 from ..hardware import cpu, panels, watchdog
 from ..order.selections import add_order_statistic
-from ..plan import Builder, Walk
+from ..plan import Builder, FirstStep
 from ..policy import TilePolicy
 from ..problem import (
     MAX_BLOCK,
@@ -19,7 +19,7 @@ from ..problem import (
     size_of,
     times,
 )
-from ..switches import destination, leaf_arguments, reading_switches
+from ..switches import request_switches
 from .merges import Partials, add_merge
 
 MAX_KNOWN_RUN = 16  # each length up to this gets a build of its own, without loops or masks
@@ -36,31 +36,33 @@ def _regime(problem: Problem) -> str | None:
     return "rows" if problem.outputs >= 1024 else "few rows"
 
 
-def _walk(problem: Problem, limits: Limits, policy: TilePolicy) -> Walk:
+def _first_step(problem: Problem, limits: Limits, policy: TilePolicy) -> FirstStep:
     if policy.wg_n * policy.k > MAX_BLOCK:
         raise ValueError(f"{policy}: wg_n * k is limited to {MAX_BLOCK}")
     if panels.applies(policy, limits):
-        return panels.panel_walk(problem, limits, policy)
+        return panels.panel_step(problem, limits, policy)
     fills_lanes = cpu.inner_run(problem).extent >= problem.spec.width
     if (policy.wg_n > 1 and fills_lanes) or not problem.depth:
-        return cpu.inner_walk(problem, limits, policy)
-    return cpu.outer_walk(problem, limits, policy)
+        return cpu.inner_step(problem, limits, policy)
+    return cpu.outer_step(problem, limits, policy)
 
 
-def _split(problem: Problem, limits: Limits, walk: Walk) -> tuple[int, int, int]:
+def _split(problem: Problem, limits: Limits, step: FirstStep) -> tuple[int, int, int]:
     """Split the reduced axes only as far as it takes to fill the device.
 
     Return the length of a block, the number of steps, and the steps in each task.
     """
-    block, fold, tasks = walk.layout.block, walk.layout.fold, problem.outputs
-    if walk.traversal == "outer":
-        tasks = ceil_div(walk.layout.lane_length, walk.layout.strip) * size_of(walk.kept[1:])
-    steps = ceil_div(walk.run.extent, block) * size_of(walk.other_reduced)
-    splits = max(1, min(walk.wanted_tasks // tasks, problem.affordable_partials // fold, steps))
-    team_values = watchdog.most_values(limits, problem.formulas) * walk.switches.team
-    longest = min(MAX_VALUES_PER_LANE, team_values) // max(1, min(block, walk.run.extent))
+    block, joined_rows, tasks = step.layout.block, step.layout.joined_rows, problem.outputs
+    if step.traversal == "outer":
+        tasks = ceil_div(step.layout.lane_length, step.layout.strip) * size_of(step.kept[1:])
+    steps = ceil_div(step.run.extent, block) * size_of(step.other_reduced)
+    splits = max(
+        1, min(step.wanted_tasks // tasks, problem.affordable_partials // joined_rows, steps)
+    )
+    team_values = watchdog.most_values(limits, problem.formulas) * step.team
+    longest = min(MAX_VALUES_PER_LANE, team_values) // max(1, min(block, step.run.extent))
     per_task = max(1, min(ceil_div(steps, splits), longest))
-    if walk.traversal != "outer" and not walk.other_reduced:
+    if step.traversal != "outer" and not step.other_reduced:
         # Consecutive steps along one axis are one longer block.
         return block * per_task, ceil_div(steps, per_task), 1
     return block, steps, per_task
@@ -75,97 +77,105 @@ def _into_partials(kept: tuple[Axis, ...], partials: int) -> list[Axis]:
     return axes
 
 
-def _among_partials(problem: Problem, walk: Walk, lanes: Axis, plane: int, count: int) -> Partials:
+def _among_partials(
+    problem: Problem, step: FirstStep, lanes: Axis, plane: int, count: int
+) -> Partials:
     """Describe where the second step finds the partial states.
 
     `lanes` is the first step's kept axis that holds the deferred axis, if there is one.
     """
     outputs = [
         Axis(axis.extent, Position(state=states.stride.out, out=axis.stride.out))
-        for axis, states in zip(walk.kept, _into_partials(walk.kept, count), strict=True)
+        for axis, states in zip(step.kept, _into_partials(step.kept, count), strict=True)
     ]
     within = UNIT_AXIS
     if problem.deferred != UNIT_AXIS:
-        place, around = walk.kept.index(lanes), problem.kept[0]
+        place, around = step.kept.index(lanes), problem.kept[0]
         within = Axis(problem.deferred.extent, Position(state=outputs[place].stride.state))
         stride = Position(state=within.stride.state * within.extent, out=around.stride.out)
         outputs[place] = Axis(around.extent, stride)
-    rows = Axis(count, Position(state=walk.kept[0].extent))
+    rows = Axis(count, Position(state=step.kept[0].extent))
     return Partials(plane, outputs, rows, within, Position(out=problem.start.out))
 
 
 def _add_first_step(
-    builder: Builder, problem: Problem, walk: Walk, splits: Axis, **arguments: Any
+    builder: Builder, problem: Problem, step: FirstStep, splits: Axis, to: Destination
 ) -> None:
-    layout, task_axes = walk.layout, list(walk.kept)
-    if walk.traversal == "outer":
+    layout, task_axes = step.layout, list(step.kept)
+    if step.traversal == "outer":
         lane = task_axes[0].stride._replace(across=1)
         task_axes[0] = Axis(ceil_div(layout.lane_length, layout.strip), times(lane, layout.strip))
-        order = (lambda axis: abs(axis.stride.out)) if walk.follows_results else pace
+        order = (lambda axis: abs(axis.stride.out)) if step.follows_results else pace
         layout, task_axes = layout._replace(lane=lane), sorted(task_axes, key=order)
     layout = layout._replace(
-        run=walk.run.stride, run_length=walk.run.extent, reduced_count=problem.depth
+        run=step.run.stride, run_length=step.run.extent, reduced_count=problem.depth
     )
-    is_contiguous = walk.run.stride.x == problem.itemsize and not problem.is_tiny
-    is_one_block = layout.steps == 1 and layout.fold == 1 and not problem.is_tiny
-    switches = walk.switches._replace(
+    is_contiguous = step.run.stride.x == problem.itemsize and not problem.is_tiny
+    is_one_block = layout.steps == 1 and layout.joined_rows == 1 and not problem.is_tiny
+    tasks = TaskSwitches(
+        step.team,
         only_block=problem.depth if is_one_block and problem.depth <= MAX_KNOWN_RUN else 0,
-        **reading_switches(problem.request, problem.operands, writes_states="states" in arguments),
         run_step=problem.itemsize if is_contiguous else 0,
     )
+    writing = request_switches(problem.request, writes_states=bool(to.states))
+    decided = Flag("flag", TICKET) if step.tiles.shares_flag else None
     builder.launch(
         problem.spec,
-        walk.traversal,
+        step.traversal,
         layout,
-        switches,
+        [tasks, step.loads, step.tiles, writing],
+        ReductionArguments(load_arguments(problem), None, decided, *to),
         [*task_axes, splits],
-        sorted([blocks_of(walk.run, layout.block), *walk.other_reduced], key=pace),
-        group_size=walk.group_size,
-        local_bytes=walk.local_bytes,
-        hints=panels.hints(problem.spec, switches),
-        known_ranks=2 if walk.traversal == "panel" else 0,
+        sorted([blocks_of(step.run, layout.block), *step.other_reduced], key=pace),
+        group_size=step.group_size,
+        local_bytes=step.local_bytes,
+        hints=panels.hints(problem.spec, step.tiles),
+        known_ranks=2 if step.traversal == "panel" else 0,
         task_values=ceil_div(problem.depth, splits.extent),
-        **leaf_arguments(problem.operands) | arguments,
     )
 
 
-def add_reduction(builder: Builder, problem: Problem, into_plane: int = 0, **given: Any) -> None:
+def add_reduction(builder: Builder, problem: Problem, into_plane: int = 0) -> None:
     """Add the launches of a reduction over axes.
 
-    They write results, or states if `into_plane` gives the size of their planes. `given` holds
-    further kernel arguments.
+    They write results, or states if `into_plane` gives the size of their planes.
     """
     request, limits = problem.request, builder.limits
     if request.statistic:
-        add_order_statistic(builder, problem, **given)
+        add_order_statistic(builder, problem)
         return
     # An empty result launches nothing, but a policy must fit all the same.
-    first_step = problem.less_deferred() if problem.outputs else problem._replace(kept=(UNIT_AXIS,))
+    first_problem = (
+        problem.less_deferred() if problem.outputs else problem._replace(kept=(UNIT_AXIS,))
+    )
     default = cpu.stream_policy if limits.is_cpu else panels.panel_policy
-    policy = builder.given_policy(problem, _regime(problem)) or default(first_step, limits)
-    walk = _walk(first_step, limits, policy)
-    builder.headline(problem, walk.traversal, policy)
+    policy = builder.given_policy(problem, _regime(problem)) or default(first_problem, limits)
+    step = _first_step(first_problem, limits, policy)
+    builder.headline(problem, step.traversal, policy)
     if not problem.outputs:
         return
-    block, steps, per_task = _split(first_step, limits, walk)
-    layout = walk.layout._replace(block=block, steps=steps, steps_per_task=per_task)
-    fold = layout.fold
-    stride = Position(out=walk.kept[0].extent * fold, step=per_task)
+    block, steps, per_task = _split(first_problem, limits, step)
+    layout = step.layout._replace(block=block, steps=steps, steps_per_task=per_task)
+    joined_rows = layout.joined_rows
+    stride = Position(out=step.kept[0].extent * joined_rows, step=per_task)
     splits = Axis(max(1, ceil_div(steps, per_task)), stride)
-    if (count := splits.extent * fold) == 1 and len(first_step.reduced) == len(problem.reduced):
-        arguments = destination(request, into_plane) | given
-        _add_first_step(builder, first_step, walk._replace(layout=layout), splits, **arguments)
+    if (count := splits.extent * joined_rows) == 1 and len(first_problem.reduced) == len(
+        problem.reduced
+    ):
+        to = destination(request, into_plane)
+        _add_first_step(builder, first_problem, step._replace(layout=layout), splits, to)
         return
-    plane = builder.partials(size_of(walk.kept) * count, problem.spec.state_bytes)
+    plane = builder.partials(size_of(step.kept) * count, problem.spec.state_bytes)
     is_decidable = all(name in problem.spec.stops_early for name, _ in request.results)
     if shares_flag := bool(request.results) and is_decidable and problem.outputs == 1:
         builder.scratch("flag", 8)
-    first_walk = walk._replace(
+    splitting = step._replace(
         layout=layout._replace(start=layout.start._replace(out=0)),
-        switches=walk.switches._replace(shares_flag=int(shares_flag)),
-        kept=tuple(_into_partials(walk.kept, count)),
+        tiles=step.tiles._replace(shares_flag=int(shares_flag)),
+        kept=tuple(_into_partials(step.kept, count)),
     )
-    into = destination(request, plane, "partials")
-    _add_first_step(builder, first_step, first_walk, splits, **into, **given)
-    partials = _among_partials(problem, walk, first_step.kept[0], plane, count)
+    _add_first_step(
+        builder, first_problem, splitting, splits, destination(request, plane, "partials")
+    )
+    partials = _among_partials(problem, step, first_problem.kept[0], plane, count)
     add_merge(builder, request, partials, problem.depth, into_plane)

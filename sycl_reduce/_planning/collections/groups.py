@@ -1,20 +1,15 @@
 """Launches for rows with labels, into tables of states. The problem's kept axes are a row's."""
 
-from typing import Any
-
-from ..._kernels.abi import Access, Layout, Position, Switches
-from ..axes.merges import RESULTS, StatePlace
+from ..._kernels.abi.groups import GroupArguments, GroupSwitches
+from ..._kernels.abi.loads import Access
+from ..._kernels.abi.results import States
+from ..._kernels.abi.tasks import Layout, Position, TaskSwitches
+from ..arguments import ERROR_FLAG, destination, load_arguments
 from ..hardware import panels
-from ..plan import Builder, Hints
+from ..plan import RESULTS, Builder, Hints, StatePlace
 from ..policy import TilePolicy
 from ..problem import Axis, Limits, Problem, blocks_of, ceil_div, times
-from ..switches import (
-    access_switches,
-    destination,
-    leaf_arguments,
-    reading_switches,
-    request_switches,
-)
+from ..switches import load_switches, request_switches
 
 SCRATCH_BYTES, SCRATCH_BYTES_PER_ROW = 32 << 20, 16
 SORT_COST = 4  # the cost of sorting the rows, counted in passes that update tables
@@ -23,6 +18,7 @@ MIN_ROWS_PER_STATE = 2
 CACHED_TABLE_BYTES = 1 << 19
 TABLE_GAP = 256  # tables that share a cache line would stall each other
 MAX_TUNED_GROUPS = 1024
+SCATTERS = Hints(scatters=True)
 MERGED_LABELS = 1 << 14  # the labels in each task of the second launch
 
 
@@ -50,16 +46,18 @@ def _default_policy(problem: Problem, limits: Limits, groups: int) -> TilePolicy
 
 
 def _add_table_merge(
-    builder: Builder, problem: Problem, groups: int, tables: Axis, into: StatePlace
+    builder: Builder, problem: Problem, groups: int, tables: Axis, plane: int, into: StatePlace
 ) -> None:
     request, columns = problem.request, problem.outputs
     labels = Axis(groups, Position(state=columns, out=columns))
     layout = Layout(Position(out=into.first), labels.stride, tables.stride, groups, MERGED_LABELS)
     layout = layout._replace(tasks_per_group=1, lane_length=tables.extent)
-    switches = Switches(**request_switches(request, writes_states=into.plane > 0), merges_tables=1)
+    writing = request_switches(request, writes_states=into.plane > 0)
+    switches = [writing, GroupSwitches(merges_tables=1)]
     tasks = [Axis(columns, Position(state=1, out=1, span=1)), blocks_of(labels, MERGED_LABELS)]
-    arguments: Any = destination(request, into.plane) | {"hints": Hints(scatters=True)}
-    builder.launch(problem.spec, "groups", layout, switches, tasks, **arguments)
+    to = destination(request, into.plane)
+    arguments = GroupArguments(None, None, States("partials", plane), "reaches", *to)
+    builder.launch(problem.spec, "groups", layout, switches, arguments, tasks, hints=SCATTERS)
 
 
 def add_groups(builder: Builder, problem: Problem, groups: int, into: StatePlace = RESULTS) -> None:
@@ -90,21 +88,25 @@ def add_groups(builder: Builder, problem: Problem, groups: int, into: StatePlace
         label_pitch=columns,
     )
     is_dense = rows.stride.labels == problem.operands["labels"].dtype.itemsize
-    switches = access_switches(problem.operands, lambda _: Access.GATHER)._replace(
-        labels_access=Access.CONTIGUOUS if is_dense else Access.GATHER,
-        **reading_switches(request, problem.operands, writes_states=True),
-        queues=int(queues),
-        prefetch=int(states * spec.record_bytes > CACHED_TABLE_BYTES),
-        run_step=problem.itemsize if rows.stride.x == problem.itemsize else 0,
-    )
+    switches = [
+        TaskSwitches(run_step=problem.itemsize if rows.stride.x == problem.itemsize else 0),
+        load_switches(problem)._replace(
+            labels_access=Access.CONTIGUOUS if is_dense else Access.GATHER
+        ),
+        request_switches(request, writes_states=True),
+        GroupSwitches(int(queues), int(states * spec.record_bytes > CACHED_TABLE_BYTES)),
+    ]
     plane = builder.partials(tables * spacing, entry_bytes)
-    arguments: Any = destination(request, plane, "partials") | leaf_arguments(problem.operands)
+    parameters, _, in_tables = destination(request, plane, "partials")
+    assert in_tables is not None
+    loads = load_arguments(problem)
+    arguments = GroupArguments(loads, ERROR_FLAG, in_tables, "reaches", parameters, None, None)
     blocks = Axis(tables, times(rows.stride._replace(along=1), block)._replace(out=spacing))
     # Each table of each column notes the labels that it reaches.
-    builder.scratch("counts", 16 * tables * columns)
+    builder.scratch("reaches", 16 * tables * columns)
     axes = [(blocks, columns), *((axis, axis.stride.out) for axis in problem.kept)]
     tasks = [Axis(axis.extent, axis.stride._replace(span=span)) for axis, span in axes]
-    builder.launch(spec, "groups", layout, switches, tasks, hints=Hints(scatters=True), **arguments)
+    builder.launch(spec, "groups", layout, switches, arguments, tasks, hints=SCATTERS)
     _add_table_merge(
-        builder, problem, groups, Axis(tables, Position(state=spacing, span=columns)), into
+        builder, problem, groups, Axis(tables, Position(state=spacing, span=columns)), plane, into
     )

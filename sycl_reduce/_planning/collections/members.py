@@ -4,25 +4,22 @@ import functools
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from functools import partial
 from math import prod
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from ..._kernels.abi import Position, Span, Spans
+from ..._kernels.abi.tasks import Position, Span, Spans
 from ..axes.reductions import add_reduction
-from ..plan import Builder
+from ..plan import Add, Builder
 from ..policy import TilePolicy
 from ..problem import Axis, Limits, Problem, by_rows, simplify, size_of
 from ..requests import Request, Stored
-from ..switches import leaf_arguments
 from . import spans
 from .span_tables import Tables, ranked_parts, tables_of
 
 HOST_BYTES_PER_RUN = 400  # the memory that a run takes while a batch's tables are built
 LONG_RUN = 256
 MANY_VALUES = 1 << 20  # enough to repay a launch of their own for the dense members
-
-Add = Callable[[Builder], None]
 
 
 class Member(NamedTuple):
@@ -147,29 +144,31 @@ def listed(
     stored = {name: Stored(dtype, (dtype.itemsize,), 0) for name, dtype in dtypes.items()}
     problem = by_rows(request, (values,), stored)
     is_dense = (runs.stride == problem.itemsize) & (runs.length >= request.spec.width)
-    walked = spans.Walked(Spans.MEMBERS, 0, values // max(1, len(owners)), bool(is_dense.all()))
-    key = tuple(stored.items()), values, walked
+    span_layout = spans.SpanLayout(
+        Spans.MEMBERS, 0, values // max(1, len(owners)), bool(is_dense.all())
+    )
+    key = tuple(stored.items()), values, span_layout
     if request.statistic:
-        walked, longest = walked._replace(size=count), int(runs.length.max(initial=0))
-        ranked, tables = ranked_parts(problem, limits, walked, longest, lambda: runs)
+        span_layout, longest = span_layout._replace(size=count), int(runs.length.max(initial=0))
+        ranked, tables = ranked_parts(problem, limits, span_layout, longest, lambda: runs)
         return (key, ranked.key), ranked.add, tables
 
     def add_trial(builder: Builder) -> None:
         """Plan with no spans, to learn the policy, which decides where spans are cut."""
-        policy = spans.span_policy(builder, problem, walked.mean_length)
-        spans.add_listed(builder, problem, policy, spans.Listed(0, 0, 0), walked)
+        policy = spans.span_policy(builder, problem, span_layout.mean_length)
+        spans.add_listed(builder, problem, policy, spans.Listed(0, 0, 0), span_layout)
 
     policy = policy_for(key, add_trial)
     apart = is_dense & (spans.is_in_packets(policy, limits) and values >= MANY_VALUES)
     sizes, tables = tables_of(runs, owners, count, spans.longest_span(policy), apart)
-    add = partial(spans.add_listed, problem=problem, policy=policy, listed=sizes, walked=walked)
+    add = partial(
+        spans.add_listed, problem=problem, policy=policy, listed=sizes, span_layout=span_layout
+    )
     return (key, policy, sizes), add, tables
 
 
 def add_alone(builder: Builder, request: Request, number: int, member: Member) -> None:
-    """Add the launches of a single member. Its operands are named with its number, as in "x 3"."""
+    """Add the launches of a member that no table describes."""
     problem = member.problem(request)
-    names: dict[str, Any] = {name: f"{name} {number}" for name in member.operands}
-    for leaf, source in leaf_arguments(problem.operands).items():
-        names[leaf] = names[source] if source in member.operands else (names[source[0]], source[1])
-    add_reduction(builder, problem._replace(start=problem.start._replace(out=number)), **names)
+    start = problem.start._replace(out=number)
+    add_reduction(builder, problem._replace(start=start, member=number))

@@ -2,11 +2,19 @@
 
 import numpy as np
 
-from ..._kernels.abi import ORDER_MARGIN, ROW_BITS, SortPass, Switches
-from ..plan import Builder, Result
+from ..._kernels.abi.loads import ORDER_MARGIN, ROW_BITS
+from ..._kernels.abi.rows import (
+    CountScanArguments,
+    OffsetArguments,
+    SortArguments,
+    SortPass,
+    SortSwitches,
+)
+from ..arguments import ERROR_FLAG
+from ..plan import Builder, Records, Result
 from ..problem import Limits, ceil_div
 from ..requests import Stored
-from ..switches import operand_switches
+from ..switches import storage_switches
 
 MAX_SORTED_ROWS, MAX_GROUPS = 1 << ROW_BITS, (1 << (63 - ROW_BITS)) - 1
 SCATTER_TEAM = 32  # a word has one bit for each member of the team
@@ -41,26 +49,21 @@ def _chunks(limits: Limits, rows: int, bins: int) -> int:
     return max(1, min(filling, rows // max(TILE, bins * MIN_ROWS_PER_COUNT)))
 
 
-def add_scan(builder: Builder, rows: int, length: int, **buffers: str) -> None:
-    team = team_of(builder.limits, SCAN_TEAM)
-    builder.primitive("scan", (length,), rows, Switches(team=team), 4 * team, **buffers)
+def add_scan(builder: Builder, rows: int, length: int, counts: str, totals: str) -> None:
+    team, arguments = team_of(builder.limits, SCAN_TEAM), CountScanArguments(counts, totals)
+    builder.primitive("scan", (length,), arguments, rows, team, local_bytes=4 * team)
 
 
-def _add_pass(builder: Builder, table: SortPass, reading: Switches, **buffers: str) -> None:
-    counting, moving = (
-        reading._replace(team=team_of(builder.limits, n)) for n in (TEAM, SCATTER_TEAM)
-    )
-    builder.primitive("count_digits", table, table.chunks, counting, 4 * table.bins, **buffers)
-    add_scan(builder, table.bins, table.chunks)
-    add_scan(builder, 1, table.bins, counts="totals", totals="total")
-    builder.primitive(
-        "scatter",
-        table,
-        table.chunks,
-        moving,
-        16 * table.bins + BYTES_PER_WORD * table.tile,
-        **buffers,
-    )
+def _add_pass(
+    builder: Builder, table: SortPass, switches: Records, arguments: SortArguments
+) -> None:
+    counting, moving = (team_of(builder.limits, wanted) for wanted in (TEAM, SCATTER_TEAM))
+    launch = table, arguments, table.chunks
+    builder.primitive("count_digits", *launch, counting, switches, 4 * table.bins)
+    add_scan(builder, table.bins, table.chunks, arguments.chunk_counts, arguments.digit_counts)
+    add_scan(builder, 1, table.bins, arguments.digit_counts, "total")
+    local_bytes = 16 * table.bins + BYTES_PER_WORD * table.tile
+    builder.primitive("scatter", *launch, moving, switches, local_bytes)
 
 
 def add_sort(builder: Builder, labels: Stored, rows: int, groups: int) -> None:
@@ -87,12 +90,13 @@ def add_sort(builder: Builder, labels: Stored, rows: int, groups: int) -> None:
     builder.scratch("unsorted", 8 * rows * (passes > 1))
     for name, counts in (("counts", bins * chunks), ("totals", bins), ("total", 1)):
         builder.scratch(name, 4 * counts)
-    reading = Switches(**operand_switches({"labels": labels}), reads_labels=1)
+    reading = [storage_switches({"labels": labels}), SortSwitches(reads_labels=1)]
     for number in range(passes if rows else 0):
-        source, target = ("unsorted", "order")[:: 1 if (passes - number) % 2 else -1]
+        earlier, later = ("unsorted", "order")[:: 1 if (passes - number) % 2 else -1]
+        labelled, unsorted = (None, earlier) if number else ("labels", None)
+        arguments = SortArguments(labelled, unsorted, later, "counts", "totals", ERROR_FLAG)
         digit = table._replace(shift=ROW_BITS + number * digit_bits)
-        _add_pass(builder, digit, Switches() if number else reading, source=source, target=target)
-    team = team_of(limits)
+        _add_pass(builder, digit, [] if number else reading, arguments)
     table = table._replace(chunk=TEAM * LABELS_PER_ITEM)
-    groups, buffers = ceil_div(groups + 1, table.chunk), {"source": "order", "target": "offsets"}
-    builder.primitive("find_offsets", table, groups, Switches(team=team), 0, **buffers)
+    groups, finding = ceil_div(groups + 1, table.chunk), OffsetArguments("order", "offsets")
+    builder.primitive("find_offsets", table, finding, groups, team_of(limits))

@@ -5,13 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..._kernels.abi import Span, Spans
+from ..._kernels.abi.tasks import Span, Spans
 from ..order import selections
-from ..order.crews import Slices, Slots
+from ..order.agents import Slices, Slots
 from ..order.rounds import Extent, rounds_of
 from ..plan import ONE_BY_ONE, Builder
 from ..problem import Limits, Problem, power_of_two_above
-from .spans import Listed, Walked
+from .spans import Listed, SpanLayout
 
 ROUND_SPAN_ROWS = 1 << 16
 SPARE_ROOM = 8  # A part may be this many times the mean length and still be held in local memory.
@@ -63,7 +63,7 @@ def tables_of(
 
 
 def listed_for_rounds(
-    problem: Problem, walked: Walked, runs: Span, chosen: np.ndarray
+    problem: Problem, span_layout: SpanLayout, runs: Span, chosen: np.ndarray
 ) -> tuple[Slices, Tables]:
     """List the spans of the `chosen` parts, which are read in rounds.
 
@@ -73,13 +73,13 @@ def listed_for_rounds(
     spans, _ = _cut_into_spans(
         _picked(runs, chosen)._replace(out=numbers * columns), ROUND_SPAN_ROWS
     )
-    walked = walked._replace(
-        kind=Spans.ROWS if walked.kind == Spans.OFFSETS else walked.kind,
+    span_layout = span_layout._replace(
+        kind=Spans.ROWS if span_layout.kind == Spans.OFFSETS else span_layout.kind,
         size=len(spans.row),
         mean_length=power_of_two_above(int(spans.length.sum()) // max(1, len(spans.row))),
     )
     tables = {"listed": spans, "chosen": Span(numbers, 1, chosen * columns)}
-    return Slices(problem, {"spans": "listed"}, walked), tables
+    return Slices(problem, "listed", span_layout), tables
 
 
 class RankedParts(NamedTuple):
@@ -93,10 +93,10 @@ class RankedParts(NamedTuple):
     @property
     def key(self) -> Hashable:
         """All that the plan depends on, besides the problem."""
-        return *(s and (s.walked, s.longest) for s in (self.short, self.long)), self.extent
+        return *(s and (s.span_layout, s.longest) for s in (self.short, self.long)), self.extent
 
     def add(self, builder: Builder) -> None:
-        if self.short and (fitting := selections.fitting_crew(self.short, builder.limits)):
+        if self.short and (fitting := selections.fitting_agent(self.short, builder.limits)):
             selections.add_selection(builder, self.short, *fitting)
         builder.headline(self.problem, "tally", ONE_BY_ONE)
         if self.long:
@@ -104,34 +104,40 @@ class RankedParts(NamedTuple):
             rounds.add(builder, self.long)
 
 
-def _short_parts(problem: Problem, limits: Limits, walked: Walked, longest: int) -> Slices | None:
+def _short_parts(
+    problem: Problem, limits: Limits, span_layout: SpanLayout, longest: int
+) -> Slices | None:
     """Return the parts up to a length that local memory has room for, or None if it has none."""
     least = MIN_HELD_ON_CPU if limits.is_cpu else MIN_HELD
-    length = power_of_two_above(min(longest, max(SPARE_ROOM * walked.mean_length, least)))
-    table = "offsets" if walked.kind == Spans.OFFSETS else "short"
-    while not selections.fitting_crew(
-        short := Slices(problem, {"spans": table}, walked, length), limits
+    length = power_of_two_above(min(longest, max(SPARE_ROOM * span_layout.mean_length, least)))
+    table = "offsets" if span_layout.kind == Spans.OFFSETS else "short"
+    while not selections.fitting_agent(
+        short := Slices(problem, table, span_layout, length), limits
     ):
-        if length <= max(MIN_HELD, walked.mean_length):
+        if length <= max(MIN_HELD, span_layout.mean_length):
             return None
         length //= 2
     return short
 
 
 def ranked_parts(
-    problem: Problem, limits: Limits, walked: Walked, longest: int, list_runs: Callable[[], Span]
+    problem: Problem,
+    limits: Limits,
+    span_layout: SpanLayout,
+    longest: int,
+    list_runs: Callable[[], Span],
 ) -> tuple[RankedParts, Tables]:
     """Divide the parts into short and long ones, and make their tables.
 
     `list_runs` gives one run for each part. For segments it is called only if some are long.
     """
-    short, long, tables = _short_parts(problem, limits, walked, longest), None, Tables()
-    are_members = walked.kind == Spans.MEMBERS
+    short, long, tables = _short_parts(problem, limits, span_layout, longest), None, Tables()
+    are_members = span_layout.kind == Spans.MEMBERS
     extent = Extent(Slots(0), longest if are_members else problem.depth)
     if not short or longest > short.longest:
         runs = list_runs()
         chosen = np.flatnonzero(runs.length > (short.longest if short else -1))
-        long, tables = listed_for_rounds(problem, walked, runs, chosen)
+        long, tables = listed_for_rounds(problem, span_layout, runs, chosen)
         extent = extent._replace(slots=Slots(len(chosen) * problem.outputs, 0, problem.outputs))
     if short and are_members:
         runs = list_runs()

@@ -2,19 +2,14 @@
 
 from typing import Any, NamedTuple
 
-from ..._kernels.abi import (
-    SPAN_WORDS,
-    TILE_DEPTH,
-    Access,
-    Cutting,
-    Layout,
-    Position,
-    Spans,
-    Switches,
-)
-from ..axes.merges import RESULTS, Partials, StatePlace, add_merge, adjacent
+from ..._kernels.abi.axes import TILE_DEPTH, ReductionArguments, TileSwitches
+from ..._kernels.abi.loads import Access, LoadSwitches
+from ..._kernels.abi.rows import Cutting, CuttingArguments
+from ..._kernels.abi.tasks import SPAN_WORDS, Layout, Position, Spans, TaskSwitches
+from ..arguments import Destination, destination, load_arguments, span_arguments
+from ..axes.merges import Partials, add_merge, adjacent
 from ..hardware import cpu, panels, watchdog
-from ..plan import Builder
+from ..plan import RESULTS, Builder, StatePlace
 from ..policy import TilePolicy
 from ..problem import (
     UNIT_AXIS,
@@ -27,7 +22,7 @@ from ..problem import (
     round_up,
     times,
 )
-from ..switches import access_switches, destination, leaf_arguments, reading_switches
+from ..switches import load_switches, request_switches
 from .sorting import team_of
 
 GPU_ROWS_PER_ITEM, MAX_SPAN_TEAM = 256, 32
@@ -56,7 +51,7 @@ class Segments(NamedTuple):
     is_indexed: bool = False  # whether the offsets point into the table "order"
 
 
-class Walked(NamedTuple):
+class SpanLayout(NamedTuple):
     """How a launch's spans lie."""
 
     kind: Spans
@@ -117,7 +112,7 @@ def is_in_packets(policy: TilePolicy, limits: Limits) -> bool:
     return policy.wg_n > 1 and not panels.applies(policy, limits)
 
 
-def stream_accesses(problem: Problem, walked: Walked, *, is_along: bool) -> Switches:
+def stream_accesses(problem: Problem, span_layout: SpanLayout, *, is_along: bool) -> LoadSwitches:
     (extent, stride), width = (
         problem.reduced[0] if is_along else problem.kept[0],
         problem.spec.width,
@@ -130,14 +125,17 @@ def stream_accesses(problem: Problem, walked: Walked, *, is_along: bool) -> Swit
         if dtype.kind == "c":
             return Access.GATHER
         if is_along and name == "x":
-            return Access.CONTIGUOUS if walked.is_dense else Access.MIXED
-        if walked.kind == Spans.MEMBERS and not walked.is_dense:
+            return Access.CONTIGUOUS if span_layout.is_dense else Access.MIXED
+        if span_layout.kind == Spans.MEMBERS and not span_layout.is_dense:
             return Access.GATHER  # A member may be shorter than a packet.
         is_adjacent = extent >= width and getattr(stride, name) == dtype.itemsize
         return Access.CONTIGUOUS if is_adjacent else Access.GATHER
 
-    switches = access_switches(problem.operands, access_of)
-    return switches._replace(tail=TILE_DEPTH, companions=cpu.companions(problem))
+    return load_switches(problem, access_of)
+
+
+def stream_tiles(problem: Problem) -> TileSwitches:
+    return TileSwitches(tail=TILE_DEPTH, prefetch=1, companions=cpu.companions(problem))
 
 
 class _SpanTiling(NamedTuple):
@@ -145,60 +143,65 @@ class _SpanTiling(NamedTuple):
 
     traversal: str
     fields: dict[str, Any]  # values for fields of the `Layout`
-    switches: Switches
+    loads: LoadSwitches
+    tiles: TileSwitches
     columns: list[Axis]
     options: dict[str, Any]  # keyword arguments of `Builder.launch`
+    tasks: TaskSwitches = TaskSwitches()
 
 
-def _in_strips(problem: Problem, limits: Limits, walked: Walked) -> _SpanTiling:
+def _in_strips(problem: Problem, limits: Limits, span_layout: SpanLayout) -> _SpanTiling:
     """Lay out the outer traversal. Wide rows are read in bands, like the columns of an array."""
     spec, (lane, *others), run = problem.spec, problem.kept, problem.reduced[0]
-    switches, strip = stream_accesses(problem, walked, is_along=False), spec.width
+    loads, strip = stream_accesses(problem, span_layout, is_along=False), spec.width
     fields: dict[str, Any] = {
         "lane": (step := lane.stride._replace(across=1)),
         "lane_length": lane.extent,
     }
     options = {}
-    if not problem.runs_along_rows and lane.extent > spec.width:
+    if is_banded := not problem.runs_along_rows and lane.extent > spec.width:
         strip = round_up(cpu.strip_of(problem, limits, lane), spec.width)
         fields |= {"block": TILE_DEPTH, "ahead": cpu.ROW_PREFETCH_BYTES}
-        switches = switches._replace(banded=1, prefetch=1)
         options = {
             "step_axes": [blocks_of(run, TILE_DEPTH)],
             "local_bytes": strip * spec.state_bytes,
         }
     strips = Axis(ceil_div(lane.extent, strip), times(step, strip))
-    return _SpanTiling("outer", fields | {"strip": strip}, switches, [strips, *others], options)
+    tiles, fields["strip"] = stream_tiles(problem)._replace(prefetch=int(is_banded)), strip
+    tasks = TaskSwitches(banded=int(is_banded))
+    return _SpanTiling("outer", fields, loads, tiles, [strips, *others], options, tasks)
 
 
-def _in_teams(problem: Problem, panel: panels.Panel, walked: Walked) -> _SpanTiling:
+def _in_teams(problem: Problem, panel: panels.Panel, span_layout: SpanLayout) -> _SpanTiling:
     spec = problem.spec
-    places = max(MIN_SHORT_TILE, power_of_two_above(ceil_div(walked.mean_length, panel.team)))
-    switches = access_switches(problem.operands, lambda _: Access.GATHER)._replace(
+    places = max(MIN_SHORT_TILE, power_of_two_above(ceil_div(span_layout.mean_length, panel.team)))
+    tiles = TileSwitches(
         tail=min(places, spec.panel_depth),
-        team=panel.team,
-        prefetch=int(walked.is_indexed and panel == panels.ALONE),
+        prefetch=int(span_layout.is_indexed and panel == panels.ALONE),
         short_tiles=int(places < spec.panel_depth),
         whole_tiles=int(places >= spec.panel_depth),
     )
     fields = {"team_is_adjacent": int(problem.runs_along_rows)}
-    options = panel.launch(spec) | {"hints": panels.hints(spec, switches)}
-    return _SpanTiling("panel", fields, switches, list(problem.kept), options)
+    options = panel.launch(spec) | {"hints": panels.hints(spec, tiles)}
+    loads, tasks = load_switches(problem), TaskSwitches(panel.team)
+    return _SpanTiling("panel", fields, loads, tiles, list(problem.kept), options, tasks)
 
 
-def _tiling(problem: Problem, limits: Limits, policy: TilePolicy, walked: Walked) -> _SpanTiling:
+def _tiling(
+    problem: Problem, limits: Limits, policy: TilePolicy, span_layout: SpanLayout
+) -> _SpanTiling:
     if panels.applies(policy, limits):
         return _in_teams(
-            problem, panels.fit(policy, problem.spec, limits, problem.runs_along_rows), walked
+            problem, panels.fit(policy, problem.spec, limits, problem.runs_along_rows), span_layout
         )
-    if is_in_packets(policy, limits) and not walked.is_indexed:
-        switches = stream_accesses(problem, walked, is_along=True)
+    if is_in_packets(policy, limits) and not span_layout.is_indexed:
+        loads = stream_accesses(problem, span_layout, is_along=True)
         fields = {"lane": problem.reduced[0].stride, "ahead": cpu.BLOCK_PREFETCH_BYTES}
-        return _SpanTiling("inner", fields, switches._replace(prefetch=1), list(problem.kept), {})
+        return _SpanTiling("inner", fields, loads, stream_tiles(problem), list(problem.kept), {})
     return (
-        _in_teams(problem, panels.ALONE, walked)
+        _in_teams(problem, panels.ALONE, span_layout)
         if problem.outputs < max(2, problem.spec.width // 2)
-        else _in_strips(problem, limits, walked)
+        else _in_strips(problem, limits, span_layout)
     )
 
 
@@ -206,27 +209,34 @@ def _add_spans(
     builder: Builder,
     problem: Problem,
     policy: TilePolicy,
-    walked: Walked,
+    span_layout: SpanLayout,
     longest: int,
-    **arguments: Any,
+    table: str,
+    to: Destination,
 ) -> None:
-    traversal, fields, switches, columns, options = _tiling(problem, builder.limits, policy, walked)
+    tiling = _tiling(problem, builder.limits, policy, span_layout)
+    traversal, fields, loads, tiles, columns, options, _ = tiling
     builder.headline(problem, traversal, policy)
     run = problem.reduced[0]
     layout = Layout(problem.start, run.stride, Position(), run.extent)._replace(
         longest_span=longest, steps=1, steps_per_task=1, tasks_per_group=policy.wg_m, **fields
     )
-    switches = switches._replace(
-        **reading_switches(problem.request, problem.operands, writes_states="states" in arguments),
-        spans=walked.kind,
-        indexed=int(walked.is_indexed),
-        run_step=problem.itemsize if walked.is_dense else 0,
-    )
-    parts = Axis(walked.size if problem.outputs else 0, Position(out=problem.outputs, span=1))
+    switches = [
+        tiling.tasks._replace(
+            spans=span_layout.kind, run_step=problem.itemsize * span_layout.is_dense
+        ),
+        loads._replace(indexed=int(span_layout.is_indexed)),
+        tiles,
+        request_switches(problem.request, writes_states=bool(to.states)),
+    ]
+    reading = load_arguments(problem, is_indexed=span_layout.is_indexed)
+    arguments = ReductionArguments(reading, span_arguments(table, span_layout.kind), None, *to)
+    parts = Axis(span_layout.size if problem.outputs else 0, Position(out=problem.outputs, span=1))
     tasks = [parts, *columns] if problem.runs_along_rows else [*columns, parts]
-    arguments |= options | leaf_arguments(problem.operands)
-    arguments["task_values"] = min(walked.mean_length, longest or walked.mean_length)
-    builder.launch(problem.spec, traversal, layout, switches, tasks, known_ranks=2, **arguments)
+    options["task_values"] = min(span_layout.mean_length, longest or span_layout.mean_length)
+    builder.launch(
+        problem.spec, traversal, layout, switches, arguments, tasks, known_ranks=2, **options
+    )
 
 
 def add_listed(
@@ -234,19 +244,25 @@ def add_listed(
     problem: Problem,
     policy: TilePolicy,
     listed: Listed,
-    walked: Walked,
+    span_layout: SpanLayout,
     into: StatePlace = RESULTS,
 ) -> None:
     """Add launches that write a state for each span, and one that merges each part's states."""
     columns, request = problem.outputs, problem.request
     plane = builder.partials(max(1, listed.spans * columns), problem.spec.state_bytes)
-    arguments = destination(request, plane, "partials") | {"spans": "listed"}
+    to = destination(request, plane, "partials")
     _add_spans(
-        builder, problem, policy, walked._replace(size=listed.spans - listed.dense), 0, **arguments
+        builder,
+        problem,
+        policy,
+        span_layout._replace(size=listed.spans - listed.dense),
+        0,
+        "listed",
+        to,
     )
     if listed.dense:
-        dense = walked._replace(size=listed.dense, is_dense=True)
-        _add_spans(builder, problem, policy, dense, 0, **arguments | {"spans": "dense"})
+        dense = span_layout._replace(size=listed.dense, is_dense=True)
+        _add_spans(builder, problem, policy, dense, 0, "dense", to)
     outputs = [adjacent(columns), Axis(listed.parts, Position(span=1))]
     rows = Axis(max(1, min(listed.most_spans, 64)), Position(state=columns))
     partials = Partials(plane, outputs, rows, UNIT_AXIS, Position(out=into.first), "merges")
@@ -257,22 +273,15 @@ def _add_cutting(builder: Builder, table: Cutting) -> None:
     team = team_of(builder.limits)
     for name in ("listed", "merges"):
         builder.scratch(name, 8 * SPAN_WORDS * table.entries)
-    buffers: Any = {"spans": "offsets", "target": "listed", "totals": "merges"}
-    builder.primitive(
-        "cut_segments",
-        table,
-        ceil_div(table.entries, team),
-        Switches(team=team),
-        0,
-        **buffers,
-    )
+    arguments = CuttingArguments("offsets", "listed", "merges")
+    builder.primitive("cut_segments", table, arguments, ceil_div(table.entries, team), team)
 
 
-def walked_segments(problem: Problem, segments: Segments) -> Walked:
+def layout_of_segments(problem: Problem, segments: Segments) -> SpanLayout:
     run = problem.reduced[0]
     is_dense = run.stride.x == problem.itemsize and run.extent >= problem.spec.width
     mean_length = run.extent // max(1, segments.size)
-    return Walked(Spans.OFFSETS, segments.size, mean_length, is_dense, segments.is_indexed)
+    return SpanLayout(Spans.OFFSETS, segments.size, mean_length, is_dense, segments.is_indexed)
 
 
 def add_segments(
@@ -281,17 +290,19 @@ def add_segments(
     segments: Segments,
     into: StatePlace = RESULTS,
 ) -> None:
-    limits, rows, walked = builder.limits, problem.depth, walked_segments(problem, segments)
-    policy = span_policy(builder, problem, walked.mean_length, is_indexed=walked.is_indexed)
+    limits, rows, span_layout = builder.limits, problem.depth, layout_of_segments(problem, segments)
+    policy = span_policy(
+        builder, problem, span_layout.mean_length, is_indexed=span_layout.is_indexed
+    )
     filling = cpu.TASK_BYTES // problem.itemsize if limits.is_cpu else limits.resident_items
     longest = MAX_SPAN_ROWS if 2 * problem.outputs >= filling else longest_span(policy)
     longest = min(longest, watchdog.most_values(limits, problem.formulas))
-    arguments = destination(problem.request, into.plane) | {"spans": "offsets"}
+    to = destination(problem.request, into.plane)
     start = problem.start._replace(out=problem.start.out + into.first)
-    _add_spans(builder, problem._replace(start=start), policy, walked, longest, **arguments)
+    _add_spans(builder, problem._replace(start=start), policy, span_layout, longest, "offsets", to)
     if segments.longest > longest and segments.size and problem.outputs:
         entries = ceil_div(rows, longest)
         _add_cutting(builder, Cutting(rows, segments.size, longest, entries, problem.outputs))
-        policy = span_policy(builder, problem, longest, is_indexed=walked.is_indexed)
-        walked = walked._replace(kind=Spans.ROWS, mean_length=longest)
-        add_listed(builder, problem, policy, Listed(entries, entries, entries), walked, into)
+        policy = span_policy(builder, problem, longest, is_indexed=span_layout.is_indexed)
+        span_layout = span_layout._replace(kind=Spans.ROWS, mean_length=longest)
+        add_listed(builder, problem, policy, Listed(entries, entries, entries), span_layout, into)

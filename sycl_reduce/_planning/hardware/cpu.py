@@ -5,18 +5,10 @@ The constants were measured on two cores of an AMD EPYC (Zen 3), against a four-
 
 from math import gcd
 
-from ..._kernels.abi import (
-    CACHE_LINE,
-    COMPANIONS,
-    MAX_PREFETCH_LINES,
-    OPERANDS,
-    TILE_DEPTH,
-    Access,
-    Layout,
-    Position,
-    Switches,
-)
-from ..plan import Walk
+from ..._kernels.abi.axes import COMPANIONS, MAX_PREFETCH_LINES, TILE_DEPTH, TileSwitches
+from ..._kernels.abi.loads import OPERANDS, Access, LoadSwitches
+from ..._kernels.abi.tasks import CACHE_LINE, Layout, Position
+from ..plan import FirstStep
 from ..policy import TilePolicy
 from ..problem import (
     Axis,
@@ -30,7 +22,7 @@ from ..problem import (
     times,
     without,
 )
-from ..switches import access_switches
+from ..switches import load_switches
 
 PAGE_BYTES = 4096
 # One stream reads at 0.7 of that loop's speed, and eight streams of this length at 0.9. Eight
@@ -42,8 +34,8 @@ MIN_SPLIT_BYTES = 3 << 19  # a core reads half of this in the time of a second l
 # A task that leaves partial states should read this many times their size.
 BYTES_PER_PARTIAL_BYTE = 1000
 NARROW_PACKETS = 6  # a wider row wastes few lanes in its last packet
-MIN_FOLD_TILES = 32  # the fewest tiles that pay for each folded lane's partial state
-MAX_FOLDED_LANES = 1 << 15  # the kernel finds a lane's row in float32 arithmetic
+MIN_JOINED_TILES = 32  # the fewest tiles that pay for each joined lane's partial state
+MAX_JOINED_LANES = 1 << 15  # the kernel finds a lane's row in float32 arithmetic
 SHORT_RUN = 128  # below this a kernel is specialised to the length of its last tile
 ROW_PREFETCH_BYTES = 256
 STREAM_PREFETCH_BYTES = 384
@@ -70,8 +62,8 @@ def _access(problem: Problem, name: str, run: Position, lane: Position, *, full:
     return Access.GATHER
 
 
-def accesses(problem: Problem, run: Position, lane: Position, *, full: bool = True) -> Switches:
-    return access_switches(problem.operands, lambda n: _access(problem, n, run, lane, full=full))
+def accesses(problem: Problem, run: Position, lane: Position, *, full: bool = True) -> LoadSwitches:
+    return load_switches(problem, lambda n: _access(problem, n, run, lane, full=full))
 
 
 def _streamed(problem: Problem) -> list[str]:
@@ -97,12 +89,12 @@ def fastest(axes: tuple[Axis, ...], at_least: int) -> Axis:
 
 
 def _wanted_tasks(
-    problem: Problem, limits: Limits, passed_over: tuple[Axis, ...], walked: float, lanes: int
+    problem: Problem, limits: Limits, passed_over: tuple[Axis, ...], own_pace: float, lanes: int
 ) -> int:
     if problem.nbytes < MIN_SPLIT_BYTES:
         return 1
     fitting = problem.nbytes // TASK_BYTES
-    if any(pace(axis) < min(walked, CACHE_LINE) for axis in passed_over):
+    if any(pace(axis) < min(own_pace, CACHE_LINE) for axis in passed_over):
         # Tasks that interleave in memory must be small, to find each other's cache lines.
         return fitting
     partial_bytes = lanes * problem.spec.state_bytes * limits.compute_units
@@ -127,7 +119,7 @@ def inner_run(problem: Problem) -> Axis:
     return fastest(problem.reduced, 2 * problem.spec.width)
 
 
-def inner_walk(problem: Problem, limits: Limits, policy: TilePolicy) -> Walk:
+def inner_step(problem: Problem, limits: Limits, policy: TilePolicy) -> FirstStep:
     run, span = inner_run(problem), TILE_DEPTH * problem.spec.width
     block = round_up(policy.wg_n * policy.k, span)
     doublings = stream_doublings(problem, run, block)
@@ -135,14 +127,16 @@ def inner_walk(problem: Problem, limits: Limits, policy: TilePolicy) -> Walk:
     layout = Layout(
         problem.start, run.stride, run.stride, block=block, tasks_per_group=policy.wg_m, ahead=ahead
     )
-    switches = accesses(problem, run.stride, run.stride)._replace(
+    loads = accesses(problem, run.stride, run.stride)
+    tiles = TileSwitches(
         tail=TILE_DEPTH,
         stream_doublings=doublings,
         prefetch=0 if problem.is_tiny else _packet_lines(problem, run),
         companions=0 if problem.is_tiny else companions(problem),
     )
     wanted = _wanted_tasks(problem, limits, problem.kept, pace(run), 1)
-    return Walk("inner", layout, switches, problem.kept, run, without(problem.reduced, run), wanted)
+    others = without(problem.reduced, run)
+    return FirstStep("inner", layout, loads, tiles, problem.kept, run, others, wanted)
 
 
 def _lanes_that_fit(problem: Problem, limits: Limits) -> int:
@@ -150,33 +144,33 @@ def _lanes_that_fit(problem: Problem, limits: Limits) -> int:
     return limits.local_bytes // spec.state_bytes // spec.width * spec.width
 
 
-def _fold(problem: Problem, limits: Limits, columns: Axis, run: Axis) -> int:
+def _rows_to_join(problem: Problem, limits: Limits, columns: Axis, run: Axis) -> int:
     """Return how many rows to lay side by side, if they are narrow and adjacent in memory."""
     width = problem.spec.width
     is_narrow = run.stride.x and columns.extent < NARROW_PACKETS * width
     row_end = times(columns.stride, columns.extent)
     if not is_narrow or row_end[: len(OPERANDS)] != run.stride[: len(OPERANDS)]:
         return 1
-    # The best fold fills one packet, whose state stays in registers. The next best makes each
-    # folded row a stream.
-    folds = [width // gcd(columns.extent, width)]
+    # The best count fills one packet, whose state stays in registers. The next best makes each
+    # joined row a stream.
+    counts = [width // gcd(columns.extent, width)]
     if width % columns.extent:
         # The odd size keeps a band's rows out of one cache set.
-        folds[:0] = [(size + 600) // run.stride.x for size in (STREAM_BYTES, PAGE_BYTES)]
-    most_lanes = min(MAX_FOLDED_LANES, _lanes_that_fit(problem, limits))
+        counts[:0] = [(size + 600) // run.stride.x for size in (STREAM_BYTES, PAGE_BYTES)]
+    most_lanes = min(MAX_JOINED_LANES, _lanes_that_fit(problem, limits))
     longest = min(
         run.extent // TILE_DEPTH,
-        problem.depth // (TILE_DEPTH * MIN_FOLD_TILES),
+        problem.depth // (TILE_DEPTH * MIN_JOINED_TILES),
         problem.affordable_partials,
     )
-    return next((f for f in folds if 1 <= f <= longest and f * columns.extent <= most_lanes), 1)
+    return next((f for f in counts if 1 <= f <= longest and f * columns.extent <= most_lanes), 1)
 
 
 def outer_axes(problem: Problem, limits: Limits) -> tuple[Axis, Axis, int]:
-    """Return the outer traversal's lane axis, its run axis, and how many rows it folds."""
+    """Return the outer traversal's lane axis, its run axis, and how many rows it joins."""
     run = fastest(problem.reduced, TILE_DEPTH)
-    if not problem.is_tiny and (fold := _fold(problem, limits, problem.kept[0], run)) > 1:
-        return problem.kept[0], run, fold
+    if not problem.is_tiny and (joined := _rows_to_join(problem, limits, problem.kept[0], run)) > 1:
+        return problem.kept[0], run, joined
     return fastest(problem.kept, problem.spec.width), run, 1
 
 
@@ -213,9 +207,9 @@ def _prefetch_distance(problem: Problem, lane: Axis, run: Axis, lanes: int, bloc
     return ROW_PREFETCH_BYTES
 
 
-def _band_gap(lane: Axis, run: Axis, width: int, fold: int, band: int) -> int:
+def _band_gap(lane: Axis, run: Axis, width: int, joined: int, band: int) -> int:
     """Return how far apart the rows of an interleaved band are, or 0 if they should be adjacent."""
-    if fold > 1 or lane.extent <= width or pace(run) < pace(lane):
+    if joined > 1 or lane.extent <= width or pace(run) < pace(lane):
         return 0
     gap = ceil_div(run.extent, band)
     # An odd gap keeps the streams out of one cache set. A band may lack its last row, but no other.
@@ -235,14 +229,14 @@ def _distant_lanes(lane: Axis, run: Axis, width: int) -> tuple[Axis, ...]:
     return Axis(width, times(lane.stride, gap)), Axis(lane.extent - (width - 1) * gap, lane.stride)
 
 
-def outer_walk(problem: Problem, limits: Limits, policy: TilePolicy) -> Walk:
+def outer_step(problem: Problem, limits: Limits, policy: TilePolicy) -> FirstStep:
     spec = problem.spec
-    lane, run, fold = outer_axes(problem, limits)
+    lane, run, joined = outer_axes(problem, limits)
     kept = (*_distant_lanes(lane, run, spec.width), *without(problem.kept, lane))
     lane = kept[0]
-    lanes, others = lane.extent * fold, without(problem.reduced, run)
-    strip = round_up(min(policy.wg_m * fold, lanes), spec.width)
-    block = round_up(policy.k, TILE_DEPTH) * fold
+    lanes, others = lane.extent * joined, without(problem.reduced, run)
+    strip = round_up(min(policy.wg_m * joined, lanes), spec.width)
+    block = round_up(policy.k, TILE_DEPTH) * joined
     local_bytes = strip * spec.state_bytes if run.extent > block or others else 0
     if local_bytes > limits.local_bytes:
         raise ValueError(
@@ -257,26 +251,26 @@ def outer_walk(problem: Problem, limits: Limits, policy: TilePolicy) -> Walk:
         tasks_per_group=max(1, policy.wg_m // strip),
         lane_length=lanes,
         strip=strip,
-        fold=fold,
+        joined_rows=joined,
         ahead=_prefetch_distance(problem, lane, run, lanes, block),
     )
-    if gap := 0 if problem.is_tiny else _band_gap(lane, run, spec.width, fold, block):
+    if gap := 0 if problem.is_tiny else _band_gap(lane, run, spec.width, joined, block):
         full_bands = run.extent - (block - 1) * gap
         others = (Axis(gap, run.stride._replace(band=1)), *others)
         run = Axis(block, times(run.stride, gap))
         layout = layout._replace(full_bands=full_bands, ahead=ROW_PREFETCH_BYTES)
-    is_short = run.extent < SHORT_RUN and fold == 1 and not gap
-    # A transposing load takes four neighbours of one row, so it cannot span folded rows,
+    is_short = run.extent < SHORT_RUN and joined == 1 and not gap
+    # A transposing load takes four neighbours of one row, so it cannot span joined rows,
     # and a tile that has one can take from only two streams.
-    along = run.stride if fold == 1 else Position()
-    switches = accesses(problem, along, lane.stride, full=(is_full := lanes >= spec.width))
+    along = run.stride if joined == 1 else Position()
+    loads = accesses(problem, along, lane.stride, full=(is_full := lanes >= spec.width))
     doublings = stream_doublings(problem, run, block) if lanes <= spec.width else 0
     operand_accesses = (
         _access(problem, n, along, lane.stride, full=is_full) for n in problem.operands
     )
     if Access.TRANSPOSED in operand_accesses:
         doublings = min(doublings, 1)
-    switches = switches._replace(
+    tiles = TileSwitches(
         tail=run.extent % TILE_DEPTH if is_short else TILE_DEPTH,
         whole_tiles=int(run.extent >= TILE_DEPTH),
         short_rows=int(pace(run) < pace(lane)) + _lanes_are_streams(lane, run),
@@ -284,13 +278,16 @@ def outer_walk(problem: Problem, limits: Limits, policy: TilePolicy) -> Walk:
         companions=companions(problem),
         stream_doublings=doublings,
         interleaved=int(gap > 0),
-        folded=int(fold > 1),
+        joins_rows=int(joined > 1),
     )
     if problem.is_tiny:
-        switches = accesses(problem, along, lane.stride, full=False)._replace(tail=TILE_DEPTH)
+        loads = accesses(problem, along, lane.stride, full=False)
+        tiles = TileSwitches(tail=TILE_DEPTH)
     wanted = _wanted_tasks(problem, limits, kept[1:], min(pace(run), pace(lane)), strip)
-    walk = Walk("outer", layout, switches, kept, run, others, wanted, local_bytes=local_bytes)
-    return walk._replace(follows_results=_along_results(problem, lane) is not None)
+    step = FirstStep(
+        "outer", layout, loads, tiles, kept, run, others, wanted, local_bytes=local_bytes
+    )
+    return step._replace(follows_results=_along_results(problem, lane) is not None)
 
 
 def _prefers_inner(problem: Problem, limits: Limits) -> bool:
@@ -321,26 +318,26 @@ def _prefers_inner(problem: Problem, limits: Limits) -> bool:
     inner *= 1 if run.extent * run.stride.x >= 4 * STREAM_BYTES else 1.2
     # Merging a packet's lanes takes about as long as two tiles.
     inner += 2 * TILE_DEPTH * width / problem.depth
-    lane, band, fold = outer_axes(problem, limits)
-    return inner < cost(lane.stride, band.stride, lane.extent * fold, width)
+    lane, band, joined = outer_axes(problem, limits)
+    return inner < cost(lane.stride, band.stride, lane.extent * joined, width)
 
 
-def _band_depth(problem: Problem, lane: Axis, run: Axis, fold: int) -> int:
+def _band_depth(problem: Problem, lane: Axis, run: Axis, joined: int) -> int:
     spec = problem.spec
     # Rows a whole number of pages apart share a cache set, which holds eight lines.
-    collides = run.stride.x * fold % PAGE_BYTES == 0 and spec.state_bytes <= 32
+    collides = run.stride.x * joined % PAGE_BYTES == 0 and spec.state_bytes <= 32
     is_crowded = _streamed(problem) or (run.stride.mask and lane.stride.mask)
     depths = [TILE_DEPTH] if collides or is_crowded else [2 * TILE_DEPTH, TILE_DEPTH]
-    interleaving = (depth for depth in depths if _band_gap(lane, run, spec.width, fold, depth))
+    interleaving = (depth for depth in depths if _band_gap(lane, run, spec.width, joined, depth))
     # More than sixteen streams read at a third of the speed.
     is_one_stream = run.extent <= 4 * TILE_DEPTH and run.stride.x < PAGE_BYTES // 8
     is_one_band = is_one_stream or run.extent <= 2 * TILE_DEPTH
     return next(interleaving, 4 * TILE_DEPTH if is_one_band else depths[0])
 
 
-def strip_of(problem: Problem, limits: Limits, lane: Axis, fold: int = 1) -> int:
+def strip_of(problem: Problem, limits: Limits, lane: Axis, joined: int = 1) -> int:
     """Return a strip's width in columns, using the fewest strips whose states fit."""
-    widest = min(_lanes_that_fit(problem, limits) // fold, 2 * STREAM_BYTES // problem.itemsize)
+    widest = min(_lanes_that_fit(problem, limits) // joined, 2 * STREAM_BYTES // problem.itemsize)
     return ceil_div(lane.extent, ceil_div(lane.extent, widest))
 
 
@@ -352,16 +349,16 @@ def stream_policy(problem: Problem, limits: Limits) -> TilePolicy:
         is_fastest = inner_run(problem) == problem.reduced[0]
         depth = TASK_BYTES // problem.itemsize // spec.width if is_fastest else 64
         return TilePolicy(spec.width, rows_per_task, depth, spec.width, rows_per_task)
-    lane, run, fold = outer_axes(problem, limits)
-    fitting = _lanes_that_fit(problem, limits) // fold
-    if pace(run) < pace(lane) or lane.extent * fold <= spec.width:
-        rows = ceil_div(TASK_BYTES, max(problem.itemsize, run.stride.x * fold))
+    lane, run, joined = outer_axes(problem, limits)
+    fitting = _lanes_that_fit(problem, limits) // joined
+    if pace(run) < pace(lane) or lane.extent * joined <= spec.width:
+        rows = ceil_div(TASK_BYTES, max(problem.itemsize, run.stride.x * joined))
         depth = max(round_up(rows, TILE_DEPTH), 8 * TILE_DEPTH)
         outputs = round_up(max(1, TASK_BYTES // (run.extent * problem.itemsize)), spec.width)
         outputs = outputs if run.extent == problem.depth <= depth else min(outputs, fitting)
     else:
-        depth = _band_depth(problem, lane, run, fold)
-        outputs = strip_of(problem, limits, lane, fold)
+        depth = _band_depth(problem, lane, run, joined)
+        outputs = strip_of(problem, limits, lane, joined)
         if _along_results(problem, lane):
             collides = lane.stride.out * spec.value_bytes % PAGE_BYTES == 0
             strips = ceil_div(lane.extent, COLLIDING_LANES if collides else SCATTERING_LANES)

@@ -2,9 +2,11 @@
 
 from typing import Any, NamedTuple
 
-from ..._kernels.abi import PANEL_PACKET, Access, Layout, Position, Switches
+from ..._kernels.abi.axes import PANEL_PACKET, TileSwitches
+from ..._kernels.abi.loads import Access, LoadSwitches
+from ..._kernels.abi.tasks import Layout, Position
 from ..._kernels.catalog import ReducerSpec
-from ..plan import Hints, Walk
+from ..plan import FirstStep, Hints
 from ..policy import TilePolicy, sub_groups
 from ..problem import (
     Axis,
@@ -16,7 +18,7 @@ from ..problem import (
     round_up,
     without,
 )
-from ..switches import access_switches
+from ..switches import load_switches
 
 WIDEST_SUB_GROUP = 32
 # Measured on an NVIDIA H200.
@@ -65,8 +67,8 @@ def applies(policy: TilePolicy, limits: Limits) -> bool:
     return sub_groups(policy) != (1, 1) or not limits.is_cpu
 
 
-def hints(spec: ReducerSpec, switches: Switches) -> Hints:
-    return Hints(few_registers=bool(switches.whole_tiles) and spec.state_bytes <= SMALL_STATE_BYTES)
+def hints(spec: ReducerSpec, tiles: TileSwitches) -> Hints:
+    return Hints(few_registers=bool(tiles.whole_tiles) and spec.state_bytes <= SMALL_STATE_BYTES)
 
 
 def fit(policy: TilePolicy, spec: ReducerSpec, limits: Limits, along_rows: bool) -> Panel:
@@ -106,17 +108,18 @@ def _stands_still(name: str, run: Axis) -> bool:
     return name != "x" and getattr(run.stride, name) == 0
 
 
-def _loads_as_packets(problem: Problem, run: Axis, others: tuple[Axis, ...]) -> bool:
-    """Whether, in every operand, runs are contiguous and start whole packets apart."""
-    for name, stored in problem.operands.items():
-        if stored.formula or _stands_still(name, run):
-            continue
-        packet_bytes = PANEL_PACKET * stored.dtype.itemsize
-        starts = [getattr(axis.stride, name) for axis in problem.kept + others]
-        contiguous = getattr(run.stride, name) == stored.dtype.itemsize and stored.dtype.kind != "c"
-        if not contiguous or any(start % packet_bytes for start in starts):
-            return False
-    return True
+def lies_in_packets(name: str, size: int, run: Axis, others: tuple[Axis, ...]) -> bool:
+    """Whether an array's runs are contiguous, and start whole packets apart."""
+    starts = (getattr(axis.stride, name) for axis in others)
+    return getattr(run.stride, name) == size and not any(s % (PANEL_PACKET * size) for s in starts)
+
+
+def loads_as_packets(problem: Problem, run: Axis, others: tuple[Axis, ...]) -> bool:
+    return all(
+        stored.dtype.kind != "c" and lies_in_packets(name, stored.dtype.itemsize, run, others)
+        for name, stored in problem.operands.items()
+        if not (stored.formula or _stands_still(name, run))
+    )
 
 
 def is_misaligned(problem: Problem) -> bool:
@@ -127,28 +130,22 @@ def is_misaligned(problem: Problem) -> bool:
     )
 
 
-def panel_switches(problem: Problem, run: Axis, panel: Panel) -> Switches:
+def panel_switches(problem: Problem, run: Axis, panel: Panel) -> tuple[LoadSwitches, TileSwitches]:
     depth = problem.spec.panel_depth
     others, span = without(problem.reduced, run), depth * panel.team
-    packed = (
-        0 if not _loads_as_packets(problem, run, others) else 1 if run.extent % PANEL_PACKET else 2
-    )
+    is_packed = loads_as_packets(problem, run, problem.kept + others)
+    packed = 0 if not is_packed else 1 if run.extent % PANEL_PACKET else 2
     tail = depth if run.extent % span else 0
     if run.extent < span:
         width = PANEL_PACKET if packed == 2 else 1
         tail = ceil_div(run.extent, panel.team * width) * width
-    return access_switches(
-        problem.operands, lambda n: Access.BROADCAST if _stands_still(n, run) else Access.GATHER
-    )._replace(
-        tail=tail,
-        packed=packed,
-        misaligned=int(packed and is_misaligned(problem)),
-        team=panel.team,
-        whole_tiles=int(run.extent >= span),
-    )
+    loads = load_switches(
+        problem, lambda name: Access.BROADCAST if _stands_still(name, run) else Access.GATHER
+    )._replace(misaligned=int(packed and is_misaligned(problem)))
+    return loads, TileSwitches(whole_tiles=int(run.extent >= span), tail=tail, packed=packed)
 
 
-def panel_walk(problem: Problem, limits: Limits, policy: TilePolicy) -> Walk:
+def panel_step(problem: Problem, limits: Limits, policy: TilePolicy) -> FirstStep:
     panel, run = fit(policy, problem.spec, limits, problem.runs_along_rows), panel_run(problem)
     layout = Layout(
         problem.start,
@@ -158,10 +155,12 @@ def panel_walk(problem: Problem, limits: Limits, policy: TilePolicy) -> Walk:
         tasks_per_group=policy.wg_m,
         team_is_adjacent=int(problem.runs_along_rows),
     )
-    switches, others = panel_switches(problem, run, panel), without(problem.reduced, run)
+    (loads, tiles), others = panel_switches(problem, run, panel), without(problem.reduced, run)
     wanted = ceil_div(limits.resident_items, panel.items) * policy.wg_m
     axes = problem.kept, run, others
-    return Walk("panel", layout, switches, *axes, wanted, **panel.launch(problem.spec))
+    return FirstStep(
+        "panel", layout, loads, tiles, *axes, wanted, panel.team, **panel.launch(problem.spec)
+    )
 
 
 def group_size(limits: Limits, state_bytes: int, wanted: int = GROUP_SIZE) -> int:

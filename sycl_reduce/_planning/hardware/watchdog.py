@@ -6,7 +6,7 @@ every work-item busy, Iris Xe's memory allows about a million steps a second for
 
 from collections.abc import Iterable
 
-from ..._kernels.abi import Formula
+from ..._kernels.abi.loads import Formula
 from ..problem import Limits
 
 MAX_STEPS = 1 << 19  # the most steps of each resident work-item in one submission

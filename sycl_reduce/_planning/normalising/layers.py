@@ -1,20 +1,23 @@
 """Which launches a normalisation layer takes."""
 
 from math import prod
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from ..._kernels.abi import ChannelStep, Layout, Position, Switches
+from ..._kernels.abi.layers import ChannelArguments, ChannelStep, ChannelSwitches, Coefficients
+from ..._kernels.abi.results import RequestSwitches
+from ..._kernels.abi.tasks import Layout, Position
 from ..._kernels.catalog import ReducerSpec
+from ..arguments import MOMENTUM, addresses_named, number_words
 from ..axes.reductions import add_reduction
-from ..plan import ONE_BY_ONE, Builder, Result
+from ..plan import ONE_BY_ONE, Builder, Records, Result
 from ..problem import Axis, Problem, c_strides, simplify
 from ..requests import Request, Stored
-from ..switches import operand_switches, result_sizes
+from ..switches import result_sizes, storage_switches
 from . import sweeps
 
-COEFFICIENTS = ("shift", "remainder", "factor")
+COEFFICIENTS = Coefficients(*Coefficients._fields)  # the names of their buffers
 FACTORS: tuple[str, ...] = ("weights", "bias")
 CPU_CHANNELS_PER_GROUP, GPU_CHANNELS_PER_GROUP = 1 << 14, 128
 # A channel needs this many values to pay for its own copy of the coefficients.
@@ -90,51 +93,50 @@ def _aligned(layer: Layer, shape: tuple[int, ...], operands: dict[str, Stored]) 
 def _add_channel_step(
     builder: Builder,
     spec: ReducerSpec,
-    switches: Switches,
+    switches: Records,
+    arguments: ChannelArguments,
     axes: list[Axis],
     written: list[np.dtype],
     count: int = 0,
-    **arguments: Any,
 ) -> None:
     is_cpu, nowhere = builder.limits.is_cpu, Position()
     per_group = CPU_CHANNELS_PER_GROUP if is_cpu else GPU_CHANNELS_PER_GROUP
     layout = Layout(nowhere, nowhere, nowhere, tasks_per_group=per_group, reduced_count=count)
-    switches = switches._replace(result_sizes=result_sizes(dict(enumerate(written))))
+    switches = [*switches, RequestSwitches(result_sizes(dict(enumerate(written))))]
     items = 1 if is_cpu else per_group
-    builder.launch(spec, "channels", layout, switches, axes, group_size=items, **arguments)
+    builder.launch(spec, "channels", layout, switches, arguments, axes, group_size=items)
 
 
 def _add_running_step(
     builder: Builder, layer: Layer, shape: tuple[int, ...], mean: Stored, var: Stored
 ) -> None:
-    assert layer.running_spec is not None
-    real = layer.request.spec.number_type
+    spec, real = layer.running_spec, layer.request.spec.number_type
+    assert spec is not None
+    step = ChannelStep.BLEND if layer.blends else ChannelStep.INVERT
     axes = [Axis(shape[1], Position(x=mean.strides[0], y=var.strides[0], state=1, out=1))]
-    switches = Switches(**operand_switches({"x": mean, "y": var}), statistic_size=real.itemsize)
-    arguments: Any = {"x": "running_mean", "y": "running_var", "number": "running_number"}
+    switches = [storage_switches({"x": mean, "y": var}), ChannelSwitches(step, real.itemsize)]
+    loads = addresses_named({"x": "running_mean", "y": "running_var"})
     if layer.blends:
-        switches, written = (
-            switches._replace(channel_step=ChannelStep.BLEND),
-            [mean.dtype, var.dtype],
-        )
-        arguments["count"] = prod(shape) // shape[1]
+        arguments = ChannelArguments(loads, None, MOMENTUM, "shift", "variance", None, None)
+        written, count = [mean.dtype, var.dtype], prod(shape) // shape[1]
     else:
-        switches, written = switches._replace(channel_step=ChannelStep.INVERT), [real] * 3
-        arguments |= {f"result{place}": name for place, name in enumerate(COEFFICIENTS)}
-    _add_channel_step(builder, layer.running_spec, switches, axes, written, **arguments)
+        eps = number_words(layer.request.number, spec.number_type).first
+        arguments = ChannelArguments(loads, eps, None, None, None, None, COEFFICIENTS)
+        written, count = [real] * 3, 0
+    _add_channel_step(builder, spec, switches, arguments, axes, written, count)
 
 
-def _add_repeat(builder: Builder, spec: ReducerSpec, aligned: _Aligned) -> dict[str, str]:
+def _add_repeat(builder: Builder, spec: ReducerSpec, aligned: _Aligned) -> Coefficients:
     """Copy each group's coefficients for each of its channels, and return the copies' names."""
     size, groups, real = aligned.shape[2], prod(aligned.kept_shape), spec.number_type
-    names = {name: f"repeated {name}" for name in COEFFICIENTS}
-    for name in names.values():
+    copies = Coefficients(*(f"repeated {name}" for name in COEFFICIENTS))
+    for name in copies:
         builder.scratch(name, groups * size * real.itemsize)
     axes = [Axis(size, Position(out=1)), Axis(groups, Position(state=1, out=size))]
-    switches = Switches(channel_step=ChannelStep.REPEAT, statistic_size=real.itemsize)
-    written: Any = {f"result{place}": name for place, name in enumerate(names.values())}
-    _add_channel_step(builder, spec, switches, axes, [real] * 3, **written)
-    return names
+    switches = [ChannelSwitches(ChannelStep.REPEAT, real.itemsize)]
+    arguments = ChannelArguments(None, None, None, None, None, COEFFICIENTS, copies)
+    _add_channel_step(builder, spec, switches, arguments, axes, [real] * 3)
+    return copies
 
 
 def add_layer(
@@ -148,21 +150,23 @@ def add_layer(
         and not uses_running_statistics
         and sweeps.fuses(aligned.problem(layer.request), builder.limits)
     )
-    needed = (() if fused else COEFFICIENTS) + ("shift", "variance") * layer.blends
+    needed = (() if fused else tuple(COEFFICIENTS)) + ("shift", "variance") * layer.blends
     returned = dict(layer.request.results)
     results = dict.fromkeys(needed, real) | returned
     request = layer.request._replace(results=tuple(results.items()))
 
-    order = tuple(shape[axis] for axis in memory_order(x))
+    order = memory_order(x)
     is_large = prod(shape) * x.dtype.itemsize >= sweeps.BYPASS_BYTES
-    builder.add_result(Result("output", order, x.dtype.newbyteorder("="), is_aligned=is_large))
+    output = Result("output", tuple(shape[axis] for axis in order), x.dtype.newbyteorder("="))
+    axes = () if order == sorted(order) else tuple(np.argsort(order).tolist())
+    builder.add_result(output._replace(is_aligned=is_large, axes=axes))
     for name in returned:
         builder.add_result(Result(name, aligned.kept_shape, real))
     for name in needed:
         if name not in returned:
             builder.scratch(name, prod(aligned.kept_shape) * real.itemsize)
 
-    coefficients: dict[str, str] = {}
+    coefficients = None if fused else COEFFICIENTS
     if uses_running_statistics:
         _add_running_step(builder, layer, shape, operands["running_mean"], operands["running_var"])
     elif not fused:
@@ -175,9 +179,7 @@ def add_layer(
         )
     if has_values:
         leads = fused or uses_running_statistics
-        sweeps.add_sweep(
-            builder, aligned.problem(request), fused=fused, leads=leads, **coefficients
-        )
+        sweeps.add_sweep(builder, aligned.problem(request), coefficients, leads=leads)
     builder.headline(aligned.problem(request), "channels", builder.forced or ONE_BY_ONE)
     if layer.blends and has_values:
         _add_running_step(builder, layer, shape, operands["running_mean"], operands["running_var"])

@@ -2,12 +2,16 @@
 
 from functools import partial
 from math import gcd
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from ..._kernels.abi import PANEL_PACKET, TILE_DEPTH, Access, Layout, Position, Switches
+from ..._kernels.abi.axes import PANEL_PACKET, TILE_DEPTH, TileSwitches
+from ..._kernels.abi.layers import Coefficients, SweepArguments, SweepSwitches
+from ..._kernels.abi.loads import Access
+from ..._kernels.abi.tasks import Layout, Position, TaskSwitches
+from ..arguments import destination, load_arguments, result_arguments
 from ..hardware import panels
 from ..hardware.cpu import BLOCK_PREFETCH_BYTES, PAGE_BYTES, TASK_BYTES
-from ..plan import ONE_BY_ONE, Builder, moving
+from ..plan import ONE_BY_ONE, Builder, Records, moving
 from ..policy import TilePolicy
 from ..problem import (
     MAX_ALIGNMENT,
@@ -23,7 +27,7 @@ from ..problem import (
     times,
     without,
 )
-from ..switches import destination, reading_switches, size_code
+from ..switches import load_switches, request_switches, size_code
 
 # A row up to this long is still in a cache for its second sweep. A longer one is split.
 CPU_ROW_BYTES, GPU_ROW_BYTES = 8 << 20, 1 << 19
@@ -81,14 +85,8 @@ def _access(stride: int, itemsize: int, *, full: bool) -> Access:
 
 def _is_packed(problem: Problem, run: Axis, others: tuple[Axis, ...]) -> bool:
     """Whether each array is constant along the run, or in whole packets."""
-    sizes = {name: stored.dtype.itemsize for name, stored in problem.operands.items()}
-    for name, size in (sizes | {"output": 1}).items():
-        if not getattr(run.stride, name) and name in ("weights", "bias"):
-            continue
-        starts = [getattr(axis.stride, name) for axis in others]
-        if getattr(run.stride, name) != size or any(s % (PANEL_PACKET * size) for s in starts):
-            return False
-    return run.extent % PANEL_PACKET == 0
+    is_whole = run.extent % PANEL_PACKET == 0 and panels.lies_in_packets("output", 1, run, others)
+    return is_whole and panels.loads_as_packets(problem, run, others)
 
 
 def _bypass_alignment(problem: Problem, run: Axis) -> int:
@@ -115,7 +113,8 @@ class _SweepTiling(NamedTuple):
     steps_per_task: int
     policy: TilePolicy
     has_full_packets: bool
-    switches: Switches
+    tiles: TileSwitches
+    switches: SweepSwitches = SweepSwitches()
     panel: panels.Panel = panels.ALONE
 
 
@@ -148,15 +147,13 @@ def _stream_sweep(problem: Problem, policy: TilePolicy | None, *, fused: bool) -
         # Short runs follow one another as steps, which take no division to find.
         step_axes, steps = [others[0]], min(others[0].extent, task_values // block)
         task_axes = [Axis(ceil_div(others[0].extent, steps), Position(step=steps)), *others[1:]]
-    switches = Switches(
-        tail=TILE_DEPTH if run.extent % (TILE_DEPTH * problem.spec.width) else 0,
-        prefetch=int(fused),
-        bypass_alignment=_bypass_alignment(problem, run),
-    )
+    tail = TILE_DEPTH if run.extent % (TILE_DEPTH * problem.spec.width) else 0
+    tiles = TileSwitches(tail=tail, prefetch=int(fused))
+    switches = SweepSwitches(bypass_alignment=_bypass_alignment(problem, run))
     per_group, is_full = max(1, task_values // (steps * block)), run.extent >= PANEL_PACKET
     policy = policy or TilePolicy(problem.spec.width, per_group, 1, problem.spec.width, per_group)
     cuts = block, task_axes, step_axes, steps, policy
-    return _SweepTiling("normalise_stream", run, run.stride, *cuts, is_full, switches)
+    return _SweepTiling("normalise_stream", run, run.stride, *cuts, is_full, tiles, switches)
 
 
 def _sweep_across(
@@ -169,8 +166,8 @@ def _sweep_across(
     policy = policy or panels.Panel(1, items).policy(limits, 1)
     panel = panels.Panel(1, panels.fit(policy, problem.spec, limits, along_rows=True).items)
     cuts = ROWS_ACROSS, [packets, blocks_of(rows, ROWS_ACROSS), *others], [UNIT_AXIS], 1, policy
-    switches = Switches(packed=2, packets_across=1)
-    return _SweepTiling("normalise_panel", rows, lanes.stride, *cuts, True, switches, panel)
+    switches = TileSwitches(packed=2), SweepSwitches(packets_across=1)
+    return _SweepTiling("normalise_panel", rows, lanes.stride, *cuts, True, *switches, panel)
 
 
 def _panel_sweep(
@@ -189,35 +186,39 @@ def _panel_sweep(
     policy = policy or panel.policy(limits, 1, max(1, rounds))
     panel = panels.fit(policy, problem.spec, limits, along_rows=True)
     tail = depth if run.extent % (depth * panel.team) else 0
-    switches = Switches(tail=tail, team=panel.team, packed=2 * is_packed)
+    switches = TileSwitches(tail=tail, packed=2 * is_packed), SweepSwitches()
     cuts = block, task_axes, step_axes, steps, policy
-    return _SweepTiling("normalise_panel", run, run.stride, *cuts, is_packed, switches, panel)
+    return _SweepTiling("normalise_panel", run, run.stride, *cuts, is_packed, *switches, panel)
 
 
-def _switches(problem: Problem, sweep: _SweepTiling, *, fused: bool) -> Switches:
-    access = partial(_access, full=sweep.has_full_packets)
-    return sweep.switches._replace(
-        **reading_switches(problem.request, problem.operands, writes_states=False),
-        **{
-            f"{name}_access": access(getattr(sweep.lane, name), stored.dtype.itemsize)
-            for name, stored in problem.operands.items()
-        },
-        coefficient_access=access(sweep.lane.out, 1),
-        fused=int(fused),
-        misaligned=int(sweep.switches.packed and panels.is_misaligned(problem)),
-        run_step=problem.itemsize if sweep.run.stride.x == problem.itemsize else 0,
-        output_size=size_code(problem.operands["x"].dtype),
+def _switches(problem: Problem, sweep: _SweepTiling, *, fused: bool) -> Records:
+    access, operands = partial(_access, full=sweep.has_full_packets), problem.operands
+    loads = load_switches(
+        problem, lambda name: access(getattr(sweep.lane, name), operands[name].dtype.itemsize)
     )
+    run_step = problem.itemsize if sweep.run.stride.x == problem.itemsize else 0
+    return [
+        TaskSwitches(sweep.panel.team, run_step=run_step),
+        loads._replace(misaligned=int(sweep.tiles.packed and panels.is_misaligned(problem))),
+        sweep.tiles,
+        request_switches(problem.request),
+        sweep.switches._replace(
+            fused=int(fused),
+            coefficient_access=access(sweep.lane.out, 1),
+            output_size=size_code(operands["x"].dtype),
+        ),
+    ]
 
 
 def add_sweep(
-    builder: Builder, problem: Problem, *, fused: bool, leads: bool, **arguments: Any
+    builder: Builder, problem: Problem, coefficients: Coefficients | None, *, leads: bool
 ) -> None:
     """Add the launch that writes the output.
 
-    If `leads` is set, a forced or tuned policy applies to this launch. Otherwise it applies to the
-    reduction before it.
+    Without `coefficients`, each task finds its own. If `leads` is set, a forced or tuned policy
+    applies to this launch. Otherwise it applies to the reduction before it.
     """
+    fused = coefficients is None
     limits, regime = builder.limits, "layer" if fused and problem.depth in TUNED_ROWS else None
     policy = builder.given_policy(problem, regime) if leads else None
     if panels.applies(policy or ONE_BY_ONE, limits):
@@ -239,9 +240,16 @@ def add_sweep(
         ahead=moving(sweep.task_axes)[0].stride.x if fused else BLOCK_PREFETCH_BYTES,
         team_is_adjacent=1,
     )
-    arguments |= sweep.panel.launch(problem.spec) | destination(problem.request, 0)
-    arguments["task_values"] = sweep.block * sweep.steps_per_task * (2 if fused else 1)
-    switches, axes = _switches(problem, sweep, fused=fused), (sweep.task_axes, sweep.step_axes)
+    parameters, results = destination(problem.request).parameters, result_arguments(problem.request)
     builder.launch(
-        problem.spec, sweep.traversal, layout, switches, *axes, known_ranks=3, **arguments
+        problem.spec,
+        sweep.traversal,
+        layout,
+        _switches(problem, sweep, fused=fused),
+        SweepArguments(load_arguments(problem), coefficients, "output", parameters, results),
+        sweep.task_axes,
+        sweep.step_axes,
+        known_ranks=3,
+        task_values=sweep.block * sweep.steps_per_task * (2 if fused else 1),
+        **sweep.panel.launch(problem.spec),
     )

@@ -10,26 +10,33 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..._kernels.abi import (
+from ..._kernels.abi.order import (
     ITEM_BYTES,
-    MAX_RESULTS,
+    MAX_LIMBS,
     MAX_TARGETS,
     Amount,
     Bins,
-    Position,
+    CollectArguments,
+    OrderSwitches,
     Ranking,
+    RefineArguments,
+    RunMergeArguments,
     Share,
-    Switches,
+    TallyArguments,
     Target,
+    WeighArguments,
 )
+from ..._kernels.abi.tasks import Flag, Position
 from ..._kernels.catalog import ReducerSpec, primitive
+from ..arguments import TICKET, result_arguments
 from ..hardware import panels
 from ..order_statistics import Histogram, Quantiles, Top
-from ..plan import Builder
+from ..plan import Builder, Records
 from ..problem import Axis, Limits, ceil_div, power_of_two_above, power_of_two_below
 from ..requests import Request
-from . import crews
-from .crews import Crew, Slices, Slots, add_crews, add_fill, add_lone_tasks
+from ..switches import result_switches
+from . import agents
+from .agents import AgentPolicy, Slices, Slots, add_agents, add_fill, add_lone_tasks
 
 COUNTS_BYTES = 32 << 20
 MIN_DIGIT_BITS, DIGIT_BITS, LONG_DIGIT_BITS = 4, 8, 11
@@ -38,6 +45,7 @@ CPU_MERGED_BLOCK, GPU_MERGED_BLOCK = 256, 16
 MIN_TASK_VALUES = 1 << 13
 TARGET_BYTES = 8 * len(Target._fields)
 CHANGED = "changed"  # the buffer in which kernels say that two reads disagree
+CHANGED_FLAG = Flag(CHANGED, TICKET)
 NO_ITEM = np.iinfo("i8").max
 
 
@@ -69,12 +77,12 @@ class Extent(NamedTuple):
     depth: int  # no slice has more values, and every index is below it
 
 
-def _crew(slices: Slices, limits: Limits, team_bytes: int) -> Crew:
+def _agent(slices: Slices, limits: Limits, team_bytes: int) -> AgentPolicy:
     if limits.is_cpu:
-        return crews.stream_crew(slices)
+        return agents.stream_agent(slices)
     problem = slices.problem
-    team = power_of_two_above(crews.depth_of(slices) // (4 * problem.spec.panel_depth))
-    fitting = power_of_two_below(crews.local_room(limits) // 2 // max(1, team_bytes))
+    team = power_of_two_above(agents.depth_of(slices) // (4 * problem.spec.panel_depth))
+    fitting = power_of_two_below(agents.local_room(limits) // 2 // max(1, team_bytes))
     if not problem.runs_along_rows:
         team = min(
             team,
@@ -82,7 +90,7 @@ def _crew(slices: Slices, limits: Limits, team_bytes: int) -> Crew:
                 1, panels.GROUP_SIZE // min(fitting, 32, power_of_two_above(problem.kept[0].extent))
             ),
         )
-    return crews.panel_crew(
+    return agents.panel_agent(
         slices, limits, max(team, panels.GROUP_SIZE // 2 // fitting), team_bytes
     )
 
@@ -91,37 +99,36 @@ def _add_tally(
     spec: ReducerSpec,
     ranking: Ranking,
     entries: tuple[int, ...],
-    switches: dict[str, int],
-    buffers: dict[str, Any],
+    switches: OrderSwitches,
+    buffers: tuple[str | None, str | None, str],
     first_slot: int,
     builder: Builder,
     slices: Slices,
 ) -> None:
     limits, problem = builder.limits, slices.problem
-    bin_bytes = 4 if switches["amount"] in (Amount.ONE, Amount.HEAVIEST) else 8
+    bin_bytes = 4 if switches.amount in (Amount.ONE, Amount.HEAVIEST) else 8
     nbytes = ((ranking.bins + 1) | 1) * bin_bytes
-    room = crews.local_room(limits) - (0 if limits.is_cpu else 4096) - 64
-    crew = _crew(slices, limits, nbytes if nbytes <= room else 0)
+    room = agents.local_room(limits) - (0 if limits.is_cpu else 4096) - 64
+    agent = _agent(slices, limits, nbytes if nbytes <= room else 0)
     copies = {
         "across": spec.width,
         "along": min(MAX_COPIES, power_of_two_below(COPIES_BYTES // nbytes)),
-    }.get(crew.kind, 1)
+    }.get(agent.kind, 1)
     # Clearing a bin and adding it to the rest must not outweigh the values.
-    in_global = nbytes * copies > room or ranking.bins > 4 * crews.depth_of(slices)
+    in_global = nbytes * copies > room or ranking.bins > 4 * agents.depth_of(slices)
     slices = slices._replace(
         problem=problem._replace(start=problem.start._replace(out=problem.start.out + first_slot))
     )
-    add_crews(
+    add_agents(
         builder,
         slices,
-        crew,
+        agent,
         (spec, "tally"),
         (*ranking._replace(copies=copies), *entries),
-        switches | {"in_global": int(in_global)},
+        switches._replace(in_global=int(in_global), shares_counts=1),
+        TallyArguments(*slices.arguments, *buffers, CHANGED_FLAG),
         0 if in_global else nbytes * copies,
         least_values=max(MIN_TASK_VALUES, 0 if in_global else 8 * ranking.bins),
-        flag=CHANGED,
-        **buffers,
     )
 
 
@@ -129,18 +136,21 @@ def _tally(
     spec: ReducerSpec,
     slots: int,
     ranking: Ranking,
-    switches: dict[str, int],
+    switches: OrderSwitches,
     entries: tuple[int, ...] = (),
     first_slot: int = 0,
-    **buffers: str,
+    *,
+    targets: str | None = None,
+    counts: str = "counts",
 ) -> Round:
     words = range(first_slot * ranking.bins, (first_slot + slots) * ranking.bins)
-    counts = buffers.get("counts", "counts")
+    heaviest = "heaviest" if switches.amount in (Amount.SHARE, Amount.LIMB) else None
+    buffers = targets, heaviest, counts
     return Round(
         partial(add_fill, name=counts, words=words),
         partial(_add_tally, spec, ranking, entries, switches, buffers, first_slot),
         counts=counts,
-        combine=np.maximum if switches["amount"] == Amount.HEAVIEST else np.add,
+        combine=np.maximum if switches.amount == Amount.HEAVIEST else np.add,
     )
 
 
@@ -162,7 +172,7 @@ def _selection(
     extent: Extent,
     ranking: Ranking,
     words: list[tuple[Bins, int, range]],
-    switches: dict[str, int],
+    switches: OrderSwitches,
     shares: tuple[int, ...],
 ) -> Iterator[Round]:
     """Yield the rounds of a radix select, one for each digit.
@@ -170,29 +180,29 @@ def _selection(
     `words` describes the digits of the key and, for top-k, those of the place.
     """
     digits = [(kind, bits, shift) for kind, bits, shifts in words for shift in shifts]
-    writes, results = crews.results_of(request)
     for number, (kind, bits, shift) in enumerate(digits):
         left = len(digits) - number
-        source, target = ("older targets", "targets")[:: 1 if left % 2 else -1]
-        bins = switches["targets"] << bits if number else (1 << bits) + 1
+        known, found = ("older targets", "targets")[:: 1 if left % 2 else -1]
+        bins = switches.targets << bits if number else (1 << bits) + 1
         this_round = ranking._replace(bins=bins, shift=shift, bits=bits)
-        known = switches | {"bins": kind, "first_round": int(not number)}
-        is_last = left == 1 and not switches.get("ranks_top")
-        narrow = partial(
+        of_round = switches._replace(bins=kind, first_round=int(not number))
+        refining: Records = [of_round]
+        buffers = extent.slots.listed_spans, "counts", known, found, CHANGED_FLAG
+        arguments = RefineArguments(*buffers, None)
+        if left == 1 and not switches.ranks_top:
+            refining = [of_round._replace(writes_results=1), result_switches(request)]
+            arguments = arguments._replace(results=result_arguments(request))
+        refine = partial(
             add_lone_tasks,
             slots=extent.slots,
-            kernel=(spec, "narrow"),
+            kernel=(spec, "refine"),
             within=Axis(ranking.count, Position(across=1)),
             details=(*this_round, *shares),
-            switches=Switches(**known | (writes if is_last else {}), last_round=int(is_last)),
-            source=source,
-            target=target,
-            flag=CHANGED,
-            **results if is_last else {},
+            switches=refining,
+            arguments=arguments,
         )
-        yield _tally(spec, extent.slots.size, this_round, known, source=source)._replace(
-            conclude=narrow
-        )
+        tally = _tally(spec, extent.slots.size, this_round, of_round, targets=known)
+        yield tally._replace(conclude=refine)
 
 
 def ranking_of(statistic: Quantiles) -> tuple[Ranking, tuple[int, ...]]:
@@ -229,26 +239,37 @@ def _quantile_rounds(
     )
     bits, shifts = _digits(extent, 2 * batch, 8 * spec.value_bytes, is_cpu=is_cpu)
     if statistic.is_weighted:
-        heaviest: dict[str, int] = {"bins": Bins.SINGLE, "amount": Amount.HEAVIEST}
-        rounds.append(_tally(spec, slots, Ranking(bins=1), heaviest, counts="totals"))
+        heaviest = OrderSwitches(bins=Bins.SINGLE, amount=Amount.HEAVIEST)
+        rounds.append(_tally(spec, slots, Ranking(bins=1), heaviest, counts="heaviest"))
     for first in range(0, ranking.each, batch):
         batch_ranking = ranking._replace(first=first, count=min(batch, ranking.each - first))
-        switches = {"targets": 2 * batch_ranking.count, "interpolates": int(statistic.interpolates)}
-        switches["amount"] = Amount.SHARE if statistic.is_weighted else Amount.ONE
+        switches = OrderSwitches(
+            targets=2 * batch_ranking.count,
+            interpolates=int(statistic.interpolates),
+            amount=Amount.SHARE if statistic.is_weighted else Amount.ONE,
+        )
         words = [(Bins.KEY_DIGITS, bits, shifts)]
         batch_shares = shares[len(Share._fields) * first : len(Share._fields) * (first + batch)]
         rounds += _selection(request, spec, extent, batch_ranking, words, switches, batch_shares)
-    return Rounds(_selection_buffers(slots, 2 * batch, bits) | {"totals": 8 * slots}, rounds)
+    return Rounds(_selection_buffers(slots, 2 * batch, bits) | {"heaviest": 8 * slots}, rounds)
 
 
 def _add_collect(
-    request: Request, k: int, switches: dict, builder: Builder, slices: Slices
+    request: Request, k: int, switches: OrderSwitches, builder: Builder, slices: Slices
 ) -> None:
-    crew = _crew(slices, builder.limits, 0)
-    buffers: dict[str, Any] = {"source": "targets", "target": "items"}
+    agent = _agent(slices, builder.limits, 0)
+    arguments = CollectArguments(*slices.arguments, "targets", "counts", "items")
     kernel, ranking = (request.spec, "collect"), Ranking(k)
-    add_crews(
-        builder, slices, crew, kernel, ranking, switches, 0, least_values=MIN_TASK_VALUES, **buffers
+    add_agents(
+        builder,
+        slices,
+        agent,
+        kernel,
+        ranking,
+        switches,
+        arguments,
+        0,
+        least_values=MIN_TASK_VALUES,
     )
 
 
@@ -258,47 +279,50 @@ def merged_block(limits: Limits, run: int) -> int:
 
 
 def add_merges(
-    request: Request, top: Top, slots: Slots, items: int, run: int, builder: Builder, **checks: str
+    request: Request, top: Top, slots: Slots, items: int, run: int, builder: Builder
 ) -> None:
     """Merge each slice's `items` items from sorted runs of `run`.
 
-    The first k become the results.
+    The first k become the results. Runs of one item are those that `collect` has left, whose
+    number is checked.
     """
-    writes, results = crews.results_of(request)
+    checks: tuple[Any, Any, Any] = (
+        ("targets", "counts", CHANGED_FLAG) if run == 1 else (None, None, None)
+    )
+    last = [result_switches(request), OrderSwitches(ranks_top=1 + top.is_largest, writes_results=1)]
     for number in range(passes := max(1, (ceil_div(items, run) - 1).bit_length())):
-        source, target = ("items", "more items")[:: -1 if number % 2 else 1]
+        runs, merged = ("items", "more items")[:: -1 if number % 2 else 1]
         is_last, step = number == passes - 1, merged_block(builder.limits, run << number)
-        last_switches = Switches(**writes, ranks_top=1 + top.is_largest, last_round=1)
-        arguments: Any = results if is_last else {"target": target}
+        results = result_arguments(request) if is_last else None
         add_lone_tasks(
             builder,
             slots,
             (request.spec, "merge_runs"),
             Axis(ceil_div(top.k if is_last else items, step), Position(across=step)),
             Ranking(items, count=top.k, run=run << number, block=step),
-            last_switches if is_last else Switches(),
-            source=source,
-            **checks,
-            **arguments,
+            last if is_last else [],
+            RunMergeArguments(slots.listed_spans, runs, merged, *checks, results),
         )
 
 
+def ranking_spec(spec: ReducerSpec) -> ReducerSpec:
+    """Return the kernels of quantiles for the same values. Each of those names a float type."""
+    return primitive("ranks", spec.element + "_f4" * (spec.number_type.kind != "f"))
+
+
 def _top_rounds(request: Request, statistic: Top, extent: Extent, *, is_cpu: bool) -> Rounds:
-    element, slots, k = request.spec.element, extent.slots.size, statistic.k
-    spec = primitive("ranks", element if element[0] == "f" else f"{element}_f4")
+    spec, slots, k = ranking_spec(request.spec), extent.slots.size, statistic.k
     key_bits, key_shifts = _digits(extent, 1, 8 * spec.value_bytes, is_cpu=is_cpu)
     place_bits, place_shifts = _digits(extent, 1, extent.depth.bit_length() + 1, is_cpu=is_cpu)
     words = [(Bins.KEY_DIGITS, key_bits, key_shifts), (Bins.PLACE_DIGITS, place_bits, place_shifts)]
-    switches = {"targets": 1, "amount": Amount.ONE, "ranks_top": 1 + statistic.is_largest}
+    switches = OrderSwitches(targets=1, ranks_top=1 + statistic.is_largest)
     rounds = list(_selection(request, spec, extent, Ranking(k, count=1), words, switches, (0,) * 4))
 
     def clear(builder: Builder) -> None:
         add_fill(builder, "counts", range(slots))
         add_fill(builder, "items", range(slots * k * ITEM_BYTES // 8), NO_ITEM)
 
-    merges = partial(
-        add_merges, request, statistic, extent.slots, k, 1, totals="targets", flag=CHANGED
-    )
+    merges = partial(add_merges, request, statistic, extent.slots, k, 1)
     rounds.append(Round(clear, partial(_add_collect, request, k, switches), merges))
     items = dict.fromkeys(("items", "more items"), slots * k * ITEM_BYTES)
     return Rounds(_selection_buffers(slots, 1, max(key_bits, place_bits)) | items, rounds)
@@ -308,33 +332,32 @@ def _histogram_rounds(request: Request, statistic: Histogram, extent: Extent) ->
     spec, slots, bins = request.spec, extent.slots, statistic.bins
     kind = Bins.EDGES if statistic.binning else Bins.VALUES
 
-    def tally(amount: Amount, ranking: Ranking, first_slot: int = 0, **buffers: str) -> Round:
-        switches: Any = {"bins": kind, "amount": amount}
-        return _tally(spec, slots.size, ranking, switches, statistic.binning, first_slot, **buffers)
+    def tally(amount: Amount, ranking: Ranking, first_slot: int = 0, *, counts: str) -> Round:
+        switches, edges = OrderSwitches(bins=kind, amount=amount), statistic.binning
+        return _tally(spec, slots.size, ranking, switches, edges, first_slot, counts=counts)
 
     if statistic.adds_into_result:
         only = tally(statistic.amount, Ranking(bins=bins), slots.first_out, counts="count")
         return Rounds({}, [only])
     bits, plane = limb_bits(extent.depth), slots.size * bins
     wanted_bits = np.finfo(spec.number_type).nmant + extent.depth.bit_length() + 3
-    limbs = min(max(2, ceil_div(wanted_bits, bits)), MAX_RESULTS - 1)
+    limbs = min(max(2, ceil_div(wanted_bits, bits)), MAX_LIMBS)
     ranking = Ranking(bins=bins, limb_bits=bits)
-    rounds = [tally(Amount.HEAVIEST, ranking, counts="totals")]
+    rounds = [tally(Amount.HEAVIEST, ranking, counts="heaviest")]
     rounds += [
         tally(Amount.LIMB, ranking._replace(limb=n), counts=f"limb {n}") for n in range(limbs)
     ]
-    writes, results = crews.results_of(request)
-    results |= {f"result{n + 1}": f"limb {n}" for n in range(limbs)}
+    names = tuple(f"limb {n}" if n < limbs else None for n in range(MAX_LIMBS))
     weigh = partial(
         add_lone_tasks,
         slots=slots,
         kernel=(spec, "weigh"),
         within=Axis(bins, Position(across=1)),
         details=ranking._replace(limb=limbs),
-        switches=Switches(**writes),
-        **results,
+        switches=[result_switches(request)],
+        arguments=WeighArguments(slots.listed_spans, "heaviest", names, result_arguments(request)),
     )
-    buffers = dict.fromkeys(["totals", *(f"limb {n}" for n in range(limbs))], 8 * plane)
+    buffers = dict.fromkeys(["heaviest", *filter(None, names)], 8 * plane)
     return Rounds(buffers, [*rounds[:-1], rounds[-1]._replace(conclude=weigh)])
 
 

@@ -5,10 +5,25 @@ The slices' items are listed, short runs are sorted in local memory, and the run
 
 from collections.abc import Iterator
 from math import isqrt
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from ..._kernels.abi import ITEM_BYTES, SORT_LANES, Items, Layout, Position, Ranking, Switches, Ties
-from ..._kernels.catalog import ROWS, ReducerSpec, primitive
+from ..._kernels.abi.order import (
+    ITEM_BYTES,
+    SORT_LANES,
+    ItemKind,
+    ItemListArguments,
+    ModeArguments,
+    OrderSwitches,
+    QuantileArguments,
+    RankArguments,
+    Ranking,
+    RunMergeArguments,
+    RunSortArguments,
+    Ties,
+)
+from ..._kernels.abi.tasks import Layout, Position, TaskSwitches
+from ..._kernels.catalog import ROWS, primitive
+from ..arguments import ERROR_FLAG, load_arguments, result_arguments
 from ..collections.sorting import add_scan, team_of
 from ..order_statistics import Mode, Quantiles, Ranks, Top
 from ..plan import ONE_BY_ONE, Builder, Hints
@@ -21,9 +36,10 @@ from ..problem import (
     power_of_two_above,
     power_of_two_below,
 )
-from . import crews
-from .crews import Slots, add_fill, add_lone_tasks, from_slot_zero
-from .rounds import add_merges, limb_bits, merged_block, ranking_of
+from ..switches import result_switches
+from . import agents
+from .agents import Slots, add_fill, add_lone_tasks, from_slot_zero
+from .rounds import add_merges, limb_bits, merged_block, ranking_of, ranking_spec
 from .values import add_each_value
 
 MAX_SORTED_VALUES = (1 << 31) - 1
@@ -40,7 +56,7 @@ QUANTILES_PER_SORT, QUANTILES_PER_MERGE = 16, 4
 MIN_SORTED_K, SORTED_SHARE = 64, 16
 
 
-class Labels(NamedTuple):
+class ModeGroups(NamedTuple):
     """The groups of a mode. Their results lie `pitch` apart."""
 
     size: int = 1
@@ -73,11 +89,6 @@ def suits_sorting(problem: Problem, limits: Limits) -> bool:
     return False
 
 
-def _listing_spec(spec: ReducerSpec) -> ReducerSpec:
-    keeps_element = spec.family == "ranks" or spec.element[0] == "f"
-    return primitive("ranks", spec.element if keeps_element else f"{spec.element}_f4")
-
-
 def _into_items(problem: Problem) -> Problem:
     """Set `state` to where each value's item goes.
 
@@ -100,7 +111,7 @@ def _add_runs(builder: Builder, slices: int, depth: int, *, is_packed: bool) -> 
     limits, cell_bytes = builder.limits, 8 if is_packed else ITEM_BYTES
     is_stream = limits.is_cpu and not builder.forced
     room = power_of_two_below(
-        crews.local_room(limits) // cell_bytes // (SORT_LANES if is_stream else 1)
+        agents.local_room(limits) // cell_bytes // (SORT_LANES if is_stream else 1)
     )
     run = min(power_of_two_above(max(2, depth)), MAX_RUN, room)
     runs, team = slices * ceil_div(depth, run), team_of(limits)
@@ -111,15 +122,14 @@ def _add_runs(builder: Builder, slices: int, depth: int, *, is_packed: bool) -> 
         ROWS,
         "sort_runs_stream" if is_stream else "sort_runs_panel",
         layout._replace(tasks_per_group=per_group),
-        Switches(team=team, packs_items=int(is_packed)),
+        [TaskSwitches(team), OrderSwitches(packs_items=int(is_packed))],
+        RunSortArguments("more items", "items"),
         [Axis(ceil_div(runs, in_task), Position())],
         group_size=team,
         local_bytes=run * in_task * cell_bytes,
         hints=Hints(scatters=True),
         details=Ranking(items=depth, run=run, shift=run.bit_length() - 1),
         task_values=8 * run * in_task,
-        source="more items",
-        target="items",
     )
     return run
 
@@ -133,9 +143,8 @@ def _add_all_merges(builder: Builder, slots: Slots, depth: int, run: int) -> str
             (primitive("top", "i8"), "merge_runs"),
             Ranking(depth, run=run, block=length),
         )
-        add_lone_tasks(
-            builder, slots, kernel, blocks, details, Switches(), source=source, target=target
-        )
+        arguments = RunMergeArguments(None, source, target, None, None, None, None)
+        add_lone_tasks(builder, slots, kernel, blocks, details, [], arguments)
         source, target, run = target, source, 2 * run
     return source
 
@@ -149,23 +158,25 @@ def _add_ranks(builder: Builder, problem: Problem, ties: Ties, slots: Slots, sou
     length = CPU_BLOCK if builder.limits.is_cpu else GPU_RANKED_BLOCK
     # One team adds up a slice's counts of distinct values, so there must be few of them.
     length = max(length, isqrt(depth) // 8) if ties == Ties.DENSE else length
-    blocks, (writes, results) = _blocks(depth, length), crews.results_of(problem.request)
+    blocks, arguments = _blocks(depth, length), RankArguments(source, None, None)
     kernel = primitive("ties", dtype.str[1:]), "write_ranks"
     details = Ranking(items=depth, block=length, bins=blocks.extent, ties=ties)
     if ties == Ties.DENSE and blocks.extent > 1:
         builder.scratch("counts", 4 * slots.size * blocks.extent)
         builder.scratch("totals", 4 * slots.size)
-        add_lone_tasks(
-            builder, slots, kernel, blocks, details, Switches(first_round=1), source=source
+        counting, arguments = (
+            [OrderSwitches(counts_distinct=1)],
+            RankArguments(source, "counts", None),
         )
-        add_scan(builder, slots.size, blocks.extent)
-    add_lone_tasks(
-        builder, slots, kernel, blocks, details, Switches(**writes), source=source, **results
-    )
+        add_lone_tasks(builder, slots, kernel, blocks, details, counting, arguments)
+        add_scan(builder, slots.size, blocks.extent, "counts", "totals")
+    arguments = arguments._replace(results=result_arguments(problem.request))
+    writing = [result_switches(problem.request)]
+    add_lone_tasks(builder, slots, kernel, blocks, details, writing, arguments)
 
 
 def _add_modes(
-    builder: Builder, problem: Problem, labels: Labels, slots: Slots, source: str
+    builder: Builder, problem: Problem, labels: ModeGroups, slots: Slots, source: str
 ) -> None:
     length = CPU_BLOCK if builder.limits.is_cpu else GPU_VOTING_BLOCK
     kernel, details = (
@@ -174,38 +185,35 @@ def _add_modes(
     )
     builder.scratch("counts", 8 * slots.size * labels.size)
     add_fill(builder, "counts", range(slots.size * labels.size))
-    add_lone_tasks(
-        builder, slots, kernel, _blocks(problem.depth, length), details, Switches(), source=source
-    )
-    writes, results = crews.results_of(problem.request)
-    groups, last = (
-        Axis(labels.size, Position(across=1, out=labels.pitch)),
-        Switches(**writes, last_round=1),
-    )
-    add_lone_tasks(builder, slots, kernel, groups, details, last, source=source, **results)
+    blocks, arguments = _blocks(problem.depth, length), ModeArguments(source, "counts", None)
+    add_lone_tasks(builder, slots, kernel, blocks, details, [], arguments)
+    groups = Axis(labels.size, Position(across=1, out=labels.pitch))
+    writing = [result_switches(problem.request), OrderSwitches(writes_results=1)]
+    arguments = arguments._replace(results=result_arguments(problem.request))
+    add_lone_tasks(builder, slots, kernel, groups, details, writing, arguments)
 
 
 def _add_quantiles(
     builder: Builder, problem: Problem, statistic: Quantiles, slots: Slots, source: str
 ) -> None:
-    (ranking, shares), (writes, results) = ranking_of(statistic), crews.results_of(problem.request)
+    ranking, shares = ranking_of(statistic)
     ranking = ranking._replace(items=problem.depth, limb_bits=limb_bits(problem.depth))
-    switches = Switches(**writes, items=_items(problem), interpolates=int(statistic.interpolates))
+    reading = OrderSwitches(items=_items(problem), interpolates=int(statistic.interpolates))
+    switches = [result_switches(problem.request), reading]
+    arguments = QuantileArguments(source, result_arguments(problem.request))
     kernel, each = (problem.spec, "read_quantiles"), Axis(ranking.each, Position(across=1))
-    add_lone_tasks(
-        builder, slots, kernel, each, (*ranking, *shares), switches, source=source, **results
-    )
+    add_lone_tasks(builder, slots, kernel, each, (*ranking, *shares), switches, arguments)
 
 
-def _items(problem: Problem) -> Items:
+def _items(problem: Problem) -> ItemKind:
     match problem.request.statistic:
         case Top():
-            return Items.LEADERS
+            return ItemKind.LEADERS
         case Ranks():
-            return Items.PLACES
+            return ItemKind.PLACES
         case Quantiles(is_weighted=True):
-            return Items.WEIGHTS
-    return Items.VALUES
+            return ItemKind.WEIGHTS
+    return ItemKind.VALUES
 
 
 def _batches(problem: Problem, budget: int) -> Iterator[Problem]:
@@ -216,35 +224,31 @@ def _batches(problem: Problem, budget: int) -> Iterator[Problem]:
         yield from _batches(half, budget)
 
 
-def add_sorted(builder: Builder, problem: Problem, labels: Labels = Labels(), **given: Any) -> None:  # noqa: B008
+def add_sorted(builder: Builder, problem: Problem, labels: ModeGroups = ModeGroups()) -> None:  # noqa: B008
     """Sort the slices a batch at a time, through the same scratch memory."""
     limits = builder.limits
     builder.headline(problem, "sort_runs", ONE_BY_ONE)
     usual = CPU_SORT_BYTES if limits.is_cpu else GPU_SORT_BYTES
     budget = min(max(usual, _item_bytes(problem) // MAX_BATCHES), limits.max_allocation // 2)
     for batch in _batches(problem, budget):
-        _add_batch(builder, batch, labels, given)
+        _add_batch(builder, batch, labels)
 
 
-def _add_batch(builder: Builder, problem: Problem, labels: Labels, given: dict[str, Any]) -> None:
+def _add_batch(builder: Builder, problem: Problem, labels: ModeGroups) -> None:
     depth, statistic = problem.depth, problem.request.statistic
-    (slices, slots), items = from_slot_zero(problem, given), _items(problem)
+    (slices, slots), items = from_slot_zero(problem), _items(problem)
     for name in ("items", "more items"):
         builder.scratch(name, _item_bytes(problem) // 2)
-    switches = {"items": int(items), "unites_zeros": int(isinstance(statistic, Mode))}
-    switches["ranks_top"] = 1 + statistic.is_largest if isinstance(statistic, Top) else 0
-    listing = _listing_spec(problem.spec), "list_items"
-    add_each_value(
-        builder,
-        _into_items(slices.problem),
-        listing,
-        (),
-        switches,
-        labels.size,
-        target="more items",
-        **given,
+    switches = OrderSwitches(
+        items=items,
+        unites_zeros=int(isinstance(statistic, Mode)),
+        ranks_top=1 + statistic.is_largest if isinstance(statistic, Top) else 0,
     )
-    is_packed = items in (Items.LEADERS, Items.PLACES) and problem.spec.value_bytes == 4
+    bad_label = ERROR_FLAG if "labels" in problem.operands else None
+    arguments = ItemListArguments(load_arguments(problem), "more items", bad_label)
+    listing, listed = (ranking_spec(problem.spec), "list_items"), _into_items(slices.problem)
+    add_each_value(builder, listed, listing, (), switches, arguments, labels.size)
+    is_packed = items in (ItemKind.LEADERS, ItemKind.PLACES) and problem.spec.value_bytes == 4
     run = _add_runs(builder, slots.size, depth, is_packed=is_packed)
     if isinstance(statistic, Top):
         add_merges(problem.request, statistic, slots, depth, run, builder)

@@ -1,15 +1,16 @@
 """Launches that give a word or an item for each value of a problem."""
 
 from collections.abc import Sequence
-from typing import Any
 
-from ..._kernels.abi import Access, Layout, Position, Ranking
+from ..._kernels.abi.order import DigitizeArguments, OrderSwitches, Ranking
+from ..._kernels.abi.tasks import Arguments, Layout, Position
 from ..._kernels.catalog import ReducerSpec
+from ..arguments import load_arguments
 from ..collections.sorting import team_of
 from ..order_statistics import Digitizer
 from ..plan import Builder, Hints
 from ..problem import UNIT_AXIS, Axis, Problem, blocks_of, ceil_div, pace, without
-from ..switches import access_switches, leaf_arguments, reading_switches
+from ..switches import load_switches, request_switches
 
 CPU_BLOCK, CPU_GROUP_VALUES = 4096, 1 << 15
 CPU_COLUMN_BLOCK = 64  # Each column's words lie apart, so few of them are written at a time.
@@ -20,9 +21,9 @@ def add_each_value(
     problem: Problem,
     kernel: tuple[ReducerSpec, str],
     details: Sequence[int],
-    kernel_switches: dict[str, int],
+    switches: OrderSwitches,
+    arguments: Arguments,
     label_count: int = 1,
-    **arguments: Any,
 ) -> None:
     """Add a launch that writes a word or an item for each value, at its position's `state`."""
     axes, run, block = sorted((*problem.kept, *problem.reduced), key=pace), UNIT_AXIS, 1
@@ -37,20 +38,17 @@ def add_each_value(
     )
     layout = Layout(problem.start, run.stride, Position(), run.extent, block)
     layout = layout._replace(tasks_per_group=per_group, label_count=label_count)
-    known = reading_switches(
-        problem.request._replace(results=()), problem.operands, writes_states=False
-    )
-    switches = access_switches(problem.operands, lambda _: Access.GATHER)
+    reading = load_switches(problem), request_switches(problem.request._replace(results=()))
     builder.launch(
         *kernel,
         layout,
-        switches._replace(**known | kernel_switches),
+        [*reading, switches],
+        arguments,
         axes,
         group_size=team,
         hints=Hints(scatters=True),
         known_ranks=2,
         details=details,
-        **leaf_arguments(problem.operands) | arguments,
     )
 
 
@@ -64,8 +62,7 @@ def add_digitizing(
     kept = tuple(Axis(n, stride._replace(state=stride.out)) for n, stride in problem.kept)
     problem = problem._replace(start=problem.start._replace(state=problem.start.out), kept=kept)
     details = *Ranking(count=outside, bins=digitizer.bins), *digitizer.binning
-    switches = {"first_round": int(is_first), "unsigned": int(digitizer.is_unsigned)}
+    switches = OrderSwitches(starts_cells=int(is_first))
+    arguments = DigitizeArguments(load_arguments(problem), "cells")
     builder.untiled("digitize")
-    add_each_value(
-        builder, problem, (digitizer.spec, "digitize"), details, switches, target="cells"
-    )
+    add_each_value(builder, problem, (digitizer.spec, "digitize"), details, switches, arguments)

@@ -2,9 +2,12 @@
 
 from typing import Any
 
-from ..._kernels.abi import Layout, Position, Switches
+from ..._kernels.abi.results import States
+from ..._kernels.abi.running import CarryArguments, CarrySwitches
+from ..._kernels.abi.tasks import Layout, Position
+from ..arguments import destination
 from ..collections.sorting import team_of
-from ..plan import PLANE_ALIGNMENT, Builder, Hints
+from ..plan import PLANE_ALIGNMENT, Builder, Hints, Records
 from ..problem import Axis, Problem, ceil_div, round_up
 from ..switches import request_switches
 from .frames import Frame, state_bytes
@@ -14,7 +17,12 @@ MIN_WIDE_COLUMNS = 32
 
 
 def _add_level(
-    builder: Builder, problem: Problem, count: int, fan: int, switches: Switches, **buffers: Any
+    builder: Builder,
+    problem: Problem,
+    count: int,
+    fan: int,
+    switches: Records,
+    arguments: CarryArguments,
 ) -> None:
     columns = problem.outputs
     team = team_of(builder.limits, 64 if columns >= MIN_WIDE_COLUMNS else 8)
@@ -25,11 +33,11 @@ def _add_level(
     )
     tasks = [Axis(columns, Position(state=1, out=1)), runs]
     options: Any = {"group_size": team, "hints": Hints(scatters=True)}
-    builder.launch(problem.spec, "carries", layout, switches, tasks, **options, **buffers)
+    builder.launch(problem.spec, "carries", layout, switches, arguments, tasks, **options)
 
 
 def add_carries(
-    builder: Builder, problem: Problem, frame: Frame, counts: list[int], restarts: str = ""
+    builder: Builder, problem: Problem, frame: Frame, counts: list[int], restarts: str | None = None
 ) -> None:
     """Add the launches that find each chunk's carry.
 
@@ -38,16 +46,15 @@ def add_carries(
     """
     names = [*["partials", "totals"][: len(counts)], "total"]
     planes = [round_up(count * problem.outputs, PLANE_ALIGNMENT) for count in (*counts, 1)]
-    switches = Switches(**request_switches(problem.request, writes_states=True))
+    writing = request_switches(problem.request, writes_states=True)
     for name, plane in zip(names, planes, strict=True):
         if name != "total" or not frame.gives_total:
             builder.scratch(name, plane * state_bytes(problem.request))
     for level, count in enumerate(counts):
         is_top = level == len(counts) - 1
-        buffers = {"partials": names[level], "partials_plane": planes[level], "source": "earlier"}
-        buffers |= {"states": names[level + 1], "states_plane": planes[level + 1]}
-        level_switches = switches._replace(
-            resumes=int(is_top and frame.resumes), restarts=int(bool(restarts))
-        )
-        fan = count if is_top else FAN
-        _add_level(builder, problem, count, fan, level_switches, **buffers, target=restarts or 0)
+        chunks, totals = (States(names[n], planes[n]) for n in (level, level + 1))
+        earlier = States("earlier", totals.plane) if is_top and frame.resumes else None
+        parameters = destination(problem.request, totals.plane).parameters
+        switches = [writing, CarrySwitches(int(bool(restarts)), int(bool(earlier)))]
+        arguments = CarryArguments(chunks, restarts, earlier, totals, parameters)
+        _add_level(builder, problem, count, count if is_top else FAN, switches, arguments)

@@ -3,9 +3,12 @@
 In these problems `out` moves through the results, and `state` numbers the sequences.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from ..._kernels.abi import Boundary, Position, Running
+from ..._kernels.abi.loads import Boundary
+from ..._kernels.abi.running import FrameSwitches, Running, Written
+from ..._kernels.abi.tasks import Position
+from ..cuts import Shape
 from ..hardware import panels
 from ..plan import PLANE_ALIGNMENT, Builder
 from ..problem import Axis, Problem, c_strides, moved, round_up, simplify, times
@@ -13,8 +16,6 @@ from ..requests import Request, Stored
 
 MAX_WINDOW = (1 << 30) - 1
 COUNT_BYTES = 4  # each state has a count of its values beside it
-
-Shape = tuple[int, ...]
 
 
 class Frame(NamedTuple):
@@ -50,9 +51,8 @@ class Frame(NamedTuple):
             single_fill=single, double_fill=double, integer_fill=integer
         )
 
-    def switches(self) -> dict[str, Any]:
-        fills = int(self.fills is not None)
-        return {"fills": fills, "as_floats": self.as_floats, "boundary": self.boundary}
+    def switches(self, writes: Written) -> FrameSwitches:
+        return FrameSwitches(writes, self.boundary, int(self.fills is not None), self.as_floats)
 
 
 Frames = tuple[Frame, ...]  # one for each axis of a window

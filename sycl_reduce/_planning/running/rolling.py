@@ -4,10 +4,11 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ..._kernels.abi import MAX_WINDOW_AXES, Position, Span, Spans, WindowAxis
-from ..collections.spans import Walked
-from ..order.crews import Crew, Slices
-from ..order.selections import add_selection, fitting_crew, lone_crew
+from ..._kernels.abi.order import MAX_WINDOW_AXES, WindowAxis
+from ..._kernels.abi.tasks import Position, Span, Spans
+from ..collections.spans import SpanLayout
+from ..order.agents import AgentPolicy, Slices
+from ..order.selections import add_selection, fitting_agent, lone_agent
 from ..plan import Builder
 from ..problem import UNIT_AXIS, Axis, Problem, moved, pace
 from .frames import Frame, Frames
@@ -38,8 +39,8 @@ def short_windows(problem: Problem, frame: Frame) -> Span:
     return Span(start, stop - start, results * problem.reduced[0].stride.out)
 
 
-def _fitting(builder: Builder, slices: Slices) -> tuple[Crew, int]:
-    if not (fitting := fitting_crew(slices, builder.limits)):
+def _fitting(builder: Builder, slices: Slices) -> tuple[AgentPolicy, int]:
+    if not (fitting := fitting_agent(slices, builder.limits)):
         area = slices.longest or slices.problem.depth
         raise ValueError(f"a window of {area} does not fit in local memory")
     return fitting
@@ -83,16 +84,16 @@ def _add_edges(builder: Builder, problem: Problem, frames: Frames, inner: list[r
     problem = problem._replace(start=problem.start._replace(state=0), kept=kept)
     for region in _edge_regions(frames, inner):
         if (slices := Slices(_sliding(problem, frames, region, steps))).problem.outputs:
-            crew = lone_crew(slices) if builder.limits.is_cpu else _fitting(builder, slices)
-            add_selection(builder, slices, *crew, edges=(frames[0].boundary, words))
+            agent = lone_agent(slices) if builder.limits.is_cpu else _fitting(builder, slices)
+            add_selection(builder, slices, *agent, edges=(frames[0].boundary, words))
 
 
 def _add_spans(
-    builder: Builder, problem: Problem, table: str, walked: Walked, longest: int
+    builder: Builder, problem: Problem, table: str, span_layout: SpanLayout, longest: int
 ) -> None:
     if (
-        slices := Slices(problem, {"spans": table}, walked, longest)
-    ).problem.outputs and walked.size:
+        slices := Slices(problem, table, span_layout, longest)
+    ).problem.outputs and span_layout.size:
         add_selection(builder, slices, *_fitting(builder, slices))
 
 
@@ -105,9 +106,11 @@ def add_rolling(builder: Builder, problem: Problem, frames: Frames) -> None:
         add_selection(builder, inside, *_fitting(builder, inside))
     if lists_short_windows(frames):
         (frame,), ((length, stride),) = frames, problem.reduced
-        walked = Walked(Spans.ROWS, frame.outputs - len(inner[0]), frame.window, is_dense=False)
+        span_layout = SpanLayout(
+            Spans.ROWS, frame.outputs - len(inner[0]), frame.window, is_dense=False
+        )
         reading = problem._replace(reduced=(Axis(length, stride._replace(out=0)),))
-        _add_spans(builder, reading, "listed", walked, frame.window)
+        _add_spans(builder, reading, "listed", span_layout, frame.window)
     else:
         _add_edges(builder, problem, frames, inner)
     builder.untiled("select")
@@ -120,6 +123,6 @@ def add_listed_quantiles(
 
     `frame.window` is the longest of them.
     """
-    walked = Walked(Spans.WINDOWS, frame.outputs, frame.window, False, is_indexed)
-    _add_spans(builder, problem, "windows", walked, frame.window)
+    span_layout = SpanLayout(Spans.WINDOWS, frame.outputs, frame.window, False, is_indexed)
+    _add_spans(builder, problem, "windows", span_layout, frame.window)
     builder.untiled("select")

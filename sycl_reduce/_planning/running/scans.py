@@ -3,12 +3,17 @@
 Here `out` moves through the results, and `state` numbers the sequences.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from ..._kernels.abi import TILE_DEPTH, Access, Layout, Position, Running, Switches, Written
+from ..._kernels.abi.axes import TILE_DEPTH
+from ..._kernels.abi.loads import LoadSwitches
+from ..._kernels.abi.results import States
+from ..._kernels.abi.running import Prefetch, Running, RunningArguments, RunningSwitches, Written
+from ..._kernels.abi.tasks import Layout, Position, TaskSwitches
+from ..arguments import destination, load_arguments
 from ..axes.merges import adjacent
 from ..hardware import cpu, panels, watchdog
-from ..order.crews import local_room
+from ..order.agents import local_room
 from ..plan import PLANE_ALIGNMENT, Builder, Hints
 from ..problem import (
     Axis,
@@ -21,7 +26,7 @@ from ..problem import (
     times,
     without,
 )
-from ..switches import access_switches, destination, leaf_arguments, reading_switches
+from ..switches import load_switches, request_switches
 from .carries import FAN, add_carries
 from .frames import MAX_WINDOW, Frame, state_bytes, takes_panel
 from .ranges import add_windows_of_states
@@ -36,7 +41,7 @@ class _Cut(NamedTuple):
     """How the sequences are shared out."""
 
     lane: Axis | None  # None if the lanes are chunks
-    crew: int
+    breadth: int  # the sequences that go side by side
     strip: int
     stage: int
     chunk: int = 0
@@ -80,7 +85,7 @@ def _is_all_valid(problem: Problem, frame: Frame) -> bool:
 
 def _local_layout(problem: Problem, frame: Frame, cut: _Cut) -> tuple[dict[str, int], int]:
     """Return the offsets of what lies in local memory, and its total size in bytes."""
-    spec, cells, state = problem.spec, cut.stage * (cut.crew + 2), state_bytes(problem.request)
+    spec, cells, state = problem.spec, cut.stage * (cut.breadth + 2), state_bytes(problem.request)
     inputs = spec.value_bytes * (not _is_all_valid(problem, frame)) + spec.value_bytes * sum(
         name in problem.operands for name in ("x", "y", "weights")
     )
@@ -92,18 +97,18 @@ def _local_layout(problem: Problem, frame: Frame, cut: _Cut) -> tuple[dict[str, 
     results = state if frame.state_plane else results
     states_at = round_up(cells * inputs, 64)
     suffixes_at = round_up(states_at + (0 if frame.window else 3) * cut.strip * state, 64)
-    results_at = round_up(suffixes_at + bool(frame.window) * cut.stage * cut.crew * state, 64)
+    results_at = round_up(suffixes_at + bool(frame.window) * cut.stage * cut.breadth * state, 64)
     offsets = {"states_at": states_at, "suffixes_at": suffixes_at, "results_at": results_at}
     return offsets, results_at + cells * results
 
 
 def _fitted(problem: Problem, limits: Limits, frame: Frame, cut: _Cut, *, is_panel: bool) -> _Cut:
-    """Shrink the strip, the crew and then the stage, until they fit in local memory."""
+    """Shrink the strip, the breadth and then the stage, until they fit in local memory."""
     while _local_layout(problem, frame, cut)[1] > local_room(limits):
-        if cut.strip > cut.crew:
-            cut = cut._replace(strip=round_up(cut.strip // 2, cut.crew))
-        elif is_panel and cut.crew > cut.stage:
-            cut = cut._replace(crew=cut.crew // 2, strip=cut.crew // 2)
+        if cut.strip > cut.breadth:
+            cut = cut._replace(strip=round_up(cut.strip // 2, cut.breadth))
+        elif is_panel and cut.breadth > cut.stage:
+            cut = cut._replace(breadth=cut.breadth // 2, strip=cut.breadth // 2)
         elif cut.stage > TILE_DEPTH:
             cut = cut._replace(stage=round_up(cut.stage // 2, TILE_DEPTH))
         else:
@@ -159,7 +164,7 @@ def _for_panel(problem: Problem, limits: Limits, frame: Frame) -> _Cut:
     is_kept = lane.extent >= min(MIN_GPU_LANES, chunks)
     # A window's suffixes take much room, so a short one has half the stage.
     stage = GPU_STAGE // 2 if 0 < frame.window <= GPU_STAGE // 2 else GPU_STAGE
-    crew = max(
+    breadth = max(
         stage,
         min(
             GPU_TEAM if frame.window or pace(lane) < pace(problem.reduced[0]) else GPU_STAGE,
@@ -168,21 +173,26 @@ def _for_panel(problem: Problem, limits: Limits, frame: Frame) -> _Cut:
         ),
     )
     cut = _fitted(
-        problem, limits, frame, _Cut(lane if is_kept else None, crew, crew, stage), is_panel=True
+        problem,
+        limits,
+        frame,
+        _Cut(lane if is_kept else None, breadth, breadth, stage),
+        is_panel=True,
     )
     longest = watchdog.most_values(limits, problem.formulas) // (2 * _passes(frame))
     return _chunked(frame, cut, min(ceil_div(frame.outputs, chunks), longest))
 
 
-def _switches(problem: Problem, cut: _Cut, lane: Position, *, is_panel: bool) -> Switches:
+def _switches(
+    problem: Problem, cut: _Cut, lane: Position, *, is_panel: bool
+) -> tuple[LoadSwitches, RunningSwitches]:
     run = problem.reduced[0]
     is_along = cut.lane is None or pace(run) < pace(cut.lane)
     if is_panel:
-        return access_switches(problem.operands, lambda _: Access.GATHER)._replace(
-            team=cut.crew, along=int(is_along)
-        )
-    switches = cpu.accesses(problem, run.stride, lane if cut.lane else times(run.stride, cut.chunk))
-    return switches._replace(prefetch=1 + is_along, writes_rows=int(run.stride.out == 1))
+        return load_switches(problem), RunningSwitches(along=int(is_along))
+    loads = cpu.accesses(problem, run.stride, lane if cut.lane else times(run.stride, cut.chunk))
+    prefetch = Prefetch.ALONG_ROWS if is_along else Prefetch.ACROSS_COLUMNS
+    return loads, RunningSwitches(prefetch=prefetch, writes_rows=int(run.stride.out == 1))
 
 
 def _running(problem: Problem, frame: Frame, cut: _Cut) -> Running:
@@ -222,32 +232,43 @@ def _add_launch(
         lane_length=lane.extent,
         strip=cut.strip,
     )
-    switches = _switches(problem, cut, step, is_panel=is_panel)._replace(
-        **reading_switches(request, problem.operands, writes_states=written),
-        **frame.switches(),
-        stage=cut.stage,
-        all_valid=int(_is_all_valid(problem, frame)),
-        windowed=int(frame.window > 0),
-        run_step=problem.itemsize * (run.stride.x == problem.itemsize),
-        carries=0 if written == Written.TOTALS else len(planes),
-    )
-    buffers = destination(request, frame.state_plane, frame.state_buffer)
+    to = destination(request, frame.state_plane, frame.state_buffer)
+    earlier: list[States | None] = list(map(States, ("partials", "totals"), planes))
     if written == Written.TOTALS:
-        buffers = destination(request, planes[0], "blocks" if frame.is_of_blocks else "partials")
+        to, earlier = (
+            destination(request, planes[0], "blocks" if frame.is_of_blocks else "partials"),
+            [],
+        )
+    near, far = [*earlier, None, None][:2]
+    starts: tuple[Any, Any, Any] = (near, None, None) if frame.window else (None, near, far)
+    loads, running = _switches(problem, cut, step, is_panel=is_panel)
+    run_step = problem.itemsize * (run.stride.x == problem.itemsize)
+    switches = [
+        TaskSwitches(cut.breadth if is_panel else 1, run_step=run_step),
+        loads,
+        request_switches(request, writes_states=bool(to.states)),
+        frame.switches(written),
+        running._replace(
+            stage=cut.stage,
+            all_valid=int(_is_all_valid(problem, frame)),
+            windowed=int(frame.window > 0),
+            has_cores=int(bool(frame.window and earlier)),
+            carry_levels=0 if frame.window else len(earlier),
+        ),
+    ]
     builder.launch(
         problem.spec,
         "running_panel" if is_panel else "running_stream",
         layout,
         switches,
+        RunningArguments(load_arguments(problem), *starts, *to),
         tasks,
-        group_size=cut.crew if is_panel else 1,
+        group_size=cut.breadth if is_panel else 1,
         local_bytes=_local_layout(problem, frame, cut)[1],
-        details=_running(problem, frame, cut)._replace(far_plane=planes[-1] if planes else 0),
+        details=_running(problem, frame, cut),
         known_ranks=2,
         task_values=cut.strip * min(cut.chunk, frame.outputs) * _passes(frame),
         hints=Hints(scatters=is_panel),
-        partials_plane=planes[0] if planes else 0,
-        **buffers | leaf_arguments(problem.operands),
     )
 
 
@@ -274,7 +295,7 @@ def _add_cores(builder: Builder, problem: Problem, frame: Frame, cut: _Cut) -> l
     step = Position(state=columns, out=columns)
     of_blocks = Problem(request, {}, Position(), (adjacent(columns),), (Axis(count, step),))
     cores = Frame(blocks, in_core, earlier - 1, state_plane=planes[1], state_buffer="partials")
-    add_windows_of_states(builder, of_blocks, cores, "blocks", planes[0])
+    add_windows_of_states(builder, of_blocks, cores, States("blocks", planes[0]))
     return planes[1:]
 
 
@@ -297,7 +318,7 @@ def add_running(builder: Builder, problem: Problem, frame: Frame) -> None:
         builder.untiled(traversal)
         return
     cut = (_for_panel if is_panel else _for_stream)(problem, limits, frame)
-    team = cut.crew if is_panel else 1
+    team = cut.breadth if is_panel else 1
     builder.headline(problem, traversal, builder.forced or panels.Panel(1, team).policy(limits, 1))
     planes = (_add_cores if frame.window else _add_scan_totals)(builder, problem, frame, cut)
     written = Written.STATES if frame.state_plane else Written.RESULTS

@@ -5,8 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..._kernels.abi import Boundary, Position
-from ..cuts import Band, Cuts, Needs, length_of, slices_from
+from ..._kernels.abi.loads import Boundary
+from ..._kernels.abi.results import States
+from ..._kernels.abi.tasks import Position
+from ..cuts import Band, Cuts, Needs, Shape, length_of, slices_from
 from ..plan import PLANE_ALIGNMENT, Builder, Result
 from ..problem import Axis, Limits, Problem, ceil_div, merged_axes, round_up
 from ..requests import Request, Stored
@@ -14,7 +16,6 @@ from . import rolling
 from .frames import (
     Frame,
     Frames,
-    Shape,
     along_axes,
     backwards,
     dense_strides,
@@ -64,7 +65,11 @@ def _of_states(request: Request, shape: Shape, axis: int, out_strides: Shape) ->
 def _add_passes(builder: Builder, request: Request, moving: Moving) -> None:
     """Add a pass along each axis, the last axis first. All but the final pass write states."""
     passes = list(zip(moving.axes, moving.frames, strict=True))[::-1]
-    shape, source, area = moving.shape, ("", 0), prod(frame.window for frame in moving.frames)
+    shape, source, area = (
+        moving.shape,
+        States(None, 0),
+        prod(frame.window for frame in moving.frames),
+    )
     for number, (axis, frame) in enumerate(passes):
         written = results_shape(shape, (axis,), (frame,))
         strides, buffer = moving.out_strides, f"pass {number}"
@@ -72,15 +77,13 @@ def _add_passes(builder: Builder, request: Request, moving: Moving) -> None:
             strides, plane = dense_strides(written), round_up(prod(written), PLANE_ALIGNMENT)
             frame = frame._replace(state_plane=plane, state_buffer=buffer)
         if number:
-            add_windows_of_states(
-                builder, _of_states(request, shape, axis, strides), frame, *source
-            )
+            add_windows_of_states(builder, _of_states(request, shape, axis, strides), frame, source)
         else:
             problem = with_serial_reducer(builder, moving.problem(request, (axis,), strides), area)
             request = problem.request
             add_running(builder, problem, frame)
         builder.scratch(buffer, frame.state_plane * state_bytes(request))
-        shape, source = written, (buffer, frame.state_plane)
+        shape, source = written, States(buffer, frame.state_plane)
 
 
 def add_windows(builder: Builder, request: Request, moving: Moving) -> None:

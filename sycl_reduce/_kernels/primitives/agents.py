@@ -1,6 +1,6 @@
-"""The traversal of order statistics, in which a crew goes through a slice and then confers.
+"""The traversal of order statistics, in which an agent goes through a slice.
 
-On the CPU a crew is a packet, whose lanes lie along one slice or across several. On a GPU it is a
+On the CPU an agent is a packet, whose lanes lie along one slice or across several. On a GPU it is a
 team of work-items. Either way the tiles are those of the reductions.
 """
 
@@ -10,10 +10,12 @@ from typing import Any, NamedTuple
 import numba_dpex as dpex
 import numpy as np
 
-from ..abi import BOARD_BYTES, TILE_DEPTH, Access, Arguments, Layout, Position, Ranking
+from ..abi.axes import TILE_DEPTH
+from ..abi.loads import Access
+from ..abi.order import BOARD_BYTES, Ranking
+from ..abi.tasks import Arguments, Layout, Position
 from ..catalog import ReducerSpec
 from ..dpex.bridge import packet_func
-from ..dpex.control import switches
 from ..dpex.memory import Local, barrier
 from ..packets.flow import over, when
 from ..packets.packet import (
@@ -22,12 +24,13 @@ from ..packets.packet import (
     across,
     constant,
     each,
+    flatten,
     lane_numbers,
-    leaves,
     minimum,
     where,
 )
-from ..reducers.base import Reducer, Tile, result_size, wanted
+from ..reducers.base import Tile, TileReducer, result_size, wanted
+from ..switches import load_switches, order_switches, task_switches
 from ..traversals.geometry import (
     details_of,
     group_of,
@@ -63,15 +66,15 @@ class Task(NamedTuple):
 
     @property
     def local(self) -> Packet:
-        return self.board + where(switches().team > 1, BOARD_BYTES * self.items, 0)
+        return self.board + where(task_switches.team > 1, BOARD_BYTES * self.items, 0)
 
 
-class Visitor(Reducer):
+class Visitor(TileReducer):
     """A visitor is given tiles as a reducer is, but it keeps what it gathers in memory."""
 
-    def __init__(self, crew: "Crew", visit: Callable[[Any, Tile], Any]) -> None:
-        super().__init__(crew.element)
-        self.other_element, self.visit = crew.floating, visit
+    def __init__(self, agent: "Agent", visit: Callable[[Any, Tile], Any]) -> None:
+        super().__init__(agent.element)
+        self.other_element, self.visit = agent.floating, visit
 
     def update(self, state: Any, tile: Tile) -> Any:
         return self.visit(state, tile)
@@ -83,25 +86,27 @@ class Visitor(Reducer):
 
 
 def is_across() -> Packet:
-    return switches().across != 0
+    return order_switches.across != 0
 
 
-class Crew:
+class Agent:
     def __init__(self, spec: ReducerSpec, *, is_stream: bool) -> None:
         self.spec, self.width = spec, spec.width if is_stream else 1
         self.element, self.floating = np.dtype(spec.fields[0][1]), spec.number_type
         self.key_type = np.dtype(f"i{self.element.itemsize}")
 
     def _tile(self, visitor: Visitor, cut: Cut) -> Tile:
-        width, layout = self.width, cut.layout._replace(fold=self._fold())
+        width, layout = self.width, cut.layout._replace(joined_rows=self._joined_rows())
         is_short = (
-            ~is_across() & (switches().spans != 0) & (switches().x_access != Access.CONTIGUOUS)
+            ~is_across()
+            & (task_switches.spans != 0)
+            & (load_switches.x_access != Access.CONTIGUOUS)
         )
         last_lane = where(is_short, minimum(layout.run_length, width), width) - 1
         lane_row = where(is_across(), 0, lane_numbers(width))
         return packet_tile(visitor, width, cut._replace(layout=layout), lane_row, last_lane)
 
-    def _fold(self) -> Packet:
+    def _joined_rows(self) -> Packet:
         return where(is_across(), constant(1, I64), self.width)
 
     def walk(self, visit: Callable[[Any, Tile], Any]) -> Any:
@@ -109,7 +114,10 @@ class Crew:
         visitor = Visitor(self, visit)
         steps = share_reducer(visitor, self.spec.panel_depth)
         if self.width > 1:
-            tiles = (lambda cut: self._tile(visitor, cut)), (lambda _: TILE_DEPTH * self._fold())
+            tiles = (
+                (lambda cut: self._tile(visitor, cut)),
+                (lambda _: TILE_DEPTH * self._joined_rows()),
+            )
             steps = over_steps(block_reducer(visitor, *tiles))
 
         @dpex.device_func
@@ -133,7 +141,7 @@ class Crew:
         board, first = Local.at(task.board), task.team * team_size()
 
         def cell(place: Packet, use: Callable[[Packet, Packet], Any]) -> Any:
-            planes = iter(range(len(leaves(found))))
+            planes = iter(range(len(flatten(found))))
             return each(
                 lambda p: use((next(planes) * task.items + place) * p.dtype.itemsize, p), found
             )
@@ -152,7 +160,7 @@ class Crew:
                 constant(1, I64), team_size(), 1, lambda n, so_far: combine(so_far, read(n)), start
             )
 
-        return when(switches().team > 1, confer, found)
+        return when(task_switches.team > 1, confer, found)
 
     def write(self, task: Task, place: int, number: Packet, value: Packet) -> None:
         """Write one of a slice's results, which lie next to each other."""
@@ -160,7 +168,7 @@ class Crew:
         if self.width > 1:
             last = constant(self.width - 1, I64)
             lanes = where(is_across(), (task.layout.lane.out * pitch, last), 0)
-        address, slot = getattr(task.arguments, f"result{place}"), task.origin.out * pitch + number
+        address, slot = task.arguments.results[place], task.origin.out * pitch + number
         writes = wanted(place) & task.is_busy & (task.member == 0)
         when(
             writes, lambda: write_result(result_size(place), address, slot, self.wide(value), lanes)
@@ -182,7 +190,7 @@ class Crew:
             return Task(arguments, layout, *place, *seating, scratch.address)  # type: ignore[call-arg]
 
         @dpex.kernel
-        def crews(item: Any, scratch: Any, arguments: Arguments) -> None:
+        def agents(item: Any, scratch: Any, arguments: Arguments) -> None:
             table, item_id, items = (
                 read_layout(arguments.table),
                 item.get_local_id(0),
@@ -199,4 +207,4 @@ class Crew:
                 )
                 first += teams
 
-        return crews
+        return agents

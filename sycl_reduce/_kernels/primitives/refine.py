@@ -6,17 +6,17 @@ A task's `across` is a quantile, which has two targets: its rank and the next. `
 from functools import partial
 from typing import Any
 
-from ..abi import Amount, Arguments, Bins, Position, Ranking, Share, Target
-from ..dpex.control import switches
+from ..abi.order import Amount, Bins, Ranking, Share, Target
+from ..abi.tasks import Arguments, Position
 from ..dpex.memory import store
 from ..packets.flow import iterate, over, when
 from ..packets.packet import I64, U64, Packet, constant, load, where
-from ..reducers.base import result_size, wanted
-from ..traversals.geometry import record_at
-from ..traversals.states import write_result
-from .crews import Crew
+from ..switches import order_switches
+from ..traversals.geometry import raise_flag, record_at
+from ..traversals.states import write_if_wanted
+from .agents import Agent
 from .keys import quantile_place, signed, weighted_place
-from .lone_tasks import lone_task_kernel, report_if
+from .lone_tasks import lone_task_kernel
 from .select import write_quantile
 
 FLIGHT = 8  # This many counts are loaded before any is used. A digit has at least 3 bits.
@@ -35,17 +35,19 @@ def _first_targets(counts: Packet, ranking: Ranking, share: Share) -> list[Targe
     zero, size = constant(0, I64), 1 << ranking.bits
     total = _over_bins(counts, size, lambda so_far, count: so_far + count, zero)
     rank, fraction = when(
-        switches().amount == Amount.ONE,
+        order_switches.amount == Amount.ONE,
         lambda: quantile_place(total, ranking, share),
         lambda: weighted_place(total, share),
     )
-    rank = where(switches().ranks_top != 0, where(total > ranking.each, ranking.each - 1, -1), rank)
+    rank = where(
+        order_switches.ranks_top != 0, where(total > ranking.each, ranking.each - 1, -1), rank
+    )
     is_found = (total >= ranking.min_count) & (load(counts + 8 * size, I64) == 0)
     low = Target(zero, zero, rank, fraction.view(I64), is_found.astype(I64), total)
     return [low, low._replace(rank=rank + (fraction != 0).astype(I64))]
 
 
-def _narrowed(arguments: Arguments, target: Target, counts: Packet, ranking: Ranking) -> Target:
+def _refined(arguments: Arguments, target: Target, counts: Packet, ranking: Ranking) -> Target:
     def step(so_far: tuple, count: Packet) -> tuple:
         digit, below, total = so_far
         is_passed = total + count <= target.rank
@@ -54,30 +56,30 @@ def _narrowed(arguments: Arguments, target: Target, counts: Packet, ranking: Ran
     bits, is_settled = ranking.bits, target.rank < 0
     last = (1 << bits) - 1
     digit, below, total = _over_bins(counts, last + 1, step, (constant(0, I64),) * 3)
-    report_if(arguments, ~is_settled & (total != target.size))
+    raise_flag(arguments.changed, ~is_settled & (total != target.size))
     digit, rank = where(is_settled | (digit > last), last, digit), target.rank - below
     size = load(counts + 8 * digit, I64)
-    takes_all = (switches().ranks_top != 0) & (rank + 1 == size)
+    takes_all = (order_switches.ranks_top != 0) & (rank + 1 == size)
     target = target._replace(
         rank=where(takes_all | is_settled, -1, rank),
         size=where(is_settled, target.size, where(takes_all, ranking.each, size)),
     )
     return where(
-        switches().bins == Bins.PLACE_DIGITS,
+        order_switches.bins == Bins.PLACE_DIGITS,
         target._replace(place=target.place << bits | digit),
         target._replace(prefix=target.prefix << bits | digit),
     )
 
 
-def narrow_kernel(crew: Crew) -> Any:
-    def narrow(arguments: Arguments, at: Position, ranking: Ranking, shares: Packet) -> None:
+def refine_kernel(agent: Agent) -> Any:
+    def refine(arguments: Arguments, at: Position, ranking: Ranking, shares: Packet) -> None:
         counts, is_first = (
             arguments.counts + 8 * at.state * ranking.bins,
-            switches().first_round != 0,
+            order_switches.first_round != 0,
         )
-        first, number = at.state * switches().targets.astype(I64), ranking.first + at.across
-        known = partial(record_at, Target, arguments.source + 8 * len(Target._fields) * first)
-        is_top = switches().ranks_top != 0
+        first, number = at.state * order_switches.targets.astype(I64), ranking.first + at.across
+        known = partial(record_at, Target, arguments.targets + 8 * len(Target._fields) * first)
+        is_top = order_switches.ranks_top != 0
         sides = [2 * at.across, 2 * at.across + (~is_top).astype(I64)]
 
         def own_counts(target: Target) -> Packet:
@@ -93,21 +95,20 @@ def narrow_kernel(crew: Crew) -> Any:
             lambda: _first_targets(counts, ranking, record_at(Share, shares, at.across)),
             lambda: list(map(known, sides)),
         )
-        pair = [_narrowed(arguments, target, own_counts(target), ranking) for target in pair]
+        pair = [_refined(arguments, target, own_counts(target), ranking) for target in pair]
 
         def pass_on() -> None:
             for side, target in zip(sides, pair, strict=True):
                 for word, field in enumerate(target):
-                    store(arguments.target + 8 * (len(target) * (first + side) + word), field)
+                    store(arguments.next_targets + 8 * (len(target) * (first + side) + word), field)
 
         def write(place: int, value: Packet) -> None:
-            address, slot = getattr(arguments, f"result{place}"), at.out * ranking.each + number
-            when(wanted(place), lambda: write_result(result_size(place), address, slot, value))
+            write_if_wanted(arguments, place, at.out * ranking.each + number, value)
 
-        keys = [signed(target.prefix, crew.key_type) for target in pair]
+        keys = [signed(target.prefix, agent.key_type) for target in pair]
         finish = partial(
-            write_quantile, crew, write, keys, pair[0].fraction.view(U64), pair[0].is_found != 0
+            write_quantile, agent, write, keys, pair[0].fraction.view(U64), pair[0].is_found != 0
         )
-        when(switches().last_round != 0, finish, pass_on)
+        when(order_switches.writes_results != 0, finish, pass_on)
 
-    return lone_task_kernel(narrow)
+    return lone_task_kernel(refine)

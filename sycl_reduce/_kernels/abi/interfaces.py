@@ -1,0 +1,62 @@
+"""The interface of each kernel, under the name that the catalog gives it.
+
+A kernel's fingerprint holds its own interface and no other.
+"""
+
+from . import axes, layers, order, rows, running
+from . import groups as grouping
+from .axes import TileSwitches
+from .loads import LoadSwitches
+from .records import Interface
+from .results import RequestSwitches
+from .tasks import TaskSwitches
+
+_WRITING = TaskSwitches, RequestSwitches
+_READING = *_WRITING, LoadSwitches
+_TILED = *_READING, TileSwitches
+
+inner = outer = panel = Interface(axes.ReductionArguments, _TILED)
+second_step = second_step_across = Interface(axes.MergeArguments, _WRITING)
+
+groups = Interface(grouping.GroupArguments, (*_TILED, grouping.GroupSwitches))
+
+normalise_stream = normalise_panel = Interface(
+    layers.SweepArguments, (*_TILED, layers.SweepSwitches)
+)
+channels = Interface(layers.ChannelArguments, (*_READING, layers.ChannelSwitches))
+
+_FRAMED = *_READING, running.FrameSwitches
+running_stream = running_panel = Interface(
+    running.RunningArguments, (*_FRAMED, running.RunningSwitches)
+)
+ranges_stream = ranges_panel = Interface(running.RangeArguments, (*_FRAMED, running.RangeSwitches))
+carries = Interface(running.CarryArguments, (*_WRITING, running.CarrySwitches))
+list_windows = Interface(running.ListingArguments, (TaskSwitches, running.ListingSwitches))
+
+count_digits = scatter = Interface(
+    rows.SortArguments, (TaskSwitches, LoadSwitches, rows.SortSwitches)
+)
+find_offsets = Interface(rows.OffsetArguments, (TaskSwitches,))
+scan = Interface(rows.CountScanArguments, (TaskSwitches,))
+fill = Interface(rows.FillArguments, (TaskSwitches,))
+cut_segments = Interface(rows.CuttingArguments, (TaskSwitches,))
+
+_OF_SLICES = *_TILED, order.OrderSwitches
+select_stream = select_panel = select_edges_panel = Interface(order.SelectArguments, _OF_SLICES)
+extract_stream = extract_panel = Interface(order.SelectArguments, _OF_SLICES)
+tally_stream = tally_panel = Interface(order.TallyArguments, _OF_SLICES)
+collect_stream = collect_panel = Interface(order.CollectArguments, _OF_SLICES)
+sift_stream = Interface(order.SiftArguments, _OF_SLICES)
+
+_OF_VALUES = *_READING, order.OrderSwitches
+digitize = Interface(order.DigitizeArguments, _OF_VALUES)
+list_items = Interface(order.ItemListArguments, _OF_VALUES)
+
+_OF_STEPS = *_WRITING, order.OrderSwitches
+refine = Interface(order.RefineArguments, _OF_STEPS)
+weigh = Interface(order.WeighArguments, _OF_STEPS)
+merge_runs = Interface(order.RunMergeArguments, _OF_STEPS)
+sort_runs_stream = sort_runs_panel = Interface(order.RunSortArguments, _OF_STEPS)
+write_ranks = Interface(order.RankArguments, _OF_STEPS)
+find_modes = Interface(order.ModeArguments, _OF_STEPS)
+read_quantiles = Interface(order.QuantileArguments, _OF_STEPS)

@@ -1,0 +1,19 @@
+"""Each record of switches, as packet code reads it. A branch on one costs nothing in a run."""
+
+from .abi import axes, groups, layers, loads, order, results, rows, running, tasks
+from .dpex.control import switches_of
+
+task_switches = switches_of(tasks.TaskSwitches)
+load_switches = switches_of(loads.LoadSwitches)
+request_switches = switches_of(results.RequestSwitches)
+tile_switches = switches_of(axes.TileSwitches)
+group_switches = switches_of(groups.GroupSwitches)
+sort_switches = switches_of(rows.SortSwitches)
+sweep_switches = switches_of(layers.SweepSwitches)
+channel_switches = switches_of(layers.ChannelSwitches)
+frame_switches = switches_of(running.FrameSwitches)
+running_switches = switches_of(running.RunningSwitches)
+range_switches = switches_of(running.RangeSwitches)
+carry_switches = switches_of(running.CarrySwitches)
+listing_switches = switches_of(running.ListingSwitches)
+order_switches = switches_of(order.OrderSwitches)
