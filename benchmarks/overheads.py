@@ -15,7 +15,7 @@ import numpy as np
 import sycl_reduce as sr
 from sycl_reduce._backends import select
 from sycl_reduce._cli.measuring import LAYOUTS, median_seconds, shaped
-from sycl_reduce._kernels.abi.tasks import Arguments
+from sycl_reduce._kernels.abi.records import flattened
 from sycl_reduce._pack import disk_cache
 
 SCRIPT = """
@@ -37,8 +37,9 @@ def bare_launch(x: np.ndarray) -> partial:
     """dpctl's submit and wait of the kernel of `sum(x)`, with its arguments ready."""
     device, (launch,) = select.for_host_data("cpu"), sr.plan(sr.sum, x, device="cpu").launches
     table, result = np.array(launch.table, "i8"), np.empty((), x.dtype)
-    given = {"table": table.ctypes.data, "x": x.ctypes.data, "result0": result.ctypes.data}
-    words = np.array([given.get(name, 0) for name in Arguments._fields], "i8").tobytes()
+    given = {"x": x.ctypes.data, "sum": result.ctypes.data, None: 0}
+    own = [given.get(word, word) for word in flattened(launch.arguments)]
+    words = np.array([table.ctypes.data, 0, *own], "i8").tobytes()
     arguments = [dpctl.RawKernelArg(words), dpctl.LocalAccessor("i8", (1,))]
     submit = partial(device.queue.submit_async, device._build(launch), arguments, [1], [1])
     return partial(lambda *_: submit().wait(), table, result)

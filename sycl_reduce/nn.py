@@ -7,7 +7,7 @@ Channels are axis 1; for channels-last data, pass a view such as `moveaxis(x, -1
 from collections.abc import Sequence
 from typing import Any
 
-from ._functions.public import like, public
+from ._functions.public import public, same_parameters
 from ._ops import layers as ops
 from ._ops.operation import Arguments
 from ._planning.policy import TilePolicy
@@ -179,7 +179,7 @@ def softmax(
     return locals()
 
 
-@like(softmax, ops.LOG_SOFTMAX)
+@same_parameters(softmax, ops.LOG_SOFTMAX)
 def log_softmax() -> None:
     """Compute `input - logsumexp(input)` along an axis, which is the logarithm of `softmax`.
 

@@ -22,6 +22,7 @@ from tabulate import tabulate
 from tqdm import tqdm
 
 from sycl_reduce._backends.sycl import GPU_BUILD_OPTIONS
+from sycl_reduce._kernels.abi.loads import LoadSwitches
 from sycl_reduce._kernels.catalog import CPU_TRAVERSALS, ReducerSpec
 from sycl_reduce._pack import spirv, spirv_words, store
 from sycl_reduce._planning.plan import Launch
@@ -43,7 +44,7 @@ class Build(NamedTuple):
     seconds: float = 0
 
     def __str__(self) -> str:
-        of_expression = " of an expression" * bool(self.launch.switches.formulas)
+        of_expression = " of an expression" * bool(self.launch.switches.of(LoadSwitches).formulas)
         return f"{'.'.join(self.launch.kernel)}{of_expression}"
 
 
@@ -100,7 +101,9 @@ def _validated_expression(launch: Launch) -> list[str]:
     faults = _faults_of(binary, launch.spec)
     if launch.spec.needs_fp64 and not spirv_words.declares_float64(binary):
         faults.append("does not declare Float64")
-    return [f"{launch} with {launch.switches.formulas} {fault}" for fault in faults]
+    return [
+        f"{launch} with {launch.switches.of(LoadSwitches).formulas} {fault}" for fault in faults
+    ]
 
 
 def _unreached() -> list[str]:
@@ -109,7 +112,7 @@ def _unreached() -> list[str]:
     return [
         f"{spec.name}.{traversal} has no launch in tools/gpu_launches.py"
         for spec, traversal in store.kernels()
-        if gpu_launches.runs_on_gpus(spec)
+        if spec.runs_on_gpus
         and traversal not in CPU_TRAVERSALS
         and (spec.name, traversal) not in reached
     ]
@@ -150,7 +153,7 @@ def _sample(builds: list[Build]) -> list[Build]:
     kinds = defaultdict(list)
     for build in builds:
         launch = build.launch
-        formulas = tuple(formula for _, formula in launch.switches.formulas)
+        formulas = tuple(formula for _, formula in launch.switches.of(LoadSwitches).formulas)
         kinds[formulas or (launch.spec.family, launch.traversal)].append(build)
     chosen, gpus = [], cycle(dict.fromkeys(build.gpu for build in builds))
     for turn, (own, gpu) in enumerate(zip(kinds.values(), gpus, strict=False)):

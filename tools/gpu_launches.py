@@ -6,20 +6,20 @@ import numpy as np
 
 import sycl_reduce as sr
 from sycl_reduce._inputs.computed import Expressions
-from sycl_reduce._kernels.abi.loads import Boundary
+from sycl_reduce._kernels.abi.loads import Boundary, LoadSwitches
 from sycl_reduce._kernels.abi.order import Amount, Rounding, Share, Ties
 from sycl_reduce._kernels.catalog import ROWS, ReducerSpec
 from sycl_reduce._pack import store
 from sycl_reduce._planning.axes.reductions import add_reduction
 from sycl_reduce._planning.collections.sorting import add_sort
 from sycl_reduce._planning.collections.spans import Segments, add_segments
-from sycl_reduce._planning.normalising.layers import Layer, add_layer
+from sycl_reduce._planning.normalising.layers import add_layer
 from sycl_reduce._planning.order.agents import add_fill
 from sycl_reduce._planning.order.values import add_digitizing
 from sycl_reduce._planning.order_statistics import Digitizer, Histogram, Mode, Quantiles, Ranks, Top
 from sycl_reduce._planning.plan import Builder, Launch
 from sycl_reduce._planning.problem import Limits, by_rows, simplify
-from sycl_reduce._planning.requests import Request, Stored
+from sycl_reduce._planning.requests import Layer, Request, Stored
 from sycl_reduce._planning.running.frames import Frame, along_axes
 from sycl_reduce._planning.running.ranges import add_listing, add_sorted_scan
 from sycl_reduce._planning.running.scans import add_running
@@ -85,7 +85,7 @@ def of_expression(expression: sr.Expression, limits: Limits) -> list[Launch]:
         add_reduction(builder, simplify(request, SHAPE, operands, (axis,)))
     add_segments(builder, by_rows(request, SHAPE, operands), GROUPS)
     add_running(builder, along_axes(request, SHAPE, operands, (1,), STRIDES), SCAN)
-    return [launch for launch in builder.launches if launch.switches.formulas]
+    return [launch for launch in builder.launches if launch.switches.of(LoadSwitches).formulas]
 
 
 def _order_statistics(spec: ReducerSpec) -> Iterator[Request]:
@@ -179,21 +179,16 @@ def _add_reducer(builder: Builder, spec: ReducerSpec) -> None:
         add_reduction(builder, simplify(alone, SHAPE, operands, (0, 1)))
     if "normalise_panel" in spec.traversals:
         for axis in (0, 1):
-            add_layer(builder, Layer(request._replace(results=()), (axis,)), SHAPE, operands)
+            add_layer(builder, request._replace(results=(), layer=Layer((axis,))), SHAPE, operands)
     if "channels" in spec.traversals:
         running = dict.fromkeys(("running_mean", "running_var"), x._replace(strides=x.strides[1:]))
-        layer = Layer(request._replace(results=()), (0,), (1,), running_spec=spec, blends=True)
-        add_layer(builder, layer, SHAPE, operands | running)
-
-
-def runs_on_gpus(spec: ReducerSpec) -> bool:
-    """The wide reducers serve only the CPU's groups, scans and windows."""
-    return spec.is_primitive or bool({"panel", "running_panel"} & set(spec.traversals))
+        layer = Layer((0,), (1,), running_spec=spec, blends=True)
+        add_layer(builder, request._replace(results=(), layer=layer), SHAPE, operands | running)
 
 
 def of_reducer(spec: ReducerSpec, limits: Limits) -> list[Launch]:
     """Those of a reducer or a family of primitives, each with other switches."""
-    if not runs_on_gpus(spec) or (spec.needs_fp64 and not limits.has_fp64):
+    if not spec.runs_on_gpus or (spec.needs_fp64 and not limits.has_fp64):
         return []
     builder = Builder(limits)
     (_add_primitives if spec.is_primitive else _add_reducer)(builder, spec)

@@ -65,7 +65,7 @@ class Device(ABC):
     ) -> tuple[Array, int]:
         """A new C-ordered array in the same kind of memory as `like`, and its address."""
 
-    def moved_beside(self, array: Array, like: Array) -> Array:
+    def in_memory_like(self, array: Array, like: Array) -> Array:
         """One of its own arrays, in the same kind of memory as `like`."""
         return array
 

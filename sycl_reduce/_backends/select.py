@@ -7,6 +7,8 @@ from importlib import import_module
 from importlib.util import find_spec
 from typing import Any
 
+import numpy as np
+
 from .._errors import DeviceError
 from .device import Array, Device, Location, is_instance
 from .forks import check_importable, check_not_forked
@@ -38,6 +40,11 @@ def locator(kind: type) -> Callable[[Array], Location] | None:
     libraries = {str(base.__module__).partition(".")[0] for base in kind.__mro__}
     loaded = (backend(name) for library, name in ARRAY_BACKENDS.items() if library in libraries)
     return next((module.locate for module in loaded if issubclass(kind, module.ARRAY_TYPES)), None)
+
+
+def is_plain_array(kind: type) -> bool:
+    """Whether arrays of this type hold their values and nothing else, such as a mask."""
+    return kind is np.ndarray or locator(kind) is not None
 
 
 def home_of(array: Array) -> Device | None:

@@ -40,7 +40,7 @@ class DpnpDevice(SyclDevice):
             raise MemoryError(f"{self.limits.name} has no room for {shape} of {dtype}") from error
         return dpnp.ndarray._create_from_usm_ndarray(usm), address_of(usm)
 
-    def moved_beside(self, array: Array, like: Array) -> Array:
+    def in_memory_like(self, array: Array, like: Array) -> Array:
         return dpnp.asarray(array, usm_type=getattr(like, "usm_type", "device"))
 
     def stage(self, array: Array, dtype: np.dtype) -> Array:

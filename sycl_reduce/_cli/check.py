@@ -22,7 +22,7 @@ TOLERANCE = 1e-5
 PACKAGES = ("numpy", "dpctl", "dpnp", "intel", "cupy")
 
 
-class Outcome(NamedTuple):
+class Verdict(NamedTuple):
     name: str
     passed: bool
     problem: str | None = None
@@ -65,7 +65,7 @@ def bound(case: Case, inputs: dict[str, np.ndarray], device: Any) -> Callable[[]
     return partial(case.call, *(on_device(array, device)[0] for array in arrays))
 
 
-def _outcome(case: Case, inputs: dict[str, np.ndarray], device: str | None) -> Outcome:
+def _outcome(case: Case, inputs: dict[str, np.ndarray], device: str | None) -> Verdict:
     wait = on_device(np.zeros(1, "f4"), device)[1].wait
     call, start = bound(case, inputs, device), time.perf_counter()
     result = call()
@@ -75,10 +75,10 @@ def _outcome(case: Case, inputs: dict[str, np.ndarray], device: str | None) -> O
     seconds = median_seconds({case.name: call}, wait, repeats=3)[case.name]
     speed = sum(inputs[name].nbytes for name in case.inputs) / seconds / 1e9
     speed = float(f"{speed:.3g}")  # Fixed decimals would make a slow case's speed 0.
-    return Outcome(case.name, problem is None, problem, speed, round(first_call, 2))
+    return Verdict(case.name, problem is None, problem, speed, round(first_call, 2))
 
 
-def _line(outcome: Outcome) -> str:
+def _line(outcome: Verdict) -> str:
     speed = "" if outcome.gb_per_second is None else f"{outcome.gb_per_second:.1f} GB/s"
     flag = "pass" if outcome.passed else "FAIL"
     return f"{flag}  {outcome.name:<36}{speed:>12}  {outcome.problem or ''}".rstrip()
@@ -92,7 +92,7 @@ def run(device: str | None, mib: int, as_json: bool) -> None:
         try:
             outcomes.append(_outcome(case, inputs, device))
         except Exception as error:  # whatever a driver raises belongs in the report
-            outcomes.append(Outcome(case.name, False, repr(error)))
+            outcomes.append(Verdict(case.name, False, repr(error)))
         if not as_json:
             # At once, so that a crash in the driver leaves the lines before it.
             print(_line(outcomes[-1]), flush=True)

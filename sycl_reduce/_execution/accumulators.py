@@ -15,18 +15,20 @@ import numpy as np
 
 from .._backends.device import BYTE, Array
 from .._errors import refuse_changed_data
+from .._inputs.computed import Operands
 from .._inputs.views import view_of
+from .._planning.arguments import TICKET
 from .._planning.cuts import Shape
 from .._planning.order.agents import Slots
 from .._planning.order.rounds import CHANGED, Extent, Rounds, rounds_of
 from .._planning.order_statistics import Histogram, Quantiles, Top
-from .._planning.plan import Builder
+from .._planning.plan import Add, Builder
 from .._planning.requests import Request
 from .cache import cached
 from .partitions import ByAxes, Partition
-from .programs import KernelArguments, Program, tickets
+from .programs import KernelArguments, tickets
 from .states import ROWS_WHILE_READING, StateRows
-from .work import Add, Work, on_host
+from .work import Work, on_host
 
 Arrays = Mapping[str, np.ndarray]
 
@@ -120,12 +122,12 @@ class DigitCounts(Accumulator):
     def rounds(cls, request: Request, slices: int, longest: int) -> int:
         return len(_radix_rounds(request, slices, longest).rounds)
 
-    def _program(self, step: Hashable, add: Add) -> Program:
+    def _run(self, step: Hashable, add: Add, views: Operands) -> None:
         def named(builder: Builder) -> None:
             add(builder)
             builder.untiled("tally")
 
-        return self.work.program((self.key, step), named)
+        self.work.run((self.key, step), named, {**views, **self.views}, {TICKET: self.ticket})
 
     def _check_reads(self) -> None:
         if self.work.device.to_host(self.views[CHANGED].owner).view("i8")[0] == self.ticket:
@@ -134,14 +136,12 @@ class DigitCounts(Accumulator):
     def read(self, number: int, source: Source) -> None:
         this_round, (key, slices, views) = self.plan.rounds[number], source.partition.slices()
         if self.cleared != number:
-            self._program((number, "clear"), this_round.clear).run(self.views)
+            self._run((number, "clear"), this_round.clear, {})
             self.cleared = number
-        program = self._program((number, key), lambda builder: this_round.read(builder, slices))
-        program.run({**views, **self.views}, {"ticket": self.ticket})
+        self._run((number, key), lambda builder: this_round.read(builder, slices), views)
 
     def conclude(self, number: int) -> None:
-        program = self._program((number, "conclude"), self.plan.rounds[number].conclude)
-        program.run(self.views, {"ticket": self.ticket})
+        self._run((number, "conclude"), self.plan.rounds[number].conclude, {})
         self._check_reads()
 
     def results(self, arguments: KernelArguments) -> list[Array]:

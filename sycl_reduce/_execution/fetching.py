@@ -24,11 +24,7 @@ def _datasets(views: Operands) -> list[View]:
 
 
 def needs_copies(device: Device, views: Operands) -> bool:
-    for view in views.values():
-        for array in view.arrays:
-            if not array.is_readable(device):
-                return True
-    return False
+    return not all(array.is_readable(device) for array in _arrays(views))
 
 
 def copied_bytes(device: Device | None, views: Operands) -> int:
@@ -102,7 +98,7 @@ def _read_ahead(pieces: Iterable[Operands]) -> Generator[Operands, None, None]:
     due, windows = None, LastWindows()
     try:
         for piece in pieces:
-            if not _datasets(piece):
+            if not (due or _datasets(piece)):
                 yield piece
                 continue
             ready = due and due.result()

@@ -29,14 +29,15 @@ def _unmasked(result: Any) -> Any:
     return result if np.ma.is_masked(result) else result.data
 
 
-def run_exactly(call: Call, options: dict[str, Any], run: Run, error: RoundedIntegersError) -> Any:
+def run_exactly(call: Call, run: Run, error: RoundedIntegersError) -> Any:
     """A null is a NaN. Where that is skipped, it is masked instead, and the integers stay."""
     if not isinstance(operation := call.operation, Reduction):
         raise error
     inputs = call.inputs()
     others = {name: BOOL if name == "mask" else F64 for name in inputs if name != "x"}
-    chosen = {n: v for n, v in options.items() if n not in ("axis", "keepdims", "device", "policy")}
-    of_integers, of_floats = (operation.bind(Types(t, True, others), **chosen) for t in (I64, F64))
+    of_integers, of_floats = (
+        operation.request(Types(dtype, True, others), (), call.options()) for dtype in (I64, F64)
+    )
     if not of_integers.spec.element.startswith("i"):  # It computes in floats in any case.
         floats = {operation.parameters[name]: rounded_floats(data) for name, data in inputs.items()}
         return run(call._replace(arguments=call.arguments | floats))

@@ -7,22 +7,12 @@ from typing import Any
 
 from .._inputs import coordinates, units
 from .._inputs.arranging import Move, Mover, moved_view, stand_in
-from .._inputs.computed import Computed, Expressions, Operand
+from .._inputs.computed import Expressions, Operand, on_device_of
 from .._inputs.expressions import Expression, lazy
-from .._inputs.views import copied, view_of
+from .._inputs.views import view_of
 from .._ops.operation import Reduction
 
 Inputs = dict[str, Any]  # by operand, with x first
-
-
-def beside(x: Operand, view: Operand, name: str, advice: str = "") -> Operand:
-    """Another operand. Host data follows x to its device."""
-    if view.home is x.home:
-        return view
-    if x.home is None or view.home is not None:
-        raise ValueError(f"{name} and the input are on different queues or devices{advice}")
-    assert not isinstance(view, Computed)
-    return copied(view, x.home)
 
 
 def operand_views(parameters: Mapping[str, str], inputs: Inputs, named_device: Any) -> dict:
@@ -38,7 +28,7 @@ def operand_views(parameters: Mapping[str, str], inputs: Inputs, named_device: A
         else:
             expressions = expressions or Expressions(named_device)
             view = expressions.view(data._term, data.shape, x.home if x else None)
-        views[name] = beside(x, view, parameters[name]) if x else view
+        views[name] = on_device_of(x, view, parameters[name]) if x else view
     return views
 
 
@@ -80,7 +70,7 @@ def arranged_with_masks(
     return moved, axis
 
 
-def opened(
+def without_masks(
     operation: Reduction, inputs: Inputs, axis: Any, keepdims: bool
 ) -> tuple[Reduction, Inputs, Any]:
     """The operation that takes these inputs with no masks, whatever held them, and its axis."""

@@ -12,15 +12,16 @@ from .._errors import refuse_changed_data
 from .._inputs.arguments import result_shape
 from .._inputs.computed import Operands
 from .._inputs.views import View, view_of
-from .._ops.types import I64
+from .._ops.types import I64, types_of
+from .._planning.arguments import ERROR, TICKET
 from .._planning.axes.reductions import add_reduction
 from .._planning.cuts import Shape
 from .._planning.order.agents import Slices
 from .._planning.order.rounds import CHANGED
-from .._planning.plan import RESULTS, Builder, Plan, StatePlace
+from .._planning.plan import Add, Builder, Plan, StatePlace
 from .._planning.problem import Problem, simplify
 from .programs import KernelArguments, Program, tickets
-from .work import Work, finding_values, forms_of, stored_of, types_of
+from .work import Work, finding_values, forms_of, stored_of
 
 
 class ErrorFlag(NamedTuple):
@@ -36,7 +37,7 @@ class ErrorFlag(NamedTuple):
         return ErrorFlag(device, view_of(device.empty((1,), I64)[0]), next(tickets), refuse)
 
     def run(self, program: Program, views: Operands, arguments: KernelArguments) -> list[Array]:
-        return program.run({**views, "flag": self.view}, {**arguments, "ticket": self.ticket})
+        return program.run({**views, ERROR: self.view}, {**arguments, TICKET: self.ticket})
 
     def check(self) -> None:
         if self.device.to_host(self.view.owner)[0] == self.ticket:
@@ -68,12 +69,9 @@ class Partition(ABC):
         """What a round of a radix select reads, in the place of the launches."""
         raise NotImplementedError
 
-    def _adding_results(self, launches: Launches) -> Callable[[Builder], None]:
-        def add(builder: Builder) -> None:
-            builder.add_results(self.work.request, self.shape)
-            launches.add(builder, RESULTS)
-
-        return add
+    def _adding_results(self, launches: Launches) -> Add:
+        request = self.work.request
+        return lambda builder: launches.add(builder, builder.add_results(request, self.shape))
 
     def _run(
         self, program: Program, views: Operands, arguments: KernelArguments, *, waits: bool = False
@@ -89,11 +87,13 @@ class Partition(ABC):
         return results
 
     def plan(self) -> Plan:
-        plan = self.work.plan(self._adding_results(self.launches()))
+        plan = self.work.plan(self._adding_results(launches := self.launches()), launches.views)
         return plan._after(self.earlier) if self.earlier else plan
 
     def program(self, launches: Launches) -> Program:
-        return self.work.program((launches.key, self.shape), self._adding_results(launches))
+        return self.work.program(
+            (launches.key, self.shape), self._adding_results(launches), launches.views
+        )
 
     def results(self, arguments: KernelArguments, *, waits: bool = False) -> list[Array]:
         """A caller that `waits` for them anyway is told if two reads of the data disagreed."""
@@ -102,8 +102,8 @@ class Partition(ABC):
 
     def write_states(self, into: StatePlace, states: View, arguments: KernelArguments) -> None:
         key, add, views = self.launches()
-        program = self.work.program((key, "states", into), lambda builder: add(builder, into))
-        self._run(program, {**views, "states": states}, arguments)
+        key, views = (key, "states", into), {**views, "states": states}
+        self._run(self.work.program(key, lambda b: add(b, into), views), views, arguments)
 
     def is_false(self) -> np.ndarray:
         """For the partition of a mask."""

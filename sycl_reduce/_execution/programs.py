@@ -4,44 +4,37 @@ import itertools
 import random
 import struct
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from ctypes import c_int64
 from operator import itemgetter
 from typing import Any
 
-import numpy as np
-
 from .._backends.device import BYTE, WORD, Array, Device, Launcher
 from .._errors import refuse_changed_data
 from .._inputs.computed import Computed, Operands
-from .._kernels.abi.tasks import Arguments
-from .._planning.arguments import words_of
+from .._kernels.abi.records import flattened
+from .._planning.arguments import ERROR, FIRST_INDEX, TICKET
 from .._planning.order.rounds import CHANGED
-from .._planning.plan import Builder, Launch, Plan
+from .._planning.plan import Add, Builder, Launch, Plan
 from .._planning.policy import TilePolicy
 from . import tuning_file
 from .cache import Weight
 
-# Addresses and numbers, by name.
-KernelArguments = Mapping[Any, int]
+KernelArguments = Mapping[Any, int]  # addresses and numbers, by name
+FIRST_GROUP = "first_group"
 
 # Numbers that no scratch memory holds yet, so that a shared flag needs no clearing.
 tickets = itertools.count(random.SystemRandom().getrandbits(62))
 
 
-def number_words(number: Any, dtype: np.dtype, name: str = "number") -> dict[str, int]:
-    if number is None:
-        return {}
-    words = words_of(np.asarray(number).astype(dtype))
-    return dict(zip((name, "second_number"), words, strict=False))
-
-
-def planned(device: Device, policy: TilePolicy | None, add: Callable[[Builder], Any]) -> Plan:
-    """The plan that `add` builds, under the forced policy or else the tuned ones."""
+def planned(device: Device, policy: TilePolicy | None, add: Add, views: Operands) -> Plan:
+    """The plan that `add` builds for these views, under the forced policy or the tuned ones."""
+    words = (word for name, v in views.items() if type(v) is Computed for word in v.words(name))
+    supplied = {*views, *words}
 
     def under(*choice: Any) -> Plan:
         add(builder := Builder(device.limits, *choice))
-        return builder.plan()
+        return builder.plan(supplied)
 
     if policy is None and (tuned := tuning_file.winners(device.limits)):
         try:
@@ -69,9 +62,11 @@ def _launcher(device: Device, launch: Launch) -> Launcher:
 
 
 class Program:
-    def __init__(self, device: Device, plan: Plan, fixed: KernelArguments) -> None:
-        """`fixed` has the words that are the same in every run."""
-        self.device, self.plan, self.fixed = device, plan, fixed
+    def __init__(
+        self, device: Device, policy: TilePolicy | None, add: Add, views: Operands
+    ) -> None:
+        plan = self.plan = planned(device, policy, add, views)
+        self.device = device
         results = sum(result.nbytes for result in plan._results)
         self.nbytes = plan.scratch_bytes + results
         self.takes_atomics = any(result.takes_atomics for result in plan._results)
@@ -84,25 +79,29 @@ class Program:
     def _link(self, words: KernelArguments) -> tuple[dict, list, list]:
         """The constants, the launches that run while the results are allocated, and the rest."""
         results = {result.name for result in self.plan._results}
-        varying = {*words, *results, *self.plan._buffers}
-        constants: dict[Any, int] = {}
-        stages: tuple[list, list] = [], []
+        varying = {FIRST_GROUP, *self.plan._inputs, *results, *self.plan._buffers}
+        constants: dict[Any, Any] = {
+            name: 0 for name in (FIRST_GROUP, FIRST_INDEX) if name not in words
+        }
+        if ERROR in self.plan._inputs and ERROR not in words:
+            # The host has checked what the kernels check, so nobody reads their report.
+            constants["its memory"], constants[ERROR] = self.device.empty((WORD.size,), BYTE)
+        blocks: tuple[list, list] = [], []
         for launch, launcher in zip(self.plan.launches, self.launchers, strict=True):
-            names = [dict(launch.arguments).get(name, name) for name in Arguments._fields[1:]]
-            fields = [
-                n if n in varying or isinstance(n, int) else self.fixed.get(n, 0) for n in names
-            ]
+            names: list[Any] = [FIRST_GROUP, *flattened(launch.arguments)]
+            # What remains is unused, or is a buffer of no bytes.
+            fields = [name if name in varying or isinstance(name, int) else 0 for name in names]
             constants |= {field: field for field in fields if isinstance(field, int)}
             # Most words are 0, and padding takes no time to pack.
             pack = struct.Struct("=" + "".join("q" if field else "8x" for field in fields)).pack
-            is_late = bool(stages[1] or results.intersection(names))
-            stages[is_late].append((launcher, pack, itemgetter(*filter(None, fields))))
-        return constants, *stages
+            is_late = bool(blocks[1] or results.intersection(names))
+            blocks[is_late].append((launcher, pack, itemgetter(*filter(None, fields))))
+        return constants, *blocks
 
     def run(self, views: Operands, given: KernelArguments | None = None) -> list[Array]:
         """Enqueue it, in order with other work. Results are in the same kind of memory as x."""
         device, plan, nbytes = self.device, self.plan, self.nbytes
-        words = {"ticket": next(tickets)}
+        words = {TICKET: next(tickets)}
         for name, view in views.items():
             words[name] = view.address
             nbytes += view.kept_bytes
@@ -114,7 +113,7 @@ class Program:
             linked = self.linked[names] = self._link(words)
         constants, early, late = linked
         words.update(constants)
-        like = views["x"].owner if "x" in views else None
+        x = views["x"].owner if "x" in views else None
         scratch: list[Any] = []
         results = []
         events = device.pending()
@@ -129,17 +128,17 @@ class Program:
                 words[CHANGED] = views[CHANGED].address
             for launcher, pack, pick in early:
                 events = launcher(pack(*pick(words)), events)
-            for name, shape, dtype, is_aligned, takes_atomics in plan._results:
+            for name, shape, dtype, is_aligned, takes_atomics, axes in plan._results:
                 # Intel's GPUs have no atomics in host memory.
-                beside = None if takes_atomics else like
-                result, words[name] = device.empty(shape, dtype, beside, is_aligned)
-                results.append(result)
+                neighbour = None if takes_atomics else x
+                result, words[name] = device.empty(shape, dtype, neighbour, is_aligned)
+                results.append(result.transpose(axes) if axes else result)
             for launcher, pack, pick in late:
                 events = launcher(pack(*pick(words)), events)
             device.retire(events, (self, views, scratch, *results), nbytes)
         except BaseException:
             device.drain()  # The traceback holds the scratch until then.
             raise
-        if self.checks_reads and c_int64.from_address(words[CHANGED]).value == words["ticket"]:
+        if self.checks_reads and c_int64.from_address(words[CHANGED]).value == words[TICKET]:
             raise refuse_changed_data()
-        return [device.moved_beside(r, like) for r in results] if self.takes_atomics else results
+        return [device.in_memory_like(r, x) for r in results] if self.takes_atomics else results

@@ -7,6 +7,7 @@ import numpy as np
 
 from .._backends.device import BYTE, Array
 from .._inputs.views import View, view_of
+from .._kernels.catalog import ReducerSpec
 from .._planning.axes.merges import add_row_merge
 from .._planning.cuts import Shape
 from .._planning.plan import PLANE_ALIGNMENT, RESULTS, Builder, StatePlace
@@ -19,6 +20,11 @@ Planes = Mapping[str, np.ndarray]  # an array for each field of a state
 ROWS_WHILE_READING = 3
 
 
+def planes_of(spec: ReducerSpec, memory: np.ndarray, shape: Shape) -> Planes:
+    fields = (spec.planes(()).fields or {}).items()
+    return {name: np.ndarray(shape, f[0], memory, f[1] * prod(shape)) for name, f in fields}
+
+
 class StateRows:
     """Rows of states in one buffer. Those in `rows` stand for all that has been read.
 
@@ -29,15 +35,11 @@ class StateRows:
     plane: int
 
     def __init__(self, work: Work, shape: Shape) -> None:
-        self.work, self.shape, self.outputs, self.rows = work, shape, prod(shape), range(0)
+        self.work, self.spec = work._replace(policy=None), work.request.spec
+        self.shape, self.outputs, self.rows = shape, prod(shape), range(0)
 
     def _buffer(self, plane: int) -> View:
-        nbytes = plane * self.work.request.spec.state_bytes
-        return view_of(self.work.device.empty((nbytes,), BYTE)[0])
-
-    def _planes(self, memory: np.ndarray, shape: Shape) -> Planes:
-        fields = (self.work.request.spec.planes(()).fields or {}).items()
-        return {name: np.ndarray(shape, f[0], memory, f[1] * prod(shape)) for name, f in fields}
+        return view_of(self.work.device.empty((plane * self.spec.state_bytes,), BYTE)[0])
 
     def _merge(
         self, into: StatePlace, views: dict[str, View], depth: int, arguments: KernelArguments
@@ -46,13 +48,11 @@ class StateRows:
         source = StatePlace(self.plane, self.rows.start * self.outputs)
 
         def add(builder: Builder) -> None:
-            if into is RESULTS:
-                builder.add_results(request, self.shape)
-            add_row_merge(builder, request, source, size, into, depth)
+            place = builder.add_results(request, self.shape) if into is RESULTS else into
+            add_row_merge(builder, request, source, size, place, depth)
 
-        work = self.work._replace(policy=None)
-        program = work.program((source, len(self.rows), self.shape, into, depth), add)
-        return program.run({"partials": self.memory, **views}, arguments)
+        key = source, len(self.rows), self.shape, into, depth
+        return self.work.run(key, add, {"partials": self.memory, **views}, arguments)
 
     def _move(self, plane: int) -> None:
         """The rows become the first of a new buffer."""
@@ -78,8 +78,8 @@ class StateRows:
     def load(self, rows: Sequence[Planes]) -> "StateRows":
         """Their fields are broadcast to the shape, and cast to the reducer's types."""
         self.plane, self.rows = len(rows) * self.outputs, range(len(rows))
-        memory = np.empty(self.plane * self.work.request.spec.state_bytes, BYTE)
-        for name, plane in self._planes(memory, (len(rows), *self.shape)).items():
+        memory = np.empty(self.plane * self.spec.state_bytes, BYTE)
+        for name, plane in planes_of(self.spec, memory, (len(rows), *self.shape)).items():
             for number, row in enumerate(rows):
                 plane[number] = row[name]
         self.memory = view_of(memory).within_reach(self.work.device)
@@ -87,7 +87,7 @@ class StateRows:
 
     def on_host(self) -> Planes:
         self._move(max(1, self.outputs))
-        return self._planes(self.work.device.to_host(self.memory.owner), self.shape)
+        return planes_of(self.spec, self.work.device.to_host(self.memory.owner), self.shape)
 
     def results(self, depth: int, arguments: KernelArguments) -> list[Array]:
         """`depth` is the number of values behind each, for a reducer that does not count."""

@@ -1,7 +1,7 @@
 """A request that has been placed on a device, and the programs that carry it out."""
 
 import functools
-from collections.abc import Callable, Hashable
+from collections.abc import Hashable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,14 +13,11 @@ from .._inputs.views import FORM, SINGLE, View, view_of
 from .._kernels.abi.tasks import Span
 from .._ops.totals import ANY
 from .._ops.types import BOOL, I64, Types
-from .._planning.dtypes import checked_dtype, value_type
-from .._planning.plan import Builder, Plan
+from .._planning.plan import Add, Plan
 from .._planning.policy import TilePolicy
 from .._planning.requests import Request, Stored
 from .cache import cached
-from .programs import Program, number_words, planned
-
-Add = Callable[[Builder], object]  # It adds launches to a plan.
+from .programs import KernelArguments, Program, planned
 
 
 class Work(NamedTuple):
@@ -28,18 +25,17 @@ class Work(NamedTuple):
     request: Request
     policy: TilePolicy | None = None
 
-    def plan(self, add: Add) -> Plan:
-        return planned(self.device, self.policy, add)
+    def plan(self, add: Add, views: Operands) -> Plan:
+        return planned(self.device, self.policy, add, views)
 
-    def loaded(self, add: Add) -> Program:
-        dtype = self.request.spec.number_type
-        words = number_words(self.request.number, dtype)
-        words |= number_words(self.request.alpha, dtype, "second_number")
-        return Program(self.device, self.plan(add), words)
-
-    def program(self, key: Hashable, add: Add) -> Program:
+    def program(self, key: Hashable, add: Add, views: Operands) -> Program:
         """`key` has all else that the launches depend on."""
-        return cached((self, key), self.loaded, add)
+        return cached((self, key), Program, self.device, self.policy, add, views)
+
+    def run(
+        self, key: Hashable, add: Add, views: Operands, words: KernelArguments | None = None
+    ) -> list[Array]:
+        return self.program(key, add, views).run(views, words)
 
 
 @functools.cache
@@ -50,13 +46,6 @@ def _any_value() -> Request:
 def finding_values(device: Device) -> Work:
     """Given a mask as x, it says which slices have a value."""
     return Work(device, _any_value())
-
-
-def types_of(views: Operands, *, has_fp64: bool, may_be_empty: bool = False) -> Types:
-    others = {name: value_type(view.dtype) for name, view in views.items() if name != "x"}
-    if "out" in views:
-        checked_dtype(views["out"].dtype)
-    return Types(value_type(views["x"].dtype), has_fp64, others, may_be_empty)
 
 
 def can_have_fp64(views: Operands, named_device: Any) -> bool:

@@ -66,7 +66,7 @@ def reduce_batch(
     if not isinstance(refs, TensorRefArray) or device is not None:
         refs = TensorRefArray(refs, device=device)
     options |= {"device": refs._named_device}
-    return op, refs, options, ByMember(refs, fill_value)
+    return op, refs, options, ByMember(refs, fill_value, {})
 
 
 @divides

@@ -65,6 +65,13 @@ SHARED = entries_of("""
         stays there, and so does its result.
     policy: A `TilePolicy` that says how to divide the work. By default the library chooses one.
 """)
+QUANTILES = SHARED | entries_of("""
+    method: How a quantile between two values is chosen. It is any of NumPy's 13 methods, such
+        as "linear", "lower", "higher", "nearest", "midpoint" or "inverted_cdf".
+    weights: A weight for each value, in the shape of `a` or of its reduced axes. They need the
+        method "inverted_cdf". The call waits to check that they are finite, not negative and
+        not all zero.
+""")
 SCANS = SHARED | entries_of("""
     axis: The axis to run along. With None, the scan runs over the flattened array.
     include_initial: If true, the result is one place longer, and starts with that of no values.

@@ -7,7 +7,7 @@ from .._inputs.arguments import Axes
 from .._ops import extremes as ops
 from .._ops.operation import Arguments
 from .._planning.policy import TilePolicy
-from .public import ArrayResult, like, public
+from .public import ArrayResult, public, same_parameters
 
 
 @public(ops.MIN)
@@ -36,7 +36,7 @@ def min(
     return locals()
 
 
-@like(min, ops.MAX)
+@same_parameters(min, ops.MAX)
 def max() -> None:
     """Find the largest value along the given axes.
 
@@ -51,7 +51,7 @@ def max() -> None:
     """
 
 
-@like(min, ops.NANMIN)
+@same_parameters(min, ops.NANMIN)
 def nanmin() -> None:
     """Find the smallest value along the given axes, skipping NaNs.
 
@@ -66,7 +66,7 @@ def nanmin() -> None:
     """
 
 
-@like(min, ops.NANMAX)
+@same_parameters(min, ops.NANMAX)
 def nanmax() -> None:
     """Find the largest value along the given axes, skipping NaNs.
 
@@ -107,7 +107,7 @@ def argmin(
     return locals()
 
 
-@like(argmin, ops.ARGMAX)
+@same_parameters(argmin, ops.ARGMAX)
 def argmax() -> None:
     """Find the index of the largest value along the given axes.
 
@@ -123,7 +123,7 @@ def argmax() -> None:
     """
 
 
-@like(argmin, ops.NANARGMIN)
+@same_parameters(argmin, ops.NANARGMIN)
 def nanargmin() -> None:
     """Find the index of the smallest value along the given axes, skipping NaNs.
 
@@ -139,7 +139,7 @@ def nanargmin() -> None:
     """
 
 
-@like(argmin, ops.NANARGMAX)
+@same_parameters(argmin, ops.NANARGMAX)
 def nanargmax() -> None:
     """Find the index of the largest value along the given axes, skipping NaNs.
 
@@ -231,7 +231,7 @@ def first(
     return locals()
 
 
-@like(first, ops.LAST)
+@same_parameters(first, ops.LAST)
 def last() -> None:
     """Take the last value along the given axes that is not masked or left out.
 

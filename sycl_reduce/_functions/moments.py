@@ -12,22 +12,18 @@ import numpy as np
 
 from .._backends import select
 from .._errors import DeviceError
-from .._execution import driver
-from .._execution.binding import check_room
-from .._execution.delivery import Delivery
+from .._execution.calls import job_of, with_views
+from .._execution.delivery import Delivery, check_room
 from .._execution.folds.base import Outcome
-from .._execution.folds.sliced import AxesFold
-from .._execution.operands import opened, operand_views
-from .._execution.states import StateRows
-from .._execution.work import Work, can_have_fp64, needs_fp64, types_of
+from .._execution.states import StateRows, planes_of
+from .._execution.work import Work, on_host
 from .._inputs import units
 from .._inputs.arguments import Axes, checked_axes, checked_ddof, checked_flag, result_shape
 from .._inputs.computed import Operands
-from .._inputs.views import available
-from .._ops.statistics import DESCRIBE, Description
+from .._ops.operation import Call
+from .._ops.statistics import DESCRIBE, DESCRIBE_STATES, Description
 from .._ops.types import F32, F64, I64, Types
-from .._planning.cuts import regions_in_c_order
-from .._planning.dtypes import value_type
+from .._planning.cuts import Shape, regions_in_c_order
 from .docstrings import documented
 from .summaries import SUMS, Summary
 
@@ -112,20 +108,16 @@ class Moments:
             self._state = State(shape, dtype, tuple(block.compacted() for block in blocks))
 
     @staticmethod
-    def _summaries(work: Work, views: Operands, axes: tuple[int, ...]) -> Iterator[Summary]:
-        x = views["x"]
-        dtype, every = (
-            available(value_type(x.dtype), work.device.limits.has_fp64),
-            range(len(x.shape)),
-        )
-        for window in regions_in_c_order(result_shape(x.shape, axes, False), BLOCK_OUTPUTS):
+    def _summaries(call: Call, views: Operands, axes: Shape, dtype: np.dtype) -> Iterator[Summary]:
+        shape = views["x"].shape
+        every = range(len(shape))
+        for window in regions_in_c_order(result_shape(shape, axes, False), BLOCK_OUTPUTS):
             cuts = dict(zip((axis for axis in every if axis not in axes), window, strict=True))
             whole = [cuts.get(axis, slice(None)) for axis in every]
             block = {name: view.window(whole) for name, view in views.items()}
-            fold = AxesFold(work.request, None, {}, block["x"].shape, axes, finds_empty=False)
-            with work.device.current():
-                planes = driver.accumulated(fold, work.device, block).saved()
-            yield Summary.of(planes, dtype)
+            job = job_of(call, block)
+            states = on_host(job.device, job.run(call, block))
+            yield Summary.of(planes_of(job.request.spec, states, states.shape[:-1]), dtype)
 
     @documented
     def update(self, x: Any) -> None:
@@ -148,21 +140,17 @@ class Moments:
             [ 2. 20.]
         """
         self._follow(units.within(x, "the values of a list"))
-        operation, inputs, _ = opened(DESCRIBE, {"x": x}, None, False)
-        views, _ = operation.arranged(operand_views(DESCRIBE.parameters, inputs, None), None, False)
-        x = views["x"]
-        types = types_of({"x": x}, has_fp64=can_have_fp64(views, None))
-        request = DESCRIBE.bind(types, ddof=0, skipna=self.skipna)
-        work = Work(select.device_for(x.home, None, needs_fp64=needs_fp64(request, views)), request)
-        axes = checked_axes(self.axis, len(x.shape))
-        dtype = dict(work.request.results)["min"]
-        shape = result_shape(x.shape, axes, keepdims=False)
+        options = {"axis": self.axis, "keepdims": False, "device": None, "policy": None}
+        call = Call(DESCRIBE_STATES, {"x": x, "skipna": self.skipna} | options)
+        call, views = with_views(call, call.inputs())
+        job, x = job_of(call, views), views["x"]
+        axes, dtypes = checked_axes(self.axis, len(x.shape)), dict(job.request.results)
+        shape, dtype = result_shape(x.shape, axes, keepdims=False), dtypes["min"]
         if dtype.kind == "c":
             raise TypeError(f"Moments needs real numbers, not {x.dtype}")
-        check_room(work.device, shape, dict(request.results).values(), on_host=True)
+        check_room(job.device, shape, dtypes.values(), on_host=True)
         has_values = all(x.shape[axis] for axis in axes)
-        summaries = self._summaries(work, views, axes)
-        self._add(shape, dtype if has_values else None, summaries)
+        self._add(shape, dtype if has_values else None, self._summaries(call, views, axes, dtype))
 
     def merge(self, other: Moments) -> None:
         """Add all the data that another `Moments` has seen.
@@ -222,7 +210,7 @@ class Moments:
         # Only a mask leaves an output with no value and no NaN to say so.
         if not (self.skipna and dtype.kind == "f") and not fields[0].all():
             device, request, _ = self._merging(dtype)
-            request = request._replace(lacks_identity=None)
+            request = request.finished_by(lacks_identity=None)
             masking = Delivery(request, fields[0].shape, is_masked=True)
             fields = masking.finished(device, Outcome(fields, fields[0] == 0), to_host=True)
         return Description(*(field.reshape(shape)[()] for field in fields))

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from .._backends import select
-from .._execution.binding import check_room
+from .._execution.delivery import check_room
 from .._inputs.arguments import checked_axes, result_shape, small_on_host
 from .._inputs.datasets import Column, Dataset, DatasetView, is_dataset
 from .._inputs.expressions import Expression, lazy

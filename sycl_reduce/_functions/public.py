@@ -12,8 +12,9 @@ import numpy as np
 from .._execution.calls import run
 from .._inputs.tensor_refs import TensorRefArray
 from .._ops.operation import Arguments, Call, Operation, Reduction
-from .._ops.parts import ByMember, ByWindow, Parts
+from .._ops.parts import ByMember, Parts
 from .._ops.types import BOOL
+from .._ops.windows import ByPlace
 from .docstrings import SCANS, SHARED, Entries, described_by, documented
 
 P = ParamSpec("P")
@@ -41,17 +42,20 @@ def _registered(
 
 
 @overload
-def public(operation: Operation) -> Callable[[Callable[P, Any]], Callable[P, ArrayResult]]: ...
+def public(
+    operation: Operation, *, shared: Entries = SHARED
+) -> Callable[[Callable[P, Any]], Callable[P, ArrayResult]]: ...
 @overload
 def public(
     operation: Operation, *, returns: type[R]
 ) -> Callable[[Callable[P, Any]], Callable[P, R]]: ...
-def public(operation: Any, *, returns: Any = ArrayResult) -> Any:
+def public(operation: Any, *, returns: Any = ArrayResult, shared: Entries = SHARED) -> Any:
     """Decorate a function that returns its arguments, so that it runs `operation` on them."""
     return lambda state: _registered(
         state,
         lambda use: lambda *given, **named: use(Call(operation, state(*given, **named))),
         returns,
+        shared,
     )
 
 
@@ -62,7 +66,9 @@ def states_call(*, returns: type[R]) -> Callable[[Callable[P, Call]], Callable[P
     )
 
 
-def like(original: Callable[P, R], operation: Operation) -> Callable[[Callable], Callable[P, R]]:
+def same_parameters(
+    original: Callable[P, R], operation: Operation
+) -> Callable[[Callable], Callable[P, R]]:
     """Decorate a name and a docstring, to give them the parameters and the body of `original`."""
 
     def decorate(stub: Callable) -> Callable[P, R]:
@@ -80,7 +86,7 @@ def _divided(call: Call, parts: Parts) -> Call:
     """A batch's other inputs are batches too. Each one's first member stands for it in the call."""
     if not isinstance(parts, ByMember):
         return Call(call.operation, call.arguments, parts)
-    operation, arguments, beside = call.operation, call.arguments.copy(), {}
+    operation, arguments, others = call.operation, call.arguments.copy(), {}
     for name, parameter in operation.parameters.items():
         given = arguments.get(parameter)
         if name == "x":
@@ -88,13 +94,13 @@ def _divided(call: Call, parts: Parts) -> Call:
         elif given is not None and given is not True:
             if not np.iterable(given):
                 raise TypeError(f"{parameter} must be a list, with an array for each member")
-            refs = beside[name] = TensorRefArray(given, device=arguments["device"])
+            refs = others[name] = TensorRefArray(given, device=arguments["device"])
             if len(refs) != len(parts.members):
                 raise ValueError(
                     f"{parameter} has {len(refs)} arrays for {len(parts.members)} members"
                 )
             arguments[parameter] = refs._first if refs else np.empty(0, BOOL)
-    return Call(operation, arguments, parts._replace(beside=beside) if beside else parts)
+    return Call(operation, arguments, ByMember(parts.members, parts.fill_value, others))
 
 
 def divides(state: Callable[P, Divided], shared: Entries = SHARED) -> Callable[P, Any]:
@@ -113,7 +119,7 @@ def scans(state: Callable[P, Divided]) -> Callable[P, ArrayResult]:
     return divides(state, SCANS)
 
 
-class Stating:
+class Redirectable:
     """An object whose `__call__` states a call, and hands it to `self._use`."""
 
     _use: Use = staticmethod(run)
@@ -125,7 +131,7 @@ def _refusal(op: Any) -> TypeError:
 
 def reductions_only(op: Any, use: Use, *, or_scans: bool = False) -> Use:
     def checked(call: Call) -> Any:
-        is_scan = or_scans and isinstance(call.parts, ByWindow)
+        is_scan = or_scans and isinstance(call.parts, ByPlace)
         if (call.parts and not is_scan) or not isinstance(call.operation, Reduction):
             raise _refusal(op)
         return use(call)
@@ -137,7 +143,7 @@ def apply(op: Any, use: Use, /, *arguments: Any, **options: Any) -> Any:
     """`op(*arguments, **options)`, with `use` in the place of running its call."""
     if isinstance(op, functools.partial):
         return apply(op.func, use, *op.args, *arguments, **op.keywords | options)
-    if isinstance(op, Stating):
+    if isinstance(op, Redirectable):
         twin: Any = copy.copy(op)
         twin._use = use
         return twin(*arguments, **options)

@@ -11,8 +11,9 @@ from .._inputs.arguments import Axes, small_on_host
 from .._inputs.tensor_refs import TensorRefArray
 from .._ops import quantiles as ops
 from .._ops.operation import Arguments, Precheck
+from .docstrings import QUANTILES
 from .prechecks import ends_of
-from .public import like, public
+from .public import public, same_parameters
 
 
 def _check_weights(lightest: Any, heaviest: Any) -> None:
@@ -58,7 +59,7 @@ def median(
     return _stated(locals(), 1)
 
 
-@like(median, ops.NANQUANTILE)
+@same_parameters(median, ops.NANQUANTILE)
 def nanmedian() -> None:
     """Find the exact median along the given axes, skipping NaNs.
 
@@ -71,7 +72,7 @@ def nanmedian() -> None:
     """
 
 
-@public(ops.QUANTILE)
+@public(ops.QUANTILE, shared=QUANTILES)
 def quantile(
     a: Any,
     q: Any,
@@ -89,11 +90,6 @@ def quantile(
 
     Args:
         q: The quantile to find, from 0 to 1, or an array of them.
-        method: How a quantile between two values is chosen. It is any of NumPy's 13 methods, such
-            as "linear", "lower", "higher", "nearest", "midpoint" or "inverted_cdf".
-        weights: A weight for each value, in the shape of `a` or of its reduced axes. They need the
-            method "inverted_cdf". The call waits to check that they are finite, not negative and
-            not all zero.
 
     Returns:
         The quantiles of each slice, with the axes of `q` first. A slice with a NaN gives NaN.
@@ -105,7 +101,7 @@ def quantile(
     return _stated(locals(), 1)
 
 
-@like(quantile, ops.NANQUANTILE)
+@same_parameters(quantile, ops.NANQUANTILE)
 def nanquantile() -> None:
     """Find exact quantiles along the given axes, skipping NaNs.
 
@@ -118,7 +114,7 @@ def nanquantile() -> None:
     """
 
 
-@public(ops.QUANTILE)
+@public(ops.QUANTILE, shared=QUANTILES)
 def percentile(
     a: Any,
     q: Any,
@@ -136,11 +132,6 @@ def percentile(
 
     Args:
         q: The percentile to find, from 0 to 100, or an array of them.
-        method: How a quantile between two values is chosen. It is any of NumPy's 13 methods, such
-            as "linear", "lower", "higher", "nearest", "midpoint" or "inverted_cdf".
-        weights: A weight for each value, in the shape of `a` or of its reduced axes. They need the
-            method "inverted_cdf". The call waits to check that they are finite, not negative and
-            not all zero.
 
     Returns:
         The percentiles of each slice, with the axes of `q` first. A slice with a NaN gives NaN.
@@ -152,7 +143,7 @@ def percentile(
     return _stated(locals(), 100)
 
 
-@like(percentile, ops.NANQUANTILE)
+@same_parameters(percentile, ops.NANQUANTILE)
 def nanpercentile() -> None:
     """Find exact percentiles along the given axes, skipping NaNs.
 

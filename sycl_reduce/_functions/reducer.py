@@ -9,10 +9,10 @@ from .._ops.operation import Call
 from .._ops.user import operation_of
 from .._planning.policy import TilePolicy
 from .docstrings import documented
-from .public import Stating
+from .public import Redirectable
 
 
-class Reducer(Stating):
+class Reducer(Redirectable):
     """A reduction that you define by plain Python functions.
 
     Call it as you would `sum`, or pass it as the `op` of `reduce_groups` and its relatives. Its

@@ -15,7 +15,7 @@ from .._inputs.times import is_duration
 from .._kernels.abi.loads import Boundary
 from .._kernels.abi.order import MAX_WINDOW_AXES
 from .._ops.operation import Arguments
-from .._ops.parts import ByWindow
+from .._ops.windows import Decay, Scan, TimeSpan, Window
 from .._planning.policy import TilePolicy
 from . import extremes, norms, totals
 from .collections import compare_rows
@@ -47,8 +47,7 @@ def _checked_length(window: Any) -> int:
     return length
 
 
-def _lengths_and_axes(window: Any, axis: Any) -> tuple[Any, Any]:
-    """Two numbers for one axis, and two tuples for several."""
+def _lengths_and_axes(window: Any, axis: Any) -> tuple[tuple[int, ...], tuple[int, ...]]:
     axes = tuple(map(axis_number, axis if isinstance(axis, tuple | list) else [axis]))
     lengths = tuple(
         map(_checked_length, window if isinstance(window, tuple | list) else [window] * len(axes))
@@ -57,18 +56,18 @@ def _lengths_and_axes(window: Any, axis: Any) -> tuple[Any, Any]:
         raise ValueError(f"the window {window} needs {len(lengths)} axes, but axis is {axis}")
     if not 1 <= len(axes) <= MAX_WINDOW_AXES:
         raise ValueError(f"a window may have from 1 to {MAX_WINDOW_AXES} axes, not {len(axes)}")
-    return (lengths, axes) if axes[1:] else (lengths[0], axes[0])
+    return lengths, axes
 
 
-def _within_groups(x: Any, parts: ByWindow, groups: Any) -> ByWindow:
+def _checked_groups(x: Any, groups: Any, axis: int | None, *, is_plain: bool = True) -> Any:
     if groups is None:
-        return parts
-    if parts.boundary or parts.with_initial or isinstance(parts.axis, tuple):
+        return None
+    if not is_plain:
         raise ValueError("groups= cannot go with a boundary, several axes or include_initial")
-    if parts.axis is None and lazy(x).ndim > 1:
+    if axis is None and lazy(x).ndim > 1:
         raise ValueError("groups= needs an axis, since the array has more than one")
-    compare_rows(x, groups, parts.axis or 0)
-    return parts._replace(groups=groups)
+    compare_rows(x, groups, axis or 0)
+    return groups
 
 
 @divides
@@ -122,16 +121,15 @@ def reduce_windows(
                 "a span ends at its own place on one axis, so it takes no center or boundary"
             )
         least = _checked_min_count(1 if min_count is None else min_count, None)
-        parts = ByWindow(window, least, fill_value, axis_number(axis), on=on)
-        compare_rows(x, on, axis_number(axis))
-    else:
-        window, axes = _lengths_and_axes(window, axis)
-        area = math.prod(window) if isinstance(window, tuple) else window
-        least = area if min_count is None else _checked_min_count(min_count, area)
-        parts = ByWindow(
-            window, least, fill_value, axes, checked_flag(center, "center"), boundary=mode
-        )
-    return op, x, options, _within_groups(x, parts, groups)
+        compare_rows(x, on, axis := axis_number(axis))
+        groups = _checked_groups(x, groups, axis)
+        return op, x, options, TimeSpan(axis, least, fill_value, groups, window, on)
+    lengths, axes = _lengths_and_axes(window, axis)
+    area, center = math.prod(lengths), checked_flag(center, "center")
+    least = area if min_count is None else _checked_min_count(min_count, area)
+    groups = _checked_groups(x, groups, axes[0], is_plain=not (mode or axes[1:]))
+    axis = axes if axes[1:] else axes[0]
+    return op, x, options, Window(axis, least, fill_value, groups, lengths, center, mode)
 
 
 @divides
@@ -164,8 +162,8 @@ def reduce_prefixes(
         [0.   1.   8.67]
     """
     least = int(fill_value is not None) if min_count is None else min_count
-    parts = ByWindow(0, _checked_min_count(least, None), fill_value, axis_number(axis))
-    return op, x, options, _within_groups(x, parts, groups)
+    least, axis = _checked_min_count(least, None), axis_number(axis)
+    return op, x, options, Scan(axis, least, fill_value, _checked_groups(x, groups, axis))
 
 
 @divides
@@ -205,9 +203,9 @@ def reduce_decayed(
         raise TypeError(f"alpha must be a real number, not {alpha!r}")
     if not 0 < float(alpha) <= 1:
         raise ValueError(f"alpha must be above 0 and at most 1, not {alpha}")
-    least = _checked_min_count(min_count, None)
-    parts = ByWindow(0, least, fill_value, axis_number(axis), alpha=float(alpha))
-    return op, x, options, _within_groups(x, parts, groups)
+    least, axis = _checked_min_count(min_count, None), axis_number(axis)
+    groups = _checked_groups(x, groups, axis)
+    return op, x, options, Decay(axis, least, fill_value, groups, float(alpha))
 
 
 def _scan(op: Callable[..., Any], x: Any, arguments: Arguments) -> Divided:
@@ -218,10 +216,9 @@ def _scan(op: Callable[..., Any], x: Any, arguments: Arguments) -> Divided:
         checked_flag(options.pop(name, False), name) for name in ("reverse", "include_initial")
     )
     axis = None if axis is None else axis_number(axis)
-    parts = ByWindow(
-        0, 0, options.pop("fill_value"), axis, reverse=reverse, with_initial=with_initial
-    )
-    return op, x, options, _within_groups(x, parts, groups)
+    groups = _checked_groups(x, groups, axis, is_plain=not with_initial)
+    parts = Scan(axis, 0, options.pop("fill_value"), groups, reverse, with_initial)
+    return op, x, options, parts
 
 
 def _one_axis(x: Any, axis: int | None) -> Any:

@@ -7,7 +7,7 @@ from .._inputs.arguments import Axes
 from .._ops import statistics as ops
 from .._ops.operation import Arguments
 from .._planning.policy import TilePolicy
-from .public import ArrayResult, like, public
+from .public import ArrayResult, public, same_parameters
 
 
 @public(ops.MEAN)
@@ -37,7 +37,7 @@ def mean(
     return locals()
 
 
-@like(mean, ops.NANMEAN)
+@same_parameters(mean, ops.NANMEAN)
 def nanmean() -> None:
     """Compute the arithmetic mean along the given axes, skipping NaNs.
 
@@ -85,7 +85,7 @@ def var(
     return locals()
 
 
-@like(var, ops.STD)
+@same_parameters(var, ops.STD)
 def std() -> None:
     """Compute the standard deviation along the given axes, in one read of the data.
 
@@ -101,7 +101,7 @@ def std() -> None:
     """
 
 
-@like(var, ops.NANVAR)
+@same_parameters(var, ops.NANVAR)
 def nanvar() -> None:
     """Compute the variance along the given axes, skipping NaNs.
 
@@ -114,7 +114,7 @@ def nanvar() -> None:
     """
 
 
-@like(var, ops.NANSTD)
+@same_parameters(var, ops.NANSTD)
 def nanstd() -> None:
     """Compute the standard deviation along the given axes, skipping NaNs.
 

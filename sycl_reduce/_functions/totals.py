@@ -7,7 +7,7 @@ from .._inputs.arguments import Axes
 from .._ops import totals as ops
 from .._ops.operation import Arguments
 from .._planning.policy import TilePolicy
-from .public import like, public
+from .public import public, same_parameters
 
 
 @public(ops.SUM)
@@ -46,7 +46,7 @@ def sum(
     return locals()
 
 
-@like(sum, ops.NANSUM)
+@same_parameters(sum, ops.NANSUM)
 def nansum() -> None:
     """Add up the values along the given axes, skipping NaNs.
 
@@ -86,7 +86,7 @@ def prod(
     return locals()
 
 
-@like(prod, ops.NANPROD)
+@same_parameters(prod, ops.NANPROD)
 def nanprod() -> None:
     """Multiply the values along the given axes, skipping NaNs.
 
@@ -124,7 +124,7 @@ def any(
     return locals()
 
 
-@like(any, ops.ALL)
+@same_parameters(any, ops.ALL)
 def all() -> None:
     """Test whether all the values along the given axes are true.
 

@@ -97,6 +97,16 @@ Operand = View | Computed
 Operands = Mapping[str, Operand]
 
 
+def on_device_of(x: Operand, view: Operand, name: str, advice: str = "") -> Operand:
+    """Another operand. Host data follows x to its device."""
+    if view.home is x.home:
+        return view
+    if x.home is None or view.home is not None:
+        raise ValueError(f"{name} and the input are on different queues or devices{advice}")
+    assert not isinstance(view, Computed)
+    return copied(view, x.home)
+
+
 @lru_cache(maxsize=1024)
 def _largest_first(*layouts: tuple) -> list[int]:
     """Order arrays, given as (dtype, shape, strides), so that the largest comes first.
@@ -150,7 +160,9 @@ class Expressions:
             numbers[step] = nodes.setdefault(new(Node, (name, dtype, inputs)), len(nodes))
         return tuple(nodes)
 
-    def view(self, term: Term, shape: tuple[int, ...], beside: Device | None = None) -> Computed:
+    def view(
+        self, term: Term, shape: tuple[int, ...], default_home: Device | None = None
+    ) -> Computed:
         """Make a view of an expression.
 
         Host arrays are copied to the device of its other arrays, or else to `beside` if that is
@@ -164,7 +176,7 @@ class Expressions:
                 raise ValueError(APART)
             home = home or views[key].home
         check_arrays(views)
-        home = home or beside
+        home = home or default_home
         for key in keys:
             if home and views[key].home is None:
                 views[key] = copied(views[key], home)

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, NoReturn
 import numpy as np
 
 from .._backends.device import Device
-from .._backends.select import locator
+from .._backends.select import is_plain_array
 from .._planning.dtypes import checked_dtype, value_type
 from . import coordinates, dlpack, terms, units
 from .containers import values_and_mask
@@ -136,7 +136,7 @@ def lazy(x: Any) -> Expression:
     if isinstance(x, Expression):
         return x
     kind: type = type(x)
-    if kind is np.ndarray or locator(kind) or isinstance(x, View) or dlpack.is_foreign(x):
+    if is_plain_array(kind) or isinstance(x, View) or dlpack.is_foreign(x):
         return _leaf(x)
     found = _of_container(x)
     found._coordinates, found._unit = coordinates.of(x), units.within(x, "the values of a list")

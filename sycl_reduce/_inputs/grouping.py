@@ -129,15 +129,15 @@ class Grouping:
         for key, cut in zip(keys, cuts, strict=True):
             if cut is not None:
                 units.within([key, cut], "a key and its bins")
-        opened = list(map(_column, keys))
-        if len(shapes := sorted({shape for *_, shape in opened})) > 1:
+        given = list(map(_column, keys))
+        if len(shapes := sorted({shape for *_, shape in given})) > 1:
             are_flat = all(len(shape) == 1 for shape in shapes)
             sizes = f"lengths: {[n for (n,) in shapes]}" if are_flat else f"shapes: {shapes}"
             raise ValueError(f"the keys have different {sizes}")
         self._key_shape = shapes[0]
         columns = [
             _distinct(values, mask) if cut is None else _binned(values, mask, cut)
-            for (values, mask, _), cut in zip(opened, cuts, strict=True)
+            for (values, mask, _), cut in zip(given, cuts, strict=True)
         ]
         self._coordinates = functools.reduce(coordinates.joined, map(coordinates.of, keys))
         labels, distinct = _combined(columns)

@@ -15,9 +15,9 @@ from .expressions import Expression, lazy, masked
 from .views import View, view_of
 
 
-def _opened(data: Any) -> Any:
+def _as_operand(data: Any) -> Any:
     kind: type = type(data)
-    if kind is np.ndarray or select.locator(kind):
+    if select.is_plain_array(kind):
         return data
     if (expression := lazy(data))._term.name != "array":
         raise TypeError("a batch takes arrays, not an Expression")
@@ -70,7 +70,7 @@ class TensorRefArray(Sequence):
         if self._plain:
             self._shapes = list(map(attrgetter("shape"), members))
         else:
-            self._open()
+            self._read_members()
         home, self._dtype = (first := self._first_view).home, _native(first.dtype)
         self._named_device, self._device = device, select.device_for(home, device, needs_fp64=True)
         self._partitions: dict[Any, Any] = {}  # the tables, by request
@@ -84,8 +84,8 @@ class TensorRefArray(Sequence):
     def _first_view(self) -> View:
         return view_of(self._first) if self._plain or not self._members else self._views[0]
 
-    def _open(self) -> None:
-        given = [(data, _opened(data)) for data in self._members]
+    def _read_members(self) -> None:
+        given = [(data, _as_operand(data)) for data in self._members]
         self._members = tuple(
             operand._term.value
             if isinstance(data, list | tuple) and not operand._is_masked

@@ -64,7 +64,7 @@ class Term:
         return twins[self]
 
 
-Operand = Term | int | float | complex
+TermOrNumber = Term | int | float | complex
 
 
 def check_arrays(arrays: Mapping[Hashable, Any]) -> None:
@@ -90,7 +90,7 @@ def scalar(value: Any, dtype: Any = None) -> Term:
     return Term("scalar", number.dtype, (), number)
 
 
-def cast(operand: Operand, dtype: np.dtype) -> Term:
+def cast(operand: TermOrNumber, dtype: np.dtype) -> Term:
     if not isinstance(operand, Term):
         return scalar(operand, dtype)
     if operand.dtype == dtype:
@@ -130,14 +130,14 @@ def _fits(number: int, dtype: np.dtype) -> bool:
     return np.iinfo(dtype).min <= number <= np.iinfo(dtype).max
 
 
-def _comparable(operand: Operand, dtype: np.dtype) -> Operand:
+def _comparable(operand: TermOrNumber, dtype: np.dtype) -> TermOrNumber:
     """Replace a Python integer that `dtype` cannot hold by an infinity, which compares alike."""
     if type(operand) is not int or dtype.kind not in "iu" or _fits(operand, dtype):
         return operand
     return scalar(math.inf if operand > 0 else -math.inf, "f4")
 
 
-def applied(ufunc: np.ufunc, *operands: Operand) -> Term:
+def applied(ufunc: np.ufunc, *operands: TermOrNumber) -> Term:
     # A dtype compares equal to the matching Python type, so the cache's key wraps it in a tuple.
     kinds: list[Any] = [(o.dtype,) if type(o) is Term else type(o) for o in operands]
     if ufunc is np.power and kinds[1] in (int, float) and operands[1] in (2, 0.5):
@@ -154,12 +154,12 @@ def applied(ufunc: np.ufunc, *operands: Operand) -> Term:
     return Term(ufunc.__name__, result, inputs)
 
 
-def chosen(condition: Operand, yes: Operand, no: Operand) -> Term:
+def chosen(condition: TermOrNumber, yes: TermOrNumber, no: TermOrNumber) -> Term:
     dtype = np.result_type(*(o.dtype if isinstance(o, Term) else o for o in (yes, no)))
     return Term("where", dtype, (cast(condition, BOOL), cast(yes, dtype), cast(no, dtype)))
 
 
-def clipped(term: Operand, low: Operand | None, high: Operand | None) -> Term:
+def clipped(term: TermOrNumber, low: TermOrNumber | None, high: TermOrNumber | None) -> Term:
     term = term if isinstance(term, Term) else scalar(term)
     if term.dtype.kind in "iu":
         # As in NumPy, a bound beyond the type's range is no bound.

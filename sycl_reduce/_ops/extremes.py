@@ -22,7 +22,7 @@ def _extreme(name: str, types: Types, initial: bool, skip_nan: bool = False) -> 
     dtype, operation = types.available(types.dtype), f"{name}imum"
     if dtype == BOOL and not initial:
         # These read bytes as they are, and stop at the first value that decides.
-        return truth("all" if name == "min" else "any", types)._replace(lacks_identity=operation)
+        return truth("all" if name == "min" else "any", types).finished_by(lacks_identity=operation)
     if initial and dtype.kind == types.others.get("out", BOOL).kind == "f":
         dtype = types.chosen(None, dtype)
     given: Any = {"initial": dtype} if initial else {"lacks_identity": operation}
@@ -61,16 +61,29 @@ def _index(name: str, types: Types, skip_nan: bool = False) -> Request:
     if not np.can_cast(out := types.others.get("out", I64), I64):
         raise TypeError(f"out must hold integers that fit int64, not {out}")
     element = ordered(types.available(types.dtype))
-    request = types.request("arg", element, {name: I64}, skip_nan=skip_nan, lacks_identity=name)
+    request = types.request(
+        "arg",
+        element,
+        {name: I64},
+        skip_nan=skip_nan,
+        is_positional=True,
+        gives_index=True,
+        lacks_identity=name,
+    )
     if types.is_masked:
-        return request._replace(marks_empty=True, marks_missing=NO_VALUE)
-    return request._replace(marks_missing="All-NaN slice encountered" * request.skip_nan)
+        return request._replace(marks_empty=True).finished_by(marks_missing=NO_VALUE)
+    return request.finished_by(marks_missing="All-NaN slice encountered" * request.skip_nan)
 
 
 def _end(name: str, types: Types, skipna: bool) -> Request:
     dtype = types.available(types.dtype)
     request = types.request(
-        "ends", ordered(dtype), {name: dtype}, skip_nan=skipna, lacks_identity=name
+        "ends",
+        ordered(dtype),
+        {name: dtype},
+        skip_nan=skipna,
+        is_positional=True,
+        lacks_identity=name,
     )
     return nan_if_empty(request, types)
 

@@ -1,6 +1,5 @@
 """Skewness, kurtosis, and the moments of pairs."""
 
-from collections.abc import Container
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -25,15 +24,10 @@ def _shape(name: str, types: Types, bias: bool, skipna: bool, fisher: bool = Tru
     return _request("shape", name, types, skipna, number=(not bias) + 2 * (not fisher))
 
 
-def _check_has_y(operands: Container[str]) -> None:
-    if "y" not in operands:
-        raise TypeError("y must be an array, not None")
-
-
 def _of_pairs(name: str, types: Types, skipna: bool, ddof: float = 0) -> Request:
-    _check_has_y(types.others)
     types = weighted(types.of(np.result_type(types.dtype, types.others["y"])))
-    return _request("comoments", name, types, skipna, checked_ddof(ddof, None))
+    request = _request("comoments", name, types, skipna, checked_ddof(ddof, None))
+    return request._replace(decayed="decayed_moments")
 
 
 class LinregressResult(NamedTuple):
@@ -62,11 +56,10 @@ def _line(types: Types, skipna: bool) -> Request:
     request = _of_pairs("linregress", types, skipna)
     ((_, dtype),) = request.results
     results = tuple((name, dtype) for name in ("slope", "intercept", "correlation"))
-    return request._replace(results=results, gather=LinregressResult._make)
+    return request._replace(results=results).finished_by(gather=LinregressResult._make)
 
 
 def _align_pairs(views: dict[str, Operand], axis: Any, keepdims: bool) -> Any:
-    _check_has_y(views)
     shapes = views["x"].shape, views["y"].shape
     try:
         views["x"] = views["x"].broadcast_to(np.broadcast_shapes(*shapes), "x")
@@ -80,6 +73,6 @@ def _align_pairs(views: dict[str, Operand], axis: Any, keepdims: bool) -> Any:
 PAIRS = {"x": "x", "y": "y", "weights": "weights"}
 SKEW = Reduction(partial(_shape, "skew"), {"x": "x"})
 KURTOSIS = Reduction(partial(_shape, "kurtosis"), {"x": "x"})
-COVARIANCE = Reduction(partial(_of_pairs, "covariance"), PAIRS, _align_pairs)
-CORRELATION = Reduction(partial(_of_pairs, "correlation"), PAIRS, _align_pairs)
-LINREGRESS = Reduction(_line, PAIRS, _align_pairs)
+COVARIANCE = Reduction(partial(_of_pairs, "covariance"), PAIRS, _align_pairs, required=("y",))
+CORRELATION = Reduction(partial(_of_pairs, "correlation"), PAIRS, _align_pairs, required=("y",))
+LINREGRESS = Reduction(_line, PAIRS, _align_pairs, required=("y",))

@@ -85,7 +85,7 @@ def _binning(
     return *Binning._make((keys[0], _keys(highest).item(), len(keys) - 1, *floats, reach)), *keys
 
 
-def _beside(counts: Any, array: np.ndarray) -> Any:
+def _on_device_of(counts: Any, array: np.ndarray) -> Any:
     return home.stage(array, stored_on(home, array.dtype)) if (home := home_of(counts)) else array
 
 
@@ -98,9 +98,11 @@ def _with_edges(edges: Edges, density: np.dtype | None, results: list) -> tuple:
     if density is not None:
         counts = counts.astype(density)
         counts = (
-            counts / _beside(counts, _widths(bounds, density)) / counts.sum(axis=-1, keepdims=True)
+            counts
+            / _on_device_of(counts, _widths(bounds, density))
+            / counts.sum(axis=-1, keepdims=True)
         )
-    return counts, _beside(counts, bounds)
+    return counts, _on_device_of(counts, bounds)
 
 
 def _as_grid(
@@ -110,9 +112,9 @@ def _as_grid(
     arrays, counts = [each.array() for each in edges], results[0][..., :-1].astype(dtype)
     if density:
         volumes = reduce(np.multiply.outer, (_widths(each, dtype) for each in arrays)).ravel()
-        counts = counts / _beside(counts, volumes) / counts.sum(axis=-1, keepdims=True)
+        counts = counts / _on_device_of(counts, volumes) / counts.sum(axis=-1, keepdims=True)
     grid = counts.reshape(*counts.shape[:-1], *(len(each) - 1 for each in arrays))
-    arrays = [_beside(grid, each) for each in arrays]
+    arrays = [_on_device_of(grid, each) for each in arrays]
     return (grid, *arrays) if is_2d else (grid, arrays)
 
 

@@ -11,14 +11,11 @@ from numpy.lib.array_utils import normalize_axis_index
 
 from .._inputs.arguments import checked_flag
 from .._pack import store
+from .._planning.cuts import Shape
 from .._planning.dtypes import is_bfloat16, value_type
-from .._planning.normalising.layers import Layer
-from .._planning.requests import Request
-from .operation import Normalisation
+from .._planning.requests import Layer, Request
+from .operation import RUNNING, Normalisation
 from .types import F32, Types
-
-Shape = tuple[int, ...]
-RUNNING = ("running_mean", "running_var")
 
 
 def _request(types: Types, family: str, eps: Any, returned: Sequence[str], **given: Any) -> Request:
@@ -38,22 +35,22 @@ def _standardise(types: Types, eps: float, return_stats: bool) -> Request:
     return _request(types, "standardise", eps, ("shift", "factor") if return_stats else ())
 
 
-def _over_rows(request: Request, shape: Shape, normalized_shape: Any) -> Layer:
+def _over_rows(request: Request, shape: Shape, normalized_shape: Any) -> Request:
     extents = normalized_shape if isinstance(normalized_shape, Sequence) else [normalized_shape]
     row = tuple(map(operator.index, extents))
     if not row or shape[-len(row) :] != row:
         raise ValueError(f"the input's shape {shape} does not end in normalized_shape {row}")
     axes = tuple(range(len(shape) - len(row), len(shape)))
-    return Layer(request, axes, axes)
+    return request._replace(layer=Layer(axes, axes))
 
 
-def _layer_norm(types: Types, shape: Shape, normalized_shape: Any, **options: Any) -> Layer:
+def _layer_norm(types: Types, shape: Shape, normalized_shape: Any, **options: Any) -> Request:
     return _over_rows(_standardise(types, **options), shape, normalized_shape)
 
 
 def _rms_norm(
     types: Types, shape: Shape, normalized_shape: Any, eps: Any, return_stats: bool
-) -> Layer:
+) -> Request:
     request = _request(types, "root_mean_square", eps, ("factor",) if return_stats else ())
     return _over_rows(request, shape, normalized_shape)
 
@@ -64,16 +61,17 @@ def _channels(shape: Shape) -> int:
     return shape[1]
 
 
-def _group_norm(types: Types, shape: Shape, num_groups: int, **options: Any) -> Layer:
+def _group_norm(types: Types, shape: Shape, num_groups: int, **options: Any) -> Request:
     channels, groups = _channels(shape), operator.index(num_groups)
     if groups < 1 or channels % groups:
         raise ValueError(f"{channels} channels cannot be split into num_groups={groups}")
-    return Layer(_standardise(types, **options), tuple(range(1, len(shape))), (1,), groups)
+    layer = Layer(tuple(range(1, len(shape))), (1,), groups)
+    return _standardise(types, **options)._replace(layer=layer)
 
 
 def _batch_norm(
     types: Types, shape: Shape, training: bool, momentum: bool, **options: Any
-) -> Layer:
+) -> Request:
     running = [types.available(types.others[name]) for name in RUNNING if name in types.others]
     if len(running) == 1 or not (running or training):
         raise ValueError(
@@ -81,15 +79,17 @@ def _batch_norm(
         )
     if _channels(shape) == math.prod(shape) > 0 and training:
         raise ValueError(f"training needs more than one value for each channel, not shape {shape}")
-    layer = Layer(_standardise(types, **options), (0, *range(2, len(shape))), (1,))
-    if not running:
-        return layer
-    widest = np.result_type(layer.request.spec.number_type, *(d for d in running if d.kind == "f"))
-    spec = store.catalog()[f"standardise-{widest.str[1:]}"]
-    return layer._replace(running_spec=spec, blends=checked_flag(training, "training"))
+    request, layer = _standardise(types, **options), Layer((0, *range(2, len(shape))), (1,))
+    if running:
+        widest = np.result_type(request.spec.number_type, *(d for d in running if d.kind == "f"))
+        spec = store.catalog()[f"standardise-{widest.str[1:]}"]
+        layer = layer._replace(running_spec=spec, blends=checked_flag(training, "training"))
+    return request._replace(layer=layer)
 
 
-def _softmax(exponentiates: bool, types: Types, shape: Shape, dim: int | None, dtype: Any) -> Layer:
+def _softmax(
+    exponentiates: bool, types: Types, shape: Shape, dim: int | None, dtype: Any
+) -> Request:
     rank = len(shape)
     dim = (0 if rank in (0, 1, 3) else 1) if dim is None else dim  # PyTorch's old rule
     axis = normalize_axis_index(operator.index(dim), max(rank, 1))
@@ -98,7 +98,7 @@ def _softmax(exponentiates: bool, types: Types, shape: Shape, dim: int | None, d
         cast_to = np.dtype(dtype) if is_bfloat16(np.dtype(dtype)) else types.available(dtype)
         types = types.of(value_type(cast_to))
     request = _request(types, "softmax", 0, (), exponentiates=exponentiates)
-    return Layer(request, (axis,) if rank else (), cast_to=cast_to)
+    return request._replace(layer=Layer((axis,) if rank else (), cast_to=cast_to))
 
 
 SCALED = {"x": "input", "weights": "weight"}

@@ -1,7 +1,6 @@
 """Norms, dot products and logsumexp."""
 
 import math
-from collections.abc import Container
 from numbers import Real
 from typing import Any
 
@@ -45,13 +44,7 @@ def _logsumexp(types: Types, dtype: Any) -> Request:
     return types.request("logsumexp", types.working(result), {"logsumexp": result})
 
 
-def _check_has_second(operands: Container[str]) -> None:
-    if "y" not in operands:
-        raise TypeError("vecdot needs two arrays, not None")
-
-
 def _dot(types: Types, dtype: Any) -> Request:
-    _check_has_second(types.others)
     types = types.of(np.result_type(types.dtype, types.others["y"]))
     asked = types.available(types.dtype if dtype is None else dtype)
     if not np.can_cast(types.dtype, asked, "same_kind"):
@@ -72,7 +65,6 @@ def _moved(view: Operand, source: int, target: int) -> Operand:
 
 
 def _align_vectors(views: dict[str, Operand], axis: int, keepdims: bool) -> int:
-    _check_has_second(views)
     if not (views["x"].shape and views["y"].shape):
         raise ValueError("vecdot needs inputs with at least one dimension")
     x, y = (_moved(views[name], axis, -1) for name in "xy")
@@ -90,4 +82,4 @@ def _align_vectors(views: dict[str, Operand], axis: int, keepdims: bool) -> int:
 
 VECTOR_NORM = Reduction(_norm, {"x": "x"})
 LOGSUMEXP = Reduction(_logsumexp, {"x": "x"})
-VECDOT = Reduction(_dot, {"x": "x1", "y": "x2"}, _align_vectors)
+VECDOT = Reduction(_dot, {"x": "x1", "y": "x2"}, _align_vectors, required=("y",))

@@ -133,7 +133,7 @@ def _quantile(types: Types, q: Fractions, method: str, skip_nan: bool = False) -
     )
     if result.kind == "f":
         return request
-    return nan_if_empty(request._replace(lacks_identity="quantile"), types)
+    return nan_if_empty(request.finished_by(lacks_identity="quantile"), types)
 
 
 def as_floats(request: Request, has_fp64: bool) -> Request:

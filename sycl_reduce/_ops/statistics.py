@@ -66,6 +66,7 @@ def _weighted_mean(types: Types, dtype: Any, skip_nan: bool) -> Request:
         {"mean": result},
         skip_nan=skip_nan,
         skips_weightless=True,
+        decayed="decayed_moments",
         discards_imaginary=types.discards_imaginary(result),
     )
 
@@ -81,11 +82,17 @@ def _mean(types: Types, dtype: Any, skip_nan: bool = False) -> Request:
         types, result = types.of(result), types.of(result).inexact
     skip_nan = skip_nan and types.dtype.kind in "fc"
     if types.is_narrow and result == F64 and "cast_to" not in given:
-        return types.request("narrow_moments", "i4_f8", {"mean": result})
+        return types.request("narrow_moments", "i4_f8", {"mean": result}, decayed="decayed_mean")
     family = "average" if skip_nan or types.may_be_empty else "sum"
     element = types.working(result)
     return types.request(
-        family, element, {"mean": result}, skip_nan=skip_nan, serial="mean", **given
+        family,
+        element,
+        {"mean": result},
+        skip_nan=skip_nan,
+        serial="mean",
+        decayed="decayed_mean",
+        **given,
     )
 
 
@@ -113,6 +120,7 @@ def _spread(
         number=checked_ddof(ddof, correction),
         delivered_as=None if result == floating else result,
         serial="spread" if family == "welford" else None,
+        decayed="decayed_moments" if centre is None else "",
     )
 
 
@@ -136,6 +144,12 @@ def _summary(
     return nan_if_empty(request, types) if is_whole else request
 
 
+def _states(types: Types, skipna: bool) -> Request:
+    """A mask leaves the states as they are, so it needs no say in the request."""
+    request = _summary(Description._fields, Types(types.dtype, types.has_fp64), 0, skipna)
+    return request._replace(gives_states=True)
+
+
 def _average(types: Types, returned: bool, skipna: bool) -> Request:
     weights = types.others.get("weights")
     if weights is None and not returned:
@@ -152,8 +166,8 @@ def _average(types: Types, returned: bool, skipna: bool) -> Request:
     # Where values may be left out, a slice with none is NaN, as it is for a mean.
     if weights is not None and not (skipna or types.may_be_empty):
         error = ZeroDivisionError, "Weights sum to zero, can't be normalized"
-        request = request._replace(refuses_zero=("weight", *error))
-    return request._replace(gather=tuple) if returned else request
+        request = request.finished_by(refuses_zero=("weight", *error))
+    return request.finished_by(gather=tuple) if returned else request
 
 
 def _spreads(inner: tuple[int, ...], over: tuple[int, ...]) -> bool:
@@ -190,4 +204,5 @@ NANVAR = Reduction(partial(_spread, "var", skip_nan=True), ABOUT_A_MEAN, align_w
 NANSTD = Reduction(partial(_spread, "std", skip_nan=True), ABOUT_A_MEAN, align_weights)
 MEAN_VAR = Reduction(partial(_summary, ("mean", "var")), WEIGHTED, align_weights)
 DESCRIBE = Reduction(partial(_summary, Description._fields), {"x": "x"})
+DESCRIBE_STATES = Reduction(_states, {"x": "x"})
 AVERAGE = Reduction(_average, WEIGHTED, align_weights)

@@ -25,6 +25,7 @@ def _in_integers(
         return types.request("product", "i8", {name: result}, **given)
     element = "i4" if types.dtype.itemsize <= 2 and given["initial"] is None else "i8"
     results = {"any" if result == BOOL else name: result}
+    given["decayed"] = "" if result == BOOL else "decayed_mean"
     return types.request("integer_sum", element, results, **given)
 
 
@@ -39,7 +40,8 @@ def _total(
     if result.kind not in "fc":
         return _in_integers(types, name, result, skip_nan, **given)
     family, element = name, types.working(result)
-    given["serial"] = "sum" if name == "sum" and not exact else None
+    if name == "sum" and not exact:
+        given |= {"serial": "sum", "decayed": "decayed_mean"}
     if exact:
         if result not in (F32, F64):
             raise TypeError(f"exact=True needs a float32 or float64 sum, not {result}")

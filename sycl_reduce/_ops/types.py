@@ -4,10 +4,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from .._inputs.computed import Operands
 from .._inputs.views import available
 from .._pack import store
-from .._planning.dtypes import real_type
-from .._planning.requests import Request
+from .._planning.dtypes import checked_dtype, real_type, value_type
+from .._planning.requests import Finish, Request
 
 BOOL, I64, U64 = np.dtype("?"), np.dtype("i8"), np.dtype("u8")
 F32, F64 = np.dtype("f4"), np.dtype("f8")
@@ -59,15 +60,25 @@ class Types(NamedTuple):
     def request(
         self, family: str, element: str, results: dict[str, np.dtype], **options: Any
     ) -> Request:
+        """`options` are fields of the request or of its finish."""
         options["skip_nan"] = bool(options.get("skip_nan")) and element[0] in "fc"
         options["unsigned"] = self.dtype == U64 and element.startswith("i8")
         serial, catalog = options.pop("serial", None), store.catalog()
         names = (f"{kind}_{serial}-{element}" for kind in ("wide", "serial"))
         options["serial"] = tuple(catalog[name] for name in names if name in catalog)
-        return Request(catalog[f"{family}-{element}"], tuple(results.items()), **options)
+        finish = Finish(**{name: options.pop(name) for name in Finish._fields if name in options})
+        spec = catalog[f"{family}-{element}"]
+        return Request(spec, tuple(results.items()), finish=finish, **options)
 
     def discards_imaginary(self, result: np.dtype) -> bool:
         return self.dtype.kind == "c" and result.kind not in "cb"
+
+
+def types_of(views: Operands, *, has_fp64: bool, may_be_empty: bool = False) -> Types:
+    others = {name: value_type(view.dtype) for name, view in views.items() if name != "x"}
+    if "out" in views:
+        checked_dtype(views["out"].dtype)
+    return Types(value_type(views["x"].dtype), has_fp64, others, may_be_empty)
 
 
 NO_VALUE = "where leaves a slice with no value, and an integer result has no NaN to say so"
@@ -81,9 +92,8 @@ def nan_if_empty(request: Request, types: Types) -> Request:
         return request._replace(marks_empty=True)
     tally = "count" if "count" in request.spec.results else "found"
     results = tuple((dict(request.results) | {tally: I64}).items())
-    return request._replace(
-        marks_empty=True, results=results, refuses_zero=(tally, ValueError, NO_VALUE)
-    )
+    request = request._replace(marks_empty=True, results=results)
+    return request.finished_by(refuses_zero=(tally, ValueError, NO_VALUE))
 
 
 def widened(dtype: np.dtype) -> np.dtype:

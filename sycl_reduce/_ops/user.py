@@ -79,7 +79,7 @@ def _bind(
         definition=USER_REDUCER,
     )
     request = Request(spec, tuple(results.items()), skip_nan=bool(skipna) and value.kind == "f")
-    return request._replace(gather=tuple) if is_tuple else request
+    return request.finished_by(gather=tuple) if is_tuple else request
 
 
 def operation_of(

@@ -1,60 +1,35 @@
-"""What a request becomes when it moves along an axis: its frame, and what short windows give."""
+"""Parts that give a result at each place along an axis: scans, windows, spans and decays."""
 
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass
 from math import prod
 from typing import Any
 
 import numpy as np
 
 from .._inputs.arguments import checked_fill_value
+from .._inputs.computed import Operands
+from .._inputs.times import Times, times_of
 from .._kernels.abi.loads import Boundary
 from .._planning.arguments import words_of
+from .._planning.cuts import Shape
 from .._planning.order_statistics import Quantiles
 from .._planning.requests import Request
 from .._planning.running.frames import MAX_WINDOW, Frame, Frames
 from .._planning.running.rolling import MAX_RANKED_WINDOW
 from .decays import decayed
-from .layers import Shape
-from .parts import ByWindow
+from .parts import Parts
 from .quantiles import as_floats
-from .types import F32, F64, I64
+from .types import EXACT_FLOATS, F32, F64, I64
 
 MOST_REPEATS, SHORT_WINDOW = 8, 1 << 16
 
 
-def _frame_of(moving: ByWindow, window: int, length: int) -> Frame:
-    """Without a boundary, a window is cut down to what the axis can fill."""
-    lead = (window - 1) // 2 if moving.center else -moving.with_initial
-    back = window - 1 - (window - 1) // 2 * moving.center
-    if window and not moving.boundary:
-        lead, back = min(lead, length), min(back, length)
-        is_prefix = back == length and not moving.center and not isinstance(moving.axis, tuple)
-        window = 0 if is_prefix else back + lead + 1
-    # A window costs as much as its length, however few values it repeats.
-    if moving.boundary and window > (longest := max(MOST_REPEATS * length, SHORT_WINDOW)):
-        raise ValueError(
-            f"with a boundary, a window over {length} values may take {longest}, not {window}"
-        )
-    if window > MAX_WINDOW:
-        raise ValueError(f"a window may take {MAX_WINDOW} values of an axis, not {window}")
-    frame = Frame(length + moving.with_initial, window, lead, reverse=moving.reverse)
-    return frame._replace(boundary=moving.boundary if length else Boundary.NONE)
-
-
-def moving_request(request: Request, *, has_fp64: bool) -> Request:
-    if not (statistic := request.statistic):
-        return request
-    if not isinstance(statistic, Quantiles) or statistic.is_weighted:
-        raise TypeError("of the order statistics, only unweighted quantiles can move along an axis")
-    return as_floats(request, has_fp64)
-
-
 def _filled(
-    request: Request, frame: Frame, fill_value: Any, *, has_fp64: bool, has_strays: bool
+    request: Request, frame: Frame, fill_value: Any, *, has_fp64: bool
 ) -> tuple[Request, Frame]:
     """With what a short window gives. For NaN, integer results become floats."""
-    if not (frame.min_count or request.statistic or has_strays):
-        return request, frame
-    cast_to, floating = request.delivered_as, F64 if has_fp64 else F32
+    cast_to, floating = request.finish.delivered_as, F64 if has_fp64 else F32
     if fill_value is not None:
         for _, dtype in request.results:
             checked_fill_value(fill_value, dtype if cast_to is None else cast_to)
@@ -81,35 +56,169 @@ def _filled(
     return request, frame._replace(fills=(single, double, integer))
 
 
-def framed(
-    request: Request,
-    parts: ByWindow,
-    windows: Shape,
-    lengths: Shape,
-    *,
-    has_fp64: bool,
-    has_strays: bool,
-) -> tuple[Request, Frames]:
-    """For axes of those lengths. A stray is a row that is in no group."""
-    frames = [_frame_of(parts, *sizes) for sizes in zip(windows, lengths, strict=True)]
-    area = prod(frame.window or length for frame, length in zip(frames, lengths, strict=True))
-    is_listed = parts.on is not None or parts.groups is not None
-    if request.statistic and area > MAX_RANKED_WINDOW and not is_listed:
-        raise ValueError(f"a moving quantile's window may take {MAX_RANKED_WINDOW} values at most")
-    if frames[1:] and area > MAX_WINDOW:
-        raise ValueError(f"a window may take {MAX_WINDOW} values, not {area}")
-    if parts.boundary and request.spec.family in ("arg", "ends"):
-        raise ValueError(
-            "a boundary repeats places, so it cannot go with an op that gives or uses one"
-        )
-    if parts.alpha is not None:
-        request = decayed(request, parts.alpha, has_fp64=has_fp64)
-    first = frames[0]._replace(min_count=min(parts.min_count, area + 1, MAX_WINDOW + 1))
-    if request.statistic and not first.window:
-        # A quantile has no state to carry on, so its prefix is a window that reaches the start.
-        first = first._replace(window=max(1, lengths[0] - first.lead))
-    request, first = _filled(
-        request, first, parts.fill_value, has_fp64=has_fp64, has_strays=has_strays
-    )
-    fills = {name: getattr(first, name) for name in ("min_count", "fills", "as_floats")}
-    return request, (first, *(frame._replace(**fills) for frame in frames[1:]))
+@dataclass(eq=False)
+class ByPlace(Parts):
+    """Unless a subclass says otherwise, a result is of all the values up to its place."""
+
+    axis: Any
+    min_count: int
+    fill_value: Any
+    groups: Any  # labels, a Grouping or None
+    noun, takes_out = "window", True
+
+    def request(self, request: Request, arguments: Mapping[str, Any], *, has_fp64: bool) -> Request:
+        request = super().request(request, arguments, has_fp64=has_fp64).tolerating_empty()
+        if not (statistic := request.statistic):
+            return request
+        if not isinstance(statistic, Quantiles) or statistic.is_weighted:
+            raise TypeError(
+                "of the order statistics, only unweighted quantiles can move along an axis"
+            )
+        return as_floats(request, has_fp64)
+
+    @property
+    def key(self) -> Hashable:
+        if self.groups is not None:
+            return None
+        if (fill := self.fill_value) is not None:
+            fill = type(fill), str(fill), np.asarray(fill).tobytes()  # 0 equals 0.0 and -0.0
+        return tuple((vars(self) | {"fill_value": fill}).values())
+
+    @property
+    def divider(self) -> Any:
+        return self.groups
+
+    @property
+    def has_listed_windows(self) -> bool:
+        """Whether the data decides each window's values, which a table must then list."""
+        return self.groups is not None
+
+    @property
+    def _is_never_short(self) -> bool:
+        """Whether every window reaches the `min_count`, provided that every value counts."""
+        return self.min_count == 1
+
+    def times(self, shape: Shape, axis: int) -> Times | None:
+        return None
+
+    def _frames(self, shape: Shape, axes: Shape) -> list[Frame]:
+        return [Frame(shape[axes[0]])]
+
+    def _moving(self, request: Request, *, has_fp64: bool) -> Request:
+        return request
+
+    def _min_count(self, request: Request, operands: Operands) -> int:
+        """Integer results get no room for a NaN that cannot occur, since it would round them."""
+        dtypes = operands["x"].dtype, *dict(request.results).values()
+        has_integers = any(dtype.kind in "biu" for dtype in dtypes)
+        counts_all = not (operands.keys() - {"x"} or request.skip_nan)
+        return 0 if has_integers and counts_all and self._is_never_short else self.min_count
+
+    def bind(
+        self, request: Request, operands: Operands, axes: Shape, *, has_fp64: bool, skips_rows: bool
+    ) -> tuple[Request, Frames]:
+        """The request that moves, and a frame for each axis. Rows in no group are skipped."""
+        shape, min_count = operands["x"].shape, self._min_count(request, operands)
+        first, *others = frames = self._frames(shape, axes)
+        area = prod(frame.window or shape[axis] for frame, axis in zip(frames, axes, strict=True))
+        if request.statistic and area > MAX_RANKED_WINDOW and not self.has_listed_windows:
+            raise ValueError(
+                f"a moving quantile's window may take {MAX_RANKED_WINDOW} values at most"
+            )
+        if others and area > MAX_WINDOW:
+            raise ValueError(f"a window may take {MAX_WINDOW} values, not {area}")
+        request = self._moving(request, has_fp64=has_fp64)
+        first = first._replace(min_count=min(min_count, area + 1, MAX_WINDOW + 1))
+        if request.statistic and not first.window:
+            # A quantile has no state to carry on, so its prefix is a window that reaches the start.
+            first = first._replace(window=max(1, shape[axes[0]] - first.lead))
+        if first.min_count or request.statistic or skips_rows:
+            request, first = _filled(request, first, self.fill_value, has_fp64=has_fp64)
+        places = prod(shape[axis] for axis in axes)
+        if request.spec.needs_index and first.as_floats == F32.itemsize and places > EXACT_FLOATS:
+            raise ValueError(
+                f"without float64, an index past {EXACT_FLOATS} cannot go beside the NaN of a "
+                "short window: pass a fill_value, such as -1"
+            )
+        fills = {name: getattr(first, name) for name in ("min_count", "fills", "as_floats")}
+        return request, (first, *(frame._replace(**fills) for frame in others))
+
+
+@dataclass(eq=False)
+class Scan(ByPlace):
+    """With no axis, the input is flattened."""
+
+    reverse: bool = False
+    with_initial: bool = False  # The first result is of no values.
+
+    def _frames(self, shape: Shape, axes: Shape) -> list[Frame]:
+        extra = int(self.with_initial)
+        return [Frame(shape[axes[0]] + extra, lead=-extra, reverse=self.reverse)]
+
+
+@dataclass(eq=False)
+class Window(ByPlace):
+    """It has a length for its axis, or one for each of a tuple of axes."""
+
+    lengths: Shape
+    center: bool = False
+    boundary: Boundary = Boundary.NONE
+
+    @property
+    def _is_never_short(self) -> bool:
+        return bool(self.boundary) or self.min_count == 1
+
+    def _frame(self, window: int, extent: int) -> Frame:
+        """Without a boundary, a window is cut down to what the axis can fill."""
+        lead = (window - 1) // 2 * self.center
+        if not self.boundary:
+            lead, back = min(lead, extent), min(window - 1 - lead, extent)
+            is_prefix = back == extent and not (self.center or self.lengths[1:])
+            window = 0 if is_prefix else back + lead + 1
+        elif window > (longest := max(MOST_REPEATS * extent, SHORT_WINDOW)):
+            # A window costs as much as its length, however few values it repeats.
+            raise ValueError(
+                f"with a boundary, a window over {extent} values may take {longest}, not {window}"
+            )
+        if window > MAX_WINDOW:
+            raise ValueError(f"a window may take {MAX_WINDOW} values of an axis, not {window}")
+        return Frame(extent, window, lead, boundary=self.boundary if extent else Boundary.NONE)
+
+    def _frames(self, shape: Shape, axes: Shape) -> list[Frame]:
+        order = np.argsort(np.atleast_1d(self.axis) % len(shape))
+        return [self._frame(self.lengths[n], shape[a]) for n, a in zip(order, axes, strict=True)]
+
+    def _moving(self, request: Request, *, has_fp64: bool) -> Request:
+        if self.boundary and request.is_positional:
+            raise ValueError(
+                "a boundary repeats places, so it cannot go with an op that gives or uses one"
+            )
+        return request
+
+
+@dataclass(eq=False)
+class TimeSpan(ByPlace):
+    span: Any
+    on: Any  # the time of each place
+
+    @property
+    def key(self) -> None:
+        return None
+
+    @property
+    def has_listed_windows(self) -> bool:
+        return True
+
+    def times(self, shape: Shape, axis: int) -> Times:
+        times, length = times_of(self.on, self.span), shape[axis]
+        if (count := len(times.keys)) != length:
+            raise ValueError(f"on has {count} times for x's {length} places along axis {axis}")
+        return times
+
+
+@dataclass(eq=False)
+class Decay(ByPlace):
+    alpha: float
+
+    def _moving(self, request: Request, *, has_fp64: bool) -> Request:
+        return decayed(request, self.alpha, has_fp64=has_fp64)

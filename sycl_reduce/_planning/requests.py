@@ -11,7 +11,7 @@ import numpy as np
 from .._kernels.abi.loads import LEAVES, Formula, Node
 from .._kernels.catalog import ReducerSpec
 from .dtypes import value_type
-from .order_statistics import Mode, OrderStatistic, Ranks
+from .order_statistics import Histogram, Mode, OrderStatistic, Ranks
 
 
 class Finish(NamedTuple):
@@ -20,13 +20,24 @@ class Finish(NamedTuple):
     # Where the axes of `each` go: "back", "front", or "axis" for the place of the reduced axis.
     each_at: str = "back"
     delivered_as: np.dtype | None = None  # a cast of the result
-    gives_index: bool = False  # The last result is an index, which is -1 if there was no value.
+    gives_index: bool = False  # The result is an index, which is -1 if there was no value.
     lacks_identity: str | None = None  # the operation's name, if an empty slice is an error
     marks_missing: str = ""  # the error for an index of -1
     # A result's name, and the type and message of the error to raise if that result holds a zero.
     refuses_zero: tuple[str, Any, str] | None = None
     discards_imaginary: bool = False
     gather: Callable[[list], Any] = itemgetter(0)  # turns the results into what the call returns
+
+
+class Layer(NamedTuple):
+    """Where a normalisation layer reduces and scales. Axes are numbered as in the input."""
+
+    axes: tuple[int, ...]  # the reduced axes
+    weight_axes: tuple[int, ...] = ()
+    groups: int = 0  # if not 0, axis 1 is split into this many groups, and reduced within each
+    running_spec: ReducerSpec | None = None  # a reducer wide enough for the running statistics too
+    cast_to: np.dtype | None = None  # the type that the input is cast to
+    blends: bool = False  # whether the running statistics are updated, and not used to normalise
 
 
 class Request(NamedTuple):
@@ -47,6 +58,7 @@ class Request(NamedTuple):
     cast_to: np.dtype | None = None  # a cast of each value that a plain load does not make
     nan_as: int | None = None  # what a NaN becomes before that cast
     statistic: OrderStatistic | None = None  # an order statistic, in place of a reducer
+    layer: Layer | None = None  # Its output comes first, and `results` are its statistics.
     alpha: float | None = None  # the smoothing factor of an exponential decay
     # These reducers are cheaper than `spec` where values come one at a time.
     serial: tuple[ReducerSpec, ...] = ()
@@ -62,6 +74,11 @@ class Request(NamedTuple):
         return isinstance(self.statistic, Ranks | Mode)
 
     @property
+    def is_joint(self) -> bool:
+        """Whether it is a histogram of samples that have several coordinates."""
+        return isinstance(self.statistic, Histogram) and bool(self.statistic.digitizers)
+
+    @property
     def takes_initial(self) -> bool:
         """Whether each call supplies an `initial` of its own."""
         return self.initial is not None and self.number is None
@@ -69,6 +86,10 @@ class Request(NamedTuple):
     def place_of(self, result: str) -> int:
         """Return a result's number in the kernel. A primitive writes them in their order here."""
         return (self.spec.results or tuple(dict(self.results))).index(result)
+
+    def tolerating_empty(self) -> Request:
+        """Return the request for which a slice with no value is no error."""
+        return self.finished_by(lacks_identity=None, marks_missing="", refuses_zero=None)
 
     def finished_by(self, **changes: Any) -> Request:
         return self._replace(finish=self.finish._replace(**changes))

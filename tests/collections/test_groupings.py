@@ -121,7 +121,7 @@ def test_a_sort_takes_16_bytes_a_row(groups):
     add_sort(
         builder := Builder(INTEL_GPUS["arc"]), Stored(np.dtype("i8"), (8,), 0), 1 << 26, groups
     )
-    plan = builder.plan()
+    plan = builder.plan({"labels"})
     assert plan._after(plan).scratch_bytes - plan.scratch_bytes <= (16.1 * 2**26) + 8 * groups
 
 

@@ -157,9 +157,9 @@ def test_devices(cli):
 def test_check_passes_and_reaches_every_family_and_traversal(cli, monkeypatch):
     load, reached = programs.Program.__init__, set()
 
-    def recording(program, device, plan, words):
-        reached.update(launch.kernel for launch in plan.launches)
-        load(program, device, plan, words)
+    def recording(program, *arguments):
+        load(program, *arguments)
+        reached.update(launch.kernel for launch in program.plan.launches)
 
     monkeypatch.setattr(programs.Program, "__init__", recording)
     cache.entries.clear()

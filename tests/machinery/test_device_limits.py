@@ -18,10 +18,10 @@ from sycl_reduce._planning.axes.reductions import add_reduction
 from sycl_reduce._planning.collections import sorting
 from sycl_reduce._planning.collections.spans import Segments, add_segments
 from sycl_reduce._planning.hardware import watchdog
-from sycl_reduce._planning.normalising.layers import Layer, add_layer
+from sycl_reduce._planning.normalising.layers import add_layer
 from sycl_reduce._planning.order_statistics import Histogram, Quantiles, Top
 from sycl_reduce._planning.problem import Limits, by_rows, simplify
-from sycl_reduce._planning.requests import Request, Stored
+from sycl_reduce._planning.requests import Layer, Request, Stored
 from sycl_reduce._planning.running.frames import Frame
 from sycl_reduce._planning.running.windows import Moving, add_windows, tiles_of
 
@@ -58,7 +58,7 @@ ORDER_STATISTICS = [
 
 
 def with_result(builder, request, shape):
-    builder.add_result(plan.Result("result", (*shape, *request.each), F4))
+    builder.add_results(request, shape)
 
 
 def over_an_axis(builder, shape, x, data):
@@ -90,8 +90,9 @@ def by_groups(builder, shape, x, data):
 
 
 def normalising(builder, shape, x, data):
-    layer = Layer(Request(store.catalog()["standardise-f4"], ()), (data.draw(st.integers(0, 1)),))
-    add_layer(builder, layer, shape, {"x": Stored(F4, x.strides, 0)})
+    layer = Layer((data.draw(st.integers(0, 1)),))
+    request = Request(store.catalog()["standardise-f4"], (), layer=layer)
+    add_layer(builder, request, shape, {"x": Stored(F4, x.strides, 0)})
 
 
 @settings(max_examples=250)
@@ -105,7 +106,7 @@ def test_every_plan_keeps_within_them(add, limits, shape, is_expression, data):
         x = x._replace(formula=LONG_FORMULA, leaves=(x,))
     try:
         add(builder, shape, x, data)
-        made = builder.plan()
+        made = builder.plan({"x", ("x", 0), "labels"})
     except MemoryError as error:
         # Scratch is refused only beside an input that could not be allocated either.
         assert "a result" in str(error) or 4 * math.prod(shape) > limits.max_allocation  # noqa: PT017
@@ -123,7 +124,7 @@ def test_every_plan_keeps_within_them(add, limits, shape, is_expression, data):
 def test_a_submission_reads_no_more_than_memory_gives_in_a_second():
     shape, builder = (1 << 20, 1 << 20), plan.Builder(INTEL_GPUS["iris-xe"])
     add_reduction(builder, simplify(REDUCERS[0], shape, {"x": Stored(F4, (0, 4), 0)}, (0, 1)))
-    first = builder.plan().launches[0]
+    first = builder.launches[0]
     assert 4 * math.prod(shape) * first.groups_per_submission / first.groups < 50e9
 
 

@@ -7,7 +7,6 @@ import numpy as np
 import pytest
 
 import sycl_reduce as sr
-from sycl_reduce._kernels.catalog import KernelKey
 from sycl_reduce._pack import disk_cache, fingerprints, rebuild, sources, spirv, store, toolchain
 
 pytestmark = pytest.mark.sampled
@@ -67,7 +66,7 @@ def test_the_pack_is_current_and_complete():
     for kernel in store.kernels():
         entry = found.manifest["kernels"][store.name_of(*kernel)]
         assert entry["sources"] == found.definitions.of_kernel(*kernel)
-        for suffix in KernelKey("", kernel[1]).formats:
+        for suffix in kernel[0].formats(kernel[1]):
             assert suffix in entry
             assert (store.PACK / store.archive_of(*kernel, suffix)).exists()
 
@@ -112,6 +111,21 @@ def test_an_edit_makes_stale_just_the_kernels_that_use_it(copy, file, old, new, 
     kernels = store.kernels()
     edit(file, old, new)
     assert stale(kernels) == {kernel for kernel in kernels if is_stale(*kernel)}
+
+
+@pytest.mark.parametrize(
+    ("file", "record", "traversals"),
+    [
+        ("running", "RunningSwitches", {"running_stream", "running_panel"}),
+        ("running", "CarryArguments", {"carries"}),
+        ("groups", "GroupSwitches", {"groups"}),
+        ("layers", "SweepSwitches", {"normalise_stream", "normalise_panel"}),
+    ],
+)
+def test_a_new_field_makes_stale_only_its_own_family(copy, file, record, traversals):
+    kernels, start = store.kernels(), f"class {record}(NamedTuple):"
+    edit(f"abi/{file}.py", start, f"{start}\n    new: Word = 0")
+    assert stale(kernels) == {kernel for kernel in kernels if kernel[1] in traversals}
 
 
 @pytest.mark.parametrize(

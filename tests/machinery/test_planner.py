@@ -29,7 +29,7 @@ def planned(shape, axes, limits=DEVICES[0], reducer="sum-f4", policy=None, items
     x = Stored(np.dtype(f"i{itemsize}"), strides, 0)
     builder = Builder(limits, policy)
     add_reduction(builder, simplify(Request(store.catalog()[reducer], ()), shape, {"x": x}, axes))
-    return builder.plan()
+    return builder.plan({"x"})
 
 
 @settings(max_examples=1500)

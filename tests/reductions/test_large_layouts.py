@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import sycl_reduce as sr
+from sycl_reduce._kernels.abi.axes import TileSwitches
 
 from ..devices import dtypes, get, is_cpu, put
 from ..reference import check, sample
@@ -21,7 +22,7 @@ NAMES = pytest.mark.parametrize("name", ["sum", "argmax", "describe"])
 def test_interleaved_bands(name, shape):
     x = sample(shape, "f4").round()  # ties, which the first must win
     first, *_ = sr.plan(getattr(sr, name), put(x), axis=-2).launches
-    assert first.switches.interleaved == is_cpu()
+    assert first.switches.of(TileSwitches).interleaved == is_cpu()
     check(name, x, -2)
     check(name, x[..., ::-1, :], -2, on=put(x)[..., ::-1, :])
 
@@ -31,7 +32,7 @@ def test_interleaved_bands(name, shape):
 def test_rows_in_distant_lanes(name, rows):
     x = sample((rows, 257), "f4")
     first, *_ = sr.plan(getattr(sr, name), put(x), axis=1).launches
-    assert (first.switches.short_rows == 2) == is_cpu()
+    assert (first.switches.of(TileSwitches).short_rows == 2) == is_cpu()
     check(name, x, 1)
 
 

@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 import sycl_reduce as sr
 from sycl_reduce._backends import select
 from sycl_reduce._backends.device import Device
+from sycl_reduce._kernels.abi.axes import TileSwitches
 
 from ..devices import arrays, get, put
 from ..reference import check, precise, rows, sample
@@ -140,7 +141,7 @@ def test_a_scattered_member_takes_little_memory(allocated):
 def test_every_task_stops_once_one_has_decided(op, value):
     x = put(np.full(1 << 24, not value))
     first, _ = sr.plan(op, x).launches
-    assert first.switches.shares_flag
+    assert first.switches.of(TileSwitches).shares_flag
     for place in (5, 1 << 23, -1):
         x[place] = value
         assert get(op(x)) == value

@@ -12,6 +12,8 @@ import pytest
 import sycl_reduce as sr
 from sycl_reduce._backends import cpu_binaries, select, sycl
 from sycl_reduce._cli.main import main
+from sycl_reduce._kernels.abi.loads import LoadSwitches
+from sycl_reduce._kernels.abi.records import Switches
 from sycl_reduce._pack import disk_cache
 
 from .test_processes import python
@@ -99,7 +101,9 @@ def test_one_entry_cannot_pass_for_another():
 
 def test_the_key_covers_the_kernel_the_driver_the_options_and_the_processor(origin, monkeypatch):
     origin()
-    assert origin(switches=origin.launch.switches._replace(magnitude=1)) == "spirv"
+    assert (
+        origin(switches=Switches([*origin.launch.switches, LoadSwitches(magnitude=1)])) == "spirv"
+    )
     device = select.for_host_data("cpu")
     for owner, name, value in [
         (device, "limits", device.limits._replace(driver="newer")),

@@ -1,8 +1,8 @@
 """What the driver and Dask ask of a computation."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
@@ -10,12 +10,12 @@ import numpy as np
 from ..._backends.device import Array, Device
 from ..._inputs.computed import Operands
 from ..._inputs.views import View
-from ..._planning.cuts import Band, Block, Cuts, Needs, Region, Shape, blocks_from
+from ..._planning.cuts import Band, Block, Cuts, Needs, Region, Shape, blocks_from, cuts_of
 from ..._planning.plan import Plan
 from ..._planning.policy import TilePolicy
 from ..._planning.requests import Request
-from ..fetching import needs_copies
-from ..programs import KernelArguments
+from ..fetching import needs_copies, storage_of
+from ..programs import KernelArguments, Program
 from ..work import Work
 
 Carry = Mapping[str, Array]  # what a block passes on to the one that follows it
@@ -48,10 +48,10 @@ class Fold(ABC):
 
     request: Request
     policy: TilePolicy | None
-    arguments: KernelArguments
     shape: Shape  # of the operands
     axes: Shape  # along which a result depends on several values
     finds_empty: bool  # whether outcomes say which slices have no value
+    arguments: KernelArguments = field(default_factory=dict, kw_only=True)
 
     def work(self, device: Device) -> Work:
         return Work(device, self.request, self.policy)
@@ -77,6 +77,15 @@ class Fold(ABC):
 
     def blocks(self, cuts: Cuts) -> list[Block]:
         return blocks_from(cuts, self.axes, self.bands)
+
+    def cut(self, device: Device, operands: Operands) -> Iterable["BlockFold"]:
+        fold, operands = self.for_pieces(operands)
+        blocks = fold.blocks(cuts_of(storage_of(device, operands), fold.needs()))
+        return [BlockFold(block, fold.at(block), operands) for block in blocks]
+
+    def direct(self, device: Device, operands: Operands, shape: Shape) -> Program | None:
+        """The one program that gives results of that shape from the operands alone, if any."""
+        return None
 
     def rounds(self, block: Block) -> int:
         """How often the block's pieces are read."""
@@ -108,3 +117,11 @@ class Fold(ABC):
     def casts(self) -> Mapping[str, np.dtype]:
         """The operands that are converted as they are fetched."""
         return {}
+
+
+class BlockFold(NamedTuple):
+    """A block, with its own fold and the operands that its pieces are cut from."""
+
+    block: Block
+    fold: Fold
+    operands: Operands

@@ -1,7 +1,8 @@
 """A result for each member of a batch."""
 
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -11,24 +12,20 @@ from ..._inputs.computed import Operands
 from ..._inputs.views import View
 from ..._ops.operation import Reduction
 from ..._ops.parts import ByMember
+from ..._planning.arguments import member_operand
 from ..._planning.collections import members
-from ..._planning.cuts import Needs, Shape, neighbours_that_fit
-from ..._planning.plan import Builder, Plan, StatePlace
+from ..._planning.cuts import Block, Region, Shape, neighbours_that_fit
+from ..._planning.plan import Add, Builder, StatePlace
 from ..._planning.policy import TilePolicy
-from .. import driver
 from ..cache import cached
 from ..fetching import copied_bytes, needs_copies, piece_bytes
-from ..operands import opened, operand_views
+from ..operands import operand_views, without_masks
 from ..partitions import Launches, Partition
-from ..work import Add, Work, finding_values, forms_of, on_host, stored_of, uploaded
-from .base import NONE_EMPTY, Carry, Fold, Outcome, Piece
-from .sliced import AxesFold
+from ..work import Work, finding_values, forms_of, stored_of, uploaded
+from .base import BlockFold, Piece
+from .sliced import AxesFold, SlicedFold
 
 MAX_KEPT_TABLES = 16  # by one TensorRefArray, each for another reduction
-
-
-def _every_axis(member: Operands) -> Shape:
-    return tuple(range(len(member["x"].shape)))
 
 
 def _described(member: Operands) -> members.Member:
@@ -36,15 +33,15 @@ def _described(member: Operands) -> members.Member:
     return members.Member(member["x"].shape, stored_of(member), addresses)
 
 
-def _listed(work: Work, runs: members.Runs, like: dict[str, View]) -> Launches:
-    """The members' operands have the dtypes of those in `like`."""
+def _listed(work: Work, runs: members.Runs, models: dict[str, View]) -> Launches:
+    """The members' operands have the dtypes of the models."""
 
     def policy_for(key: Hashable, add: Add) -> TilePolicy:
-        return cached(("policy", work, key), work.plan, add).policy
+        return cached(("policy", work, key), work.plan, add, models).policy
 
-    dtypes = {name: view.dtype for name, view in like.items()}
+    dtypes = {name: view.dtype for name, view in models.items()}
     key, add, tables = members.listed(work.request, work.device.limits, runs, dtypes, policy_for)
-    return Launches(key, lambda builder, _: add(builder), like | uploaded(work.device, tables))
+    return Launches(key, lambda builder, _: add(builder), models | uploaded(work.device, tables))
 
 
 class ByTable(Partition):
@@ -65,12 +62,12 @@ class ByTable(Partition):
 
 def _tabled(work: Work, batch: Sequence[Operands], first: View) -> ByTable:
     """`first` says what kind of memory the results are in."""
-    like = {name: view.arrays[0] for name, view in (batch[0] if batch else {}).items()}
-    like["x"] = first._replace(dtype=like.get("x", first).dtype)
+    models = {name: view.arrays[0] for name, view in (batch[0] if batch else {}).items()}
+    models["x"] = first._replace(dtype=models.get("x", first).dtype)
     described = list(map(_described, batch))
-    runs, alone = members.runs_of(work.request, described, {n: v.dtype for n, v in like.items()})
-    listed = _listed(work, runs, like) if not alone or len(alone) < len(batch) else None
-    views = {f"{name} {n}": view for n in alone for name, view in batch[n].items()}
+    runs, alone = members.runs_of(work.request, described, {n: v.dtype for n, v in models.items()})
+    listed = _listed(work, runs, models) if not alone or len(alone) < len(batch) else None
+    views = {member_operand(name, n): view for n in alone for name, view in batch[n].items()}
 
     def add(builder: Builder, into: StatePlace) -> None:
         if listed:
@@ -93,100 +90,81 @@ def _tabled(work: Work, batch: Sequence[Operands], first: View) -> ByTable:
 
 
 @dataclass
-class BatchFold(Fold):
-    """Its one piece is the first member, which stands for all.
+class BatchFold(SlicedFold):
+    """Its operands are those of the first member, which stands for all.
 
-    Members that must be copied go a few at a time, and the driver takes a large one as an array.
+    Members that must be copied go a few at a time, and a large one goes as any array does.
     """
 
     operation: Reduction
     batch: ByMember
+    copies: Sequence[Operands] = ()  # The fold of a block has these members, which are fetched.
 
     @property
     def result_shape(self) -> Shape:
         return self.shape
 
-    def needs(self) -> Needs:
-        return Needs((), 1)
-
-    def fits(self, device: Device, operands: Operands) -> bool:
-        return True
-
+    @cached_property
     def _members(self) -> list[Operands]:
         refs, batch = self.batch.members, list[Operands]()
-        if not (self.batch.beside or refs._is_masked):
+        if not (self.batch.others or refs._is_masked):
             return [{"x": view} for view in refs._views]
         for number in range(len(refs)):
-            inputs = {name: each[number] for name, each in {"x": refs, **self.batch.beside}.items()}
-            operation, inputs, _ = opened(self.operation, inputs, None, False)
+            inputs = {name: each[number] for name, each in {"x": refs, **self.batch.others}.items()}
+            operation, inputs, _ = without_masks(self.operation, inputs, None, False)
             views = operand_views(operation.parameters, inputs, refs._named_device)
             batch.append(operation.arranged(views, None, False)[0])
         return batch
 
-    def _in_place(self, work: Work, first: View) -> Partition | list[Operands]:
-        """Its partition if that needs no copies, which would go stale. Otherwise its members."""
-        refs, beside = self.batch.members, self.batch.beside
-        if self.request.sorts_slices and refs:
-            return self._members()
-        if not beside and (partition := refs._partitions.get(work)):
+    def _kept(self, device: Device) -> Partition | None:
+        return None if self.batch.others else self.batch.members._partitions.get(self.work(device))
+
+    @property
+    def _is_plain(self) -> bool:
+        return bool(self.batch.members._plain) and not (self.batch.others or self.request.cast_to)
+
+    def fits(self, device: Device, operands: Operands) -> bool:
+        if self.request.sorts_slices:  # Each member has a sort of its own.
+            return not self.batch.members
+        if self._is_plain:
+            return not needs_copies(device, operands)
+        return bool(self._kept(device)) or not any(needs_copies(device, m) for m in self._members)
+
+    def cut(self, device: Device, operands: Operands) -> Iterator[BlockFold]:
+        sizes = [member["x"].size * copied_bytes(device, member) for member in self._members]
+        room = piece_bytes(device, self._members[0])
+        sizes = [room + 1] * len(sizes) if self.request.sorts_slices else sizes
+        for numbers in neighbours_that_fit(np.cumsum([0, *sizes]).tolist(), room):
+            batch = self._members[place := slice(numbers.start, numbers.stop)]
+            if sizes[numbers.start] <= room:
+                yield BlockFold(Block((place,), [()]), replace(self, copies=batch), {})
+                continue
+            shape, settings = batch[0]["x"].shape, (self.request, self.policy)
+            alone = AxesFold(*settings, shape, tuple(range(len(shape))), self.finds_empty)
+            ((block, fold, member),) = replace(alone, arguments=self.arguments).cut(
+                device, batch[0]
+            )
+            yield BlockFold(block._replace(place=(place,)), fold, member)
+
+    def operands_at(self, operands: Operands, region: Region) -> Operands:
+        return {member_operand(k, n): m[k] for n, m in enumerate(self.copies) for k in m}
+
+    def partition(self, piece: Piece) -> Partition:
+        work, refs, views = self.work(piece.device), self.batch.members, piece.operands
+        if self.copies:
+            batch = [{k: views[member_operand(k, n)] for k in m} for n, m in enumerate(self.copies)]
+            return _tabled(work, batch, batch[0]["x"].arrays[0])
+        if partition := self._kept(piece.device):
             return partition
-        if refs._plain and not (beside or self.request.cast_to) and first.is_readable(work.device):
+        first = views["x"].arrays[0]
+        if self._is_plain and refs._plain:
             runs = members.Runs(refs._plain, np.arange(len(refs)), len(refs))
             key, add, views = _listed(work, runs, {"x": first})
             launches = Launches(key, add, {**views, "members": first._replace(owner=refs._members)})
             partition = ByTable(work, launches, (refs._plain.length == 0).copy, len(refs))
         else:
-            batch = self._members()
-            if any(needs_copies(work.device, member) for member in batch):
-                return batch
-            partition = _tabled(work, batch, first)
-        if not (beside or refs._is_masked):
+            partition = _tabled(work, self._members, first)
+        if not (self.batch.others or refs._is_masked):
             kept = list(refs._partitions.items())[1 - MAX_KEPT_TABLES :]
             refs._partitions = dict([*kept, (work, partition)])
         return partition
-
-    def _blocks(self, piece: Piece) -> Iterable[Partition | Operands]:
-        """Each is some members that the device can read, or one that is too large to copy."""
-        work, first = self.work(piece.device), piece.operands["x"].arrays[0]
-        found = self._in_place(work, first)
-        return self._copied(work, found, first) if isinstance(found, list) else [found]
-
-    def _copied(self, work: Work, found: list[Operands], first: View) -> Iterator[Any]:
-        device = work.device
-        if self.request.sorts_slices:
-            yield from found  # Each member has a sort of its own.
-            return
-        sizes = [member["x"].size * copied_bytes(device, member) for member in found]
-        room = piece_bytes(device, found[0])
-        for numbers in neighbours_that_fit(np.cumsum([0, *sizes]).tolist(), room):
-            batch = found[numbers.start : numbers.stop]
-            if sizes[numbers.start] > room:
-                yield batch[0]
-            else:
-                ready = [{n: view.within_reach(device) for n, view in m.items()} for m in batch]
-                yield _tabled(work, ready, first)
-
-    def _of_large(self, member: Operands) -> AxesFold:
-        settings = self.request, self.policy, self.arguments
-        return AxesFold(*settings, member["x"].shape, _every_axis(member), self.finds_empty)
-
-    def _outcome(self, device: Device, block: Partition | Operands) -> Outcome:
-        if isinstance(block, Partition):
-            results = block.results(self.arguments)
-            return Outcome(results, block.is_empty() if self.finds_empty else NONE_EMPTY)
-        ((_, (results, is_empty, _)),) = driver.outcomes(self._of_large(block), device, block)
-        return Outcome([r.reshape(1, *self.request.each) for r in results], is_empty.reshape(1))
-
-    def whole(self, piece: Piece, carry: Carry) -> Outcome:
-        outcomes = [self._outcome(piece.device, block) for block in self._blocks(piece)]
-        if len(outcomes) == 1:
-            return outcomes[0]
-        parts = zip(*(outcome.results for outcome in outcomes), strict=True)
-        results = [np.concatenate([on_host(piece.device, r) for r in each]) for each in parts]
-        flags = [outcome.is_empty for outcome in outcomes]
-        return Outcome(results, np.concatenate(flags) if self.finds_empty else NONE_EMPTY)
-
-    def plan(self, piece: Piece) -> Plan:
-        if isinstance(block := next(iter(self._blocks(piece))), Partition):
-            return block.plan()
-        return driver.plan(self._of_large(block), piece.device, block)

@@ -5,7 +5,10 @@ from functools import partial
 
 import numpy as np
 
+from ..._backends.device import Device
+from ..._inputs.computed import Operands
 from ..._inputs.views import view_of
+from ..._planning.cuts import Shape
 from ..._planning.order.values import add_digitizing
 from ..._planning.order_statistics import Histogram
 from ..._planning.problem import simplify
@@ -20,13 +23,16 @@ CELL = np.dtype("i4")
 
 @dataclass
 class JointFold(AxesFold):
+    def direct(self, device: Device, operands: Operands, shape: Shape) -> None:
+        return None
+
     def partition(self, piece: Piece) -> ByAxes:
         device, operands, histogram = piece.device, dict(piece.operands), self.request.statistic
         assert isinstance(histogram, Histogram)
         shape, outside = operands["x"].shape, histogram.bins - 1
         cells = view_of(device.empty(shape, CELL, operands["x"].owner)[0])
         for number, digitizer in enumerate(histogram.digitizers):
-            work = Work(device, Request(digitizer.spec, ()))
+            work = Work(device, Request(digitizer.spec, (), unsigned=digitizer.is_unsigned))
             sample = {"x": operands.pop(digitizer.operand)}
             problem = simplify(work.request, shape, stored_of(sample), ())
             add = partial(
@@ -36,7 +42,7 @@ class JointFold(AxesFold):
                 outside=outside,
                 is_first=not number,
             )
-            work.program((forms_of(sample), digitizer, outside, number), add).run(
-                {**sample, "cells": cells}
+            work.run(
+                (forms_of(sample), digitizer, outside, number), add, {**sample, "cells": cells}
             )
         return ByAxes(self.work(device), {"x": cells, **operands}, self.axes, None)

@@ -2,19 +2,16 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import partial
 from math import prod
 
 import numpy as np
 
 from ..._backends.device import Device
 from ..._inputs.computed import Operands
-from ..._inputs.views import View
 from ..._planning.cuts import Needs, Region, Shape
-from ..._planning.normalising.layers import Layer, add_layer, memory_order
-from ..._planning.plan import Plan
-from ..cache import cached
-from ..programs import Program, number_words
+from ..._planning.normalising.layers import add_layer
+from ..._planning.plan import Add, Plan
+from ..programs import Program
 from ..work import forms_of, stored_of
 from .base import Carry, Fold, Outcome, Piece
 
@@ -23,9 +20,9 @@ from .base import Carry, Fold, Outcome, Piece
 class LayerFold(Fold):
     """Its results are the output, and then the statistics, which lack the reduced axes."""
 
-    layer: Layer
+    weight_axes: Shape
     converted: Mapping[str, np.dtype]
-    running: Mapping[str, View]  # the statistics that the call moves, where the caller has them
+    running: Operands  # the statistics that the call moves, where the caller has them
 
     @property
     def result_shape(self) -> Shape:
@@ -42,30 +39,22 @@ class LayerFold(Fold):
         return not self.converted and super().fits(device, operands)
 
     def operands_at(self, operands: Operands, region: Region) -> Operands:
-        along = [region[axis] for axis in self.layer.weight_axes]
+        along = [region[axis] for axis in self.weight_axes]
         return {n: view.window(region if n == "x" else along) for n, view in operands.items()}
 
-    def plan(self, piece: Piece) -> Plan:
-        shape, stored = piece.operands["x"].shape, stored_of(piece.operands)
-        add = partial(add_layer, layer=self.layer, shape=shape, operands=stored)
-        return self.work(piece.device).plan(add)
+    def _add(self, operands: Operands) -> Add:
+        return lambda b: add_layer(b, self.request, operands["x"].shape, stored_of(operands))
 
-    def loaded(self, piece: Piece) -> tuple[Program, list[int] | None]:
-        """The program, and the transposition from its output to x's axes."""
-        request, running = self.request, self.layer.running_spec
-        order = memory_order(piece.operands["x"].stored)
-        words = number_words(request.number, request.spec.number_type)
-        if running:
-            words |= number_words(request.number, running.number_type, "running_number")
-        axes = None if order == sorted(order) else np.argsort(order).tolist()
-        return Program(piece.device, self.plan(piece), words), axes
+    def plan(self, piece: Piece) -> Plan:
+        return self.work(piece.device).plan(self._add(piece.operands), piece.operands)
+
+    def direct(self, device: Device, operands: Operands, shape: Shape) -> Program:
+        return self.work(device).program(forms_of(operands), self._add(operands), operands)
 
     def whole(self, piece: Piece, carry: Carry) -> Outcome:
-        key = piece.device, self.layer, self.policy, forms_of(piece.operands)
-        program, axes = cached(key, self.loaded, piece)
-        output, *statistics = program.run(piece.operands, self.arguments)
+        device, operands, region, _ = piece
+        results = self.direct(device, operands, operands["x"].shape).run(operands, self.arguments)
         for name, original in self.running.items():
-            if (moved := piece.operands[name]).owner is not original.owner:
-                values = piece.device.to_host(moved.owner).view(moved.dtype)
-                original.owner[piece.region[1]] = values
-        return Outcome([output.transpose(axes) if axes else output, *statistics])
+            if (moved := operands[name]).owner is not original.owner:
+                original.owner[region[1]] = device.to_host(moved.owner).view(moved.dtype)
+        return Outcome(results)

@@ -2,37 +2,31 @@
 
 from collections.abc import Hashable
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
 from ..._backends.device import Array, Device
-from ..._inputs.arguments import small_on_host
 from ..._inputs.computed import Operand, Operands
-from ..._inputs.grouping import Grouping
 from ..._inputs.times import Times
 from ..._inputs.views import View, view_of
 from ..._ops.extremes import MAX
+from ..._planning.arguments import FIRST_INDEX
 from ..._planning.cuts import Band, Block, Needs, Shape
-from ..._planning.hardware import watchdog
-from ..._planning.plan import Builder
+from ..._planning.plan import Add, Builder
 from ..._planning.problem import Problem
 from ..._planning.running import ranges, windows
 from ..._planning.running.frames import backwards, takes_panel
 from ..._planning.running.rolling import MAX_RANKED_WINDOW, add_listed_quantiles
 from ..cache import cached
-from ..partitions import ErrorFlag, probe
-from ..programs import Program, planned
-from ..work import Add, Work
+from ..labels import Labels
+from ..partitions import probe
+from ..programs import Program
+from ..work import Work
 from .base import Carry, Outcome, Piece
-from .groups import kept_on_device, sorted_rows
-from .windows import Outs, WindowsFold
+from .windows import Outs, WindowsFold, check_watchdog
 
 Tables = dict[str, Operand]
-
-
-def _reversed(view: View) -> View:
-    (length,), (step,) = view.shape, view.strides
-    return view._replace(address=view.address + (length - 1) * step, strides=(-step,))
 
 
 def _signed(word: int) -> int:
@@ -43,8 +37,7 @@ def _signed(word: int) -> int:
 class SequencesFold(WindowsFold):
     """With labels, a piece has whole sequences. With only times, it has a stretch and its past."""
 
-    labels: Array | Grouping = None
-    groups: int | None = None
+    labels: Labels | None = None
     times: Times | None = None
     skipped: int = 0  # the places that a piece has before those of its own results
 
@@ -53,9 +46,7 @@ class SequencesFold(WindowsFold):
         return needs._replace(least_depth=max(1, needs.depth if self.labels is not None else 1))
 
     def for_pieces(self, operands: Operands) -> tuple["SequencesFold", Operands]:
-        if self.labels is None or isinstance(self.labels, Grouping):
-            return self, operands
-        return replace(self, labels=small_on_host(self.labels)), operands
+        return replace(self, labels=self.labels and self.labels.on_host()), operands
 
     def device_for(self, device: Device, operands: Operands, *, may_move: bool) -> Device:
         return device if self.times else super().device_for(device, operands, may_move=may_move)
@@ -86,29 +77,17 @@ class SequencesFold(WindowsFold):
         return replace(
             self,
             frames=(self.frame._replace(outputs=read.stop - read.start),),
-            arguments={**self.arguments, "first_index": read.start},
+            arguments={**self.arguments, FIRST_INDEX: read.start},
             times=self.times and self.times.window(read),
             skipped=block.place[axis].start - read.start,
         )
 
-    def _labels(self, device: Device) -> View:
-        if isinstance(grouping := self.labels, Grouping):
-            view = view_of(grouping._labels)
-            return kept_on_device(grouping, device, "labels", lambda: view.within_reach(device))
-        return view_of(self.labels).within_reach(device)
-
     def _sorted(self, device: Device) -> Tables:
-        def sort() -> Tables:
-            labels = _reversed(self._labels(device)) if self.frame.reverse else self._labels(device)
-            return dict(
-                sorted_rows(device, labels, self.groups or 0, ErrorFlag.new(device, tuple))[0]
-            )
-
-        if self.labels is None:
+        if not (labels := self.labels):
             return {}
-        if isinstance(self.labels, Grouping) and not self.frame.reverse:
-            return dict(kept_on_device(self.labels, device, "order", sort))
-        return sort()
+        if self.frame.reverse:
+            return dict(labels.sorted(device, reverse=True)[0])
+        return dict(labels.kept(device, "order", lambda: labels.sorted(device))[0])
 
     def _listed(self, device: Device) -> tuple[Tables, int]:
         """With the table of each place's window, and the length of the longest."""
@@ -118,33 +97,22 @@ class SequencesFold(WindowsFold):
             given["times"] = given["reaches"] = view_of(times.keys).within_reach(device)
             if times.reaches is not times.keys:
                 given["reaches"] = view_of(times.reaches).within_reach(device)
-
-        def listing() -> Program:
-            plan = planned(
-                device, None, lambda b: ranges.add_listing(b, self.frame, self.groups, span)
-            )
-            return Program(device, plan, {})
-
-        program = cached(("windows", device, self.frame, self.groups, span), listing)
+        groups = self.labels.count if self.labels else None
+        add = partial(ranges.add_listing, frame=self.frame, groups=groups, span=span)
+        program = cached(
+            ("windows", device, self.frame, groups, span), Program, device, None, add, given
+        )
         tables["windows"], lengths = map(view_of, program.run(given))
         return tables, probe(device, MAX.bind, {"x": lengths}, initial=False)[0]
 
-    def _check_longest(self, work: Work, problem: Problem, longest: int) -> None:
-        limit = watchdog.longest_window(work.device.limits, problem.formulas)
+    def _of_windows(self, work: Work, problem: Problem) -> tuple[Hashable, Add, Tables]:
+        tables, longest = self._listed(work.device)
         if work.request.statistic and longest > MAX_RANKED_WINDOW:
             raise ValueError(
                 f"a moving quantile's window may take {MAX_RANKED_WINDOW} values at most, "
                 f"but one here has {longest}"
             )
-        if longest > limit:
-            raise ValueError(
-                f"a window of {longest} values could keep {work.device.limits.name} busy until its "
-                f"watchdog resets it; the limit there is {limit}, so use the CPU device"
-            )
-
-    def _of_windows(self, work: Work, problem: Problem) -> tuple[Hashable, Add, Tables]:
-        tables, longest = self._listed(work.device)
-        self._check_longest(work, problem, longest)
+        check_watchdog(work.device.limits, longest, problem.formulas)
         frame, is_indexed = self.frame._replace(window=max(1, longest)), self.labels is not None
 
         def add(builder: Builder) -> None:
@@ -158,16 +126,16 @@ class SequencesFold(WindowsFold):
 
     def launches(self, work: Work, operands: Operands, outs: Outs) -> tuple[Hashable, Add, Tables]:
         device, request, frame, (axis,) = work.device, work.request, self.frame, self.axes
-        shape, groups, tables = operands["x"].shape, self.groups or 0, Tables()
+        shape, tables = operands["x"].shape, Tables()
+        groups = self.labels.count if self.labels else 0
         if not operands["x"].size:
             return (shape, axis), lambda builder: builder.untiled("ranges_panel"), {}
         is_scan = not (frame.window or self.times)
         is_labelled = is_scan and not takes_panel(Builder(device.limits, self.policy))
         is_labelled &= ranges.suits_labelled_scan(device.limits, request, shape[axis], groups)
-        if is_labelled:
-            column = self._labels(device).with_axes(
-                [0 if a == axis else None for a in range(len(shape))]
-            )
+        if is_labelled and self.labels:
+            axes = [0 if each == axis else None for each in range(len(shape))]
+            column = self.labels.flat(device).with_axes(axes)
             tables["labels"] = column.broadcast_to(shape, "labels")
         key, moving = self.moving({**operands, **tables}, outs)
         problem = backwards(moving.problem(request, self.axes, moving.out_strides), frame)
@@ -186,9 +154,8 @@ class SequencesFold(WindowsFold):
         """A row in no group is masked too."""
         is_short, total = super().is_short(piece, earlier)
         if self.labels is not None:
-            labels = self.labels._labels if isinstance(self.labels, Grouping) else self.labels
             shape = [-1 if axis in self.axes else 1 for axis in range(len(self.shape))]
-            is_short = is_short | (small_on_host(labels) < 0).reshape(shape)
+            is_short = is_short | (self.labels.on_host().array < 0).reshape(shape)
         return is_short, total
 
     def whole(self, piece: Piece, carry: Carry) -> Outcome:

@@ -11,13 +11,15 @@ import numpy as np
 
 from ..._backends.device import Array, Device
 from ..._inputs.arguments import result_shape
+from ..._inputs.computed import Operands
+from ..._planning.arguments import FIRST_INDEX
 from ..._planning.cuts import Block, Needs, Shape, length_of
 from ..._planning.order_statistics import Top
 from ..._planning.plan import Plan
 from ..._planning.problem import c_strides
 from ..accumulators import Accumulator, Arrays, Source, accumulator_for
 from ..partitions import ByAxes, Partition
-from ..programs import KernelArguments
+from ..programs import KernelArguments, Program
 from .base import NONE_EMPTY, Carry, Fold, Outcome, Piece, as_leading
 
 
@@ -78,7 +80,7 @@ class SlicedFold(Fold):
             return self.arguments
         strides = c_strides(self.shape, self.axes)
         first_index = sum(piece.region[axis].start * strides[axis] for axis in self.axes)
-        return {**self.arguments, "first_index": first_index}
+        return {**self.arguments, FIRST_INDEX: first_index}
 
     def _results(self, piece: Piece, partition: Partition) -> list[Array]:
         results = partition.results(self._arguments(piece), waits=bool(piece.region))
@@ -92,6 +94,9 @@ class SlicedFold(Fold):
         indices = sum((piece.region[axis].start + at) * strides[axis] for axis, at in within)
         return [values, np.where(places < 0, -1, indices)]
 
+    def _is_empty(self, piece: Piece, partition: Partition) -> np.ndarray:
+        return partition.is_empty()
+
     def _outcome(self, results: list[Array], is_empty: np.ndarray) -> Outcome:
         if self.finds_empty:
             is_empty = self.in_operands_order(as_leading(is_empty, len(self.shape)))
@@ -99,7 +104,9 @@ class SlicedFold(Fold):
 
     def whole(self, piece: Piece, carry: Carry) -> Outcome:
         results = self._results(piece, partition := self.partition(piece))
-        return self._outcome(results, partition.is_empty() if self.finds_empty else NONE_EMPTY)
+        return self._outcome(
+            results, self._is_empty(piece, partition) if self.finds_empty else NONE_EMPTY
+        )
 
     def _accumulator(self, device: Device, shape: Shape) -> Accumulator:
         return accumulator_for(self.request)(self.work(device), shape, self.longest)
@@ -113,7 +120,9 @@ class SlicedFold(Fold):
         if not number:
             state.depth += partition.depth
             if self.finds_empty and state.is_empty.any():
-                state.is_empty = state.is_empty & as_leading(partition.is_empty(), len(self.shape))
+                state.is_empty = state.is_empty & as_leading(
+                    self._is_empty(piece, partition), len(self.shape)
+                )
         return state
 
     def merged(self, number: int, device: Device, saved: Sequence[Saved]) -> Accumulator:
@@ -140,3 +149,16 @@ class AxesFold(SlicedFold):
         has_indices = self.request.spec.needs_index and not self.request.statistic
         whole = self.shape if has_indices else None
         return ByAxes(self.work(piece.device), piece.operands, self.axes, whole)
+
+    def direct(self, device: Device, operands: Operands, shape: Shape) -> Program | None:
+        partition = self.partition(Piece(device, operands))
+        partition.shape = shape
+        return partition.program(partition.launches())
+
+
+class StatesFold(AxesFold):
+    """Its result has the states of all the slices in planes, so it must be one block."""
+
+    def needs(self) -> Needs:
+        kept = tuple(axis for axis in range(len(self.shape)) if axis not in self.axes)
+        return Needs(kept, columns := prod(self.result_shape), least_depth=max(1, columns))

@@ -1,6 +1,6 @@
 """A result at every place along an axis: scans and moving windows."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from itertools import product
 from math import prod
@@ -12,18 +12,28 @@ from ..._backends import select
 from ..._backends.device import Array, Device
 from ..._inputs.computed import Operand, Operands
 from ..._inputs.views import View, copied, overlaps, view_of
+from ..._kernels.abi.loads import Formula
+from ..._planning.arguments import FIRST_INDEX
 from ..._planning.cuts import Band, Block, Cuts, Needs, Shape
 from ..._planning.hardware import watchdog
-from ..._planning.plan import Builder, Plan
-from ..._planning.problem import c_strides
+from ..._planning.plan import Add, Builder, Plan
+from ..._planning.problem import Limits, c_strides
 from ..._planning.running import rolling, windows
 from ..._planning.running.frames import Frame, Frames, dense_strides, results_shape
 from ..cache import cached
 from ..programs import Program
-from ..work import Add, Work, finding_values, forms_of, stored_of, uploaded
+from ..work import Work, finding_values, forms_of, stored_of, uploaded
 from .base import NONE_EMPTY, Carry, Fold, Outcome, Piece
 
 Outs = Mapping[str, View]  # where kernels write the results, by name
+
+
+def check_watchdog(limits: Limits, window: int, formulas: Iterable[Formula]) -> None:
+    if window > (longest := watchdog.longest_window(limits, formulas)):
+        raise ValueError(
+            f"a window of {window} values could keep {limits.name} busy until its watchdog "
+            f"resets it; the limit there is {longest}, so use the CPU device"
+        )
 
 
 @dataclass
@@ -51,21 +61,16 @@ class WindowsFold(Fold):
         if not (window and device.limits.has_watchdog):
             return device
         formulas = [view.stored.formula for view in operands.values()]
-        longest = watchdog.longest_window(device.limits, formulas)
-        if window > longest and may_move:
+        if may_move and window > watchdog.longest_window(device.limits, formulas):
             device = select.nearest_to_host()
-        if window > longest and device.limits.has_watchdog:
-            raise ValueError(
-                f"a window of {window} values could keep {device.limits.name} busy "
-                f"until its watchdog resets it; the limit there is {longest}, so use the CPU device"
-            )
+        check_watchdog(device.limits, window, formulas)
         return device
 
     def can_write(self, out: View, operands: Operands) -> bool:
         """A scan reads a value before it replaces it."""
         request, ((_, dtype), *others) = self.request, self.request.results
         size, is_scan = out.dtype.itemsize, not (self.frame.window or self.frame.lead)
-        if others or request.statistic or request.delivered_as or out.dtype != dtype:
+        if others or request.statistic or request.finish.delivered_as or out.dtype != dtype:
             return False
         return not any(step % size for step in (out.address % size, *out.strides)) and not any(
             overlaps(array, out)
@@ -103,8 +108,8 @@ class WindowsFold(Fold):
             frames.append(of_band := windows.frame_of_band(frame, band, shape[axis]))
             overhangs.append(of_band.lead - frame.lead if frame.window else 0)
         offsets = zip(read, c_strides(self.shape, self.axes), strict=True)
-        first_index = self.arguments.get("first_index", 0) + sum(c.start * n for c, n in offsets)
-        arguments = {**self.arguments, "first_index": first_index}
+        first_index = self.arguments.get(FIRST_INDEX, 0) + sum(c.start * n for c, n in offsets)
+        arguments = {**self.arguments, FIRST_INDEX: first_index}
         return replace(self, frames=tuple(frames), overhangs=tuple(overhangs), arguments=arguments)
 
     def at(self, block: Block) -> "WindowsFold":
@@ -135,13 +140,20 @@ class WindowsFold(Fold):
             tables = uploaded(work.device, {"listed": cached((work, key, "ends"), short_windows)})
         return key, lambda builder: windows.add_windows(builder, request, moving), dict(tables)
 
-    def _with_results(self, work: Work, operands: Operands, add: Add) -> Add:
-        def add_both(builder: Builder) -> None:
+    def _complete(
+        self, work: Work, operands: Operands, outs: Outs, earlier: Array = None
+    ) -> tuple[Hashable, Add, Operands]:
+        """Its program gives the results unless `outs` takes them, and then any total."""
+        key, add, views = self.launches(work, operands, outs)
+        if self.frame.resumes:
+            views["earlier"] = view_of(earlier).within_reach(work.device)
+
+        def add_with_results(builder: Builder) -> None:
             shape = results_shape(operands["x"].shape, self.axes, self.frames)
             builder.add_results(work.request, shape)
             add(builder)
 
-        return add_both
+        return key, add if outs else add_with_results, {**operands, **views, **outs}
 
     def tiles(self, work: Work, shape: Shape) -> list[Block]:
         """Empty if the piece needs no dividing."""
@@ -154,39 +166,30 @@ class WindowsFold(Fold):
         work, fold, operands = self.work(piece.device), self, piece.operands
         for tile in self.tiles(work, shape := operands["x"].shape)[:1]:
             fold, operands = self._within(shape, tile), self.operands_at(operands, tile.pieces[0])
-        return work.plan(fold._with_results(work, operands, fold.launches(work, operands, {})[1]))
+        _, add, views = fold._complete(work, operands, {})
+        return work.plan(add, views)
 
-    def lone_program(self, device: Device, operands: Operands) -> Program | None:
-        """That of the whole, unless it goes in tiles or reads a table."""
+    def direct(self, device: Device, operands: Operands, shape: Shape) -> Program | None:
+        """There is none if the whole goes in tiles, or reads a table."""
         work = self.work(device)
         if self.request.statistic or self.tiles(work, operands["x"].shape):
             return None
-        key, add, _ = self.launches(work, operands, {})
-        return work.program(key, self._with_results(work, operands, add))
-
-    def run(self, work: Work, operands: Operands, outs: Outs, earlier: Array = None) -> list[Array]:
-        """The results unless `outs` takes them, and then any total for a later piece."""
-        key, add, views = self.launches(work, operands, outs)
-        if self.frame.resumes:
-            views["earlier"] = view_of(earlier).within_reach(work.device)
-        program = work.program(key, add if outs else self._with_results(work, operands, add))
-        return program.run({**operands, **views, **outs}, self.arguments)
+        return work.program(*self._complete(work, operands, {}))
 
     def _results(self, work: Work, piece: Piece, earlier: Array) -> tuple[list[Array], Array]:
         """And the total that a later piece goes on from."""
         operands, results, x = piece.operands, work.request.results, piece.operands["x"]
         outs = {results[0][0]: piece.out} if piece.out else {}
         if not (tiles := self.tiles(work, x.shape)):
-            found = self.run(work, operands, outs, earlier)
+            found = work.run(*self._complete(work, operands, outs, earlier), self.arguments)
             total = found.pop() if self.frame.gives_total else None
             return [out.owner for out in outs.values()] or found, total
         shape = results_shape(x.shape, self.axes, self.frames)
         outs = outs or {n: view_of(work.device.empty(shape, t, x.owner)[0]) for n, t in results}
         for tile in tiles:
             places = {name: out.window(tile.place) for name, out in outs.items()}
-            self._within(x.shape, tile).run(
-                work, self.operands_at(operands, tile.pieces[0]), places
-            )
+            fold, read = self._within(x.shape, tile), self.operands_at(operands, tile.pieces[0])
+            work.run(*fold._complete(work, read, places), fold.arguments)
         return [out.owner for out in outs.values()], None
 
     def _of_own_places(self, shape: Shape) -> "WindowsFold":
@@ -196,7 +199,7 @@ class WindowsFold(Fold):
         single = tuple(
             Frame(min(frame.outputs, shape[axis]), 1, lead) for frame, axis, lead in frames
         )
-        return WindowsFold(self.request, None, {}, self.shape, self.axes, False, single)
+        return WindowsFold(self.request, None, self.shape, self.axes, False, single)
 
     def is_short(self, piece: Piece, earlier: Array) -> tuple[np.ndarray, Array]:
         """With a `min_count`, where too few values count. Otherwise, where the input is masked."""

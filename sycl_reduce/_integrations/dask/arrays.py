@@ -1,5 +1,6 @@
 """A call whose operands are Dask arrays, bound as any other call is."""
 
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -7,8 +8,7 @@ from dask.array import core, ma
 from dask.array.core import Array
 from dask.utils import SerializableLock
 
-from ..._execution.binding import Binder, kernel_arguments, request_of
-from ..._execution.calls import options_of
+from ..._execution.binding import Binder
 from ..._execution.delivery import Delivery
 from ..._execution.folds.base import Fold
 from ..._execution.folds.groups import GroupsFold
@@ -23,7 +23,8 @@ from ..._inputs.grouping import Grouping
 from ..._inputs.terms import Term
 from ..._inputs.views import View
 from ..._ops.operation import Call, Reduction
-from ..._ops.parts import ByGroup, BySegment, ByWindow, Parts
+from ..._ops.parts import ByGroup, BySegment, Parts
+from ..._ops.windows import ByPlace
 from .planner import classic, is_dask
 
 
@@ -113,15 +114,15 @@ def _flattened(inputs: Inputs) -> Inputs:
 def _with_keys_on_host(parts: Parts | None) -> Parts | None:
     """Labels can stay lazy, unless they decide the number of groups."""
     if isinstance(parts, BySegment):
-        return parts._replace(offsets=small_on_host(parts.offsets))
-    if isinstance(parts, ByWindow) and not isinstance(parts.groups, Grouping | None):
-        return parts._replace(groups=small_on_host(checked_labels(parts.groups)))
+        return replace(parts, offsets=small_on_host(parts.offsets))
+    if isinstance(parts, ByPlace) and not isinstance(parts.groups, Grouping | None):
+        return replace(parts, groups=small_on_host(checked_labels(parts.groups)))
     if not isinstance(parts, ByGroup) or isinstance(labels := parts.labels, Grouping):
         return parts
     is_lazy = is_dask(labels) and type(labels._meta) is np.ndarray
     if is_lazy and parts.num_groups is not None and not np.isnan(labels.size):
-        return parts._replace(labels=stand_in(as_expression(labels)))
-    return parts._replace(labels=small_on_host(checked_labels(labels)))
+        return replace(parts, labels=stand_in(as_expression(labels)))
+    return replace(parts, labels=small_on_host(checked_labels(labels)))
 
 
 def _labels_of(parts: Any, cut: View, axes: tuple[int, ...]) -> Expression:
@@ -165,17 +166,16 @@ def bind(call: Call) -> tuple[Fold, Delivery, Chunked]:
         arranged, arguments if parts else arguments | {"axis": axis}, _with_keys_on_host(parts)
     )
     views = {name: stand_in(expression) for name, expression in inputs.items()}
-    request = request_of(call, views, options_of(call), has_fp64=True)
+    request = call.request(views, has_fp64=True)
     if UNKNOWN in views["x"].shape and (parts or request.statistic or request.spec.needs_index):
         raise ValueError("this needs known chunk sizes: call compute_chunk_sizes() first")
-    if isinstance(parts, ByWindow) and (parts.axis is None or not inputs["x"].ndim):
+    if isinstance(parts, ByPlace) and (parts.axis is None or not inputs["x"].ndim):
         inputs = _flattened(inputs)
         views = {name: stand_in(expression) for name, expression in inputs.items()}
-    fold, delivery, operands = Binder(
-        call, views, request, kernel_arguments(call, request), None
-    ).bound()
+    fold, delivery, operands = Binder(call, views, request, None).bound()
+    fold.arguments = call.words(request, views)
     fold, operands = fold.for_pieces(operands)
-    if request.lacks_identity and delivery.fill_value is None:
+    if request.finish.lacks_identity and delivery.fill_value is None:
         _check_known_parts(fold, delivery, operands)
     if "labels" in operands:
         inputs["labels"] = _labels_of(parts, operands["labels"].arrays[0], fold.axes)

@@ -97,10 +97,10 @@ class _Graph:
     def __init__(self, call: Call, split_every: Any) -> None:
         fold, self.delivery, self.chunked = bind(call)
         # What gathers the results is not needed by workers, and its copies would not be equal.
-        request = fold.request._replace(gather=tuple)
+        request = fold.request.finished_by(gather=tuple)
         self.fold, delivery = (
             replace(fold, request=request),
-            self.delivery._replace(request=request),
+            replace(self.delivery, request=request),
         )
         self.named_device, self.task_delivery = call.arguments["device"], delivery
         split_every = split_every or dask.config.get("split_every", DEFAULT_SPLIT_EVERY)
@@ -111,10 +111,9 @@ class _Graph:
         self.rounds = list(map(fold.rounds, self.blocks))
 
     def _steps(self, block: Block) -> BlockTasks:
-        first_part = self.delivery.first_part_of(block)
         dtypes = [array.dtype for array in self.chunked.arrays]
         shared = self.chunked.operands, dtypes, self.named_device
-        return BlockTasks(self.fold.at(block), self.task_delivery, first_part, *shared)
+        return BlockTasks(self.fold.at(block), self.task_delivery, block.place, *shared)
 
     def _tree(self, name: str, index: int, number: int, cells: _Cells, earlier: Any) -> list[Task]:
         block, steps, tasks = self.blocks[index], self._steps(self.blocks[index]), list[Task]()
@@ -216,4 +215,4 @@ def lazily(call: Call, split_every: Any) -> Any:
     graph = _Graph(call._replace(arguments=arguments), split_every)
     check = precheck and _lazy_check(precheck, arguments["device"], split_every)
     results = graph.delivery.placed(graph.results(check))
-    return graph.delivery.request.gather(list(map(as_users_have_it, results)))
+    return graph.delivery.request.finish.gather(list(map(as_users_have_it, results)))

@@ -34,7 +34,7 @@ class BlockTasks(NamedTuple):
 
     fold: Fold
     delivery: Delivery
-    first_part: int
+    place: Region
     operands: dict[str, Term]  # Each array is there as its place among the arrays.
     dtypes: list[np.dtype]  # of the arrays
     named_device: Any
@@ -70,7 +70,7 @@ class BlockTasks(NamedTuple):
             )
 
     def _finished(self, device: Device, outcome: Outcome) -> Outcome:
-        results = self.delivery.finished(device, outcome, self.first_part, to_host=True)
+        results = self.delivery.finished(device, outcome, self.place, to_host=True)
         return Outcome(results, carry={n: on_host(device, a) for n, a in outcome.carry.items()})
 
     def whole(self, region: Region, cells: Sequence, carry: Carry) -> Outcome:

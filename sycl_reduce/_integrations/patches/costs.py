@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from .admission import Admitted, axes_of
+from .admission import axes_of
 from .mechanism import NEVER, LeftError, Offer
 
 # No smaller call is taken, however slow, so a script of small arrays never starts the device.
@@ -120,10 +120,9 @@ def of_matrix(columns: int) -> int:
     return max(SMALLEST, (1 << 21) // max(columns, 1))
 
 
-def check_gain_of_moving_sums(admitted: Admitted, axis: Any) -> None:
+def gains_on_moving_sums(data: Any, axis: Any) -> bool:
     """Beside numbagg and Bottleneck, which subtract the value that leaves."""
-    is_slow = not admitted.is_host or is_across_rows(admitted.data, axis)
-    admitted.offer.require_gain(is_slow, "the original is as fast along the rows")
+    return not isinstance(data, np.ndarray) or is_across_rows(data, axis)
 
 
 def check_depth(offer: Offer, depth: Any) -> None:

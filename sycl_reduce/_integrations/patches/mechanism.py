@@ -20,7 +20,7 @@ from typing import Any, NamedTuple
 from ... import _imports
 from ..._errors import DeviceError
 from . import report
-from .prologue import Answer, Hook, UnpatchableError, parameters_of, with_prologue
+from .prologue import Answer, Gate, UnpatchableError, parameters_of, with_prologue
 from .report import FAILED, LEFT, TAKEN, observers
 
 PACKAGE = __name__.partition(".")[0]
@@ -87,7 +87,7 @@ class Offer(NamedTuple):
             raise LeftError(otherwise)
 
     def ask(self, function: Callable[..., Any], /, *arguments: Any, **options: Any) -> Any:
-        """Call the library's own code. If that raises, the call is left, to raise again."""
+        """OfferedCall the library's own code. If that raises, the call is left, to raise again."""
         token = _in_trial.set(True)
         try:
             return function(*arguments, **options)
@@ -139,7 +139,7 @@ class Patch(NamedTuple):
 def _fail(name: str, error: Exception) -> str:
     reason = f"{type(error).__name__}: {error}"
     if is_strict:
-        report.Call(name).tell(FAILED, reason)
+        report.OfferedCall(name).tell(FAILED, reason)
         raise SeamFault(f"sycl_reduce failed in {name}") from error
     return reason
 
@@ -161,7 +161,7 @@ def _keywords_of(take: Callable[..., Any]) -> tuple[list[str], bool]:
     return names, len(names) < len(parameters)
 
 
-class _Hook(Hook):
+class _SeamGate(Gate):
     """A seam in its function. It is made once, and the function's code switches it on and off."""
 
     def __init__(self, seam: Seam, module: ModuleType, name: str) -> None:
@@ -194,7 +194,7 @@ class _Hook(Hook):
                 return None
             return self._answer(values, size)
         except Exception as error:
-            report.Call(self.name).tell(FAILED, _fail(self.name, error))
+            report.OfferedCall(self.name).tell(FAILED, _fail(self.name, error))
             return None
 
     @cached_property
@@ -276,7 +276,7 @@ class _Hook(Hook):
         is_small = size < self.threshold
         if (is_small and not observers) or _is_called_by_us():
             return None
-        call = report.Call(self.name, size if size < NEVER else -1, is_logged=not is_small)
+        call = report.OfferedCall(self.name, size if size < NEVER else -1, is_logged=not is_small)
         if is_small:
             data = self.seam.data_of(values)
             why = unusual_input(data) if size < 0 else too_small(self.threshold)
@@ -296,7 +296,7 @@ class _Hook(Hook):
         return Answer(lambda _: result.result, tuple(changed[name] for name in self._parameters))
 
     def _to_original(
-        self, call: report.Call, values: tuple, outcome: str, reason: str
+        self, call: report.OfferedCall, values: tuple, outcome: str, reason: str
     ) -> Answer | None:
         # The frames above this are `_answer`, `called`, and the patched function's.
         finish = call.leave(outcome, reason, sys._getframe(3))
@@ -314,7 +314,7 @@ class Library:
         self.name = name
         self.settings: Settings | None = None
         self._uses: list[Settings] = []
-        self._hooks: list[_Hook] = []
+        self._gates: list[_SeamGate] = []
         self._lock, self._is_awaited = RLock(), False
 
     def begin(self, use: Settings) -> None:
@@ -334,8 +334,8 @@ class Library:
 
     def _settle(self) -> None:
         self.settings = self._uses[-1] if self._uses else None
-        for hook in self._hooks:
-            hook.switch(self.settings)
+        for gate in self._gates:
+            gate.switch(self.settings)
 
     def _guarded(self, name: str, step: Callable[[ModuleType], None], module: ModuleType) -> None:
         """It runs inside the program's import statement, which must not fail for our sake."""
@@ -364,7 +364,7 @@ class Library:
                 _imports.when_imported(module, partial(self._guarded, name, add))
 
     def _add(self, seam: Seam, name: str, module: ModuleType) -> None:
-        hook = _Hook(seam, module, name)
+        gate = _SeamGate(seam, module, name)
         with self._lock:
-            self._hooks.append(hook)
-            hook.switch(self.settings)
+            self._gates.append(gate)
+            gate.switch(self.settings)

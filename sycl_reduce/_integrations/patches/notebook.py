@@ -5,13 +5,13 @@ from collections.abc import Callable
 from typing import Any
 
 from . import report
-from .summary import Summary
+from .summary import Digest
 
 
 def magic_for(shell: Any) -> Callable[[str, str], None]:
     def sycl_reduce_report(_line: str, cell: str) -> None:
         """Run the cell, and list the calls that sycl_reduce took and left, with their times."""
-        summary = Summary(time.perf_counter())
+        summary = Digest(time.perf_counter())
         report.observers.append(summary.note)
         try:
             result = shell.run_cell(cell)

@@ -3,7 +3,7 @@
 Its code is compiled again from its source, at the same file and lines, much as if it read:
 
     def nanmean(a, axis=None):
-        if answer := hook.called(a, axis):
+        if answer := gate.called(a, axis):
             if answer.arguments is None:
                 return answer.finish(None)
             a, axis = answer.arguments
@@ -11,7 +11,7 @@ Its code is compiled again from its source, at the same file and lines, much as 
         return answer.finish(result) if answer else result
 
 So its identity, signature and pickle are untouched, names that were imported earlier are patched
-too, and a call that the hook leaves has no frame of ours on its stack.
+too, and a call that the gate leaves has no frame of ours on its stack.
 """
 
 import ast
@@ -27,13 +27,13 @@ ADDED_NAMES |= {"type_of", "plain_type", "floor", "observers", "called"}
 
 
 class Answer(NamedTuple):
-    """What a hook returns, unless it returns None and so leaves the call alone."""
+    """What a gate returns, unless it returns None and so leaves the call alone."""
 
     finish: Callable[[Any], Any]  # It is given the body's result, and returns the call's.
     arguments: tuple | None = None  # The body runs on these. With None, it does not run.
 
 
-class Hook:
+class Gate:
     """The prologue itself lets small arrays pass, since a call would take five times as long."""
 
     def __init__(self, observers: list, plain_type: type | None = None) -> None:
@@ -49,7 +49,7 @@ class UnpatchableError(Exception):
 
 
 def parameters_of(code: CodeType) -> tuple[str, ...]:
-    """In the order in which the hook gets their values. `*args` and `**kwargs` come last."""
+    """In the order in which the gate gets their values. `*args` and `**kwargs` come last."""
     starred = bool(code.co_flags & CO_VARARGS) + bool(code.co_flags & CO_VARKEYWORDS)
     return code.co_varnames[: code.co_argcount + code.co_kwonlyargcount + starred]
 
@@ -124,8 +124,8 @@ def _finish_returns(block: list[Any]) -> None:
                     _finish_returns(inner)
 
 
-def with_prologue(function: FunctionType, hook: Hook) -> CodeType:
-    """Code for the function's `__code__`. The hook becomes a private name of its module."""
+def with_prologue(function: FunctionType, gate: Gate) -> CodeType:
+    """Code for the function's `__code__`. The gate becomes a private name of its module."""
     old = function.__code__
     if old.co_flags & (CO_GENERATOR | CO_COROUTINE):
         raise UnpatchableError("it is a generator or a coroutine")
@@ -153,5 +153,5 @@ if {ANSWER} := None if {is_small} and not {name}.observers else {name}.called({l
     new = _compiled(tree, old)
     if new.co_freevars != old.co_freevars or not _gist(new) ^ _gist(old) <= {name, *ADDED_NAMES}:
         raise UnpatchableError("its source differs from the code that is running")
-    function.__globals__[name] = hook
+    function.__globals__[name] = gate
     return new

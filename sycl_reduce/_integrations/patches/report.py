@@ -38,7 +38,7 @@ def _is_inside_left_call(frame: FrameType) -> bool:
     return outer is not None
 
 
-class Call:
+class OfferedCall:
     """One offered call, from now to its end."""
 
     def __init__(self, function: str, size: int = -1, *, is_logged: bool = True) -> None:

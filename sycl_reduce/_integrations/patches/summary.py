@@ -30,7 +30,7 @@ class Totals:
     largest: int = -1
 
 
-class Summary:
+class Digest:
     """An observer of the calls since `start`, which is a reading of `time.perf_counter`."""
 
     def __init__(self, start: float) -> None:

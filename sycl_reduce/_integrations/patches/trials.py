@@ -32,7 +32,7 @@ def _order_of(array: np.ndarray) -> list[int]:
     return sorted(long_axes, key=array.strides.__getitem__)
 
 
-def like(tried: Any, result: Any) -> Any:
+def conformed(tried: Any, result: Any) -> Any:
     """Our result with the type, dtype and memory order of a trial's. It owns its data."""
     if not isinstance(result, np.ndarray | np.generic):
         return result  # It is on a device.

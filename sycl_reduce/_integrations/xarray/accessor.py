@@ -10,7 +10,7 @@ from ..._functions import extremes, higher_moments, totals
 from ..._functions.docstrings import F, documented, entries_of
 from . import statistics
 from .keys import keys_of
-from .labelled import Dims, Request, Statistic, reduced
+from .labelled import Dims, Statistic, StatisticCall, reduced
 from .statistics import extreme, plain, skipping, total, twins
 
 _ENTRIES = entries_of("""
@@ -143,7 +143,7 @@ class Accessor:
         if isinstance(options.get("weights"), xarray.DataArray):
             # xarray refuses a NaN among them, and for a Dask array it waits until that is computed.
             options["weights"] = labelled.weighted(options["weights"]).weights
-        request = Request(statistic, options, keys, _window_of(options), is_scan)
+        request = StatisticCall(statistic, options, keys, _window_of(options), is_scan)
         if isinstance(labelled, xarray.DataArray):
             result = reduced(labelled, dim, request)
         else:
@@ -321,7 +321,7 @@ class Accessor:
 
 
 def _of_dataset(
-    dataset: xarray.Dataset, dim: Dims, request: Request, of_dates: str | None
+    dataset: xarray.Dataset, dim: Dims, request: StatisticCall, of_dates: str | None
 ) -> xarray.Dataset:
     """A variable that cannot be reduced is dropped if it has one of the dimensions."""
     chosen, operands = request.dims(dim, dataset.sizes), request.operands()

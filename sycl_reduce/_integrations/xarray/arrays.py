@@ -1,13 +1,14 @@
 """Our functions on the arrays that xarray holds, which may be on the host, a device or Dask."""
 
 from collections.abc import Sequence
-from importlib import import_module
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from ..._backends.device import is_instance
 from ..._functions import collections, extremes, quantiles, running, statistics, totals
+from ..._functions.public import apply
 
 # Each function that keeps NaNs, and its twin that skips them.
 TWINS = {
@@ -21,8 +22,7 @@ TWINS = {
     )
     for name in names.split()
 } | {name: (getattr(totals, name),) * 2 for name in ("count", "any", "all")}
-EAGER: dict[str, Any] = {
-    "reduce": lambda op, x, **options: op(x, **options),
+DIVIDING: dict[str, Any] = {
     "reduce_groups": collections.reduce_groups,
     "reduce_windows": running.reduce_windows,
     "reduce_prefixes": running.reduce_prefixes,
@@ -42,9 +42,13 @@ def is_lazy(data: Any) -> bool:
 
 
 def compute(kind: str, *arguments: Any, lazily: bool, **options: Any) -> Any:
-    """`kind` names a function of `sycl_reduce.dask`."""
-    function = getattr(import_module("sycl_reduce.dask"), kind) if lazily else EAGER[kind]
-    return function(*arguments, **options)
+    """`kind` is a key of `DIVIDING`, or "reduce" to apply the op that comes first as it is."""
+    function, *given = (DIVIDING[kind], *arguments) if kind in DIVIDING else arguments
+    if not lazily:
+        return function(*given, **options)
+    from ..dask import graphs  # Only its users have Dask.
+
+    return apply(function, partial(graphs.lazily, split_every=None), *given, **options)
 
 
 def joint_labels(codes: Sequence[Any], counts: Sequence[int]) -> np.ndarray:

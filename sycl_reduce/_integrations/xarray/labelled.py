@@ -35,7 +35,7 @@ class Run:
 Statistic = Callable[[Run, Any, dict[str, Any]], Any]
 
 
-class Request(NamedTuple):
+class StatisticCall(NamedTuple):
     statistic: Statistic
     options: dict[str, Any]
     keys: list[Key]
@@ -94,7 +94,7 @@ def _filled(labels: DataArray, result: Any, options: dict[str, Any]) -> DataArra
 
 
 def _by_groups(
-    labels: DataArray, chosen: list[Hashable], request: Request, apply: Callable[..., Any]
+    labels: DataArray, chosen: list[Hashable], request: StatisticCall, apply: Callable[..., Any]
 ) -> DataArray:
     keys = request.keys
     key_dims = tuple(dict.fromkeys(name for key in keys for name in key.codes.dims))
@@ -120,7 +120,7 @@ def _by_groups(
     )
 
 
-def reduced(x: DataArray, dim: Dims, request: Request) -> DataArray:
+def reduced(x: DataArray, dim: Dims, request: StatisticCall) -> DataArray:
     """The result has no attributes."""
     arrays = {"x": x} | request.operands()
     aligned = xarray.align(

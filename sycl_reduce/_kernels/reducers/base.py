@@ -48,6 +48,7 @@ class Tile:
     is_unbounded: bool = False  # whether the state may take more than MAX_VALUES_PER_LANE values
     is_brief: Packet | None = None  # whether the state takes at most a stage before a merge
     is_place: Packet | None = None  # false for the padding after a sequence's end
+    is_initial: bool = False  # Its value is `initial`, which has no second input.
 
     def filled(self, fill: Any) -> list[Any]:
         return self.masked(self.values, fill)
@@ -76,6 +77,8 @@ class Tile:
 
     def with_second(self, combine: Callable[[Any, Any], Any]) -> "Tile":
         """Combine each value with that of the second input, if the call has one."""
+        if self.is_initial:
+            return self
         values = when(
             load_switches.y_access != 0,
             lambda: [combine(*pair) for pair in zip(self.values, self.operand("y"), strict=True)],
@@ -100,9 +103,7 @@ class TileReducer(ABC):
     family: str
     elements: str
     results: tuple[str, ...]
-    traversals: tuple[
-        str, ...
-    ]  # It is compiled for these, so each should be within a plan's reach.
+    traversals: tuple[str, ...]  # It is compiled for these, so a plan should reach each.
     most_values = 1 << 62
     needs_index = False
     stops_early: tuple[str, ...] = ()
@@ -143,6 +144,7 @@ class TileReducer(ABC):
         """Update the state with `initial`, given as the bits of its real and imaginary parts."""
         parts = [from_bits(word, self.real).broadcast(width) for word in words]
         tile = Tile.of(Complex(*parts) if self.element.kind == "c" else parts[0])
+        tile.is_initial = True
         if self.skips_nan_initial:
             tile.valid = [(request_switches.skip_nan == 0) | ~is_nan(tile.values[0])]
         return self.update(state, tile)

@@ -13,7 +13,7 @@ from ..arguments import MOMENTUM, addresses_named, number_words
 from ..axes.reductions import add_reduction
 from ..plan import ONE_BY_ONE, Builder, Records, Result
 from ..problem import Axis, Problem, c_strides, simplify
-from ..requests import Request, Stored
+from ..requests import Layer, Request, Stored
 from ..switches import result_sizes, storage_switches
 from . import sweeps
 
@@ -24,19 +24,7 @@ CPU_CHANNELS_PER_GROUP, GPU_CHANNELS_PER_GROUP = 1 << 14, 128
 MIN_VALUES_PER_REPEAT = 16
 
 
-class Layer(NamedTuple):
-    """What a normalisation layer computes. Axes are numbered as in the input."""
-
-    request: Request  # its results are the statistics that the call returns
-    axes: tuple[int, ...]  # the reduced axes
-    weight_axes: tuple[int, ...] = ()
-    groups: int = 0  # if not 0, axis 1 is split into this many groups, and reduced within each
-    running_spec: ReducerSpec | None = None  # a reducer wide enough for the running statistics too
-    cast_to: np.dtype | None = None  # the type that the input is cast to
-    blends: bool = False  # whether the running statistics are updated, and not used to normalise
-
-
-class _Aligned(NamedTuple):
+class _Broadcast(NamedTuple):
     """x, the weights, the bias and the output, all of one shape."""
 
     shape: tuple[int, ...]
@@ -51,13 +39,13 @@ class _Aligned(NamedTuple):
     def problem(self, request: Request) -> Problem:
         return simplify(request, self.shape, self.operands, self.axes, output=self.output_strides)
 
-    def in_groups(self, groups: int) -> "_Aligned":
+    def in_groups(self, groups: int) -> "_Broadcast":
         size = self.shape[1] // groups
 
         def split(strides: tuple[int, ...]) -> tuple[int, ...]:
             return (strides[0], strides[1] * size, *strides[1:])
 
-        return _Aligned(
+        return _Broadcast(
             (self.shape[0], groups, size, *self.shape[2:]),
             {name: o._replace(strides=split(o.strides)) for name, o in self.operands.items()},
             split(self.output_strides),
@@ -76,7 +64,7 @@ def memory_order(x: Stored) -> list[int]:
     return sorted(range(len(x.strides)), key=lambda axis: -(abs(x.strides[axis]) or np.inf))
 
 
-def _aligned(layer: Layer, shape: tuple[int, ...], operands: dict[str, Stored]) -> _Aligned:
+def _broadcast(layer: Layer, shape: tuple[int, ...], operands: dict[str, Stored]) -> _Broadcast:
     all_axes, order = range(len(shape)), memory_order(operands["x"])
 
     def broadcast(stored: Stored) -> Stored:
@@ -86,8 +74,8 @@ def _aligned(layer: Layer, shape: tuple[int, ...], operands: dict[str, Stored]) 
     dense = c_strides(tuple(shape[axis] for axis in order), tuple(all_axes))
     factors = {name: broadcast(o) for name, o in operands.items() if name in FACTORS}
     strides = tuple(dense[order.index(axis)] for axis in all_axes)
-    aligned = _Aligned(shape, {"x": operands["x"], **factors}, strides, layer.axes)
-    return aligned.in_groups(layer.groups) if layer.groups else aligned
+    arrays = _Broadcast(shape, {"x": operands["x"], **factors}, strides, layer.axes)
+    return arrays.in_groups(layer.groups) if layer.groups else arrays
 
 
 def _add_channel_step(
@@ -108,9 +96,14 @@ def _add_channel_step(
 
 
 def _add_running_step(
-    builder: Builder, layer: Layer, shape: tuple[int, ...], mean: Stored, var: Stored
+    builder: Builder,
+    request: Request,
+    layer: Layer,
+    shape: tuple[int, ...],
+    operands: dict[str, Stored],
 ) -> None:
-    spec, real = layer.running_spec, layer.request.spec.number_type
+    spec, real = layer.running_spec, request.spec.number_type
+    mean, var = operands["running_mean"], operands["running_var"]
     assert spec is not None
     step = ChannelStep.BLEND if layer.blends else ChannelStep.INVERT
     axes = [Axis(shape[1], Position(x=mean.strides[0], y=var.strides[0], state=1, out=1))]
@@ -120,15 +113,15 @@ def _add_running_step(
         arguments = ChannelArguments(loads, None, MOMENTUM, "shift", "variance", None, None)
         written, count = [mean.dtype, var.dtype], prod(shape) // shape[1]
     else:
-        eps = number_words(layer.request.number, spec.number_type).first
+        eps = number_words(request.number, spec.number_type).first
         arguments = ChannelArguments(loads, eps, None, None, None, None, COEFFICIENTS)
         written, count = [real] * 3, 0
     _add_channel_step(builder, spec, switches, arguments, axes, written, count)
 
 
-def _add_repeat(builder: Builder, spec: ReducerSpec, aligned: _Aligned) -> Coefficients:
+def _add_repeat(builder: Builder, spec: ReducerSpec, arrays: _Broadcast) -> Coefficients:
     """Copy each group's coefficients for each of its channels, and return the copies' names."""
-    size, groups, real = aligned.shape[2], prod(aligned.kept_shape), spec.number_type
+    size, groups, real = arrays.shape[2], prod(arrays.kept_shape), spec.number_type
     copies = Coefficients(*(f"repeated {name}" for name in COEFFICIENTS))
     for name in copies:
         builder.scratch(name, groups * size * real.itemsize)
@@ -140,20 +133,22 @@ def _add_repeat(builder: Builder, spec: ReducerSpec, aligned: _Aligned) -> Coeff
 
 
 def add_layer(
-    builder: Builder, layer: Layer, shape: tuple[int, ...], operands: dict[str, Stored]
+    builder: Builder, request: Request, shape: tuple[int, ...], operands: dict[str, Stored]
 ) -> None:
-    x, spec, aligned = operands["x"], layer.request.spec, _aligned(layer, shape, operands)
+    layer = request.layer
+    assert layer is not None
+    x, spec, arrays = operands["x"], request.spec, _broadcast(layer, shape, operands)
     real, has_values = spec.number_type, prod(shape) > 0
     uses_running_statistics = layer.running_spec is not None and not layer.blends
     fused = (
         has_values
         and not uses_running_statistics
-        and sweeps.fuses(aligned.problem(layer.request), builder.limits)
+        and sweeps.fuses(arrays.problem(request), builder.limits)
     )
     needed = (() if fused else tuple(COEFFICIENTS)) + ("shift", "variance") * layer.blends
-    returned = dict(layer.request.results)
+    returned = dict(request.results)
     results = dict.fromkeys(needed, real) | returned
-    request = layer.request._replace(results=tuple(results.items()))
+    request = request._replace(results=tuple(results.items()))
 
     order = memory_order(x)
     is_large = prod(shape) * x.dtype.itemsize >= sweeps.BYPASS_BYTES
@@ -161,25 +156,25 @@ def add_layer(
     axes = () if order == sorted(order) else tuple(np.argsort(order).tolist())
     builder.add_result(output._replace(is_aligned=is_large, axes=axes))
     for name in returned:
-        builder.add_result(Result(name, aligned.kept_shape, real))
+        builder.add_result(Result(name, arrays.kept_shape, real))
     for name in needed:
         if name not in returned:
-            builder.scratch(name, prod(aligned.kept_shape) * real.itemsize)
+            builder.scratch(name, prod(arrays.kept_shape) * real.itemsize)
 
     coefficients = None if fused else COEFFICIENTS
     if uses_running_statistics:
-        _add_running_step(builder, layer, shape, operands["running_mean"], operands["running_var"])
+        _add_running_step(builder, request, layer, shape, operands)
     elif not fused:
-        statistics = simplify(request, aligned.shape, {"x": aligned.operands["x"]}, aligned.axes)
+        statistics = simplify(request, arrays.shape, {"x": arrays.operands["x"]}, arrays.axes)
         add_reduction(builder, statistics)
-    if layer.groups and has_values and not fused and aligned.channels_lie_together:
-        coefficients, aligned = (
-            _add_repeat(builder, spec, aligned),
-            aligned._replace(axes=aligned.axes[1:]),
+    if layer.groups and has_values and not fused and arrays.channels_lie_together:
+        coefficients, arrays = (
+            _add_repeat(builder, spec, arrays),
+            arrays._replace(axes=arrays.axes[1:]),
         )
     if has_values:
         leads = fused or uses_running_statistics
-        sweeps.add_sweep(builder, aligned.problem(request), coefficients, leads=leads)
-    builder.headline(aligned.problem(request), "channels", builder.forced or ONE_BY_ONE)
+        sweeps.add_sweep(builder, arrays.problem(request), coefficients, leads=leads)
+    builder.headline(arrays.problem(request), "channels", builder.forced or ONE_BY_ONE)
     if layer.blends and has_values:
-        _add_running_step(builder, layer, shape, operands["running_mean"], operands["running_var"])
+        _add_running_step(builder, request, layer, shape, operands)

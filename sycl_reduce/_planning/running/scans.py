@@ -37,7 +37,7 @@ CPU_CHUNK, MIN_CHUNK = 1 << 14, 128
 CPU_STRIP_BYTES, TASKS_PER_CORE = 1 << 13, 8
 
 
-class _Cut(NamedTuple):
+class _Sharing(NamedTuple):
     """How the sequences are shared out."""
 
     lane: Axis | None  # None if the lanes are chunks
@@ -83,7 +83,7 @@ def _is_all_valid(problem: Problem, frame: Frame) -> bool:
     return not (skips or frame.window or frame.lead or frame.gives_total or frame.is_of_blocks)
 
 
-def _local_layout(problem: Problem, frame: Frame, cut: _Cut) -> tuple[dict[str, int], int]:
+def _local_layout(problem: Problem, frame: Frame, cut: _Sharing) -> tuple[dict[str, int], int]:
     """Return the offsets of what lies in local memory, and its total size in bytes."""
     spec, cells, state = problem.spec, cut.stage * (cut.breadth + 2), state_bytes(problem.request)
     inputs = spec.value_bytes * (not _is_all_valid(problem, frame)) + spec.value_bytes * sum(
@@ -102,7 +102,9 @@ def _local_layout(problem: Problem, frame: Frame, cut: _Cut) -> tuple[dict[str, 
     return offsets, results_at + cells * results
 
 
-def _fitted(problem: Problem, limits: Limits, frame: Frame, cut: _Cut, *, is_panel: bool) -> _Cut:
+def _fitted(
+    problem: Problem, limits: Limits, frame: Frame, cut: _Sharing, *, is_panel: bool
+) -> _Sharing:
     """Shrink the strip, the breadth and then the stage, until they fit in local memory."""
     while _local_layout(problem, frame, cut)[1] > local_room(limits):
         if cut.strip > cut.breadth:
@@ -118,14 +120,14 @@ def _fitted(problem: Problem, limits: Limits, frame: Frame, cut: _Cut, *, is_pan
     return cut
 
 
-def _chunked(frame: Frame, cut: _Cut, wanted_length: int) -> _Cut:
+def _chunked(frame: Frame, cut: _Sharing, wanted_length: int) -> _Sharing:
     period = _stage_length(frame, cut.stage)
     periods = ceil_div(min(max(wanted_length, MIN_CHUNK), frame.outputs, MAX_WINDOW), period)
     # An odd number keeps the chunks out of one cache set.
     return cut._replace(chunk=(periods | 1) * period)
 
 
-def _for_stream(problem: Problem, limits: Limits, frame: Frame) -> _Cut:
+def _for_stream(problem: Problem, limits: Limits, frame: Frame) -> _Sharing:
     width, run, wanted = (
         problem.spec.running_width,
         problem.reduced[0],
@@ -133,7 +135,9 @@ def _for_stream(problem: Problem, limits: Limits, frame: Frame) -> _Cut:
     )
     lane = cpu.fastest(problem.kept, width)
     if lane.extent < width and frame.outputs >= MIN_CHUNK * width:
-        cut = _fitted(problem, limits, frame, _Cut(None, width, width, ROW_STAGE), is_panel=False)
+        cut = _fitted(
+            problem, limits, frame, _Sharing(None, width, width, ROW_STAGE), is_panel=False
+        )
         return _chunked(
             frame, cut, min(CPU_CHUNK, frame.outputs * problem.outputs // (2 * wanted * width))
         )
@@ -146,7 +150,7 @@ def _for_stream(problem: Problem, limits: Limits, frame: Frame) -> _Cut:
             ceil_div(lane.extent, 8 * width),
         )
         strip = round_up(ceil_div(lane.extent, strips), 2 * width)
-    cut = _fitted(problem, limits, frame, _Cut(lane, width, strip, stage), is_panel=False)
+    cut = _fitted(problem, limits, frame, _Sharing(lane, width, strip, stage), is_panel=False)
     tasks = ceil_div(lane.extent, cut.strip) * problem.outputs // lane.extent
     # A scan in chunks reads twice.
     is_enough = tasks * (1 if frame.window else 2) >= (
@@ -155,7 +159,7 @@ def _for_stream(problem: Problem, limits: Limits, frame: Frame) -> _Cut:
     return _chunked(frame, cut, frame.outputs if is_enough else frame.outputs * tasks // wanted)
 
 
-def _for_panel(problem: Problem, limits: Limits, frame: Frame) -> _Cut:
+def _for_panel(problem: Problem, limits: Limits, frame: Frame) -> _Sharing:
     chunks = limits.resident_items // (2 * problem.outputs)
     chunks = max(
         1, min(chunks if frame.window else min(chunks, FAN * FAN), frame.outputs // MIN_CHUNK)
@@ -176,7 +180,7 @@ def _for_panel(problem: Problem, limits: Limits, frame: Frame) -> _Cut:
         problem,
         limits,
         frame,
-        _Cut(lane if is_kept else None, breadth, breadth, stage),
+        _Sharing(lane if is_kept else None, breadth, breadth, stage),
         is_panel=True,
     )
     longest = watchdog.most_values(limits, problem.formulas) // (2 * _passes(frame))
@@ -184,7 +188,7 @@ def _for_panel(problem: Problem, limits: Limits, frame: Frame) -> _Cut:
 
 
 def _switches(
-    problem: Problem, cut: _Cut, lane: Position, *, is_panel: bool
+    problem: Problem, cut: _Sharing, lane: Position, *, is_panel: bool
 ) -> tuple[LoadSwitches, RunningSwitches]:
     run = problem.reduced[0]
     is_along = cut.lane is None or pace(run) < pace(cut.lane)
@@ -195,7 +199,7 @@ def _switches(
     return loads, RunningSwitches(prefetch=prefetch, writes_rows=int(run.stride.out == 1))
 
 
-def _running(problem: Problem, frame: Frame, cut: _Cut) -> Running:
+def _running(problem: Problem, frame: Frame, cut: _Sharing) -> Running:
     block, stage_length = _block(frame, cut.stage), _stage_length(frame, cut.stage)
     return frame.table()._replace(
         block=block,
@@ -208,7 +212,12 @@ def _running(problem: Problem, frame: Frame, cut: _Cut) -> Running:
 
 
 def _add_launch(
-    builder: Builder, problem: Problem, frame: Frame, cut: _Cut, written: Written, planes: list[int]
+    builder: Builder,
+    problem: Problem,
+    frame: Frame,
+    cut: _Sharing,
+    written: Written,
+    planes: list[int],
 ) -> None:
     """Add one launch of the running kernel.
 
@@ -272,7 +281,7 @@ def _add_launch(
     )
 
 
-def _add_cores(builder: Builder, problem: Problem, frame: Frame, cut: _Cut) -> list[int]:
+def _add_cores(builder: Builder, problem: Problem, frame: Frame, cut: _Sharing) -> list[int]:
     """Find the cores of a long window: the state of each block, and then windows of those states.
 
     Return the plane size of the cores in a list, which is empty if the window needs none.
@@ -299,7 +308,7 @@ def _add_cores(builder: Builder, problem: Problem, frame: Frame, cut: _Cut) -> l
     return planes[1:]
 
 
-def _add_scan_totals(builder: Builder, problem: Problem, frame: Frame, cut: _Cut) -> list[int]:
+def _add_scan_totals(builder: Builder, problem: Problem, frame: Frame, cut: _Sharing) -> list[int]:
     """Find each chunk's total and then its carry. Return the carries' plane size at each level."""
     count = ceil_div(frame.outputs, cut.chunk)
     if count == 1 and not (frame.resumes or frame.gives_total):

@@ -201,15 +201,15 @@ def module(tmp_path, monkeypatch):
     del sys.modules["example"]
 
 
-def hook_of(answer):
-    hook = prologue.Hook([])
-    hook.called = lambda *_: answer()
-    return hook
+def gate_of(answer):
+    gate = prologue.Gate([])
+    gate.called = lambda *_: answer()
+    return gate
 
 
 def test_a_prologue_can_leave_answer_or_rerun_a_call(module):
     answers, function = [], module.Child.twice
-    function.__code__ = prologue.with_prologue(function, hook_of(answers.pop))
+    function.__code__ = prologue.with_prologue(function, gate_of(answers.pop))
     answers += [None, prologue.Answer(lambda _: "ours")]
     answers += [
         prologue.Answer(repr, (x, 3, others, {})) for x, others in [(0, ()), (5, ()), (5, (1,))]
@@ -219,13 +219,13 @@ def test_a_prologue_can_leave_answer_or_rerun_a_call(module):
 
 def test_a_method_keeps_its_class(module):
     function = module.Child.total
-    function.__code__ = prologue.with_prologue(function, hook_of(lambda: None))
+    function.__code__ = prologue.with_prologue(function, gate_of(lambda: None))
     assert module.Child().total(1) == 11
 
 
 def test_a_closure_keeps_its_cells_and_is_patched_apart_from_its_twins(module):
     answer = prologue.Answer(repr, (5,))
-    module.double.__code__ = prologue.with_prologue(module.double, hook_of(lambda: answer))
+    module.double.__code__ = prologue.with_prologue(module.double, gate_of(lambda: answer))
     assert (module.double(1), module.triple(1)) == ("10", 3)
 
 
@@ -233,4 +233,4 @@ def test_a_closure_keeps_its_cells_and_is_patched_apart_from_its_twins(module):
 def test_a_function_whose_source_has_changed_is_not_patched(module, tmp_path, text):
     (tmp_path / "example.py").write_text(textwrap.dedent(text))
     with pytest.raises(prologue.UnpatchableError, match="its source"):
-        prologue.with_prologue(module.Child.total, hook_of(print))
+        prologue.with_prologue(module.Child.total, gate_of(print))

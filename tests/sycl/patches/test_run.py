@@ -258,7 +258,7 @@ def test_an_untested_xarray_loses_its_private_seams(tmp_path, version, keeps_pub
     code = (
         "import xarray, sycl_reduce as sr\n"
         "from sycl_reduce._integrations.patches import report, summary\n"
-        f"xarray.__version__ = {version!r}; s = summary.Summary(0)\n"
+        f"xarray.__version__ = {version!r}; s = summary.Digest(0)\n"
         "report.observers.append(s.note)\n"
         "sr.patch('xarray', min_size=0); xarray.DataArray([1, 2]).max(); s.show()"
     )

@@ -13,7 +13,7 @@ from ..admission import Admitted, host_size
 from ..costs import THRESHOLDS
 from ..mechanism import LeftError, Offer, Patch, Seam
 from ..reductions import count_empty, reduced
-from ..trials import like, tiny_like, trial
+from ..trials import conformed, tiny_like, trial
 
 LONGEST_TRIAL = 1 << 12
 
@@ -32,7 +32,10 @@ def _moments(offer: Offer, x: Any, names: tuple[str, ...], **options: Any) -> di
     place = {"axis": options["axis"], "keepdims": True}
     found = {name: reduced(admitted, prefix + name, **place) for name in names}
     counts = reduced(admitted, "count", **place) if prefix else options["numel"](x, **place)
-    return found | {"n": like(tried["n"], counts), "total": like(tried["total"], found["sum"])}
+    return found | {
+        "n": conformed(tried["n"], counts),
+        "total": conformed(tried["total"], found["sum"]),
+    }
 
 
 def take_mean(

@@ -11,7 +11,7 @@ from .. import costs
 from ..admission import Admitted, axes_of, check_ddof, size_of
 from ..mechanism import LeftError, Offer, Patch, Seam, minor_version
 from ..reductions import POWERS, SPREADS, reduced
-from ..trials import like, tiny_like
+from ..trials import conformed, tiny_like
 
 REDUCTIONS = "sum", "mean", "var", "std", "min", "max", "argmin", "argmax"
 MOVING = "sum", "mean", "var", "std"
@@ -47,7 +47,7 @@ def take_reduction(
     if not admitted.is_host or (name.startswith("arg") and axis is not None and axes[1:]):
         raise LeftError("numbagg has its own rules for it")
     found = reduced(admitted, f"nan{name}", axis=axes, **{"ddof": ddof} if name in SPREADS else {})
-    return like(np.add.reduce(tiny_like(admitted.data), axes, found.dtype), found)
+    return conformed(np.add.reduce(tiny_like(admitted.data), axes, found.dtype), found)
 
 
 def take_quantile(offer: Offer, self: Any, a: Any, quantiles: Any, axis: Any) -> Any:
@@ -76,7 +76,8 @@ def take_moving(offer: Offer, self: Any, arr: tuple, window: Any, min_count: Any
     if not (is_whole and 0 < least <= window <= x.shape[axis]):
         raise LeftError("numbagg has its own rules for such a window")
     check_moving(name, admitted)
-    costs.check_gain_of_moving_sums(admitted, axis)
+    is_faster = costs.gains_on_moving_sums(admitted.data, axis)
+    offer.require_gain(is_faster, "the original is as fast along the rows")
     admitted.require_moderate(window, 2)
     options = {"axis": axis, "min_count": least} | ({"ddof": 1} if name in SPREADS else {})
     return admitted.run(ours.reduce_windows, getattr(ours, f"nan{name}"), x, window, **options)

@@ -12,17 +12,17 @@ import time
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from sycl_reduce._integrations.patches.summary import Summary
+    from sycl_reduce._integrations.patches.summary import Digest
 
 START = time.perf_counter()
-summaries: "list[Summary]" = []
+summaries: "list[Digest]" = []
 
 
-def _summary() -> "Summary":
-    from sycl_reduce._integrations.patches.summary import Summary
+def _summary() -> "Digest":
+    from sycl_reduce._integrations.patches.summary import Digest
 
     if not summaries:
-        summaries.append(Summary(START))
+        summaries.append(Digest(START))
     return summaries[0]
 
 

@@ -9,7 +9,7 @@ from ... import costs
 from ...admission import Admitted, axes_of, only
 from ...mechanism import LeftError, Offer, Rerun, Seam
 from ...reductions import QUANTILES, SCANS, count_empty, reduced, threshold_of
-from ...trials import empty_slices, like, tiny_like, trial
+from ...trials import conformed, empty_slices, tiny_like, trial
 
 WITH_TWINS = "sum prod min max argmin argmax mean var std median quantile percentile cumsum cumprod"
 REDUCTIONS = [
@@ -75,7 +75,7 @@ def take_reduction(name: str, offer: Offer, **arguments: Any) -> Any:
     name = "mean" if name == "average" and not weights else name
     if plain in SCANS:
         return _scanned(admitted, name, tried, options)
-    result = like(tried, found := reduced(admitted, name, **options))
+    result = conformed(tried, found := reduced(admitted, name, **options))
     if not (empty := count_empty(name, found, np.size(options.get("q", 0)))):
         return result
     repeats = empty if plain in QUANTILES else 1

@@ -10,7 +10,7 @@ from ... import costs
 from ...admission import Admitted, host_size, leaving_on, only
 from ...costs import THRESHOLDS
 from ...mechanism import LeftError, Offer, Seam
-from ...trials import like, trial
+from ...trials import conformed, trial
 
 
 def _check_bins(bins: Any) -> None:
@@ -27,7 +27,7 @@ def _check_bins(bins: Any) -> None:
 def _like_each(tried: Any, found: Any) -> Any:
     if isinstance(tried, tuple | list):
         return type(tried)(map(_like_each, tried, found))
-    return like(tried, found)
+    return conformed(tried, found)
 
 
 def _histogram(name: str, offer: Offer, samples: list[Any], options: dict[str, Any]) -> Any:

@@ -11,7 +11,7 @@ from ... import costs
 from ...admission import Admitted, axes_of, check_ddof, host_size, only
 from ...mechanism import LeftError, Offer, Seam
 from ...reductions import reduced
-from ...trials import like, tiny_like, trial
+from ...trials import conformed, tiny_like, trial
 from .tables import admitted_floats, has_gaps, require_finite, table_size
 
 TIES = {name: name for name in ("average", "min", "max", "dense")} | {"first": "ordinal"}
@@ -47,7 +47,7 @@ def take_quantile(offer: Offer, values: Any, qs: Any, interpolation: Any) -> Any
     tiny[(0,) * tiny.ndim] = np.nan
     tried = trial(offer, offer.original, tiny, qs, interpolation)
     found = reduced(admitted, "nanquantile", q=qs, axis=-1, method=interpolation)
-    return like(tried, found.T)
+    return conformed(tried, found.T)
 
 
 def take_median(offer: Offer, values: Any, axis: Any, skipna: Any) -> Any:
@@ -55,7 +55,7 @@ def take_median(offer: Offer, values: Any, axis: Any, skipna: Any) -> Any:
     if not skipna:
         raise LeftError("it keeps NaNs")
     tried = trial(offer, offer.original, tiny_like(values), axis=axis)
-    return like(tried, reduced(admitted, "nanmedian", axis=axis))
+    return conformed(tried, reduced(admitted, "nanmedian", axis=axis))
 
 
 def _matrix(admitted: Admitted, op: Any, x: Any) -> np.ndarray:

@@ -37,7 +37,6 @@ def _traversal(offer: Offer, windows: Any, name: str, x: np.ndarray) -> tuple[An
     """Our function for that kind of window, with its options."""
     is_quantile = name in ("median", "quantile")
     if type(windows) is Expanding:
-        offer.require_gain(name != "mean", "pandas is about as fast for an expanding mean")
         function, options, longest = ours.reduce_prefixes, {}, len(x)
     elif windows.step not in (None, 1) or windows.closed not in (None, "right"):
         raise LeftError("it has a step, or is not closed on the right")
@@ -45,7 +44,7 @@ def _traversal(offer: Offer, windows: Any, name: str, x: np.ndarray) -> tuple[An
         times, span = windows._index_array, int(windows._win_freq_i8)
         if windows.center or is_quantile or span <= 0 or (times[1:] < times[:-1]).any():
             raise LeftError("its span of time is centred, runs backwards, or is a quantile's")
-        is_faster = name != "mean" and x.size >= costs.SPANNED_COLUMNS * len(x)
+        is_faster = x.size >= costs.SPANNED_COLUMNS * len(x)
         offer.require_gain(is_faster, "pandas is as fast for a span of time")
         function, options, longest = ours.reduce_windows, {"window": span, "on": times}, len(x)
     elif isinstance(windows.window, int | np.integer) and windows.window > 0:
@@ -85,7 +84,8 @@ def take_moving(
     admitted = admitted_floats(offer, table, costs.MOVING_TABLES[name])
     function, place = _traversal(offer, self, name, x := admitted.data)
     lacks_members = name == "mean" and has_gaps(x)  # Finding them takes a second pass.
-    offer.require_gain(not lacks_members, "pandas is about as fast for a moving mean with gaps")
+    is_slow = lacks_members or (name == "mean" and "center" not in place)
+    offer.require_gain(not is_slow, "pandas is about as fast for a mean of varying counts")
     require_finite(admitted)
     moving = partial(admitted.run, function, **place)
     if name == "count":

@@ -45,7 +45,7 @@ def _for_each(value: Any, count: int, kind: Any) -> list[Any]:
 
 
 class Box:
-    """An image, and the box around each pixel. Making one raises if we may not filter it."""
+    """An image, and the box around each pixel. Making one checks all but its values."""
 
     def __init__(
         self,
@@ -93,7 +93,6 @@ class Box:
         offer.require_size(input.size, costs.FILTERS[kind])
         costs.check_gain_of_filter(offer, kind, input, tuple(self.lengths), self.dtype)
         self.cval = self._constant(cval) if "constant" in self.paddings.values() else 0
-        self._check_values()
 
     def _dtype_of(self, output: Any) -> np.dtype:
         if output is None:
@@ -169,6 +168,7 @@ class Box:
 
     def filtered(self, op: Any, **options: Any) -> np.ndarray:
         """In one pass, over the whole box."""
+        self._check_values()
         result, lengths = self._result(), dict(sorted(self.lengths.items()))
         beneath = partial(self._padded, self.image, [*lengths])
         fill_with_windows(self.admitted, result, beneath, lengths, op, **options)
@@ -189,6 +189,7 @@ class Box:
 
     def swept(self, op: Any, finish: Any = None, **options: Any) -> np.ndarray:
         """In a pass along each axis, with the result's dtype in between, as in SciPy."""
+        self._check_values()
         image, result = self.image, self._result()
         for axis, length in self.lengths.items():
             is_direct = image is not result and image.dtype == result.dtype and finish is None

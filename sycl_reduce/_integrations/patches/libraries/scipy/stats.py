@@ -12,7 +12,7 @@ from ... import costs
 from ...admission import Admitted, axes_of, check_ddof, host_size, largest_safe, starred_data
 from ...mechanism import LeftError, Offer, Seam
 from ...reductions import reduced
-from ...trials import like, tiny_like, trial
+from ...trials import conformed, tiny_like, trial
 
 FEWEST_VALUES = 4  # With fewer, SciPy warns or leaves out its corrections for bias.
 NEARLY_CONSTANT = 20  # in rounding errors of the mean. SciPy warns of such slices.
@@ -82,7 +82,7 @@ def take_shape(
     sample.described(4)
     tried = sample.trial(keepdims=keepdims, **options)
     flags = {key: bool(value) for key, value in options.items()}
-    return like(tried, sample.run(getattr(ours, name), keepdims, **flags))
+    return conformed(tried, sample.run(getattr(ours, name), keepdims, **flags))
 
 
 def take_moment(offer: Offer, a: Any, order: Any, axis: Any, nan_policy: Any, keepdims: Any) -> Any:
@@ -94,7 +94,7 @@ def take_moment(offer: Offer, a: Any, order: Any, axis: Any, nan_policy: Any, ke
         found *= sample.run(ours.skew, keepdims)
     elif order == 4:
         found *= sample.run(ours.kurtosis, keepdims, fisher=False)
-    return like(sample.trial(order=order, keepdims=keepdims), found)
+    return conformed(sample.trial(order=order, keepdims=keepdims), found)
 
 
 def take_describe(offer: Offer, a: Any, axis: Any, ddof: Any, bias: Any, nan_policy: Any) -> Any:
@@ -108,11 +108,11 @@ def take_describe(offer: Offer, a: Any, axis: Any, ddof: Any, bias: Any, nan_pol
     tried = sample.trial(ddof=ddof, bias=bias)
     return type(tried)(
         type(tried.nobs)(sample.depth),
-        tuple(map(like, tried.minmax, (found.min, found.max))),
-        like(tried.mean, found.mean),
-        like(tried.variance, found.var * (sample.depth / (sample.depth - int(ddof)))),
-        like(tried.skewness, sample.run(ours.skew, bias=bool(bias))),
-        like(tried.kurtosis, sample.run(ours.kurtosis, bias=bool(bias))),
+        tuple(map(conformed, tried.minmax, (found.min, found.max))),
+        conformed(tried.mean, found.mean),
+        conformed(tried.variance, found.var * (sample.depth / (sample.depth - int(ddof)))),
+        conformed(tried.skewness, sample.run(ours.skew, bias=bool(bias))),
+        conformed(tried.kurtosis, sample.run(ours.kurtosis, bias=bool(bias))),
     )
 
 
@@ -135,7 +135,7 @@ def take_rankdata(offer: Offer, a: Any, method: Any, axis: Any, nan_policy: Any)
     if sample.has_nans and not sample.skips:
         is_spoilt = sample.counts < sample.depth
         np.copyto(ranks, np.nan, where=is_spoilt.ravel() if axis is None else is_spoilt)
-    return like(tried, ranks)
+    return conformed(tried, ranks)
 
 
 def take_mode(offer: Offer, a: Any, axis: Any, nan_policy: Any, keepdims: Any) -> Any:
@@ -145,7 +145,7 @@ def take_mode(offer: Offer, a: Any, axis: Any, nan_policy: Any, keepdims: Any) -
     offer.require_gain(sample.depth <= costs.VOTERS, f"a slice has over {costs.VOTERS} values")
     costs.check_gain_of_ranks(offer, a, sample.axes)
     tried = sample.trial(keepdims=keepdims)
-    return type(tried)(*map(like, tried, sample.run(ours.mode, keepdims)))
+    return type(tried)(*map(conformed, tried, sample.run(ours.mode, keepdims)))
 
 
 def _quantiles(sample: Sample, name: str, **options: Any) -> Any:
@@ -173,7 +173,7 @@ def take_deviation(
     op = ours.nanmedian if sample.skips else ours.median
     distances = abs(ours.lazy(x) - medians)
     found = sample.admitted.run(op, distances, axis=sample.axes, keepdims=bool(keepdims))
-    return like(sample.trial(**{"keepdims": keepdims} if keepdims else {}), found / divisor)
+    return conformed(sample.trial(**{"keepdims": keepdims} if keepdims else {}), found / divisor)
 
 
 def take_iqr(
@@ -185,7 +185,7 @@ def take_iqr(
     tried = sample.trial(rng=rng, keepdims=keepdims)
     shares = np.sort(np.array(rng, float)) / 100
     low, high = _quantiles(sample, "quantile", q=shares, keepdims=bool(keepdims))
-    return like(tried, (high - low) / divisor)
+    return conformed(tried, (high - low) / divisor)
 
 
 def take_binned(offer: Offer, sample: Any, values: Any, statistic: Any, **options: Any) -> Any:

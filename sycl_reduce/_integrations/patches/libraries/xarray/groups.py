@@ -15,7 +15,7 @@ from ... import costs
 from ...admission import Admitted, check_ddof
 from ...mechanism import LeftError, Offer
 from ...reductions import SPREADS
-from .reductions import Reduction, in_memory, name_of
+from .reductions import XarrayReduction, in_memory, name_of
 
 GROUPED = "sum", "mean", "var", "std", "min", "max", "median", "count"
 
@@ -94,7 +94,7 @@ class _Grouped:
     ) -> None:
         self.offer, self.variable, values = offer, variable, in_memory(variable)
         self.admitted = Admitted(offer, values, 0, devices=True)
-        self.reduction = Reduction(func, values, options)
+        self.reduction = XarrayReduction(func, values, options)
         plain, skips = self.reduction.plain, self.reduction.skips
         is_plain_sum = plain in ("sum", "mean") and not skips and values.dtype.kind == "f"
         is_fast = self.admitted.is_host and (is_plain_sum or plain in ("min", "max"))

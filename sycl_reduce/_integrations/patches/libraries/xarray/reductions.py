@@ -14,7 +14,7 @@ from ... import costs
 from ...admission import Admitted, axes_of, only
 from ...mechanism import LeftError, Offer
 from ...reductions import SPREADS, count_empty, reduced, threshold_of
-from ...trials import empty_slices, like, tiny_like, trial
+from ...trials import conformed, empty_slices, tiny_like, trial
 
 WITH_TWINS = "sum", "prod", "mean", "var", "std", "min", "max", "argmin", "argmax", "median"
 SCANS = "cumsum", "cumprod"
@@ -47,7 +47,7 @@ def in_memory(variable: Any) -> Any:
     return variable.data
 
 
-class Reduction:
+class XarrayReduction:
     """One of xarray's functions of arrays with its options, and our function for it."""
 
     def __init__(self, function: Callable[..., Any], values: Any, options: dict[str, Any]) -> None:
@@ -83,7 +83,7 @@ class Reduction:
             offer.ask(self.theirs, slices, axis=(axis or 0,) if self._has_several_axes else axis)
 
 
-def _threshold(reduction: Reduction, values: Any, axis: Any) -> int:
+def _threshold(reduction: XarrayReduction, values: Any, axis: Any) -> int:
     is_numbaggs = reduction.plain in ("mean", "var", "std", "min", "max", "argmin", "argmax")
     if reduction.skips and is_numbaggs and uses("numbagg"):
         return costs.BESIDE_NUMBAGG
@@ -94,7 +94,8 @@ def _reduced(offer: Offer, function: Any, values: Any, **options: Any) -> Any:
     """It stands in for that function of xarray's."""
     place = {"axis": options.pop("axis")} if "axis" in options else {}
     admitted = Admitted(offer, values, 0, devices=True)
-    reduction, axes = Reduction(function, values, options), axes_of(place.get("axis"), values.ndim)
+    reduction = XarrayReduction(function, values, options)
+    axes = axes_of(place.get("axis"), values.ndim)
     offer.require_size(values.size, _threshold(reduction, values, axes))
     tried = reduction.trial(offer, values, **place)
     if reduction.plain in SCANS:
@@ -106,10 +107,10 @@ def _reduced(offer: Offer, function: Any, values: Any, **options: Any) -> Any:
     result = reduced(admitted, name, axis=axes, **options)
     if reduction.min_count is not None:
         result = with_enough(result, reduced(admitted, "count", axis=axes), reduction.min_count)
-    conformed = like(tried, result)
+    delivered = conformed(tried, result)
     if admitted.is_host:
         reduction.warn(offer, values, axes, result)
-    return conformed
+    return delivered
 
 
 def take_reduce(offer: Offer, self: Any, func: Any, **options: Any) -> Any:

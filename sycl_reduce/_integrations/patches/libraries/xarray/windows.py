@@ -37,7 +37,7 @@ def _threshold(name: str, data: Any, window: tuple[int, ...], axis: tuple[int, .
     if name == "median":
         is_long = window[0] > costs.LONG_MEDIAN_WINDOW
         return NEVER if uses("bottleneck") and is_long else costs.ROLLING
-    is_faster = name in ("min", "max", "prod") or costs.is_across_rows(data, axis)
+    is_faster = name in ("min", "max", "prod") or costs.gains_on_moving_sums(data, axis)
     return costs.ROLLING if is_faster or (name in SPREADS and not uses("bottleneck")) else NEVER
 
 

@@ -1,0 +1,26 @@
+"""What a request asks of the slices that it reduces."""
+
+from .._inputs.arguments import refuse_empty
+from .._planning.order.slice_sorts import MAX_SORTED_VALUES
+from .._planning.order_statistics import Top
+from .._planning.requests import Request
+
+
+def check_sortable(request: Request, depth: int) -> None:
+    if request.sorts_slices and depth > MAX_SORTED_VALUES:
+        raise ValueError(f"a rank or a mode can take {MAX_SORTED_VALUES} values, not {depth}")
+
+
+def check_slices(request: Request, depth: int, *, has_mask: bool) -> None:
+    """For slices that all have `depth` values."""
+    name = request.finish.lacks_identity
+    if isinstance(top := request.statistic, Top) and top.k > depth:
+        raise ValueError(f"k={top.k} is past the axis, which has {depth} values")
+    if name and has_mask and not request.marks_empty:
+        raise ValueError(
+            f"reduction operation '{name}' does not have an identity, "
+            "so to use a where mask one has to specify 'initial'"
+        )
+    if name and not depth:
+        raise refuse_empty(name)
+    check_sortable(request, depth)
