@@ -13,7 +13,7 @@ from .._inputs.arguments import result_shape
 from .._inputs.computed import Operands
 from .._inputs.views import View, view_of
 from .._ops.types import I64, types_of
-from .._planning.arguments import ERROR, TICKET
+from .._planning.arguments import ERROR, INITIAL, TICKET
 from .._planning.axes.reductions import add_reduction
 from .._planning.cuts import Shape
 from .._planning.order.agents import Slices
@@ -142,7 +142,9 @@ class ByAxes(Partition):
 
 
 def probe(device: Device, bind: Any, views: Operands, **options: Any) -> list[Any]:
-    """The results of a reduction over all axes, as Python numbers. It waits for them."""
+    """The results of a reduction over all axes, as Python numbers. Any `initial` is 0."""
     request = bind(types_of(views, has_fp64=device.limits.has_fp64), **options)
     partition = ByAxes(Work(device, request), views, tuple(range(len(views["x"].shape))), None)
-    return [device.to_host(result).item() for result in partition.results({})]
+    return [
+        device.to_host(result).item() for result in partition.results(dict.fromkeys(INITIAL, 0))
+    ]

@@ -52,7 +52,7 @@ CALLS = [
     (TypeError, "real numbers", lambda _: sr.logsumexp([1j])),
     (ValueError, "3 and 2", lambda x: sr.vecdot(x, x[:, 0])),
     (ValueError, "different queues", lambda x: sr.vecdot(np.ones(3), x)),
-    (TypeError, "two arrays", lambda x: sr.vecdot(x, None)),
+    (TypeError, "x2 must be an array", lambda x: sr.vecdot(x, None)),
     (TypeError, "y must be", lambda x: sr.reduce_windows(sr.covariance, x, 2, y=None)),
     (TypeError, "Axis must be specified", lambda x: sr.average(x, weights=x[0])),
     (ValueError, "Shape of weights", lambda x: sr.average(x, 0, weights=x[0])),

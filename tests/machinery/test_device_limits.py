@@ -106,7 +106,7 @@ def test_every_plan_keeps_within_them(add, limits, shape, is_expression, data):
         x = x._replace(formula=LONG_FORMULA, leaves=(x,))
     try:
         add(builder, shape, x, data)
-        made = builder.plan({"x", ("x", 0), "labels"})
+        made = builder.plan({"x", ("x", 0), "labels", "listed"})
     except MemoryError as error:
         # Scratch is refused only beside an input that could not be allocated either.
         assert "a result" in str(error) or 4 * math.prod(shape) > limits.max_allocation  # noqa: PT017

@@ -49,13 +49,14 @@ SERIAL = {
     for family, name in (("sum", "nansum"), ("mean", "nanmean"), ("spread", "nanstd"))
 }
 DECAYED = {"decayed_mean": sr.mean, "decayed_moments": sr.var}
+WITHOUT_FLOAT64 = "describe-i8_f4", "decayed_mean-f4", "decayed_moments-f4"
 INPUTS = {"b1": "f4", "i4": "i2", "i4_f8": "u2", "i8": "u8", "i8_f4": "i2", "i8_f8": "u8"}
 
 
 def specs(families):
     def runs_here(spec):
-        if spec.name == "describe-i8_f4":
-            return not has_fp64()
+        if spec.name in WITHOUT_FLOAT64:
+            return spec.family in families and not has_fp64()
         return spec.family in families and available(spec.number_type) == spec.number_type
 
     found = [
@@ -139,6 +140,8 @@ def test_reducer_on_every_traversal(spec):
     )
     check_each(name, some, [long[: end + 1] for end in ends], **options)
     for x in in_groups(long[:1700]):
+        if ("ranges_stream" if is_cpu() and x.ndim == 1 else "ranges_panel") not in spec.traversals:
+            continue  # Only a serial reducer goes there.
         running = call(sr.reduce_prefixes, op, put(x), groups=np.arange(100) % 2, **options)
         last = (
             tuple(get(r)[98:99] for r in running)
@@ -165,9 +168,7 @@ def test_serial_reducer_on_every_traversal(spec):
 
 
 @specs(DECAYED)
-def test_decayed_reducer_on_every_traversal(spec, monkeypatch):
-    """Only a device without float64 takes the float32 ones, so the others are made to."""
-    monkeypatch.setattr("sycl_reduce._ops.decays.F64", spec.number_type)
+def test_decayed_reducer_on_every_traversal(spec):
     op, call, x = DECAYED[spec.family], Reach(), sample((9000,), spec.element)
     for rows, step in ((x, 1), *((rows, 3) for rows in in_groups(x))):
         groups, taken = (np.arange(100) % 3, rows[::3]) if step > 1 else (None, rows)

@@ -39,7 +39,7 @@ def test_an_unbound_argument_raises_when_it_is_planned():
 
 
 def test_a_kernel_takes_no_record_of_another_family():
-    builder, layout = summing(), Layout(Position(), Position(), Position())
+    builder, layout = summing(), Layout(Position(), Position(), Position(), tasks_per_group=1)
     arguments = builder.launches[0].arguments
     with pytest.raises(TypeError, match="panel takes no RunningSwitches"):
         builder.launch(SUM.spec, "panel", layout, [RunningSwitches()], arguments, [UNIT_AXIS])

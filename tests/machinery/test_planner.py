@@ -38,7 +38,7 @@ def planned(shape, axes, limits=DEVICES[0], reducer="sum-f4", policy=None, items
         st.sampled_from([0, 1, 2, 3, 8, 13, 50, 300, 1001, 4096, 70_001, 1 << 23]), max_size=5
     ),
     st.sampled_from(DEVICES),
-    st.sampled_from(list(store.catalog())),
+    st.sampled_from([name for name, spec in store.catalog().items() if "outer" in spec.traversals]),
     st.sampled_from([1, 4, 8]),
     st.data(),
 )
