@@ -18,6 +18,7 @@ from .._planning.policy import TilePolicy
 from .cache import cached
 from .flat_scans import copying, needs_flat_copy, scan_of_copy
 from .jobs import Job
+from .layers import NOT_AN_ARRAY
 from .nullable import run_exactly
 from .operands import Inputs, compare_units, operand_views, without_masks
 
@@ -40,7 +41,7 @@ def _unmasked(call: Call, inputs: Inputs) -> tuple[Call, Inputs]:
     operation, arguments, parts, _ = call
     if isinstance(operation, Normalisation):
         if any(isinstance(data, Expression) for data in inputs.values()):
-            raise TypeError("a layer takes arrays, not an Expression")
+            raise TypeError(NOT_AN_ARRAY)
         return call, {name: unmasked_view(data) for name, data in inputs.items()}
     if _is_plain(inputs):
         return call, inputs

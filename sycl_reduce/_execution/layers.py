@@ -1,7 +1,7 @@
 """Binding the call of a normalisation layer."""
 
 from .._backends.device import Device
-from .._inputs.computed import Operands
+from .._inputs.computed import Computed, Operands
 from .._inputs.views import stored_on
 from .._ops.operation import RUNNING, Call
 from .._planning.dtypes import is_bfloat16, value_type
@@ -10,10 +10,14 @@ from .._planning.requests import Request
 from .delivery import Bound, LayerDelivery, check_room
 from .folds.layers import LayerFold
 
+NOT_AN_ARRAY = "a layer takes arrays, not an Expression"
+
 
 def bound_layer(call: Call, views: Operands, request: Request, device: Device) -> Bound:
     layer, x, real = request.layer, views["x"], request.spec.number_type
     assert layer is not None
+    if any(isinstance(view, Computed) for view in views.values()):
+        raise TypeError(NOT_AN_ARRAY)
     casts = {} if layer.cast_to is None else {"x": layer.cast_to}
     output = stored_on(device, casts.get("x", x.dtype)).newbyteorder("=")
     check_room(device, x.shape, [output], on_host=not x.home)
