@@ -22,8 +22,7 @@ from sycl_reduce._planning.problem import Limits, by_rows, simplify
 from sycl_reduce._planning.requests import Layer, Request, Stored
 from sycl_reduce._planning.running.frames import Frame, along_axes
 from sycl_reduce._planning.running.ranges import add_listing, add_sorted_scan
-from sycl_reduce._planning.running.scans import add_running
-from sycl_reduce._planning.running.windows import Moving, add_windows
+from sycl_reduce._planning.running.windows import Moving, add_running, add_windows
 
 SHAPE = (4100, 4100)
 STRIDES, GROUPS, SCAN = (SHAPE[1], 1), Segments(10, 100, is_indexed=True), Frame(SHAPE[1])
@@ -161,7 +160,7 @@ def _add_reducer(builder: Builder, spec: ReducerSpec) -> None:
     names = spec.results if spec.family == "describe" else spec.results[:1]
     request = Request(spec, tuple((name, np.dtype("f4")) for name in names))
     operands = {"x": x} | dict.fromkeys(OTHER_OPERANDS.get(spec.family, ()), x)
-    if "running_panel" in spec.traversals:
+    if "scan_panel" in spec.traversals:
         _add_running(builder, request, operands)
     if "panel" not in spec.traversals:
         return

@@ -47,13 +47,10 @@ def _unmasked(call: Call, inputs: Inputs) -> tuple[Call, Inputs]:
         return call, inputs
     inputs = {name: lazy(data) for name, data in inputs.items()}
     compare_units(inputs["x"], arguments)
-    if parts:
-        operation, inputs, _ = without_masks(operation, inputs, parts.axis, False)
-        return call._replace(operation=operation), inputs
-    operation, inputs, axis = without_masks(
-        operation, inputs, arguments["axis"], arguments["keepdims"]
-    )
-    return call._replace(operation=operation, arguments=arguments | {"axis": axis}), inputs
+    where = (parts.axis, False) if parts else (arguments["axis"], arguments["keepdims"])
+    operation, inputs, axis = without_masks(operation, inputs, *where)
+    arguments = arguments if parts else arguments | {"axis": axis}
+    return call._replace(operation=operation, arguments=arguments), inputs
 
 
 def _views(call: Call, inputs: Inputs) -> dict[str, Operand]:
@@ -93,7 +90,8 @@ def job_of(call: Call, views: Operands) -> Job:
 
 def with_views(call: Call, inputs: Inputs) -> tuple[Call, Operands]:
     call, inputs = _unmasked(call, inputs)
-    return call, _views(call, inputs)
+    views = _views(call, inputs)
+    return call, views | call.parts.tables() if call.parts else views
 
 
 def _lenders(call: Call, inputs: Inputs) -> list[Any]:

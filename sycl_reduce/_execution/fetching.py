@@ -19,7 +19,7 @@ def _arrays(views: Operands) -> list[View]:
     return [array for view in views.values() for array in view.arrays]
 
 
-def _datasets(views: Operands) -> list[View]:
+def datasets_in(views: Operands) -> list[View]:
     return [array for array in _arrays(views) if isinstance(array, DatasetView)]
 
 
@@ -35,27 +35,23 @@ def copied_bytes(device: Device | None, views: Operands) -> int:
         return array.dtype.itemsize * distinct / max(1, array.size)
 
     arrays = (
-        [a for a in _arrays(views) if not a.is_readable(device)] if device else _datasets(views)
+        [a for a in _arrays(views) if not a.is_readable(device)] if device else datasets_in(views)
     )
     return max(round(sum(map(share, arrays))), arrays[0].dtype.itemsize) if arrays else 0
 
 
 def piece_bytes(device: Device | None, views: Operands) -> int:
-    if _datasets(views) or not device:
+    if datasets_in(views) or not device:
         return cuts.DATASET_PIECE_BYTES
     if not needs_copies(device, views):
         return cuts.IN_PLACE_PIECE_BYTES
     return cuts.CPU_PIECE_BYTES if device.limits.is_cpu else cuts.GPU_PIECE_BYTES
 
 
-def has_dataset(views: Operands) -> bool:
-    return bool(_datasets(views))
-
-
 def storage_of(device: Device | None, views: Operands) -> cuts.Storage:
     """The chunks are those of the first dataset. With no device, only datasets count as copied."""
     x = views["x"].arrays[0]
-    lead = next((view for view in _datasets(views) if view.shape == x.shape), x)
+    lead = next((view for view in datasets_in(views) if view.shape == x.shape), x)
     value_bytes, usual = copied_bytes(device, views) or x.dtype.itemsize, piece_bytes(device, views)
     layout = x.shape, lead.strides, lead.chunk_edges()
     return cuts.Storage(*layout, value_bytes, usual, cuts.MAX_GROWTH * usual)
@@ -98,7 +94,7 @@ def _read_ahead(pieces: Iterable[Operands]) -> Generator[Operands, None, None]:
     due, windows = None, LastWindows()
     try:
         for piece in pieces:
-            if not (due or _datasets(piece)):
+            if not (due or datasets_in(piece)):
                 yield piece
                 continue
             ready = due and due.result()

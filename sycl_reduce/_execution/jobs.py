@@ -1,6 +1,7 @@
 """Running a call here and now: bind, drive and deliver, or take the direct path."""
 
 from contextlib import closing
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,14 +11,20 @@ from .._backends.device import Array, Device
 from .._inputs.computed import Operands
 from .._inputs.views import View, is_writable
 from .._ops.operation import Call
+from .._planning.arguments import ERROR
 from .._planning.plan import Plan
 from . import driver
 from .binding import Binder
 from .delivery import Bound, Delivery
-from .folds.base import Outcome, Piece
+from .folds.base import NONE_EMPTY, Outcome, Piece
+from .folds.sliced import AxesFold
 from .layers import bound_layer
+from .partitions import ErrorFlag
 from .programs import Program
 from .work import can_have_fp64, needs_fp64
+
+# A program, the fold that finds the empty slices of a masked array, and the delivery.
+Direct = tuple[Program, AxesFold | None, Delivery]
 
 
 def _results(bound: Bound, device: Device, out: View | None, progress: Any) -> list[Array]:
@@ -65,8 +72,9 @@ class Job:
         checks = finish.marks_missing, finish.refuses_zero, finish.delivered_as is not None
         self.needs_finishing = bool(request.each or any(checks))
         # Windows write `out` themselves, and where that lies is no part of the form.
-        self.may_be_direct = not call.parts or (call.parts.key is not None and "out" not in views)
-        self.direct: tuple[Program, Delivery] | None = None
+        is_alike = not call.parts or (call.parts.key is not None and "out" not in views)
+        self.may_be_direct = is_alike and all(view.home is home for view in views.values())
+        self.direct: Direct | None = None
 
     def _bound(self, call: Call, views: Operands) -> tuple[Bound, Device]:
         with self.device.current():
@@ -76,15 +84,21 @@ class Job:
                 bound = Binder(call, views, self.request, self.device).bound()
         return bound, bound.fold.device_for(self.device, bound.operands, may_move=self.may_move)
 
-    def _direct(self, bound: Bound, views: Operands) -> tuple[Program, Delivery] | None:
+    def _direct(self, bound: Bound, views: Operands) -> Direct | None:
         """Later calls of this form need no binding, if one program reads their arrays in place."""
         (fold, delivery, operands), device = bound, self.device
         is_in_place = all(view.owner is views[name].owner for name, view in operands.items())
-        if not is_in_place or fold.finds_empty or not fold.fits(device, operands):
+        if not (is_in_place and fold.fits(device, operands)):
             return None
         with device.current():
             program = fold.direct(device, operands, delivery.shape)
-        return (program, delivery) if program else None
+        masked = fold if isinstance(fold, AxesFold) and fold.finds_empty else None
+        return (program, masked, delivery) if program and (masked or not fold.finds_empty) else None
+
+    def _refuse(self, call: Call, views: Operands) -> None:
+        """A kernel has found a table to be bad, and cutting it finds the culprit."""
+        (fold, _, operands), _ = self._bound(call, views)
+        fold.for_pieces(operands)
 
     def plan(self, call: Call, views: Operands) -> Plan:
         (fold, _, operands), device = self._bound(call, views)
@@ -101,10 +115,21 @@ class Job:
             direct = self.direct = self._direct(bound, views)
             self.may_be_direct = direct is not None
         if direct:
-            results, delivery = direct[0].run(views, arguments), direct[1]
-            if self.needs_finishing:
-                outcome = Outcome(results)
-                results = delivery.placed(delivery.finished(device, outcome, to_host=self.on_host))
+            program, masked, delivery = direct
+            if ERROR in program.plan._inputs:
+                flag = ErrorFlag.new(device, partial(self._refuse, call, views))
+                results = flag.run(program, views, arguments)
+                flag.check()
+            else:
+                results = program.run(views, arguments)
+            if masked or self.needs_finishing:
+                empty = (
+                    masked.shaped(device, views, delivery.shape).is_empty()
+                    if masked
+                    else NONE_EMPTY
+                )
+                found = delivery.finished(device, Outcome(results, empty), to_host=self.on_host)
+                results = delivery.placed(found)
         else:
             bound.fold.arguments, delivery = arguments, bound.delivery
             with device.current():

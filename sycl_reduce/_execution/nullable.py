@@ -13,8 +13,8 @@ from .._planning.order_statistics import Mode
 Run = Callable[[Call], Any]
 
 
-def _with_input(call: Call, x: Any, **changes: Any) -> Call:
-    return call._replace(arguments=call.arguments | {call.operation.arrays["x"]: x} | changes)
+def _with_input(call: Call, x: Any) -> Call:
+    return call._replace(arguments=call.arguments | {call.operation.arrays["x"]: x})
 
 
 def _unmasked(result: Any) -> Any:

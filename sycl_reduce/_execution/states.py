@@ -38,9 +38,6 @@ class StateRows:
         self.work, self.spec = work._replace(policy=None), work.request.spec
         self.shape, self.outputs, self.rows = shape, prod(shape), range(0)
 
-    def _buffer(self, plane: int) -> View:
-        return view_of(self.work.device.empty((plane * self.spec.state_bytes,), BYTE)[0])
-
     def _merge(
         self, into: StatePlace, views: dict[str, View], depth: int, arguments: KernelArguments
     ) -> list[Array]:
@@ -57,7 +54,7 @@ class StateRows:
     def _move(self, plane: int) -> None:
         """The rows become the first of a new buffer."""
         if len(self.rows) != 1 or self.plane != plane:
-            memory = self._buffer(plane)
+            memory = view_of(self.work.device.empty((plane * self.spec.state_bytes,), BYTE)[0])
             if self.rows:
                 self._merge(StatePlace(plane), {"states": memory}, 0, {})
             self.memory, self.plane, self.rows = memory, plane, range(1)

@@ -23,7 +23,8 @@ CPU_TRAVERSALS = (
     *(f"{n}_stream" for n in STREAMS),
 )
 AXIS_TRAVERSALS = ("inner", "outer", "panel", "second_step", "second_step_across")
-RUNNING_TRAVERSALS = ("running_stream", "running_panel", "ranges_stream", "ranges_panel", "carries")
+SCAN_TRAVERSALS = ("running_stream", "scan_panel", "ranges_stream", "ranges_panel", "carries")
+RUNNING_TRAVERSALS = (*SCAN_TRAVERSALS, "window_panel")
 # Over axes, batches, segments, groups, scans and windows.
 GENERAL_TRAVERSALS: tuple[str, ...] = (*AXIS_TRAVERSALS, "groups", *RUNNING_TRAVERSALS)
 MAX_LANES = 16  # A SPIR-V vector has at most this many lanes.
@@ -62,7 +63,7 @@ class ReducerSpec(NamedTuple):
 
     @property
     def runs_on_gpus(self) -> bool:
-        return self.is_primitive or not {"panel", "running_panel"}.isdisjoint(self.traversals)
+        return self.is_primitive or not {"panel", "scan_panel"}.isdisjoint(self.traversals)
 
     def formats(self, traversal: str) -> tuple[str, ...]:
         return ("spv", "ptx") if self.runs_on_gpus and traversal not in CPU_TRAVERSALS else ("spv",)
@@ -110,6 +111,11 @@ class ReducerSpec(NamedTuple):
         """
         is_small = self.state_bytes <= 32 and not self.source
         return min(MAX_LANES, 2 * self.width) if is_small else self.width
+
+    @property
+    def window_places(self) -> int:
+        """The places in a work-item's block of a window. It holds a state for each in registers."""
+        return 8 if self.state_bytes <= 32 else 4 if self.state_bytes <= 64 else 2
 
     @property
     def value_bytes(self) -> int:

@@ -18,6 +18,8 @@ from .primitives.refine import refine_kernel
 from .primitives.select import select_edges_kernel, select_kernel
 from .primitives.sift import sift_kernel
 from .traversals import normalise
+from .traversals.block_scans import scan_kernel
+from .traversals.block_windows import window_kernel
 from .traversals.carries import carries_kernel
 from .traversals.channels import channels_kernel
 from .traversals.groups import groups_kernel
@@ -64,8 +66,12 @@ def running_stream(spec: ReducerSpec) -> Any:
     return running_kernel(_reducer(spec), spec.running_width)
 
 
-def running_panel(spec: ReducerSpec) -> Any:
-    return running_kernel(_reducer(spec), 1)
+def scan_panel(spec: ReducerSpec) -> Any:
+    return scan_kernel(_reducer(spec), spec.window_places)
+
+
+def window_panel(spec: ReducerSpec) -> Any:
+    return window_kernel(_reducer(spec), spec.window_places)
 
 
 def ranges_stream(spec: ReducerSpec) -> Any:

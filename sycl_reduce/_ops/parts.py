@@ -7,6 +7,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from .._backends.select import is_plain_array
 from .._inputs.arguments import checked_offsets, small_on_host
 from .._inputs.computed import Operand, on_device_of
 from .._inputs.containers import checked_labels
@@ -76,6 +77,10 @@ class Parts:
         """It is equal for parts that bind alike, and None if binding must look at an array."""
         return None
 
+    def tables(self) -> dict[str, View]:
+        """Those of its arrays that kernels can read as they are. Their forms go with its key."""
+        return {}
+
     @property
     def divider(self) -> Any:
         """The array that says where the parts lie, if there is one."""
@@ -100,6 +105,18 @@ class BySegment(Parts):
     @property
     def divider(self) -> Any:
         return self.offsets
+
+    @property
+    def _is_table(self) -> bool:
+        kind: type = type(self.offsets)
+        return is_plain_array(kind) and self.offsets.dtype == I64
+
+    @property
+    def key(self) -> Hashable:
+        return self.axis if self._is_table and self.fill_value is None else None
+
+    def tables(self) -> dict[str, View]:
+        return {"offsets": view_of(self.offsets)} if self._is_table else {}
 
     def checked_offsets(self, x: Operand) -> View:
         if not (offsets := _integers(self.offsets, x, "offsets")).size:

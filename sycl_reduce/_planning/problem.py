@@ -159,7 +159,7 @@ class Problem(NamedTuple):
         Use this only for a traversal that takes one value at a time, and whose states no other
         launch or piece reads.
         """
-        needed = "running_panel" if is_panel else "running_stream"
+        needed = "scan_panel" if is_panel else "running_stream"
         for spec in self.request.serial:
             has_types = limits.has_fp64 or not spec.needs_fp64
             if has_types and needed in spec.traversals and most_values <= spec.most_values:

@@ -71,9 +71,8 @@ def over_an_axis(builder, shape, x, data):
 def running(builder, shape, x, data):
     request = data.draw(st.sampled_from([*REDUCERS[:3], ORDER_STATISTICS[0]]))
     axis = data.draw(st.integers(0, 1))
-    longest = min(watchdog.longest_window(builder.limits, [x.formula]), shape[axis])
     windows = [3, 1024] if request.statistic else [0, 3, 1000, 100_000, 10_000_000]
-    frame = Frame(shape[axis], min(data.draw(st.sampled_from(windows)), longest))
+    frame = Frame(shape[axis], min(data.draw(st.sampled_from(windows)), shape[axis]))
     with_result(builder, request, shape)
     tile = [cuts[0].stop for cuts in tiles_of(request, builder.limits, shape, (axis,), (frame,))]
     frames = (frame._replace(outputs=tile[axis]),)
@@ -197,7 +196,8 @@ def test_a_result_that_cannot_be_allocated_is_refused(limited):
         sr.cumsum(x, axis=0)
 
 
-def test_a_window_too_long_for_a_watchdog_is_refused(limited):
+def test_a_watchdog_limits_a_window_only_within_groups(limited):
     limited(x := put(np.ones(3 << 20, "f4")), has_watchdog=True)
+    assert get(sr.reduce_windows(sr.sum, x, 2 << 20))[-1] == 2 << 20
     with pytest.raises(ValueError, match="watchdog resets it; the limit there is 262144"):
-        sr.reduce_windows(sr.mean, x, 2 << 20)
+        sr.reduce_windows(sr.mean, x, 2 << 20, groups=np.zeros(3 << 20, "i1"))

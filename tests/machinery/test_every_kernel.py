@@ -73,8 +73,8 @@ class Reach(set):
         return function(*arguments, **options)
 
     def missed(self, spec):
-        """The running panel is left to the GPUs, real or simulated."""
-        elsewhere = ["running_panel"] if is_cpu() else CPU_TRAVERSALS
+        """The panels of scans and windows are left to the GPUs, real or simulated."""
+        elsewhere = ["scan_panel", "window_panel"] if is_cpu() else CPU_TRAVERSALS
         here = (name for name in spec.traversals if name not in elsewhere)
         return {name for name in here if (spec.name, name) not in self}
 
@@ -88,6 +88,10 @@ def over_axes(dtype, nans=0.0, length=200_003):
         yield long, 1, INNER
         # A split leaves states for many neighbouring outputs.
         yield sample((2100, 67), dtype), 0, SPLITTING
+
+
+def last_of(results):
+    return tuple(map(last_of, results)) if isinstance(results, tuple) else get(results)[-1:]
 
 
 def in_groups(values):
@@ -139,6 +143,11 @@ def test_reducer_on_every_traversal(spec):
         tuple(get(r)[ends] for r in running) if isinstance(running, tuple) else get(running)[ends]
     )
     check_each(name, some, [long[: end + 1] for end in ends], **options)
+    if "window_panel" in spec.traversals and not is_cpu():
+        for window in (11, 2400):
+            moving = call(sr.reduce_windows, op, put(long), window, fill_value=0, **options)
+            rows = np.arange(2500 - window, 2500)
+            check_each(name, last_of(moving), [long[rows]], rows_of=[rows], **options)
     for x in in_groups(long[:1700]):
         if ("ranges_stream" if is_cpu() and x.ndim == 1 else "ranges_panel") not in spec.traversals:
             continue  # Only a serial reducer goes there.
@@ -161,6 +170,8 @@ def test_serial_reducer_on_every_traversal(spec):
     check_each(name, grouped, [x[label::3] for label in range(3)])
     running, ends = get(call(sr.reduce_prefixes, op, put(x), policy=policy)), [9, 999, 8999]
     check_each(name, running[ends], [x[: end + 1] for end in ends])
+    moving = call(sr.reduce_windows, op, put(x), 99, min_count=1, policy=policy)
+    check_each(name, last_of(moving), [x[-99:]])
     for rows in in_groups(x):
         running = get(call(sr.reduce_prefixes, op, put(rows), groups=labels[:100], policy=policy))
         check_each(name, running[99:], [rows[::3]])
@@ -204,6 +215,9 @@ def test_reducer_of_two_inputs_on_every_traversal(spec):
         x, y = x.ravel(), y.ravel()
         running = get(call(sr.reduce_prefixes, op, put(x), **{keyword: put(y)}))
         np.testing.assert_allclose(running[-1], reference(precise(x), y, axis=0), rtol=2e-6)
+        moving = get(call(sr.reduce_windows, op, put(x), 99, **{keyword: put(y)}))
+        expected = reference(precise(x[-99:]), y[-99:], axis=0)
+        np.testing.assert_allclose(moving[-1], expected, rtol=2e-6)
         for a, b in zip(in_groups(x), in_groups(y), strict=True):
             running = call(
                 sr.reduce_prefixes, op, put(a), groups=np.arange(100) % 3, **{keyword: put(b)}

@@ -116,7 +116,8 @@ def test_an_edit_makes_stale_just_the_kernels_that_use_it(copy, file, old, new, 
 @pytest.mark.parametrize(
     ("file", "record", "traversals"),
     [
-        ("running", "RunningSwitches", {"running_stream", "running_panel"}),
+        ("running", "RunningSwitches", {"running_stream"}),
+        ("running", "BlockSwitches", {"scan_panel", "window_panel"}),
         ("running", "CarryArguments", {"carries"}),
         ("groups", "GroupSwitches", {"groups"}),
         ("layers", "SweepSwitches", {"normalise_stream", "normalise_panel"}),

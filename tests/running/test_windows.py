@@ -8,7 +8,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 import sycl_reduce as sr
 
-from ..devices import arrays, available, get, is_cpu, put
+from ..devices import arrays, available, get, put
 from .test_scans import PANEL
 
 pytestmark = [pytest.mark.sampled, pytest.mark.filterwarnings("ignore::RuntimeWarning")]
@@ -156,8 +156,6 @@ def test_a_users_reducer():
 @pytest.mark.parametrize("window", [3, 1000, 1 << 20, 1 << 40])
 def test_scratch_is_bounded(window):
     x = arrays().broadcast_to(put(1, "f4"), (1 << 27,))
-    if window == 1 << 20 and not is_cpu():
-        window = 1 << 18  # A GPU's watchdog allows no more.
     assert sr.plan(sr.reduce_windows, sr.var, x, window).scratch_bytes <= max(
         32 << 20, 4 * 32 * (window % 2**27)
     )

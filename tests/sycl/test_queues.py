@@ -191,7 +191,7 @@ def test_host_data_passes_over_a_gpu_whose_watchdog_forbids_the_window(monkeypat
     watched.limits = watched.limits._replace(name="watched", has_watchdog=True)
     monkeypatch.setattr(select, "device_for", lambda *_, **__: watched)
     monkeypatch.setattr("sycl_reduce._execution.cache.entries", {})
-    x = np.ones(1 << 20, "f4")
-    assert sr.plan(sr.reduce_windows, sr.sum, x, 9).device == "watched"
-    assert sr.plan(sr.reduce_windows, sr.sum, x, 1 << 19).device != "watched"
-    assert sr.reduce_windows(sr.sum, x, 1 << 19)[-1] == 1 << 19
+    x, grouped = np.ones(1 << 20, "f4"), {"groups": np.zeros(1 << 20, "i1")}
+    assert sr.plan(sr.reduce_windows, sr.sum, x, 9, **grouped).device == "watched"
+    assert sr.plan(sr.reduce_windows, sr.sum, x, 1 << 19, **grouped).device != "watched"
+    assert sr.reduce_windows(sr.sum, x, 1 << 19, **grouped)[-1] == 1 << 19

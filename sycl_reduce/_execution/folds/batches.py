@@ -44,20 +44,20 @@ def _listed(work: Work, runs: members.Runs, models: dict[str, View]) -> Launches
     return Launches(key, lambda builder, _: add(builder), models | uploaded(work.device, tables))
 
 
+@dataclass(eq=False)
 class ByTable(Partition):
     """A table has the members' addresses. One that it cannot describe has launches of its own."""
 
-    def __init__(
-        self, work: Work, launches: Launches, find_empty: Callable[[], Any], count: int
-    ) -> None:
-        self.work, self._launches, self._find_empty = work, launches, find_empty
-        self.shape = (count,)
+    work: Work
+    listed: Launches
+    find_empty: Callable[[], Any]
+    shape: Shape
 
     def launches(self) -> Launches:
-        return self._launches
+        return self.listed
 
     def is_empty(self) -> np.ndarray:
-        return self._find_empty()
+        return self.find_empty()
 
 
 def _tabled(work: Work, batch: Sequence[Operands], first: View) -> ByTable:
@@ -86,7 +86,7 @@ def _tabled(work: Work, batch: Sequence[Operands], first: View) -> ByTable:
     kept_bytes = sum(view.kept_bytes for member in batch for view in member.values())
     views |= {"x": first, "members": first._replace(owner=batch, kept_bytes=kept_bytes)}
     launches = Launches(key, add, {**(listed.views if listed else {}), **views})
-    return ByTable(work, launches, is_empty, len(batch))
+    return ByTable(work, launches, is_empty, (len(batch),))
 
 
 @dataclass
@@ -161,7 +161,7 @@ class BatchFold(SlicedFold):
             runs = members.Runs(refs._plain, np.arange(len(refs)), len(refs))
             key, add, views = _listed(work, runs, {"x": first})
             launches = Launches(key, add, {**views, "members": first._replace(owner=refs._members)})
-            partition = ByTable(work, launches, (refs._plain.length == 0).copy, len(refs))
+            partition = ByTable(work, launches, (refs._plain.length == 0).copy, (len(refs),))
         else:
             partition = _tabled(work, self._members, first)
         if not (self.batch.others or refs._is_masked):

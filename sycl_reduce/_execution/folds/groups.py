@@ -14,7 +14,7 @@ from ..._planning.collections.groups import add_groups, suits_tables
 from ..._planning.cuts import Needs, cuts_of
 from ..._planning.order.slice_sorts import ModeGroups, add_sorted
 from ..._planning.plan import Builder, StatePlace
-from ..fetching import has_dataset, storage_of
+from ..fetching import datasets_in, storage_of
 from ..labels import Labels, as_rows
 from ..partitions import ErrorFlag, Launches, Partition
 from ..work import Work, finding_values, forms_of
@@ -94,7 +94,7 @@ class GroupsFold(RowsFold):
 
     def _order_that_saves_reads(self, operands: Operands, labels: np.ndarray) -> np.ndarray | None:
         """Where chunks are wide and shallow, a few groups at a time beat a few columns."""
-        if self.request.spec.needs_index or not has_dataset(operands):
+        if self.request.spec.needs_index or not datasets_in(operands):
             return None
         storage, (axis,) = storage_of(None, operands), self.axes
         cuts, starts = cuts_of(storage, self.needs()), storage.chunk_starts

@@ -2,20 +2,18 @@
 
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import numpy as np
 
-from ..._backends.device import Device
-from ..._inputs.computed import Operands
 from ..._inputs.views import view_of
-from ..._planning.cuts import Shape
 from ..._planning.order.values import add_digitizing
 from ..._planning.order_statistics import Histogram
 from ..._planning.problem import simplify
 from ..._planning.requests import Request
 from ..partitions import ByAxes
 from ..work import Work, forms_of, stored_of
-from .base import Piece
+from .base import Fold, Piece
 from .sliced import AxesFold
 
 CELL = np.dtype("i4")
@@ -23,8 +21,7 @@ CELL = np.dtype("i4")
 
 @dataclass
 class JointFold(AxesFold):
-    def direct(self, device: Device, operands: Operands, shape: Shape) -> None:
-        return None
+    direct = Fold.direct  # It has none, since each call must find its cells first.
 
     def partition(self, piece: Piece) -> ByAxes:
         device, operands, histogram = piece.device, dict(piece.operands), self.request.statistic
@@ -35,14 +32,7 @@ class JointFold(AxesFold):
             work = Work(device, Request(digitizer.spec, (), unsigned=digitizer.is_unsigned))
             sample = {"x": operands.pop(digitizer.operand)}
             problem = simplify(work.request, shape, stored_of(sample), ())
-            add = partial(
-                add_digitizing,
-                problem=problem,
-                digitizer=digitizer,
-                outside=outside,
-                is_first=not number,
-            )
-            work.run(
-                (forms_of(sample), digitizer, outside, number), add, {**sample, "cells": cells}
-            )
+            given: Any = {"digitizer": digitizer, "outside": outside, "is_first": not number}
+            add = partial(add_digitizing, problem=problem, **given)
+            work.run((forms_of(sample), *given.values()), add, {**sample, "cells": cells})
         return ByAxes(self.work(device), {"x": cells, **operands}, self.axes, None)

@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from ..._backends.device import Array
+from ..._backends.device import Array, Device
 from ..._inputs.arguments import checked_offsets, result_shape, small_on_host
 from ..._inputs.computed import Operands
 from ..._inputs.views import View, view_of
@@ -27,6 +27,7 @@ from ..._planning.plan import Builder, StatePlace
 from ..._planning.problem import Problem, by_rows
 from ..cache import cached
 from ..partitions import ErrorFlag, Launches, Partition, probe
+from ..programs import Program
 from ..work import Work, finding_values, forms_of, stored_of, uploaded
 from .base import NONE_EMPTY, Piece
 from .sliced import SlicedFold
@@ -143,6 +144,14 @@ class SegmentsFold(RowsFold):
         parts = block.place[self.axes[0]]
         offsets = self.offsets[parts.start : parts.stop + 1]
         return replace(self, parts=length_of(parts), offsets=offsets)
+
+    def direct(self, device: Device, operands: Operands, shape: Shape) -> Program | None:
+        """There is none if the offsets need the host, or if the results need transposing."""
+        partition = self.partition(Piece(device, operands))
+        is_in_place = partition.tables["offsets"].owner is self.offsets and self.axes == (0,)
+        if self.request.statistic or not (is_in_place and self.parts and operands["x"].size):
+            return None
+        return partition.program(partition.launches())
 
     def partition(self, piece: Piece) -> ByOffsets:
         device, operands = piece.device, self.rows_first(piece.operands)

@@ -1,20 +1,23 @@
 """Scans and windows whose places are not all alike: within groups, or over a span of time."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 
+from ..._backends import select
 from ..._backends.device import Array, Device
 from ..._inputs.computed import Operand, Operands
 from ..._inputs.times import Times
 from ..._inputs.views import View, view_of
+from ..._kernels.abi.loads import Formula
 from ..._ops.extremes import MAX
 from ..._planning.arguments import FIRST_INDEX
 from ..._planning.cuts import Band, Block, Needs, Shape
+from ..._planning.hardware import watchdog
 from ..._planning.plan import Add, Builder
-from ..._planning.problem import Problem
+from ..._planning.problem import Limits, Problem
 from ..._planning.running import ranges, windows
 from ..._planning.running.frames import backwards, takes_panel
 from ..._planning.running.rolling import MAX_RANKED_WINDOW, add_listed_quantiles
@@ -24,9 +27,17 @@ from ..partitions import probe
 from ..programs import Program
 from ..work import Work
 from .base import Carry, Outcome, Piece
-from .windows import Outs, WindowsFold, check_watchdog
+from .windows import Outs, WindowsFold
 
 Tables = dict[str, Operand]
+
+
+def _check_watchdog(limits: Limits, window: int, formulas: Iterable[Formula]) -> None:
+    if window > (longest := watchdog.longest_window(limits, formulas)):
+        raise ValueError(
+            f"a window of {window} values could keep {limits.name} busy until its watchdog "
+            f"resets it; the limit there is {longest}, so use the CPU device"
+        )
 
 
 def _signed(word: int) -> int:
@@ -49,7 +60,15 @@ class SequencesFold(WindowsFold):
         return replace(self, labels=self.labels and self.labels.on_host()), operands
 
     def device_for(self, device: Device, operands: Operands, *, may_move: bool) -> Device:
-        return device if self.times else super().device_for(device, operands, may_move=may_move)
+        """Host data passes over a GPU whose watchdog would not wait for so long a window."""
+        window = 0 if self.times else self.frame.window
+        if not (window and device.limits.has_watchdog):
+            return device
+        formulas = [view.stored.formula for view in operands.values()]
+        if may_move and window > watchdog.longest_window(device.limits, formulas):
+            device = select.nearest_to_host()
+        _check_watchdog(device.limits, window, formulas)
+        return device
 
     def can_write(self, out: View, operands: Operands) -> bool:
         return False
@@ -112,7 +131,7 @@ class SequencesFold(WindowsFold):
                 f"a moving quantile's window may take {MAX_RANKED_WINDOW} values at most, "
                 f"but one here has {longest}"
             )
-        check_watchdog(work.device.limits, longest, problem.formulas)
+        _check_watchdog(work.device.limits, longest, problem.formulas)
         frame, is_indexed = self.frame._replace(window=max(1, longest)), self.labels is not None
 
         def add(builder: Builder) -> None:

@@ -150,10 +150,13 @@ class AxesFold(SlicedFold):
         whole = self.shape if has_indices else None
         return ByAxes(self.work(piece.device), piece.operands, self.axes, whole)
 
-    def direct(self, device: Device, operands: Operands, shape: Shape) -> Program | None:
+    def shaped(self, device: Device, operands: Operands, shape: Shape) -> ByAxes:
         partition = self.partition(Piece(device, operands))
         partition.shape = shape
-        return partition.program(partition.launches())
+        return partition
+
+    def direct(self, device: Device, operands: Operands, shape: Shape) -> Program | None:
+        return (partition := self.shaped(device, operands, shape)).program(partition.launches())
 
 
 class StatesFold(AxesFold):

@@ -1,6 +1,6 @@
 """A result at every place along an axis: scans and moving windows."""
 
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, replace
 from itertools import product
 from math import prod
@@ -8,16 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from ..._backends import select
 from ..._backends.device import Array, Device
 from ..._inputs.computed import Operand, Operands
 from ..._inputs.views import View, copied, overlaps, view_of
-from ..._kernels.abi.loads import Formula
 from ..._planning.arguments import FIRST_INDEX
 from ..._planning.cuts import Band, Block, Cuts, Needs, Shape
-from ..._planning.hardware import watchdog
 from ..._planning.plan import Add, Builder, Plan
-from ..._planning.problem import Limits, c_strides
+from ..._planning.problem import c_strides
 from ..._planning.running import rolling, windows
 from ..._planning.running.frames import Frame, Frames, dense_strides, results_shape
 from ..cache import cached
@@ -26,14 +23,6 @@ from ..work import Work, finding_values, forms_of, stored_of, uploaded
 from .base import NONE_EMPTY, Carry, Fold, Outcome, Piece
 
 Outs = Mapping[str, View]  # where kernels write the results, by name
-
-
-def check_watchdog(limits: Limits, window: int, formulas: Iterable[Formula]) -> None:
-    if window > (longest := watchdog.longest_window(limits, formulas)):
-        raise ValueError(
-            f"a window of {window} values could keep {limits.name} busy until its watchdog "
-            f"resets it; the limit there is {longest}, so use the CPU device"
-        )
 
 
 @dataclass
@@ -54,17 +43,6 @@ class WindowsFold(Fold):
 
     def needs(self) -> Needs:
         return windows.needs_of(self.request, self.frames, self.axes, self.shape)
-
-    def device_for(self, device: Device, operands: Operands, *, may_move: bool) -> Device:
-        """Host data passes over a GPU whose watchdog would not wait for so long a window."""
-        window = max(frame.window for frame in self.frames)
-        if not (window and device.limits.has_watchdog):
-            return device
-        formulas = [view.stored.formula for view in operands.values()]
-        if may_move and window > watchdog.longest_window(device.limits, formulas):
-            device = select.nearest_to_host()
-        check_watchdog(device.limits, window, formulas)
-        return device
 
     def can_write(self, out: View, operands: Operands) -> bool:
         """A scan reads a value before it replaces it."""
@@ -122,9 +100,8 @@ class WindowsFold(Fold):
         strides = tuple(step // out.dtype.itemsize for step in out.strides) if out else strides
         indices = c_strides(self.shape, self.axes) if self.request.spec.needs_index else ()
         form = self.axes, self.frames, strides, indices
-        return (forms_of(operands), bool(outs), *form), windows.Moving(
-            shape, stored_of(operands), *form
-        )
+        key = forms_of(operands), bool(outs), *form
+        return key, windows.Moving(shape, stored_of(operands), *form)
 
     def launches(
         self, work: Work, operands: Operands, outs: Outs

@@ -26,9 +26,10 @@ normalise_stream = normalise_panel = Interface(
 channels = Interface(layers.ChannelArguments, (*_READING, layers.ChannelSwitches))
 
 _FRAMED = *_READING, running.FrameSwitches
-running_stream = running_panel = Interface(
-    running.RunningArguments, (*_FRAMED, running.RunningSwitches)
-)
+running_stream = Interface(running.RunningArguments, (*_FRAMED, running.RunningSwitches))
+_IN_BLOCKS = *_FRAMED, running.BlockSwitches
+scan_panel = Interface(running.ScanArguments, (*_IN_BLOCKS, running.ScanSwitches))
+window_panel = Interface(running.WindowArguments, (*_IN_BLOCKS, running.WindowSwitches))
 ranges_stream = ranges_panel = Interface(running.RangeArguments, (*_FRAMED, running.RangeSwitches))
 carries = Interface(running.CarryArguments, (*_WRITING, running.CarrySwitches))
 list_windows = Interface(running.ListingArguments, (TaskSwitches, running.ListingSwitches))

@@ -41,6 +41,7 @@ class Running(NamedTuple):
     suffixes_at: Word = 0
     columns: Word = 1  # the distance, in states, from one chunk's carry to the next
     fan: Word = 1  # chunks that share a far carry
+    halo: Word = 0  # a team's first blocks, which only supply the windows of its others
 
 
 class Prefetch(IntEnum):
@@ -50,21 +51,77 @@ class Prefetch(IntEnum):
 
 
 class RunningSwitches(NamedTuple):
+    """Those of the CPU's kernel."""
+
     windowed: Word = 0  # the launch computes windows, and not a scan
     has_cores: Word = 0  # a window is longer than the stage
-    carry_levels: Word = 0  # of a scan
+    has_carries: Word = 0  # a scan is in several chunks
     stage: Word = 0  # places that local memory has room for
-    along: Word = 0  # neighbours in a team move neighbouring places, not sequences
     all_valid: Word = 0  # no result depends on a place without a value
-    writes_rows: Word = 0  # CPU: a sequence's results are neighbours
-    prefetch: Word = Prefetch.NONE  # CPU
+    writes_rows: Word = 0  # a sequence's results are neighbours
+    prefetch: Word = Prefetch.NONE
 
 
 class RunningArguments(NamedTuple):
     loads: LoadArguments
     cores: States | None
+    carries: States | None
+    parameters: Parameters
+    results: Results | None
+    states: States | None
+
+
+SCAN_PLACES = 16  # in a work-item's block of a scan
+CHAIN_BITS = 4  # One work-item finds the carries of 2 ** this blocks of a scan.
+
+
+class BlockSwitches(NamedTuple):
+    """How a team lies on its sequences, in blocks of places, and how it uses its local memory."""
+
+    depth_bits: Word = 0  # 2 ** this work-items take the same sequence
+    breadth_bits: Word = 0  # 2 ** this sequences go side by side
+    along: Word = 0  # the places of a sequence are neighbours in memory, and not the sequences
+    dense_results: Word = 0  # the results of a sequence are neighbours
+    has_flags: Word = 0  # a plane of cells says which values count
+    # These are byte offsets. The values come first.
+    results_at: Word = 0
+    states_at: Word = 0
+    votes_at: Word = 0
+
+
+class ScanSwitches(NamedTuple):
+    carry_levels: Word = 0
+
+
+class ScanArguments(NamedTuple):
+    loads: LoadArguments
     near_carries: States | None
     far_carries: States | None
+    parameters: Parameters
+    results: Results | None
+    states: States | None
+
+
+class Cores(IntEnum):
+    """Where the state of the whole blocks inside a work-item's windows comes from."""
+
+    NONE = 0
+    TEAM = 1
+    STORED = 2
+
+
+class WindowSwitches(NamedTuple):
+    rim: Word = 1  # the window's length without its core, which is less than two blocks
+    restarts: Word = 1  # a bit for each place of a block at which a short window starts afresh
+    overhang: Word = 0  # the values before the block that its last window has outside its core
+    cores: Word = Cores.NONE
+    reads_states: Word = 0  # the values are an earlier launch's states, at their `reduced_index`
+
+
+class WindowArguments(NamedTuple):
+    loads: LoadArguments
+    earlier_states: States | None
+    cores: States | None
     parameters: Parameters
     results: Results | None
     states: States | None

@@ -48,6 +48,7 @@ class Tile:
     is_unbounded: bool = False  # whether the state may take more than MAX_VALUES_PER_LANE values
     is_brief: Packet | None = None  # whether the state takes at most a stage before a merge
     is_place: Packet | None = None  # false for the padding after a sequence's end
+    is_due: bool | None = None  # A traversal that unrolls its steps says when to tend the state.
     is_initial: bool = False  # Its value is `initial`, which has no second input.
 
     def filled(self, fill: Any) -> list[Any]:
@@ -159,6 +160,10 @@ class TileReducer(ABC):
     @abstractmethod
     def merge(self, a: Any, b: Any) -> Any: ...
 
+    def brief_merge(self, a: Any, b: Any) -> Any:
+        """Merge states of a window, whose values each go through a few dozen merges at most."""
+        return self.merge(a, b)
+
     def appended(self, before: Any, part: Any) -> Any:
         """Merge states for a running result. A sum must change only when the part's sum does."""
         return self.merge(before, part)
@@ -166,6 +171,13 @@ class TileReducer(ABC):
     def for_result(self, before: Any, part: Any) -> Any:
         """Merge as `appended` does, for a state that is finalized at once and takes no more."""
         return self.appended(before, part)
+
+    def unguarded(self, state: Any) -> Any:
+        """Return a form of the state whose arithmetic has no guards against overflow, if any.
+
+        In the place of its scale it has a flag, which turns false if a guard would have acted.
+        """
+        return state
 
     def size_in(self, state: Any) -> Packet | None:
         """Return how many values the state has counted, or None if it keeps no count.

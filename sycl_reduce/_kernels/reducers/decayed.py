@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..catalog import RUNNING_TRAVERSALS, on_gpus
+from ..catalog import SCAN_TRAVERSALS, on_gpus
 from ..dpex.control import shared
 from ..numerics import (
     Pair,
@@ -44,7 +44,7 @@ class Decayed(TileReducer):
     def __init__(self, element: np.dtype) -> None:
         super().__init__(element)
         # The states are float64 wherever a device has that.
-        self.traversals = RUNNING_TRAVERSALS if element == F64 else on_gpus(RUNNING_TRAVERSALS)
+        self.traversals = SCAN_TRAVERSALS if element == F64 else on_gpus(SCAN_TRAVERSALS)
 
     def number(self, value: float) -> Precise:
         return precise(constant(value, self.real))

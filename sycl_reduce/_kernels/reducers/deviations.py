@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..numerics import pairwise, sum_of_squares
+from ..numerics import inverse_of_unit, pairwise, sum_of_squares
 from ..packets.flow import when
 from ..packets.packet import Packet, any_lane, constant, fma, maximum, where
 from .base import Tile
@@ -21,6 +21,11 @@ def variance_of(spread: Packet, size: Packet, ddof: Packet) -> Packet:
     """`spread` is `n * sum(x**2) - sum(x)**2`, which rounding may have taken below zero."""
     freedom = size - ddof
     return if_free(freedom, maximum(0, spread / (size * freedom)))
+
+
+def _rough_inverse(size: Packet) -> Packet:
+    """It is exact for a power of two, and otherwise at most an eighth too large."""
+    return inverse_of_unit(maximum(size, 1))
 
 
 class Deviations(NamedTuple):
@@ -59,6 +64,18 @@ class Deviations(NamedTuple):
 
     def recentred(self) -> "Deviations":
         return self.about(self.pivot + self.total / maximum(self.size, 1))
+
+    def roughly_recentred(self) -> "Deviations":
+        """Any pivot near the mean serves, so this needs no division."""
+        return self.about(fma(self.total, _rough_inverse(self.size), self.pivot))
+
+    def merged_near_mean(self, other: "Deviations") -> "Deviations":
+        """Merge states whose pivots are near their means, and keep it so."""
+        sides = (other.pivot, -self.size), (self.pivot, other.size)
+        heavy_pivot, light_size = where(other.size > self.size, *sides)
+        share = light_size * _rough_inverse(self.size + other.size)
+        pivot = fma(other.pivot - self.pivot, share, heavy_pivot)
+        return self.about(pivot).plus(other.about(pivot))
 
     def ends_period(self, tile: Tile, period: int) -> Packet:
         """Whether the tile has brought the count to the last places of a period."""

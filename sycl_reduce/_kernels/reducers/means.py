@@ -48,5 +48,11 @@ class CountingMean(TileReducer):
     def merge(self, a: SumAndCount, b: SumAndCount) -> SumAndCount:
         return SumAndCount(self.sum.merge(a.total, b.total), self.joined(a.size, b.size))
 
+    def brief_merge(self, a: SumAndCount, b: SumAndCount) -> SumAndCount:
+        return SumAndCount(self.sum.brief_merge(a.total, b.total), self.joined(a.size, b.size))
+
+    def unguarded(self, state: SumAndCount) -> SumAndCount:
+        return state._replace(total=self.sum.unguarded(state.total))
+
     def size_in(self, state: SumAndCount) -> Packet | None:
         return state.size if isinstance(state.size, Packet) else None

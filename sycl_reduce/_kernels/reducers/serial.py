@@ -45,6 +45,13 @@ class SerialReducer(TileReducer):
         traversals = "groups", *RUNNING_TRAVERSALS
         self.traversals = traversals if element == F64 else on_gpus(traversals)
 
+    def unguarded(self, state: Any) -> Any:
+        return state._replace(scale=state.scale == 1)
+
+
+def _is_unguarded(state: Any) -> bool:
+    return bool(state.scale.dtype == BOOL)
+
 
 class ScaledSum(NamedTuple):
     """The sum is `pair / scale`."""
@@ -59,16 +66,19 @@ class ScaledSum(NamedTuple):
     def at_scale(self, scale: Packet) -> "ScaledSum":
         return ScaledSum(self.pair.times(scale * inverse_of_unit(self.scale)), scale)
 
+    def settled(self) -> Pair:
+        return self.pair if _is_unguarded(self) else self.pair.settled()
+
     def plus(self, addend: Packet) -> "ScaledSum":
         """Add a value that has already been multiplied by `scale`."""
         if addend.dtype == F32:
-            return self._replace(pair=self.pair.settled().plus(addend))
+            return self._replace(pair=self.settled().plus(addend))
         # In float64 the errors can gather in `low`, so the next step need not wait for them.
         high, error = two_sum(self.pair.high, addend)
         return self._replace(pair=Pair(high, self.pair.low + error))
 
     def rounded(self) -> Packet:
-        return self.pair.high + self.pair.settled().low
+        return self.pair.high + self.settled().low
 
 
 def _is_huge(values: list[Packet]) -> Packet:
@@ -77,6 +87,8 @@ def _is_huge(values: list[Packet]) -> Packet:
 
 
 def _at_one_scale(a: ScaledSum, b: ScaledSum) -> tuple[ScaledSum, ScaledSum]:
+    if _is_unguarded(a):
+        return a._replace(scale=a.scale & b.scale), b
     scale = minimum(a.scale, b.scale)
     return when(
         any_lane(a.scale != b.scale), lambda: (a.at_scale(scale), b.at_scale(scale)), (a, b)
@@ -93,6 +105,8 @@ class SerialSum(SerialReducer):
 
     def update(self, state: ScaledSum, tile: Tile) -> ScaledSum:
         values = tile.filled(0)
+        if _is_unguarded(state):
+            return state._replace(scale=state.scale & ~_is_huge(values)).plus(pairwise(values))
         state = in_lanes(
             _is_huge(values), lambda: state.at_scale(constant(SHRINK, self.real)), state
         )
@@ -105,9 +119,14 @@ class SerialSum(SerialReducer):
         return state.plus(tile.masked([tile.values[0] * state.scale], 0)[0])
 
     def merge(self, a: ScaledSum, b: ScaledSum) -> ScaledSum:
+        if self.real == F64:
+            return self.brief_merge(a, b)
         a, b = _at_one_scale(a, b)
-        if self.real == F32:
-            return a._replace(pair=a.pair.settled().merged(b.pair.settled()))
+        return a._replace(pair=a.settled().merged(b.settled()))
+
+    def brief_merge(self, a: ScaledSum, b: ScaledSum) -> ScaledSum:
+        """The errors gather in `low`. In float32, a long chain would round them too much."""
+        a, b = _at_one_scale(a, b)
         high, error = two_sum(a.pair.high, b.pair.high)
         return a._replace(pair=Pair(high, (a.pair.low + b.pair.low) + error))
 
@@ -117,15 +136,17 @@ class SerialSum(SerialReducer):
         Rounding never reverses an order, so the result does not fall while the part rises.
         """
         before, part = _at_one_scale(before, part)
-        return before._replace(pair=before.pair.settled().plus(part.rounded()))
+        return before._replace(pair=before.settled().plus(part.rounded()))
 
     def for_result(self, before: ScaledSum, part: ScaledSum) -> ScaledSum:
         """Return a state that rounds to the same result as that of `appended`."""
         before, part = _at_one_scale(before, part)
-        rest = part.rounded() + before.pair.settled().low
+        rest = part.rounded() + before.settled().low
         return before._replace(pair=Pair(before.pair.high + rest, constant(-0.0, self.real)))
 
     def finalize(self, state: ScaledSum, count: Packet) -> tuple:
+        if _is_unguarded(state):
+            return (state.rounded(),)
         return (state.rounded() * inverse_of_unit(state.scale),)
 
 
@@ -146,7 +167,8 @@ class SerialMean(CountingMean):
 
     def finalize(self, state: SumAndCount, count: Packet) -> tuple:
         total, size = state
-        return (unscaled(total.rounded() / size, inverse_of_unit(total.scale)),)
+        mean = total.rounded() / size
+        return (mean if _is_unguarded(total) else unscaled(mean, inverse_of_unit(total.scale)),)
 
 
 class ScaledDeviations(NamedTuple):
@@ -166,10 +188,12 @@ class ScaledDeviations(NamedTuple):
         recent = Deviations(size, total * ratio, squares * ratio * ratio, pivot * ratio)
         return ScaledDeviations(recent, self.banked * ratio * ratio, scale)
 
+    def banking(self) -> "ScaledDeviations":
+        banked, rest = two_sum(self.banked, self.recent.squares)
+        return ScaledDeviations(self.recent._replace(squares=rest), banked, self.scale)
+
     def recentred(self) -> "ScaledDeviations":
-        recent = self.recent.recentred()
-        banked, rest = two_sum(self.banked, recent.squares)
-        return ScaledDeviations(recent._replace(squares=rest), banked, self.scale)
+        return self._replace(recent=self.recent.recentred()).banking()
 
 
 def _scale_for(magnitudes: list[Packet]) -> Packet:
@@ -182,6 +206,16 @@ def _is_unsquarable(values: list[Packet]) -> Packet:
     # Where the largest is squarable, the error of a tiny one beside it does not show.
     size = pairwise([abs(value) for value in values], maximum)
     return (size >= limit) | ((size < 1 / limit) & (size > 0))
+
+
+def _deviations_at_one_scale(a: ScaledDeviations, b: ScaledDeviations) -> tuple:
+    def rescaled() -> tuple:
+        scale = _scale_for([a.magnitude(), b.magnitude()])
+        return a.at_scale(scale), b.at_scale(scale)
+
+    if _is_unguarded(a):
+        return a._replace(scale=a.scale & b.scale), b
+    return in_lanes(a.scale != b.scale, rescaled, (a, b))
 
 
 class SerialSpread(SerialReducer):
@@ -214,8 +248,17 @@ class SerialSpread(SerialReducer):
         def rescaled() -> ScaledDeviations:
             return state.at_scale(_scale_for([state.magnitude(), *values]))
 
-        fitting = in_lanes(_is_unsquarable([v * state.scale for v in values]), rescaled, state)
-        stepped = self.stepped(fitting, tile)
+        if _is_unguarded(state):
+            recent = state.recent.updated(tile, values, tile.count(self.real))
+            stepped = state._replace(recent=recent, scale=state.scale & ~_is_unsquarable(values))
+        else:
+            misfits = _is_unsquarable([value * state.scale for value in values])
+            stepped = self.stepped(in_lanes(misfits, rescaled, state), tile)
+        if tile.is_due:
+            stepped = stepped._replace(recent=stepped.recent.roughly_recentred())
+            return unless_brief(tile, stepped.banking, stepped)
+        if tile.is_due is not None:
+            return stepped
         is_due = stepped.recent.ends_period(tile, RECENTRING_PERIOD[self.real])
 
         def tended() -> ScaledDeviations:
@@ -224,12 +267,12 @@ class SerialSpread(SerialReducer):
         # In float32 even one stage is too long to go without recentring.
         return tended() if self.real == F32 else unless_brief(tile, tended, stepped)
 
-    def for_result(self, before: ScaledDeviations, part: ScaledDeviations) -> ScaledDeviations:
-        def rescaled() -> Any:
-            scale = _scale_for([before.magnitude(), part.magnitude()])
-            return before.at_scale(scale), part.at_scale(scale)
+    def brief_merge(self, a: ScaledDeviations, b: ScaledDeviations) -> ScaledDeviations:
+        a, b = _deviations_at_one_scale(a, b)
+        return ScaledDeviations(a.recent.merged_near_mean(b.recent), a.banked + b.banked, a.scale)
 
-        a, b = in_lanes(before.scale != part.scale, rescaled, (before, part))
+    def for_result(self, before: ScaledDeviations, part: ScaledDeviations) -> ScaledDeviations:
+        a, b = _deviations_at_one_scale(before, part)
         return ScaledDeviations(a.recent.merged(b.recent), a.banked + b.banked, a.scale)
 
     def merge(self, a: ScaledDeviations, b: ScaledDeviations) -> ScaledDeviations:
@@ -245,5 +288,7 @@ class SerialSpread(SerialReducer):
     def finalize(self, state: ScaledDeviations, count: Packet) -> tuple:
         whole = state.recent._replace(squares=state.banked + state.recent.squares)
         variance = whole.variance(from_bits(self.number_bits, self.real))
+        if _is_unguarded(state):
+            return variance, sqrt(variance)
         unit = inverse_of_unit(state.scale)
         return variance * unit * unit, unscaled(sqrt(variance), unit)

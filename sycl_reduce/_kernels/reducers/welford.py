@@ -137,8 +137,9 @@ class Welford(TileReducer):
 
     def __init__(self, element: np.dtype) -> None:
         super().__init__(element)
-        # No piece passes on the states of ranges, so a serial reducer takes them wherever it can.
-        serial = {F32: ("ranges_stream",), F64: ("ranges_stream", "ranges_panel")}.get(element, ())
+        # No piece passes on the states of these, so a serial reducer takes them wherever it can.
+        always = "ranges_stream", "ranges_panel", "window_panel"
+        serial = {F32: always[:1], F64: always}.get(element, ())
         self.traversals = tuple(name for name in GENERAL_TRAVERSALS if name not in serial)
 
     def identity(self) -> tuple[Spread, ...]:

@@ -15,6 +15,7 @@ from ..switches import frame_switches
 from . import states
 
 MAX_COUNT = 1 << 30
+DEFAULTS = {"for_result": "appended", "appended": "merge", "brief_merge": "merge"}
 
 
 class Counted(NamedTuple):
@@ -25,18 +26,18 @@ class Counted(NamedTuple):
 class Counting:
     """A reducer together with a count of its values.
 
-    `merge`, `appended` and `for_result` are the reducer's, but take the launch's arguments first.
+    Its ways to merge are the reducer's, but take the launch's arguments first.
     """
 
     def __init__(self, reducer: TileReducer) -> None:
         self.reducer = reducer
-        self.merge, self.appended, self.for_result = (
-            self._joining(name) for name in ("merge", "appended", "for_result")
+        self.merge, self.brief_merge, self.appended, self.for_result = map(
+            self._joining, ("merge", *reversed(DEFAULTS))
         )
 
     def _joining(self, name: str) -> Callable[[Arguments, Counted, Counted], Counted]:
-        # A method that only calls the one before it shares that one's code.
-        for method, default in (("for_result", "appended"), ("appended", "merge")):
+        # A method that only calls another shares that one's code.
+        for method, default in DEFAULTS.items():
             if name == method and getattr(type(self.reducer), name) is getattr(TileReducer, name):
                 name = default
 
@@ -55,7 +56,7 @@ class Counting:
 
     def update(self, arguments: Arguments, so_far: Counted, tile: Tile) -> Counted:
         reducer = states.bound(self.reducer, arguments)
-        size = each(lambda n: n + reducer.counted(tile).valid[0].astype(I32), so_far.size)
+        size = each(lambda n: n + reducer.counted(tile).count(I32), so_far.size)
         return Counted(reducer.update(so_far.state, tile), size)
 
     def results(self, arguments: Arguments, running: Running, whole: Counted) -> list:

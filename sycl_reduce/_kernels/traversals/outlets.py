@@ -6,9 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..abi.axes import TILE_DEPTH
 from ..dpex.control import shared
-from ..dpex.memory import Local, barrier
+from ..dpex.memory import Local
 from ..numerics import number_of
 from ..packets.flow import over, when
 from ..packets.lanes import QUAD, transposed
@@ -16,7 +15,8 @@ from ..packets.packet import I32, I64, Packet, constant, each, flatten, minimum,
 from ..reducers.base import result_size, wanted
 from ..switches import running_switches
 from . import states
-from .stage import Stage, Stretch, is_along, load_cell, store_cell
+from .cells import in_planes, load_cell, store_cell
+from .stage import Stage, Stretch
 
 
 class Outlet(NamedTuple):
@@ -27,18 +27,18 @@ class Outlet(NamedTuple):
     address: Packet
 
 
-def _results(stage: Stage, at: Stretch, results: Any, *cell: Any) -> list:
-    has = list(map(wanted, range(len(results))))
-    return stage.cells(at.local + at.running.results_at, results, has, *cell)
+def _results(stage: Stage, at: Stretch, results: Any, place: Any, sequence: Any, use: Any) -> list:
+    has, start = list(map(wanted, range(len(results)))), at.local + at.running.results_at
+    return in_planes(start, stage.plane(), stage.cell(place, sequence), results, has, use)
 
 
 def put_results(stage: Stage, at: Stretch, place: Packet, results: Any) -> None:
-    _results(stage, at, stage.wide(results), place, at.member, store_cell)
+    _results(stage, at, stage.wide(results), place, 0, store_cell)
 
 
 def put_state(stage: Stage, at: Stretch, place: Packet, state: Any) -> None:
     local = Local.at(at.local + at.running.results_at)
-    states.store_local(state, local, stage.plane(), stage.cell(place, at.member))
+    states.store_local(state, local, stage.plane(), stage.cell(place, 0))
 
 
 @shared
@@ -53,28 +53,15 @@ def _write_rows(size: Packet, address: Packet, slot: Packet, pitch: Packet, plac
 
 
 def _deliver_singly(stage: Stage, at: Stretch, outlet: Outlet, sequence: Packet) -> None:
-    def tile(first: Packet) -> None:
-        start, stride, is_whole = stage.progression(at, sequence, first, at.running.outputs)
+    """Only the last few sequences come here."""
+    start = at.origin.out + at.layout.lane.out * sequence
 
-        def write(number: Any) -> None:
-            value = outlet.read(*stage.share(sequence, first + number), 1)
-            states.write_result(outlet.size, outlet.address, start.out + stride.out * number, value)
+    def write(place: Packet) -> None:
+        index, is_inside = stage.index(at, place, sequence, at.running.outputs)
+        slot, value = start + at.layout.run.out * index, outlet.read(place, sequence, 1)
+        when(is_inside, partial(states.write_result, outlet.size, outlet.address, slot, value))
 
-        def write_if_inside(number: Packet) -> None:
-            cell = stage.share(sequence, first + number)
-            when(stage.index(at, *cell, at.running.outputs)[1], partial(write, number))
-
-        def write_all() -> None:
-            for number in range(TILE_DEPTH):
-                write(number)
-
-        with_checks = partial(over, constant(0, I64), TILE_DEPTH, 1, write_if_inside)
-        if stage.width > 1:
-            with_checks()  # On the CPU only the last few sequences come here.
-        else:
-            when(is_whole, write_all, with_checks)
-
-    over(constant(0, I64), stage.turns(at), TILE_DEPTH, tile)
+    over(constant(0, I64), at.length, 1, write)
 
 
 def _deliver_packets(stage: Stage, at: Stretch, outlet: Outlet) -> None:
@@ -100,9 +87,6 @@ def _deliver_packets(stage: Stage, at: Stretch, outlet: Outlet) -> None:
 
 def _deliver(stage: Stage, at: Stretch, outlet: Outlet) -> None:
     singly = partial(_deliver_singly, stage, at, outlet)
-    if stage.width == 1:
-        singly(at.member)
-        return
     has_all = stage.sequences(at) >= stage.width
     is_whole = has_all & (stage.ends(at)[1] + at.length <= at.running.outputs)
     lane_by_lane = partial(over, constant(0, I64), stage.width, 1, singly)
@@ -116,7 +100,6 @@ def deliver_results(stage: Stage, at: Stretch, results: Any) -> None:
         like = each(lambda packet: constant(0, packet.dtype).broadcast(width), results)
         return _results(stage, at, like, place, sequence, load_cell)[number]
 
-    when(is_along(), barrier)
     for number in range(len(results)):
         address = at.arguments.results[number]
         outlet = Outlet(partial(read, number), result_size(number), address)
@@ -139,7 +122,6 @@ def deliver_states(stage: Stage, at: Stretch, like: Any) -> None:
         address = at.arguments.states.address + at.arguments.states.plane * bytes_before
         _deliver(stage, at, Outlet(read, constant(size, I32), address))
 
-    when(is_along(), barrier)
     for size in sorted(set(sizes)):
         first = sum(other for other in sizes if other > size)
         over(constant(first, I64), first + size * sizes.count(size), size, partial(field, size))

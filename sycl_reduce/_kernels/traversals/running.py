@@ -1,4 +1,4 @@
-"""Scans and moving windows: reductions that give a result at every place.
+"""The CPU's scans and moving windows: reductions that give a result at every place.
 
 A result merges what lies before a block with the block's own values so far.
 
@@ -17,7 +17,6 @@ from typing import Any
 import numba_dpex as dpex
 
 from ..abi.loads import Boundary
-from ..abi.results import States
 from ..abi.running import Running, Written
 from ..abi.tasks import Arguments, Layout, Position
 from ..dpex.bridge import packet_func
@@ -26,7 +25,7 @@ from ..dpex.memory import Local
 from ..packets.flow import over, when
 from ..packets.packet import I64, Packet, constant, each, join, maximum, minimum, where
 from ..reducers.base import TileReducer
-from ..switches import frame_switches, running_switches, task_switches
+from ..switches import frame_switches, running_switches
 from . import outlets, states
 from .counting import Counted, Counting
 from .geometry import (
@@ -41,7 +40,7 @@ from .geometry import (
 )
 from .stage import Stage, Stretch
 
-RUNNING, NEAR_CARRY, FAR_CARRY = range(3)  # Each sequence of a strip keeps these states.
+RUNNING, CARRY = range(2)  # Each sequence of a strip keeps these states.
 
 
 def _is_windowed() -> Packet:
@@ -68,7 +67,7 @@ def _head_of(at: Stretch) -> Stretch:
 
 
 class Sequences:
-    """The steps of a packet or a team, whose lanes or work-items each go along a sequence."""
+    """The steps of a packet, whose lanes each go along a sequence."""
 
     def __init__(self, reducer: TileReducer, width: int) -> None:
         self.width, self.stage, self.counting = width, Stage(reducer, width), Counting(reducer)
@@ -78,9 +77,9 @@ class Sequences:
         return Local.at(start), at.layout.strip, sequence
 
     def _suffix(self, at: Stretch, like: Counted, place: Packet) -> tuple:
-        breadth = self.stage.breadth()
+        breadth = constant(self.width, I64)
         start = at.local + at.running.suffixes_at + place * breadth * states.size_of(like)
-        return Local.at(start), breadth, at.member
+        return Local.at(start), breadth, constant(0, I64)
 
     def _core(self, at: Stretch) -> Counted:
         """Load the core of each sequence's block. A sequence past the last takes the last one's."""
@@ -89,7 +88,7 @@ class Sequences:
         last_block = (running.outputs - 1) // running.block
 
         def of_sequence(number: int) -> Counted:
-            sequence = minimum(at.member + number, self.stage.sequences(at) - 1)
+            sequence = minimum(number, self.stage.sequences(at) - 1)
             own_block = minimum(block + sequence * blocks_apart, last_block)
             slot = at.origin.state + sequence * lane.state + own_block * running.columns
             return states.load_global(like, at.arguments.cores, slot)
@@ -99,7 +98,7 @@ class Sequences:
     def is_before_axis(self, at: Stretch) -> Packet:
         """Whether no sequence has a value at the start of a window."""
         tail = _tail_of(at)
-        last = tail.first + (self.stage.breadth() - 1) * at.layout.lane.along + tail.length
+        last = tail.first + (self.width - 1) * at.layout.lane.along + tail.length
         return (frame_switches.boundary == Boundary.NONE) & (last <= 0)
 
     def find_suffixes(self, at: Stretch) -> None:
@@ -126,27 +125,21 @@ class Sequences:
     def run_on(self, at: Stretch, sequence: Packet) -> None:
         counting, written = self.counting, frame_switches.writes
         identity = counting.identity(at.arguments, self.width)
-        levels = running_switches.carry_levels
+        has_carries = running_switches.has_carries != 0
 
         def kept(row: int, is_kept: Packet) -> Counted:
-            place = self._local_slot(at, identity, row, sequence + at.member)
+            place = self._local_slot(at, identity, row, sequence)
             return when(is_kept, lambda: states.load_local(identity, *place), identity)
 
         def before(place: Packet) -> Counted:
             suffix = partial(states.load_local, identity, *self._suffix(at, identity, place))
-            return when(_is_windowed(), suffix, near)
+            return when(_is_windowed(), suffix, carry)
 
         def give_results(place: Packet, prefix: Counted) -> None:
-            for state, is_there in (
-                (before(place), _is_windowed() | (levels > 0)),
-                (far, levels > 1),
-            ):
-                prefix = when(
-                    is_there, partial(counting.for_result, at.arguments, state, prefix), prefix
-                )
-            outlets.put_results(
-                self.stage, at, place, counting.results(at.arguments, at.running, prefix)
-            )
+            joined = partial(counting.for_result, at.arguments, before(place), prefix)
+            whole = when(_is_windowed() | has_carries, joined, prefix)
+            results = counting.results(at.arguments, at.running, whole)
+            outlets.put_results(self.stage, at, place, results)
 
         def give_state(place: Packet, prefix: Counted) -> None:
             outlets.put_state(
@@ -162,10 +155,10 @@ class Sequences:
 
         def block(first: Packet, end: Packet) -> None:
             prefix = over(first, end, 1, step, kept(RUNNING, ~_is_windowed()))
-            place = self._local_slot(at, prefix, RUNNING, sequence + at.member)
+            place = self._local_slot(at, prefix, RUNNING, sequence)
             when(~_is_windowed(), partial(states.store_local, prefix, *place))
 
-        near, far = kept(NEAR_CARRY, levels > 0), kept(FAR_CARRY, levels > 1)
+        carry = kept(CARRY, has_carries)
         _over_blocks(at, block)
 
     def deliver(self, at: Stretch) -> None:
@@ -187,21 +180,16 @@ class Sequences:
         def sequence(number: Packet) -> None:
             visit(identity, number, at.origin.state + number * layout.lane.state)
 
-        over(at.member, last, task_switches.team.astype(I64), sequence)
+        over(constant(0, I64), last, 1, sequence)
 
     def begin(self, at: Stretch) -> None:
-        arguments, running, levels = at.arguments, at.running, running_switches.carry_levels
-
         def sequence(identity: Counted, number: Packet, slot: Packet) -> None:
-            def take(row: int, stored: States, place: Packet) -> None:
-                carry = states.load_global(identity, stored, place)
-                states.store_local(carry, *self._local_slot(at, identity, row, number))
+            def take_carry() -> None:
+                carry = states.load_global(identity, at.arguments.carries, slot)
+                states.store_local(carry, *self._local_slot(at, identity, CARRY, number))
 
-            chunk = slot // running.columns
-            far_slot = slot - (chunk - chunk // running.fan) * running.columns
             states.store_local(identity, *self._local_slot(at, identity, RUNNING, number))
-            when(levels > 0, partial(take, NEAR_CARRY, arguments.near_carries, slot))
-            when(levels > 1, partial(take, FAR_CARRY, arguments.far_carries, far_slot))
+            when(running_switches.has_carries != 0, take_carry)
 
         when(~_is_windowed(), partial(self._over_strip, at, sequence))
 
@@ -214,14 +202,12 @@ class Sequences:
 
 
 @packet_func
-def _task_of(
-    arguments: Arguments, layout: Layout, origin: Position, member: Packet, local: Local
-) -> Stretch:
+def _task_of(arguments: Arguments, layout: Layout, origin: Position, local: Local) -> Stretch:
     running = record_at(Running, details_of(arguments, layout))
     has_cores = running_switches.has_cores != 0
     running = running._replace(overhang=where(has_cores, running.overhang, 0))
     place = origin, origin.along, constant(0, I64)
-    return Stretch(arguments, layout, running, *place, member, local.address)
+    return Stretch(arguments, layout, running, *place, local.address)
 
 
 @packet_func
@@ -242,7 +228,7 @@ def running_kernel(reducer: TileReducer, width: int) -> Any:
         packet_func(steps.deliver),
     )
     find_suffixes, run_on = packet_func(steps.find_suffixes), packet_func(steps.run_on)
-    breadth, head_of = packet_func(steps.stage.breadth), packet_func(_head_of)
+    head_of = packet_func(_head_of)
     first_side = packet_func(lambda: (~_is_windowed()).astype(I64))
 
     @packet_func
@@ -269,7 +255,7 @@ def running_kernel(reducer: TileReducer, width: int) -> Any:
         first_task, last_task = tasks_of(layout, group_of(item, arguments))
         for number in range(first_task, last_task):
             origin = locate_task(arguments, layout, number)
-            task = _task_of(arguments, layout, origin, item.get_local_id(0), scratch)
+            task = _task_of(arguments, layout, origin, scratch)
             sequences = smaller(layout.strip, layout.lane_length - origin.across)
             begin(task)
             first = origin.along
@@ -277,7 +263,7 @@ def running_kernel(reducer: TileReducer, width: int) -> Any:
                 sequence = 0
                 while sequence < sequences:
                     take_stretch(_stretch_of(task, sequence, first), sequence)
-                    sequence += breadth()
+                    sequence += width
                 first += task.running.stage_length
             end(task)
 

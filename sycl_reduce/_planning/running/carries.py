@@ -12,7 +12,6 @@ from ..problem import Axis, Problem, ceil_div, round_up
 from ..switches import request_switches
 from .frames import Frame, state_bytes
 
-FAN = 256  # chunks whose carries one work-item of a GPU finds
 MIN_WIDE_COLUMNS = 32
 
 
@@ -37,24 +36,31 @@ def _add_level(
 
 
 def add_carries(
-    builder: Builder, problem: Problem, frame: Frame, counts: list[int], restarts: str | None = None
-) -> None:
-    """Add the launches that find each chunk's carry.
+    builder: Builder,
+    problem: Problem,
+    frame: Frame,
+    count: int,
+    fan: int = 0,
+    restarts: str | None = None,
+) -> list[States]:
+    """Add the launches that find the carries of `count` chunks, and return where they are.
 
-    `counts` holds the number of a column's states at each level. `restarts` names the buffer that
+    With a `fan`, each run of so many chunks has a far carry too. `restarts` names the buffer that
     flags chunks which begin a group.
     """
+    counts = [count, ceil_div(count, fan)] if fan else [count]
     names = [*["partials", "totals"][: len(counts)], "total"]
     planes = [round_up(count * problem.outputs, PLANE_ALIGNMENT) for count in (*counts, 1)]
     writing = request_switches(problem.request, writes_states=True)
     for name, plane in zip(names, planes, strict=True):
         if name != "total" or not frame.gives_total:
             builder.scratch(name, plane * state_bytes(problem.request))
-    for level, count in enumerate(counts):
+    for level, length in enumerate(counts):
         is_top = level == len(counts) - 1
         chunks, totals = (States(names[n], planes[n]) for n in (level, level + 1))
         earlier = States("earlier", totals.plane) if is_top and frame.resumes else None
         parameters = destination(problem.request, totals.plane).parameters
         switches = [writing, CarrySwitches(int(bool(restarts)), int(bool(earlier)))]
         arguments = CarryArguments(chunks, restarts, earlier, totals, parameters)
-        _add_level(builder, problem, count, count if is_top else FAN, switches, arguments)
+        _add_level(builder, problem, length, length if is_top else fan, switches, arguments)
+    return list(map(States, names[:-1], planes))

@@ -11,10 +11,11 @@ from ..._kernels.abi.tasks import Position
 from ..cuts import Shape
 from ..hardware import panels
 from ..plan import PLANE_ALIGNMENT, Builder
-from ..problem import Axis, Problem, c_strides, moved, round_up, simplify, times
+from ..problem import Axis, Problem, c_strides, ceil_div, moved, round_up, simplify, times
 from ..requests import Request, Stored
 
 MAX_WINDOW = (1 << 30) - 1
+CORE_BYTES = 28 << 20  # for the states of a long window's blocks
 COUNT_BYTES = 4  # each state has a count of its values beside it
 
 
@@ -45,6 +46,10 @@ class Frame(NamedTuple):
         """How many places a window reaches back before its result's place."""
         return self.window - 1 - self.lead
 
+    @property
+    def written(self) -> Written:
+        return Written.STATES if self.state_plane else Written.RESULTS
+
     def table(self) -> Running:
         single, double, integer = self.fills or (0, 0, 0)
         return Running(self.outputs, self.window, self.lead, min_count=self.min_count)._replace(
@@ -56,6 +61,31 @@ class Frame(NamedTuple):
 
 
 Frames = tuple[Frame, ...]  # one for each axis of a window
+
+
+def frames_of_cores(frame: Frame, block: int) -> tuple[Frame, Frame]:
+    """Return the frame of a long window's blocks, and that of its cores over their states."""
+    blocks, in_core = ceil_div(frame.outputs, block), frame.window // block - 1
+    earlier = in_core if frame.boundary else min(in_core, ceil_div(max(0, frame.lead), block))
+    count, lead = max(1, earlier + blocks - 1), frame.lead - earlier * block
+    totals = Frame(count * block, lead=lead, boundary=frame.boundary, is_of_blocks=True)
+    return totals, Frame(blocks, in_core, earlier - 1)
+
+
+def is_all_valid(problem: Problem, frame: Frame) -> bool:
+    """Whether no result depends on a place without a value."""
+    skips = problem.request.skip_nan or "mask" in problem.operands
+    return not (skips or frame.window or frame.lead or frame.gives_total or frame.is_of_blocks)
+
+
+def result_cell_bytes(request: Request, frame: Frame) -> int:
+    """Return the local memory that one place's results or state may take."""
+    widest = max(request.spec.value_bytes, request.spec.number_type.itemsize)
+    results = sum(
+        max(widest, dtype.itemsize, 8 * (dtype.kind not in "fc" or frame.as_floats > 0))
+        for _, dtype in request.results
+    )
+    return state_bytes(request) if frame.state_plane else results
 
 
 def results_shape(shape: Shape, axes: Shape, frames: Frames) -> Shape:

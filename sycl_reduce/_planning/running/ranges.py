@@ -108,8 +108,7 @@ def _add_launch(builder: Builder, problem: Problem, frame: Frame, this_pass: Ran
     at_once = min(ceil_div(size_of(tasks), per_group), max(2, budget // group_bytes))
     builder.scratch("stacks", at_once * group_bytes)
     builder.headline(problem, traversal, builder.forced or panels.Panel(1, team).policy(limits, 1))
-    written = Written.STATES if frame.state_plane else Written.RESULTS
-    to = destination(request, frame.state_plane, frame.state_buffer)
+    written, to = frame.written, destination(request, frame.state_plane, frame.state_buffer)
     if this_pass.totals:
         written, to = Written.TOTALS, destination(request, this_pass.totals, "partials")
     switches = [
@@ -200,7 +199,7 @@ def add_sorted_scan(builder: Builder, problem: Problem, frame: Frame, groups: in
     if count > 1:
         builder.scratch("restarts", 4 * count)
         _add_launch(builder, problem, frame, this_pass._replace(totals=plane))
-        add_carries(builder, problem, frame, [count], "restarts")
+        add_carries(builder, problem, frame, count, restarts="restarts")
         this_pass = this_pass._replace(carries=States("partials", plane))
     _add_launch(builder, problem, frame, this_pass)
 

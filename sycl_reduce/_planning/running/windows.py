@@ -13,7 +13,9 @@ from ..plan import PLANE_ALIGNMENT, Builder, Result
 from ..problem import Axis, Limits, Problem, ceil_div, merged_axes, round_up
 from ..requests import Request, Stored
 from . import rolling
+from .blocks import add_block_scan, add_block_windows
 from .frames import (
+    CORE_BYTES,
     Frame,
     Frames,
     along_axes,
@@ -25,10 +27,9 @@ from .frames import (
     total_bytes,
 )
 from .ranges import add_windows_of_states
-from .scans import add_running, core_block
+from .streams import add_stream, core_block
 
 WINDOWS_IN_A_PIECE = 4  # so that the edges which neighbours share are a small part of it
-CORE_BYTES = 28 << 20  # for the states of a long window's blocks
 # For the states between the passes of a window over several axes. The CPU's stay in its cache.
 CPU_PASS_BYTES, GPU_PASS_BYTES = 6 << 20, 512 << 20
 
@@ -49,6 +50,16 @@ class Moving(NamedTuple):
 
 def with_serial_reducer(builder: Builder, problem: Problem, most_values: int) -> Problem:
     return problem.serially(builder.limits, is_panel=takes_panel(builder), most_values=most_values)
+
+
+def add_running(builder: Builder, problem: Problem, frame: Frame) -> None:
+    """Add a scan or a window along the problem's one reduced axis."""
+    if not problem.outputs * frame.outputs:
+        builder.untiled("running_stream")
+    elif not takes_panel(builder):
+        add_stream(builder, problem, frame)
+    else:
+        (add_block_windows if frame.window else add_block_scan)(builder, problem, frame)
 
 
 def _of_states(request: Request, shape: Shape, axis: int, out_strides: Shape) -> Problem:
@@ -77,7 +88,8 @@ def _add_passes(builder: Builder, request: Request, moving: Moving) -> None:
             strides, plane = dense_strides(written), round_up(prod(written), PLANE_ALIGNMENT)
             frame = frame._replace(state_plane=plane, state_buffer=buffer)
         if number:
-            add_windows_of_states(builder, _of_states(request, shape, axis, strides), frame, source)
+            add = add_block_windows if takes_panel(builder) else add_windows_of_states
+            add(builder, _of_states(request, shape, axis, strides), frame, source)
         else:
             problem = with_serial_reducer(builder, moving.problem(request, (axis,), strides), area)
             request = problem.request
@@ -138,7 +150,7 @@ def tiles_of(request: Request, limits: Limits, shape: Shape, axes: Shape, frames
             CPU_PASS_BYTES if limits.is_cpu else min(GPU_PASS_BYTES, limits.max_allocation // 4)
         )
         most = budget // (state_bytes(request) * (len(frames) - 1))
-    elif block := core_block(limits, frames[0]):
+    elif block := limits.is_cpu and core_block(frames[0]):
         # Each block has a state of its own, and one for its core.
         most = CORE_BYTES * block // (2 * state_bytes(request))
     else:

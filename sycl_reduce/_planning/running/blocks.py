@@ -1,0 +1,365 @@
+"""A GPU's scans and moving windows, in which each work-item takes a block of places."""
+
+from collections.abc import Iterator
+from math import isqrt
+from typing import NamedTuple
+
+from ..._kernels.abi.results import States
+from ..._kernels.abi.running import (
+    CHAIN_BITS,
+    SCAN_PLACES,
+    BlockSwitches,
+    Cores,
+    ScanArguments,
+    ScanSwitches,
+    WindowArguments,
+    WindowSwitches,
+    Written,
+)
+from ..._kernels.abi.tasks import Layout, Position, TaskSwitches
+from ..arguments import Destination, destination, load_arguments
+from ..hardware import panels, watchdog
+from ..plan import PLANE_ALIGNMENT, Builder, Hints
+from ..problem import (
+    Axis,
+    Limits,
+    Problem,
+    ceil_div,
+    moved,
+    power_of_two_above,
+    power_of_two_below,
+    round_up,
+    times,
+    without,
+)
+from ..problem import pace as pace_of_operands
+from ..switches import load_switches, request_switches
+from .carries import add_carries
+from .frames import CORE_BYTES, Frame, frames_of_cores, is_all_valid, result_cell_bytes, state_bytes
+
+# Measured on an NVIDIA H200.
+SCAN_TEAM, WINDOW_TEAM, LARGEST_TEAM = 128, 256, 512
+COLUMNS, FEWEST_COLUMNS = 32, 8  # side by side in a team
+WAVES = 4  # of work-groups. More would each pay for its start, and fewer would end unevenly.
+LEAST_SHARE = 1 / 4  # of a device, which a scan must fill to do without chunks
+MOST_STRETCHES = 8  # in a task of windows
+LONGEST_RUN = 32  # of chunks, for whose carries one level is enough
+MOST_LOCAL, SMALL_STATE_BYTES = 112 << 10, 24
+MIN_DEPTH = 4  # It leaves a team some blocks besides its halo.
+
+
+class Team(NamedTuple):
+    """A work-group on its sequences. It has `depth` blocks of each of `breadth`."""
+
+    lane: Axis
+    is_along: bool
+    places: int  # in a block
+    depth: int
+    breadth: int
+    halo: int = 0
+    cores: Cores = Cores.NONE
+
+    @property
+    def items(self) -> int:
+        return self.depth * self.breadth
+
+    @property
+    def stretch(self) -> int:
+        """The results that it gives at one time, along a sequence."""
+        return (self.depth - self.halo) * self.places
+
+    def strips(self, problem: Problem) -> int:
+        return ceil_div(self.lane.extent, self.breadth) * (problem.outputs // self.lane.extent)
+
+
+def _lying(problem: Problem, places: int) -> Team:
+    """Return a team of one, which knows the direction of memory."""
+
+    def pace(axis: Axis) -> float:
+        return pace_of_operands(axis) if problem.operands else abs(axis.stride.reduced_index)
+
+    axes = sorted((axis for axis in problem.kept if axis.extent > 1), key=pace) or problem.kept
+    is_along = axes[0].extent == 1 or pace(problem.reduced[0]) < pace(axes[0])
+    wide = (axis for axis in axes if axis.extent >= (COLUMNS if is_along else 2))
+    return Team(next(wide, max(axes, key=lambda axis: axis.extent)), is_along, places, 1, 1)
+
+
+def _filled(team: Team, depth: int, items: int) -> Team:
+    breadth = min(max(1, items // depth), power_of_two_above(team.lane.extent))
+    return team._replace(depth=depth, breadth=breadth)
+
+
+def _deepest(team: Team, items: int, columns: int) -> int:
+    side_by_side = 1 if team.is_along else min(columns, power_of_two_above(team.lane.extent))
+    return max(1, items // side_by_side)
+
+
+def _has_flags(problem: Problem, frame: Frame) -> bool:
+    """A NaN that is skipped can stand for any value that does not count."""
+    return not (is_all_valid(problem, frame) or problem.request.skip_nan)
+
+
+def _local_layout(problem: Problem, frame: Frame, team: Team, written: Written) -> tuple[int, ...]:
+    """Return where the results, the states and the votes start in local memory, and its size."""
+    cells, state = team.items * (team.places + 1), state_bytes(problem.request)
+    planes = _has_flags(problem, frame) + sum(n in problem.operands for n in ("x", "y", "weights"))
+    value = planes * problem.spec.value_bytes if problem.operands else state
+    results_at = round_up(cells * value, 64) * (2 if team.cores == Cores.STORED else 1)
+    result = 0 if written == Written.TOTALS else result_cell_bytes(problem.request, frame)
+    states_at = results_at + round_up(cells * result, 64)
+    slots = 2 * team.items * (team.cores == Cores.TEAM)
+    if not (frame.window or frame.is_of_blocks):
+        slots = team.items + 3 * (team.items // min(team.depth, 1 << CHAIN_BITS)) * (team.depth > 1)
+    votes_at = round_up(states_at + slots * state, 8)
+    return results_at, states_at, votes_at, votes_at + 8
+
+
+def _fitting(problem: Problem, limits: Limits, frame: Frame, teams: Iterator[Team]) -> Team:
+    for team in teams:
+        written = Written.TOTALS if frame.is_of_blocks else frame.written
+        if _local_layout(problem, frame, team, written)[-1] <= min(limits.local_bytes, MOST_LOCAL):
+            return team
+    raise ValueError(f"the reducer's state is too large for the local memory of {limits.name}")
+
+
+def _sizes(limits: Limits, wanted: int) -> list[int]:
+    """A kernel with many registers may get only half the device's largest group."""
+    largest = power_of_two_below(min(wanted, limits.max_group_size // 2))
+    return [largest >> n for n in range(largest.bit_length()) if largest >> n >= MIN_DEPTH]
+
+
+def _add_launch(
+    builder: Builder,
+    problem: Problem,
+    frame: Frame,
+    team: Team,
+    chunk: int,
+    written: Written,
+    own: tuple[str, tuple, tuple],
+    **details: int,
+) -> None:
+    """`own` has the kernel's name, its arguments and its own switches."""
+    (traversal, arguments, own_switches), (run,), limits = own, problem.reduced, builder.limits
+    chunks = Axis(ceil_div(frame.outputs, chunk), Position(along=chunk))
+    spare = team.strips(problem) * chunks.extent * team.items // (WAVES * limits.resident_items)
+    stretches = ceil_div(min(chunk, frame.outputs), team.stretch)
+    rounds = max(1, min(spare, MOST_STRETCHES // stretches))
+    step, strip = team.lane.stride._replace(across=1), team.breadth * rounds
+    tasks = [Axis(ceil_div(team.lane.extent, strip), times(step, strip))]
+    tasks += without(problem.kept, team.lane)
+    tasks.insert(0 if team.is_along else 1, chunks)
+    layout = Layout(problem.start, run.stride, step, run.extent, chunk, tasks_per_group=1)
+    *offsets, local_bytes = _local_layout(problem, frame, team, written)
+    is_dense = bool(problem.operands) and run.stride.x == problem.itemsize
+    flags = team.is_along, run.stride.out == 1, _has_flags(problem, frame)
+    switches = [
+        TaskSwitches(team.items, run_step=run.stride.x * is_dense),
+        load_switches(problem),
+        request_switches(problem.request, writes_states=written != Written.RESULTS),
+        frame.switches(written),
+        BlockSwitches(
+            *(n.bit_length() - 1 for n in (team.depth, team.breadth)), *map(int, flags), *offsets
+        ),
+        own_switches,
+    ]
+    builder.launch(
+        problem.spec,
+        traversal,
+        layout._replace(lane_length=team.lane.extent, strip=strip),
+        switches,
+        arguments,
+        tasks,
+        group_size=team.items,
+        local_bytes=local_bytes,
+        details=frame.table()._replace(halo=team.halo, **details),
+        known_ranks=2,
+        task_values=3 * rounds * stretches * team.items * team.places,
+        hints=Hints(scatters=True, few_registers=problem.spec.state_bytes <= SMALL_STATE_BYTES),
+    )
+
+
+def _headline(builder: Builder, problem: Problem, traversal: str, team: Team) -> None:
+    policy = panels.Panel(team.depth, team.breadth).policy(builder.limits, team.places)
+    builder.headline(problem, traversal, builder.forced or policy)
+
+
+def _scan_teams(problem: Problem, limits: Limits, frame: Frame) -> Iterator[Team]:
+    team = _lying(problem, SCAN_PLACES)
+    depth = power_of_two_above(ceil_div(frame.outputs, SCAN_PLACES))
+    if not team.is_along:  # A work-item with a column to itself goes through it only once.
+        depth = min(depth, power_of_two_above(limits.resident_items // (2 * problem.outputs)))
+    for items in _sizes(limits, SCAN_TEAM):
+        yield _filled(team, min(depth, _deepest(team, items, COLUMNS)), items)
+
+
+def add_block_scan(builder: Builder, problem: Problem, frame: Frame) -> None:
+    """A few long sequences go in chunks, and so are read twice."""
+    limits = builder.limits
+    team = _fitting(problem, limits, frame, _scan_teams(problem, limits, frame))
+    _headline(builder, problem, "scan_panel", team)
+    items, stretches = team.strips(problem) * team.items, ceil_div(frame.outputs, team.stretch)
+    if items < LEAST_SHARE * limits.resident_items:
+        stretches = ceil_div(stretches, WAVES * limits.resident_items // items)
+    longest = watchdog.most_values(limits, problem.formulas) // (4 * SCAN_PLACES)
+    chunk = team.stretch * max(1, min(stretches, longest, (1 << 29) // team.stretch))
+    count = ceil_div(frame.outputs, chunk)
+    fan, carries = isqrt(count) * (count > LONGEST_RUN), list[States]()
+
+    def launch(written: Written, to: Destination) -> None:
+        near, far = [*carries, None, None][:2]
+        arguments = ScanArguments(load_arguments(problem), near, far, *to)
+        own = "scan_panel", arguments, ScanSwitches(len(carries))
+        details = {"columns": problem.outputs, "fan": fan or 1}
+        _add_launch(builder, problem, frame, team, chunk, written, own, **details)
+
+    if count > 1 or frame.resumes or frame.gives_total:
+        plane = round_up(count * problem.outputs, PLANE_ALIGNMENT)
+        launch(Written.TOTALS, destination(problem.request, plane, "partials"))
+        carries = add_carries(builder, problem, frame, count, fan)
+    launch(Written.RESULTS, destination(problem.request))
+
+
+def _rim(window: int, places: int) -> int:
+    return window if window < places else places + window % places
+
+
+def _window_teams(problem: Problem, limits: Limits, frame: Frame) -> Iterator[Team]:
+    """Teams that find their own cores come first."""
+    team = _lying(problem, places := problem.spec.window_places)
+    blocks, halo = ceil_div(frame.outputs, places), ceil_div(max(0, frame.window - 1), places)
+    team = team._replace(cores=Cores.TEAM if frame.window >= 2 * places else Cores.NONE)
+    # A team that holds whole sequences needs no halo for the places before their start.
+    before = halo if frame.boundary else min(halo, ceil_div(max(0, frame.lead), places))
+    whole, usual = power_of_two_above(blocks + before), _sizes(limits, WINDOW_TEAM)[0]
+    for items in _sizes(limits, LARGEST_TEAM):
+        depth = max(_deepest(team, min(items, usual), COLUMNS), power_of_two_above(4 * halo))
+        depth = min(depth, _deepest(team, items, COLUMNS // 2))
+        if whole <= (depth if 4 * halo <= depth else _deepest(team, items, FEWEST_COLUMNS)):
+            breadth = items // _deepest(team, items, COLUMNS)
+            yield _filled(
+                team._replace(halo=before), whole, min(items, max(usual, whole * breadth))
+            )
+        elif 2 * halo <= depth:
+            breadth = items // _deepest(team, items, COLUMNS)
+            yield _filled(team._replace(halo=halo), depth, min(items, max(usual, depth * breadth)))
+    halo = ceil_div(max(0, _rim(frame.window, places) - 1), places)
+    team = team._replace(halo=halo, cores=Cores.STORED if team.cores else Cores.NONE)
+    for items in _sizes(limits, WINDOW_TEAM):
+        depth = max(MIN_DEPTH, _deepest(team, items, COLUMNS // 2))
+        yield _filled(team, min(depth, power_of_two_above(blocks + halo)), items)
+
+
+def _numbered(problem: Problem, team: Team, count: int) -> tuple[Problem, int]:
+    """Give each sequence a place for `count` states. Also return the step from one to the next."""
+    kept, stride = [], count if team.is_along else 1
+    for extent, step in (team.lane, *without(problem.kept, team.lane)):
+        kept.append(Axis(extent, step._replace(state=stride)))
+        stride *= extent
+    start = problem.start._replace(state=0)
+    return problem._replace(start=start, kept=tuple(kept)), 1 if team.is_along else problem.outputs
+
+
+def _add_window_launch(
+    builder: Builder,
+    problem: Problem,
+    frame: Frame,
+    source: States | None,
+    cores: States | None = None,
+    pitch: int = 1,
+) -> None:
+    limits = builder.limits
+    team = _fitting(problem, limits, frame, _window_teams(problem, limits, frame))
+    stretches = ceil_div(frame.outputs, team.stretch)
+    spare = team.strips(problem) * stretches * team.items // (WAVES * limits.resident_items)
+    chunks = ceil_div(stretches, max(1, min(spare, MOST_STRETCHES)))
+    loads = (
+        load_arguments(problem)._replace(first_index=None) if source else load_arguments(problem)
+    )
+    to = destination(problem.request, frame.state_plane, frame.state_buffer)
+    period = min(rim := _rim(frame.window or 1, team.places), team.places)
+    restarts = sum(1 << place for place in range(0, team.places, period))
+    overhang = rim - 1 - (team.places - 1) % period
+    switches = WindowSwitches(rim, restarts, overhang, team.cores, int(bool(source)))
+    own = "window_panel", WindowArguments(loads, source, cores, *to), switches
+    written = Written.TOTALS if frame.is_of_blocks else frame.written
+    chunk = team.stretch * ceil_div(stretches, chunks)
+    _add_launch(builder, problem, frame, team, chunk, written, own, columns=pitch)
+
+
+def _parts(problem: Problem, frame: Frame, team: Team) -> Iterator[tuple[Problem, Frame]]:
+    """Divide the results, so that the states of each part's blocks and cores fit their budget."""
+    most = CORE_BYTES * (team.places - 1) // (2 * state_bytes(problem.request))
+    shortest = min(frame.outputs, frame.window * team.places // 2)
+    side_by_side = 1 if team.is_along else min(problem.outputs, 8 * COLUMNS)
+    length = max(shortest, min(frame.outputs, most // side_by_side))
+    sequences = max(1, most // (length + frame.window * (length < frame.outputs or frame.lead > 0)))
+    if problem.outputs > sequences:
+        others = (axis for axis in without(problem.kept, team.lane)[::-1] if axis.extent > 1)
+        axis = next(others, max(problem.kept, key=lambda axis: axis.extent))
+        size = max(1, sequences // (problem.outputs // axis.extent))
+        size = ceil_div(axis.extent, ceil_div(axis.extent, size))
+        for first in range(0, axis.extent, size):
+            part = axis._replace(extent=min(size, axis.extent - first))
+            kept = tuple(part if each is axis else each for each in problem.kept)
+            narrower = problem._replace(start=moved(problem.start, axis.stride, first), kept=kept)
+            yield from _parts(narrower, frame, _lying(narrower, team.places))
+        return
+    length = ceil_div(frame.outputs, ceil_div(frame.outputs, length))
+    for first in range(0, frame.outputs, length):
+        start = problem.start._replace(
+            out=problem.start.out + first * problem.reduced[0].stride.out
+        )
+        outputs, lead = min(length, frame.outputs - first), frame.lead + first
+        yield problem._replace(start=start), frame._replace(outputs=outputs, lead=lead)
+
+
+def _add_with_cores(
+    builder: Builder, problem: Problem, frame: Frame, source: States | None, level: int
+) -> None:
+    """Find the state of each block, and then the cores, which are windows of those states."""
+    limits, request = builder.limits, problem.request
+    team = _fitting(problem, limits, frame, _window_teams(problem, limits, frame))
+    if team.cores != Cores.STORED:
+        _add_window_launch(builder, problem, frame, source)
+        return
+    totals, of_cores = frames_of_cores(frame, team.places)
+    counts = totals.outputs // team.places, of_cores.outputs
+    blocks, cores = (
+        States(f"{name} {level}", round_up(count * problem.outputs, PLANE_ALIGNMENT))
+        for name, count in zip(("blocks", "cores"), counts, strict=True)
+    )
+    for name, plane in (blocks, cores):
+        builder.scratch(name, plane * state_bytes(request))
+    (writing, pitch), (reading, _) = (_numbered(problem, team, count) for count in counts)
+    totals = totals._replace(state_plane=blocks.plane, state_buffer=blocks.address)
+    _add_window_launch(builder, writing, totals, source, pitch=pitch)
+    steps = (count if team.is_along else 1 for count in counts)
+    columns = Axis(problem.outputs, Position(reduced_index=next(steps), out=next(steps)))
+    run = Axis(counts[0], Position(reduced_index=pitch, out=pitch))
+    of_cores = of_cores._replace(
+        window=min(of_cores.window, counts[0]), state_plane=cores.plane, state_buffer=cores.address
+    )
+    of_blocks = Problem(request, {}, Position(), (columns,), (run,))
+    _add_with_cores(builder, of_blocks, of_cores, blocks, level + 1)
+    _add_window_launch(builder, reading, frame, source, cores, pitch)
+
+
+def add_block_windows(
+    builder: Builder, problem: Problem, frame: Frame, source: States | None = None
+) -> None:
+    """With a `source`, the values are the states there, which the problem's `state` indexes."""
+
+    def indexed(position: Position) -> Position:
+        return position._replace(reduced_index=position.state)
+
+    if source:
+        kept, reduced = (
+            tuple(Axis(extent, indexed(stride)) for extent, stride in axes)
+            for axes in (problem.kept, problem.reduced)
+        )
+        problem = problem._replace(kept=kept, reduced=reduced)
+    limits = builder.limits
+    team = _fitting(problem, limits, frame, _window_teams(problem, limits, frame))
+    _headline(builder, problem, "window_panel", team)
+    for part in _parts(problem, frame, team) if team.cores == Cores.STORED else [(problem, frame)]:
+        _add_with_cores(builder, *part, source, 0)

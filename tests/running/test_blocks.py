@@ -1,0 +1,104 @@
+"""A GPU's scans and windows, at the seams of its blocks, teams, chunks and parts."""
+
+import numpy as np
+import pytest
+from numpy.lib.stride_tricks import sliding_window_view
+
+import sycl_reduce as sr
+from sycl_reduce._planning.running import blocks
+
+from ..devices import get, put
+from ..reference import sample
+from .test_scans import PANEL
+
+pytestmark = pytest.mark.sampled
+
+LAYOUTS = pytest.mark.parametrize(
+    ("shape", "axis"), [((30_011,), 0), ((5, 1001), 1), ((300, 7), 1), ((1003, 37), 0)], ids=str
+)
+
+
+def whole_numbers(shape):
+    """Their sums are exact in float32."""
+    return np.random.default_rng(0).integers(-99, 99, shape).astype("f4")
+
+
+def moving_sums(x, window, axis, lead=0):
+    totals = np.cumulative_sum(x, axis=axis, include_initial=True)
+    stops = np.arange(x.shape[axis]) + 1 + lead
+    starts, stops = (np.clip(ends, 0, x.shape[axis]) for ends in (stops - window, stops))
+    return totals.take(stops, axis) - totals.take(starts, axis)
+
+
+@LAYOUTS
+@pytest.mark.parametrize("window", [1, 2, 3, 5, 7, 8, 9, 15, 16, 23, 130, 1021, 9000])
+def test_a_window_of_any_length(shape, axis, window):
+    x = whole_numbers(shape)
+    for center in (False, True):
+        options = {"axis": axis, "center": center, "min_count": 0, "policy": PANEL}
+        expected = moving_sums(x, window, axis, (window - 1) // 2 * center)
+        np.testing.assert_array_equal(
+            get(sr.reduce_windows(sr.sum, put(x), window, **options)), expected
+        )
+
+
+@pytest.mark.parametrize(("shape", "axis"), [((3, 70_001), 1), ((9001, 3, 13), 0)], ids=str)
+def test_a_long_window_goes_in_parts_that_share_their_scratch(monkeypatch, shape, axis):
+    monkeypatch.setattr(blocks, "CORE_BYTES", 1 << 17)
+    monkeypatch.setattr("sycl_reduce._execution.cache.entries", {})
+    x, options = whole_numbers(shape), {"axis": axis, "min_count": 0, "policy": PANEL}
+    plan = sr.plan(sr.reduce_windows, sr.sum, put(x), 2501, **options)
+    assert len(plan.launches) > 12
+    assert plan.scratch_bytes <= 1 << 17
+    found = sr.reduce_windows(sr.sum, put(x), 2501, **options)
+    np.testing.assert_array_equal(get(found), moving_sums(x, 2501, axis))
+
+
+@pytest.mark.parametrize("window", [3, 21, 5000])
+@pytest.mark.parametrize("step", [1, -1])
+def test_the_first_of_tied_values_wins(window, step):
+    x = (whole_numbers(7000) // 20)[::step]
+    on_device = put(x[::step])[::step]
+    found = sr.reduce_windows(sr.argmax, on_device, window, fill_value=-1, policy=PANEL)
+    expected = sliding_window_view(x, window).argmax(1) + np.arange(len(x) - window + 1)
+    np.testing.assert_array_equal(get(found)[window - 1 :], expected)
+
+
+@pytest.mark.parametrize("op", [sr.nanmean, sr.nanvar])
+@pytest.mark.parametrize("window", [5, 77, 4000])
+@pytest.mark.parametrize("odd", [3e38, 1e-30, np.inf])
+def test_an_odd_value_changes_no_bit_outside_its_windows(op, window, odd):
+    x = sample((12_000,), "f4", nans=0.1)
+    spoiled, others = x.copy(), np.r_[:3003, 3003 + window : len(x)]
+    spoiled[3003] = odd
+    clean, found = (
+        get(sr.reduce_windows(op, put(each), window, min_count=1, policy=PANEL))
+        for each in (x, spoiled)
+    )
+    np.testing.assert_array_equal(found[others], clean[others])
+
+
+@pytest.mark.parametrize("window", [6, 8, 15, 64, 500, 6000])
+def test_a_variance_beside_outliers(window):
+    x = (1e4 + sample((9000,), "f4")).astype("f4")
+    x[::997] = 1e6
+    found = get(sr.reduce_windows(sr.var, put(x), window, policy=PANEL))[window - 1 :: 7]
+    expected = sliding_window_view(x.astype("f8"), window)[::7].var(1)
+    np.testing.assert_allclose(found, expected, rtol=5e-6)
+
+
+@pytest.mark.parametrize(("shape", "axis"), [((600_001,), 0), ((20_001, 5), 0)], ids=str)
+@pytest.mark.parametrize("huge", [1, 1e30])
+def test_a_running_sum_meets_itself_at_every_seam(monkeypatch, shape, axis, huge):
+    monkeypatch.setattr(blocks, "LEAST_SHARE", 1 << 10)
+    monkeypatch.setattr(blocks, "WAVES", 1 << 10)
+    monkeypatch.setattr("sycl_reduce._execution.cache.entries", {})
+    rng = np.random.default_rng(0)
+    x = (rng.lognormal(0, 4, shape) * (rng.random(shape) < 0.5)).astype("f4")
+    x[len(x) // 2 :: 5000] *= huge
+    assert len(sr.plan(sr.cumsum, put(x), axis, policy=PANEL).launches) == 4
+    found = get(sr.cumsum(put(x), axis, policy=PANEL))
+    rises = np.diff(found, axis=axis)
+    assert (rises >= 0).all()
+    assert not rises[x[1:] == 0].any()
+    np.testing.assert_allclose(found, x.cumsum(axis, "f8"), rtol=4 * np.finfo("f4").eps)
