@@ -55,9 +55,23 @@ def windows_on_cuda(bench: Bench) -> Work:
     for (label, x, axis), op in product(
         layouts(bench, *LAYOUTS, values=values), (sr.nanmean, sr.nanvar)
     ):
-        for window in (3, 30, 300):
+        for window in (w for w in (3, 30, 300, 1000, 10_000) if w < x.shape[axis]):
             ours = partial(sr.reduce_windows, op, x, window, axis=axis, min_count=1)
-            yield f"{op.__name__} of {window}, {label}", {OURS: ours, "copy": bench.tensor(x).clone}
+            yield (
+                f"{op.__name__} of {window:,}, {label}",
+                {OURS: ours, "copy": bench.tensor(x).clone},
+            )
+
+
+def others_on_cuda(bench: Bench) -> Work:
+    for name, dtype, call in (
+        ("decayed nanmean", "f4", partial(sr.reduce_decayed, sr.nanmean, alpha=0.1)),
+        ("nanmax of 30", "f4", partial(sr.reduce_windows, sr.nanmax, window=30)),
+        ("float64 nanmean of 30", "f8", partial(sr.reduce_windows, sr.nanmean, window=30)),
+    ):
+        for label, x, axis in layouts(bench, *LAYOUTS, values=bench.values(dtype, with_nans=True)):
+            calls = {OURS: partial(call, x, axis=axis, min_count=1), "x + 1": partial(x.__add__, 1)}
+            yield f"{name}, {label}", calls
 
 
 if __name__ == "__main__":
@@ -66,4 +80,5 @@ if __name__ == "__main__":
         "deviations": partial(_windows, names=("std",), dtypes=("f4", "f8")),
         "others": partial(_windows, names=("max", "median"), dtypes=("f4",)),
     }
-    main(__doc__, {"scans": scans} | on_cpu, {"scans": scans, "windows": windows_on_cuda})
+    on_cuda = {"windows": windows_on_cuda, "others": others_on_cuda}
+    main(__doc__, {"scans": scans} | on_cpu, {"scans": scans} | on_cuda)

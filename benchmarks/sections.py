@@ -194,6 +194,11 @@ GPU = {
         "No peer has these windows, so the ratio is the time of a copy over ours.",
         ["running windows"],
     ),
+    "others": Section(
+        "Decays and other windows, beside x + 1",
+        "The ratio is the time of CuPy's `x + 1` over ours.",
+        ["running others"],
+    ),
     "filters": Section(
         "Filters, ranks and 2-D histograms",
         "The images are 8004 x 8006, or 4004 x 4006 for a median.",

@@ -126,6 +126,7 @@ def _add_primitives(builder: Builder, spec: ReducerSpec) -> None:
         operands, request = {"x": _rows(spec.element[:2])}, next(_order_statistics(spec))
         frames = (Frame(SHAPE[0], 5, 2, boundary=Boundary.REFLECT),) * 2
         add_windows(builder, request, Moving(SHAPE, operands, (0, 1), frames, STRIDES, ()))
+    if "digitize" in spec.traversals:
         digitizer = Digitizer("x", spec, 9, (0,) * 17, False)
         add_digitizing(
             builder, simplify(request, SHAPE, operands, ()), digitizer, 81, is_first=False
@@ -141,18 +142,16 @@ def _add_primitives(builder: Builder, spec: ReducerSpec) -> None:
 
 
 def _add_running(builder: Builder, request: Request, operands: dict[str, Stored]) -> None:
-    """A scan, alone and within groups, and a window that is long along one of its two axes."""
+    """A scan, alone and within groups, and a window over two axes."""
     rows = along_axes(request, SHAPE, operands, (1,), STRIDES)
     add_running(builder, rows, SCAN)
-    add_sorted_scan(builder, along_axes(request, SHAPE, operands, (0,), STRIDES), SCAN, 10)
-    if not request.spec.family.startswith("decayed"):
+    if "ranges_panel" in request.spec.traversals:
+        add_sorted_scan(builder, along_axes(request, SHAPE, operands, (0,), STRIDES), SCAN, 10)
+    else:  # Only a scan in pieces has carries then.
+        add_running(builder, rows, SCAN._replace(resumes=True))
+    if "window_panel" in request.spec.traversals:
         frames = tuple(Frame(SHAPE[0], window, min_count=1, fills=(0, 0, 0)) for window in (5, 100))
-        # The states of an exact sum of doubles are too large to be staged for a second axis.
-        is_huge = request.spec.family == "exact_sum" and request.spec.needs_fp64
-        axes = (1,) if is_huge else (0, 1)
-        add_windows(
-            builder, request, Moving(SHAPE, operands, axes, frames[-len(axes) :], STRIDES, ())
-        )
+        add_windows(builder, request, Moving(SHAPE, operands, (0, 1), frames, STRIDES, ()))
 
 
 def _add_reducer(builder: Builder, spec: ReducerSpec) -> None:

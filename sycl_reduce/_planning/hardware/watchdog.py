@@ -10,7 +10,7 @@ from ..._kernels.abi.loads import Formula
 from ..problem import Limits
 
 MAX_STEPS = 1 << 19  # the most steps of each resident work-item in one submission
-# One work-item goes through a whole window, which cannot be split. An H200 takes 0.3 s for this.
+# One work-item goes through the whole of a listed window. An H200 takes 0.3 s for this.
 MAX_WATCHED_WINDOW = 1 << 18
 OPERATIONS_PER_STEP = 4
 UNLIMITED = 1 << 62

@@ -2,11 +2,9 @@
 
 from collections.abc import Iterator
 from math import isqrt
-from typing import NamedTuple
 
 from ..._kernels.abi.results import States
 from ..._kernels.abi.running import (
-    CHAIN_BITS,
     SCAN_PLACES,
     BlockSwitches,
     Cores,
@@ -22,110 +20,24 @@ from ..hardware import panels, watchdog
 from ..plan import PLANE_ALIGNMENT, Builder, Hints
 from ..problem import (
     Axis,
-    Limits,
     Problem,
     ceil_div,
     moved,
-    power_of_two_above,
-    power_of_two_below,
     round_up,
     times,
     without,
 )
-from ..problem import pace as pace_of_operands
 from ..switches import load_switches, request_switches
 from .carries import add_carries
-from .frames import CORE_BYTES, Frame, frames_of_cores, is_all_valid, result_cell_bytes, state_bytes
+from .frames import CORE_BYTES, Frame, frames_of_cores, state_bytes
+from .teams import COLUMNS, Team, has_flags, local_layout, lone_team, rim_of, scan_team, window_team
 
 # Measured on an NVIDIA H200.
-SCAN_TEAM, WINDOW_TEAM, LARGEST_TEAM = 128, 256, 512
-COLUMNS, FEWEST_COLUMNS = 32, 8  # side by side in a team
 WAVES = 4  # of work-groups. More would each pay for its start, and fewer would end unevenly.
 LEAST_SHARE = 1 / 4  # of a device, which a scan must fill to do without chunks
 MOST_STRETCHES = 8  # in a task of windows
 LONGEST_RUN = 32  # of chunks, for whose carries one level is enough
-MOST_LOCAL, SMALL_STATE_BYTES = 112 << 10, 24
-MIN_DEPTH = 4  # It leaves a team some blocks besides its halo.
-
-
-class Team(NamedTuple):
-    """A work-group on its sequences. It has `depth` blocks of each of `breadth`."""
-
-    lane: Axis
-    is_along: bool
-    places: int  # in a block
-    depth: int
-    breadth: int
-    halo: int = 0
-    cores: Cores = Cores.NONE
-
-    @property
-    def items(self) -> int:
-        return self.depth * self.breadth
-
-    @property
-    def stretch(self) -> int:
-        """The results that it gives at one time, along a sequence."""
-        return (self.depth - self.halo) * self.places
-
-    def strips(self, problem: Problem) -> int:
-        return ceil_div(self.lane.extent, self.breadth) * (problem.outputs // self.lane.extent)
-
-
-def _lying(problem: Problem, places: int) -> Team:
-    """Return a team of one, which knows the direction of memory."""
-
-    def pace(axis: Axis) -> float:
-        return pace_of_operands(axis) if problem.operands else abs(axis.stride.reduced_index)
-
-    axes = sorted((axis for axis in problem.kept if axis.extent > 1), key=pace) or problem.kept
-    is_along = axes[0].extent == 1 or pace(problem.reduced[0]) < pace(axes[0])
-    wide = (axis for axis in axes if axis.extent >= (COLUMNS if is_along else 2))
-    return Team(next(wide, max(axes, key=lambda axis: axis.extent)), is_along, places, 1, 1)
-
-
-def _filled(team: Team, depth: int, items: int) -> Team:
-    breadth = min(max(1, items // depth), power_of_two_above(team.lane.extent))
-    return team._replace(depth=depth, breadth=breadth)
-
-
-def _deepest(team: Team, items: int, columns: int) -> int:
-    side_by_side = 1 if team.is_along else min(columns, power_of_two_above(team.lane.extent))
-    return max(1, items // side_by_side)
-
-
-def _has_flags(problem: Problem, frame: Frame) -> bool:
-    """A NaN that is skipped can stand for any value that does not count."""
-    return not (is_all_valid(problem, frame) or problem.request.skip_nan)
-
-
-def _local_layout(problem: Problem, frame: Frame, team: Team, written: Written) -> tuple[int, ...]:
-    """Return where the results, the states and the votes start in local memory, and its size."""
-    cells, state = team.items * (team.places + 1), state_bytes(problem.request)
-    planes = _has_flags(problem, frame) + sum(n in problem.operands for n in ("x", "y", "weights"))
-    value = planes * problem.spec.value_bytes if problem.operands else state
-    results_at = round_up(cells * value, 64) * (2 if team.cores == Cores.STORED else 1)
-    result = 0 if written == Written.TOTALS else result_cell_bytes(problem.request, frame)
-    states_at = results_at + round_up(cells * result, 64)
-    slots = 2 * team.items * (team.cores == Cores.TEAM)
-    if not (frame.window or frame.is_of_blocks):
-        slots = team.items + 3 * (team.items // min(team.depth, 1 << CHAIN_BITS)) * (team.depth > 1)
-    votes_at = round_up(states_at + slots * state, 8)
-    return results_at, states_at, votes_at, votes_at + 8
-
-
-def _fitting(problem: Problem, limits: Limits, frame: Frame, teams: Iterator[Team]) -> Team:
-    for team in teams:
-        written = Written.TOTALS if frame.is_of_blocks else frame.written
-        if _local_layout(problem, frame, team, written)[-1] <= min(limits.local_bytes, MOST_LOCAL):
-            return team
-    raise ValueError(f"the reducer's state is too large for the local memory of {limits.name}")
-
-
-def _sizes(limits: Limits, wanted: int) -> list[int]:
-    """A kernel with many registers may get only half the device's largest group."""
-    largest = power_of_two_below(min(wanted, limits.max_group_size // 2))
-    return [largest >> n for n in range(largest.bit_length()) if largest >> n >= MIN_DEPTH]
+SMALL_STATE_BYTES = 24  # Its kernel is faster with many work-items resident, though it may spill.
 
 
 def _add_launch(
@@ -149,9 +61,9 @@ def _add_launch(
     tasks += without(problem.kept, team.lane)
     tasks.insert(0 if team.is_along else 1, chunks)
     layout = Layout(problem.start, run.stride, step, run.extent, chunk, tasks_per_group=1)
-    *offsets, local_bytes = _local_layout(problem, frame, team, written)
+    *offsets, local_bytes = local_layout(problem, frame, team, written)
     is_dense = bool(problem.operands) and run.stride.x == problem.itemsize
-    flags = team.is_along, run.stride.out == 1, _has_flags(problem, frame)
+    flags = team.is_along, run.stride.out == 1, has_flags(problem, frame)
     switches = [
         TaskSwitches(team.items, run_step=run.stride.x * is_dense),
         load_switches(problem),
@@ -183,19 +95,10 @@ def _headline(builder: Builder, problem: Problem, traversal: str, team: Team) ->
     builder.headline(problem, traversal, builder.forced or policy)
 
 
-def _scan_teams(problem: Problem, limits: Limits, frame: Frame) -> Iterator[Team]:
-    team = _lying(problem, SCAN_PLACES)
-    depth = power_of_two_above(ceil_div(frame.outputs, SCAN_PLACES))
-    if not team.is_along:  # A work-item with a column to itself goes through it only once.
-        depth = min(depth, power_of_two_above(limits.resident_items // (2 * problem.outputs)))
-    for items in _sizes(limits, SCAN_TEAM):
-        yield _filled(team, min(depth, _deepest(team, items, COLUMNS)), items)
-
-
 def add_block_scan(builder: Builder, problem: Problem, frame: Frame) -> None:
     """A few long sequences go in chunks, and so are read twice."""
     limits = builder.limits
-    team = _fitting(problem, limits, frame, _scan_teams(problem, limits, frame))
+    team = scan_team(problem, limits, frame)
     _headline(builder, problem, "scan_panel", team)
     items, stretches = team.strips(problem) * team.items, ceil_div(frame.outputs, team.stretch)
     if items < LEAST_SHARE * limits.resident_items:
@@ -219,36 +122,6 @@ def add_block_scan(builder: Builder, problem: Problem, frame: Frame) -> None:
     launch(Written.RESULTS, destination(problem.request))
 
 
-def _rim(window: int, places: int) -> int:
-    return window if window < places else places + window % places
-
-
-def _window_teams(problem: Problem, limits: Limits, frame: Frame) -> Iterator[Team]:
-    """Teams that find their own cores come first."""
-    team = _lying(problem, places := problem.spec.window_places)
-    blocks, halo = ceil_div(frame.outputs, places), ceil_div(max(0, frame.window - 1), places)
-    team = team._replace(cores=Cores.TEAM if frame.window >= 2 * places else Cores.NONE)
-    # A team that holds whole sequences needs no halo for the places before their start.
-    before = halo if frame.boundary else min(halo, ceil_div(max(0, frame.lead), places))
-    whole, usual = power_of_two_above(blocks + before), _sizes(limits, WINDOW_TEAM)[0]
-    for items in _sizes(limits, LARGEST_TEAM):
-        depth = max(_deepest(team, min(items, usual), COLUMNS), power_of_two_above(4 * halo))
-        depth = min(depth, _deepest(team, items, COLUMNS // 2))
-        if whole <= (depth if 4 * halo <= depth else _deepest(team, items, FEWEST_COLUMNS)):
-            breadth = items // _deepest(team, items, COLUMNS)
-            yield _filled(
-                team._replace(halo=before), whole, min(items, max(usual, whole * breadth))
-            )
-        elif 2 * halo <= depth:
-            breadth = items // _deepest(team, items, COLUMNS)
-            yield _filled(team._replace(halo=halo), depth, min(items, max(usual, depth * breadth)))
-    halo = ceil_div(max(0, _rim(frame.window, places) - 1), places)
-    team = team._replace(halo=halo, cores=Cores.STORED if team.cores else Cores.NONE)
-    for items in _sizes(limits, WINDOW_TEAM):
-        depth = max(MIN_DEPTH, _deepest(team, items, COLUMNS // 2))
-        yield _filled(team, min(depth, power_of_two_above(blocks + halo)), items)
-
-
 def _numbered(problem: Problem, team: Team, count: int) -> tuple[Problem, int]:
     """Give each sequence a place for `count` states. Also return the step from one to the next."""
     kept, stride = [], count if team.is_along else 1
@@ -268,7 +141,7 @@ def _add_window_launch(
     pitch: int = 1,
 ) -> None:
     limits = builder.limits
-    team = _fitting(problem, limits, frame, _window_teams(problem, limits, frame))
+    team = window_team(problem, limits, frame)
     stretches = ceil_div(frame.outputs, team.stretch)
     spare = team.strips(problem) * stretches * team.items // (WAVES * limits.resident_items)
     chunks = ceil_div(stretches, max(1, min(spare, MOST_STRETCHES)))
@@ -276,7 +149,7 @@ def _add_window_launch(
         load_arguments(problem)._replace(first_index=None) if source else load_arguments(problem)
     )
     to = destination(problem.request, frame.state_plane, frame.state_buffer)
-    period = min(rim := _rim(frame.window or 1, team.places), team.places)
+    period = min(rim := rim_of(frame.window or 1, team.places), team.places)
     restarts = sum(1 << place for place in range(0, team.places, period))
     overhang = rim - 1 - (team.places - 1) % period
     switches = WindowSwitches(rim, restarts, overhang, team.cores, int(bool(source)))
@@ -302,7 +175,7 @@ def _parts(problem: Problem, frame: Frame, team: Team) -> Iterator[tuple[Problem
             part = axis._replace(extent=min(size, axis.extent - first))
             kept = tuple(part if each is axis else each for each in problem.kept)
             narrower = problem._replace(start=moved(problem.start, axis.stride, first), kept=kept)
-            yield from _parts(narrower, frame, _lying(narrower, team.places))
+            yield from _parts(narrower, frame, lone_team(narrower, team.places))
         return
     length = ceil_div(frame.outputs, ceil_div(frame.outputs, length))
     for first in range(0, frame.outputs, length):
@@ -318,7 +191,7 @@ def _add_with_cores(
 ) -> None:
     """Find the state of each block, and then the cores, which are windows of those states."""
     limits, request = builder.limits, problem.request
-    team = _fitting(problem, limits, frame, _window_teams(problem, limits, frame))
+    team = window_team(problem, limits, frame)
     if team.cores != Cores.STORED:
         _add_window_launch(builder, problem, frame, source)
         return
@@ -359,7 +232,7 @@ def add_block_windows(
         )
         problem = problem._replace(kept=kept, reduced=reduced)
     limits = builder.limits
-    team = _fitting(problem, limits, frame, _window_teams(problem, limits, frame))
+    team = window_team(problem, limits, frame)
     _headline(builder, problem, "window_panel", team)
     for part in _parts(problem, frame, team) if team.cores == Cores.STORED else [(problem, frame)]:
         _add_with_cores(builder, *part, source, 0)
