@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 import sycl_reduce as sr
 from sycl_reduce._backends import select
 from sycl_reduce._execution import cache
-from sycl_reduce._kernels.abi.loads import Node
+from sycl_reduce._kernels.abi.loads import Boundary, Node
 from sycl_reduce._kernels.abi.order import Amount, Rounding, Share
 from sycl_reduce._pack import store
 from sycl_reduce._planning import plan
@@ -118,6 +118,27 @@ def test_every_plan_keeps_within_them(add, limits, shape, is_expression, data):
             waves = items / limits.resident_items
             assert launch.steps <= 2 * watchdog.MAX_STEPS
             assert waves <= 1 or waves * launch.steps <= watchdog.MAX_STEPS
+
+
+@settings(max_examples=80)
+@given(
+    st.sampled_from([limits for limits in DEVICES if not limits.is_cpu]),
+    st.sampled_from(["serial_sum-f4", "describe-f4", "describe-c16", "exact_sum-f8"]),
+    st.sampled_from([(12, 30_000), (365, 4001), (4001, 365), (400_001, 2)]),
+    st.sampled_from([3, 19, 32, 130, 301, 5000]),
+    st.sampled_from([Boundary.NONE, Boundary.WRAP]),
+    st.integers(0, 1),
+)
+def test_a_gpu_keeps_a_window_within_its_scratch(limits, name, shape, window, boundary, axis):
+    request, builder = request_for(name), plan.Builder(limits)
+    window, size = min(window, (25 if boundary else 1) * shape[axis]), request.spec.value_bytes
+    x = Stored(np.dtype(request.spec.element), (size * shape[1], size), 0)
+    frames = (Frame(shape[axis], window, boundary=boundary),)
+    with_result(builder, request, shape)
+    add_windows(builder, request, Moving(shape, {"x": x}, (axis,), frames, (shape[1], 1), ()))
+    made = builder.plan({"x"})
+    assert made.scratch_bytes <= 32 << 20
+    assert window > 32 or len(made.launches) == 1
 
 
 def test_a_submission_reads_no_more_than_memory_gives_in_a_second():

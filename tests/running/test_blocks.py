@@ -54,6 +54,15 @@ def test_a_long_window_goes_in_parts_that_share_their_scratch(monkeypatch, shape
     np.testing.assert_array_equal(get(found), moving_sums(x, 2501, axis))
 
 
+@pytest.mark.parametrize("window", [30, 128, 200])
+def test_a_large_state_down_columns(window):
+    x = whole_numbers((700, 37))
+    found = sr.reduce_windows(sr.covariance, put(x), window, y=put(x * x), policy=PANEL)
+    of_x, of_y, of_both = (moving_sums(x.astype("f8") ** n, window, 0) / window for n in (1, 2, 3))
+    expected = (of_both - of_x * of_y)[window - 1 :]
+    np.testing.assert_allclose(get(found)[window - 1 :], expected, rtol=1e-5, atol=0.5)
+
+
 @pytest.mark.parametrize("window", [3, 21, 5000])
 @pytest.mark.parametrize("step", [1, -1])
 def test_the_first_of_tied_values_wins(window, step):

@@ -37,7 +37,7 @@ WAVES = 4  # of work-groups. More would each pay for its start, and fewer would 
 LEAST_SHARE = 1 / 4  # of a device, which a scan must fill to do without chunks
 MOST_STRETCHES = 8  # in a task of windows
 LONGEST_RUN = 32  # of chunks, for whose carries one level is enough
-SMALL_STATE_BYTES = 24  # Its kernel is faster with many work-items resident, though it may spill.
+FEW_REGISTERS_BYTES = 24  # Up to this state, more resident work-items pay for a few spills.
 
 
 def _add_launch(
@@ -86,7 +86,7 @@ def _add_launch(
         details=frame.table()._replace(halo=team.halo, **details),
         known_ranks=2,
         task_values=3 * rounds * stretches * team.items * team.places,
-        hints=Hints(scatters=True, few_registers=problem.spec.state_bytes <= SMALL_STATE_BYTES),
+        hints=Hints(scatters=True, few_registers=problem.spec.state_bytes <= FEW_REGISTERS_BYTES),
     )
 
 
@@ -165,7 +165,8 @@ def _parts(problem: Problem, frame: Frame, team: Team) -> Iterator[tuple[Problem
     shortest = min(frame.outputs, frame.window * team.places // 2)
     side_by_side = 1 if team.is_along else min(problem.outputs, 8 * COLUMNS)
     length = max(shortest, min(frame.outputs, most // side_by_side))
-    sequences = max(1, most // (length + frame.window * (length < frame.outputs or frame.lead > 0)))
+    reaches_back = length < frame.outputs or frame.lead > 0 or bool(frame.boundary)
+    sequences = max(1, most // (length + frame.window * reaches_back))
     if problem.outputs > sequences:
         others = (axis for axis in without(problem.kept, team.lane)[::-1] if axis.extent > 1)
         axis = next(others, max(problem.kept, key=lambda axis: axis.extent))

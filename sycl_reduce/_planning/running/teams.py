@@ -1,6 +1,7 @@
 """How a GPU's work-group lies on the sequences of a scan or a window, and its local memory."""
 
 from collections.abc import Iterator
+from itertools import product
 from typing import NamedTuple
 
 from ..._kernels.abi.running import (
@@ -25,6 +26,8 @@ from .frames import Frame, is_all_valid, result_cell_bytes, state_bytes
 SCAN_TEAM, WINDOW_TEAM, LARGEST_TEAM = 128, 256, 512
 COLUMNS, FEWEST_COLUMNS = 32, 8  # side by side in a team
 MOST_LOCAL = 112 << 10  # bytes, so that two teams can share a core
+# Large states leave room for few places. A team then narrows, since stored cores cost far more.
+SHORT_WINDOW = 128
 MIN_DEPTH = 4  # It leaves a team some blocks besides its halo.
 
 
@@ -129,10 +132,12 @@ def _window_teams(problem: Problem, limits: Limits, frame: Frame) -> Iterator[Te
     # A team that holds whole sequences needs no halo for the places before their start.
     before = halo if frame.boundary else min(halo, ceil_div(max(0, frame.lead), places))
     whole, usual = power_of_two_above(blocks + before), _sizes(limits, WINDOW_TEAM)[0]
-    for items in _sizes(limits, LARGEST_TEAM):
+    widths = [COLUMNS >> n for n in range(1, COLUMNS.bit_length())]
+    widths = widths if frame.window <= SHORT_WINDOW else widths[:1]
+    for columns, items in product(widths, _sizes(limits, LARGEST_TEAM)):
         # A halo should be a small part of the team, which may give up some columns for that.
         depth = max(_deepest(team, min(items, usual), COLUMNS), power_of_two_above(4 * halo))
-        depth = min(depth, _deepest(team, items, COLUMNS // 2))
+        depth = min(depth, _deepest(team, items, columns))
         holds_all = whole <= (depth if 4 * halo <= depth else _deepest(team, items, FEWEST_COLUMNS))
         if holds_all or 2 * halo <= depth:
             depth, own_halo = (whole, before) if holds_all else (depth, halo)
