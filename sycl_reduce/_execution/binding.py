@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from .._backends.device import BYTE, Device
-from .._inputs.arguments import checked_axes, checked_fill_value, result_shape
+from .._inputs.arguments import check_out, checked_axes, checked_fill_value, result_shape
 from .._inputs.computed import Operand, Operands
 from .._inputs.times import check_order
 from .._inputs.views import flattened
@@ -63,8 +63,8 @@ class Binder:
                 bound = self._by_place(parts)
             case _:
                 bound = self._over_axes()
-        if (out := self.views.get("out")) and out.shape != (shape := bound.delivery.result_shape):
-            raise ValueError(f"out has shape {out.shape}, but the result has shape {shape}")
+        if out := self.views.get("out"):
+            check_out(out.shape, bound.delivery.result_shape)
         if not (isinstance(parts, ByGroup) or (out and parts)):
             self._check_room(bound.delivery)
         return bound

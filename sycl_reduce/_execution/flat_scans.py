@@ -1,11 +1,13 @@
 """A scan with no axis, of operands that only a copy can flatten. It is two calls."""
 
 from collections.abc import Callable
+from math import prod
 from typing import Any
 
 import numpy as np
 
 from .._backends.device import Array
+from .._inputs.arguments import check_out
 from .._inputs.computed import Operands
 from .._inputs.views import flattened
 from .._ops.operation import Call, Reduction
@@ -24,14 +26,16 @@ def needs_flat_copy(call: Call, views: Operands) -> bool:
 
 def copying(call: Call, request: Request, views: Operands) -> Call:
     """Each value alone is a window. If the result's type would round it, a wider one holds it."""
+    scan = call.parts
+    assert isinstance(scan, Scan)
+    if out := views.get("out"):
+        check_out(out.shape, (prod(views["x"].shape) + scan.with_initial,))
     ((_, dtype),), arguments = request.results, call.arguments | {"out": None}
     is_narrowed = arguments.get("dtype") is not None and dtype.kind in "fc"
     if is_narrowed and not np.can_cast(value_type(views["x"].dtype), dtype):
         dtype = request.spec.number_type
     arguments |= {"dtype": dtype} if "dtype" in arguments else {}
-    return Call(
-        call.operation, arguments, Window(-1, 0, call.parts and call.parts.fill_value, None, (1,))
-    )
+    return Call(call.operation, arguments, Window(-1, 0, scan.fill_value, None, (1,)))
 
 
 def scan_of_copy(call: Call, copy: Array, run: Callable[[Call], Any]) -> Array:

@@ -101,3 +101,8 @@ def refuse_empty_part(noun: str, number: int, operation: str) -> ValueError:
     return ValueError(
         f"{noun} {number} is empty, and {operation} has no identity: pass fill_value="
     )
+
+
+def check_out(shape: tuple[int, ...], wanted: tuple[int, ...]) -> None:
+    if shape != wanted:
+        raise ValueError(f"out has shape {shape}, but the result has shape {wanted}")

@@ -63,7 +63,7 @@ class Reduction(Operation):
     arrays: Mapping[str, str] = field(default_factory=lambda: {"x": "a"})
     # `arrange(views, axis, keepdims)` aligns the views in place, and gives the axis to reduce.
     arrange: Callable[[dict[str, Operand], Any, bool], Any] | None = None
-    original: "Reduction | None" = None  # of a twin for masked arrays
+    original: "Reduction | None" = None
     required: tuple[str, ...] = ()
     variable = "initial"
 

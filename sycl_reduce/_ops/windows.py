@@ -78,9 +78,10 @@ class ByPlace(Parts):
 
     @property
     def key(self) -> Hashable:
-        if self.groups is not None:
+        fill = self.fill_value
+        if self.groups is not None or not (fill is None or np.isscalar(fill)):
             return None
-        if (fill := self.fill_value) is not None:
+        if fill is not None:
             fill = type(fill), str(fill), np.asarray(fill).tobytes()  # 0 equals 0.0 and -0.0
         return tuple((vars(self) | {"fill_value": fill}).values())
 

@@ -100,6 +100,17 @@ def test_flattening_in_c_order():
     np.testing.assert_array_equal(get(sr.cumsum(lazy, where=put(x > 0), reverse=True)), expected)
 
 
+def test_a_wrong_out_is_refused_before_the_flat_copy():
+    x, out = put(np.ones((6, 4), "f4")).T, put(np.zeros(5, "f4"))
+    with pytest.raises(ValueError, match=r"out has shape \(5,\), but the result has shape \(24,\)"):
+        sr.plan(sr.cumsum, x, out=out)
+
+
+def test_a_fill_value_that_no_result_needs_stays_on_its_device():
+    found = sr.cumsum(put(np.ones(3, "f4")), 0, fill_value=put(0, "f4"))
+    assert get(found).tolist() == [1, 2, 3]
+
+
 @pytest.mark.parametrize("shape", [(0,), (5,), (0, 3), (3, 0), (2000, 9)])
 def test_include_initial(shape):
     x = RNG.integers(1, 3, shape)
