@@ -142,7 +142,7 @@ def _add_primitives(builder: Builder, spec: ReducerSpec) -> None:
 
 
 def _add_running(builder: Builder, request: Request, operands: dict[str, Stored]) -> None:
-    """A scan, alone and within groups, and a window over two axes."""
+    """A scan, alone and within groups, a window over two axes, and a long one down columns."""
     rows = along_axes(request, SHAPE, operands, (1,), STRIDES)
     add_running(builder, rows, SCAN)
     if "ranges_panel" in request.spec.traversals:
@@ -152,6 +152,9 @@ def _add_running(builder: Builder, request: Request, operands: dict[str, Stored]
     if "window_panel" in request.spec.traversals:
         frames = tuple(Frame(SHAPE[0], window, min_count=1, fills=(0, 0, 0)) for window in (5, 100))
         add_windows(builder, request, Moving(SHAPE, operands, (0, 1), frames, STRIDES, ()))
+        add_running(
+            builder, along_axes(request, SHAPE, operands, (0,), STRIDES), Frame(SHAPE[0], 300)
+        )
 
 
 def _add_reducer(builder: Builder, spec: ReducerSpec) -> None:

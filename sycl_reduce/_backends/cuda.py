@@ -47,7 +47,8 @@ class CudaDevice(Device):
     arrays = cupy
 
     def __init__(self, number: int) -> None:
-        self.number = number
+        # A late kernel may write a flag that was dropped, so their memory serves nothing else.
+        self.number, self._flags = number, cupy.cuda.PinnedMemoryPool()
         card = cupy.cuda.runtime.getDeviceProperties(number)
         if (capability := (card["major"], card["minor"])) < OLDEST_CAPABILITY:
             raise DeviceError(
@@ -92,6 +93,14 @@ class CudaDevice(Device):
             _own.device, _own.stream = self, stream
             _own.scratch = self._on_card(cupy.cuda.alloc, KEPT_SCRATCH_BYTES)
         return _own.scratch, _own.scratch.ptr
+
+    def empty_flag(self) -> Array:
+        """It is in pinned host memory, since a copy from the card would cost more than a launch."""
+        return np.frombuffer(self._on_card(self._flags.malloc, WORD.size), np.int64, 1)
+
+    def read_flag(self, flag: Array) -> int:
+        self.wait()
+        return int(flag[0])
 
     def stage(self, array: Array, dtype: np.dtype) -> Array:
         with self.current():

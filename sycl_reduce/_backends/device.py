@@ -73,6 +73,14 @@ class Device(ABC):
         """Something that owns `nbytes` of memory, and their address."""
         return self.empty((nbytes,), BYTE)
 
+    def empty_flag(self) -> Array:
+        """An array of one word, which kernels may write for `read_flag`."""
+        return self.empty((1,), np.dtype(np.int64))[0]
+
+    def read_flag(self, flag: Array) -> int:
+        """Wait for the work so far, and return the word."""
+        return int(self.to_host(flag)[0])
+
     @abstractmethod
     def stage(self, array: Array, dtype: np.dtype) -> Array:
         """A copy on this device, as `dtype`, of a host array or one of its own."""

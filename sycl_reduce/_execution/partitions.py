@@ -12,7 +12,7 @@ from .._errors import refuse_changed_data
 from .._inputs.arguments import result_shape
 from .._inputs.computed import Operands
 from .._inputs.views import View, view_of
-from .._ops.types import I64, types_of
+from .._ops.types import types_of
 from .._planning.arguments import ERROR, INITIAL, TICKET
 from .._planning.axes.reductions import add_reduction
 from .._planning.cuts import Shape
@@ -34,13 +34,13 @@ class ErrorFlag(NamedTuple):
 
     @staticmethod
     def new(device: Device, refuse: Callable[[], object]) -> "ErrorFlag":
-        return ErrorFlag(device, view_of(device.empty((1,), I64)[0]), next(tickets), refuse)
+        return ErrorFlag(device, view_of(device.empty_flag()), next(tickets), refuse)
 
     def run(self, program: Program, views: Operands, arguments: KernelArguments) -> list[Array]:
         return program.run({**views, ERROR: self.view}, {**arguments, TICKET: self.ticket})
 
     def check(self) -> None:
-        if self.device.to_host(self.view.owner)[0] == self.ticket:
+        if self.device.read_flag(self.view.owner) == self.ticket:
             self.refuse()
             raise refuse_changed_data()  # The kernels saw what is no longer there.
 

@@ -42,6 +42,7 @@ class Running(NamedTuple):
     columns: Word = 1  # the distance, in states, from one chunk's carry to the next
     fan: Word = 1  # chunks that share a far carry
     halo: Word = 0  # a team's first blocks, which only supply the windows of its others
+    gap: Word = 0  # the values in the middle of a long window, whose state is stored
 
 
 class Prefetch(IntEnum):
@@ -72,6 +73,7 @@ class RunningArguments(NamedTuple):
 
 
 SCAN_PLACES = 16  # in a work-item's block of a scan
+LONE_SHELVES = 3  # A lone work-item holds its block, and the two in which its windows start.
 CHAIN_BITS = 4  # One work-item finds the carries of 2 ** this blocks of a scan.
 
 
@@ -83,6 +85,7 @@ class BlockSwitches(NamedTuple):
     along: Word = 0  # the places of a sequence are neighbours in memory, and not the sequences
     dense_results: Word = 0  # the results of a sequence are neighbours
     has_flags: Word = 0  # a plane of cells says which values count
+    shelves: Word = 1  # the blocks of values that each work-item holds
     # These are byte offsets. The values come first.
     results_at: Word = 0
     states_at: Word = 0
@@ -106,8 +109,8 @@ class Cores(IntEnum):
     """Where the state of the whole blocks inside a work-item's windows comes from."""
 
     NONE = 0
-    TEAM = 1
-    STORED = 2
+    OF_BLOCKS = 1
+    WITH_GAP = 2  # The state of the windows' middle is stored.
 
 
 class WindowSwitches(NamedTuple):
@@ -115,13 +118,14 @@ class WindowSwitches(NamedTuple):
     restarts: Word = 1  # a bit for each place of a block at which a short window starts afresh
     overhang: Word = 0  # the values before the block that its last window has outside its core
     cores: Word = Cores.NONE
+    lone_blocks: Word = 0  # Unless this is 0, each work-item goes alone through so many blocks.
     reads_states: Word = 0  # the values are an earlier launch's states, at their `reduced_index`
 
 
 class WindowArguments(NamedTuple):
     loads: LoadArguments
     earlier_states: States | None
-    cores: States | None
+    gaps: States | None
     parameters: Parameters
     results: Results | None
     states: States | None

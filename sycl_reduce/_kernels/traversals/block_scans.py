@@ -10,16 +10,18 @@ from functools import partial
 from typing import Any
 
 from ..abi.running import CHAIN_BITS, SCAN_PLACES, Written
-from ..dpex.memory import Local, barrier
+from ..dpex.memory import barrier
 from ..packets.flow import over, when
 from ..packets.packet import I32, I64, Packet, constant, minimum, where
 from ..reducers.base import TileReducer
 from ..switches import block_switches, frame_switches, scan_switches, task_switches
 from . import states
-from .blocks import UNROLLED, Blocks, Form, Phases, Seat, block_kernel, depth, in_turns, is_along
+from .blocks import UNROLLED, Blocks, Form, Phases, in_turns
+from .cells import other_operands
 from .counting import Counted
+from .seats import Cell, Seat, block_kernel, depth, is_along
 
-SMALL_STATE_BYTES = 24
+SMALL_STATE_BYTES, MOST_WINDOW_PLACES = 24, 8
 
 
 def _chain_bits() -> Packet:
@@ -37,31 +39,32 @@ def _gives_results() -> Packet:
 class BlockScan:
     """Local memory has the states of the blocks, of the chains, and of each chunk so far."""
 
-    def __init__(self, reducer: TileReducer, unrolled: int) -> None:
-        self.blocks, self.unrolled = Blocks(reducer, SCAN_PLACES), unrolled
+    def __init__(self, reducer: TileReducer, unrolled: int, flight: int) -> None:
+        self.blocks, self.unrolled = Blocks(reducer, SCAN_PLACES, flight), unrolled
         self.counting = self.blocks.counting
         # Other reducers promise nothing at a seam, and so can simply go on from their carry.
         self.is_nested = type(reducer).appended is not TileReducer.appended
 
-    def _slot(self, slot: Packet, local: Packet) -> tuple:
+    def _planes(self, at: Seat) -> tuple[Packet, Packet]:
         plane = task_switches.team + where(depth() > 1, 3 * (_chains(task_switches.team)), 0)
-        return Local.at(local + block_switches.states_at.astype(I64)), plane, slot
+        return at.local + block_switches.states_at.astype(I64), plane
 
-    def _load(self, at: Seat, slot: Packet) -> Counted:
-        return states.load_local(self.blocks.identity(at), *self._slot(slot, at.local))
+    def _load(self, at: Seat, slot: Cell) -> Counted:
+        return slot.load(self.blocks.identity(at), *self._planes(at))
 
-    def _store(self, at: Seat, slot: Packet, state: Counted) -> None:
-        states.store_local(self.blocks.guarded(state), *self._slot(slot, at.local))
+    def _store(self, at: Seat, slot: Cell, state: Counted) -> None:
+        slot.store(self.blocks.guarded(state), *self._planes(at))
 
-    def _block_slot(self, at: Seat) -> Packet:
+    def _block_slot(self, at: Seat) -> Cell:
         number = at.sequence * depth() + at.block
-        return number + _chains(number)
+        return Cell(number + _chains(number))
 
-    def _chain_slot(self, number: Packet) -> Packet:
-        return task_switches.team + _chains(task_switches.team) + number
+    def _chain_slot(self, number: Packet) -> Cell:
+        return Cell(number, task_switches.team + _chains(task_switches.team))
 
-    def _chunk_slot(self, at: Seat) -> Packet:
-        return at.sequence + where(depth() > 1, self._chain_slot(_chains(task_switches.team)), 0)
+    def _chunk_slot(self, at: Seat) -> Cell:
+        after_chains = task_switches.team + 2 * _chains(task_switches.team)
+        return Cell(at.sequence, where(depth() > 1, after_chains, 0))
 
     def _carries(self, at: Seat, chunk: Packet) -> list[tuple[Counted, Packet]]:
         """Return the chunk's near and far carry, each with whether it has one."""
@@ -77,7 +80,7 @@ class BlockScan:
     def _steps(self, at: Seat, first: Packet, state: Counted, give: Any = None) -> Counted:
         def step(place: Packet, so_far: Counted, is_due: bool | None) -> Counted:
             index = first + (at.block * SCAN_PLACES + place).astype(I64)
-            tile = self.blocks.tile(at, at.local, self.blocks.cell(at, at.block, place), index)
+            tile = self.blocks.tile(at, [self.blocks.cell(at, at.block, place)], index)
             so_far = self.counting.update(at.arguments, so_far, replace(tile, is_due=is_due))
             if give:
                 when(_gives_results(), partial(give, place, so_far))
@@ -85,9 +88,7 @@ class BlockScan:
 
         return in_turns(SCAN_PLACES, self.unrolled, step, state)
 
-    def _sum_up(
-        self, at: Seat, form: Form, first: Packet, count: Packet, start: Counted
-    ) -> Counted:
+    def _sum_up(self, at: Seat, form: Form, first: Cell, count: Packet, start: Counted) -> Counted:
         """Replace the states in those slots by their carries, and return their total.
 
         The team waits for this, so the states of a turn are loaded before any is used.
@@ -95,7 +96,7 @@ class BlockScan:
         flight = self.unrolled if states.size_of(start) <= SMALL_STATE_BYTES else 1
 
         def turn(number: Packet, so_far: Counted) -> Counted:
-            slots = [first + number + minimum(own, count - 1) for own in range(flight)]
+            slots = [first.after(number + minimum(own, count - 1)) for own in range(flight)]
             for own, part in enumerate([form(self._load(at, slot)) for slot in slots]):
                 when(_gives_results() & (own < count), partial(self._store, at, slots[own], so_far))
                 joined = partial(self.counting.appended, at.arguments, so_far, part)
@@ -108,7 +109,7 @@ class BlockScan:
         identity, length = self.blocks.identity(at), 1 << _chain_bits()
 
         def of_blocks() -> None:
-            total = self._sum_up(at, form, at.member * (length + 1), length, identity)
+            total = self._sum_up(at, form, Cell(at.member * (length + 1)), length, identity)
             self._store(at, self._chain_slot(at.member), total)
 
         def of_chains() -> None:
@@ -153,7 +154,7 @@ class BlockScan:
         (near, _), (far, has_far) = carries = self._carries(at, chunk)
 
         def fetch(result: Packet) -> Packet:
-            first, keep = result + at.running.lead, partial(blocks.keep_values, at, at.local)
+            first, keep = result + at.running.lead, partial(blocks.keep_values, at)
             so_far = when(at.block == 0, partial(self._load, at, self._chunk_slot(at)), near)
             is_ordinary = blocks.is_ordinary(near) & blocks.is_ordinary(far)
             return blocks.fetch(at, first, keep) & is_ordinary & blocks.is_ordinary(so_far)
@@ -181,5 +182,9 @@ class BlockScan:
 
 
 def scan_kernel(reducer: TileReducer, window_places: int) -> Any:
-    """The steps of a reducer with a large state are long, so they are not unrolled."""
-    return block_kernel(BlockScan(reducer, UNROLLED if window_places >= UNROLLED else 1).serve)
+    """A large state has long steps, so they are not unrolled. It also leaves few registers."""
+    is_light = window_places == MOST_WINDOW_PLACES and reducer.element.kind != "c"
+    flight = SCAN_PLACES if is_light and not other_operands(reducer) else UNROLLED
+    return block_kernel(
+        BlockScan(reducer, UNROLLED if window_places >= UNROLLED else 1, flight).serve
+    )

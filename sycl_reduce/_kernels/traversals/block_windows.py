@@ -3,32 +3,26 @@
 All the windows that end in a work-item's block share a core of whole blocks. Each is that core, a
 suffix of the places before it, and a prefix of the block. Nothing is ever taken away.
 
-A team finds the cores from its own blocks' states, if the window is short beside its stretch.
-Otherwise earlier launches of this kernel have found them, as windows over the blocks' states.
+A team's first blocks, its halo, hold the values before its results. Down columns, a work-item may
+instead go alone through a few blocks. Either way, the middle of a long window is a gap that all
+those windows share, and earlier launches of this kernel have stored its state.
 """
 
 from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
-from ..abi.running import Cores, Written
-from ..dpex.memory import Local, barrier
-from ..packets.flow import iterate, over, when
-from ..packets.packet import BOOL, I32, I64, Packet, constant, maximum, minimum, where
+from ..abi.running import LONE_SHELVES, Cores, Written
+from ..dpex.memory import barrier
+from ..packets.flow import over, when
+from ..packets.packet import BOOL, I32, I64, U64, Packet, constant, maximum, minimum, where
 from ..reducers.base import TileReducer
-from ..switches import block_switches, frame_switches, task_switches, window_switches
+from ..switches import block_switches, frame_switches, window_switches
 from . import states
-from .blocks import (
-    UNROLLED,
-    Blocks,
-    Form,
-    Phases,
-    Seat,
-    block_kernel,
-    breadth,
-    is_along,
-)
+from .block_cores import LoneCores, TeamCores, core_blocks, gap_of, is_in_halo, is_lone
+from .blocks import UNROLLED, Blocks, Form, Gap, Loaded, Phases
 from .counting import Counted
+from .seats import Cell, Seat, block_kernel
 
 
 def _restarts_at(place: int) -> Packet:
@@ -39,113 +33,83 @@ def _reads_states() -> Packet:
     return window_switches.reads_states != 0
 
 
-def _has_stored_cores() -> Packet:
-    return window_switches.cores == Cores.STORED
-
-
 def _writes(kind: Written) -> Packet:
     return frame_switches.writes == kind
 
 
-class CellRun(NamedTuple):
-    """Some neighbouring values of one block."""
+class Value(NamedTuple):
+    """Where a value lies in the stretch, and on the axis."""
 
-    start: Packet  # the address of the stretch's cells
-    block: Packet
-    place: Any
+    cell: Cell
+    is_there: Packet
     index: Packet  # type: ignore[assignment]
-    length: int = 1
 
 
 class BlockWindows:
-    """With stored cores, the stretch at the starts of the windows has cells of its own."""
+    """`first` is the index that the stretch's first place would have with no gap after the halo."""
 
     def __init__(self, reducer: TileReducer, places: int) -> None:
-        self.blocks, self.places = Blocks(reducer, places), places
+        self.blocks, self.places = Blocks(reducer, places, places), places
         self.counting, self.shift = self.blocks.counting, places.bit_length() - 1
-
-    def _core_blocks(self, at: Seat) -> Packet:
-        count = (at.running.window.astype(I32) - window_switches.rim) >> self.shift
-        return where(window_switches.cores == Cores.NONE, 0, count)
-
-    def _tails_at(self, at: Seat) -> Packet:
-        return at.local + where(_has_stored_cores(), block_switches.results_at >> 1, 0).astype(I64)
+        self.tile_length = min(places, UNROLLED)
 
     def _plus(
-        self, at: Seat, form: Form, state: Counted, taken: CellRun, is_due: bool | None
+        self, at: Seat, form: Form, state: Counted, run: list[Value], is_due: bool | None
     ) -> Counted:
-        """There is no value before the first block."""
-        start, block, place, index, count = taken
-        is_there, first = block >= 0, maximum(block, 0)
-
         def with_values() -> Counted:
-            tile = self.blocks.tile(at, start, self.blocks.cell(at, first, place), index, count)
+            tile = self.blocks.tile(at, [value.cell for value in run], run[0].index)
             tile = replace(tile, is_due=is_due, is_brief=constant(True, BOOL))
-            return self.counting.update(at.arguments, state, tile.where([is_there] * count))
+            return self.counting.update(at.arguments, state, tile.where([v.is_there for v in run]))
 
         def with_states() -> Counted:
             identity, merged = self.blocks.identity(at), state
-            for cell in (self.blocks.cell(at, first, place + number) for number in range(count)):
-                other = states.load_local(identity, Local.at(start), self.blocks.plane(), cell)
-                other = form(where(is_there, other, identity))
-                merged = self.counting.brief_merge(at.arguments, merged, other)
+            for cell, is_there, _ in run:
+                other = where(
+                    is_there, cell.load(identity, at.local, self.blocks.value_plane()), identity
+                )
+                merged = self.counting.brief_merge(at.arguments, merged, form(other))
             return merged
 
         return when(_reads_states(), with_states, with_values)
 
-    def _head(self, at: Seat, first: Packet, place: Any, count: int = 1) -> CellRun:
+    def _head(self, at: Seat, first: Packet, place: Any) -> Value:
         index = first + (at.block * self.places + place).astype(I64)
-        return CellRun(at.local, at.block, place, index, count)
+        index -= where(is_in_halo(at), gap_of(at), 0)
+        return Value(self.blocks.cell(at, at.block, place), constant(True, BOOL), index)
 
-    def _tail(self, at: Seat, first: Packet, place: Any) -> CellRun:
+    def _tail(self, at: Seat, first: Packet, place: Any) -> Value:
         """Return the first value of the window that ends at that place of the block."""
         index = self._head(at, first, place).index - (at.running.window - 1)
         back = place - (window_switches.rim - 1)
-        block = (
-            at.block - where(_has_stored_cores(), 0, self._core_blocks(at)) + (back >> self.shift)
+        block = where(is_lone(), LONE_SHELVES, at.block - core_blocks(at, self.places))
+        block += back >> self.shift
+        return Value(
+            self.blocks.cell(at, maximum(block, 0), back & (self.places - 1)), block >= 0, index
         )
-        return CellRun(self._tails_at(at), block, back & (self.places - 1), index)
 
     def _total(self, at: Seat, first: Packet, form: Form) -> Counted:
-        total, count = form(self.blocks.identity(at)), min(self.places, UNROLLED)
-        for place in range(0, self.places, count):
-            total = self._plus(at, form, total, self._head(at, first, place, count), True)
+        total = form(self.blocks.identity(at))
+        for start in range(0, self.places, self.tile_length):
+            run = [self._head(at, first, start + place) for place in range(self.tile_length)]
+            total = self._plus(at, form, total, run, True)
         return total
 
-    def _core_from_team(self, at: Seat, form: Form, total: Counted) -> Counted:
-        """Find spans of 1, 2, 4 and more blocks. The core takes one for each bit of its length."""
-        identity, count = self.blocks.identity(at), self._core_blocks(at)
-        local = Local.at(at.local + block_switches.states_at.astype(I64))
-        merge = partial(self.counting.brief_merge, at.arguments)
+    def _last_suffix(self, at: Seat, first: Packet, form: Form, state: Counted) -> Counted:
+        """Add the values that the block's last window has before its core."""
+        count, last = window_switches.overhang, self.places - 1
 
-        def double(now: tuple) -> tuple:
-            size, side, span, core = now
-            own, taken = side + at.member, count & (size - 1)
+        def value(number: int) -> Value:
+            found = self._tail(at, first, last + minimum(number, count - 1))
+            return found._replace(is_there=found.is_there & (number < count))
 
-            def earlier(blocks: Packet) -> Counted:
-                slot = own - blocks * where(is_along(), 1, breadth())
-                load = partial(states.load_local, identity, local, 2 * task_switches.team, slot)
-                return form(when(blocks <= at.block, load, identity))
-
-            def longer_core() -> Counted:
-                part = earlier(taken + 1)
-                return when(taken > 0, lambda: merge(part, core), part)
-
-            states.store_local(self.blocks.guarded(span), local, 2 * task_switches.team, own)
-            barrier()
-            core = when((count & size) != 0, longer_core, core)
-            span = when(2 * size <= count, lambda: merge(earlier(size), span), span)
-            return 2 * size, side ^ task_switches.team, span, core
-
-        start = constant(1, I32), constant(0, I32), total, form(identity)
-        return iterate(double, start, lambda now: now[0] <= count)[3]
+        for start in range(0, last, self.tile_length):
+            run = list(map(value, range(start, start + self.tile_length)))
+            state = when(start < count, partial(self._plus, at, form, state, run, True), state)
+        return state
 
     def _windows(self, at: Seat, first: Packet, form: Form, core: Counted) -> None:
         """A window that is shorter than the block divides it into periods of its own length."""
         last, identity = self.places - 1, form(self.blocks.identity(at))
-
-        def overhang(number: Packet, state: Counted) -> Counted:
-            return self._plus(at, form, state, self._tail(at, first, last + number), True)
 
         def give(place: int, *sides: Counted) -> None:
             def results() -> None:
@@ -156,74 +120,111 @@ class BlockWindows:
 
             when(_writes(Written.STATES), state, results)
 
-        suffixes = [over(constant(0, I32), window_switches.overhang, 1, overhang, core)]
+        suffixes = [self._last_suffix(at, first, form, core)]
         for place in reversed(range(last)):
             tail, is_due = self._tail(at, first, place), place == last - UNROLLED
-            take = partial(self._plus, at, form, suffixes[0], tail, is_due)
+            take = partial(self._plus, at, form, suffixes[0], [tail], is_due)
             suffixes.insert(0, when(~_restarts_at(place + 1), take, identity))
         prefix = identity
         for place, suffix in enumerate(suffixes):
             prefix = where(_restarts_at(place), identity, prefix)
             prefix = self._plus(
-                at, form, prefix, self._head(at, first, place), place == UNROLLED - 1
+                at, form, prefix, [self._head(at, first, place)], place == UNROLLED - 1
             )
             give(place, suffix, prefix)
 
+    def _fetch(self, at: Seat, first: Packet) -> Packet:
+        def keep(loaded: Loaded) -> Packet:
+            of_states = partial(self.blocks.keep_states, at, loaded)
+            return when(_reads_states(), of_states, partial(self.blocks.keep_values, at, loaded))
+
+        length = where(is_lone(), 0, gap_of(at))
+        gap = Gap(at.running.halo.astype(I32) * self.places, length.astype(I32))
+        return self.blocks.fetch(at, first - length, keep, gap)
+
+    def _fetch_shelves(self, at: Seat, first: Packet) -> Packet:
+        """A lone work-item also needs the two blocks before its core."""
+        core = gap_of(at) + (core_blocks(at, self.places) * self.places).astype(I64)
+
+        def of_shelf(shelf: Packet, so_far: Packet) -> Packet:
+            back = where(shelf == 0, 0, core + ((LONE_SHELVES - shelf) * self.places).astype(I64))
+            return so_far & self._fetch(at._replace(shelf=shelf), first - back)
+
+        return over(constant(0, I32), block_switches.shelves, 1, of_shelf, constant(True, BOOL))
+
     def serve(self, at: Seat, start: Packet) -> None:
         blocks, running, identity = self.blocks, at.running, self.blocks.identity(at)
-        halo = running.halo * self.places
+        team, lone = TeamCores(blocks, at), LoneCores(blocks, at)
+        halo, is_total = running.halo * self.places, _writes(Written.TOTALS)
+        stretch = blocks.span() - halo
 
-        def own_slot(result: Packet) -> tuple[Packet, Packet]:
-            """Return where the block's total or core lies, and whether the block has results."""
-            own = result - halo + (at.block * self.places).astype(I64)
-            is_used = (at.block >= running.halo.astype(I32)) & (own < running.outputs) & at.is_used
-            return at.origin.state + (own >> self.shift) * running.columns, is_used
+        def slot(result: Packet) -> Packet:
+            """Return where the state of that result's unit, or of its gap, is stored."""
+            unit = where(
+                is_lone(), (window_switches.lone_blocks * self.places).astype(I64), stretch
+            )
+            return (
+                at.origin.state + (result.view(U64) // unit.view(U64)).view(I64) * running.columns
+            )
 
-        def stored_core(result: Packet) -> Counted:
-            slot, has_results = own_slot(result)
-            load = partial(states.load_global, identity, at.arguments.cores, slot)
-            return when(_has_stored_cores() & has_results, load, identity)
+        def of_gap(result: Packet) -> Counted:
+            def load() -> Counted:
+                return states.load_global(identity, at.arguments.gaps, slot(result))
+
+            return when(window_switches.cores == Cores.WITH_GAP, load, identity)
+
+        def write_total(result: Packet, total: Counted) -> None:
+            write = partial(states.store_global, total, at.arguments.states, slot(result))
+            when((at.block == 0) & at.is_used, write)
+
+        def look_back() -> None:
+            stop = start + running.lead + where(is_total, at.layout.block, -gap_of(at))
+
+            def total_before(number: Packet) -> Counted:
+                self._fetch(at, first := stop - (number * self.places).astype(I64))
+                return self._total(at, first, lambda state: state)
+
+            count = where(is_total, window_switches.lone_blocks, core_blocks(at, self.places))
+            whole = lone.look_back(count, of_gap(start), total_before)
+            when(is_total, partial(write_total, start, whole))
+
+        def number_of(result: Packet) -> Packet:
+            return (result - start).astype(I32) >> self.shift
 
         def fetch(result: Packet) -> Packet:
-            def of_side(side: Packet, is_ordinary: Packet) -> Packet:
-                cells = at, where(side == 0, at.local, self._tails_at(at))
-
-                def keep(*loaded: Any) -> Packet:
-                    of_values = partial(blocks.keep_values, *cells, *loaded)
-                    return when(
-                        _reads_states(), partial(blocks.keep_states, *cells, *loaded), of_values
-                    )
-
-                back = (side * self._core_blocks(at) * self.places).astype(I64)
-                return blocks.fetch(at, result + running.lead - halo - back, keep) & is_ordinary
-
-            core, sides = stored_core(result), 1 + _has_stored_cores().astype(I32)
-            found = over(constant(0, I32), sides, 1, of_side, constant(True, BOOL))
-            return found & blocks.is_ordinary(core)
+            of_lone = partial(lone.is_ordinary, number_of(result))
+            is_ordinary = when(is_lone(), of_lone, lambda: blocks.is_ordinary(of_gap(result)))
+            return self._fetch_shelves(at, result + running.lead - halo) & is_ordinary
 
         def work(result: Packet, form: Form) -> None:
-            first, (slot, has_results) = result + running.lead - halo, own_slot(result)
-            is_in_team, is_total = window_switches.cores == Cores.TEAM, _writes(Written.TOTALS)
-            total = when(
-                is_in_team | is_total, partial(self._total, at, first, form), form(identity)
-            )
-            in_team = partial(self._core_from_team, at, form, total)
-            core = when(is_in_team, in_team, lambda: form(stored_core(result)))
-            write = partial(states.store_global, blocks.guarded(total), at.arguments.states, slot)
-            windows = partial(self._windows, at, first, form, core)
-            when(has_results, lambda: when(is_total, write, windows))
-            barrier()
+            first, has_core = result + running.lead - halo, window_switches.cores != Cores.NONE
+            total = when(has_core | is_total, partial(self._total, at, first, form), form(identity))
+
+            def totals() -> None:
+                write_total(result, blocks.guarded(team.stretch_total(form, total)))
+
+            def find_core() -> Counted:
+                alone = partial(lone.core, form, total, number_of(result))
+                return when(is_lone(), alone, lambda: team.core(form, total, form(of_gap(result))))
+
+            def windows() -> None:
+                core = when(has_core, find_core, form(identity))
+                own = result - halo + (at.block * self.places).astype(I64)
+                has_results = ~is_in_halo(at) & (own < running.outputs) & at.is_used
+                when(has_results, partial(self._windows, at, first, form, core))
+
+            when(is_total, totals, windows)
+            when(~is_lone(), barrier)
 
         def deliver(result: Packet) -> None:
             by = partial(blocks.deliver, at, result - halo, halo.astype(I32))
-            of_states, of_results = (
-                partial(by, blocks.write_state),
-                partial(by, blocks.write_results),
-            )
-            when(_writes(Written.STATES), of_states, of_results)
+            of_states = partial(by, blocks.write_state)
+            when(_writes(Written.STATES), of_states, partial(by, blocks.write_results))
 
-        results = start, minimum(start + at.layout.block, running.outputs), blocks.span() - halo
-        blocks.over_stretches(at, results, constant(True, BOOL), Phases(fetch, work, deliver))
+        when(is_lone(), look_back)
+        results = start, minimum(start + at.layout.block, running.outputs), stretch
+        go = partial(blocks.over_stretches, at, results, ~is_lone(), Phases(fetch, work, deliver))
+        when(~(is_lone() & is_total), go)
 
 
 def window_kernel(reducer: TileReducer, places: int) -> Any:

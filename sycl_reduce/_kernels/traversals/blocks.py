@@ -12,12 +12,8 @@ from dataclasses import replace
 from functools import partial, reduce
 from typing import Any, NamedTuple
 
-import numba_dpex as dpex
-
 from ..abi.loads import Boundary
-from ..abi.running import Running, Written
-from ..abi.tasks import Arguments, Layout, Position
-from ..dpex.bridge import packet_func
+from ..abi.running import Written
 from ..dpex.control import trace
 from ..dpex.memory import U32, Local, barrier
 from ..numerics import is_nan
@@ -34,42 +30,21 @@ from ..packets.packet import (
     minimum,
     where,
 )
-from ..reducers.base import Order, Tile, TileReducer, wanted
+from ..reducers.base import Order, Tile, TileReducer, result_size, wanted
 from ..switches import block_switches, frame_switches, request_switches, task_switches
 from . import cells, states
 from .counting import Counted, Counting
 from .geometry import (
-    details_of,
-    group_of,
-    locate_task,
     moved,
-    read_layout,
-    record_at,
     within_axis,
 )
 from .loads import Places
+from .seats import Cell, Seat, depth, is_along, pace
 from .tiles import tile_at
 
-FAR = 1 << 30  # Distances within a stretch are 32-bit, and those to its surroundings stop at this.
+FAR = 3 << 29  # Distances are 32-bit. They stop at this, which is more than any window.
 UNROLLED = 4
 Form = Callable[[Counted], Counted]  # It gives a state with its guards, or without them.
-
-
-class Seat(NamedTuple):
-    """A work-item's place in its team, and the sequence that it has there.
-
-    Places in the team and in its local memory are 32-bit.
-    """
-
-    arguments: Arguments
-    layout: Layout
-    running: Running
-    origin: Position  # of the sequence, at index 0
-    is_used: Packet  # A seat past the last sequence repeats that one, and writes nothing.
-    member: Packet
-    sequence: Packet  # among those of the team
-    block: Packet  # among those of the stretch
-    local: Packet  # the address of local memory
 
 
 class Phases(NamedTuple):
@@ -80,16 +55,27 @@ class Phases(NamedTuple):
     deliver: Callable[[Packet], None]
 
 
-def depth() -> Packet:
-    return 1 << block_switches.depth_bits
+class Slot(NamedTuple):
+    """A result's place in global memory, in the same two parts as a cell."""
+
+    own: Packet
+    later: Packet
+    exists: Packet
 
 
-def breadth() -> Packet:
-    return 1 << block_switches.breadth_bits
+class Gap(NamedTuple):
+    """Values that a stretch leaves out, before one of its places."""
+
+    place: Packet
+    length: Packet
 
 
-def is_along() -> Packet:
-    return block_switches.along != 0
+class Loaded(NamedTuple):
+    """Some places that a work-item fetches at once."""
+
+    places: Places
+    inside: list[Packet]
+    cells: list[Cell]
 
 
 def _near(distance: Packet) -> Packet:
@@ -128,116 +114,130 @@ def _votes(at: Seat) -> tuple[Local, Packet]:
 class Blocks:
     """The cells of a stretch. A spare one after each block keeps work-items on their own banks."""
 
-    def __init__(self, reducer: TileReducer, places: int) -> None:
+    def __init__(self, reducer: TileReducer, places: int, flight: int) -> None:
+        """A work-item starts the loads of `flight` places at once."""
         self.reducer, self.places, self.counting = reducer, places, Counting(reducer)
-        self.others = cells.other_operands(reducer)
+        self.others, self.flight = cells.other_operands(reducer), flight
 
     def plane(self) -> Packet:
         return task_switches.team * (self.places + 1)
 
+    def value_plane(self) -> Packet:
+        return self.plane() * block_switches.shelves
+
     def span(self) -> Packet:
         return (depth() * self.places).astype(I64)
 
-    def _cell(self, at: Seat, padded_place: Packet) -> Packet:
-        along = at.sequence * depth() * (self.places + 1) + padded_place
-        return where(is_along(), along, padded_place * breadth() + at.sequence)
+    def _cell(self, at: Seat, padded_place: Packet, later: Any) -> Cell:
+        first = at.sequence * where(is_along(), depth() * (self.places + 1), 1)
+        return Cell(first + padded_place * pace(), later * pace())
 
-    def cell(self, at: Seat, block: Packet, place: Any) -> Packet:
-        return self._cell(at, block * (self.places + 1) + place)
+    def cell(self, at: Seat, block: Packet, place: Any) -> Cell:
+        return self._cell(at, block * (self.places + 1), place)
 
     def _turns(self, at: Seat) -> tuple[Packet, Packet]:
         """Return the first place that a work-item moves, and the step to its next."""
         return where(is_along(), (at.block, depth()), (at.block * self.places, constant(1, I32)))
 
-    def _turn_cell(self, at: Seat, turn: Any) -> Packet:
+    def _turn_cell(self, at: Seat, turn: Any) -> Cell:
         first, step = self._turns(at)
         shift = self.places.bit_length() - 1
-        later = (step * turn + (step * turn >> shift)) * where(is_along(), 1, breadth())
-        return self._cell(at, first + (first >> shift)) + later
+        own = first + (first >> shift) + at.shelf * (self.places + 1)
+        return self._cell(at, own, step * turn + (step * turn >> shift))
 
     def _marks_with_nan(self) -> Packet:
         """Whether a NaN stands for each value that does not count."""
         return (request_switches.skip_nan != 0) & (self.reducer.real.kind == "f")
 
-    def _entry(self, start: Packet, cell: Packet, entry: Any, use: Callable) -> list:
-        place, has_flags = (start, self.plane(), cell), block_switches.has_flags != 0
-        return cells.input_cell(self.reducer, self.others, has_flags, entry, place, use)
+    def _entry(self, at: Seat, cell: Cell, entry: Any, use: Callable) -> list:
+        place, has_flags = (at.local, self.value_plane(), cell.later), block_switches.has_flags != 0
+        return cells.input_cell(
+            self.reducer, self.others, has_flags, entry, place, cell.with_own(use)
+        )
 
-    def keep_values(self, at: Seat, start: Packet, places: Places, inside: list[Packet]) -> Packet:
+    def keep_values(self, at: Seat, loaded: Loaded) -> Packet:
         """Put loaded values in their cells, and return whether they are all ordinary."""
         state = self.unguarded(self.identity(at))
-        tile = tile_at(self.reducer, at.arguments, places).where(inside)
+        tile = tile_at(self.reducer, at.arguments, loaded.places).where(loaded.inside)
         for turn, (value, counts, *others) in enumerate(cells.entries_of(tile, self.others)):
             if any(leaf.dtype == BOOL for leaf in flatten(state)):
                 # Only the flag is used, so the compiler drops the rest.
                 alone = replace(Tile.of(value), is_due=False)
                 state = self.counting.update(at.arguments, state, alone)
             if self.reducer.real.kind == "f":
-                is_kept = where(cells.is_given("mask"), counts, inside[turn])
+                is_kept = where(cells.is_given("mask"), counts, loaded.inside[turn])
                 is_kept |= ~self._marks_with_nan()
                 value = where(is_kept, value, cells.blank_of(self.reducer, math.nan))
-            entry = value, counts, *others
-            self._entry(start, self._turn_cell(at, turn), entry, cells.store_cell)
+            self._entry(at, loaded.cells[turn], (value, counts, *others), cells.store_cell)
         return _fits(state)
 
-    def keep_states(self, at: Seat, start: Packet, places: Places, inside: list[Packet]) -> Packet:
-        identity, stored = self.identity(at), at.arguments.earlier_states
+    def keep_states(self, at: Seat, loaded: Loaded) -> Packet:
+        identity, stored, places = self.identity(at), at.arguments.earlier_states, loaded.places
         slots = (places.start.reduced_index + places.run.reduced_index * o for o in places.offsets)
         found = [states.load_global(identity, stored, slot) for slot in slots]
-        for turn, state in enumerate(found):
-            place = Local.at(start), self.plane(), self._turn_cell(at, turn)
-            states.store_local(where(inside[turn], state, identity), *place)
+        for state, is_inside, cell in zip(found, loaded.inside, loaded.cells, strict=True):
+            cell.store(where(is_inside, state, identity), at.local, self.value_plane())
         return reduce(operator.and_, map(self.is_ordinary, found))
 
     def fetch(
-        self, at: Seat, first: Packet, keep: Callable[[Places, list[Packet]], Packet]
+        self, at: Seat, first: Packet, keep: Callable[[Loaded], Packet], gap: Gap | None = None
     ) -> Packet:
-        """Load the stretch that starts at index `first`. A work-item's loads all start at once."""
+        """Load the stretch that starts at index `first`, and return whether `keep` always held."""
         length, run, (own, step) = at.layout.run_length, at.layout.run, self._turns(at)
-        turns, start = [step * turn for turn in range(self.places)], first + own.astype(I64)
-        everywhere = [constant(True, BOOL)] * self.places
+        start, everywhere = first + own.astype(I64), [constant(True, BOOL)] * self.flight
 
-        def whole() -> Packet:
-            return keep(Places(moved(at.origin, run, start), run, _wide(turns), 1), everywhere)
+        def in_flights(locate: Callable[[list[Packet]], tuple]) -> Packet:
+            def flight(number: Packet, so_far: Packet, _: Any) -> Packet:
+                turns = [number * self.flight + turn for turn in range(self.flight)]
+                distances = [step * turn for turn in turns]
+                if gap:
+                    distances = [d + where(d >= gap.place - own, gap.length, 0) for d in distances]
+                anchor, offsets, inside = locate(distances)
+                places = Places(moved(at.origin, run, anchor), run, offsets, 1)
+                return so_far & keep(
+                    Loaded(places, inside, [self._turn_cell(at, t) for t in turns])
+                )
 
-        def clamped() -> tuple:
+            return in_turns(self.places // self.flight, 1, flight, constant(True, BOOL))
+
+        def whole(distances: list[Packet]) -> tuple:
+            return start, _wide(distances), everywhere
+
+        def clamped(distances: list[Packet]) -> tuple:
             anchor = maximum(minimum(start, length - 1), 0)
-            wishes = [(_near(start - anchor) + turn).view(U32) for turn in turns]
+            wishes = [(_near(start - anchor) + distance).view(U32) for distance in distances]
             inside = [wish <= _near(length - 1 - anchor).view(U32) for wish in wishes]
-            return anchor, _wide(list(map(where, inside, wishes, [0] * self.places))), inside
+            return anchor, _wide(list(map(where, inside, wishes, [0] * self.flight))), inside
 
-        def continued() -> tuple:
-            offsets = [
-                within_axis(frame_switches.boundary, start + turn, length) for turn in _wide(turns)
-            ]
-            return constant(0, I64), offsets, everywhere
+        def continued(distances: list[Packet]) -> tuple:
+            within = partial(within_axis, frame_switches.boundary, length=length)
+            return constant(0, I64), [within(start + d) for d in _wide(distances)], everywhere
 
-        def at_an_end() -> Packet:
+        def at_an_end(distances: list[Packet]) -> tuple:
             has_boundary = frame_switches.boundary != Boundary.NONE
-            anchor, offsets, inside = when(has_boundary, continued, clamped)
-            return keep(Places(moved(at.origin, run, anchor), run, offsets, 1), inside)
+            return when(has_boundary, partial(continued, distances), partial(clamped, distances))
 
         def nothing(turn: Packet) -> None:
             blank = cells.blank_of(self.reducer, math.nan if self.reducer.real.kind == "f" else 0)
             entry = blank, constant(False, BOOL), *[blank] * len(self.others)
-            self._entry(at.local, self._turn_cell(at, turn), entry, cells.store_cell)
+            self._entry(at, self._turn_cell(at, turn), entry, cells.store_cell)
 
         def if_empty() -> Packet:
             over(constant(0, I32), self.places, 1, nothing)
             return constant(True, BOOL)
 
-        is_whole = (first >= 0) & (first + self.span() <= length)
-        return when(is_whole, whole, lambda: when(length > 0, at_an_end, if_empty))
+        stop = first + self.span() + (gap.length.astype(I64) if gap else 0)
+        partly = partial(when, length > 0, partial(in_flights, at_an_end), if_empty)
+        return when((first >= 0) & (stop <= length), partial(in_flights, whole), partly)
 
     def identity(self, at: Seat) -> Counted:
         return self.counting.identity(at.arguments, 1)
 
-    def tile(self, at: Seat, start: Packet, cell: Packet, index: Packet, count: int = 1) -> Tile:
-        """Return the values of a block from that cell on. The first has that index on the axis."""
-        blank, stride = cells.blank_of(self.reducer), at.layout.run.reduced_index
+    def tile(self, at: Seat, run: list[Cell], index: Packet) -> Tile:
+        """Return the values of neighbouring places. The first has that index on the axis."""
+        blank, stride, count = cells.blank_of(self.reducer), at.layout.run.reduced_index, len(run)
         like = blank, constant(True, BOOL), *[blank] * len(self.others)
-        steps = [number * where(is_along(), 1, breadth()) for number in range(count)]
-        entries = (self._entry(start, cell + step, like, cells.load_cell) for step in steps)
+        entries = (self._entry(at, own, like, cells.load_cell) for own in run)
         values, valid, *others = map(list, zip(*entries, strict=True))
         if self.reducer.real.kind == "f":
             skipped = (self._marks_with_nan() & is_nan(value) for value in values)
@@ -297,34 +297,38 @@ class Blocks:
         first, last, step = results
         over(first, last, step, stretch, zero)
 
-    def _results(self, at: Seat, cell: Packet, results: list, use: Callable) -> list:
-        start, has = (
-            at.local + block_switches.results_at.astype(I64),
-            map(wanted, range(len(results))),
-        )
-        return cells.in_planes(start, self.plane(), cell, results, list(has), use)
+    def _results_at(self, at: Seat) -> Packet:
+        return at.local + block_switches.results_at.astype(I64)
 
-    def _state_cell(self, at: Seat, cell: Packet) -> tuple:
-        return Local.at(at.local + block_switches.results_at.astype(I64)), self.plane(), cell
+    def _results(self, at: Seat, cell: Cell, results: list, use: Callable) -> list:
+        place = self._results_at(at), self.plane(), cell.later
+        return cells.in_planes(
+            *place, results, list(map(wanted, range(len(results)))), cell.with_own(use)
+        )
 
     def put_results(self, at: Seat, place: Any, whole: Counted) -> None:
         results = self.counting.results(at.arguments, at.running, whole)
         self._results(at, self.cell(at, at.block, place), results, cells.store_cell)
 
     def put_state(self, at: Seat, place: Any, whole: Counted) -> None:
-        states.store_local(
-            self.guarded(whole), *self._state_cell(at, self.cell(at, at.block, place))
+        self.cell(at, at.block, place).store(
+            self.guarded(whole), self._results_at(at), self.plane()
         )
 
-    def write_results(self, at: Seat, cell: Packet, slot: Packet) -> None:
+    def write_results(self, at: Seat, cell: Cell, slot: Slot) -> None:
+        """Only the store is under the condition, so the compiler needs no branch for it."""
         like = trace(self.counting.results, (at.arguments, at.running, self.identity(at)))
         like = each(lambda packet: constant(0, packet.dtype), like)
         for number, result in enumerate(self._results(at, cell, like, cells.load_cell)):
-            states.write_if_wanted(at.arguments, number, slot, result)
+            size, parts = result_size(number), len(flatten(result))
+            start = at.arguments.results[number] + slot.own * (size * parts).astype(I64)
+            write = partial(states.write_result, size, start, slot.later, result)
+            when(wanted(number) & slot.exists, write)
 
-    def write_state(self, at: Seat, cell: Packet, slot: Packet) -> None:
-        state = states.load_local(self.identity(at), *self._state_cell(at, cell))
-        states.store_global(state, at.arguments.states, slot)
+    def write_state(self, at: Seat, cell: Cell, slot: Slot) -> None:
+        state = cell.load(self.identity(at), self._results_at(at), self.plane())
+        write = partial(states.store_global, state, at.arguments.states, slot.own + slot.later)
+        when(slot.exists, write)
 
     def deliver(self, at: Seat, first: Packet, halo: Packet, write: Callable[..., None]) -> None:
         """Write what the stretch has after its halo. Its first place has the result `first`."""
@@ -335,39 +339,8 @@ class Blocks:
 
         def turn(number: Packet, *_: Any) -> tuple:
             place = number * step
-            slot = start + place.view(U32).astype(I64) * run
-            is_result = (place >= low) & (place < high)
-            when(is_result, lambda: write(at, self._turn_cell(at, number), slot))
+            slot = Slot(start, place.view(U32).astype(I64) * run, (place >= low) & (place < high))
+            write(at, self._turn_cell(at, number), slot)
             return ()
 
-        in_turns(self.places, 2 * UNROLLED, turn)
-
-
-def block_kernel(serve: Callable[[Seat, Packet], None]) -> Any:
-    """A team's task is a strip of sequences over a chunk. `serve` is told where that starts."""
-
-    @packet_func
-    def take(
-        arguments: Arguments, layout: Layout, task: Position, member: Packet, local: Local
-    ) -> None:
-        running, number = record_at(Running, details_of(arguments, layout)), member.astype(I32)
-        bits = where(is_along(), block_switches.depth_bits, block_switches.breadth_bits)
-        slow, fast = number >> bits, number & ((1 << bits) - 1)
-        sequence, block = where(is_along(), (slow, fast), (fast, slow))
-        count = minimum(layout.strip, layout.lane_length - task.across)
-
-        def side_by_side(first: Packet) -> None:
-            own = first + sequence.astype(I64)
-            origin = moved(task, layout.lane, minimum(own, count - 1))
-            place = own < count, number, sequence, block, local.address
-            serve(Seat(arguments, layout, running, origin, *place), task.along)
-
-        over(constant(0, I64), count, breadth().astype(I64), side_by_side)
-
-    @dpex.kernel
-    def blocks(item: Any, scratch: Any, arguments: Arguments) -> None:
-        layout = read_layout(arguments.table)
-        task = locate_task(arguments, layout, group_of(item, arguments))
-        take(arguments, layout, task, item.get_local_id(0), scratch)
-
-    return blocks
+        in_turns(self.places, self.flight, turn)

@@ -32,29 +32,20 @@ def carries_kernel(reducer: TileReducer) -> Any:
         )
         flight = FLIGHT if states.size_of(identity) <= SMALL_STATE_BYTES else 1
 
-        def place(number: Packet) -> tuple:
-            return arguments.chunks, at.state + number * layout.run.state
-
         def afresh(number: Packet, chunk_state: Counted, joined: Counted) -> Counted:
             """Return the chunk's own state if its last group starts within it, or else `joined`."""
-            return where(
-                load(arguments.restarts + 4 * minimum(number, length - 1), I32) != 0,
-                chunk_state,
-                joined,
-            )
+            return where(load(arguments.restarts + 4 * number, I32) != 0, chunk_state, joined)
 
-        def turn(first: Packet, before: Counted) -> Counted:
-            numbers = [first + n for n in range(flight)]
-            chunk_state = [
-                states.load_global(identity, *place(where(n < length, n, first))) for n in numbers
-            ]
-            for number, state in zip(numbers, chunk_state, strict=True):
-                when(number < length, partial(states.store_global, before, *place(number)))
+        def turn(count: int, first: Packet, before: Counted) -> Counted:
+            """The device waits for this chain, so all of a turn's loads start at once."""
+            slot, step = at.state + first * layout.run.state, layout.run.state
+            places = [(arguments.chunks, slot + number * step) for number in range(count)]
+            found = [states.load_global(identity, *place) for place in places]
+            for number, (place, state) in enumerate(zip(places, found, strict=True)):
+                states.store_global(before, *place)
                 joined = counting.appended(arguments, before, state)
-                joined = when(
-                    carry_switches.restarts != 0, partial(afresh, number, state, joined), joined
-                )
-                before = where(number < length, joined, before)
+                restarted = partial(afresh, first + number, state, joined)
+                before = when(carry_switches.restarts != 0, restarted, joined)
             return before
 
         start = when(
@@ -62,9 +53,11 @@ def carries_kernel(reducer: TileReducer) -> Any:
             lambda: states.load_global(identity, arguments.earlier_totals, at.out),
             identity,
         )
-        states.store_global(
-            over(constant(0, I64), length, flight, turn, start), arguments.totals, at.out
-        )
+        in_whole_turns = length & -flight
+        total = over(constant(0, I64), in_whole_turns, flight, partial(turn, flight), start)
+        if flight > 1:
+            total = over(in_whole_turns, length, 1, partial(turn, 1), total)
+        states.store_global(total, arguments.totals, at.out)
 
     @dpex.kernel
     def carries(item: Any, scratch: Any, arguments: Arguments) -> None:

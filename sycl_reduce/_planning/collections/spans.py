@@ -25,7 +25,7 @@ from ..problem import (
 from ..switches import load_switches, request_switches
 from .sorting import team_of
 
-GPU_ROWS_PER_ITEM, MAX_SPAN_TEAM = 256, 32
+GPU_ROWS_PER_ITEM, GPU_SPAN_ROWS, MAX_SPAN_TEAM = 512, 1 << 14, 64
 SHORT_SPAN = 64
 MIN_SPAN_ROWS = 1024  # so that partial states stay a small part of the input
 MAX_SPAN_ROWS = 1 << 23  # a segment's first span may be twice as long
@@ -66,8 +66,13 @@ def _panel_policy(problem: Problem, limits: Limits, mean_length: int) -> TilePol
     team = min(power_of_two_above(mean_length // (2 * spec.panel_depth)), MAX_SPAN_TEAM, items)
     if not problem.runs_along_rows:
         # Neighbouring work-items had better take neighbouring columns.
-        team = min(team, max(1, MAX_SPAN_TEAM // power_of_two_above(problem.kept[0].extent)))
-    return panels.Panel(team, items // team).policy(limits, GPU_ROWS_PER_ITEM)
+        columns = power_of_two_above(problem.kept[0].extent)
+        team = min(team, max(1, panels.WIDEST_SUB_GROUP // columns))
+    if team >= panels.WIDEST_SUB_GROUP:
+        items = min(items, MAX_SPAN_TEAM)  # A work-group's teams wait for the longest of its spans.
+    return panels.Panel(team, items // team).policy(
+        limits, min(GPU_ROWS_PER_ITEM, GPU_SPAN_ROWS // team)
+    )
 
 
 def _stream_policy(problem: Problem, mean_length: int, *, is_indexed: bool) -> TilePolicy:

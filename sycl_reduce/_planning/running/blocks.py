@@ -20,6 +20,7 @@ from ..hardware import panels, watchdog
 from ..plan import PLANE_ALIGNMENT, Builder, Hints
 from ..problem import (
     Axis,
+    Limits,
     Problem,
     ceil_div,
     moved,
@@ -30,7 +31,17 @@ from ..problem import (
 from ..switches import load_switches, request_switches
 from .carries import add_carries
 from .frames import CORE_BYTES, Frame, frames_of_cores, state_bytes
-from .teams import COLUMNS, Team, has_flags, local_layout, lone_team, rim_of, scan_team, window_team
+from .teams import (
+    COLUMNS,
+    GAP_STRETCHES,
+    Team,
+    has_flags,
+    local_layout,
+    rim_of,
+    scan_team,
+    totals_team,
+    window_team,
+)
 
 # Measured on an NVIDIA H200.
 WAVES = 4  # of work-groups. More would each pay for its start, and fewer would end unevenly.
@@ -64,16 +75,20 @@ def _add_launch(
     *offsets, local_bytes = local_layout(problem, frame, team, written)
     is_dense = bool(problem.operands) and run.stride.x == problem.itemsize
     flags = team.is_along, run.stride.out == 1, has_flags(problem, frame)
+    bits = (count.bit_length() - 1 for count in (team.depth, team.breadth))
+    shape = [*bits, *map(int, flags), team.shelves]
     switches = [
         TaskSwitches(team.items, run_step=run.stride.x * is_dense),
         load_switches(problem),
         request_switches(problem.request, writes_states=written != Written.RESULTS),
         frame.switches(written),
-        BlockSwitches(
-            *(n.bit_length() - 1 for n in (team.depth, team.breadth)), *map(int, flags), *offsets
-        ),
+        BlockSwitches(*shape, *offsets),
         own_switches,
     ]
+    can_fill = (
+        local_bytes * limits.resident_items
+        <= limits.local_bytes * limits.compute_units * team.items
+    )
     builder.launch(
         problem.spec,
         traversal,
@@ -85,8 +100,16 @@ def _add_launch(
         local_bytes=local_bytes,
         details=frame.table()._replace(halo=team.halo, **details),
         known_ranks=2,
-        task_values=3 * rounds * stretches * team.items * team.places,
-        hints=Hints(scatters=True, few_registers=problem.spec.state_bytes <= FEW_REGISTERS_BYTES),
+        task_values=3
+        * rounds
+        * stretches
+        * team.items
+        * team.places
+        * (1 + GAP_STRETCHES * team.lone_blocks),
+        hints=Hints(
+            scatters=True,
+            few_registers=can_fill and problem.spec.state_bytes <= FEW_REGISTERS_BYTES,
+        ),
     )
 
 
@@ -136,15 +159,15 @@ def _add_window_launch(
     builder: Builder,
     problem: Problem,
     frame: Frame,
+    team: Team,
     source: States | None,
-    cores: States | None = None,
+    gaps: States | None = None,
     pitch: int = 1,
 ) -> None:
     limits = builder.limits
-    team = window_team(problem, limits, frame)
     stretches = ceil_div(frame.outputs, team.stretch)
     spare = team.strips(problem) * stretches * team.items // (WAVES * limits.resident_items)
-    chunks = ceil_div(stretches, max(1, min(spare, MOST_STRETCHES)))
+    chunks = ceil_div(stretches, 1 if team.lone_blocks else max(1, min(spare, MOST_STRETCHES)))
     loads = (
         load_arguments(problem)._replace(first_index=None) if source else load_arguments(problem)
     )
@@ -152,21 +175,28 @@ def _add_window_launch(
     period = min(rim := rim_of(frame.window or 1, team.places), team.places)
     restarts = sum(1 << place for place in range(0, team.places, period))
     overhang = rim - 1 - (team.places - 1) % period
-    switches = WindowSwitches(rim, restarts, overhang, team.cores, int(bool(source)))
-    own = "window_panel", WindowArguments(loads, source, cores, *to), switches
+    switches = WindowSwitches(
+        rim, restarts, overhang, team.cores, team.lone_blocks, int(bool(source))
+    )
+    own = "window_panel", WindowArguments(loads, source, gaps, *to), switches
     written = Written.TOTALS if frame.is_of_blocks else frame.written
     chunk = team.stretch * ceil_div(stretches, chunks)
-    _add_launch(builder, problem, frame, team, chunk, written, own, columns=pitch)
+    details = {"columns": pitch, "gap": team.gap(frame.window)}
+    _add_launch(builder, problem, frame, team, chunk, written, own, **details)
 
 
-def _parts(problem: Problem, frame: Frame, team: Team) -> Iterator[tuple[Problem, Frame]]:
-    """Divide the results, so that the states of each part's blocks and cores fit their budget."""
-    most = CORE_BYTES * (team.places - 1) // (2 * state_bytes(problem.request))
+def _parts(problem: Problem, limits: Limits, frame: Frame) -> Iterator[tuple[Problem, Frame]]:
+    """Divide the results, so that the states of each part's stretches and gaps fit their budget."""
+    team = window_team(problem, limits, frame)
+    if team.cores != Cores.WITH_GAP:
+        yield problem, frame
+        return
+    most = CORE_BYTES * (team.stretch - 1) // (2 * state_bytes(problem.request))
     shortest = min(frame.outputs, frame.window * team.places // 2)
     side_by_side = 1 if team.is_along else min(problem.outputs, 8 * COLUMNS)
     length = max(shortest, min(frame.outputs, most // side_by_side))
     reaches_back = length < frame.outputs or frame.lead > 0 or bool(frame.boundary)
-    sequences = max(1, most // (length + frame.window * reaches_back))
+    sequences = max(1, most // round_up(length + frame.window * reaches_back, team.stretch))
     if problem.outputs > sequences:
         others = (axis for axis in without(problem.kept, team.lane)[::-1] if axis.extent > 1)
         axis = next(others, max(problem.kept, key=lambda axis: axis.extent))
@@ -176,7 +206,7 @@ def _parts(problem: Problem, frame: Frame, team: Team) -> Iterator[tuple[Problem
             part = axis._replace(extent=min(size, axis.extent - first))
             kept = tuple(part if each is axis else each for each in problem.kept)
             narrower = problem._replace(start=moved(problem.start, axis.stride, first), kept=kept)
-            yield from _parts(narrower, frame, lone_team(narrower, team.places))
+            yield from _parts(narrower, limits, frame)
         return
     length = ceil_div(frame.outputs, ceil_div(frame.outputs, length))
     for first in range(0, frame.outputs, length):
@@ -187,35 +217,37 @@ def _parts(problem: Problem, frame: Frame, team: Team) -> Iterator[tuple[Problem
         yield problem._replace(start=start), frame._replace(outputs=outputs, lead=lead)
 
 
-def _add_with_cores(
+def _add_with_gaps(
     builder: Builder, problem: Problem, frame: Frame, source: States | None, level: int
 ) -> None:
-    """Find the state of each block, and then the cores, which are windows of those states."""
+    """Find the state of each stretch, and then the gaps, which are windows of those states."""
     limits, request = builder.limits, problem.request
     team = window_team(problem, limits, frame)
-    if team.cores != Cores.STORED:
-        _add_window_launch(builder, problem, frame, source)
+    if team.cores != Cores.WITH_GAP:
+        _add_window_launch(builder, problem, frame, team, source)
         return
-    totals, of_cores = frames_of_cores(frame, team.places)
-    counts = totals.outputs // team.places, of_cores.outputs
-    blocks, cores = (
+    of_totals, of_gaps = frames_of_cores(frame, team.stretch)
+    counts = of_totals.outputs // team.stretch, of_gaps.outputs
+    totals, gaps = (
         States(f"{name} {level}", round_up(count * problem.outputs, PLANE_ALIGNMENT))
-        for name, count in zip(("blocks", "cores"), counts, strict=True)
+        for name, count in zip(("stretches", "gaps"), counts, strict=True)
     )
-    for name, plane in (blocks, cores):
+    for name, plane in (totals, gaps):
         builder.scratch(name, plane * state_bytes(request))
     (writing, pitch), (reading, _) = (_numbered(problem, team, count) for count in counts)
-    totals = totals._replace(state_plane=blocks.plane, state_buffer=blocks.address)
-    _add_window_launch(builder, writing, totals, source, pitch=pitch)
+    of_totals = of_totals._replace(state_plane=totals.plane, state_buffer=totals.address)
+    summing = totals_team(team)._replace(lane=writing.kept[0])
+    _add_window_launch(builder, writing, of_totals, summing, source, pitch=pitch)
     steps = (count if team.is_along else 1 for count in counts)
     columns = Axis(problem.outputs, Position(reduced_index=next(steps), out=next(steps)))
     run = Axis(counts[0], Position(reduced_index=pitch, out=pitch))
-    of_cores = of_cores._replace(
-        window=min(of_cores.window, counts[0]), state_plane=cores.plane, state_buffer=cores.address
+    of_gaps = of_gaps._replace(
+        window=min(of_gaps.window, counts[0]), state_plane=gaps.plane, state_buffer=gaps.address
     )
-    of_blocks = Problem(request, {}, Position(), (columns,), (run,))
-    _add_with_cores(builder, of_blocks, of_cores, blocks, level + 1)
-    _add_window_launch(builder, reading, frame, source, cores, pitch)
+    over_totals = Problem(request, {}, Position(), (columns,), (run,))
+    _add_with_gaps(builder, over_totals, of_gaps, totals, level + 1)
+    team = team._replace(lane=reading.kept[0])
+    _add_window_launch(builder, reading, frame, team, source, gaps, pitch)
 
 
 def add_block_windows(
@@ -235,5 +267,5 @@ def add_block_windows(
     limits = builder.limits
     team = window_team(problem, limits, frame)
     _headline(builder, problem, "window_panel", team)
-    for part in _parts(problem, frame, team) if team.cores == Cores.STORED else [(problem, frame)]:
-        _add_with_cores(builder, *part, source, 0)
+    for part in _parts(problem, limits, frame):
+        _add_with_gaps(builder, *part, source, 0)

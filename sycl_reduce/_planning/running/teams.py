@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from ..._kernels.abi.running import (
     CHAIN_BITS,
+    LONE_SHELVES,
     SCAN_PLACES,
     Cores,
     Written,
@@ -23,11 +24,15 @@ from ..problem import pace as pace_of_operands
 from .frames import Frame, is_all_valid, result_cell_bytes, state_bytes
 
 # Measured on an NVIDIA H200.
-SCAN_TEAM, WINDOW_TEAM, LARGEST_TEAM = 128, 256, 512
+TEAM_ALONG, TEAM_ACROSS, LARGEST_TEAM = 128, 256, 512  # along memory, and across it
 COLUMNS, FEWEST_COLUMNS = 32, 8  # side by side in a team
 MOST_LOCAL = 112 << 10  # bytes, so that two teams can share a core
-# Large states leave room for few places. A team then narrows, since stored cores cost far more.
+# Large states leave room for few places. A team then narrows, since a gap costs far more.
 SHORT_WINDOW = 128
+GAP_TEAM = 256  # Its halo takes half of it.
+LONE_TEAM, LONE_BLOCKS = 128, 8
+LONE_WINDOW = 64  # Down columns, a team is faster up to this.
+GAP_STRETCHES = 3  # A lone work-item reads so many itself, to save the launches for a gap.
 MIN_DEPTH = 4  # It leaves a team some blocks besides its halo.
 
 
@@ -41,6 +46,7 @@ class Team(NamedTuple):
     breadth: int
     halo: int = 0
     cores: Cores = Cores.NONE
+    lone_blocks: int = 0  # that each work-item goes through, if it shares nothing
 
     @property
     def items(self) -> int:
@@ -49,13 +55,21 @@ class Team(NamedTuple):
     @property
     def stretch(self) -> int:
         """The results that it gives at one time, along a sequence."""
-        return (self.depth - self.halo) * self.places
+        return (self.lone_blocks or self.depth - self.halo) * self.places
+
+    @property
+    def shelves(self) -> int:
+        return LONE_SHELVES if self.lone_blocks and self.cores else 1
+
+    def gap(self, window: int) -> int:
+        """The values that all the windows of a stretch share, if their state is stored."""
+        return (window // self.stretch - 1) * self.stretch * (self.cores == Cores.WITH_GAP)
 
     def strips(self, problem: Problem) -> int:
         return ceil_div(self.lane.extent, self.breadth) * (problem.outputs // self.lane.extent)
 
 
-def lone_team(problem: Problem, places: int) -> Team:
+def _team_of_one(problem: Problem, places: int) -> Team:
     """Return a team of one, which knows the direction of memory."""
 
     def pace(axis: Axis) -> float:
@@ -87,10 +101,11 @@ def local_layout(problem: Problem, frame: Frame, team: Team, written: Written) -
     cells, state = team.items * (team.places + 1), state_bytes(problem.request)
     planes = has_flags(problem, frame) + sum(n in problem.operands for n in ("x", "y", "weights"))
     value = planes * problem.spec.value_bytes if problem.operands else state
-    results_at = round_up(cells * value, 64) * (2 if team.cores == Cores.STORED else 1)
+    results_at = round_up(cells * value * team.shelves, 64)
     result = 0 if written == Written.TOTALS else result_cell_bytes(problem.request, frame)
     states_at = results_at + round_up(cells * result, 64)
-    slots = 2 * team.items * (team.cores == Cores.TEAM)
+    has_states = team.cores or (frame.is_of_blocks and not team.lone_blocks)
+    slots = max(2, team.lone_blocks + 1) * team.items * bool(has_states)
     if not (frame.window or frame.is_of_blocks):
         slots = team.items + 3 * (team.items // min(team.depth, 1 << CHAIN_BITS)) * (team.depth > 1)
     votes_at = round_up(states_at + slots * state, 8)
@@ -111,12 +126,16 @@ def _sizes(limits: Limits, wanted: int) -> list[int]:
     return [largest >> n for n in range(largest.bit_length()) if largest >> n >= MIN_DEPTH]
 
 
+def _usual_items(team: Team) -> int:
+    return TEAM_ALONG if team.is_along else TEAM_ACROSS
+
+
 def _scan_teams(problem: Problem, limits: Limits, frame: Frame) -> Iterator[Team]:
-    team = lone_team(problem, SCAN_PLACES)
+    team = _team_of_one(problem, SCAN_PLACES)
     depth = power_of_two_above(ceil_div(frame.outputs, SCAN_PLACES))
     if not team.is_along:  # A work-item with a column to itself goes through it only once.
         depth = min(depth, power_of_two_above(limits.resident_items // (2 * problem.outputs)))
-    for items in _sizes(limits, SCAN_TEAM):
+    for items in _sizes(limits, LONE_TEAM if depth == 1 else _usual_items(team)):
         yield _filled(team, min(depth, _deepest(team, items, COLUMNS)), items)
 
 
@@ -125,29 +144,58 @@ def rim_of(window: int, places: int) -> int:
 
 
 def _window_teams(problem: Problem, limits: Limits, frame: Frame) -> Iterator[Team]:
-    """Teams that find their own cores come first."""
-    team = lone_team(problem, places := problem.spec.window_places)
+    """The faster teams come first."""
+    team = _team_of_one(problem, places := problem.spec.window_places)
     blocks, halo = ceil_div(frame.outputs, places), ceil_div(max(0, frame.window - 1), places)
-    team = team._replace(cores=Cores.TEAM if frame.window >= 2 * places else Cores.NONE)
+    team = team._replace(cores=Cores.OF_BLOCKS if frame.window >= 2 * places else Cores.NONE)
     # A team that holds whole sequences needs no halo for the places before their start.
     before = halo if frame.boundary else min(halo, ceil_div(max(0, frame.lead), places))
-    whole, usual = power_of_two_above(blocks + before), _sizes(limits, WINDOW_TEAM)[0]
+    whole, usual = power_of_two_above(blocks + before), _sizes(limits, _usual_items(team))[0]
+    sizes = _sizes(limits, LARGEST_TEAM)
     widths = [COLUMNS >> n for n in range(1, COLUMNS.bit_length())]
-    widths = widths if frame.window <= SHORT_WINDOW else widths[:1]
-    for columns, items in product(widths, _sizes(limits, LARGEST_TEAM)):
-        # A halo should be a small part of the team, which may give up some columns for that.
-        depth = max(_deepest(team, min(items, usual), COLUMNS), power_of_two_above(4 * halo))
-        depth = min(depth, _deepest(team, items, columns))
-        holds_all = whole <= (depth if 4 * halo <= depth else _deepest(team, items, FEWEST_COLUMNS))
-        if holds_all or 2 * halo <= depth:
-            depth, own_halo = (whole, before) if holds_all else (depth, halo)
-            wanted = max(usual, depth * items // _deepest(team, items, COLUMNS))
-            yield _filled(team._replace(halo=own_halo), depth, min(items, wanted))
-    halo = ceil_div(max(0, rim_of(frame.window, places) - 1), places)
-    team = team._replace(halo=halo, cores=Cores.STORED if team.cores else Cores.NONE)
-    for items in _sizes(limits, WINDOW_TEAM):
-        depth = max(MIN_DEPTH, _deepest(team, items, COLUMNS // 2))
-        yield _filled(team, min(depth, power_of_two_above(blocks + halo)), items)
+
+    def sharing(widths: list[int], sizes: list[int]) -> Iterator[Team]:
+        for columns, items in product(widths, sizes):
+            # A halo should be a small part of the team, which may give up some columns for that.
+            depth = max(_deepest(team, min(items, usual), COLUMNS), power_of_two_above(4 * halo))
+            depth = min(depth, _deepest(team, items, columns))
+            most = depth if 4 * halo <= depth else _deepest(team, items, FEWEST_COLUMNS)
+            if whole <= most or 2 * halo <= depth:
+                depth, own_halo = (whole, before) if whole <= most else (depth, halo)
+                wanted = max(usual, depth * items // _deepest(team, items, COLUMNS))
+                yield _filled(team._replace(halo=own_halo), depth, min(items, wanted))
+
+    if frame.window > LONE_WINDOW and not team.is_along and team.lane.extent >= COLUMNS:
+        yield from (each for each in sharing(widths[:1], sizes[:1]) if each.depth == whole)
+        yield from _lone_teams(team, limits, frame.window)
+    yield from sharing(widths if frame.window <= SHORT_WINDOW else widths[:1], sizes)
+    for items in _sizes(limits, GAP_TEAM):
+        depth = max(MIN_DEPTH, _deepest(team, items, FEWEST_COLUMNS))
+        yield _with_gap(_filled(team, depth, items), frame.window)
+
+
+def _lone_teams(team: Team, limits: Limits, window: int) -> Iterator[Team]:
+    for items, blocks in product(_sizes(limits, LONE_TEAM)[:3], (LONE_BLOCKS, LONE_BLOCKS // 2)):
+        has_gap = window > GAP_STRETCHES * blocks * team.places
+        cores = Cores.WITH_GAP if has_gap else Cores.OF_BLOCKS
+        yield _filled(team._replace(cores=cores, lone_blocks=blocks), 1, items)
+
+
+def _with_gap(team: Team, window: int) -> Team:
+    """The gap is a whole number of stretches, so find the longest stretch whose halo fits."""
+    teams = (team._replace(halo=halo, cores=Cores.WITH_GAP) for halo in range(1, team.depth))
+    return next(t for t in teams if 0 < t.gap(window) >= window - 1 - t.halo * t.places)
+
+
+def totals_team(of: Team) -> Team:
+    """Return the team that finds the state of each stretch of another."""
+    if of.lone_blocks:
+        return of._replace(cores=Cores.NONE)
+    blocks = of.depth - of.halo
+    depth = max(2, power_of_two_above(blocks))
+    return _filled(
+        of._replace(halo=depth - blocks, cores=Cores.NONE), depth, min(of.items, _usual_items(of))
+    )
 
 
 def scan_team(problem: Problem, limits: Limits, frame: Frame) -> Team:
