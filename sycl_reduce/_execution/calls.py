@@ -21,6 +21,7 @@ from .jobs import Job
 from .layers import NOT_AN_ARRAY
 from .nullable import run_exactly
 from .operands import Inputs, compare_units, operand_views, without_masks
+from .weighted_counts import as_grouped_sum
 
 PLAIN = frozenset([type(None), bool, int, float, str, type, TilePolicy])
 
@@ -103,7 +104,10 @@ def _lenders(call: Call, inputs: Inputs) -> list[Any]:
 def run(call: Call) -> Any:
     if _is_plain(given := call.inputs()) and not call.parts and call.arguments.get("out") is None:
         views: Operands = _views(call, given)
-        return job_of(call, views).run(call, views)
+        job = job_of(call, views)
+        if "weights" in views and (grouped := as_grouped_sum(call, job.request, job.device, views)):
+            return run(grouped)
+        return job.run(call, views)
     try:
         plain_call, views = with_views(call, given)
     except RoundedIntegersError as error:
@@ -123,4 +127,6 @@ def plan(call: Call) -> Plan:
     job = job_of(plain_call, views)
     if needs_flat_copy(plain_call, views):
         return plan(copying(call, job.request, views))
+    if grouped := as_grouped_sum(call, job.request, job.device, views):
+        return plan(grouped)
     return job.plan(plain_call, views)

@@ -11,6 +11,7 @@ STREAMS = (
     "extract",
     "collect",
     "sift",
+    "narrow",
     "running",
     "ranges",
     "sort_runs",
@@ -20,6 +21,9 @@ CPU_TRAVERSALS = (
     "outer",
     "second_step_across",
     "groups",
+    "count_labels",
+    "place_groups",
+    "move_values",
     *(f"{n}_stream" for n in STREAMS),
 )
 AXIS_TRAVERSALS = ("inner", "outer", "panel", "second_step", "second_step_across")
@@ -129,7 +133,7 @@ class ReducerSpec(NamedTuple):
     @property
     def queue_bytes(self) -> int:
         """The size of a group's queue: a tile of values that wait for its state, and a count."""
-        return 4 + self.panel_depth * self.value_bytes
+        return 8 + self.panel_depth * self.value_bytes
 
 
 class Primitives(NamedTuple):
@@ -146,12 +150,12 @@ PRIMITIVES = {
     "rows": Primitives(
         "i8",
         "count_digits scan scatter find_offsets cut_segments fill list_windows "
-        "sort_runs_stream sort_runs_panel",
+        "sort_runs_stream sort_runs_panel count_labels place_groups move_values",
     ),
     "ranks": Primitives(
         "f4 f4_f8 f8 i4_f4 i4_f8 i8_f4 i8_f8",
         "select_stream select_panel select_edges_panel tally_stream tally_panel refine weigh "
-        "list_items read_quantiles",
+        "list_items read_quantiles narrow_stream",
         kernels_without_floats="digitize",
     ),
     "ties": Primitives("f4 f8", "write_ranks"),

@@ -11,9 +11,20 @@ import numpy as np
 from .abi.order import SORT_LANES
 from .build import definition_of
 from .catalog import ReducerSpec
-from .primitives import bitonic, cutting, listing, sort, sorted_slices, tally, top, values
+from .primitives import (
+    bitonic,
+    counting_sort,
+    cutting,
+    listing,
+    sort,
+    sorted_slices,
+    tally,
+    top,
+    values,
+)
 from .primitives import scan as scans
 from .primitives.agents import Agent
+from .primitives.narrow import narrow_kernel
 from .primitives.refine import refine_kernel
 from .primitives.select import select_edges_kernel, select_kernel
 from .primitives.sift import sift_kernel
@@ -123,11 +134,15 @@ scan = _for_any_spec(scans.scan)
 fill = _for_any_spec(scans.fill)
 scatter = _for_any_spec(sort.scatter)
 find_offsets = _for_any_spec(sort.find_offsets)
+count_labels = _for_any_spec(counting_sort.count_labels)
+place_groups = _for_any_spec(counting_sort.place_groups)
+move_values = _for_any_spec(counting_sort.move_values)
 cut_segments = _for_any_spec(cutting.cut_segments)
 list_windows = _for_any_spec(listing.list_windows)
 
 select_stream = _of_slices(select_kernel, is_stream=True)
 select_panel = _of_slices(select_kernel)
+narrow_stream = _of_slices(narrow_kernel, is_stream=True)
 tally_stream = _of_slices(tally.tally_kernel, is_stream=True)
 tally_panel = _of_slices(tally.tally_kernel)
 refine = _of_slices(refine_kernel)

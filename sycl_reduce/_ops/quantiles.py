@@ -112,6 +112,13 @@ def weight_type(types: Types) -> np.dtype:
     return types.of(types.others.get("weights", F32)).inexact
 
 
+def _narrow_values(dtype: np.dtype) -> range:
+    if dtype.kind not in "biu" or dtype.itemsize > 2:
+        return range(0)
+    bounds = np.iinfo(np.uint8 if dtype.kind == "b" else dtype)
+    return range(bounds.min, bounds.max + 1)
+
+
 def _quantile(types: Types, q: Fractions, method: str, skip_nan: bool = False) -> Request:
     refuse_complex(types, "a quantile")
     if method not in METHODS:
@@ -122,12 +129,13 @@ def _quantile(types: Types, q: Fractions, method: str, skip_nan: bool = False) -
     if interpolates := rule.rounding in INTERPOLATING:
         result = types.available(np.result_type(types.inexact, q.dtype or types.inexact))
     shares = tuple(_share(value, rule, is_weighted=is_weighted) for value in q.values)
+    statistic = Quantiles(shares, rule.rounding, rule.count_shift, interpolates, is_weighted)
     request = types.request(
         "ranks",
         ranked(types, result if interpolates else weight_type(types)),
         {"quantile": result},
         skip_nan=skip_nan,
-        statistic=Quantiles(shares, rule.rounding, rule.count_shift, interpolates, is_weighted),
+        statistic=statistic._replace(narrow=_narrow_values(types.dtype)),
         each=q.shape,
         each_at="front",
     )

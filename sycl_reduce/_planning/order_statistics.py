@@ -17,6 +17,7 @@ class Quantiles(NamedTuple):
     # The bits of the result for a slice with fewer than `min_count` values. -1 is a NaN at any
     # width.
     fill: int = -1
+    narrow: range = range(0)  # If the values are narrow integers, all that they can be.
 
 
 class Top(NamedTuple):

@@ -1,7 +1,7 @@
 """A result for each group of rows: through tables of states, or as sorted segments."""
 
 from dataclasses import dataclass, fields, replace
-from functools import partial
+from functools import partial, reduce
 from math import prod
 
 import numpy as np
@@ -16,6 +16,7 @@ from ..._planning.order.slice_sorts import ModeGroups, add_sorted
 from ..._planning.plan import Builder, StatePlace
 from ..fetching import datasets_in, storage_of
 from ..labels import Labels, as_rows
+from ..moving import Mover
 from ..partitions import ErrorFlag, Launches, Partition
 from ..work import Work, finding_values, forms_of
 from .base import Fold, Piece
@@ -63,6 +64,24 @@ def _sorted(
         tables, sort = labels.kept(device, "order", lambda: labels.sorted(device, flag))
     partition = ByOffsets(work, operands, tables, labels.longest)
     partition.earlier = None if labels.is_prepared else sort
+    return partition
+
+
+def _suits_moving(work: Work, operands: Operands, labels: Labels) -> bool:
+    """An order statistic reads a group many times, and a narrow row is a small part of its line."""
+    request, (rows, *columns) = work.request, operands["x"].shape
+    reads_again = request.statistic and not request.spec.needs_index
+    is_narrow = rows and 0 < prod(columns) < request.spec.width
+    return bool(work.device.limits.is_cpu and reads_again and is_narrow and labels.offsets is None)
+
+
+def _moved(work: Work, operands: Operands, labels: Labels, flag: ErrorFlag | None) -> ByOffsets:
+    mover = Mover(work.device, labels, flag)
+    moved = {name: operand.mapped(mover.moved) for name, operand in operands.items()}
+    partition = ByOffsets(work, moved, {"offsets": mover.offsets}, labels.longest)
+    partition.earlier = (
+        reduce(lambda before, plan: plan._after(before), mover.plans) if mover.plans else None
+    )
     return partition
 
 
@@ -140,6 +159,7 @@ class GroupsFold(RowsFold):
         ):
             partition = ByLabels(work, operands, labels)
         else:
-            partition = _sorted(work, operands, labels, flag)
+            arranged = _moved if _suits_moving(work, operands, labels) else _sorted
+            partition = arranged(work, operands, labels, flag)
         partition.flag = flag
         return partition

@@ -38,6 +38,9 @@ count_digits = scatter = Interface(
     rows.SortArguments, (TaskSwitches, LoadSwitches, rows.SortSwitches)
 )
 find_offsets = Interface(rows.OffsetArguments, (TaskSwitches,))
+count_labels = Interface(rows.LabelCountArguments, (TaskSwitches, LoadSwitches))
+place_groups = Interface(rows.PlacingArguments, (TaskSwitches,))
+move_values = Interface(rows.MoveArguments, (TaskSwitches, LoadSwitches, rows.MovingSwitches))
 scan = Interface(rows.CountScanArguments, (TaskSwitches,))
 fill = Interface(rows.FillArguments, (TaskSwitches,))
 cut_segments = Interface(rows.CuttingArguments, (TaskSwitches,))
@@ -47,6 +50,7 @@ select_stream = select_panel = select_edges_panel = Interface(order.SelectArgume
 extract_stream = extract_panel = Interface(order.SelectArguments, _OF_SLICES)
 tally_stream = tally_panel = Interface(order.TallyArguments, _OF_SLICES)
 collect_stream = collect_panel = Interface(order.CollectArguments, _OF_SLICES)
+narrow_stream = Interface(order.NarrowArguments, _OF_SLICES)
 sift_stream = Interface(order.SiftArguments, _OF_SLICES)
 
 _OF_VALUES = *_READING, order.OrderSwitches

@@ -13,6 +13,8 @@ MAX_TARGETS = 8
 MAX_LIMBS = 5
 CACHE_UNROLL = 4  # A selection takes this many packets of keys at a time.
 BOARD_BYTES = 16  # Each work-item has this much local memory to share values with its team.
+BIN_COPIES = 4  # of each count by which a selection narrows, so that neighbours do not wait
+MOST_ZONES, ZONE_BYTES = 256, 16  # It notes the least and the largest value of each zone.
 ITEM_BYTES = 16  # An item is two words, such as a key and a place.
 
 
@@ -92,6 +94,13 @@ class OrderSwitches(NamedTuple):
 class SelectArguments(NamedTuple):
     loads: LoadArguments
     spans: SpanArguments | None
+    results: Results
+
+
+class NarrowArguments(NamedTuple):
+    loads: LoadArguments
+    spans: SpanArguments | None
+    changed: Flag  # two reads of the data disagree
     results: Results
 
 
@@ -200,6 +209,8 @@ class Ranking(NamedTuple):
     items: Word = 0  # how many items a sorted slice has
     block: Word = 0  # sorted items that a work-item merges or reads
     ties: Word = Ties.AVERAGE
+    origin: Word = 0  # the unsigned key from which digits count
+    capacity: Word = 0  # the keys that a narrowed selection can hold
 
 
 class Share(NamedTuple):

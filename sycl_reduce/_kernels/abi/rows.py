@@ -31,6 +31,44 @@ class SortPass(NamedTuple):
     tile: Word = 0  # words that a team sorts in local memory
 
 
+class Moving(NamedTuple):
+    """The table of the counting sort's kernels."""
+
+    rows: Word
+    label_count: Word
+    label_stride: Word
+    chunk: Word
+    chunks: Word
+    line: Word  # the counts of one chunk
+    value_stride: Word = 0
+
+
+class MovingSwitches(NamedTuple):
+    value_bytes: Word = 0
+    has_many_groups: Word = 0  # the places that they have reached do not stay in the cache
+
+
+class LabelCountArguments(NamedTuple):
+    labels: Word
+    counts: Word
+    falls: Word  # whether each chunk has a label below the one before it
+    bad_label: Flag
+
+
+class PlacingArguments(NamedTuple):
+    counts: Word
+    offsets: Word
+
+
+class MoveArguments(NamedTuple):
+    labels: Word
+    values: Word
+    places: Word  # where each chunk's rows of each label start
+    cursors: Word
+    moved: Word
+    bad_label: Flag
+
+
 class OffsetArguments(NamedTuple):
     order: Word
     offsets: Word

@@ -128,7 +128,6 @@ class Layout(NamedTuple):
     ahead: Word = 0  # bytes from a load to its prefetch
     longest_span: Word = 0  # a longer segment is left to a list of spans
     label_count: Word = 0
-    label_pitch: Word = 0  # the distance, in states, from one label's state to the next
     team_is_adjacent: Word = 0  # panel: neighbouring work-items share a task
 
 

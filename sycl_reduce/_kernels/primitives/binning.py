@@ -32,6 +32,7 @@ class Rule(NamedTuple):
 
     shift: Packet
     bits: Packet
+    origin: Packet
     prefixes: tuple[Packet, ...]
     place: Packet
     binning: Binning
@@ -77,7 +78,7 @@ def rule_of(agent: Agent, task: Task) -> tuple[Rule, Packet]:
     binning = when(
         order_switches.bins == Bins.EDGES, lambda: record_at(Binning, task.entries), no_edges
     )
-    digit = task.ranking.shift, task.ranking.bits
+    digit = task.ranking.shift, task.ranking.bits, task.ranking.origin.astype(key_type)
     prefixes = tuple(target.prefix.astype(key_type) for target in targets)
     rule = Rule(
         *digit,
@@ -104,7 +105,9 @@ def _by_key(rule: Rule, value: Packet) -> Packet:
     bin.
     """
     is_top, size = order_switches.ranks_top != 0, 1 << rule.bits.astype(I32)
-    above, digit = _digit(rule, unsigned(where(is_top, top_key(value), key_of(value))))
+    above, digit = _digit(
+        rule, unsigned(where(is_top, top_key(value), key_of(value))) - rule.origin
+    )
     found = constant(-1, I32)
     for number, prefix in reversed(list(enumerate(rule.prefixes))):
         found = where(

@@ -105,7 +105,7 @@ def refine_kernel(agent: Agent) -> Any:
         def write(place: int, value: Packet) -> None:
             write_if_wanted(arguments, place, at.out * ranking.each + number, value)
 
-        keys = [signed(target.prefix, agent.key_type) for target in pair]
+        keys = [signed(target.prefix + ranking.origin, agent.key_type) for target in pair]
         finish = partial(
             write_quantile, agent, write, keys, pair[0].fraction.view(U64), pair[0].is_found != 0
         )

@@ -37,7 +37,7 @@ from ..switches import order_switches, task_switches
 from ..traversals.geometry import moved, record_at, team_size, within_axis, words_at
 from ..traversals.tiles import single_tile
 from .agents import Agent, Task, Visitor
-from .keys import between, is_nan, key_of, quantile_place, value_of
+from .keys import Fixed, between, is_nan, key_of, quantile_place, value_of
 
 
 class Cache(NamedTuple):
@@ -104,7 +104,7 @@ def _cached(state: tuple[Cache, KeyRange], tile: Tile) -> tuple[Cache, KeyRange]
     return cache, KeyRange(size, nans, low, high)
 
 
-def _neighbours(agent: Agent, task: Task, cache: Cache, key_range: KeyRange, rank: Packet) -> tuple:
+def neighbours(agent: Agent, task: Task, cache: Cache, key_range: KeyRange, rank: Packet) -> tuple:
     """Return the keys at this rank and at the next."""
     lowest, highest = agent.wide(limits(dtype := rank.dtype))
 
@@ -159,6 +159,23 @@ def write_quantile(
     write(1, is_found.astype(I32))
 
 
+def place_of(task: Task, whole: KeyRange, number: Packet) -> Fixed:
+    share = record_at(Share, task.entries, number)
+    return quantile_place(whole.size.astype(I64), task.ranking, share)
+
+
+def conclude(agent: Agent, task: Task, whole: KeyRange, number: Packet, keys: tuple) -> None:
+    """Write the quantile with that number, which lies between those keys."""
+    is_enough = whole.size.astype(I64) >= task.ranking.min_count
+    blank = where(is_enough, math.nan, from_bits(task.ranking.fill, agent.floating))
+
+    def write(place: int, value: Packet) -> None:
+        agent.write(task, place, number, value)
+
+    fraction, is_found = place_of(task, whole, number).fraction, is_enough & (whole.nans == 0)
+    write_quantile(agent, write, keys, fraction, is_found, blank)
+
+
 def _edge_walk(agent: Agent) -> Any:
     """Make a walk that takes a window's values singly, since some may lie beyond an edge."""
     reader = Visitor(agent, _cached)
@@ -207,23 +224,11 @@ def _selecting(agent: Agent, walk: Any) -> Any:
         cache.padded(agent.wide(limits(agent.key_type)[1]))
         counts = agent.agreed(task, lambda a, b: each(operator.add, a, b), own_range[:2])
         key_range = KeyRange(*counts, *agent.agreed(task, _widest, own_range[2:]))
-        size = key_range.size.astype(I64)
-        is_enough = size >= task.ranking.min_count
-        is_found = is_enough & (key_range.nans == 0)
-        blank = where(is_enough, math.nan, from_bits(task.ranking.fill, agent.floating))
 
         def quantile(number: Packet) -> None:
-            rank, fraction = quantile_place(
-                size, task.ranking, record_at(Share, task.entries, number)
-            )
-            keys = _neighbours(agent, task, cache, key_range, rank.astype(agent.key_type))
-            write_quantile(
-                agent,
-                lambda n, value: agent.write(task, n, number, value),
-                keys,
-                fraction,
-                is_found,
-                blank,
+            rank = place_of(task, key_range, number).whole.astype(agent.key_type)
+            conclude(
+                agent, task, key_range, number, neighbours(agent, task, cache, key_range, rank)
             )
 
         over(constant(0, I64), task.ranking.each, 1, quantile)

@@ -130,14 +130,18 @@ class TileReducer(ABC):
     @abstractmethod
     def update(self, state: Any, tile: Tile) -> Any: ...
 
-    def can_step(self, state: Any, tile: Tile) -> Packet | None:
-        """Say whether `stepped` is valid for the tile's one value. None means no shortcut."""
-        return None
+    def suits_steps(self, values: list[Packet]) -> Packet:
+        """Mark the lanes whose values `stepped` may all take."""
+        return constant(True, BOOL)
+
+    def can_step(self, state: Any) -> Packet:
+        """Say whether the state may take a step. If not, it gets an `update` that is due."""
+        return constant(True, BOOL)
 
     def stepped(self, state: Any, tile: Tile) -> Any:
-        """Take a shortcut for `update`, and return unchanged fields as the very same packets.
+        """Take a shortcut for `update`, for one valid value, if the reducer `steps_quickly`.
 
-        A traversal that keeps states in memory then neither loads nor stores those.
+        Fields that it returns as the very same packets are not stored again.
         """
         return self.update(state, tile)
 

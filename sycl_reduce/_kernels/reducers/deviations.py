@@ -8,7 +8,7 @@ import numpy as np
 
 from ..numerics import inverse_of_unit, pairwise, sum_of_squares
 from ..packets.flow import when
-from ..packets.packet import Packet, any_lane, constant, fma, maximum, where
+from ..packets.packet import I64, Packet, any_lane, constant, fma, maximum, where
 from .base import Tile
 
 
@@ -47,6 +47,15 @@ class Deviations(NamedTuple):
         pivot = where(self.size == 0, tile.first_valid(values), self.pivot)
         distances = tile.masked([value - pivot for value in values], 0)
         return Deviations(size, pairwise(distances), sum_of_squares(distances), pivot).plus(self)
+
+    def stepped(self, value: Packet) -> "Deviations":
+        """Take one value into a state that has a pivot already."""
+        gap = value - self.pivot
+        return Deviations(self.size + 1, self.total + gap, fma(gap, gap, self.squares), self.pivot)
+
+    def is_within_period(self, period: int) -> Packet:
+        """It is not, if the state has no pivot yet, or if it is time to move that."""
+        return (self.size.astype(I64) & (period - 1)) != 0
 
     def about(self, pivot: Packet) -> "Deviations":
         shift = self.pivot - pivot

@@ -38,8 +38,8 @@ class CountingMean(TileReducer):
     def update(self, state: SumAndCount, tile: Tile) -> SumAndCount:
         return SumAndCount(self.sum.update(state.total, tile), self.grown(state.size, tile))
 
-    def can_step(self, state: SumAndCount, tile: Tile) -> Packet | None:
-        return self.sum.can_step(state.total, tile)
+    def suits_steps(self, values: list[Packet]) -> Packet:
+        return self.sum.suits_steps(values)
 
     def stepped(self, state: SumAndCount, tile: Tile) -> SumAndCount:
         total = self.sum.stepped(state.total, tile)

@@ -15,8 +15,6 @@ from ..packets.packet import (
     BOOL,
     F32,
     F64,
-    I64,
-    U64,
     Packet,
     any_lane,
     constant,
@@ -81,6 +79,14 @@ class ScaledSum(NamedTuple):
         return self.pair.high + self.settled().low
 
 
+def _largest(values: list[Packet]) -> Packet:
+    """Return the largest magnitude that is not NaN."""
+    largest = constant(0, values[0].dtype)
+    for value in values:
+        largest = maximum(abs(value), largest)
+    return largest
+
+
 def _is_huge(values: list[Packet]) -> Packet:
     limit = float(np.finfo(values[0].dtype).max) * SHRINK
     return pairwise([abs(value) for value in values], maximum) >= limit
@@ -112,11 +118,11 @@ class SerialSum(SerialReducer):
         )
         return state.plus(pairwise([value * state.scale for value in values]))
 
-    def can_step(self, state: ScaledSum, tile: Tile) -> Packet:
-        return ~_is_huge(tile.values)
+    def suits_steps(self, values: list[Packet]) -> Packet:
+        return ~_is_huge([_largest(values)])
 
     def stepped(self, state: ScaledSum, tile: Tile) -> ScaledSum:
-        return state.plus(tile.masked([tile.values[0] * state.scale], 0)[0])
+        return state.plus(tile.values[0] * state.scale)
 
     def merge(self, a: ScaledSum, b: ScaledSum) -> ScaledSum:
         if self.real == F64:
@@ -230,17 +236,20 @@ class SerialSpread(SerialReducer):
         zero, one = constant(0, self.real), constant(1, self.real)
         return ScaledDeviations(Deviations.empty(self.real), zero, one)
 
-    def can_step(self, state: ScaledDeviations, tile: Tile) -> Packet:
-        """Do the tests in integers, which a CPU compares while its floating-point units add."""
-        value, limit = tile.values[0] * state.scale, 2.0 ** SQUARABLE_EXPONENT[self.real]
-        size, low = abs(value), constant(1 / limit, self.real).bits
-        is_tiny = (size.bits - 1).view(U64) < (low - 1).view(U64)
-        is_due = (state.recent.size.astype(I64) + 2) & (RECENTRING_PERIOD[self.real] - 1) == 0
-        return when(is_due | is_tiny, lambda: constant(False, BOOL), lambda: ~(size >= limit))
+    def suits_steps(self, values: list[Packet]) -> Packet:
+        """Each value goes to another state, so none may be tiny. One less than 0 is a NaN."""
+        limit, least = 2.0 ** SQUARABLE_EXPONENT[self.real], constant(1, self.real)
+        for value in values:
+            least = minimum((abs(value).bits - 1).view(self.real), least)
+        return (least >= 1 / limit) & (_largest(values) < limit)
+
+    def can_step(self, state: ScaledDeviations) -> Packet:
+        """The tests are in integers, which a CPU compares while its floating-point units add."""
+        is_unscaled = state.scale.bits == constant(1, self.real).bits
+        return state.recent.is_within_period(RECENTRING_PERIOD[self.real]) & is_unscaled
 
     def stepped(self, state: ScaledDeviations, tile: Tile) -> ScaledDeviations:
-        values = tile.masked([value * state.scale for value in tile.values], 0)
-        return state._replace(recent=state.recent.updated(tile, values, tile.count(self.real)))
+        return state._replace(recent=state.recent.stepped(tile.values[0]))
 
     def update(self, state: ScaledDeviations, tile: Tile) -> ScaledDeviations:
         values = tile.filled(0)
@@ -253,7 +262,11 @@ class SerialSpread(SerialReducer):
             stepped = state._replace(recent=recent, scale=state.scale & ~_is_unsquarable(values))
         else:
             misfits = _is_unsquarable([value * state.scale for value in values])
-            stepped = self.stepped(in_lanes(misfits, rescaled, state), tile)
+            state = in_lanes(misfits, rescaled, state)
+            values = [value * state.scale for value in values]
+            stepped = state._replace(
+                recent=state.recent.updated(tile, values, tile.count(self.real))
+            )
         if tile.is_due:
             stepped = stepped._replace(recent=stepped.recent.roughly_recentred())
             return unless_brief(tile, stepped.banking, stepped)

@@ -1,5 +1,6 @@
 """Sums, and the means and counts that are a sum plus a finalize."""
 
+import operator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -105,11 +106,11 @@ class Sum(TileReducer):
         # Adding -0.0 changes nothing, so the driver can drop places that are never valid.
         return self.add(state, tile.filled(-0.0))
 
-    def can_step(self, state: Any, tile: Tile) -> Packet | None:
-        return _is_ordinary(tile.filled(0)[0]) if self.steps_quickly else None
+    def suits_steps(self, values: list[Packet]) -> Packet:
+        return pairwise(list(map(_is_ordinary, values)), operator.and_)
 
     def stepped(self, state: tuple[Total, ...], tile: Tile) -> tuple[Total, ...]:
-        return (state[0].stepped(tile.filled(0)[0]),)
+        return (state[0].stepped(tile.values[0]),)
 
     def merge(self, a: tuple[Total, ...], b: tuple[Total, ...]) -> tuple[Total, ...]:
         return tuple(map(Total.merged, a, b))

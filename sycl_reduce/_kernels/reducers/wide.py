@@ -61,8 +61,16 @@ class WideSpread(TileReducer):
 
     def update(self, state: Deviations, tile: Tile) -> Deviations:
         state = state.updated(tile, *_widened(tile))
+        if tile.is_due:
+            return state.roughly_recentred()
         is_due = state.ends_period(tile, RECENTRING_PERIOD)
         return unless_brief(tile, lambda: in_lanes(is_due, state.recentred, state), state)
+
+    def can_step(self, state: Deviations) -> Packet:
+        return state.is_within_period(RECENTRING_PERIOD)
+
+    def stepped(self, state: Deviations, tile: Tile) -> Deviations:
+        return state.stepped(tile.values[0].astype(F64))
 
     def merge(self, a: Deviations, b: Deviations) -> Deviations:
         return a.merged(b)

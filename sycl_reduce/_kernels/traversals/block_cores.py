@@ -8,8 +8,8 @@ from ..dpex.memory import barrier
 from ..packets.flow import iterate, over, when
 from ..packets.packet import I32, I64, Packet, constant, where
 from ..switches import block_switches, task_switches, window_switches
-from .blocks import Blocks, Form
-from .counting import Counted
+from .blocks import Blocks
+from .counting import Counted, Form
 from .seats import Cell, Seat, depth, pace
 
 
@@ -46,7 +46,7 @@ class _LocalStates:
         return self._cell(row, blocks_on).load(self.blocks.identity(self.at), *self.planes)
 
     def store(self, row: Packet, state: Counted) -> None:
-        self._cell(row, 0).store(self.blocks.guarded(state), *self.planes)
+        self._cell(row, 0).store(self.blocks.counting.guarded(state), *self.planes)
 
 
 class TeamCores(_LocalStates):
@@ -122,7 +122,9 @@ class LoneCores(_LocalStates):
         return whole
 
     def is_ordinary(self, number: Packet) -> Packet:
-        earlier, so_far = (self.blocks.is_ordinary(self.load(row)) for row in (number, self.last))
+        earlier, so_far = (
+            self.blocks.counting.is_ordinary(self.load(row)) for row in (number, self.last)
+        )
         return earlier & so_far
 
     def core(self, form: Form, total: Counted, number: Packet) -> Counted:

@@ -16,9 +16,9 @@ from ..packets.packet import I32, I64, Packet, constant, minimum, where
 from ..reducers.base import TileReducer
 from ..switches import block_switches, frame_switches, scan_switches, task_switches
 from . import states
-from .blocks import UNROLLED, Blocks, Form, Phases, in_turns
+from .blocks import UNROLLED, Blocks, Phases, in_turns
 from .cells import other_operands
-from .counting import Counted
+from .counting import Counted, Form
 from .seats import Cell, Seat, block_kernel, depth, is_along
 
 SMALL_STATE_BYTES, MOST_WINDOW_PLACES = 24, 8
@@ -53,7 +53,7 @@ class BlockScan:
         return slot.load(self.blocks.identity(at), *self._planes(at))
 
     def _store(self, at: Seat, slot: Cell, state: Counted) -> None:
-        slot.store(self.blocks.guarded(state), *self._planes(at))
+        slot.store(self.counting.guarded(state), *self._planes(at))
 
     def _block_slot(self, at: Seat) -> Cell:
         number = at.sequence * depth() + at.block
@@ -156,8 +156,8 @@ class BlockScan:
         def fetch(result: Packet) -> Packet:
             first, keep = result + at.running.lead, partial(blocks.keep_values, at)
             so_far = when(at.block == 0, partial(self._load, at, self._chunk_slot(at)), near)
-            is_ordinary = blocks.is_ordinary(near) & blocks.is_ordinary(far)
-            return blocks.fetch(at, first, keep) & is_ordinary & blocks.is_ordinary(so_far)
+            is_ordinary = blocks.counting.is_ordinary(near) & blocks.counting.is_ordinary(far)
+            return blocks.fetch(at, first, keep) & is_ordinary & blocks.counting.is_ordinary(so_far)
 
         def work(result: Packet, form: Form) -> None:
             first = result + at.running.lead

@@ -20,8 +20,8 @@ from ..reducers.base import TileReducer
 from ..switches import block_switches, frame_switches, window_switches
 from . import states
 from .block_cores import LoneCores, TeamCores, core_blocks, gap_of, is_in_halo, is_lone
-from .blocks import UNROLLED, Blocks, Form, Gap, Loaded, Phases
-from .counting import Counted
+from .blocks import UNROLLED, Blocks, Gap, Loaded, Phases
+from .counting import Counted, Form
 from .seats import Cell, Seat, block_kernel
 
 
@@ -193,7 +193,9 @@ class BlockWindows:
 
         def fetch(result: Packet) -> Packet:
             of_lone = partial(lone.is_ordinary, number_of(result))
-            is_ordinary = when(is_lone(), of_lone, lambda: blocks.is_ordinary(of_gap(result)))
+            is_ordinary = when(
+                is_lone(), of_lone, lambda: blocks.counting.is_ordinary(of_gap(result))
+            )
             return self._fetch_shelves(at, result + running.lead - halo) & is_ordinary
 
         def work(result: Packet, form: Form) -> None:
@@ -201,7 +203,7 @@ class BlockWindows:
             total = when(has_core | is_total, partial(self._total, at, first, form), form(identity))
 
             def totals() -> None:
-                write_total(result, blocks.guarded(team.stretch_total(form, total)))
+                write_total(result, blocks.counting.guarded(team.stretch_total(form, total)))
 
             def find_core() -> Counted:
                 alone = partial(lone.core, form, total, number_of(result))

@@ -33,7 +33,7 @@ from ..packets.packet import (
 from ..reducers.base import Order, Tile, TileReducer, result_size, wanted
 from ..switches import block_switches, frame_switches, request_switches, task_switches
 from . import cells, states
-from .counting import Counted, Counting
+from .counting import Counted, Counting, Form
 from .geometry import (
     moved,
     within_axis,
@@ -44,7 +44,6 @@ from .tiles import tile_at
 
 FAR = 3 << 29  # Distances are 32-bit. They stop at this, which is more than any window.
 UNROLLED = 4
-Form = Callable[[Counted], Counted]  # It gives a state with its guards, or without them.
 
 
 class Phases(NamedTuple):
@@ -101,12 +100,6 @@ def in_turns(count: int, unrolled: int, step: Callable[..., Any], carried: Any =
     return repeat(count // unrolled, turn, carried)
 
 
-def _fits(state: Counted) -> Packet:
-    """Whether no guard would have acted on an unguarded state."""
-    flags = (leaf for leaf in flatten(state) if leaf.dtype == BOOL)
-    return reduce(operator.and_, flags, constant(True, BOOL))
-
-
 def _votes(at: Seat) -> tuple[Local, Packet]:
     return Local.at(at.local), block_switches.votes_at
 
@@ -157,19 +150,16 @@ class Blocks:
 
     def keep_values(self, at: Seat, loaded: Loaded) -> Packet:
         """Put loaded values in their cells, and return whether they are all ordinary."""
-        state = self.unguarded(self.identity(at))
+        is_ordinary = constant(True, BOOL)
         tile = tile_at(self.reducer, at.arguments, loaded.places).where(loaded.inside)
         for turn, (value, counts, *others) in enumerate(cells.entries_of(tile, self.others)):
-            if any(leaf.dtype == BOOL for leaf in flatten(state)):
-                # Only the flag is used, so the compiler drops the rest.
-                alone = replace(Tile.of(value), is_due=False)
-                state = self.counting.update(at.arguments, state, alone)
+            is_ordinary &= self.counting.are_ordinary(at.arguments, value)
             if self.reducer.real.kind == "f":
                 is_kept = where(cells.is_given("mask"), counts, loaded.inside[turn])
                 is_kept |= ~self._marks_with_nan()
                 value = where(is_kept, value, cells.blank_of(self.reducer, math.nan))
             self._entry(at, loaded.cells[turn], (value, counts, *others), cells.store_cell)
-        return _fits(state)
+        return is_ordinary
 
     def keep_states(self, at: Seat, loaded: Loaded) -> Packet:
         identity, stored, places = self.identity(at), at.arguments.earlier_states, loaded.places
@@ -177,7 +167,7 @@ class Blocks:
         found = [states.load_global(identity, stored, slot) for slot in slots]
         for state, is_inside, cell in zip(found, loaded.inside, loaded.cells, strict=True):
             cell.store(where(is_inside, state, identity), at.local, self.value_plane())
-        return reduce(operator.and_, map(self.is_ordinary, found))
+        return reduce(operator.and_, map(self.counting.is_ordinary, found))
 
     def fetch(
         self, at: Seat, first: Packet, keep: Callable[[Loaded], Packet], gap: Gap | None = None
@@ -254,23 +244,13 @@ class Blocks:
         tile = Tile(values, valid, lambda name: others[self.others.index(name)], order)
         return replace(tile, is_unbounded=True, is_place=index < at.layout.run_length)
 
-    def unguarded(self, state: Counted) -> Counted:
-        return state._replace(state=self.reducer.unguarded(state.state))
-
-    def guarded(self, state: Counted) -> Counted:
-        one = constant(1, self.reducer.real)
-        return each(lambda leaf: one if leaf.dtype == BOOL else leaf, state)
-
-    def is_ordinary(self, state: Counted) -> Packet:
-        return _fits(self.unguarded(state))
-
     def over_stretches(self, at: Seat, results: tuple, is_shared: Packet, phases: Phases) -> None:
         """Go through a range of first results.
 
         Where all is ordinary, the work is in the reducer's unguarded form, which gives the same.
         Work-items that share values must agree on that, so they count the odd ones among them.
         """
-        has_guards = any(leaf.dtype == BOOL for leaf in flatten(self.unguarded(self.identity(at))))
+        has_guards = self.counting.has_guards(self.identity(at))
         (local, votes), zero = _votes(at), constant(0, I32)
 
         def stretch(result: Packet, before: Packet) -> Packet:
@@ -284,7 +264,11 @@ class Blocks:
             with_guards = partial(phases.work, result, lambda state: state)
             if has_guards:
                 count = when(is_shared, vote, before + is_odd.astype(I32))
-                when(count == before, partial(phases.work, result, self.unguarded), with_guards)
+                when(
+                    count == before,
+                    partial(phases.work, result, self.counting.unguarded),
+                    with_guards,
+                )
             else:
                 when(is_shared, barrier)
                 with_guards()
@@ -312,7 +296,7 @@ class Blocks:
 
     def put_state(self, at: Seat, place: Any, whole: Counted) -> None:
         self.cell(at, at.block, place).store(
-            self.guarded(whole), self._results_at(at), self.plane()
+            self.counting.guarded(whole), self._results_at(at), self.plane()
         )
 
     def write_results(self, at: Seat, cell: Cell, slot: Slot) -> None:

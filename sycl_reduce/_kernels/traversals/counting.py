@@ -1,7 +1,9 @@
 """What scans and windows add to a reducer: a count of its values, and a fill for too few."""
 
+import operator
 from collections.abc import Callable
-from functools import partial
+from dataclasses import replace
+from functools import partial, reduce
 from typing import Any, NamedTuple
 
 from ..abi.running import Running
@@ -9,7 +11,7 @@ from ..abi.tasks import Arguments
 from ..dpex.control import shared
 from ..numerics import float_bits, from_bits
 from ..packets.flow import when
-from ..packets.packet import F32, I32, I64, constant, each, flatten, minimum, where
+from ..packets.packet import BOOL, F32, I32, I64, Packet, constant, each, flatten, minimum, where
 from ..reducers.base import Tile, TileReducer, is_unsigned
 from ..switches import frame_switches
 from . import states
@@ -21,6 +23,15 @@ DEFAULTS = {"for_result": "appended", "appended": "merge", "brief_merge": "merge
 class Counted(NamedTuple):
     state: Any
     size: Any  # This is an empty tuple if the reducer keeps its own count.
+
+
+Form = Callable[[Counted], Counted]  # It gives a state with its guards, or without them.
+
+
+def _fits(state: Counted) -> Packet:
+    """Whether no guard would have acted on an unguarded state."""
+    flags = (leaf for leaf in flatten(state) if leaf.dtype == BOOL)
+    return reduce(operator.and_, flags, constant(True, BOOL))
 
 
 class Counting:
@@ -58,6 +69,27 @@ class Counting:
         reducer = states.bound(self.reducer, arguments)
         size = each(lambda n: n + reducer.counted(tile).count(I32), so_far.size)
         return Counted(reducer.update(so_far.state, tile), size)
+
+    def unguarded(self, state: Counted) -> Counted:
+        return state._replace(state=self.reducer.unguarded(state.state))
+
+    def guarded(self, state: Counted) -> Counted:
+        one = constant(1, self.reducer.real)
+        return each(lambda leaf: one.broadcast(leaf.width) if leaf.dtype == BOOL else leaf, state)
+
+    def has_guards(self, state: Counted) -> bool:
+        return any(leaf.dtype == BOOL for leaf in flatten(self.unguarded(state)))
+
+    def is_ordinary(self, state: Counted) -> Packet:
+        return _fits(self.unguarded(state))
+
+    def are_ordinary(self, arguments: Arguments, value: Any) -> Packet:
+        """Mark the lanes whose value needs no guard. The compiler drops all but the flag."""
+        identity = self.identity(arguments, flatten(value)[0].width)
+        if not self.has_guards(identity):
+            return constant(True, BOOL)
+        alone = replace(Tile.of(value), is_due=False)
+        return _fits(self.update(arguments, self.unguarded(identity), alone))
 
     def results(self, arguments: Arguments, running: Running, whole: Counted) -> list:
         def filled(result: Any) -> Any:

@@ -11,6 +11,7 @@ shorter blocks. All the windows of such a block share a core of whole blocks, wh
 launches have found, and the suffixes start from that.
 """
 
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -23,11 +24,22 @@ from ..dpex.bridge import packet_func
 from ..dpex.control import trace
 from ..dpex.memory import Local
 from ..packets.flow import over, when
-from ..packets.packet import I64, Packet, constant, each, join, maximum, minimum, where
+from ..packets.packet import (
+    BOOL,
+    I64,
+    Packet,
+    any_lane,
+    constant,
+    each,
+    join,
+    maximum,
+    minimum,
+    where,
+)
 from ..reducers.base import TileReducer
 from ..switches import frame_switches, running_switches
 from . import outlets, states
-from .counting import Counted, Counting
+from .counting import Counted, Counting, Form
 from .geometry import (
     details_of,
     group_of,
@@ -101,28 +113,50 @@ class Sequences:
         last = tail.first + (self.width - 1) * at.layout.lane.along + tail.length
         return (frame_switches.boundary == Boundary.NONE) & (last <= 0)
 
-    def find_suffixes(self, at: Stretch) -> None:
-        identity = self.counting.identity(at.arguments, self.width)
+    def _in_suitable_form(
+        self, at: Stretch, is_ordinary: Packet, work: Callable[[Form], None]
+    ) -> Packet:
+        """Work unguarded if the states and all the staged values are ordinary. Say if they were."""
+        if not self.counting.has_guards(self.counting.identity(at.arguments, 1)):
+            work(lambda state: state)
+            return constant(True, BOOL)
+
+        def with_place(place: Packet, so_far: Packet) -> Packet:
+            (value,) = self.stage.tile(at, place).filled(0)
+            return so_far & self.counting.are_ordinary(at.arguments, value)
+
+        lanes = over(constant(0, I64), at.length, 1, with_place, is_ordinary.broadcast(self.width))
+        with_guards = partial(work, lambda state: state)
+        when(is_odd := any_lane(~lanes), with_guards, partial(work, self.counting.unguarded))
+        return ~is_odd
+
+    def find_suffixes(self, at: Stretch) -> Packet:
+        """Return whether they are all ordinary."""
+        counting, identity = self.counting, self.counting.identity(at.arguments, self.width)
         core = when(running_switches.has_cores != 0, partial(self._core, at), identity)
         tail, is_empty = _tail_of(at), self.is_before_axis(at)
 
         def keep(place: Packet, state: Counted) -> None:
-            states.store_local(state, *self._suffix(at, state, place))
+            states.store_local(counting.guarded(state), *self._suffix(at, identity, place))
 
-        def block(first: Packet, end: Packet) -> None:
+        def block(form: Form, first: Packet, end: Packet) -> None:
             def step(number: Packet, later: Counted) -> Counted:
                 place = end - 2 + at.running.overhang - number
-                suffix = self.counting.update(at.arguments, later, self.stage.tile(tail, place))
+                suffix = counting.update(at.arguments, later, self.stage.tile(tail, place))
                 keep(minimum(place, end - 1), suffix)
                 return suffix
 
             over(where(is_empty, first, end - 1), end, 1, lambda place: keep(place, core))
             steps = where(is_empty, 0, end - 1 + at.running.overhang - first)
-            over(constant(0, I64), steps, 1, step, core)
+            over(constant(0, I64), steps, 1, step, form(core))
 
-        _over_blocks(at, block)
+        def work(form: Form) -> None:
+            _over_blocks(at, partial(block, form))
 
-    def run_on(self, at: Stretch, sequence: Packet) -> None:
+        staged = tail._replace(length=where(is_empty, 0, tail.length))
+        return self._in_suitable_form(staged, counting.is_ordinary(core), work)
+
+    def run_on(self, at: Stretch, sequence: Packet, has_ordinary_suffixes: Packet) -> None:
         counting, written = self.counting, frame_switches.writes
         identity = counting.identity(at.arguments, self.width)
         has_carries = running_switches.has_carries != 0
@@ -131,35 +165,38 @@ class Sequences:
             place = self._local_slot(at, identity, row, sequence)
             return when(is_kept, lambda: states.load_local(identity, *place), identity)
 
-        def before(place: Packet) -> Counted:
-            suffix = partial(states.load_local, identity, *self._suffix(at, identity, place))
-            return when(_is_windowed(), suffix, carry)
+        def work(form: Form) -> None:
+            def before(place: Packet) -> Counted:
+                suffix = partial(states.load_local, identity, *self._suffix(at, identity, place))
+                return form(when(_is_windowed(), suffix, carry))
 
-        def give_results(place: Packet, prefix: Counted) -> None:
-            joined = partial(counting.for_result, at.arguments, before(place), prefix)
-            whole = when(_is_windowed() | has_carries, joined, prefix)
-            results = counting.results(at.arguments, at.running, whole)
-            outlets.put_results(self.stage, at, place, results)
+            def give_results(place: Packet, prefix: Counted) -> None:
+                joined = partial(counting.for_result, at.arguments, before(place), prefix)
+                whole = when(_is_windowed() | has_carries, joined, prefix)
+                results = counting.results(at.arguments, at.running, whole)
+                outlets.put_results(self.stage, at, place, results)
 
-        def give_state(place: Packet, prefix: Counted) -> None:
-            outlets.put_state(
-                self.stage, at, place, counting.merge(at.arguments, before(place), prefix)
-            )
+            def give_state(place: Packet, prefix: Counted) -> None:
+                whole = counting.merge(at.arguments, before(place), prefix)
+                outlets.put_state(self.stage, at, place, counting.guarded(whole))
 
-        def step(place: Packet, so_far: Counted) -> Counted:
-            self.stage.look_ahead(at, place)
-            prefix = counting.update(at.arguments, so_far, self.stage.tile(at, place))
-            when(written == Written.RESULTS, partial(give_results, place, prefix))
-            when(written == Written.STATES, partial(give_state, place, prefix))
-            return prefix
+            def step(place: Packet, so_far: Counted) -> Counted:
+                self.stage.look_ahead(at, place)
+                prefix = counting.update(at.arguments, so_far, self.stage.tile(at, place))
+                when(written == Written.RESULTS, partial(give_results, place, prefix))
+                when(written == Written.STATES, partial(give_state, place, prefix))
+                return prefix
 
-        def block(first: Packet, end: Packet) -> None:
-            prefix = over(first, end, 1, step, kept(RUNNING, ~_is_windowed()))
-            place = self._local_slot(at, prefix, RUNNING, sequence)
-            when(~_is_windowed(), partial(states.store_local, prefix, *place))
+            def block(first: Packet, end: Packet) -> None:
+                prefix = counting.guarded(over(first, end, 1, step, form(start)))
+                place = self._local_slot(at, prefix, RUNNING, sequence)
+                when(~_is_windowed(), partial(states.store_local, prefix, *place))
 
-        carry = kept(CARRY, has_carries)
-        _over_blocks(at, block)
+            _over_blocks(at, block)
+
+        start, carry = kept(RUNNING, ~_is_windowed()), kept(CARRY, has_carries)
+        are_ordinary = counting.is_ordinary(start) & counting.is_ordinary(carry)
+        self._in_suitable_form(at, are_ordinary & has_ordinary_suffixes, work)
 
     def deliver(self, at: Stretch) -> None:
         at, written = at._replace(length=_head_of(at).length), frame_switches.writes
@@ -240,13 +277,14 @@ def running_kernel(reducer: TileReducer, width: int) -> Any:
 
     @dpex.device_func
     def take_stretch(at: Stretch, sequence: int) -> None:
+        is_ordinary = True
         # One loop serves both sides, so that the kernel holds the long code of a fetch only once.
         for side in range(first_side(), 2 if at.first < at.running.outputs else 0):
             fetch(at, side == 1)
             if side == 0:
-                find_suffixes(at)
+                is_ordinary = find_suffixes(at)
             else:
-                run_on(head_of(at), sequence)
+                run_on(head_of(at), sequence, is_ordinary)
                 deliver(at)
 
     @dpex.kernel

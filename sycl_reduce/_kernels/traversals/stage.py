@@ -98,14 +98,13 @@ class Stage:
             when(is_written, partial(prefetch, address + slot * size.astype(I64) + ahead))
 
         def along_rows() -> None:
-            lane_start, places = (
-                moved(at.origin, lane, place & (self.width - 1)),
-                place & -self.width,
-            )
-            prefetch(lane_start.x + layout.run.x * (at.first + at.length + places))
-            ask_for_result(lane_start, places + self.width, 0)
+            for lane_start in (moved(at.origin, lane, constant(n, I64)) for n in range(self.width)):
+                prefetch(lane_start.x + layout.run.x * (at.first + at.length + place))
+                ask_for_result(lane_start, place + in_line, 0)
 
-        when(running_switches.prefetch == Prefetch.ALONG_ROWS, along_rows)
+        in_line = CACHE_LINE // max(4, self.reducer.element.itemsize)
+        is_due = (running_switches.prefetch == Prefetch.ALONG_ROWS) & (place & (in_line - 1) == 0)
+        when(is_due, along_rows)
         across = partial(ask_for_result, at.origin, place, PREFETCH_BYTES // 2)
         when(running_switches.prefetch == Prefetch.ACROSS_COLUMNS, across)
 

@@ -54,21 +54,18 @@ def store_local(state: Any, scratch: Local, plane: Packet, slot: Packet) -> None
     _by_field(lambda field, offset: scratch.store(offset, field), state, plane, slot)
 
 
-def _by_record_field(
-    visit: Callable[[Packet, Packet], Any], state: Any, table: Packet, slot: Packet
-) -> Any:
-    """Call `visit(field, address)` for each field, in a table whose states are records."""
-    record = table + slot * (-(-size_of(state) // 8) * 8)
+def _by_record_field(visit: Callable[[Packet, Packet], Any], state: Any, record: Packet) -> Any:
+    """Call `visit(field, address)` for each field of a state whose fields lie together."""
     return _by_field(
         lambda f, offset: visit(f, record + offset), state, constant(1, I64), constant(0, I64)
     )
 
 
-def load_record(like: Any, table: Packet, slot: Packet) -> Any:
-    return _by_record_field(lambda field, address: load(address, field.dtype), like, table, slot)
+def load_record(like: Any, record: Packet) -> Any:
+    return _by_record_field(lambda field, address: load(address, field.dtype), like, record)
 
 
-def store_record(state: Any, table: Packet, slot: Packet, unless_in: Any = ()) -> None:
+def store_record(state: Any, record: Packet, unless_in: Any = ()) -> None:
     """Store a state, except for the fields that are the very same packets as in `unless_in`."""
     unchanged = set(map(id, flatten(unless_in)))
 
@@ -76,7 +73,7 @@ def store_record(state: Any, table: Packet, slot: Packet, unless_in: Any = ()) -
         if id(field) not in unchanged:
             store(address, field)
 
-    _by_record_field(store_field, state, table, slot)
+    _by_record_field(store_field, state, record)
 
 
 def load_global(like: Any, stored: States, slot: Packet) -> Any:

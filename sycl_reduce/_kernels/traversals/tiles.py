@@ -19,7 +19,18 @@ from ..dpex.control import shared
 from ..dpex.memory import prefetch
 from ..numerics import is_nan
 from ..packets.flow import when
-from ..packets.packet import BOOL, I32, I64, Packet, constant, each, maximum, minimum, where
+from ..packets.packet import (
+    BOOL,
+    I32,
+    I64,
+    Packet,
+    constant,
+    each,
+    lane_numbers,
+    maximum,
+    minimum,
+    where,
+)
 from ..reducers.base import Order, Tile, TileReducer
 from ..switches import load_switches, request_switches, task_switches, tile_switches
 from .geometry import earliest_index, listed_rows, team_size
@@ -155,6 +166,12 @@ def tile_at(reducer: TileReducer, arguments: Arguments, places: Places) -> Tile:
     """Load a tile from places that are all inside the array. The tile has no order."""
     places.scalars, inside = arguments.loads.scalars, [constant(True, BOOL)] * len(places.offsets)
     return _tile(reducer, lambda load: load(places), inside, partial(Order.at, constant(0, I64)))
+
+
+def tile_along(reducer: TileReducer, cut: Cut, places: Places) -> Tile:
+    """Load a tile whose lanes lie along the run, at places that are all inside the array."""
+    order = partial(_order, places.offsets, cut, lane_numbers(places.width))
+    return replace(tile_at(reducer, cut.arguments, places), order=order)
 
 
 def single_tile(reducer: TileReducer, arguments: Arguments, layout: Layout, at: Position) -> Tile:

@@ -73,22 +73,34 @@ def listed_for_rounds(
     spans, _ = _cut_into_spans(
         _picked(runs, chosen)._replace(out=numbers * columns), ROUND_SPAN_ROWS
     )
+    tables = {"listed": spans, "chosen": Span(numbers, 1, chosen * columns)}
+    return _listed(problem, span_layout, spans), tables
+
+
+def _listed(problem: Problem, span_layout: SpanLayout, spans: Span) -> Slices:
     span_layout = span_layout._replace(
         kind=Spans.ROWS if span_layout.kind == Spans.OFFSETS else span_layout.kind,
         size=len(spans.row),
         mean_length=power_of_two_above(int(spans.length.sum()) // max(1, len(spans.row))),
     )
-    tables = {"listed": spans, "chosen": Span(numbers, 1, chosen * columns)}
-    return Slices(problem, "listed", span_layout), tables
+    return Slices(problem, "listed", span_layout)
+
+
+def _listed_whole(
+    problem: Problem, span_layout: SpanLayout, runs: Span, chosen: np.ndarray
+) -> tuple[Slices, Tables]:
+    """List the `chosen` parts, each as one span that writes its own results."""
+    spans = _picked(runs, chosen)._replace(out=chosen * problem.outputs)
+    return _listed(problem, span_layout, spans), {"listed": spans}
 
 
 class RankedParts(NamedTuple):
-    """An order statistic of parts: short ones are held in local memory, and others take rounds."""
+    """An order statistic of parts: short ones are held in local memory, and others read again."""
 
     problem: Problem
     short: Slices | None
     long: Slices | None
-    extent: Extent
+    extent: Extent | None  # of the rounds, unless the long parts are narrowed
 
     @property
     def key(self) -> Hashable:
@@ -98,8 +110,10 @@ class RankedParts(NamedTuple):
     def add(self, builder: Builder) -> None:
         if self.short and (fitting := selections.fitting_agent(self.short, builder.limits)):
             selections.add_selection(builder, self.short, *fitting)
+        if self.long and not self.extent:
+            selections.add_narrowing(builder, self.long)
         builder.headline(self.problem, "tally", ONE_BY_ONE)
-        if self.long:
+        if self.long and self.extent:
             rounds = rounds_of(self.problem.request, self.extent, is_cpu=builder.limits.is_cpu)
             rounds.add(builder, self.long)
 
@@ -133,12 +147,22 @@ def ranked_parts(
     """
     short, long, tables = _short_parts(problem, limits, span_layout, longest), None, Tables()
     are_members = span_layout.kind == Spans.MEMBERS
-    extent = Extent(Slots(0), longest if are_members else problem.depth)
+    extent: Extent | None = None
+    usual, mean = Slices(problem, "listed", span_layout), span_layout.mean_length
+    if mean >= selections.MIN_NARROWED and selections.suits_narrowing(
+        usual, limits, mean, mean * span_layout.size
+    ):
+        short = None
     if not short or longest > short.longest:
         runs = list_runs()
         chosen = np.flatnonzero(runs.length > (short.longest if short else -1))
-        long, tables = listed_for_rounds(problem, span_layout, runs, chosen)
-        extent = extent._replace(slots=Slots(len(chosen) * problem.outputs, 0, problem.outputs))
+        long, tables = _listed_whole(problem, span_layout, runs, chosen)
+        if not selections.suits_narrowing(
+            long, limits, longest, int(runs.length.sum()) * problem.outputs
+        ):
+            long, tables = listed_for_rounds(problem, span_layout, runs, chosen)
+            slots = Slots(len(chosen) * problem.outputs, 0, problem.outputs)
+            extent = Extent(slots, longest if are_members else problem.depth)
     if short and are_members:
         runs = list_runs()
         length = np.where(runs.length > short.longest, 0, runs.length)

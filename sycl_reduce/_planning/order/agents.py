@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from ..._kernels.abi.axes import TILE_DEPTH, TileSwitches
 from ..._kernels.abi.loads import LoadArguments, LoadSwitches
-from ..._kernels.abi.order import BOARD_BYTES, OrderSwitches, SelectArguments
+from ..._kernels.abi.order import BOARD_BYTES, OrderSwitches
 from ..._kernels.abi.rows import FillArguments
 from ..._kernels.abi.tasks import Arguments, Layout, Position, SpanArguments, Spans, TaskSwitches
 from ..._kernels.catalog import ReducerSpec
@@ -193,6 +193,7 @@ def add_agents(
     *,
     least_values: int = 0,
     reads: int = 1,
+    longest_block: int = MAX_BLOCK,
 ) -> int:
     """Add a launch that goes through the slices, and return the number of tasks for each slice.
 
@@ -219,7 +220,7 @@ def add_agents(
         else TILE_DEPTH * problem.spec.width
     )
     block = round_up(
-        max(1, min(ceil_div(run.extent, ceil_div(splits, max(1, size_of(others)))), MAX_BLOCK)),
+        max(1, min(ceil_div(run.extent, ceil_div(splits, max(1, size_of(others)))), longest_block)),
         tile,
     )
     steps = 1 if span_layout else ceil_div(run.extent, block) * size_of(others)
@@ -252,7 +253,7 @@ def add_agents(
     if switches.shares_counts and not (span_layout or steps > per_task or panel.team > 1):
         switches = switches._replace(shares_counts=0)
     # A kernel that writes no results is the same for results of any type.
-    writes = isinstance(arguments, SelectArguments)
+    writes = hasattr(arguments, "results")
     request = problem.request if writes else problem.request._replace(results=())
     builder.launch(
         kernel[0],

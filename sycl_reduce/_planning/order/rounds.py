@@ -43,6 +43,7 @@ MIN_DIGIT_BITS, DIGIT_BITS, LONG_DIGIT_BITS = 4, 8, 11
 MAX_COPIES, COPIES_BYTES = 4, 1 << 15
 CPU_MERGED_BLOCK, GPU_MERGED_BLOCK = 256, 16
 MIN_TASK_VALUES = 1 << 13
+VALUES_PER_COUNT = 4
 TARGET_BYTES = 8 * len(Target._fields)
 CHANGED = "changed"  # the buffer in which kernels say that two reads disagree
 CHANGED_FLAG = Flag(CHANGED, TICKET)
@@ -119,6 +120,8 @@ def _add_tally(
     slices = slices._replace(
         problem=problem._replace(start=problem.start._replace(out=problem.start.out + first_slot))
     )
+    # Cores that share the counts of a few common values would wait for each other.
+    is_alone = limits.is_cpu and in_global and switches.bins == Bins.KEY_DIGITS
     add_agents(
         builder,
         slices,
@@ -128,7 +131,7 @@ def _add_tally(
         switches._replace(in_global=int(in_global), shares_counts=1),
         TallyArguments(*slices.arguments, *buffers, CHANGED_FLAG),
         0 if in_global else nbytes * copies,
-        least_values=max(MIN_TASK_VALUES, 0 if in_global else 8 * ranking.bins),
+        least_values=0 if is_alone else max(MIN_TASK_VALUES, 0 if in_global else 8 * ranking.bins),
     )
 
 
@@ -224,6 +227,17 @@ def limb_bits(depth: int) -> int:
     return 61 - depth.bit_length()
 
 
+def has_one_digit(request: Request, slices: int, depth: int) -> bool:
+    """Whether to count each value of narrow integers, which then gives any number of quantiles."""
+    if not isinstance(statistic := request.statistic, Quantiles) or statistic.is_weighted:
+        return False
+    counts = len(statistic.narrow)
+    is_worth_it = (
+        0 < VALUES_PER_COUNT * counts <= depth and len(statistic.shares) > MAX_TARGETS // 2
+    )
+    return is_worth_it and 8 * slices * counts <= max(COUNTS_BYTES, slices * depth)
+
+
 def _quantile_rounds(
     request: Request, statistic: Quantiles, extent: Extent, *, is_cpu: bool
 ) -> Rounds:
@@ -237,7 +251,14 @@ def _quantile_rounds(
         ranking._replace(limb_bits=limb_bits(extent.depth)),
         min(ranking.each, MAX_TARGETS // 2),
     )
-    bits, shifts = _digits(extent, 2 * batch, 8 * spec.value_bytes, is_cpu=is_cpu)
+    key_bits = 8 * spec.value_bytes
+    if narrow := statistic.narrow:
+        ranking = ranking._replace(origin=narrow.start + (1 << key_bits - 1))
+        key_bits = len(narrow).bit_length() - 1
+    bits, shifts = _digits(extent, 2 * batch, key_bits, is_cpu=is_cpu)
+    if has_one_digit(request, slots, extent.depth):
+        bits, shifts = key_bits, range(1)
+    batch = ranking.each if len(shifts) == 1 else batch
     if statistic.is_weighted:
         heaviest = OrderSwitches(bins=Bins.SINGLE, amount=Amount.HEAVIEST)
         rounds.append(_tally(spec, slots, Ranking(bins=1), heaviest, counts="heaviest"))
@@ -251,7 +272,8 @@ def _quantile_rounds(
         words = [(Bins.KEY_DIGITS, bits, shifts)]
         batch_shares = shares[len(Share._fields) * first : len(Share._fields) * (first + batch)]
         rounds += _selection(request, spec, extent, batch_ranking, words, switches, batch_shares)
-    return Rounds(_selection_buffers(slots, 2 * batch, bits) | {"heaviest": 8 * slots}, rounds)
+    targets = 2 * batch if len(shifts) > 1 else 1
+    return Rounds(_selection_buffers(slots, targets, bits) | {"heaviest": 8 * slots}, rounds)
 
 
 def _add_collect(

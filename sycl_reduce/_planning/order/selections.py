@@ -5,9 +5,13 @@ On the CPU, the top few of a long slice are sifted from it.
 
 from ..._kernels.abi.axes import PANEL_PACKET, TILE_DEPTH
 from ..._kernels.abi.order import (
+    BIN_COPIES,
     BOARD_BYTES,
     CACHE_UNROLL,
     ITEM_BYTES,
+    MOST_ZONES,
+    ZONE_BYTES,
+    NarrowArguments,
     OrderSwitches,
     Ranking,
     SelectArguments,
@@ -16,10 +20,19 @@ from ..._kernels.abi.order import (
 from ..arguments import result_arguments
 from ..order_statistics import Quantiles, Top
 from ..plan import ONE_BY_ONE, Builder
-from ..problem import Limits, Problem, ceil_div, halves, power_of_two_above, size_of, without
+from ..problem import (
+    Limits,
+    Problem,
+    ceil_div,
+    halves,
+    power_of_two_above,
+    power_of_two_below,
+    size_of,
+    without,
+)
 from . import agents
 from .agents import AgentPolicy, Slices, from_slot_zero
-from .rounds import Extent, add_merges, ranking_of, rounds_of
+from .rounds import CHANGED, CHANGED_FLAG, Extent, add_merges, has_one_digit, ranking_of, rounds_of
 from .slice_sorts import add_sorted, suits_sorting
 
 KEYS_PER_ITEM, MAX_TEAM = 64, 32
@@ -28,6 +41,8 @@ KEYS_PER_ITEM, MAX_TEAM = 64, 32
 MAX_EXTRACTED, SHORT_SLICE = 24, 512
 LOCAL_PASSES_PER_READ = 8  # this many passes over local memory take as long as one read from memory
 MIN_SIFTED_TASK = 1 << 16
+MIN_NARROWED, MOST_BINS = 12_000, 4096  # A bisection of all its keys is faster for a shorter slice.
+NARROWING_GAIN = 2  # One core narrows a slice as fast as so many take its rounds.
 MAX_SHORT_INDEX = (1 << 30) - 1
 
 
@@ -110,6 +125,39 @@ def add_selection(
         )
 
 
+def suits_narrowing(slices: Slices, limits: Limits, longest: int, values: int) -> bool:
+    """One core takes each slice, so none may be a large part of all the `values`."""
+    statistic = slices.problem.request.statistic
+    if not (limits.is_cpu and isinstance(statistic, Quantiles)) or statistic.is_weighted:
+        return False
+    agent, fair_share = agents.stream_agent(slices), NARROWING_GAIN * values // limits.compute_units
+    return agent.kind == "along" and 0 < longest <= min(MAX_SHORT_INDEX, fair_share)
+
+
+def add_narrowing(builder: Builder, slices: Slices) -> None:
+    request, room = slices.problem.request, builder.limits.local_bytes
+    assert isinstance(request.statistic, Quantiles)
+    ranking, shares = ranking_of(request.statistic)
+    bins = min(MOST_BINS, power_of_two_below(room // (16 * BIN_COPIES)))
+    ranking = ranking._replace(bins=bins, capacity=room // (3 * request.spec.value_bytes))
+    padding = (CACHE_UNROLL + 2) * request.spec.width
+    nbytes = 8 * BIN_COPIES * (bins + 1) + (ranking.capacity + padding) * request.spec.value_bytes
+    nbytes += MOST_ZONES * ZONE_BYTES
+    builder.scratch(CHANGED, 8)
+    if all(request.each):
+        agents.add_agents(
+            builder,
+            slices,
+            agents.stream_agent(slices),
+            (request.spec, "narrow"),
+            (*ranking, *shares),
+            OrderSwitches(interpolates=int(request.statistic.interpolates)),
+            NarrowArguments(*slices.arguments, CHANGED_FLAG, result_arguments(request)),
+            nbytes,
+            longest_block=MAX_SHORT_INDEX,  # The kernel divides it into zones.
+        )
+
+
 def _sieve_bytes(problem: Problem, k: int) -> int:
     """Return the bytes for the keys and places of k tiles and of their leaders.
 
@@ -161,22 +209,28 @@ def add_order_statistic(builder: Builder, problem: Problem) -> None:
     limits, slices = builder.limits, Slices(problem)
     if not problem.outputs:
         builder.headline(problem, "select", ONE_BY_ONE)
+    elif has_one_digit(problem.request, problem.outputs, problem.depth):
+        _add_rounds(builder, problem)
     elif suits_sorting(problem, limits):
         add_sorted(builder, problem)
     elif isinstance(top := problem.request.statistic, Top) and _suits_sifting(
         slices, limits, top.k
     ):
         _add_sifting(builder, problem, top)
+    elif problem.depth >= MIN_NARROWED and suits_narrowing(
+        slices, limits, problem.depth, problem.depth * problem.outputs
+    ):
+        add_narrowing(builder, slices)
     elif fitting := fitting_agent(slices, limits):
         add_selection(builder, slices, *fitting)
     else:
-        builder.headline(problem, "tally", ONE_BY_ONE)
         _add_rounds(builder, problem)
     builder.untiled("select")
 
 
 def _add_rounds(builder: Builder, problem: Problem) -> None:
     """Add the rounds. If their buffers are too large for one allocation, take half at a time."""
+    builder.headline(problem, "tally", ONE_BY_ONE)
     limits, (slices, slots) = builder.limits, from_slot_zero(problem)
     rounds = rounds_of(problem.request, Extent(slots, problem.depth), is_cpu=limits.is_cpu)
     if 2 * sum(rounds.buffers.values()) > limits.max_allocation and problem.outputs > 1:

@@ -244,6 +244,12 @@ def _add_scan_totals(builder: Builder, problem: Problem, frame: Frame, cut: _Sha
 
 
 def add_stream(builder: Builder, problem: Problem, frame: Frame) -> None:
+    if (
+        frame.window
+        and frame.back >= frame.outputs - 1
+        and not (frame.lead or frame.boundary or frame.state_plane)
+    ):
+        frame = frame._replace(window=0)  # Each window starts before the axis, so this is a scan.
     limits, cut = builder.limits, _for_stream(problem, builder.limits, frame)
     builder.headline(problem, "running_stream", builder.forced or panels.ALONE.policy(limits, 1))
     plane = (_add_cores if frame.window else _add_scan_totals)(builder, problem, frame, cut)
