@@ -108,14 +108,31 @@ def groups(bench: Bench) -> Work:
             )
 
 
+def medians(bench: Bench) -> Work:
+    for dtype in ("f4", "f8"):
+        x = bench.values(dtype, with_nans=True)
+        for label, labels, count in _labels(bench, x.size):
+            ours = partial(sr.reduce_groups, sr.nanmedian, x, labels, count)
+            yield (
+                f"{x.dtype} median of {label}",
+                {OURS: ours} | _group_peers(x, labels, count, ["median"]),
+            )
+
+
+def bincounts(bench: Bench) -> Work:
+    for dtype, bins in product(("f4", "f8"), (100, 10_000, 100_000, 1_000_000)):
+        weights = bench.values(dtype)
+        given = np.random.default_rng(0).integers(0, bins, weights.size), weights
+        calls = {OURS: partial(sr.bincount, *given), "NumPy": partial(np.bincount, *given)}
+        yield f"{weights.dtype} weights in {bins:,} bins", calls
+
+
 def statistics(bench: Bench) -> Work:
-    """Medians from raw labels, and four statistics over one Grouping, which is made beforehand."""
+    """Four statistics over one Grouping, which is made beforehand."""
     x, names = bench.values("f8", with_nans=True), ["mean", "std", "min", "max"]
     for label, labels, count in _labels(bench, x.size):
         if "uniform" not in label and count != 1000:
             continue
-        ours = partial(sr.reduce_groups, sr.nanmedian, x, labels, count)
-        yield f"median of {label}", {OURS: ours} | _group_peers(x, labels, count, ["median"])
         ours = partial(_each_statistic, x, sr.Grouping(labels), names)
         yield f"four of {label}", {OURS: ours} | _group_peers(x, labels, count, names)
 
@@ -191,4 +208,5 @@ def own_reducer(bench: Bench) -> Work:
 if __name__ == "__main__":
     shared = {"batches": batches, "segments": segments, "growth": growth}
     on_cpu = {"groups": groups, "statistics": statistics, "cube": cube, "reducer": own_reducer}
+    on_cpu |= {"medians": medians, "bincounts": bincounts}
     main(__doc__, shared | on_cpu, shared | {"groups": groups_on_cuda, "reused": reused_on_cuda})

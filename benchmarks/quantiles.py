@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from functools import partial
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -79,6 +80,24 @@ def orders(bench: Bench) -> Work:
             )
 
 
+def awkward(bench: Bench) -> Work:
+    """These are the cases in which NumPy's partition is at its best."""
+    x = bench.values("f8")
+    kinds = {
+        "sorted": np.sort(x) * 1e6,
+        "tied": np.round(2 * x),
+        "mostly zero": np.where(x > 1.3, 1e6 * x, 0),
+    }
+    for (kind, values), dtype, count in product(kinds.items(), ("f4", "f8", "i8"), (1, 21)):
+        given = values.astype(dtype), np.linspace(0, 100, count + 2)[1:-1]
+        calls = {OURS: partial(sr.percentile, *given), "NumPy": partial(np.percentile, *given)}
+        yield f"{count} of {kind} {given[0].dtype}", calls
+    for dtype, spread in (("u1", 20), ("i2", 5000)):
+        given = (128 + spread * x).astype(dtype), np.arange(101)
+        calls = {OURS: partial(sr.percentile, *given), "NumPy": partial(np.percentile, *given)}
+        yield f"101 of {given[0].dtype}", calls
+
+
 def top(bench: Bench) -> Work:
     for label, x, axis in layouts(bench, *LAYOUTS):
         k = 100 if x.ndim == 1 else 40 if x.shape[axis] > 10_000 else 5
@@ -115,4 +134,4 @@ def histograms(bench: Bench) -> Work:
 
 if __name__ == "__main__":
     shared = {"medians": medians, "orders": orders, "top": top, "histograms": histograms}
-    main(__doc__, shared | {"nanquantiles": nanquantiles}, shared)
+    main(__doc__, shared | {"nanquantiles": nanquantiles, "awkward": awkward}, shared)

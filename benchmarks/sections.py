@@ -96,12 +96,13 @@ CPU = {
         "There are 2^24 values, of which one in 20 is NaN. The peers are numbagg, flox and "
         "Polars. With skewed labels, a hundredth of the groups has over half of the rows. "
         '"Four" means the mean, deviation, minimum and maximum over one `Grouping`.',
-        ["collections groups statistics cube"],
+        ["collections groups medians bincounts statistics cube"],
     ),
     "quantiles": Section(
         "Quantiles, top-k and histograms",
-        "The peers are NumPy, Bottleneck, numbagg and PyTorch, where they have the function.",
-        ["quantiles medians nanquantiles top histograms", "filters sorts"],
+        "The peers are NumPy, Bottleneck, numbagg and PyTorch, where they have the function. "
+        "The awkward cases are percentiles of 2^24 values, with their number.",
+        ["quantiles medians nanquantiles awkward top histograms", "filters sorts"],
     ),
     "scans": Section("Scans", "A copy of the array is the limit for a scan.", ["running scans"]),
     "windows": Section(

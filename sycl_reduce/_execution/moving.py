@@ -8,7 +8,7 @@ from .._backends.device import Device
 from .._inputs.computed import Operands
 from .._inputs.views import FORM, View, view_of
 from .._planning.collections import moves
-from .._planning.plan import Add, Plan
+from .._planning.plan import Add, Allocation, Plan
 from .._planning.problem import c_strides
 from .cache import cached
 from .labels import Labels
@@ -16,17 +16,18 @@ from .partitions import ErrorFlag
 from .programs import Program
 
 
-class Mover:
+class RowMover:
     def __init__(self, device: Device, labels: Labels, flag: ErrorFlag | None) -> None:
         self.device, self.flag, self.groups = device, flag, labels.count
-        self.labels, self.plans = labels.flat(device), list[Plan]()
+        self.labels = labels.flat(device)
+        self.plan: Plan | None = None  # of all that it has run
         self.places, self.offsets, falls = labels.kept(device, "places", self._counted)
         self.is_in_order = not device.to_host(falls.owner).any()
 
     def _run(self, add: Add, views: Operands) -> list[View]:
         key: tuple = "move", self.device, self.groups, *(view[FORM] for view in views.values())
         program = cached(key, Program, self.device, None, add, views)
-        self.plans.append(program.plan)
+        self.plan = program.plan._after(self.plan) if self.plan else program.plan
         return list(
             map(view_of, self.flag.run(program, views, {}) if self.flag else program.run(views))
         )
@@ -54,6 +55,8 @@ class Mover:
             start = view.address + sum(map(int.__mul__, place, strides))
             values = view._replace(address=start, shape=(rows,), strides=(row_stride,))
             self._move(values, copy._replace(address=copy.address + number * rows * size))
+        assert self.plan is not None
+        self.plan = self.plan._with(Allocation(copy.size * size, (("moved", 0),)))
         steps = c_strides(columns, tuple(range(len(columns))))
         across = (
             step * rows * size * (extent > 1) for step, extent in zip(steps, columns, strict=True)

@@ -131,6 +131,11 @@ class Plan:
     def _buffers(self) -> list[str]:
         return [name for allocation in self._scratch for name, _ in allocation.offsets]
 
+    def _with(self, allocation: Allocation) -> "Plan":
+        """For show: memory that its caller allocates counts as scratch."""
+        scratch = (*self._scratch, allocation)
+        return replace(self, scratch_bytes=self.scratch_bytes + allocation.nbytes, _scratch=scratch)
+
     def _after(self, earlier: "Plan") -> "Plan":
         """For show: the results of the earlier one count as scratch."""
         passed = [Allocation(r.nbytes, ((r.name, 0),)) for r in earlier._results]

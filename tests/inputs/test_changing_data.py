@@ -62,7 +62,8 @@ def test_a_bincount_whose_values_outgrow_its_bins():
 
 
 @pytest.mark.parametrize("later_label", [0, 8])
-def test_labels_that_change_inside_the_sort(monkeypatch, later_label):
+@pytest.mark.parametrize("op", [sr.sum, sr.median])
+def test_labels_that_change_inside_the_sort(monkeypatch, later_label, op):
     x, labels, launcher = (
         put(np.ones((9001, 5), "f4")),
         put(np.arange(9001) % 9),
@@ -78,12 +79,12 @@ def test_labels_that_change_inside_the_sort(monkeypatch, later_label):
             device.drain()
             return submit(*arguments)
 
-        return change_and_submit if launch.traversal == "scatter" else submit
+        return change_and_submit if launch.traversal in ("scatter", "move_values") else submit
 
     monkeypatch.setattr(programs, "_launcher", changing_before_the_scatter)
     monkeypatch.setattr("sycl_reduce._execution.cache.entries", {})
     with pytest.raises(RuntimeError, match=CHANGED):
-        sr.reduce_groups(sr.sum, x, labels, 9)
+        sr.reduce_groups(op, x, labels, 9)
 
 
 def test_arrays_that_another_thread_is_writing():

@@ -1,7 +1,7 @@
 """A result for each group of rows: through tables of states, or as sorted segments."""
 
 from dataclasses import dataclass, fields, replace
-from functools import partial, reduce
+from functools import partial
 from math import prod
 
 import numpy as np
@@ -16,7 +16,7 @@ from ..._planning.order.slice_sorts import ModeGroups, add_sorted
 from ..._planning.plan import Builder, StatePlace
 from ..fetching import datasets_in, storage_of
 from ..labels import Labels, as_rows
-from ..moving import Mover
+from ..moving import RowMover
 from ..partitions import ErrorFlag, Launches, Partition
 from ..work import Work, finding_values, forms_of
 from .base import Fold, Piece
@@ -76,12 +76,10 @@ def _suits_moving(work: Work, operands: Operands, labels: Labels) -> bool:
 
 
 def _moved(work: Work, operands: Operands, labels: Labels, flag: ErrorFlag | None) -> ByOffsets:
-    mover = Mover(work.device, labels, flag)
+    mover = RowMover(work.device, labels, flag)
     moved = {name: operand.mapped(mover.moved) for name, operand in operands.items()}
     partition = ByOffsets(work, moved, {"offsets": mover.offsets}, labels.longest)
-    partition.earlier = (
-        reduce(lambda before, plan: plan._after(before), mover.plans) if mover.plans else None
-    )
+    partition.earlier = mover.plan
     return partition
 
 

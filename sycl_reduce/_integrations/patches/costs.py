@@ -75,6 +75,9 @@ MIN_DEPTH = 8
 # `python -m benchmarks.gains --all` shows the cases behind these. We go through a slice again for
 # each quantile, and through a long one in rounds, with a table of counts for each quantile.
 MAX_QUANTILES, LONG_SLICE, COUNTS_BYTES, MIN_DISORDER = 5, 4000, 4096, 0.25
+NARROWED_SLICE = (
+    12_000  # From this length, order and ties along memory slow us less than they do NumPy.
+)
 LONG_MEDIAN_WINDOW = 100  # Beyond it, Bottleneck's pair of heaps is faster than we are.
 TIED_MEDIAN_WINDOW, SKIP_LIST_WINDOW = 50, 128  # Beyond these, so is pandas, for ties or for all.
 LONGEST_QUANTILE_WINDOW = 1024  # Our kernels take no more.
@@ -196,14 +199,26 @@ def _disorder(x: np.ndarray, axes: tuple[int, ...]) -> float:
     return float(np.mean(rates)) if rates else 0.5
 
 
+def _is_narrowed(x: np.ndarray, axes: tuple[int, ...]) -> bool:
+    is_long = math.prod(x.shape[axis] for axis in axes) >= NARROWED_SLICE
+    return is_long and not (is_across_rows(x, axes) or is_scattered(x))
+
+
+def _has_few_values(x: np.ndarray, depth: int) -> bool:
+    """We then count each possible value, in less memory than the original's copy takes."""
+    return x.dtype.kind in "iu" and x.itemsize <= 2 and depth >= 16 << 8 * x.itemsize
+
+
 def check_gain_of_quantiles(offer: Offer, x: np.ndarray, axes: tuple[int, ...], count: int) -> None:
     """Beside a partition in compiled code, which is fast where its branches can be predicted."""
     depth = math.prod(x.shape[axis] for axis in axes)
+    if count > MAX_QUANTILES and _has_few_values(x, depth):
+        return
     offer.require_gain(count <= MAX_QUANTILES, f"it has more than {MAX_QUANTILES} quantiles")
     is_lean = depth <= LONG_SLICE or depth * x.itemsize >= count * COUNTS_BYTES
     offer.require_gain(is_lean, "our counts would take more memory than the original's copy")
     is_close = count > 3 or (depth > LONG_SLICE and (x.dtype.char != "f" or is_scattered(x)))
-    if is_close and depth >= 32 and offer.min_size is None:
+    if is_close and depth >= 32 and not _is_narrowed(x, axes) and offer.min_size is None:
         is_noisy = _disorder(x, axes) >= MIN_DISORDER
         offer.require_gain(is_noisy, "the original is faster for sorted or tied values")
 
@@ -227,7 +242,7 @@ def check_gain(
     if quantiles and not is_looped:
         check_gain_of_quantiles(offer, x, axes, quantiles)
     is_close = x.itemsize > 4 or LONG_SLICE < depth < x.size
-    if quantiles and is_close and not name.startswith("nan"):
+    if quantiles and is_close and not (name.startswith("nan") or _is_narrowed(x, axes)):
         require_rough(offer, x, axes)
 
 

@@ -15,7 +15,7 @@ STAGE_CELLS = BATCH_ROWS + STATE_ROWS
 STAGE_BYTES = STAGE_CELLS * (8 + 16)  # for the place of a state, and a value
 
 
-class Step(IntEnum):
+class GroupStep(IntEnum):
     BANDS = 0  # Take a band of labels at a time, in the hope that they are in order.
     FILL = 1
     MERGE = 2
@@ -28,7 +28,7 @@ class GroupSwitches(NamedTuple):
     queues: Word = 0  # values wait until they fill a tile
     prefetches_states: Word = 0
     small_groups: Word = 0
-    step: Word = Step.FILL
+    step: Word = GroupStep.FILL
     follows_bands: Word = (
         0  # The launch has no work unless an earlier one found labels out of order.
     )

@@ -31,7 +31,7 @@ class SortPass(NamedTuple):
     tile: Word = 0  # words that a team sorts in local memory
 
 
-class Moving(NamedTuple):
+class CountingSort(NamedTuple):
     """The table of the counting sort's kernels."""
 
     rows: Word

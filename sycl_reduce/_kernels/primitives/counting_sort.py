@@ -12,7 +12,7 @@ from typing import Any
 import numba_dpex as dpex
 import numpy as np
 
-from ..abi.rows import Moving
+from ..abi.rows import CountingSort
 from ..abi.tasks import CACHE_LINE, Arguments, Position
 from ..dpex.bridge import packet_func
 from ..dpex.control import choose
@@ -28,7 +28,7 @@ FLIGHT = 8  # rows that are taken at a time
 STREAM_ROWS, TARGET_ROWS = 256, 16  # by which prefetches lead
 
 
-def _keys(arguments: Arguments, table: Moving, rows: list[Packet]) -> list[Packet]:
+def _keys(arguments: Arguments, table: CountingSort, rows: list[Packet]) -> list[Packet]:
     labels = labels_at(Position(labels=arguments.labels), Position(labels=table.label_stride), rows)
     if hasattr(arguments, "falls"):
         report_if_past(arguments.bad_label, labels, table.label_count)
@@ -37,11 +37,11 @@ def _keys(arguments: Arguments, table: Moving, rows: list[Packet]) -> list[Packe
     ]
 
 
-def _line(address: Packet, table: Moving, chunk: Packet) -> Packet:
+def _line(address: Packet, table: CountingSort, chunk: Packet) -> Packet:
     return address + 4 * chunk * table.line
 
 
-def _over_rows(table: Moving, chunk: Packet, visit: Callable[..., Any], carried: Any) -> Any:
+def _over_rows(table: CountingSort, chunk: Packet, visit: Callable[..., Any], carried: Any) -> Any:
     """Do `carried = visit(rows, carried)` for some of the chunk's rows at a time."""
     first = minimum(chunk * table.chunk, table.rows)
     last = minimum(first + table.chunk, table.rows)
@@ -54,8 +54,10 @@ def _over_rows(table: Moving, chunk: Packet, visit: Callable[..., Any], carried:
     return over(rest, last, 1, lambda row, so_far: visit([row], so_far), carried)
 
 
-def _per_chunk(serve: Callable[[Arguments, Moving, Packet], None]) -> Any:
-    take = packet_func(lambda arguments, n: serve(arguments, record_at(Moving, arguments.table), n))
+def _per_chunk(serve: Callable[[Arguments, CountingSort, Packet], None]) -> Any:
+    take = packet_func(
+        lambda arguments, n: serve(arguments, record_at(CountingSort, arguments.table), n)
+    )
 
     @dpex.kernel
     def chunks(item: Any, scratch: Any, arguments: Arguments) -> None:
@@ -64,7 +66,7 @@ def _per_chunk(serve: Callable[[Arguments, Moving, Packet], None]) -> Any:
     return chunks
 
 
-def _count(arguments: Arguments, table: Moving, chunk: Packet) -> None:
+def _count(arguments: Arguments, table: CountingSort, chunk: Packet) -> None:
     counts = _line(arguments.counts, table, chunk)
 
     def add(key: Packet, amount: int) -> None:
@@ -92,7 +94,7 @@ def _count(arguments: Arguments, table: Moving, chunk: Packet) -> None:
     store(arguments.falls + 4 * chunk, _over_rows(table, chunk, visit, start)[1].astype(I32))
 
 
-def _place(arguments: Arguments, table: Moving, _: Packet) -> None:
+def _place(arguments: Arguments, table: CountingSort, _: Packet) -> None:
     """Turn each count into the first place of its rows. One more line has where each group ends."""
 
     def of_key(key: Packet, total: Packet) -> Packet:
@@ -118,7 +120,7 @@ def _copy(source: Packet, target: Packet) -> None:
     choose(moving_switches.value_bytes, {size: partial(copy, size) for size in (1, 2, 4, 8, 16)})
 
 
-def _move(arguments: Arguments, table: Moving, chunk: Packet) -> None:
+def _move(arguments: Arguments, table: CountingSort, chunk: Packet) -> None:
     """Labels that changed after the count are reported, and lead nowhere outside the target."""
     firsts, cursors = (_line(at, table, chunk) for at in (arguments.places, arguments.cursors))
     size, zero = moving_switches.value_bytes.astype(I64), constant(0, I64)

@@ -26,7 +26,7 @@ from ..abi.groups import (
     STAGE_CELLS,
     STATE_ROWS,
     TILE_ROWS,
-    Step,
+    GroupStep,
 )
 from ..abi.tasks import Arguments, Layout, Position
 from ..catalog import ReducerSpec
@@ -63,7 +63,7 @@ def _any(marks: list[Packet]) -> Packet:
 
 
 def _is_in_bands() -> Packet:
-    return group_switches.step == Step.BANDS
+    return group_switches.step == GroupStep.BANDS
 
 
 def _is_out_of_order(arguments: Arguments) -> Packet:
@@ -358,7 +358,7 @@ def groups_kernel(reducer: TileReducer, spec: ReducerSpec) -> Any:
         labels = origin.along, minimum(origin.along + layout.block, layout.run_length)
         when(_is_out_of_order(arguments), partial(over, *labels, 1, group))
 
-    is_merging = packet_func(lambda: group_switches.step == Step.MERGE)
+    is_merging = packet_func(lambda: group_switches.step == GroupStep.MERGE)
 
     @dpex.kernel
     def groups(item: Any, scratch: Any, arguments: Arguments) -> None:

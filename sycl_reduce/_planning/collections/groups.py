@@ -5,8 +5,8 @@ from ..._kernels.abi.groups import (
     ROW_LANES,
     STAGE_BYTES,
     GroupArguments,
+    GroupStep,
     GroupSwitches,
-    Step,
 )
 from ..._kernels.abi.loads import Access
 from ..._kernels.abi.tasks import Flag, Layout, Position, TaskSwitches
@@ -71,9 +71,9 @@ def _add_launch(
 
     to = destination(request, into.plane) if into else destination(request, 1)._replace(states=None)
     records: list = [request_switches(request, writes_states=not into or into.plane > 0)]
-    flag = OUT_OF_ORDER if switches.follows_bands or switches.step == Step.BANDS else None
+    flag = OUT_OF_ORDER if switches.follows_bands or switches.step == GroupStep.BANDS else None
     arguments = GroupArguments(None, None, flag, "partials", "reaches", *to)
-    if switches.step != Step.MERGE:
+    if switches.step != GroupStep.MERGE:
         step = rows.stride.labels * (access_of("labels") == Access.CONTIGUOUS)
         switches = switches._replace(label_step=step)
         is_dense = rows.stride.x == problem.itemsize
@@ -110,7 +110,7 @@ def _add_bands(
     builder.partials(count * spacing, problem.spec.record_bytes)
     builder.scratch(OUT_OF_ORDER.address, 8)
     tasks = [Axis(count, Position(out=spacing, across=strip)), *columns]
-    switches = switches._replace(step=Step.BANDS, prefetches_states=0)
+    switches = switches._replace(step=GroupStep.BANDS, prefetches_states=0)
     _add_launch(builder, problem, switches, layout._replace(strip=strip), tasks, into)
 
 
@@ -126,7 +126,7 @@ def _add_table_merge(
     labels = Axis(groups, Position(state=columns * filled.copies, out=columns))
     layout = Layout(Position(out=into.first), labels.stride, tables.stride, groups, MERGED_LABELS)
     switches = GroupSwitches(
-        queues=filled.queues, step=Step.MERGE, follows_bands=filled.follows_bands
+        queues=filled.queues, step=GroupStep.MERGE, follows_bands=filled.follows_bands
     )
     tasks = [Axis(columns, Position(state=1, out=1, span=1)), blocks_of(labels, MERGED_LABELS)]
     _add_launch(builder, problem, switches, layout._replace(lane_length=tables.extent), tasks, into)

@@ -3,9 +3,9 @@
 import numpy as np
 
 from ..._kernels.abi.rows import (
+    CountingSort,
     LabelCountArguments,
     MoveArguments,
-    Moving,
     MovingSwitches,
     PlacingArguments,
 )
@@ -22,10 +22,10 @@ CACHED_GROUPS = 1 << 13
 COUNT = np.dtype("i4")
 
 
-def _table(limits: Limits, labels: Stored, rows: int, groups: int) -> Moving:
+def _table(limits: Limits, labels: Stored, rows: int, groups: int) -> CountingSort:
     line = round_up(groups + 1, LINE_ALIGNMENT)
     chunks = max(1, min(limits.compute_units, rows // max(MIN_CHUNK, ROWS_PER_COUNT * groups)))
-    return Moving(rows, groups, labels.strides[0], ceil_div(rows, chunks), chunks, line)
+    return CountingSort(rows, groups, labels.strides[0], ceil_div(rows, chunks), chunks, line)
 
 
 def add_counts(builder: Builder, labels: Stored, rows: int, groups: int) -> None:

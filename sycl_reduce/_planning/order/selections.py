@@ -42,7 +42,7 @@ MAX_EXTRACTED, SHORT_SLICE = 24, 512
 LOCAL_PASSES_PER_READ = 8  # this many passes over local memory take as long as one read from memory
 MIN_SIFTED_TASK = 1 << 16
 MIN_NARROWED, MOST_BINS = 12_000, 4096  # A bisection of all its keys is faster for a shorter slice.
-NARROWING_GAIN = 2  # One core narrows a slice as fast as so many take its rounds.
+NARROWING_GAIN = 4  # One core narrows a slice as fast as so many take its rounds.
 MAX_SHORT_INDEX = (1 << 30) - 1
 
 

@@ -191,9 +191,9 @@ LARGE = (1 << 22) + 9
 @pytest.mark.parametrize(
     ("call", "reason"),
     [
-        (lambda x: np.percentile(x.astype("u1"), np.arange(101)), "more than 5 quantiles"),
-        (lambda x: np.median(np.arange(LARGE)), "sorted or tied"),
-        (lambda x: np.percentile(x * (x > 230), [5, 50]), "sorted or tied"),
+        (lambda x: np.percentile(x, np.arange(101)), "more than 5 quantiles"),
+        (lambda x: np.median(np.arange(1 << 22).reshape(512, -1), 1), "sorted or tied"),
+        (lambda x: np.percentile((x * (x > 230))[::3], [5, 50]), "sorted or tied"),
         (lambda x: np.histogram(x, 10**6), "1,000,000 bins"),
         (lambda x: np.cumsum(x.astype("i8")), "along the rows"),
     ],
@@ -203,6 +203,21 @@ def test_by_default_numpy_keeps_what_it_does_better(call, reason):
         call(RNG.uniform(0, 255, LARGE))
     assert reason in events[0].reason
     assert not taken(events)
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda x: np.percentile(x.astype("u1"), np.arange(101)),
+        lambda x: np.median(np.arange(LARGE)),
+        lambda x: np.percentile(x * (x > 230), [5, 50, 95]),
+    ],
+)
+def test_by_default_we_take_long_slices_that_are_narrow_sorted_or_tied(call):
+    expected = call(x := RNG.uniform(0, 255, LARGE))
+    with sr.patch_numpy(), calls_seen() as events:
+        np.testing.assert_allclose(call(x), expected, 1e-14, strict=True)
+    assert taken(events)
 
 
 def test_an_input_that_may_be_overwritten_is_reordered_as_numpy_does_it():
