@@ -241,8 +241,16 @@ def _order_statistics() -> list[Case]:
         Case(
             "bincount with weights",
             ("labels", "x"),
-            lambda labels, x: sr.bincount(labels, x.reshape(-1)),
+            lambda labels, x: sr.bincount(labels, x.reshape(-1), axis=0),
             lambda labels, x: np.bincount(labels, x.ravel()),
+        ),
+        Case(
+            "maxima of rows by reduce_groups",
+            ("x", "labels"),
+            lambda x, labels: sr.reduce_groups(sr.max, x.reshape(-1, 4), labels[::4], GROUPS),
+            lambda x, labels: np.array(
+                [x.reshape(-1, 4)[labels[::4] == n].max(0) for n in range(GROUPS)]
+            ),
         ),
         Case(
             "median by reduce_groups",
