@@ -27,8 +27,6 @@ def as_grouped_sum(call: Call, request: Request, device: Device, views: Operands
         "dtype": dtype,
         "out": None,
         "keepdims": False,
-    }
-    given |= {
         "initial": None,
         "where": True,
         "exact": False,

@@ -129,13 +129,15 @@ def _quantile(types: Types, q: Fractions, method: str, skip_nan: bool = False) -
     if interpolates := rule.rounding in INTERPOLATING:
         result = types.available(np.result_type(types.inexact, q.dtype or types.inexact))
     shares = tuple(_share(value, rule, is_weighted=is_weighted) for value in q.values)
-    statistic = Quantiles(shares, rule.rounding, rule.count_shift, interpolates, is_weighted)
+    narrow = _narrow_values(types.dtype)
     request = types.request(
         "ranks",
         ranked(types, result if interpolates else weight_type(types)),
         {"quantile": result},
         skip_nan=skip_nan,
-        statistic=statistic._replace(narrow=_narrow_values(types.dtype)),
+        statistic=Quantiles(
+            shares, rule.rounding, rule.count_shift, interpolates, is_weighted, narrow=narrow
+        ),
         each=q.shape,
         each_at="front",
     )

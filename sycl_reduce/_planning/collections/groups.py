@@ -71,7 +71,7 @@ def _add_launch(
 
     to = destination(request, into.plane) if into else destination(request, 1)._replace(states=None)
     records: list = [request_switches(request, writes_states=not into or into.plane > 0)]
-    flag = OUT_OF_ORDER if switches.follows_bands or switches.step == GroupStep.BANDS else None
+    flag = OUT_OF_ORDER if switches.follows_bands else None
     arguments = GroupArguments(None, None, flag, "partials", "reaches", *to)
     if switches.step != GroupStep.MERGE:
         step = rows.stride.labels * (access_of("labels") == Access.CONTIGUOUS)
