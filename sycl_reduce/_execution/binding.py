@@ -174,10 +174,9 @@ class Binder:
             check_order(times, labels.on_host().array if labels else None)
         has_fp64 = not self.device or self.device.limits.has_fp64
         skips_rows = labels is not None and labels.skips_rows
-        request, frames = parts.bind(
-            self.request, operands, axes, has_fp64=has_fp64, skips_rows=skips_rows
-        )
         is_masked = self.is_masked and parts.fill_value is None
+        flags = {"has_fp64": has_fp64, "skips_rows": skips_rows, "is_masked": is_masked}
+        request, frames = parts.bind(self.request, operands, axes, **flags)
         settings = request, self.policy, shape, axes, is_masked, frames
         fold = SequencesFold(*settings, (), labels, times) if is_listed else WindowsFold(*settings)
         delivery = PlacesDelivery(request, fold.result_shape, is_masked=is_masked)

@@ -188,3 +188,6 @@ def top_k(
     """
     axis = None if axis is None else operator.index(axis)
     return locals() | {"k": operator.index(k), "keepdims": False, "policy": None}
+
+
+QUANTILE_FUNCTIONS = median, nanmedian, quantile, nanquantile, percentile, nanpercentile

@@ -1,5 +1,6 @@
 """Scans and moving windows."""
 
+import functools
 import math
 import numbers
 import operator
@@ -9,17 +10,19 @@ from typing import Any
 import numpy as np
 
 from .._backends.device import Array
-from .._inputs.arguments import axis_number, checked_flag
+from .._inputs.arguments import axis_number, checked_flag, small_on_host
 from .._inputs.expressions import lazy
 from .._inputs.times import is_duration
 from .._kernels.abi.loads import Boundary
 from .._kernels.abi.order import MAX_WINDOW_AXES
 from .._ops.operation import Arguments
 from .._ops.windows import Decay, Scan, TimeSpan, Window
+from .._planning.dtypes import checked_dtype
 from .._planning.policy import TilePolicy
 from . import extremes, norms, totals
 from .collections import compare_rows
 from .public import Divided, divides, scans
+from .quantiles import QUANTILE_FUNCTIONS
 
 
 def _checked_min_count(min_count: int, window: int | None) -> int:
@@ -30,11 +33,26 @@ def _checked_min_count(min_count: int, window: int | None) -> int:
 
 def _checked_boundary(boundary: str | None) -> Boundary:
     modes = {mode.name.lower(): mode for mode in Boundary if mode}
-    if boundary is not None and boundary not in modes:
+    if boundary is not None and not (isinstance(boundary, str) and boundary in modes):
         raise ValueError(
             f"boundary must be None or one of {', '.join(map(repr, modes))}, not {boundary!r}"
         )
     return modes[boundary] if boundary else Boundary.NONE
+
+
+def _checked_boundaries(boundary: Any, axes: int) -> tuple[Boundary, ...]:
+    modes = boundary if isinstance(boundary, tuple | list) else [boundary] * axes
+    if len(modes) != axes:
+        raise ValueError(f"boundary has {len(modes)} modes for a window over {axes} axes")
+    return tuple(map(_checked_boundary, modes))
+
+
+def _dtype_of_quantile(op: Any, options: Arguments) -> np.dtype | None:
+    """Take `dtype` out of the options of an op that has no such parameter, but can move with one."""
+    while isinstance(op, functools.partial):
+        op = op.func
+    dtype = options.pop("dtype", None) if any(op is each for each in QUANTILE_FUNCTIONS) else None
+    return None if dtype is None else checked_dtype(dtype)
 
 
 def _checked_length(window: Any) -> int:
@@ -80,7 +98,8 @@ def reduce_windows(
     min_count: int | None = None,
     center: bool = False,
     fill_value: Any = None,
-    boundary: str | None = None,
+    boundary: str | Sequence[str | None] | None = None,
+    constant: Any = 0,
     on: Any = None,
     groups: Any = None,
     **options: Any,
@@ -89,6 +108,9 @@ def reduce_windows(
 
     Each result depends only on the values in its own window. The window of a quantile may have up
     to 1,024 values. An `op` that gives an index counts from the start of the axis.
+
+    A quantile gives floats, unless `dtype=` asks for a type that holds every value of `x`. Integers
+    are refused if a result could lie between two values.
 
     Args:
         window: The number of values in a window, or a tuple with a length for each axis. With `on`,
@@ -101,9 +123,10 @@ def reduce_windows(
             there.
         fill_value: The result where too few values count. By default it is NaN, and integer results
             become floats to hold that. It cannot be complex.
-        boundary: How the values continue beyond the ends: "reflect", "mirror", "nearest" or "wrap",
-            as in `scipy.ndimage`. With None, a window there just has fewer values. It cannot go
-            with `groups`.
+        boundary: How the values continue beyond the ends: "reflect", "mirror", "nearest", "wrap"
+            or "constant", as in `scipy.ndimage`, or a tuple with one for each axis. With None, a
+            window there just has fewer values. It cannot go with `groups`.
+        constant: What the boundary "constant" supplies. It must be a value of the dtype of `x`.
         on: The time of each place, in order. The window at time t then reaches back to just after
             `t - window`. It cannot go with `center`, `boundary` or several axes.
 
@@ -114,22 +137,25 @@ def reduce_windows(
         >>> print(sr.reduce_windows(sr.max, [1, np.inf, 3, 5], 2))
         [nan inf inf  5.]
     """
-    mode = _checked_boundary(boundary)
+    dtype = _dtype_of_quantile(op, options)
     if on is not None:
-        if center or mode or isinstance(axis, tuple | list):
+        if center or any(_checked_boundaries(boundary, 1)) or isinstance(axis, tuple | list):
             raise ValueError(
                 "a span ends at its own place on one axis, so it takes no center or boundary"
             )
         least = _checked_min_count(1 if min_count is None else min_count, None)
         compare_rows(x, on, axis := axis_number(axis))
         groups = _checked_groups(x, groups, axis)
-        return op, x, options, TimeSpan(axis, least, fill_value, groups, window, on)
+        return op, x, options, TimeSpan(axis, least, fill_value, groups, window, on, dtype=dtype)
     lengths, axes = _lengths_and_axes(window, axis)
     area, center = math.prod(lengths), checked_flag(center, "center")
     least = area if min_count is None else _checked_min_count(min_count, area)
-    groups = _checked_groups(x, groups, axes[0], is_plain=not (mode or axes[1:]))
-    axis = axes if axes[1:] else axes[0]
-    return op, x, options, Window(axis, least, fill_value, groups, lengths, center, mode)
+    modes = _checked_boundaries(boundary, len(axes))
+    groups = _checked_groups(x, groups, axes[0], is_plain=not (any(modes) or axes[1:]))
+    if (number := small_on_host(constant)).ndim or number.dtype.kind not in "biufc":
+        raise ValueError(f"constant must be one number, not {constant!r}")
+    axis, box = axes if axes[1:] else axes[0], (lengths, center, modes, number.item())
+    return op, x, options, Window(axis, least, fill_value, groups, *box, dtype=dtype)
 
 
 @divides

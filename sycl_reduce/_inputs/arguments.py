@@ -66,13 +66,15 @@ def checked_initial(initial: Any, dtype: np.dtype) -> Any:
     return np.array(initial, dtype)
 
 
-def checked_fill_value(fill_value: Any, dtype: np.dtype) -> np.ndarray:
+def checked_fill_value(
+    fill_value: Any, dtype: np.dtype, name: str = "fill_value", whose: str = "the result's"
+) -> np.ndarray:
     value = np.asarray(fill_value)
     if value.ndim == 0 and value.dtype.kind in ("biufc" if dtype.kind == "c" else "biuf"):
         with np.errstate(invalid="ignore"):
             if dtype.kind in "fc" or value.astype(dtype).item() == value.item():
                 return value.astype(dtype)
-    raise ValueError(f"fill_value={fill_value!r} is not a value of the result's {dtype}")
+    raise ValueError(f"{name}={fill_value!r} is not a value of {whose} {dtype}")
 
 
 def refuse_empty(operation: str) -> ValueError:

@@ -15,6 +15,8 @@ STREAMS = (
     "running",
     "ranges",
     "sort_runs",
+    "box",
+    "network",
 )
 CPU_TRAVERSALS = (
     "inner",
@@ -28,7 +30,8 @@ CPU_TRAVERSALS = (
 )
 AXIS_TRAVERSALS = ("inner", "outer", "panel", "second_step", "second_step_across")
 SCAN_TRAVERSALS = ("running_stream", "scan_panel", "ranges_stream", "ranges_panel", "carries")
-RUNNING_TRAVERSALS = (*SCAN_TRAVERSALS, "window_panel")
+BOX_TRAVERSALS = ("box_stream", "box_panel")
+RUNNING_TRAVERSALS = (*SCAN_TRAVERSALS, "window_panel", *BOX_TRAVERSALS)
 # Over axes, batches, segments, groups, scans and windows.
 GENERAL_TRAVERSALS: tuple[str, ...] = (*AXIS_TRAVERSALS, "groups", *RUNNING_TRAVERSALS)
 MAX_LANES = 16  # A SPIR-V vector has at most this many lanes.
@@ -67,7 +70,8 @@ class ReducerSpec(NamedTuple):
 
     @property
     def runs_on_gpus(self) -> bool:
-        return self.is_primitive or not {"panel", "scan_panel"}.isdisjoint(self.traversals)
+        panels = {"panel", "scan_panel", "box_panel"}
+        return self.is_primitive or not panels.isdisjoint(self.traversals)
 
     def formats(self, traversal: str) -> tuple[str, ...]:
         return ("spv", "ptx") if self.runs_on_gpus and traversal not in CPU_TRAVERSALS else ("spv",)
@@ -117,6 +121,13 @@ class ReducerSpec(NamedTuple):
         return min(MAX_LANES, 2 * self.width) if is_small else self.width
 
     @property
+    def box_width(self) -> int:
+        """The lanes of a packet in a box on the CPU. A network needs many packets in registers."""
+        if self.is_primitive:
+            return min(MAX_LANES, 32 // self.state_bytes)
+        return MAX_LANES if self.state_bytes <= 8 and not self.source else self.width
+
+    @property
     def window_places(self) -> int:
         """The places in a work-item's block of a window. It holds a state for each in registers."""
         return 8 if self.state_bytes <= 32 else 4 if self.state_bytes <= 64 else 2
@@ -155,9 +166,10 @@ PRIMITIVES = {
     "ranks": Primitives(
         "f4 f4_f8 f8 i4_f4 i4_f8 i8_f4 i8_f8",
         "select_stream select_panel select_edges_panel tally_stream tally_panel refine weigh "
-        "list_items read_quantiles narrow_stream",
+        "list_items read_quantiles narrow_stream network_stream network_panel",
         kernels_without_floats="digitize",
     ),
+    "narrow_ranks": Primitives("u1_f8 i1_f8 u2_f8 i2_f8", "network_stream"),
     "ties": Primitives("f4 f8", "write_ranks"),
     "modes": Primitives("f4 f8 i4 i8", "find_modes"),
     "top": Primitives(

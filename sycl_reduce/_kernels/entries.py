@@ -25,12 +25,14 @@ from .primitives import (
 from .primitives import scan as scans
 from .primitives.agents import Agent
 from .primitives.narrow import narrow_kernel
+from .primitives.network import network_kernel
 from .primitives.refine import refine_kernel
 from .primitives.select import select_edges_kernel, select_kernel
 from .primitives.sift import sift_kernel
 from .traversals import normalise
 from .traversals.block_scans import scan_kernel
 from .traversals.block_windows import window_kernel
+from .traversals.boxes import box_kernel
 from .traversals.carries import carries_kernel
 from .traversals.channels import channels_kernel
 from .traversals.groups import groups_kernel
@@ -91,6 +93,22 @@ def ranges_stream(spec: ReducerSpec) -> Any:
 
 def ranges_panel(spec: ReducerSpec) -> Any:
     return ranges_kernel(_reducer(spec), 1)
+
+
+def box_stream(spec: ReducerSpec) -> Any:
+    return box_kernel(_reducer(spec), spec.box_width)
+
+
+def box_panel(spec: ReducerSpec) -> Any:
+    return box_kernel(_reducer(spec), 1)
+
+
+def network_stream(spec: ReducerSpec) -> Any:
+    return network_kernel(Agent(spec, is_stream=True), spec.box_width)
+
+
+def network_panel(spec: ReducerSpec) -> Any:
+    return network_kernel(Agent(spec, is_stream=False), 1)
 
 
 def carries(spec: ReducerSpec) -> Any:

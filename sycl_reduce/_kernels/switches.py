@@ -1,6 +1,6 @@
 """Each record of switches, as packet code reads it. A branch on one costs nothing in a run."""
 
-from .abi import axes, groups, layers, loads, order, results, rows, running, tasks
+from .abi import axes, boxes, groups, layers, loads, order, results, rows, running, tasks
 from .dpex.control import switches_of
 
 task_switches = switches_of(tasks.TaskSwitches)
@@ -20,4 +20,7 @@ window_switches = switches_of(running.WindowSwitches)
 range_switches = switches_of(running.RangeSwitches)
 carry_switches = switches_of(running.CarrySwitches)
 listing_switches = switches_of(running.ListingSwitches)
+box_switches = switches_of(boxes.BoxSwitches)
+merge_switches = switches_of(boxes.MergeSwitches)
+network_switches = switches_of(boxes.NetworkSwitches)
 order_switches = switches_of(order.OrderSwitches)

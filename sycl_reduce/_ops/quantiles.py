@@ -129,14 +129,14 @@ def _quantile(types: Types, q: Fractions, method: str, skip_nan: bool = False) -
     if interpolates := rule.rounding in INTERPOLATING:
         result = types.available(np.result_type(types.inexact, q.dtype or types.inexact))
     shares = tuple(_share(value, rule, is_weighted=is_weighted) for value in q.values)
-    narrow = _narrow_values(types.dtype)
+    narrow, fill = _narrow_values(types.dtype), -1 if result.kind == "f" else 0
     request = types.request(
         "ranks",
         ranked(types, result if interpolates else weight_type(types)),
         {"quantile": result},
         skip_nan=skip_nan,
         statistic=Quantiles(
-            shares, rule.rounding, rule.count_shift, interpolates, is_weighted, narrow=narrow
+            shares, rule.rounding, rule.count_shift, interpolates, is_weighted, 1, fill, narrow
         ),
         each=q.shape,
         each_at="front",
@@ -154,6 +154,28 @@ def as_floats(request: Request, has_fp64: bool) -> Request:
     assert isinstance(request.statistic, Quantiles)
     statistic = request.statistic._replace(interpolates=True)
     return request._replace(spec=spec, results=((name, types.inexact),), statistic=statistic)
+
+
+def in_dtype(request: Request, types: Types, dtype: np.dtype, counts: range) -> Request:
+    """The same quantiles in that type, for windows that have any of those counts of values."""
+    statistic, dtype = request.statistic, types.available(dtype)
+    assert isinstance(statistic, Quantiles)
+    if dtype.kind != "f":
+        if not np.can_cast(types.dtype, dtype) or dtype.kind == "c":
+            raise TypeError(f"dtype={dtype} cannot hold the quantiles of {types.dtype}")
+        numbers = range(len(statistic.shares) * (statistic.rounding in INTERPOLATING))
+        for count in counts if numbers else ():
+            if any(statistic.place_among(count, number)[1] for number in numbers):
+                raise ValueError(
+                    f"the quantile of {count} values may lie between two of them, which {dtype} "
+                    'cannot hold: use floats, or a method such as "lower"'
+                )
+    floating = dtype if dtype.kind == "f" else types.inexact
+    return request._replace(
+        spec=primitive("ranks", ranked(types, floating)),
+        results=(("quantile", dtype),),
+        statistic=statistic._replace(interpolates=dtype.kind == "f"),
+    )
 
 
 class TopKResult(NamedTuple):

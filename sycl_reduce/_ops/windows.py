@@ -1,7 +1,7 @@
 """Parts that give a result at each place along an axis: scans, windows, spans and decays."""
 
 from collections.abc import Hashable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from math import prod
 from typing import Any
 
@@ -13,28 +13,38 @@ from .._inputs.times import Times, times_of
 from .._kernels.abi.loads import Boundary
 from .._planning.arguments import words_of
 from .._planning.cuts import Shape
+from .._planning.dtypes import value_type
 from .._planning.order_statistics import Quantiles
 from .._planning.requests import Request
 from .._planning.running.frames import MAX_WINDOW, Frame, Frames
 from .._planning.running.rolling import MAX_RANKED_WINDOW
 from .decays import decayed
+from .filters import with_lean_reducers
 from .parts import Parts
-from .quantiles import as_floats
-from .types import EXACT_FLOATS, F32, F64, I64
+from .quantiles import as_floats, in_dtype
+from .types import EXACT_FLOATS, F32, F64, I64, Types
 
 MOST_REPEATS, SHORT_WINDOW = 8, 1 << 16
 
 
+def _exactly(number: Any) -> Hashable:
+    """Return a key for which 0, 0.0 and -0.0 all differ."""
+    return None if number is None else (type(number), str(number), np.asarray(number).tobytes())
+
+
 def _filled(
-    request: Request, frame: Frame, fill_value: Any, *, has_fp64: bool
+    request: Request, frame: Frame, fill_value: Any, *, has_fp64: bool, needs_nan: bool
 ) -> tuple[Request, Frame]:
     """With what a short window gives. For NaN, integer results become floats."""
     cast_to, floating = request.finish.delivered_as, F64 if has_fp64 else F32
+    asked_for = request.results[0][1] if request.statistic else cast_to
     if fill_value is not None:
         for _, dtype in request.results:
             checked_fill_value(fill_value, dtype if cast_to is None else cast_to)
-    elif cast_to is not None and cast_to.kind not in "fc":
-        raise ValueError(f"{cast_to} has no NaN for a short window, so pass a fill_value")
+    elif asked_for is not None and asked_for.kind not in "fc":
+        if needs_nan:
+            raise ValueError(f"{asked_for} has no NaN for a short window, so pass a fill_value")
+        fill_value = 0
     value = np.asarray(np.nan if fill_value is None else fill_value)
     if value.imag != 0:
         raise ValueError(f"a window's fill_value must be real, not {fill_value!r}")
@@ -43,10 +53,12 @@ def _filled(
         single, double, integer = (words_of(value.astype(dtype))[0] for dtype in (F32, F64, I64))
     if isinstance(statistic := request.statistic, Quantiles):
         fill = single if request.spec.number_type == F32 else double
-        return request._replace(
-            statistic=statistic._replace(min_count=max(1, frame.min_count), fill=fill)
-        ), frame
-    if fill_value is None and any(dtype.kind not in "fc" for _, dtype in request.results):
+        fill = fill if statistic.interpolates else integer
+        frame = frame._replace(min_count=max(1, frame.min_count))
+        request = request._replace(
+            statistic=statistic._replace(min_count=frame.min_count, fill=fill)
+        )
+    elif fill_value is None and any(dtype.kind not in "fc" for _, dtype in request.results):
         results = tuple((name, t if t.kind in "fc" else floating) for name, t in request.results)
         request, frame = (
             request._replace(results=results),
@@ -54,6 +66,10 @@ def _filled(
         )
         integer = double if has_fp64 else single
     return request, frame._replace(fills=(single, double, integer))
+
+
+def _counts_all(request: Request, operands: Operands) -> bool:
+    return not (operands.keys() - {"x"} or request.skip_nan)
 
 
 @dataclass(eq=False)
@@ -64,6 +80,8 @@ class ByPlace(Parts):
     min_count: int
     fill_value: Any
     groups: Any  # labels, a Grouping or None
+    # That of a quantile's results. Other ops have a parameter of their own for it.
+    dtype: np.dtype | None = field(default=None, kw_only=True)
     noun, takes_out = "window", True
 
     def request(self, request: Request, arguments: Mapping[str, Any], *, has_fp64: bool) -> Request:
@@ -81,9 +99,8 @@ class ByPlace(Parts):
         fill = self.fill_value
         if self.groups is not None or not (fill is None or np.isscalar(fill)):
             return None
-        if fill is not None:
-            fill = type(fill), str(fill), np.asarray(fill).tobytes()  # 0 equals 0.0 and -0.0
-        return tuple((vars(self) | {"fill_value": fill}).values())
+        numbers = {name: _exactly(getattr(self, name, None)) for name in ("fill_value", "constant")}
+        return tuple((vars(self) | numbers | {"dtype": str(self.dtype)}).values())
 
     @property
     def divider(self) -> Any:
@@ -105,6 +122,12 @@ class ByPlace(Parts):
     def _frames(self, shape: Shape, axes: Shape) -> list[Frame]:
         return [Frame(shape[axes[0]])]
 
+    def _constant(self, operands: Operands) -> np.ndarray:
+        return np.array(False)
+
+    def _finally(self, request: Request, operands: Operands, area: int) -> Request:
+        return request
+
     def _moving(self, request: Request, *, has_fp64: bool) -> Request:
         return request
 
@@ -112,11 +135,22 @@ class ByPlace(Parts):
         """Integer results get no room for a NaN that cannot occur, since it would round them."""
         dtypes = operands["x"].dtype, *dict(request.results).values()
         has_integers = any(dtype.kind in "biu" for dtype in dtypes)
-        counts_all = not (operands.keys() - {"x"} or request.skip_nan)
-        return 0 if has_integers and counts_all and self._is_never_short else self.min_count
+        is_never_short = self._is_never_short and _counts_all(request, operands)
+        return 0 if has_integers and is_never_short else self.min_count
+
+    def _counts(self, request: Request, operands: Operands, area: int) -> range:
+        """Return how many values a window that gives a result may have."""
+        return range(max(1, self.min_count), area + 1)
 
     def bind(
-        self, request: Request, operands: Operands, axes: Shape, *, has_fp64: bool, skips_rows: bool
+        self,
+        request: Request,
+        operands: Operands,
+        axes: Shape,
+        *,
+        has_fp64: bool,
+        skips_rows: bool,
+        is_masked: bool,
     ) -> tuple[Request, Frames]:
         """The request that moves, and a frame for each axis. Rows in no group are skipped."""
         shape, min_count = operands["x"].shape, self._min_count(request, operands)
@@ -129,20 +163,30 @@ class ByPlace(Parts):
         if others and area > MAX_WINDOW:
             raise ValueError(f"a window may take {MAX_WINDOW} values, not {area}")
         request = self._moving(request, has_fp64=has_fp64)
+        if self.dtype is not None:
+            types = Types(value_type(operands["x"].dtype), has_fp64)
+            request = in_dtype(request, types, self.dtype, self._counts(request, operands, area))
         first = first._replace(min_count=min(min_count, area + 1, MAX_WINDOW + 1))
         if request.statistic and not first.window:
             # A quantile has no state to carry on, so its prefix is a window that reaches the start.
             first = first._replace(window=max(1, shape[axes[0]] - first.lead))
         if first.min_count or request.statistic or skips_rows:
-            request, first = _filled(request, first, self.fill_value, has_fp64=has_fp64)
+            may_be_short = first.min_count or skips_rows or not _counts_all(request, operands)
+            needs_nan = bool(may_be_short) and not is_masked
+            request, first = _filled(
+                request, first, self.fill_value, has_fp64=has_fp64, needs_nan=needs_nan
+            )
         places = prod(shape[axis] for axis in axes)
         if request.spec.needs_index and first.as_floats == F32.itemsize and places > EXACT_FLOATS:
             raise ValueError(
                 f"without float64, an index past {EXACT_FLOATS} cannot go beside the NaN of a "
                 "short window: pass a fill_value, such as -1"
             )
-        fills = {name: getattr(first, name) for name in ("min_count", "fills", "as_floats")}
-        return request, (first, *(frame._replace(**fills) for frame in others))
+        shared = {name: getattr(first, name) for name in ("min_count", "fills", "as_floats")}
+        constant = self._constant(operands)
+        shared["constant"] = constant.dtype.str, constant.tobytes()
+        frames = [frame._replace(**shared) for frame in (first, *others)]
+        return self._finally(request, operands, area), tuple(frames)
 
 
 @dataclass(eq=False)
@@ -163,16 +207,36 @@ class Window(ByPlace):
 
     lengths: Shape
     center: bool = False
-    boundary: Boundary = Boundary.NONE
+    boundaries: tuple[Boundary, ...] = (Boundary.NONE,)
+    constant: Any = 0
 
     @property
     def _is_never_short(self) -> bool:
-        return bool(self.boundary) or self.min_count == 1
+        return all(self.boundaries) or self.min_count == 1
 
-    def _frame(self, window: int, extent: int) -> Frame:
+    def _counts(self, request: Request, operands: Operands, area: int) -> range:
+        is_full = all(self.boundaries) and _counts_all(request, operands)
+        return range(area, area + 1) if is_full else super()._counts(request, operands, area)
+
+    def _constant(self, operands: Operands) -> np.ndarray:
+        if Boundary.CONSTANT not in self.boundaries:
+            return super()._constant(operands)
+        if operands.keys() - {"x", "mask"}:
+            raise ValueError(
+                "a constant boundary continues x alone, so it cannot go with a second input or weights"
+            )
+        dtype = value_type(operands["x"].dtype)
+        return checked_fill_value(self.constant, dtype, "constant", "the input's")
+
+    def _finally(self, request: Request, operands: Operands, area: int) -> Request:
+        if request.statistic or operands.keys() - {"x", "mask"}:
+            return request
+        return with_lean_reducers(request, value_type(operands["x"].dtype), area)
+
+    def _frame(self, window: int, boundary: Boundary, extent: int) -> Frame:
         """Without a boundary, a window is cut down to what the axis can fill."""
         lead = (window - 1) // 2 * self.center
-        if not self.boundary:
+        if not boundary:
             lead, back = min(lead, extent), min(window - 1 - lead, extent)
             is_prefix = back == extent and not (self.center or self.lengths[1:])
             window = 0 if is_prefix else back + lead + 1
@@ -183,14 +247,17 @@ class Window(ByPlace):
             )
         if window > MAX_WINDOW:
             raise ValueError(f"a window may take {MAX_WINDOW} values of an axis, not {window}")
-        return Frame(extent, window, lead, boundary=self.boundary if extent else Boundary.NONE)
+        return Frame(extent, window, lead, boundary=boundary if extent else Boundary.NONE)
 
     def _frames(self, shape: Shape, axes: Shape) -> list[Frame]:
         order = np.argsort(np.atleast_1d(self.axis) % len(shape))
-        return [self._frame(self.lengths[n], shape[a]) for n, a in zip(order, axes, strict=True)]
+        return [
+            self._frame(self.lengths[number], self.boundaries[number], shape[axis])
+            for number, axis in zip(order, axes, strict=True)
+        ]
 
     def _moving(self, request: Request, *, has_fp64: bool) -> Request:
-        if self.boundary and request.is_positional:
+        if any(self.boundaries) and request.is_positional:
             raise ValueError(
                 "a boundary repeats places, so it cannot go with an op that gives or uses one"
             )

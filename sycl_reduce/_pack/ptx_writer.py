@@ -1,14 +1,15 @@
-"""Filling PTX's hooks with an expression. A packet is a tuple of registers, one for each lane."""
+"""Filling PTX's hooks with packet code. A packet is a tuple of registers, one for each lane."""
 
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from .._kernels.abi.loads import Hook, LoadSwitches
-from .._kernels.elementwise.evaluation import evaluate
+from .._kernels.abi.loads import Hook
+from .._kernels.abi.records import Switches
 from .._kernels.packets.packet import BOOL, I64, Packet
 from .._kernels.packets.writer import Writer, bits_of, writing_to
+from .hooks import evaluate, reads_local_memory
 
 Registers = tuple[str, ...]
 
@@ -62,7 +63,7 @@ class PtxWriter(Writer):
     def __init__(self, prefix: str) -> None:
         self.prefix, self.blocks, self.counts = prefix, list[PtxBlock](), dict[str, int]()
         self.arrivals: dict[Registers, Registers] = {}
-        self.block = self.new_block()
+        self.block, self.space = self.new_block(), "global"
 
     def _new(self, dtype: np.dtype) -> str:
         kind = _register_type(dtype)
@@ -118,7 +119,7 @@ class PtxWriter(Writer):
             registers = ", ".join(lanes[first : first + step])
             shape, into = (f".v{step}", f"{{{registers}}}") if step > 1 else ("", registers)
             place = f"[{address.value[0]}+{first * dtype.itemsize}]"
-            self.block.lines.append(f"ld.global{shape}.u{8 * dtype.itemsize} {into}, {place};")
+            self.block.lines.append(f"ld.{self.space}{shape}.u{8 * dtype.itemsize} {into}, {place};")
         return lanes
 
     def new_block(self) -> PtxBlock:
@@ -143,9 +144,10 @@ class PtxWriter(Writer):
         for arrival, value in zip(self.arrivals[phi.value], packet.value, strict=True):
             source.lines.append(f"mov.{_register_type(phi.dtype)} {arrival}, {value};")
 
-    def filled(self, hook: Hook, switches: LoadSwitches, registers: list[str]) -> str:
+    def filled(self, hook: Hook, switches: Switches, registers: list[str]) -> str:
         """`registers` are those of the results, and then those of the hook's inputs."""
         count = hook.count * hook.width
+        self.space = "shared" if reads_local_memory(hook) else "global"
         with writing_to(self):
             tile = evaluate(hook, switches, [Packet((name,), I64) for name in registers[count:]])
         lanes = (lane for packet in tile for lane in packet.value)

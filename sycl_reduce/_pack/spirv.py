@@ -10,7 +10,8 @@ from collections.abc import Callable, Iterator
 from heapq import heappop, heappush
 
 from .._kernels.abi.axes import TileSwitches
-from .._kernels.abi.loads import Hook, LoadSwitches
+from .._kernels.abi.boxes import spliced_hooks
+from .._kernels.abi.loads import Hook
 from .._kernels.abi.records import Switches
 from .spirv_words import (
     AND,
@@ -134,7 +135,7 @@ def _spliced(
     header: list[int],
     declarations: list[Instruction],
     called: dict[int, list],
-    switches: LoadSwitches,
+    switches: Switches,
     for_cpu: bool,
 ) -> dict[int, list[Instruction]]:
     """The hooks that are called, with bodies. They are no longer declared as imports."""
@@ -179,8 +180,8 @@ def specialise(
         if (name := waiting.pop()) not in called:
             called[name] = _reachable(by_name[name], value)
             waiting += [words[3] for words in called[name] if words[0] == CALL]
-    loads = switches.of(LoadSwitches)
-    hooks = _spliced(header, declarations, called, loads, for_cpu) if loads.formulas else {}
+    has_hooks = spliced_hooks(switches)
+    hooks = _spliced(header, declarations, called, switches, for_cpu) if has_hooks else {}
     functions = [called[name] for name in by_name if name in called] + list(hooks.values())
     code = [words for function in functions for words in function]
     if switches.of(TileSwitches).packed:

@@ -1,4 +1,4 @@
-"""Filling a SPIR-V module's hooks with an expression."""
+"""Filling a SPIR-V module's hooks with packet code."""
 
 import struct
 from collections.abc import Callable, Hashable, Sequence
@@ -7,10 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from .._kernels.abi.loads import Hook, LoadSwitches
-from .._kernels.elementwise.evaluation import evaluate, is_long
+from .._kernels.abi.loads import Hook
+from .._kernels.abi.records import Switches
 from .._kernels.packets.packet import BOOL, I64, Packet, each, flatten
 from .._kernels.packets.writer import Writer, bits_of, writing_to
+from .hooks import evaluate, is_long, reads_local_memory
 from .spirv_words import (
     BRANCH,
     BRANCH_IF,
@@ -32,7 +33,7 @@ EXTENSION_IMPORT, EXTENDED, BOOL_TYPE, INT_TYPE, FLOAT_TYPE = 11, 12, 20, 21, 22
 POINTER_TYPE, COMPOSITE_CONSTANT, LOAD, SHUFFLE, CONSTRUCT, EXTRACT = 32, 44, 61, 79, 80, 81
 TO_POINTER, BITCAST, ANY, RETURN_VALUE = 120, 124, 154, 254
 STRUCTURE_TYPE, FUNCTION_TYPE, PARAMETER = 30, 33, 55
-GLOBAL, ALIGNED, INLINE, DONT_INLINE, VECTOR16 = 5, 2, 1, 2, 7
+GLOBAL, LOCAL, ALIGNED, INLINE, DONT_INLINE, VECTOR16 = 5, 4, 2, 1, 2, 7
 CAPABILITIES = {"i1": 39, "i2": 22, "f2": 9, "f8": FLOAT64}
 # For floats, signed integers, unsigned ones and bools.
 OPCODES = {
@@ -70,7 +71,7 @@ class SpirvWriter(Writer):
         self.has_subroutines = has_subroutines
         self.blocks: dict[int, list[Instruction]] = {}  # by label
         self.phis: dict[int, Instruction] = {}
-        self.block = 0
+        self.block, self.storage = 0, GLOBAL
         self.subroutines: dict[int, list[Instruction]] = {}  # by id
         self.defined: dict[tuple, tuple[int, Any]] = {}  # by name and the types of the inputs
         types = (w for w in declarations if BOOL_TYPE <= w[0] <= FUNCTION_TYPE)
@@ -148,7 +149,8 @@ class SpirvWriter(Writer):
 
     def load(self, address: Packet, dtype: np.dtype, width: int, align: int) -> int:
         loaded = self._type(dtype, width)
-        pointer = self._add(TO_POINTER, self._declared(POINTER_TYPE, GLOBAL, loaded), address.value)
+        pointer_type = self._declared(POINTER_TYPE, self.storage, loaded)
+        pointer = self._add(TO_POINTER, pointer_type, address.value)
         return self._add(LOAD, loaded, pointer, ALIGNED, align)
 
     def new_block(self) -> int:
@@ -218,10 +220,11 @@ class SpirvWriter(Writer):
         return each(field, like)
 
     def filled(
-        self, hook: Hook, switches: LoadSwitches, function: list[Instruction]
+        self, hook: Hook, switches: Switches, function: list[Instruction]
     ) -> list[Instruction]:
         """A declared function, with a body."""
         (opcode, returned, name, _, signature), *parameters, _ = function
+        self.storage = LOCAL if reads_local_memory(hook) else GLOBAL
         given = [Packet(words[2], I64) for words in parameters]
         body, _ = self._body(returned, lambda: evaluate(hook, switches, given))
         control = DONT_INLINE if self.has_subroutines and is_long(hook, switches) else INLINE

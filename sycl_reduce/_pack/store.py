@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from .._errors import KernelError
-from .._kernels.abi.loads import LoadSwitches
+from .._kernels.abi.boxes import spliced_hooks
 from .._kernels.abi.records import Switches
 from .._kernels.catalog import ReducerSpec
 from . import disk_cache, sources
@@ -118,6 +118,6 @@ def binary(spec: ReducerSpec, traversal: str, suffix: str) -> bytes:
 
 def specialised_key(spec: ReducerSpec, traversal: str, switches: Switches) -> disk_cache.Key:
     """All that a kernel's code depends on, once its switches are written into it."""
-    # An expression is spliced in by kernel sources that the packed kernel does not use.
-    splicer = current().text_hash if switches.of(LoadSwitches).formulas else None
+    # A hook is filled in by kernel sources that the packed kernel does not use.
+    splicer = current().text_hash if spliced_hooks(switches) else None
     return current().fingerprint(spec, traversal), sources.specialiser_hash(), switches, splicer

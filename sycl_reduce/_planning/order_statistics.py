@@ -1,10 +1,13 @@
 """What an order statistic asks of each slice."""
 
 from dataclasses import dataclass
+from fractions import Fraction
 from typing import NamedTuple
 
 from .._kernels.abi.order import Amount, Rounding, Share, Ties
 from .._kernels.catalog import ReducerSpec
+
+HALF_WAY = 1 << 63  # as a 64-bit fraction
 
 
 class Quantiles(NamedTuple):
@@ -18,6 +21,27 @@ class Quantiles(NamedTuple):
     # width.
     fill: int = -1
     narrow: range = range(0)  # If the values are narrow integers, all that they can be.
+
+    def place_among(self, count: int, number: int = 0) -> tuple[int, int]:
+        """Return a quantile's rank, and how far it is on the way to the next as a 64-bit fraction.
+
+        The kernels' `quantile_place` finds the same, for counts that only they know.
+        """
+        high, low, whole_offset, fraction_offset = self.shares[number]
+        share = Fraction((high % (1 << 64) << 64) + low % (1 << 64), 1 << 127)
+        product = Fraction(float(max(count + self.count_shift, 0) * share))  # as NumPy rounds it
+        place = int(product * (1 << 64)) + (whole_offset << 64) + fraction_offset % (1 << 64)
+        (rank, fraction), kind = divmod(place, 1 << 64), self.rounding
+        rank, fraction = {
+            Rounding.NONE: (rank, fraction),
+            Rounding.DOWN: (rank, 0),
+            Rounding.UP: (rank + bool(fraction), 0),
+            Rounding.NEAREST: (round(Fraction(place, 1 << 64)), 0),
+            Rounding.MIDPOINT: (rank, HALF_WAY * bool(fraction)),
+            Rounding.AVERAGED: (rank + 1, 0) if fraction else (rank, HALF_WAY),
+            Rounding.CLOSEST: (rank + bool(fraction or rank % 2 == 0), 0),
+        }[kind]
+        return max(min(rank, count - 1), 0), fraction * (0 <= rank < count - 1)
 
 
 class Top(NamedTuple):

@@ -153,16 +153,15 @@ class Problem(NamedTuple):
             return short
         return UNIT_AXIS
 
-    def serially(self, limits: Limits, *, is_panel: bool, most_values: int = 0) -> Problem:
+    def serially(self, limits: Limits, traversal: str, most_values: int = 0) -> Problem:
         """Return the problem with the first of the request's serial reducers that suits, if any.
 
         Use this only for a traversal that takes one value at a time, and whose states no other
         launch or piece reads.
         """
-        needed = "scan_panel" if is_panel else "running_stream"
         for spec in self.request.serial:
             has_types = limits.has_fp64 or not spec.needs_fp64
-            if has_types and needed in spec.traversals and most_values <= spec.most_values:
+            if has_types and traversal in spec.traversals and most_values <= spec.most_values:
                 return self._replace(request=self.request._replace(spec=spec))
         return self
 

@@ -73,7 +73,10 @@ class SequencesFold(WindowsFold):
     def can_write(self, out: View, operands: Operands) -> bool:
         return False
 
-    def tiles(self, work: Work, shape: Shape) -> list[Block]:
+    def is_boxed(self, work: Work, operands: Operands, outs: Outs) -> bool:
+        return False
+
+    def tiles(self, work: Work, operands: Operands, outs: Outs) -> list[Block]:
         return []
 
     def bands_along(self, shape: Shape, axis: int, cuts: list[slice]) -> list[Band]:

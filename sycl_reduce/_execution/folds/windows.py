@@ -4,15 +4,19 @@ from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, replace
 from itertools import product
 from math import prod
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from ..._backends.device import Array, Device
 from ..._inputs.computed import Operand, Operands
 from ..._inputs.views import View, copied, overlaps, view_of
+from ..._kernels.abi.loads import Boundary
+from ..._ops.extremes import MAX
+from ..._ops.types import Types
 from ..._planning.arguments import FIRST_INDEX
 from ..._planning.cuts import Band, Block, Cuts, Needs, Shape
+from ..._planning.dtypes import value_type
 from ..._planning.plan import Add, Builder, Plan
 from ..._planning.problem import c_strides
 from ..._planning.running import rolling, windows
@@ -103,6 +107,16 @@ class WindowsFold(Fold):
         key = forms_of(operands), bool(outs), *form
         return key, windows.Moving(shape, stored_of(operands), *form)
 
+    def is_boxed(self, work: Work, operands: Operands, outs: Outs) -> bool:
+        """Whether one launch takes the windows whole, with no scratch, table or padding."""
+        key, moving = self.moving(operands, outs)
+
+        def has_tiling() -> bool:
+            builder = Builder(work.device.limits, work.policy)
+            return windows.box_tiling(builder, work.request, moving) is not None
+
+        return cached((work, key, "box"), has_tiling)
+
     def launches(
         self, work: Work, operands: Operands, outs: Outs
     ) -> tuple[Hashable, Add, dict[str, Operand]]:
@@ -113,7 +127,8 @@ class WindowsFold(Fold):
             problem = moving.problem(request, self.axes, moving.out_strides)
             return rolling.short_windows(problem, self.frame)
 
-        if request.statistic and rolling.lists_short_windows(self.frames):
+        is_searched = request.statistic and not self.is_boxed(work, operands, outs)
+        if is_searched and rolling.lists_short_windows(self.frames):
             tables = uploaded(work.device, {"listed": cached((work, key, "ends"), short_windows)})
         return key, lambda builder: windows.add_windows(builder, request, moving), dict(tables)
 
@@ -132,24 +147,62 @@ class WindowsFold(Fold):
 
         return key, add if outs else add_with_results, {**operands, **views, **outs}
 
-    def tiles(self, work: Work, shape: Shape) -> list[Block]:
+    def _needs_padding(self, work: Work, operands: Operands, outs: Outs) -> bool:
+        has_constant = any(frame.boundary == Boundary.CONSTANT for frame in self.frames)
+        return has_constant and not self.is_boxed(work, operands, outs)
+
+    def _padded(self, work: Work, operands: Operands, *, copies: bool) -> tuple[Self, Operands]:
+        """The same windows with no constant boundary, over copies that have their constants."""
+        device, shape, frames, padded = work.device, list(operands["x"].shape), [], {}
+        inside = [slice(None)] * len(shape)
+        for axis, frame in zip(self.axes, self.frames, strict=True):
+            before, after = windows.margins_of(frame, shape[axis])
+            inside[axis] = slice(before, before + shape[axis])
+            shape[axis] += before + after
+            boundary = Boundary.NONE if frame.boundary == Boundary.CONSTANT else frame.boundary
+            frames.append(frame._replace(lead=frame.lead + before, boundary=boundary))
+        for name, view in operands.items():
+            types = Types(value_type(view.dtype), device.limits.has_fp64)
+            array, _ = device.empty(tuple(shape), types.available(types.dtype), view.owner)
+            padded[name] = view_of(array)
+            if copies:
+                array.fill(self.frame.constant_value.item() if name == "x" else True)
+                # The largest value of a window of one is a copy, also of an expression.
+                alone = (len(shape) - 1,), False, (Frame(view.shape[-1], 1),)
+                copying = WindowsFold(MAX.bind(types, False), None, view.shape, *alone)
+                copying.whole(Piece(device, {"x": view}, out=padded[name].window(inside)), {})
+        return replace(self, frames=tuple(frames)), padded
+
+    def _run(self, work: Work, operands: Operands, outs: Outs, earlier: Array) -> list[Array]:
+        fold = self
+        if self._needs_padding(work, operands, outs):
+            fold, operands = self._padded(work, operands, copies=True)
+        return work.run(*fold._complete(work, operands, outs, earlier), self.arguments)
+
+    def tiles(self, work: Work, operands: Operands, outs: Outs) -> list[Block]:
         """Empty if the piece needs no dividing."""
-        placed = results_shape(shape, self.axes, self.frames)
+        if self.is_boxed(work, operands, outs):
+            return []
+        placed = results_shape(shape := operands["x"].shape, self.axes, self.frames)
         cuts = windows.tiles_of(work.request, work.device.limits, placed, self.axes, self.frames)
         return self._blocks(shape, cuts) if prod(map(len, cuts)) > 1 else []
 
     def plan(self, piece: Piece) -> Plan:
         """That of the first tile."""
         work, fold, operands = self.work(piece.device), self, piece.operands
-        for tile in self.tiles(work, shape := operands["x"].shape)[:1]:
-            fold, operands = self._within(shape, tile), self.operands_at(operands, tile.pieces[0])
+        for tile in self.tiles(work, operands, {})[:1]:
+            fold = self._within(operands["x"].shape, tile)
+            operands = self.operands_at(operands, tile.pieces[0])
+        if fold._needs_padding(work, operands, {}):
+            fold, operands = fold._padded(work, operands, copies=False)
         _, add, views = fold._complete(work, operands, {})
         return work.plan(add, views)
 
     def direct(self, device: Device, operands: Operands, shape: Shape) -> Program | None:
-        """There is none if the whole goes in tiles, or reads a table."""
-        work = self.work(device)
-        if self.request.statistic or self.tiles(work, operands["x"].shape):
+        """There is none if the whole goes in tiles, is padded, or reads a table."""
+        place = (work := self.work(device)), operands, {}
+        is_searched = self.request.statistic and not self.is_boxed(*place)
+        if is_searched or self.tiles(*place) or self._needs_padding(*place):
             return None
         return work.program(*self._complete(work, operands, {}))
 
@@ -157,8 +210,8 @@ class WindowsFold(Fold):
         """And the total that a later piece goes on from."""
         operands, results, x = piece.operands, work.request.results, piece.operands["x"]
         outs = {results[0][0]: piece.out} if piece.out else {}
-        if not (tiles := self.tiles(work, x.shape)):
-            found = work.run(*self._complete(work, operands, outs, earlier), self.arguments)
+        if not (tiles := self.tiles(work, operands, outs)):
+            found = self._run(work, operands, outs, earlier)
             total = found.pop() if self.frame.gives_total else None
             return [out.owner for out in outs.values()] or found, total
         shape = results_shape(x.shape, self.axes, self.frames)
@@ -166,7 +219,7 @@ class WindowsFold(Fold):
         for tile in tiles:
             places = {name: out.window(tile.place) for name, out in outs.items()}
             fold, read = self._within(x.shape, tile), self.operands_at(operands, tile.pieces[0])
-            work.run(*fold._complete(work, read, places), fold.arguments)
+            fold._run(work, read, places, None)
         return [out.owner for out in outs.values()], None
 
     def _of_own_places(self, shape: Shape) -> "WindowsFold":
@@ -182,7 +235,8 @@ class WindowsFold(Fold):
         """With a `min_count`, where too few values count. Otherwise, where the input is masked."""
         device, frame, shape = piece.device, self.frame, piece.operands["x"].shape
         mask = piece.operands.get("mask") or copied(view_of(True), device).broadcast_to(shape, "x")
-        frames = tuple(each._replace(as_floats=0, fills=(0, 0, 0)) for each in self.frames)
+        of_truths: Any = {"as_floats": 0, "fills": (0, 0, 0), "constant": ("?", b"\1")}
+        frames = tuple(each._replace(**of_truths) for each in self.frames)
         counting = replace(self, frames=frames) if frame.min_count else self._of_own_places(shape)
         of_mask = Piece(device, {"x": mask, "mask": mask})
         (has_values,), total = counting._results(finding_values(device), of_mask, earlier)

@@ -3,7 +3,7 @@
 A kernel's fingerprint holds its own interface and no other.
 """
 
-from . import axes, layers, order, rows, running
+from . import axes, boxes, layers, order, rows, running
 from . import groups as grouping
 from .axes import TileSwitches
 from .loads import LoadSwitches
@@ -31,6 +31,9 @@ _IN_BLOCKS = *_FRAMED, running.BlockSwitches
 scan_panel = Interface(running.ScanArguments, (*_IN_BLOCKS, running.ScanSwitches))
 window_panel = Interface(running.WindowArguments, (*_IN_BLOCKS, running.WindowSwitches))
 ranges_stream = ranges_panel = Interface(running.RangeArguments, (*_FRAMED, running.RangeSwitches))
+_BOXED = *_FRAMED, boxes.BoxSwitches
+box_stream = box_panel = Interface(boxes.BoxArguments, (*_BOXED, boxes.MergeSwitches))
+network_stream = network_panel = Interface(boxes.BoxArguments, (*_BOXED, boxes.NetworkSwitches))
 carries = Interface(running.CarryArguments, (*_WRITING, running.CarrySwitches))
 list_windows = Interface(running.ListingArguments, (TaskSwitches, running.ListingSwitches))
 

@@ -45,6 +45,7 @@ class Boundary(IntEnum):
     NEAREST = 2
     MIRROR = 3
     WRAP = 4
+    CONSTANT = 5  # Only the box traversals know it. The others get a padded copy.
 
 
 class LoadSwitches(NamedTuple):

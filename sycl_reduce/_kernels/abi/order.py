@@ -7,7 +7,7 @@ from .loads import Boundary, LoadArguments
 from .results import Results
 from .tasks import Flag, Position, SpanArguments, Word
 
-MAX_WINDOW_AXES = 3
+MAX_WINDOW_AXES, BOUNDARY_BITS = 3, 4
 SORT_LANES = 8  # The CPU sorts this many runs side by side.
 MAX_TARGETS = 8
 MAX_LIMBS = 5
@@ -72,7 +72,7 @@ class Ties(IntEnum):
 class OrderSwitches(NamedTuple):
     across: Word = 0  # CPU: each lane is a slice of its own
     interpolates: Word = 0  # quantiles: results are floats between two values
-    boundary: Word = Boundary.NONE  # of a moving quantile
+    boundaries: Word = Boundary.NONE  # of a moving quantile, with BOUNDARY_BITS for each axis
     ranks_top: Word = 0  # 1 ranks the smallest first, and 2 the largest; NaN leads in both
     writes_results: Word = 0  # this is the last of a kernel's launches
     bins: Word = Bins.SINGLE

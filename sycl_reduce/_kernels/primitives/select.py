@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 import numba_dpex as dpex
 
-from ..abi.order import CACHE_UNROLL, MAX_WINDOW_AXES, Share, WindowAxis
+from ..abi.order import BOUNDARY_BITS, CACHE_UNROLL, MAX_WINDOW_AXES, Share, WindowAxis
 from ..abi.tasks import Position
 from ..dpex.bridge import packet_func
 from ..dpex.memory import Local
@@ -170,6 +170,8 @@ def conclude(agent: Agent, task: Task, whole: KeyRange, number: Packet, keys: tu
     blank = where(is_enough, math.nan, from_bits(task.ranking.fill, agent.floating))
 
     def write(place: int, value: Packet) -> None:
+        if place == 0 and value.dtype.kind != "f":
+            value = where(is_enough, value.astype(I64), task.ranking.fill)
         agent.write(task, place, number, value)
 
     fraction, is_found = place_of(task, whole, number).fraction, is_enough & (whole.nans == 0)
@@ -189,11 +191,11 @@ def _edge_walk(agent: Agent) -> Any:
 
         def take(number: Packet, so_far: Any) -> Any:
             at, is_inside = origin, constant(True, BOOL)
-            for first, axis in zip((origin.output, origin.state, origin.span), axes, strict=True):
+            firsts, modes = (origin.output, origin.state, origin.span), order_switches.boundaries
+            for first, axis in zip(firsts, axes, strict=True):
                 rest = (number.astype(I32) // axis.window.astype(I32)).astype(I64)
-                index = within_axis(
-                    order_switches.boundary, first + number - rest * axis.window, axis.length
-                )
+                boundary, modes = modes & ((1 << BOUNDARY_BITS) - 1), modes >> BOUNDARY_BITS
+                index = within_axis(boundary, first + number - rest * axis.window, axis.length)
                 is_inside &= (index >= 0) & (index < axis.length)
                 at, number = moved(at, axis.stride, index), rest
             tile = partial(single_tile, reader, task.arguments, task.layout, at)

@@ -49,7 +49,7 @@ def _extreme(values: list[Packet], pick: Any) -> Packet:
     return where(pairwise([is_nan(value) for value in values], operator.or_), math.nan, best)
 
 
-def _may_be_empty() -> Packet:
+def may_be_empty() -> Packet:
     """Whether a slice may have no value. Both extremes are then needed: only low > high tells."""
     return (request_switches.skip_nan != 0) | (request_switches.marks_empty != 0)
 
@@ -75,7 +75,7 @@ class Extremes(TileReducer):
 
     def _needed(self) -> list[Packet]:
         return [
-            pairwise([_may_be_empty(), *map(wanted, side)], operator.or_) for side in self.places
+            pairwise([may_be_empty(), *map(wanted, side)], operator.or_) for side in self.places
         ]
 
     def identity(self) -> Range:
@@ -107,7 +107,7 @@ class Extremes(TileReducer):
     def finalize(self, state: Range, count: Packet) -> tuple:
         is_empty = state.low > state.high
         if self.real.kind == "f":
-            state = where(_may_be_empty() & is_empty, math.nan, state)
+            state = where(may_be_empty() & is_empty, math.nan, state)
         low, high = map(signed_order, state)
         return low, high, high - low, (~is_empty).astype(I32)
 

@@ -54,7 +54,7 @@ class WideMean(CountingMean):
 class WideSpread(TileReducer):
     family, elements = "wide_spread", "f4"
     results = ("var", "std")
-    traversals, steps_quickly = TRAVERSALS, True
+    traversals, steps_quickly = (*TRAVERSALS, "box_stream"), True
 
     def identity(self) -> Deviations:
         return Deviations.empty(F64)

@@ -155,7 +155,7 @@ def add_groups(builder: Builder, problem: Problem, groups: int, into: StatePlace
         problem, builder.limits, groups
     )
     builder.headline(problem, "groups", policy)
-    problem = problem if into.plane else problem.serially(builder.limits, is_panel=False)
+    problem = problem if into.plane else problem.serially(builder.limits, "groups")
     if (switches := _switches_for(problem, groups)).follows_bands:
         _add_bands(builder, problem, groups, switches, into)
     spacing = groups * columns * switches.copies + TABLE_GAP

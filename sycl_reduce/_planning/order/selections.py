@@ -101,7 +101,7 @@ def add_selection(
 ) -> None:
     """Add the one launch that selects from slices in local memory.
 
-    For windows at the edges of an array, `edges` holds the boundary mode and the table words that
+    For windows at the edges of an array, `edges` holds the boundary modes and the table words that
     describe the axes.
     """
     request = slices.problem.request
@@ -111,7 +111,7 @@ def add_selection(
         switches = OrderSwitches(interpolates=int(statistic.interpolates))
         if edges:
             name, details = "select_edges", (*details, *edges[1])
-            switches = switches._replace(boundary=edges[0])
+            switches = switches._replace(boundaries=edges[0])
         passes = ranking.each * 8 * request.spec.value_bytes  # one for each bit of a key
     else:
         assert isinstance(statistic, Top)

@@ -5,6 +5,8 @@ In these problems `out` moves through the results, and `state` numbers the seque
 
 from typing import NamedTuple
 
+import numpy as np
+
 from ..._kernels.abi.loads import Boundary
 from ..._kernels.abi.running import FrameSwitches, Running, Written
 from ..._kernels.abi.tasks import Position
@@ -34,6 +36,8 @@ class Frame(NamedTuple):
     as_floats: int = 0
     reverse: bool = False
     boundary: Boundary = Boundary.NONE
+    # The type and the bytes of what a constant boundary supplies. A NaN would not equal itself.
+    constant: tuple[str, bytes] = ("?", b"\0")
     resumes: bool = False  # whether a scan starts from the states in the buffer "earlier"
     gives_total: bool = False  # whether a scan writes its last states to the result "total"
     # For the launches that lead up to a call's last one:
@@ -45,6 +49,11 @@ class Frame(NamedTuple):
     def back(self) -> int:
         """How many places a window reaches back before its result's place."""
         return self.window - 1 - self.lead
+
+    @property
+    def constant_value(self) -> np.ndarray:
+        dtype, content = self.constant
+        return np.frombuffer(content, dtype).reshape(())
 
     @property
     def written(self) -> Written:

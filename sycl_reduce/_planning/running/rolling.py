@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ..._kernels.abi.order import MAX_WINDOW_AXES, WindowAxis
+from ..._kernels.abi.order import BOUNDARY_BITS, MAX_WINDOW_AXES, WindowAxis
 from ..._kernels.abi.tasks import Position, Span, Spans
 from ..collections.spans import SpanLayout
 from ..order.agents import AgentPolicy, Slices
@@ -79,13 +79,14 @@ def _add_edges(builder: Builder, problem: Problem, frames: Frames, inner: list[r
     ]
     axes += [WindowAxis()] * (MAX_WINDOW_AXES - len(axes))
     words = [word for length, window, step in axes for word in (length, window, *step)]
+    boundaries = sum(frame.boundary << BOUNDARY_BITS * n for n, frame in enumerate(frames))
     steps = [Position(**{name: 1}) for name in COORDINATES[: len(frames)]]
     kept = tuple(Axis(extent, stride._replace(state=0)) for extent, stride in problem.kept)
     problem = problem._replace(start=problem.start._replace(state=0), kept=kept)
     for region in _edge_regions(frames, inner):
         if (slices := Slices(_sliding(problem, frames, region, steps))).problem.outputs:
             agent = lone_agent(slices) if builder.limits.is_cpu else _fitting(builder, slices)
-            add_selection(builder, slices, *agent, edges=(frames[0].boundary, words))
+            add_selection(builder, slices, *agent, edges=(boundaries, words))
 
 
 def _add_spans(

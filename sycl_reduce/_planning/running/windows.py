@@ -14,6 +14,9 @@ from ..problem import Axis, Limits, Problem, ceil_div, merged_axes, round_up
 from ..requests import Request, Stored
 from . import rolling
 from .blocks import add_block_scan, add_block_windows
+from .box_merges import merging
+from .box_networks import selecting
+from .boxes import Tiling, add_box, geometry_of
 from .frames import (
     CORE_BYTES,
     Frame,
@@ -49,7 +52,8 @@ class Moving(NamedTuple):
 
 
 def with_serial_reducer(builder: Builder, problem: Problem, most_values: int) -> Problem:
-    return problem.serially(builder.limits, is_panel=takes_panel(builder), most_values=most_values)
+    traversal = "scan_panel" if takes_panel(builder) else "running_stream"
+    return problem.serially(builder.limits, traversal, most_values)
 
 
 def add_running(builder: Builder, problem: Problem, frame: Frame) -> None:
@@ -98,6 +102,15 @@ def _add_passes(builder: Builder, request: Request, moving: Moving) -> None:
         shape, source = written, States(buffer, frame.state_plane)
 
 
+def box_tiling(builder: Builder, request: Request, moving: Moving) -> Tiling | None:
+    """Return the one launch that takes the windows as boxes, if there is one."""
+    problem = moving.problem(request, moving.axes, moving.out_strides)
+    if not (geometry := geometry_of(problem, moving.frames)):
+        return None
+    tiled = selecting if request.statistic else merging
+    return tiled(geometry, builder.limits, is_panel=takes_panel(builder))
+
+
 def add_windows(builder: Builder, request: Request, moving: Moving) -> None:
     (frame, *others), axes = moving.frames, moving.axes
     problem = moving.problem(request, axes, moving.out_strides)
@@ -105,7 +118,9 @@ def add_windows(builder: Builder, request: Request, moving: Moving) -> None:
         builder.add_result(
             Result("total", (total_bytes(request, problem.outputs),), np.dtype("u1"))
         )
-    if request.statistic:
+    if tiling := box_tiling(builder, request, moving):
+        add_box(builder, tiling)
+    elif request.statistic:
         rolling.add_rolling(builder, problem, moving.frames)
     elif others and 0 not in moving.shape:
         _add_passes(builder, request, moving)
@@ -127,7 +142,10 @@ def needs_of(request: Request, frames: Frames, axes: Shape, shape: Shape) -> Nee
     A window that wraps round takes values from both ends, so its axis stays whole.
     """
     depth = prod(shape[axis] for axis in axes)
-    least = depth if frames[0].boundary == Boundary.WRAP else prod(map(_least_length, frames))
+    least = prod(
+        shape[axis] if frame.boundary == Boundary.WRAP else _least_length(frame)
+        for axis, frame in zip(axes, frames, strict=True)
+    )
     return Needs(axes, depth, state_bytes(request), least_depth=max(1, least))
 
 
@@ -166,6 +184,13 @@ def tiles_of(request: Request, limits: Limits, shape: Shape, axes: Shape, frames
         cuts[axis] = slices_from(range(0, extent, length), extent)
         places = places // extent * length
     return cuts
+
+
+def margins_of(frame: Frame, length: int) -> tuple[int, int]:
+    """Return how many constants the windows take before and after the axis."""
+    if frame.boundary != Boundary.CONSTANT:
+        return 0, 0
+    return max(0, frame.back), max(0, frame.outputs + frame.lead - length)
 
 
 def _read_for(frame: Frame, cut: slice, length: int) -> slice:
