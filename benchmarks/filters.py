@@ -1,165 +1,97 @@
-"""Filters, regions, ranks, modes, decays, spans of time and scans within groups."""
+"""Image filters whose results have the type of the input, beside OpenCV, SciPy and CuPy."""
 
 from functools import partial
 from importlib import import_module
 from typing import Any
 
 import numpy as np
-import torch
 
 import sycl_reduce as sr
 
 from .peers import OURS
 from .tables import Bench, Work, main
 
-
-def _image(bench: Bench, dtype: str = "f4", side: int = 2001) -> Any:
-    side *= 4 if bench.is_cuda else 1
-    return bench.put(np.random.default_rng(0).standard_normal((side, side + 2), dtype))
+DTYPES, SIDES = ("u1", "u2", "f4"), (3, 5, 7, 11, 21, 41, 101)
+NDIMAGE = {"median": "median", "min": "minimum", "max": "maximum", "mean": "uniform"}
 
 
-def _filter(op: Any, image: Any, side: int) -> Any:
-    return partial(sr.reduce_windows, op, image, side, axis=(0, 1), center=True, boundary="reflect")
+def _image(bench: Bench, dtype: str, shape: tuple[int, ...] = (2001, 2003)) -> Any:
+    """Noise over the whole range of an integer type."""
+    noise = np.random.default_rng(0).random(shape, "f4")
+    return bench.put((noise * (np.iinfo(dtype).max if dtype[0] == "u" else 1)).astype(dtype))
 
 
-def filters(bench: Bench) -> Work:
-    ndimage = import_module("cupyx.scipy.ndimage" if bench.is_cuda else "scipy.ndimage")
-    name = "CuPy" if bench.is_cuda else "SciPy"
-    for dtype in ("f4",) if bench.is_cuda else ("f4", "f8"):
-        image = _image(bench, dtype)
-        for op, theirs in ((sr.mean, ndimage.uniform_filter), (sr.max, ndimage.maximum_filter)):
-            for side in (5, 31, 101):
-                calls = {OURS: _filter(op, image, side), name: partial(theirs, image, side)}
-                yield f"{image.dtype} {op.__name__} of {side} x {side}", calls
-    image = _image(bench, side=1001)
-    for side in (3, 7):
-        calls = {
-            OURS: _filter(sr.median, image, side),
-            name: partial(ndimage.median_filter, image, side),
-        }
-        yield f"float32 median of {side} x {side}", calls
+def _ours(name: str, image: Any, side: int, boundary: str = "reflect", **options: Any) -> Any:
+    options |= {"axis": tuple(range(image.ndim)), "center": True, "boundary": boundary}
+    options |= {} if name.endswith(("min", "max")) else {"dtype": image.dtype}
+    return partial(sr.reduce_windows, getattr(sr, name), image, side, **options)
 
 
-def _pairs(bench: Bench) -> Work:
-    x, options = _image(bench).ravel(), {"bins": 256, "range": [(-4, 4)] * 2}
-    y = bench.arrays.roll(x, 1)
-    theirs = partial(bench.arrays.histogram2d, x, y, **options)
-    calls = {OURS: partial(sr.histogram2d, x, y, **options), bench.arrays.__name__: theirs}
-    yield "a 2-D histogram of 256 x 256 bins", calls
+def _label(name: str, image: Any, side: int) -> str:
+    return f"{image.dtype} {name} of {' x '.join([str(side)] * image.ndim)}"
 
 
-def _tied_ranks(x: torch.Tensor) -> torch.Tensor:
-    """Neither PyTorch nor CuPy has ranks, so these are made of a sort and two searches."""
-    ordered = x.sort(1).values
-    return (torch.searchsorted(ordered, x) + torch.searchsorted(ordered, x, right=True) + 1) / 2
+def _in_opencv(name: str, image: np.ndarray, side: int) -> Any:
+    cv2 = import_module("cv2")
+    if name == "median":
+        return partial(cv2.medianBlur, image, side)
+    if name == "mean":
+        return partial(cv2.blur, image, (side, side), borderType=cv2.BORDER_REFLECT)
+    morphed, box = cv2.erode if name == "min" else cv2.dilate, np.ones((side, side), "u1")
+    return partial(morphed, image, box, borderType=cv2.BORDER_REFLECT)
 
 
-def _ranks(bench: Bench) -> Work:
-    for dtype in ("f4", "f8"):
-        x = _image(bench, dtype).ravel()
-        x = x[: x.size // 1001 * 1001].reshape(-1, 1001)
-        calls = {OURS: partial(sr.rank, x, 1)}
-        if bench.is_cuda:
-            calls["PyTorch"] = partial(_tied_ranks, bench.tensor(x))
-        else:
-            calls["SciPy"] = partial(import_module("scipy.stats").rankdata, x, axis=1)
-            calls["Bottleneck"] = partial(import_module("bottleneck").rankdata, x, 1)
-        yield f"{x.dtype} ranks of rows of 1,001", calls
+def opencv(bench: Bench) -> Work:
+    for image in (_image(bench, dtype) for dtype in DTYPES):
+        for name in NDIMAGE:
+            for side in SIDES[:2] if name == "median" else SIDES:
+                ours = _ours(name, image, side, "nearest" if name == "median" else "reflect")
+                theirs = _in_opencv(name, image, side)
+                # OpenCV rounds a mean of integers, where we truncate it as NumPy does.
+                slack = int(name == "mean" and image.dtype.kind == "u")
+                np.testing.assert_allclose(ours(), theirs().astype("f8"), 1e-5, slack)
+                yield _label(name, image, side), {OURS: ours, "OpenCV": theirs}
 
 
-def images(bench: Bench) -> Work:
-    yield from _pairs(bench)
-    yield from _ranks(bench)
-    if bench.is_cuda:
-        return
-    import numbagg
-    from scipy import ndimage, stats
-
-    image = _image(bench)
-    rows, columns = np.indices(image.shape) // 40
-    labels = rows * 64 + columns
-    count = labels.max() + 1
-    for op, theirs in (
-        (sr.mean, ndimage.mean),
-        (sr.var, ndimage.variance),
-        (sr.max, ndimage.maximum),
-    ):
-        name = op.__name__
-        calls = {
-            OURS: partial(sr.reduce_groups, op, image, labels, count, axis=(0, 1), fill_value=0),
-            "SciPy": partial(theirs, image, labels, np.arange(count)),
-            "numbagg": partial(
-                getattr(numbagg, f"group_nan{name}"), image, labels, num_labels=count
-            ),
-        }
-        yield f"{name} of 2,600 regions", calls
-    stack = np.random.default_rng(0).integers(0, 12, (30, 401, 403), "i2")
-    yield (
-        "the mode of a stack of 30",
-        {OURS: partial(sr.mode, stack, 0), "SciPy": partial(stats.mode, stack, 0)},
-    )
+def gaps(bench: Bench) -> Work:
+    """OpenCV cannot skip a NaN, so it gets the image without them."""
+    image = _image(bench, "f4")
+    holed = np.where(image > 0.95, np.nan, image)
+    for name, sides in (("median", (3, 5)), ("min", (3, 41)), ("mean", (3, 41))):
+        for side in sides:
+            ours = _ours(f"nan{name}", holed, side, min_count=1)
+            calls = {OURS: ours, "OpenCV": _in_opencv(name, image, side)}
+            yield _label(f"nan{name}", image, side), calls
 
 
-def series(bench: Bench) -> Work:
-    import numbagg
-    import pandas
-    import polars
-
-    x, rng = bench.values("f8", with_nans=True)[: 1 << 22], np.random.default_rng(0)
-    times = np.datetime64("1900-01-01", "ms") + rng.integers(0, 3_000_000, x.size).cumsum()
-    labels, dated = rng.integers(0, 1000, x.size), pandas.Series(x, times)
-    frame = polars.DataFrame({"x": x, "time": times, "label": labels}, nan_to_null=True)
-    column, table = polars.col("x"), x.reshape(1024, -1)
-    yield (
-        "a decayed mean",
-        {
-            OURS: partial(sr.reduce_decayed, sr.nanmean, x, 0.01),
-            "pandas": lambda: dated.ewm(alpha=0.01).mean(),
-            "Polars": lambda: frame.select(column.ewm_mean(alpha=0.01)),
-            "numbagg": partial(numbagg.move_exp_nanmean, x, alpha=0.01),
-        },
-    )
-    yield (
-        "a decayed mean down 4,096 columns",
-        {
-            OURS: partial(sr.reduce_decayed, sr.nanmean, table, 0.01),
-            "numbagg": partial(numbagg.move_exp_nanmean, table, alpha=0.01, axis=0),
-        },
-    )
-    yield (
-        "a 30-day mean",
-        {
-            OURS: partial(sr.reduce_windows, sr.nanmean, x, "30D", on=times),
-            "pandas": lambda: dated.rolling("30D").mean(),
-            "Polars": lambda: frame.select(column.rolling_mean_by("time", "30d")),
-        },
-    )
-    yield (
-        "cumsum within 1,000 groups",
-        {
-            OURS: partial(sr.nancumsum, x, groups=labels),
-            "pandas": lambda: dated.groupby(labels).cumsum(),
-            "Polars": lambda: frame.select(column.cum_sum().over("label")),
-        },
-    )
+def _beside_ndimage(bench: Bench, name: str, image: Any, side: int) -> tuple[str, dict]:
+    module = import_module("cupyx.scipy.ndimage" if bench.is_cuda else "scipy.ndimage")
+    theirs = partial(getattr(module, f"{NDIMAGE[name]}_filter"), image, side)
+    peer = "CuPy" if bench.is_cuda else "SciPy"
+    return _label(name, image, side), {OURS: _ours(name, image, side), peer: theirs}
 
 
-def sorts(bench: Bench) -> Work:
-    q = np.linspace(0, 1, 1000)
-    for size in (100_000, 1_000_000):
-        x = bench.values("f4")[:size]
-        print(
-            f"1,000 quantiles of {size:,}: "
-            f"{sr.plan(sr.quantile, x, q).scratch_bytes:,} bytes of scratch"
-        )
-        calls = {OURS: partial(sr.quantile, x, q), "NumPy": partial(np.quantile, x, q)}
-        yield f"1,000 quantiles of {size:,} values", calls
-    yield (
-        "top 1,000,000 of as many",
-        {OURS: partial(sr.top_k, x, size), "NumPy": partial(np.argsort, x, stable=True)},
-    )
+def medians(bench: Bench) -> Work:
+    scale = 2 if bench.is_cuda else 1
+    for dtype in (*DTYPES, "f8"):
+        image = _image(bench, dtype, (2001 * scale, 2003 * scale))
+        for side in (3, 5, 7, 11, 15) if bench.is_cuda else (7,):
+            yield _beside_ndimage(bench, "median", image, side)
+        stack = _image(bench, dtype, (31, 361 * scale, 363 * scale))
+        yield _beside_ndimage(bench, "median", stack, 3)
+
+
+def ndimage(bench: Bench) -> Work:
+    scale = 4 if bench.is_cuda else 1
+    for dtype in (*DTYPES, "f8") if bench.is_cuda else ("f8",):
+        image = _image(bench, dtype, (2001 * scale, 2003 * scale))
+        stack = _image(bench, dtype, (31, 361 * scale, 363 * scale))
+        for name in ("max", "mean"):
+            for side in SIDES:
+                yield _beside_ndimage(bench, name, image, side)
+            yield _beside_ndimage(bench, name, stack, 3)
 
 
 if __name__ == "__main__":
-    shared = {"filters": filters, "images": images}
-    main(__doc__, shared | {"series": series, "sorts": sorts}, shared)
+    shared = {"medians": medians, "ndimage": ndimage}
+    main(__doc__, {"opencv": opencv, "gaps": gaps} | shared, shared)

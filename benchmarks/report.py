@@ -20,6 +20,7 @@ OVERVIEW = ROOT / "docs/benchmarks.md"
 PAGES = {"CPU": ROOT / "docs/figures-cpu.md", "GPU": ROOT / "docs/figures-gpu.md"}
 SUMMARY = re.compile(r"(?<=<!-- summary -->\n).*(?=<!-- end of summary -->)", re.DOTALL)
 PEERS = "numpy dpnp torch jax scipy pandas polars xarray flox numbagg bottleneck cupy-cuda13x"
+PEERS += " opencv-python-headless"
 
 
 def _header(kind: str) -> str:

@@ -102,7 +102,7 @@ CPU = {
         "Quantiles, top-k and histograms",
         "The peers are NumPy, Bottleneck, numbagg and PyTorch, where they have the function. "
         "The awkward cases are percentiles of 2^24 values, with their number.",
-        ["quantiles medians nanquantiles awkward top histograms", "filters sorts"],
+        ["quantiles medians nanquantiles awkward top histograms", "series sorts"],
     ),
     "scans": Section("Scans", "A copy of the array is the limit for a scan.", ["running scans"]),
     "windows": Section(
@@ -113,9 +113,21 @@ CPU = {
         ["running windows deviations others"],
     ),
     "filters": Section(
-        "Filters, ranks, regions and time series",
-        "The images are 2001 x 2003, or 1001 x 1003 for a median. A series has 2^22 values.",
-        ["filters filters images series"],
+        "Filters beside OpenCV",
+        "The images are 2001 x 2003 of noise, and the results have their type. OpenCV may use both "
+        "cores. In the second table one value in 20 is a NaN that we skip, and OpenCV, which "
+        "cannot, gets the image without them.",
+        ["filters opencv gaps"],
+    ),
+    "ndimage": Section(
+        "Filters beside SciPy",
+        "OpenCV lacks these, or has them only for bytes. The stacks are 31 x 361 x 363.",
+        ["filters medians ndimage"],
+    ),
+    "series": Section(
+        "Ranks, regions and time series",
+        "The images are 2001 x 2003, and a series has 2^22 values.",
+        ["series images series"],
     ),
     "loops": Section(
         "Beside plain C loops",
@@ -201,10 +213,12 @@ GPU = {
         ["running others"],
     ),
     "filters": Section(
-        "Filters, ranks and 2-D histograms",
-        "The images are 8004 x 8006, or 4004 x 4006 for a median.",
+        "Filters",
+        "The images are 8004 x 8012 of noise, and the stacks 31 x 1444 x 1452. For a median, their "
+        "sides are half as long. The results have the type of the input.",
         ["filters"],
     ),
+    "series": Section("Ranks and 2-D histograms", "The images are 8004 x 8006.", ["series"]),
     "layers": Section(
         "Layers",
         "The last column is the same formula in CuPy's array operations, timed once.",

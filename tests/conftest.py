@@ -95,3 +95,10 @@ def small_pieces(monkeypatch):
     """Makes small arrays take the route of those too large to copy at once."""
     for name in ("CPU", "GPU", "DATASET", "IN_PLACE"):
         monkeypatch.setattr(f"sycl_reduce._planning.cuts.{name}_PIECE_BYTES", 4096)
+
+
+@pytest.fixture
+def small_boxes(monkeypatch):
+    """Makes the windows of small arrays take the traversals that are built for their shape."""
+    monkeypatch.setattr("sycl_reduce._planning.running.boxes.MIN_RESULTS", 1)
+    monkeypatch.setattr("sycl_reduce._execution.cache.entries", {})

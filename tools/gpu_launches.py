@@ -8,7 +8,7 @@ import sycl_reduce as sr
 from sycl_reduce._inputs.computed import Expressions
 from sycl_reduce._kernels.abi.loads import Boundary, LoadSwitches
 from sycl_reduce._kernels.abi.order import Amount, Rounding, Share, Ties
-from sycl_reduce._kernels.catalog import ROWS, ReducerSpec
+from sycl_reduce._kernels.catalog import ROWS, ReducerSpec, on_gpus
 from sycl_reduce._pack import store
 from sycl_reduce._planning.axes.reductions import add_reduction
 from sycl_reduce._planning.collections.sorting import add_sort
@@ -112,6 +112,17 @@ def _order_statistics(spec: ReducerSpec) -> Iterator[Request]:
         yield Request(spec, (result,), statistic=Histogram(9, (0,) * 17, amount), each=(9,))
 
 
+def _add_filter(
+    builder: Builder, request: Request, operands: dict[str, Stored], window: tuple[int, int]
+) -> None:
+    mode = Boundary.REFLECT if request.statistic else Boundary.NONE
+    frames = tuple(
+        Frame(extent, length, length // 2, min_count=1, fills=(0, 0, 0), boundary=mode)
+        for extent, length in zip(SHAPE, window, strict=True)
+    )
+    add_windows(builder, request, Moving(SHAPE, operands, (0, 1), frames, STRIDES, ()))
+
+
 def _add_primitives(builder: Builder, spec: ReducerSpec) -> None:
     if spec == ROWS:
         add_sort(builder, Stored(np.dtype("i8"), (8,), 0), 1 << 24, 1000)
@@ -124,8 +135,9 @@ def _add_primitives(builder: Builder, spec: ReducerSpec) -> None:
         return
     if spec.family == "ranks":
         operands, request = {"x": _rows(spec.element[:2])}, next(_order_statistics(spec))
-        frames = (Frame(SHAPE[0], 5, 2, boundary=Boundary.REFLECT),) * 2
-        add_windows(builder, request, Moving(SHAPE, operands, (0, 1), frames, STRIDES, ()))
+        median = Quantiles((Share(1 << 62, 0, 0, 0),), Rounding.NONE, -1, True, False)
+        for statistic in (request.statistic, median):
+            _add_filter(builder, request._replace(statistic=statistic), operands, (5, 5))
     if "digitize" in spec.traversals:
         digitizer = Digitizer("x", spec, 9, (0,) * 17, False)
         add_digitizing(
@@ -150,8 +162,7 @@ def _add_running(builder: Builder, request: Request, operands: dict[str, Stored]
     else:  # Only a scan in pieces has carries then.
         add_running(builder, rows, SCAN._replace(resumes=True))
     if "window_panel" in request.spec.traversals:
-        frames = tuple(Frame(SHAPE[0], window, min_count=1, fills=(0, 0, 0)) for window in (5, 100))
-        add_windows(builder, request, Moving(SHAPE, operands, (0, 1), frames, STRIDES, ()))
+        _add_filter(builder, request, operands, (5, 2000))
         add_running(
             builder, along_axes(request, SHAPE, operands, (0,), STRIDES), Frame(SHAPE[0], 300)
         )
@@ -164,6 +175,8 @@ def _add_reducer(builder: Builder, spec: ReducerSpec) -> None:
     operands = {"x": x} | dict.fromkeys(OTHER_OPERANDS.get(spec.family, ()), x)
     if "scan_panel" in spec.traversals:
         _add_running(builder, request, operands)
+    if "box_panel" in spec.traversals:
+        _add_filter(builder, request, operands, (3, 3))
     if "panel" not in spec.traversals:
         return
     for axes in ((0,), (0, 1)):
@@ -189,7 +202,9 @@ def _add_reducer(builder: Builder, spec: ReducerSpec) -> None:
 
 def of_reducer(spec: ReducerSpec, limits: Limits) -> list[Launch]:
     """Those of a reducer or a family of primitives, each with other switches."""
-    if not spec.runs_on_gpus or (spec.needs_fp64 and not limits.has_fp64):
+    if not (spec.runs_on_gpus and on_gpus(spec.traversals)) or (
+        spec.needs_fp64 and not limits.has_fp64
+    ):
         return []
     builder = Builder(limits)
     (_add_primitives if spec.is_primitive else _add_reducer)(builder, spec)

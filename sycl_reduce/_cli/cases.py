@@ -11,6 +11,13 @@ import sycl_reduce as sr
 
 COLUMNS, GROUPS, EPS = 1032, 12, 1e-5
 LAYOUTS = {"all": None, "rows": 1, "columns": 0}
+FILTERED = (
+    ("mean", "x"),
+    ("mean", "integers"),
+    ("max", "x"),
+    ("median", "x"),
+    ("median", "integers"),
+)
 IMAGE = (-1, 12, 2, 43)  # a row, as channels and a plane
 
 
@@ -321,12 +328,15 @@ def _sequences() -> list[Case]:
     return [
         *(
             Case(
-                f"reduce_windows of 3 x 3, {name}",
-                ("x",),
-                lambda x, name=name: sr.reduce_windows(getattr(sr, name), x[:99], 3, **square),
-                lambda x, name=name: _filtered(x[:99], getattr(np, name)),
+                f"reduce_windows of 3 x 3, {name} of {rows} rows of {data}",
+                (data,),
+                lambda x, name=name, rows=rows: sr.reduce_windows(
+                    getattr(sr, name), x[:rows], 3, **square
+                ),
+                lambda x, name=name, rows=rows: _filtered(x[:rows], getattr(np, name)),
             )
-            for name in ("mean", "median")
+            for name, data in FILTERED
+            for rows in (9, 99)  # Only the larger image is taken in boxes.
         ),
         Case(
             "reduce_windows over a span",

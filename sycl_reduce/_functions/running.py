@@ -40,15 +40,27 @@ def _checked_boundary(boundary: str | None) -> Boundary:
     return modes[boundary] if boundary else Boundary.NONE
 
 
+def _for_each_axis(given: Any, axes: int, name: str) -> Sequence[Any]:
+    values = given if isinstance(given, tuple | list) else [given] * axes
+    if len(values) != axes:
+        raise ValueError(f"{name} has {len(values)} entries for a window over {axes} axes")
+    return values
+
+
 def _checked_boundaries(boundary: Any, axes: int) -> tuple[Boundary, ...]:
-    modes = boundary if isinstance(boundary, tuple | list) else [boundary] * axes
-    if len(modes) != axes:
-        raise ValueError(f"boundary has {len(modes)} modes for a window over {axes} axes")
-    return tuple(map(_checked_boundary, modes))
+    return tuple(map(_checked_boundary, _for_each_axis(boundary, axes, "boundary")))
+
+
+def _leads(lengths: tuple[int, ...], center: bool, origin: Any) -> tuple[int, ...]:
+    shifts = map(operator.index, _for_each_axis(origin, len(lengths), "origin"))
+    leads = tuple((n - 1) // 2 * center - shift for n, shift in zip(lengths, shifts, strict=True))
+    if not all(0 <= lead < length for lead, length in zip(leads, lengths, strict=True)):
+        raise ValueError(f"origin={origin} moves a window of {lengths} off its own place")
+    return leads
 
 
 def _dtype_of_quantile(op: Any, options: Arguments) -> np.dtype | None:
-    """Take `dtype` out of the options of an op that has no such parameter, but can move with one."""
+    """Take `dtype` out of a quantile's options, since the function has no such parameter."""
     while isinstance(op, functools.partial):
         op = op.func
     dtype = options.pop("dtype", None) if any(op is each for each in QUANTILE_FUNCTIONS) else None
@@ -97,6 +109,7 @@ def reduce_windows(
     axis: int | Sequence[int] = 0,
     min_count: int | None = None,
     center: bool = False,
+    origin: int | Sequence[int] = 0,
     fill_value: Any = None,
     boundary: str | Sequence[str | None] | None = None,
     constant: Any = 0,
@@ -121,6 +134,8 @@ def reduce_windows(
             a span. A NaN counts unless `op` skips it.
         center: If true, a window starts `window // 2` values before its place. Otherwise it ends
             there.
+        origin: Moves the window back by so many places, or on if it is negative, as in
+            `scipy.ndimage`. It may be a tuple with one for each axis. A window must keep its place.
         fill_value: The result where too few values count. By default it is NaN, and integer results
             become floats to hold that. It cannot be complex.
         boundary: How the values continue beyond the ends: "reflect", "mirror", "nearest", "wrap"
@@ -139,22 +154,27 @@ def reduce_windows(
     """
     dtype = _dtype_of_quantile(op, options)
     if on is not None:
-        if center or any(_checked_boundaries(boundary, 1)) or isinstance(axis, tuple | list):
+        if (
+            center
+            or np.any(origin)
+            or any(_checked_boundaries(boundary, 1))
+            or isinstance(axis, tuple | list)
+        ):
             raise ValueError(
-                "a span ends at its own place on one axis, so it takes no center or boundary"
+                "a span ends at its place on one axis, so it takes no center, origin or boundary"
             )
         least = _checked_min_count(1 if min_count is None else min_count, None)
         compare_rows(x, on, axis := axis_number(axis))
         groups = _checked_groups(x, groups, axis)
         return op, x, options, TimeSpan(axis, least, fill_value, groups, window, on, dtype=dtype)
     lengths, axes = _lengths_and_axes(window, axis)
-    area, center = math.prod(lengths), checked_flag(center, "center")
+    area, leads = math.prod(lengths), _leads(lengths, checked_flag(center, "center"), origin)
     least = area if min_count is None else _checked_min_count(min_count, area)
     modes = _checked_boundaries(boundary, len(axes))
     groups = _checked_groups(x, groups, axes[0], is_plain=not (any(modes) or axes[1:]))
     if (number := small_on_host(constant)).ndim or number.dtype.kind not in "biufc":
         raise ValueError(f"constant must be one number, not {constant!r}")
-    axis, box = axes if axes[1:] else axes[0], (lengths, center, modes, number.item())
+    axis, box = axes if axes[1:] else axes[0], (lengths, leads, modes, number.item())
     return op, x, options, Window(axis, least, fill_value, groups, *box, dtype=dtype)
 
 

@@ -5,7 +5,7 @@ import numpy as np
 from .._pack import store
 from .._planning.requests import Request
 from .extremes import ordered
-from .types import BOOL, F32, F64
+from .types import BOOL, F64
 
 
 def _first_choice(request: Request, *names: str) -> Request:
@@ -26,7 +26,9 @@ def _in_integers(request: Request, dtype: np.dtype, area: int) -> Request:
         name, result = "truncated_mean", cast
     request = request._replace(spec=spec, results=((name, result),), cast_to=None, serial=())
     request = request.finished_by(delivered_as=None)
-    return _first_choice(request, f"lean_sum-u2_{floating}") if np.can_cast(dtype, "u1") else request
+    return (
+        _first_choice(request, f"lean_sum-u2_{floating}") if np.can_cast(dtype, "u1") else request
+    )
 
 
 def with_lean_reducers(request: Request, dtype: np.dtype, area: int) -> Request:
@@ -37,8 +39,14 @@ def with_lean_reducers(request: Request, dtype: np.dtype, area: int) -> Request:
     family, narrow = request.spec.family, dtype.str[1:].replace("b", "u")
     if (family == "extremes" and name != "ptp") or (name in ("all", "any") and dtype == BOOL):
         return _first_choice(request, f"lean_extreme-{narrow}", f"lean_extreme-{ordered(dtype)}")
-    if name not in ("sum", "mean") or family not in ("integer_sum", "narrow_moments", "sum", "average"):
+    if name not in ("sum", "mean") or family not in (
+        "integer_sum",
+        "narrow_moments",
+        "sum",
+        "average",
+    ):
         return request
     if dtype.kind in "biu" and dtype.itemsize <= 2 and (name == "mean" or family == "integer_sum"):
         return _in_integers(request, dtype, area)
-    return _first_choice(request, "lean_wide_sum-f4") if request.spec.number_type == F32 else request
+    element = request.spec.element
+    return _first_choice(request, f"lean_wide_sum-{element}", f"lean_pair_sum-{element}")

@@ -27,7 +27,7 @@ from .types import EXACT_FLOATS, F32, F64, I64, Types
 MOST_REPEATS, SHORT_WINDOW = 8, 1 << 16
 
 
-def _exactly(number: Any) -> Hashable:
+def _exactly(number: Any) -> tuple | None:
     """Return a key for which 0, 0.0 and -0.0 all differ."""
     return None if number is None else (type(number), str(number), np.asarray(number).tobytes())
 
@@ -206,7 +206,7 @@ class Window(ByPlace):
     """It has a length for its axis, or one for each of a tuple of axes."""
 
     lengths: Shape
-    center: bool = False
+    leads: Shape = (0,)  # from each place to the last one of its window
     boundaries: tuple[Boundary, ...] = (Boundary.NONE,)
     constant: Any = 0
 
@@ -223,7 +223,7 @@ class Window(ByPlace):
             return super()._constant(operands)
         if operands.keys() - {"x", "mask"}:
             raise ValueError(
-                "a constant boundary continues x alone, so it cannot go with a second input or weights"
+                "a constant continues x alone, so it cannot go with a second input or weights"
             )
         dtype = value_type(operands["x"].dtype)
         return checked_fill_value(self.constant, dtype, "constant", "the input's")
@@ -233,12 +233,11 @@ class Window(ByPlace):
             return request
         return with_lean_reducers(request, value_type(operands["x"].dtype), area)
 
-    def _frame(self, window: int, boundary: Boundary, extent: int) -> Frame:
+    def _frame(self, window: int, lead: int, boundary: Boundary, extent: int) -> Frame:
         """Without a boundary, a window is cut down to what the axis can fill."""
-        lead = (window - 1) // 2 * self.center
         if not boundary:
             lead, back = min(lead, extent), min(window - 1 - lead, extent)
-            is_prefix = back == extent and not (self.center or self.lengths[1:])
+            is_prefix = back == extent and not (lead or self.lengths[1:])
             window = 0 if is_prefix else back + lead + 1
         elif window > (longest := max(MOST_REPEATS * extent, SHORT_WINDOW)):
             # A window costs as much as its length, however few values it repeats.
@@ -252,8 +251,8 @@ class Window(ByPlace):
     def _frames(self, shape: Shape, axes: Shape) -> list[Frame]:
         order = np.argsort(np.atleast_1d(self.axis) % len(shape))
         return [
-            self._frame(self.lengths[number], self.boundaries[number], shape[axis])
-            for number, axis in zip(order, axes, strict=True)
+            self._frame(self.lengths[n], self.leads[n], self.boundaries[n], shape[axis])
+            for n, axis in zip(order, axes, strict=True)
         ]
 
     def _moving(self, request: Request, *, has_fp64: bool) -> Request:

@@ -119,7 +119,9 @@ class PtxWriter(Writer):
             registers = ", ".join(lanes[first : first + step])
             shape, into = (f".v{step}", f"{{{registers}}}") if step > 1 else ("", registers)
             place = f"[{address.value[0]}+{first * dtype.itemsize}]"
-            self.block.lines.append(f"ld.{self.space}{shape}.u{8 * dtype.itemsize} {into}, {place};")
+            self.block.lines.append(
+                f"ld.{self.space}{shape}.u{8 * dtype.itemsize} {into}, {place};"
+            )
         return lanes
 
     def new_block(self) -> PtxBlock:

@@ -10,7 +10,7 @@ from sycl_reduce._pack import store
 from ..devices import available, get, has_fp64, is_cpu, put
 from ..reference import check_each, comoment, compare, precise, sample
 
-pytestmark = pytest.mark.sampled
+pytestmark = [pytest.mark.sampled, pytest.mark.usefixtures("small_boxes")]
 
 PANEL = sr.TilePolicy(wg_n=8, wg_m=4, k=32, sg_n=4, sg_m=2)
 INNER = sr.TilePolicy(wg_n=8, wg_m=1, k=64, sg_n=8, sg_m=1)
@@ -48,6 +48,7 @@ SERIAL = {
     for kind in ("wide", "serial")
     for family, name in (("sum", "nansum"), ("mean", "nanmean"), ("spread", "nanstd"))
 }
+LEAN = {"lean_extreme": "max", "lean_sum": "mean", "lean_wide_sum": "mean", "lean_pair_sum": "mean"}
 DECAYED = {"decayed_mean": sr.mean, "decayed_moments": sr.var}
 WITHOUT_FLOAT64 = "describe-i8_f4", "decayed_mean-f4", "decayed_moments-f4"
 INPUTS = {"b1": "f4", "i4": "i2", "i4_f8": "u2", "i8": "u8", "i8_f4": "i2", "i8_f8": "u8"}
@@ -74,7 +75,7 @@ class Reach(set):
 
     def missed(self, spec):
         """The panels of scans and windows are left to the GPUs, real or simulated."""
-        elsewhere = ["scan_panel", "window_panel"] if is_cpu() else CPU_TRAVERSALS
+        elsewhere = ["scan_panel", "window_panel", "box_panel"] if is_cpu() else CPU_TRAVERSALS
         here = (name for name in spec.traversals if name not in elsewhere)
         return {name for name in here if (spec.name, name) not in self}
 
@@ -99,17 +100,25 @@ def in_groups(values):
     return values[:100], values[:1700].reshape(100, 17)
 
 
+def in_a_box(call, op, x, **options):
+    """The last result of a 2 x 3 filter, and the indices of its window in the flat image."""
+    image = put(x[:60].reshape(3, 20))
+    found = call(sr.reduce_windows, op, image, (2, 3), axis=(0, 1), fill_value=0, **options)
+    fields = [get(field)[-1, -1:] for field in (found if isinstance(found, tuple) else [found])]
+    return tuple(fields) if fields[1:] else fields[0], np.array([37, 38, 39, 57, 58, 59])
+
+
 @pytest.fixture
 def no_serial_reducers(monkeypatch):
-    """In one piece, they would take the place of three others."""
+    """In one piece or a window, they would take the place of others."""
     monkeypatch.setattr(
         "sycl_reduce._planning.problem.Problem.serially", lambda self, *_, **__: self
     )
-    monkeypatch.setattr("sycl_reduce._execution.cache.entries", {})
+    monkeypatch.setattr("sycl_reduce._ops.windows.with_lean_reducers", lambda request, *_: request)
 
 
 def test_calls_cover_the_catalog():
-    assert {*CALLS, *TWO_INPUTS, *LAYERS, *SERIAL, *DECAYED, *PRIMITIVES} == {
+    assert {*CALLS, *TWO_INPUTS, *LAYERS, *SERIAL, *LEAN, *DECAYED, *PRIMITIVES} == {
         spec.family for spec in store.catalog().values()
     }
 
@@ -148,6 +157,8 @@ def test_reducer_on_every_traversal(spec):
             moving = call(sr.reduce_windows, op, put(long), window, fill_value=0, **options)
             rows = np.arange(2500 - window, 2500)
             check_each(name, last_of(moving), [long[rows]], rows_of=[rows], **options)
+    corner, rows = in_a_box(call, op, long, **options)
+    check_each(name, corner, [long[rows]], rows_of=[rows], **options)
     for x in in_groups(long[:1700]):
         if ("ranges_stream" if is_cpu() and x.ndim == 1 else "ranges_panel") not in spec.traversals:
             continue  # Only a serial reducer goes there.
@@ -172,10 +183,31 @@ def test_serial_reducer_on_every_traversal(spec):
     check_each(name, running[ends], [x[: end + 1] for end in ends])
     moving = call(sr.reduce_windows, op, put(x), 99, min_count=1, policy=policy)
     check_each(name, last_of(moving), [x[-99:]])
+    corner, rows = in_a_box(call, op, x, min_count=1, policy=policy)
+    check_each(name, corner, [x[rows]])
     for rows in in_groups(x):
         running = get(call(sr.reduce_prefixes, op, put(rows), groups=labels[:100], policy=policy))
         check_each(name, running[99:], [rows[::3]])
     assert (spec.family.startswith("wide") and not is_cpu()) or call.missed(spec) == set()
+
+
+@specs(LEAN)
+def test_lean_reducer_on_every_traversal(spec):
+    name, call, element = LEAN[spec.family], Reach(), spec.element.partition("_")[0]
+    op, is_sum = getattr(sr, name), spec.family == "lean_sum"
+    x = sample((9000,), {"u2": "u1", "i4": "i2"}[element] if is_sum else element)
+    options = {"dtype": spec.number_type} if is_sum else {}
+    policy = None if "box_stream" in spec.traversals else PANEL
+    corner, rows = in_a_box(call, op, x, policy=policy, **options)
+    check_each(name, corner, [x[rows]], **options)
+    if "window_panel" in spec.traversals:
+        for window in (2400, 9001):
+            moving = call(sr.reduce_windows, op, put(x), window, min_count=1, **options)
+            check_each(name, last_of(moving), [x[-window:]], **options)
+        for rows in in_groups(x):
+            moving = call(sr.reduce_windows, op, put(rows), 9, groups=np.arange(100) % 3, **options)
+            check_each(name, last_of(moving), [rows[75::3]], **options)
+    assert call.missed(spec) == set()
 
 
 @specs(DECAYED)
@@ -218,6 +250,8 @@ def test_reducer_of_two_inputs_on_every_traversal(spec):
         moving = get(call(sr.reduce_windows, op, put(x), 99, **{keyword: put(y)}))
         expected = reference(precise(x[-99:]), y[-99:], axis=0)
         np.testing.assert_allclose(moving[-1], expected, rtol=2e-6)
+        corner, rows = in_a_box(call, op, x, **{keyword: put(y[:60].reshape(3, 20))})
+        np.testing.assert_allclose(corner, reference(precise(x[rows]), y[rows], axis=0), rtol=2e-6)
         for a, b in zip(in_groups(x), in_groups(y), strict=True):
             running = call(
                 sr.reduce_prefixes, op, put(a), groups=np.arange(100) % 3, **{keyword: put(b)}

@@ -119,7 +119,7 @@ def test_scratch_does_not_grow_with_the_image():
         ("needs 2 axes", sr.sum, {"window": (2, 2)}),
         ("from 1 to 3 axes", sr.sum, {"window": 2, "axis": (0, 1, 2, 3)}),
         ("repeated axis", sr.sum, {"window": 2, "axis": (1, 1)}),
-        ("boundary must be", sr.sum, {"window": 2, "boundary": "constant"}),
+        ("boundary must be", sr.sum, {"window": 2, "boundary": "zeros"}),
         ("repeats places", sr.argmax, {"window": 2, "boundary": "wrap"}),
         ("1024 values at most", sr.median, {"window": 33, "axis": (0, 1)}),
     ],

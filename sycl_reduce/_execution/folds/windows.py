@@ -52,7 +52,7 @@ class WindowsFold(Fold):
         """A scan reads a value before it replaces it."""
         request, ((_, dtype), *others) = self.request, self.request.results
         size, is_scan = out.dtype.itemsize, not (self.frame.window or self.frame.lead)
-        if others or request.statistic or request.finish.delivered_as or out.dtype != dtype:
+        if others or request.each or request.finish.delivered_as or out.dtype != dtype:
             return False
         return not any(step % size for step in (out.address % size, *out.strides)) and not any(
             overlaps(array, out)
@@ -200,7 +200,8 @@ class WindowsFold(Fold):
 
     def direct(self, device: Device, operands: Operands, shape: Shape) -> Program | None:
         """There is none if the whole goes in tiles, is padded, or reads a table."""
-        place = (work := self.work(device)), operands, {}
+        work = self.work(device)
+        place: tuple[Work, Operands, Outs] = work, operands, {}
         is_searched = self.request.statistic and not self.is_boxed(*place)
         if is_searched or self.tiles(*place) or self._needs_padding(*place):
             return None

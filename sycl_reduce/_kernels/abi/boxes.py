@@ -23,6 +23,15 @@ class BoxAxis(NamedTuple):
     back: Word
 
 
+class Lines(NamedTuple):
+    """Where a reducer's states lie in local memory, in cells."""
+
+    line: Word = 0  # the length of the staged row, and of each level's
+    ring_at: Word = 0
+    ring_line: Word = 0
+    cells: Word = 0  # of all of them
+
+
 class Box(NamedTuple):
     """What follows the axes in the table. The layout has the strides of the lanes and the rows."""
 
@@ -33,10 +42,7 @@ class Box(NamedTuple):
     plane_stride: Position
     constant: Parameters  # the bits of what a constant boundary supplies
     constant_counts: Word  # It does not, if it is a NaN that is skipped.
-    line: Word  # the cells of a staged row
-    ring_at: Word
-    ring_line: Word
-    cells: Word  # of all the lines in local memory
+    lines: Lines
 
 
 class BoxSwitches(NamedTuple):
@@ -103,7 +109,7 @@ class NetworkSwitches(NamedTuple):
 class BoxArguments(NamedTuple):
     loads: LoadArguments
     parameters: Parameters
-    results: Results
+    results: Results | None
 
 
 def spliced_hooks(switches: Switches) -> list[str]:

@@ -33,7 +33,10 @@ def _stage(agent: Agent, region: Region, scratch: Local) -> None:
             at = ((row * planes + plane) * line + cell) * dtype.itemsize
             scratch.store(at, where(is_valid, where(is_nan(value), lowest, key_of(value)), highest))
             count_at = at + network_switches.counts_at.astype(I64)
-            when(box_switches.has_counts != 0, lambda: scratch.store(count_at, is_valid.astype(dtype)))
+            when(
+                box_switches.has_counts != 0,
+                lambda: scratch.store(count_at, is_valid.astype(dtype)),
+            )
 
         over(constant(0, I64), planes, 1, of_plane)
 
@@ -70,7 +73,9 @@ def network_kernel(agent: Agent, width: int) -> Any:
 
     def conclude(region: Region, row: Packet, cell: Packet, found: Selected) -> None:
         running = region.box.running
-        is_enough = (frame_switches.fills == 0) | (found.size.astype(I32) >= running.min_count.astype(I32))
+        is_enough = (frame_switches.fills == 0) | (
+            found.size.astype(I32) >= running.min_count.astype(I32)
+        )
 
         def write(value: Packet, fill: Packet) -> None:
             region.write(0, row, cell, where(is_enough, value, from_bits(fill, value.dtype)))

@@ -1,12 +1,12 @@
-"""Reducers for filters, with a state of one lane that is as narrow as stays exact.
+"""Reducers for filters, with as small a state as stays accurate.
 
 They keep no count, since a window knows its own.
 """
 
 import numpy as np
 
-from ..catalog import BOX_TRAVERSALS, RUNNING_TRAVERSALS
-from ..numerics import pairwise
+from ..catalog import BOX_TRAVERSALS, RUNNING_TRAVERSALS, on_gpus
+from ..numerics import Pair, pairwise, two_sum, unscaled
 from ..packets.packet import F32, F64, I32, Packet, constant, fma, maximum, minimum, where
 from ..primitives.keys import is_nan, key_of, value_of
 from .base import Tile, TileReducer, wanted
@@ -14,6 +14,7 @@ from .extremes import limits, may_be_empty
 from .wide import WideSum
 
 ON_THE_CPU = BOX_TRAVERSALS[:1]
+HEADROOM = 1 << 15
 
 
 class LeanExtreme(TileReducer):
@@ -88,9 +89,42 @@ class LeanWideSum(WideSum):
     """A sum or a mean of float32 in float64."""
 
     family, elements = "lean_wide_sum", "f4"
-    results = ("sum", "mean")
-    traversals = ON_THE_CPU
+    results = ("sum", "mean")  # type: ignore[assignment]
+    traversals = ON_THE_CPU  # type: ignore[assignment]
 
     def finalize(self, state: Packet, count: Packet) -> tuple:
         inverse = 1 / count.astype(I32).astype(F64)
         return state.astype(F32), (state * inverse).astype(F32)
+
+
+class LeanPairSum(TileReducer):
+    """A compensated sum or mean with no guard, since its high part is scaled down beforehand.
+
+    The sum is `high * HEADROOM + low`. What the scaling takes from a tiny value goes to `low`.
+    """
+
+    family, elements = "lean_pair_sum", "f4 f8"
+    results = ("sum", "mean")
+    most_values = HEADROOM // 2
+
+    def __init__(self, element: np.dtype) -> None:
+        super().__init__(element)
+        self.traversals = BOX_TRAVERSALS if element == F64 else on_gpus(BOX_TRAVERSALS)
+
+    def identity(self) -> Pair:
+        return Pair.zero(self.real)
+
+    def update(self, state: Pair, tile: Tile) -> Pair:
+        pairs = [Pair(high := v * (1 / HEADROOM), fma(high, -HEADROOM, v)) for v in tile.filled(0)]
+        return pairwise([state, *pairs], self.merge)
+
+    def merge(self, a: Pair, b: Pair) -> Pair:
+        high, error = two_sum(a.high, b.high)
+        return Pair(high, fma(error, HEADROOM, a.low + b.low))
+
+    def finalize(self, state: Pair, count: Packet) -> tuple:
+        high, low = state.settled()
+        total, is_large = fma(high, HEADROOM, low), abs(high) > 1
+        size = count.astype(I32).astype(self.real)
+        mean = where(is_large, fma(low, 1 / HEADROOM, high), total) / size
+        return total, where(is_large, unscaled(mean, constant(HEADROOM, self.real)), mean)

@@ -31,9 +31,9 @@ class BoxReducer:
 
     def __init__(self, counting: Counting, region: Region, scratch: Local) -> None:
         self.counting, self.region, self.scratch = counting, region, scratch
-        self.arguments, self.box = region.arguments, region.box
+        self.arguments, self.box, self.lines = region.arguments, region.box, region.box.lines
         self.identity = counting.identity(region.arguments, region.width)
-        self.counts = scratch.after(self.box.cells * states.size_of(self.identity.state))
+        self.counts = scratch.after(self.lines.cells * states.size_of(self.identity.state))
         self.has_counts = box_switches.has_counts != 0
         self.row_taps = merge_switches.row_taps.astype(I64)
         self.height = where(self.row_taps > 0, self.row_taps, self.box.rows.window)
@@ -42,12 +42,12 @@ class BoxReducer:
         def size(none: Packet) -> Packet:
             return when(self.has_counts, partial(self.counts.load, 4 * slot, I32, none.width), none)
 
-        state = states.load_local(self.identity.state, self.scratch, self.box.cells, slot)
+        state = states.load_local(self.identity.state, self.scratch, self.lines.cells, slot)
         return Counted(state, each(size, self.identity.size))
 
     def keep(self, slot: Packet, counted: Counted) -> None:
         state, size = self.region.wide(counted)
-        states.store_local(state, self.scratch, self.box.cells, slot)
+        states.store_local(state, self.scratch, self.lines.cells, slot)
         each(lambda n: when(self.has_counts, partial(self.counts.store, 4 * slot, n)), size)
 
     def merged(self, taps: Packet, state_at: Callable[[Packet], Counted]) -> Counted:
@@ -84,7 +84,7 @@ class BoxReducer:
         line, span = constant(0, I64), constant(1, I64)
         for level in range(MAX_LEVELS - 1, 0, -1):
             taps, extras = _taps_and_extras(level)
-            grown = self.box.line * (1 + level % 2), taps * span + extras
+            grown = self.lines.line * (1 + level % 2), taps * span + extras
             widened = partial(self._widened, level, line, span)
             when(taps > 0, partial(self._write_level, *grown, widened))
             line, span = where(taps > 0, grown, (line, span))
@@ -97,7 +97,7 @@ class BoxReducer:
 
     def _ring(self, number: Any) -> Packet:
         """Where a line of the ring starts. The queue has an empty line and its prefix after it."""
-        return self.box.ring_at + number * self.box.ring_line
+        return self.lines.ring_at + number * self.lines.ring_line
 
     def _afresh(self, phase: Packet, slot: Packet, latest: Counted) -> Counted:
         def state_at(number: Packet) -> Counted:
@@ -154,7 +154,9 @@ class BoxReducer:
             latest = windows(cell)
 
             def deliver() -> None:
-                afresh, queued = (partial(f, phase, slot, latest) for f in (self._afresh, self._queued))
+                afresh, queued = (
+                    partial(f, phase, slot, latest) for f in (self._afresh, self._queued)
+                )
                 self._deliver(row, cell, when(self.row_taps > 0, afresh, queued))
 
             when(row >= 0, deliver)

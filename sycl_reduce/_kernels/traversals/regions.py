@@ -64,17 +64,23 @@ class Source(NamedTuple):
 
 def _source(boundary: Packet, place: Packet, length: Packet) -> Source:
     """No window reaches further than the axis's length, so this needs no division or branch."""
-    repeats, is_wrapped = (boundary == Boundary.REFLECT).astype(I64), boundary == Boundary.WRAP
+    place, length = place.astype(I32), length.astype(I32)
+    repeats, is_wrapped = (boundary == Boundary.REFLECT).astype(I32), boundary == Boundary.WRAP
     before = where(is_wrapped, place + length, -place - repeats)
     after = where(is_wrapped, place - length, 2 * length - 2 + repeats - place)
     continued = where(place < 0, before, where(place >= length, after, place))
     is_continued = is_wrapped | (boundary == Boundary.REFLECT) | (boundary == Boundary.MIRROR)
     is_outside = (place < 0) | (place >= length)
     return Source(
-        maximum(minimum(where(is_continued, continued, place), length - 1), 0),
+        maximum(minimum(where(is_continued, continued, place), length - 1), 0).astype(I64),
         is_outside & (boundary == Boundary.CONSTANT),
         is_outside & (boundary == Boundary.NONE),
     )
+
+
+def _place_of(lane: Packet) -> Packet:
+    # NVIDIA's driver would call a subroutine even to divide by 1.
+    return when(box_switches.spacing > 1, lambda: lane // box_switches.spacing, lane)
 
 
 def _places_in_window(boundary: Packet, axis: BoxAxis, result: Packet) -> Packet:
@@ -113,8 +119,9 @@ class Region:
         wanted_plane = self.origin.band - planes.back + number
         plane = _source(box_switches.plane_boundary, wanted_plane, planes.length)
         at = moved(moved(self.origin, box.plane_stride, plane.place), layout.run, row.place)
-        at, lanes = moved(at, layout.lane, lane.place), (layout.lane, constant(width - 1, I64))
-        places = Places(at, layout.run, [constant(0, I64)], width, *lanes * (self.width > 1))
+        at = moved(at, layout.lane, lane.place)
+        lanes: tuple = (layout.lane, constant(width - 1, I64)) if self.width > 1 else ()
+        places = Places(at, layout.run, [constant(0, I64)], width, *lanes)
         tile = tile_at(reducer, self.arguments, places)
         if width > 1:
             ahead = at.x + PREFETCHED_ROWS * layout.run.x
@@ -149,17 +156,20 @@ class Region:
         and the next packet overwrites all but its first cell.
         """
         lanes, rows, spacing = self.box.lanes, self.box.rows, self.spacing
-        row = _source(box_switches.row_boundary, self.origin.along - rows.back + number, rows.length)
-        start, zero, no = self.first_lane - lanes.back * spacing, constant(0, I64), row.place < 0
+        row = _source(
+            box_switches.row_boundary, self.origin.along - rows.back + number, rows.length
+        )
+        start, zero = self.first_lane - lanes.back * spacing, constant(0, I64)
 
         def singly(cell: Packet) -> None:
-            place = (self.first_lane + cell) // spacing
+            place = _place_of((self.first_lane + cell).astype(I32)).astype(I64)
             lane = _source(box_switches.lane_boundary, place - lanes.back, lanes.length)
             lane = lane._replace(place=(lane.place - place) * spacing + self.first_lane + cell)
             keep(cell, partial(self._tile, reducer, row, lane, 1))
 
         def in_packets(cell: Packet, _: Packet) -> None:
-            keep(cell, partial(self._tile, reducer, row, Source(start + cell, no, no), self.width))
+            inside = Source(start + cell, constant(False, BOOL), constant(False, BOOL))
+            keep(cell, partial(self._tile, reducer, row, inside, self.width))
 
         if self.width == 1:
             return self.sweep(0, self.cells, lambda cell, _: singly(cell))
@@ -167,7 +177,8 @@ class Region:
         first, last = where(last - first < self.width, (zero, zero), (first, last))
 
         def side(is_after: Packet) -> None:
-            over(*where(is_after != 0, (last, self.cells), (zero, first)), 1, singly)
+            low, high = where(is_after != 0, (last, self.cells), (zero, first))
+            over(low, high, 1, singly)
             when(is_after == 0, partial(self.sweep, first, last, in_packets))
 
         return over(zero, 2, 1, side)
@@ -176,15 +187,21 @@ class Region:
         """The count of a result's values, if none is masked or skipped."""
         lane = (self.first_lane + cell).astype(I32) + lane_numbers(self.width)
         box, switches, origin = self.box, box_switches, self.origin
-        across = _places_in_window(switches.row_boundary, box.rows, (origin.along + row).astype(I32))
+        across = _places_in_window(
+            switches.row_boundary, box.rows, (origin.along + row).astype(I32)
+        )
         across *= _places_in_window(switches.plane_boundary, box.planes, origin.band.astype(I32))
-        along = _places_in_window(switches.lane_boundary, box.lanes, lane // switches.spacing)
+        along = _places_in_window(switches.lane_boundary, box.lanes, _place_of(lane))
         return across * along
 
     def write(self, place: int, row: Packet, cell: Packet, result: Any) -> None:
         layout, origin = self.layout, self.origin
         stride = where(box_switches.dense_results != 0, 1, layout.lane.out)
-        slot = origin.out + (origin.along + row) * layout.run.out + origin.band * self.box.plane_stride.out
+        slot = (
+            origin.out
+            + (origin.along + row) * layout.run.out
+            + origin.band * self.box.plane_stride.out
+        )
         lanes = (stride, constant(self.width - 1, I64)) if self.width > 1 else None
         slot += (self.first_lane + cell) * stride
         write_if_wanted(self.arguments, place, slot, self.wide(result), lanes)

@@ -2,7 +2,7 @@
 
 from functools import cache
 
-from ..._kernels.abi.boxes import LEVEL_BITS, MAX_LEVELS, MergeSwitches
+from ..._kernels.abi.boxes import LEVEL_BITS, MAX_LEVELS, Lines, MergeSwitches
 from ..._kernels.catalog import ReducerSpec
 from ..order.agents import local_room
 from ..problem import Limits, round_up
@@ -11,10 +11,10 @@ from .frames import COUNT_BYTES
 
 MAX_TAPS, MAX_ROW_TAPS, LONGEST = 7, 5, 1024
 LEVEL_COST = 2  # A level's store and its loop cost about so many merges.
-LEAN_STATE_BYTES = 8
 # A larger state is faster in the two-stack traversals, if a row's windows take more merges.
 MOST_MERGES, MOST_MERGES_ALONE = 12, 5
-CPU_LINE_BYTES = 8 << 10  # Three lines stay in the nearest cache.
+CPU_LINE_BYTES = 16 << 10  # A longer line leaves the nearest cache, and a shorter one reads slower.
+GPU_RING_BYTES = 224  # of a work-item. With more, too few are resident, and two passes are faster.
 Levels = tuple[tuple[int, int], ...]  # the taps and the extras of each, the last level first
 
 
@@ -40,7 +40,10 @@ def _switches(geometry: Geometry) -> MergeSwitches:
 
 def _gains(geometry: Geometry, spec: ReducerSpec, *, is_panel: bool) -> bool:
     merges = _cost(_levels(geometry.lanes.frame.window))
-    is_lean = spec.state_bytes <= LEAN_STATE_BYTES and not spec.source
+    is_lean = spec.family.startswith("lean_")
+    if is_panel and is_lean and "window_panel" in spec.traversals:
+        # Its two passes have the same small state, and more loads in flight.
+        return len(geometry.frames) > 1 and geometry.rows.frame.window <= MAX_ROW_TAPS
     if len(geometry.frames) > 1:
         return is_lean or merges <= MOST_MERGES
     return not is_panel and (is_lean or geometry.area <= MOST_MERGES_ALONE)
@@ -60,6 +63,8 @@ def merging(geometry: Geometry, limits: Limits, *, is_panel: bool) -> Tiling | N
     lines = 3 if levels[1:] else 1
     ring_lines = window * (window > 1) if switches.row_taps else window + 2
     cell_bytes = spec.state_bytes + COUNT_BYTES * geometry.has_gaps
+    if is_panel and ring_lines * cell_bytes > GPU_RING_BYTES and not switches.row_taps:
+        return None
     room = local_room(limits) // cell_bytes - lines * (halo + 2 * MIN_LANES)
     fitting = room // (lines + ring_lines) // MIN_LANES * MIN_LANES
     while team > 2 * max(MIN_LANES, fitting, halo):
@@ -80,6 +85,6 @@ def merging(geometry: Geometry, limits: Limits, *, is_panel: bool) -> Tiling | N
         cells * cell_bytes,
         switches,
         geometry.has_gaps,
-        (line, lines * line, ring_line, cells),
+        Lines(line, lines * line, ring_line, cells),
         merges=geometry.planes.frame.window + _cost(levels) // 2,
     )

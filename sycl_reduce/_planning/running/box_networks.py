@@ -8,7 +8,7 @@ from ..problem import Limits, power_of_two_below, round_up
 from .boxes import MIN_LANES, Geometry, Tiling, even_strip, team_for
 
 MAX_AREA = 128  # A network's length grows faster than its window, and so does the time to build it.
-CPU_LINE_BYTES, CPU_BAND, GPU_BAND = 1 << 10, 64, 16
+CPU_LINE_BYTES, CPU_BAND, GPU_BAND = 4 << 10, 32, 16
 SKEW_BYTES = 64  # It keeps the lines out of one cache set.
 LONG_LINE = 2048
 

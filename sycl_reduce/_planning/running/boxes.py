@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..._kernels.abi.boxes import Box, BoxArguments, BoxAxis, BoxSwitches
+from ..._kernels.abi.boxes import Box, BoxArguments, BoxAxis, BoxSwitches, Lines
 from ..._kernels.abi.loads import Boundary
 from ..._kernels.abi.records import flattened
 from ..._kernels.abi.running import Written
@@ -17,15 +17,25 @@ from ..._kernels.abi.tasks import Layout, Position, TaskSwitches
 from ..arguments import destination, load_arguments, number_words
 from ..hardware import cpu, panels
 from ..plan import Builder
-from ..problem import UNIT_AXIS, Axis, Limits, Problem, ceil_div, pace, power_of_two_above, times
+from ..problem import (
+    UNIT_AXIS,
+    Axis,
+    Limits,
+    Problem,
+    ceil_div,
+    pace,
+    power_of_two_above,
+    power_of_two_below,
+    times,
+)
 from ..switches import load_switches, request_switches
 from .frames import Frame, Frames
 
 # A window's shape is built into its kernel. Fewer results do not repay a build for each shape.
 MIN_RESULTS = 1 << 15
-MAX_PLANES, MAX_LANES = 7, 1 << 30
+MAX_PLANES, MAX_LANES = 7, 1 << 29
 MIN_LANES, MAX_SPACING = 16, 32
-MIN_TEAM, MAX_TEAM = 32, 256
+MIN_TEAM, TEAM, MAX_TEAM = 32, 64, 256
 TASKS_PER_CORE, WAVES = 4, 4
 
 
@@ -91,8 +101,8 @@ class Tiling(NamedTuple):
     local_bytes: int
     switches: tuple
     has_counts: bool
-    lines: tuple[int, ...] = (0,) * 4  # the last fields of `Box`
-    entries: tuple[int, ...] = ()  # what follows that in the table
+    lines: Lines = Lines()
+    entries: tuple[int, ...] = ()  # what follows the box in the table
     merges: int = 1  # about how many each result takes
 
 
@@ -130,7 +140,7 @@ def geometry_of(problem: Problem, frames: Frames) -> Geometry | None:
         return None
     (lanes, *others), spacing = found
     others.sort(key=lambda role: (role not in windows, -role.frame.window))
-    rows, planes, *rest = *others, *[Role.kept(UNIT_AXIS)] * max(0, 2 - len(others))
+    rows, planes, *rest = others + [Role.kept(UNIT_AXIS)] * (2 - len(others))
     is_across = any(abs(pace(role.axis)) < abs(pace(lanes.axis)) for role in others)
     if (
         any(role in windows for role in rest)
@@ -143,12 +153,13 @@ def geometry_of(problem: Problem, frames: Frames) -> Geometry | None:
 
 
 def team_for(geometry: Geometry, limits: Limits, *, is_panel: bool) -> int:
-    wanted = max(MIN_TEAM, power_of_two_above(geometry.lane_count + geometry.halo))
-    return min(wanted, MAX_TEAM, limits.max_group_size // 2) if is_panel else 1
+    useful = max(MIN_TEAM, power_of_two_above(geometry.lane_count + geometry.halo))
+    wanted = max(TEAM, power_of_two_below(4 * geometry.halo))
+    return min(useful, wanted, MAX_TEAM, limits.max_group_size // 2) if is_panel else 1
 
 
 def even_strip(geometry: Geometry, longest: int) -> int:
-    """Return a length that divides the lanes evenly, since the last strip overlaps its neighbour."""
+    """Return a length that divides the lanes evenly, since the last two strips overlap."""
     count = geometry.lane_count
     return max(min(count, longest, MIN_LANES), ceil_div(count, ceil_div(count, longest)))
 
@@ -162,12 +173,6 @@ def band_for(geometry: Geometry, limits: Limits, strip: int, team: int) -> int:
     wanted = filling * (TASKS_PER_CORE if limits.is_cpu else WAVES)
     fewest, most = ceil_div(filling, strips), ceil_div(wanted, strips)
     return ceil_div(rows, max(min(fewest, rows // window), min(most, rows // (8 * window)), 1))
-
-
-def _constant(geometry: Geometry) -> tuple:
-    request, value = geometry.problem.request, geometry.frames[0].constant_value
-    element = np.dtype(request.spec.element.partition("_")[0])
-    return number_words(value, element), int(not (request.skip_nan and np.isnan(value)))
 
 
 def add_box(builder: Builder, tiling: Tiling) -> None:
@@ -185,13 +190,16 @@ def add_box(builder: Builder, tiling: Tiling) -> None:
         strip=tiling.strip,
         tasks_per_group=1 if team > 1 else max(1, cpu.TASK_BYTES // (4 * values)),
     )
-    roles = lanes, rows, planes
+    constant = frame.constant_value
     box = Box(
         frame.table(),
-        *(role.table for role in roles),
+        lanes.table,
+        rows.table,
+        planes.table,
         planes.axis.stride,
-        *_constant(geometry),
-        *tiling.lines,
+        number_words(constant, np.dtype(request.spec.element.partition("_")[0])),
+        int(not (request.skip_nan and np.isnan(constant))),
+        tiling.lines,
     )
     may_be_short = frame.fills is not None and (geometry.has_gaps or geometry.is_clipped)
     switches = [
@@ -200,7 +208,9 @@ def add_box(builder: Builder, tiling: Tiling) -> None:
         request_switches(request),
         frame.switches(Written.RESULTS)._replace(boundary=Boundary.NONE, fills=int(may_be_short)),
         BoxSwitches(
-            *(role.frame.boundary for role in roles),
+            lanes.frame.boundary,
+            rows.frame.boundary,
+            planes.frame.boundary,
             spacing,
             planes.frame.window,
             has_counts=int(tiling.has_counts),
@@ -222,5 +232,7 @@ def add_box(builder: Builder, tiling: Tiling) -> None:
         group_size=team,
         local_bytes=tiling.local_bytes,
         details=[*flattened(box), *tiling.entries],
-        task_values=(tiling.strip + geometry.halo) * (tiling.band + rows.frame.window) * tiling.merges,
+        task_values=(tiling.strip + geometry.halo)
+        * (tiling.band + rows.frame.window)
+        * tiling.merges,
     )

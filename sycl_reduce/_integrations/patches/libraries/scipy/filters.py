@@ -2,7 +2,7 @@
 
 import math
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -10,21 +10,10 @@ from ....deferred import ours
 from ... import costs
 from ...admission import Admitted, host_size, leaving_on
 from ...mechanism import LeftError, Offer, Seam
-from ...slabs import along, fill_with_windows, slabs_of
+from ...slabs import slabs_of
 
-OUR_MODES = "reflect", "mirror", "nearest", "wrap"
-# NumPy's names for ndimage's modes.
-PADDINGS = {
-    "reflect": "symmetric",
-    "mirror": "reflect",
-    "nearest": "edge",
-    "wrap": "wrap",
-    "constant": "constant",
-    "grid-mirror": "symmetric",
-    "grid-wrap": "wrap",
-    "grid-constant": "constant",
-}
-BOUNDARIES = {padding: mode for mode, padding in PADDINGS.items() if mode in OUR_MODES}
+MODES = {name: name for name in ("reflect", "mirror", "nearest", "wrap", "constant")}
+MODES |= {"grid-mirror": "reflect", "grid-wrap": "wrap", "grid-constant": "constant"}
 NUMBERS = int, float, np.integer, np.floating
 CONCRETE_TYPES = frozenset([bool, int, float, *np.sctypeDict.values()])
 EXACT_INTEGERS = 1 << 53  # SciPy filters in float64.
@@ -42,6 +31,14 @@ def _for_each(value: Any, count: int, kind: Any) -> list[Any]:
     if len(values) != count or not all(_is_a(kind, each) for each in values):
         raise LeftError(f"SciPy has its own rules for {value!r}")
     return values
+
+
+class Side(NamedTuple):
+    """The arguments of `reduce_windows` that differ from axis to axis."""
+
+    window: int
+    origin: int
+    boundary: str
 
 
 class Box:
@@ -76,23 +73,21 @@ class Box:
             raise LeftError("SciPy has its own rules for such modes or axes")
         if kind == "rank" and input.ndim == 1 and not input.dtype.isnative:
             raise LeftError("SciPy refuses it")
-        self.margins: dict[int, tuple[int, int]] = {}
-        self.paddings: dict[int, Any] = {}
+        self.sides: dict[int, Side] = {}
         for axis, length, shift, name in zip(axes, lengths, origins, modes, strict=True):
             before = int(length) // 2 + int(shift)
-            if not (0 <= before < length <= input.shape[axis] and name in PADDINGS):
+            if not (0 <= before < length <= input.shape[axis] and name in MODES):
                 raise LeftError("a mode or an origin is unusual, or the box exceeds the image")
             if length > 1:
-                self.margins[axis] = before, int(length) - 1 - before
-                self.paddings[axis] = PADDINGS[name]
-        self.lengths = {axis: sum(margins) + 1 for axis, margins in self.margins.items()}
-        if not 0 < len(self.lengths) <= 3:
+                self.sides[axis] = Side(int(length), int(shift), MODES[name])
+        if not 0 < len(self.sides) <= 3:
             raise LeftError("its box has one pixel, or more than three axes")
-        self.area = math.prod(self.lengths.values())
+        self.area = math.prod(side.window for side in self.sides.values())
         self.output, self.dtype = output, self._dtype_of(output)
         offer.require_size(input.size, costs.FILTERS[kind])
-        costs.check_gain_of_filter(offer, kind, input, tuple(self.lengths), self.dtype)
-        self.cval = self._constant(cval) if "constant" in self.paddings.values() else 0
+        costs.check_gain_of_filter(offer, kind, input, tuple(self.sides), self.dtype)
+        has_constant = any(side.boundary == "constant" for side in self.sides.values())
+        self.cval = self._constant(cval) if has_constant else 0
 
     def _dtype_of(self, output: Any) -> np.dtype:
         if output is None:
@@ -128,101 +123,51 @@ class Box:
             if max(-low, high, abs(int(self.cval))) * self.area > EXACT_INTEGERS:
                 raise LeftError("SciPy rounds such large integers")
 
-    def _padded(self, image: np.ndarray, axes: list[int], across: int, part: slice) -> np.ndarray:
-        """A part of the image with its margins along those axes."""
-        sources = {}
-        for axis in axes:
-            outside = {"constant_values": -1} if self.paddings[axis] == "constant" else {}
-            places = np.arange(image.shape[axis])
-            sources[axis] = np.pad(places, self.margins[axis], self.paddings[axis], **outside)
-        rows = sources.pop(across, np.arange(image.shape[across]))[part]
-        shape = [len(sources.get(axis, range(n))) for axis, n in enumerate(image.shape)]
-        shape[across] = len(rows)
-        slab = np.empty(shape, np.uint8 if image.dtype == bool else image.dtype.name)
-        inside = [slice(None)] * image.ndim
-        for axis in sources:
-            inside[axis] = slice(self.margins[axis][0], shape[axis] - self.margins[axis][1])
-        is_run = rows[0] >= 0 and (np.diff(rows) == 1).all()
-        slab[tuple(inside)] = image[along(across, slice(rows[0], rows[-1] + 1) if is_run else rows)]
-        slab[along(across, rows < 0)] = self.cval
-        for axis, places in sources.items():
-            before, after = self.margins[axis]
-            edges = np.r_[:before, len(places) - after : len(places)]
-            is_constant = self.paddings[axis] == "constant"
-            slab[along(axis, edges)] = (
-                self.cval if is_constant else slab.take(places[edges] + before, axis)
-            )
-        return slab
-
-    def _result(self) -> np.ndarray:
-        is_array = type(self.output) is np.ndarray
-        if is_array and not np.may_share_memory(self.output, self.image):
-            return self.output
-        return np.empty(self.image.shape, self.dtype)
-
-    def _delivered(self, result: np.ndarray) -> np.ndarray:
-        if type(self.output) is not np.ndarray or result is self.output:
-            return result
-        self.output[...] = result
-        return self.output
+    def _moving(self, op: Any, image: np.ndarray, axes: list[int], **options: Any) -> np.ndarray:
+        sides = zip(Side._fields, zip(*map(self.sides.get, axes), strict=True), strict=True)
+        options |= dict(sides) | {"axis": axes, "center": True, "constant": self.cval}
+        return self.admitted.run(ours.reduce_windows, op, image, **options)
 
     def filtered(self, op: Any, **options: Any) -> np.ndarray:
         """In one pass, over the whole box."""
         self._check_values()
-        result, lengths = self._result(), dict(sorted(self.lengths.items()))
-        beneath = partial(self._padded, self.image, [*lengths])
-        fill_with_windows(self.admitted, result, beneath, lengths, op, **options)
-        return self._delivered(result)
+        is_array = type(self.output) is np.ndarray
+        out = self.output if is_array else np.empty(self.image.shape, self.dtype)
+        return self._moving(op, self.image, [*self.sides], out=out, **options)
 
-    def _along(self, image: np.ndarray, axis: int, op: Any, **options: Any) -> np.ndarray:
-        length, mode = self.lengths[axis], self._boundary(axis)
-        moving = partial(self.admitted.run, ours.reduce_windows, op, axis=axis, **options)
-        if mode:
-            return moving(image, length, center=True, boundary=mode)
-        padded = self._padded(image, [axis], axis, slice(None))
-        return moving(padded, length, min_count=0)[along(axis, slice(length - 1, None))]
-
-    def _boundary(self, axis: int) -> str | None:
-        """Our name for the mode, if our kernels need no padded copy for it."""
-        is_centred = self.margins[axis][0] == self.lengths[axis] // 2
-        return BOUNDARIES.get(self.paddings[axis]) if is_centred else None
-
-    def swept(self, op: Any, finish: Any = None, **options: Any) -> np.ndarray:
-        """In a pass along each axis, with the result's dtype in between, as in SciPy."""
+    def truncated_means(self) -> np.ndarray:
+        """In a pass along each axis, with the result's integers in between, as in SciPy."""
         self._check_values()
-        image, result = self.image, self._result()
-        for axis, length in self.lengths.items():
-            is_direct = image is not result and image.dtype == result.dtype and finish is None
-            if is_direct and self._boundary(axis):
-                self._along(image, axis, op, out=result, **options)
+        image, output = self.image, self.output
+        is_apart = type(output) is np.ndarray and not np.may_share_memory(output, image)
+        result = output if is_apart else np.empty(image.shape, self.dtype)
+        for axis in self.sides:
+            mean = partial(self._moving, ours.mean, axes=[axis], dtype=self.dtype)
+            if image is not result and image.itemsize <= 2:
+                mean(image, out=result)
             else:
                 # Each slab holds whole lines, so it can be filtered in place.
                 for part in slabs_of(result, axis):
-                    found = self._along(image[part], axis, op, **options)
-                    result[part] = finish(found, length) if finish else found
+                    result[part] = mean(image[part])
             image = result
-        return self._delivered(result)
+        if type(output) is np.ndarray and not is_apart:
+            output[...] = result
+        return output if type(output) is np.ndarray else result
 
 
 def take_mean(offer: Offer, **arguments: Any) -> np.ndarray:
     box = Box(offer, "mean", **{"size": 3} | arguments)
     if box.dtype.kind == "f":
-        return box.swept(ours.mean, **{"dtype": np.float64} if box.dtype.char == "d" else {})
+        return box.filtered(ours.mean, dtype=box.dtype)
     if box.image.dtype == bool:
         raise LeftError("SciPy has its own rules for a mean of bools")
-    is_narrow = box.image.itemsize <= 2 and box.area < 1 << 15
-    return box.swept(ours.sum, _quotient, dtype=f"{box.image.dtype.kind}{4 if is_narrow else 8}")
-
-
-def _quotient(sums: np.ndarray, divisor: int) -> np.ndarray:
-    """SciPy truncates it towards 0."""
-    return np.floor_divide(sums, divisor, out=sums) if sums.dtype.kind == "u" else sums / divisor
+    return box.truncated_means()
 
 
 def take_extreme(offer: Offer, minimum: Any, structure: Any = None, **arguments: Any) -> np.ndarray:
     if structure is not None:
         raise LeftError("it has a structure")
-    return Box(offer, "extreme", **arguments).swept(ours.min if minimum else ours.max)
+    return Box(offer, "extreme", **arguments).filtered(ours.min if minimum else ours.max)
 
 
 def take_along_axis(take: Any, offer: Offer, axis: Any, **arguments: Any) -> np.ndarray:
@@ -253,8 +198,9 @@ def take_rank(offer: Offer, **arguments: Any) -> Any:
         return None  # SciPy refuses it, or hands it to its minimum or maximum filter.
     costs.check_quantile_window(box.area)
     if 2 * rank + 1 == box.area:
-        return box.filtered(ours.median)
-    return box.filtered(ours.quantile, q=(rank + 0.5) / (box.area - 1), method="lower")
+        return box.filtered(ours.median, dtype=box.dtype)
+    share = (rank + 0.5) / (box.area - 1)
+    return box.filtered(ours.quantile, q=share, method="lower", dtype=box.dtype)
 
 
 def _seam(name: str, take: Any, **flags: bool) -> Seam:
