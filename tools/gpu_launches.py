@@ -176,7 +176,7 @@ def _add_reducer(builder: Builder, spec: ReducerSpec) -> None:
     if "scan_panel" in spec.traversals:
         _add_running(builder, request, operands)
     if "box_panel" in spec.traversals:
-        _add_filter(builder, request, operands, (3, 3))
+        _add_filter(builder, request, operands, (3, 3) if spec.state_bytes < 256 else (1, 2))
     if "panel" not in spec.traversals:
         return
     for axes in ((0,), (0, 1)):

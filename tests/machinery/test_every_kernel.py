@@ -109,12 +109,17 @@ def in_a_box(call, op, x, **options):
 
 
 @pytest.fixture
-def no_serial_reducers(monkeypatch):
-    """In one piece or a window, they would take the place of others."""
+def no_lean_reducers(monkeypatch):
+    """In most windows, they would take the place of others."""
+    monkeypatch.setattr("sycl_reduce._ops.windows.with_lean_reducers", lambda request, *_: request)
+
+
+@pytest.fixture
+def no_serial_reducers(monkeypatch, no_lean_reducers):
+    """In one piece, they would take the place of three others."""
     monkeypatch.setattr(
         "sycl_reduce._planning.problem.Problem.serially", lambda self, *_, **__: self
     )
-    monkeypatch.setattr("sycl_reduce._ops.windows.with_lean_reducers", lambda request, *_: request)
 
 
 def test_calls_cover_the_catalog():
@@ -173,6 +178,7 @@ def test_reducer_on_every_traversal(spec):
 
 
 @specs(SERIAL)
+@pytest.mark.usefixtures("no_lean_reducers")
 def test_serial_reducer_on_every_traversal(spec):
     name, call = SERIAL[spec.family], Reach()
     op, policy = getattr(sr, name), None if "groups" in spec.traversals else PANEL

@@ -96,7 +96,8 @@ def test_reducers(seed):
     names = ["min", "max", "nanmin", "nanmax", "mean", "nanmean", "sum", "nansum", "nanvar"]
     name, x, window, options, values = random_call(seed, names)
     options["policy"], op = PANEL if seed % 3 == 1 else None, getattr(sr, name)
-    if len(window) > 1:
+    # A GPU's work-item keeps a ring of only a few rows.
+    if len(window) > 1 and (window[0] <= 5 or (is_cpu() and not options["policy"])):
         assert traversal_of(op, put(x), window, **options) == "box"
     found = get(sr.reduce_windows(op, put(x), window, **options))
     right = expected(name, values, options["min_count"])

@@ -55,6 +55,7 @@ STATISTICS = _by_exponent(
     }
 )
 FILTERS = _by_exponent({20: "mean", 19: "extreme", 18: "rank"})
+NETWORK_AREA, SHORT_RANKED_BYTES = 128, 256  # of a window whose rank a network finds quickly
 REGIONS = 1 << 19
 MOVING_TABLES = _by_exponent({20: "mean", 19: "sum count var std min max", 17: "median quantile"})
 DECAYED_TABLES = TABLE_MEDIANS = 1 << 20
@@ -173,16 +174,19 @@ def check_gain_of_moving_quantiles(offer: Offer, x: np.ndarray, window: int) -> 
 
 
 def check_gain_of_filter(
-    offer: Offer, kind: str, image: np.ndarray, axes: tuple[int, ...], dtype: np.dtype
+    offer: Offer, kind: str, image: np.ndarray, axes: tuple[int, ...], area: int, dtype: np.dtype
 ) -> None:
     """`kind` is a key of `FILTERS`, `axes` are those of the box, and `dtype` is the result's."""
-    is_along_rows = axes == (_by_stride(image)[0],)
+    is_along_rows, is_narrow = axes == (_by_stride(image)[0],), image.itemsize <= 2
     if kind == "mean":
-        offer.require_gain(not is_along_rows, "SciPy is as fast along the rows")
-        offer.require_gain(dtype.itemsize <= 4, f"SciPy is as fast for {dtype}")
+        offer.require_gain(is_narrow or not is_along_rows, "SciPy is as fast along the rows")
+        is_lean = (is_narrow or image.dtype.char == "f") and dtype.itemsize <= 4
+        offer.require_gain(is_lean, f"SciPy is as fast for {image.dtype} into {dtype}")
     elif kind == "rank":
-        offer.require_gain(image.ndim > 1, "SciPy is as fast in one dimension")
-    if (kind == "extreme" and is_along_rows) or (kind == "rank" and image.itemsize > 4):
+        is_short = image.ndim > 1 or area * image.itemsize <= SHORT_RANKED_BYTES
+        offer.require_gain(is_short, "SciPy is as fast for a long window in one dimension")
+    is_searched = kind == "rank" and image.itemsize > 4 and area > NETWORK_AREA
+    if is_searched or (kind == "extreme" and is_along_rows and not is_narrow):
         require_rough(offer, image, axes[-1:])
 
 

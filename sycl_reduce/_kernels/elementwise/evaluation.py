@@ -127,7 +127,8 @@ def evaluate(hook: Hook, switches: LoadSwitches, words: Sequence[Packet]) -> lis
     places = list(map(list, zip(*tiles.values(), strict=True)))
     length = _length(formula)
     if hook.has_lanes:
-        results = abreast(compute, places, hook.width) if length else map(compute, places)
+        is_slow = length and len(places) > 1
+        results = abreast(compute, places, hook.width) if is_slow else map(compute, places)
         return [result.broadcast(hook.width) for result in results]
     # A GPU has no vectors of its own, and Intel's compiler crashes on loops that carry them.
     by_lane = [

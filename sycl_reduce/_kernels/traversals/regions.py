@@ -120,7 +120,7 @@ class Region:
         plane = _source(box_switches.plane_boundary, wanted_plane, planes.length)
         at = moved(moved(self.origin, box.plane_stride, plane.place), layout.run, row.place)
         at = moved(at, layout.lane, lane.place)
-        lanes: tuple = (layout.lane, constant(width - 1, I64)) if self.width > 1 else ()
+        lanes: tuple = (layout.lane, constant(width - 1, I64)) if width > 1 else ()
         places = Places(at, layout.run, [constant(0, I64)], width, *lanes)
         tile = tile_at(reducer, self.arguments, places)
         if width > 1:

@@ -85,7 +85,7 @@ class Box:
         self.area = math.prod(side.window for side in self.sides.values())
         self.output, self.dtype = output, self._dtype_of(output)
         offer.require_size(input.size, costs.FILTERS[kind])
-        costs.check_gain_of_filter(offer, kind, input, tuple(self.sides), self.dtype)
+        costs.check_gain_of_filter(offer, kind, input, tuple(self.sides), self.area, self.dtype)
         has_constant = any(side.boundary == "constant" for side in self.sides.values())
         self.cval = self._constant(cval) if has_constant else 0
 

@@ -35,8 +35,13 @@ class Regions:
 
     def reduce(self, op: Any, values: Any = None, **options: Any) -> np.ndarray:
         """Each label's result, which is 0 if no pixel has it."""
-        arguments = op, self.values if values is None else values, self.labels, self.count
-        return self.admitted.run(ours.reduce_groups, *arguments, **options)
+        # Each frame of a movie has another count, and a round one lets them share their plans.
+        step = 1 << max(0, self.count.bit_length() - 3)
+        arguments = op, self.values if values is None else values, self.labels
+        found = self.admitted.run(
+            ours.reduce_groups, *arguments, -(-self.count // step) * step, **options
+        )
+        return found[: self.count]
 
     def areas(self) -> np.ndarray:
         """In pixels, with or without a value."""
