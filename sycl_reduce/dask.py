@@ -129,8 +129,8 @@ def reduce_windows(op: Callable[..., Any], array: Any, window: Any, **options: A
     The chunks' sizes must be known.
 
     Args:
-        **options: `axis`, `min_count`, `center`, `fill_value`, `boundary`, `on` and `groups` as in
-            `sycl_reduce.reduce_windows`, and keywords for `op`.
+        **options: The other arguments of `sycl_reduce.reduce_windows`, such as `axis`, `center`
+            and `on`, and keywords for `op`.
 
     Returns:
         A Dask array in the shape of `array`, or a tuple of them if `op` has several results.
@@ -165,13 +165,15 @@ def reduce_prefixes(op: Callable[..., Any], array: Any, **options: Any) -> Any:
 
 
 @_documented_like(running.reduce_decayed)
-def reduce_decayed(op: Callable[..., Any], array: Any, alpha: float, **options: Any) -> Any:
+def reduce_decayed(
+    op: Callable[..., Any], array: Any, alpha: float | None = None, **options: Any
+) -> Any:
     """Apply `op` to the values up to each place of a Dask array, with decaying weights, lazily.
 
     The chunks' sizes must be known.
 
     Args:
-        **options: `axis`, `min_count`, `fill_value` and `groups` as in
+        **options: `halflife`, `on`, `adjust`, `axis`, `min_count`, `fill_value` and `groups` as in
             `sycl_reduce.reduce_decayed`, and keywords for `op`.
 
     Returns:

@@ -19,11 +19,12 @@ from .._planning.cuts import Shape
 from .._planning.plan import check_allocation
 from .._planning.policy import TilePolicy
 from .._planning.requests import Request
-from .delivery import Bound, Delivery, PartsDelivery, PlacesDelivery, check_room
+from .delivery import Bound, Delivery, MatrixDelivery, PartsDelivery, PlacesDelivery, check_room
 from .folds.base import Fold
 from .folds.batches import BatchFold
 from .folds.groups import GroupsFold
 from .folds.joint import JointFold
+from .folds.matrices import MatrixFold
 from .folds.segments import SegmentsFold
 from .folds.sequences import SequencesFold
 from .folds.sliced import AxesFold, StatesFold
@@ -87,6 +88,9 @@ class Binder:
         check_slices(request, depth, has_mask="mask" in operands)
         # Dask may not know yet that there are no values.
         finds_empty = self.is_masked or bool(name and not self.device and "mask" not in operands)
+        if request.is_matrix:
+            delivery = MatrixDelivery(request, *where, self.is_masked)
+            return Bound(MatrixFold(*settings, finds_empty), delivery, operands)
         fold = (JointFold if request.is_joint else AxesFold)(*settings, finds_empty)
         return Bound(fold, Delivery(request, *where, self.is_masked), operands)
 
@@ -170,14 +174,19 @@ class Binder:
             raise ValueError(f"groups= and on= can take {most} places, not {length}")
         if parts.groups is not None:
             labels = self._sequence_labels(parts.groups, operands["x"], axes[0])
+
+        def host_labels() -> np.ndarray | None:
+            return labels.on_host().array if labels else None
+
         if times := parts.times(shape, axes[0]):
-            check_order(times, labels.on_host().array if labels else None)
+            check_order(times, host_labels())
         has_fp64 = not self.device or self.device.limits.has_fp64
         skips_rows = labels is not None and labels.skips_rows
         is_masked = self.is_masked and parts.fill_value is None
         flags = {"has_fp64": has_fp64, "skips_rows": skips_rows, "is_masked": is_masked}
         request, frames = parts.bind(self.request, operands, axes, **flags)
         settings = request, self.policy, shape, axes, is_masked, frames
-        fold = SequencesFold(*settings, (), labels, times) if is_listed else WindowsFold(*settings)
+        fold = SequencesFold(*settings, labels, times) if is_listed else WindowsFold(*settings)
+        fold.halvings = parts.halvings(shape, axes[0], host_labels)
         delivery = PlacesDelivery(request, fold.result_shape, is_masked=is_masked)
         return Bound(fold, delivery, operands)

@@ -157,6 +157,10 @@ class Delivery:
         for result, part in zip(results, found, strict=True):
             result[block.place] = part
 
+    def assembled(self, results: list[Array]) -> list[Array]:
+        """The results of all the blocks together, which are on the host or on Dask."""
+        return results
+
     def placed(self, results: list[Array]) -> list[Array]:
         """Views with the caller's axes, of arrays of any library."""
         rank, own_rank = len(self.shape), len(self.request.each)
@@ -166,6 +170,22 @@ class Delivery:
             order = *range(place), *range(rank, rank + own_rank), *range(place, rank)
             results = [result.transpose(order) for result in results]
         return results
+
+
+class MatrixDelivery(Delivery):
+    def assembled(self, results: list[Array]) -> list[Array]:
+        """The two halves of a symmetric matrix came from different pieces, and may round apart."""
+        if not self.request.is_symmetric:
+            return results
+        (matrix,), ((name, _),) = results, self.request.results
+        is_lazy = not isinstance(matrix, np.ndarray)
+        arrays = import_module("dask.array") if is_lazy else np
+        where = arrays.ma.where if self.is_masked else arrays.where
+        numbers = arrays.arange(matrix.shape[-1])
+        matrix = where(numbers[:, None] <= numbers, matrix, matrix.swapaxes(-1, -2))
+        if name == "correlation":
+            matrix = where(numbers[:, None] == numbers, matrix * 0 + 1, matrix)
+        return [matrix]
 
 
 @dataclass
@@ -191,7 +211,7 @@ class PlacesDelivery(Delivery):
         return [self.is_masked] * len(self.request.results)
 
     def _mask(self, results: list[np.ndarray], is_empty: np.ndarray) -> np.ndarray:
-        return is_empty
+        return is_empty | (isinstance(self.request.statistic, Ranks) and np.isnan(results[0]))
 
 
 @dataclass(kw_only=True)

@@ -41,6 +41,7 @@ def _results(bound: Bound, device: Device, out: View | None, progress: Any) -> l
             for block, outcome in outcomes:
                 found = delivery.finished(device, outcome, block.place, to_host=True)
                 delivery.store(results, block, found)
+    results = delivery.assembled(results)
     return [device.stage(result, result.dtype) for result in results] if home else results
 
 

@@ -28,6 +28,7 @@ from .extremes import (
 )
 from .higher_moments import correlation, covariance, kurtosis, linregress, skew
 from .histograms import bincount, histogram, histogram2d, histogramdd
+from .matrices import correlation_matrix, covariance_matrix
 from .moments import Moments
 from .norms import logsumexp, vecdot, vector_norm
 from .plans import plan

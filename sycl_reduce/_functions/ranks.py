@@ -8,19 +8,22 @@ from .._inputs.containers import rounded_floats
 from .._inputs.expressions import lazy
 from .._inputs.tensor_refs import TensorRefArray
 from .._ops import ranks as ops
-from .._ops.operation import Arguments
-from .public import public
+from .._ops.operation import Arguments, Call
+from .._ops.windows import WholeGroups
+from .public import ArrayResult, public, states_call
+from .running import checked_groups
 
 
-@public(ops.RANK)
+@states_call(returns=ArrayResult)
 def rank(
     x: Any,
     axis: int | None = None,
     *,
     method: str = "average",
+    groups: Any = None,
     where: Any = True,
     device: Any = None,
-) -> Arguments:
+) -> Call:
     """Give each value its position in sorted order, from 1, as `scipy.stats.rankdata` does.
 
     Args:
@@ -28,6 +31,8 @@ def rank(
         method: What equal values get. "average", "min" and "max" give that of their positions.
             "dense" gives them one rank and leaves no gap before the next, and "ordinal" gives them
             different ranks in the order of the input.
+        groups: An integer label for each place along the axis, or a `Grouping`. A value is then
+            compared only with those of its group. A row with a negative label has no rank.
 
     Returns:
         The ranks as floats, in the shape of the input, or flat if `axis` is None. The rank is NaN
@@ -41,7 +46,10 @@ def rank(
     shape = lazy(x._first if isinstance(x, TensorRefArray) else rounded_floats(x)).shape
     length = math.prod(shape[reduced] for reduced in checked_axes(axis, len(shape)))
     given = {"x": x, "axis": axis, "method": method, "where": where, "device": device}
-    return given | {"length": length, "keepdims": False, "policy": None}
+    given |= {"length": length, "keepdims": False, "policy": None}
+    if checked_groups(x, groups, axis) is None:
+        return Call(ops.RANK, given)
+    return Call(ops.RANK, given | {"axis": None}, WholeGroups(axis, 0, None, groups))
 
 
 @public(ops.MODE, returns=ops.ModeResult)

@@ -24,6 +24,15 @@ from .collections import compare_rows
 from .public import Divided, divides, scans
 from .quantiles import QUANTILE_FUNCTIONS
 
+# By time, all the values may have their full weight. This alpha only sets the unit of their sums.
+SLOWEST_DECAY = 2.0**-32
+ENDS = {
+    "right": (False, True),
+    "left": (True, False),
+    "both": (True, True),
+    "neither": (False, False),
+}
+
 
 def _checked_min_count(min_count: int, window: int | None) -> int:
     if (min_count := operator.index(min_count)) < 0 or min_count > (window or min_count):
@@ -67,6 +76,15 @@ def _dtype_of_quantile(op: Any, options: Arguments) -> np.dtype | None:
     return None if dtype is None else checked_dtype(dtype)
 
 
+def _checked_ends(closed: str, axes: int) -> tuple[bool, bool]:
+    """Whether a window has the place at its start, and the one at its end."""
+    if not (isinstance(closed, str) and closed in ENDS):
+        raise ValueError(f"closed must be one of {', '.join(map(repr, ENDS))}, not {closed!r}")
+    if closed != "right" and axes > 1:
+        raise ValueError("closed= is for a window along one axis; over several, use origin=")
+    return ENDS[closed]
+
+
 def _checked_length(window: Any) -> int:
     if is_duration(window):
         raise ValueError(f"the window {window!r} is a span of time, so it needs the times in on=")
@@ -89,7 +107,30 @@ def _lengths_and_axes(window: Any, axis: Any) -> tuple[tuple[int, ...], tuple[in
     return lengths, axes
 
 
-def _checked_groups(x: Any, groups: Any, axis: int | None, *, is_plain: bool = True) -> Any:
+def _checked_alpha(alpha: Any, halflife: Any, on: Any) -> float:
+    if (alpha is None) == (halflife is None):
+        raise ValueError("give alpha or halflife, and not both")
+    if on is not None:
+        if halflife is None:
+            raise ValueError("a decay by the times in on= needs a halflife, and not an alpha")
+        return SLOWEST_DECAY
+    if is_duration(halflife):
+        raise ValueError(
+            f"the halflife {halflife!r} is a span of time, so it needs the times in on="
+        )
+    name, number = ("halflife", halflife) if alpha is None else ("alpha", alpha)
+    if not isinstance(number, numbers.Real):
+        raise TypeError(f"{name} must be a real number, not {number!r}")
+    if alpha is None:
+        if not 0 < float(halflife) < math.inf:
+            raise ValueError(f"halflife must be positive and finite, not {halflife}")
+        return -math.expm1(-math.log(2) / float(halflife))
+    if not 0 < float(alpha) <= 1:
+        raise ValueError(f"alpha must be above 0 and at most 1, not {alpha}")
+    return float(alpha)
+
+
+def checked_groups(x: Any, groups: Any, axis: int | None, *, is_plain: bool = True) -> Any:
     if groups is None:
         return None
     if not is_plain:
@@ -109,6 +150,7 @@ def reduce_windows(
     axis: int | Sequence[int] = 0,
     min_count: int | None = None,
     center: bool = False,
+    closed: str = "right",
     origin: int | Sequence[int] = 0,
     fill_value: Any = None,
     boundary: str | Sequence[str | None] | None = None,
@@ -119,8 +161,8 @@ def reduce_windows(
 ) -> Divided:
     """Apply `op` to a moving window, which gives a result at every place along the axis.
 
-    Each result depends only on the values in its own window. The window of a quantile may have up
-    to 1,024 values. An `op` that gives an index counts from the start of the axis.
+    Each result depends only on the values in its own window. With `rank` as the `op`, it is the
+    rank of the place's own value there. An index counts from the start of the axis.
 
     A quantile gives floats, unless `dtype=` asks for a type that holds every value of `x`. Integers
     are refused if a result could lie between two values.
@@ -134,6 +176,8 @@ def reduce_windows(
             a span. A NaN counts unless `op` skips it.
         center: If true, a window starts `window // 2` values before its place. Otherwise it ends
             there.
+        closed: Which ends a window along one axis has, as in pandas. "right" has its own place,
+            "left" has the one a whole window back instead, "both" has both and "neither" none.
         origin: Moves the window back by so many places, or on if it is negative, as in
             `scipy.ndimage`. It may be a tuple with one for each axis. A window must keep its place.
         fill_value: The result where too few values count. By default it is NaN, and integer results
@@ -165,13 +209,19 @@ def reduce_windows(
             )
         least = _checked_min_count(1 if min_count is None else min_count, None)
         compare_rows(x, on, axis := axis_number(axis))
-        groups = _checked_groups(x, groups, axis)
-        return op, x, options, TimeSpan(axis, least, fill_value, groups, window, on, dtype=dtype)
+        groups = checked_groups(x, groups, axis)
+        span = window, on, *_checked_ends(closed, 1)
+        return op, x, options, TimeSpan(axis, least, fill_value, groups, *span, dtype=dtype)
     lengths, axes = _lengths_and_axes(window, axis)
     area, leads = math.prod(lengths), _leads(lengths, checked_flag(center, "center"), origin)
-    least = area if min_count is None else _checked_min_count(min_count, area)
+    has_start, has_end = _checked_ends(closed, len(axes))
+    least = area if min_count is None else _checked_min_count(min_count, area + (closed == "both"))
+    if closed != "right":
+        lengths, leads = (area + has_start + has_end - 1,), (leads[0] + has_end - 1,)
+        if not lengths[0]:
+            raise ValueError('closed="neither" leaves a window of 1 with no value')
     modes = _checked_boundaries(boundary, len(axes))
-    groups = _checked_groups(x, groups, axes[0], is_plain=not (any(modes) or axes[1:]))
+    groups = checked_groups(x, groups, axes[0], is_plain=not (any(modes) or axes[1:]))
     if (number := small_on_host(constant)).ndim or number.dtype.kind not in "biufc":
         raise ValueError(f"constant must be one number, not {constant!r}")
     axis, box = axes if axes[1:] else axes[0], (lengths, leads, modes, number.item())
@@ -191,8 +241,6 @@ def reduce_prefixes(
 ) -> Divided:
     """Apply `op` to all the values up to each place along an axis, which makes it a scan.
 
-    For a quantile, there may be up to 1,024 such values.
-
     Args:
         axis: The axis to run along.
         min_count: The fewest values that give a result. By default it is 1 if there is a
@@ -209,15 +257,18 @@ def reduce_prefixes(
     """
     least = int(fill_value is not None) if min_count is None else min_count
     least, axis = _checked_min_count(least, None), axis_number(axis)
-    return op, x, options, Scan(axis, least, fill_value, _checked_groups(x, groups, axis))
+    return op, x, options, Scan(axis, least, fill_value, checked_groups(x, groups, axis))
 
 
 @divides
 def reduce_decayed(
     op: Callable[..., Any],
     x: Any,
-    alpha: float,
+    alpha: float | None = None,
     *,
+    halflife: Any = None,
+    on: Any = None,
+    adjust: bool = True,
     axis: int = 0,
     min_count: int = 1,
     fill_value: Any = None,
@@ -234,6 +285,11 @@ def reduce_decayed(
             `correlation`.
         alpha: The rate of decay, above 0 and at most 1. The value that lies `i` places back has the
             weight `(1 - alpha) ** i`.
+        halflife: In the place of `alpha`, the number of places over which a weight halves. With
+            `on`, it is a span such as "30D", or a number in the unit of the times.
+        on: The time of each place, in order. Weights then decay with the time that has passed.
+        adjust: If false, the result is the recursion `y = (1 - alpha) * y + alpha * x`, which
+            starts from the first value, as in pandas. A sum has no such form.
         axis: The axis to run along.
         min_count: The fewest values that give a result.
         fill_value: The result where too few values count, which is NaN by default.
@@ -245,13 +301,13 @@ def reduce_decayed(
         >>> print(sr.reduce_decayed(sr.sum, [8.0, 0, 0, 1], 0.5))
         [8. 4. 2. 2.]
     """
-    if not isinstance(alpha, numbers.Real):
-        raise TypeError(f"alpha must be a real number, not {alpha!r}")
-    if not 0 < float(alpha) <= 1:
-        raise ValueError(f"alpha must be above 0 and at most 1, not {alpha}")
+    rate, is_recursive = _checked_alpha(alpha, halflife, on), not checked_flag(adjust, "adjust")
     least, axis = _checked_min_count(min_count, None), axis_number(axis)
-    groups = _checked_groups(x, groups, axis)
-    return op, x, options, Decay(axis, least, fill_value, groups, float(alpha))
+    groups = checked_groups(x, groups, axis)
+    if on is not None:
+        compare_rows(x, on, axis)
+    by_time = (None, None) if on is None else (halflife, on)
+    return op, x, options, Decay(axis, least, fill_value, groups, rate, is_recursive, *by_time)
 
 
 def _scan(op: Callable[..., Any], x: Any, arguments: Arguments) -> Divided:
@@ -262,7 +318,7 @@ def _scan(op: Callable[..., Any], x: Any, arguments: Arguments) -> Divided:
         checked_flag(options.pop(name, False), name) for name in ("reverse", "include_initial")
     )
     axis = None if axis is None else axis_number(axis)
-    groups = _checked_groups(x, groups, axis, is_plain=not with_initial)
+    groups = checked_groups(x, groups, axis, is_plain=not with_initial)
     parts = Scan(axis, 0, options.pop("fill_value"), groups, reverse, with_initial)
     return op, x, options, parts
 

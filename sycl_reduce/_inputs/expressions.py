@@ -97,6 +97,22 @@ def masked(values: Expression, missing: Expression | None) -> Expression:
     return _with_masks(values, (_FixedMask(missing),))
 
 
+def with_gaps(values: Expression, counts: Any, skips_nan: bool) -> Expression:
+    """Return floats that are NaN just where a value is masked, skipped or not in `counts`.
+
+    A NaN that is not skipped becomes an infinity, which spoils a moment in the same way.
+    """
+    found, missing = _with_masks(values, ()), values._missing()
+    found = found if found.dtype.kind in "fc" else found.astype(np.float64)
+    if not skips_nan:
+        found = _where(found != found, np.inf, found)
+    if counts is not True:
+        if np.broadcast_shapes(counts.shape, values.shape) != values.shape:
+            raise ValueError(f"where of shape {counts.shape} cannot be broadcast to {values.shape}")
+        found = _where(_with_masks(counts, ()), found, np.nan)
+    return _with_masks(found if missing is None else _where(missing, np.nan, found), values._masks)
+
+
 def of_dataset(dataset: Dataset) -> Expression:
     values, missing = (_leaf(DatasetView.of(dataset, is_mask=flag)) for flag in (False, True))
     return masked(values, missing) if dataset.has_mask else values

@@ -5,6 +5,7 @@ import math
 import re
 import sys
 from collections.abc import Iterable
+from fractions import Fraction
 from importlib import import_module
 from typing import Any, NamedTuple
 
@@ -120,8 +121,8 @@ def _spelled_out(text: str) -> str:
     return text
 
 
-def _ticks(window: Any, dtype: np.dtype) -> int:
-    """Return the window's span in the time unit of `dtype`, rounded up."""
+def _ticks(window: Any, dtype: np.dtype) -> Fraction:
+    """Return the window's span in the time unit of `dtype`."""
     if not is_duration(window):
         raise TypeError(
             f"on holds {dtype}, so the window must be a span such as '30D', not {window!r}"
@@ -139,10 +140,11 @@ def _ticks(window: Any, dtype: np.dtype) -> int:
     tick, unit = (_one_tick(time) for time in (dtype, window.dtype))
     common = np.result_type(tick, unit)
     tick_size, unit_size = (int(time.astype(common).astype("i8")) for time in (tick, unit))
-    return -(-int(window.astype("i8")) * unit_size // tick_size)
+    return Fraction(int(window.astype("i8")) * unit_size, tick_size)
 
 
-def times_of(on: Any, window: Any) -> Times:
+def _numbers(on: Any, window: Any) -> tuple[np.ndarray, Any]:
+    """Return the times as float64 or as int64, and the span in their unit."""
     units.within([on, window], "on= and the window")
     values = _checked_times(on)
     if values.dtype.kind in "Mm":
@@ -156,12 +158,31 @@ def times_of(on: Any, window: Any) -> Times:
     if not span > 0:
         raise ValueError(f"the window must be a positive span, not {window!r}")
     if values.dtype.kind == "f":
-        values = values.astype("f8", copy=False)
-        return Times(float_keys(values), float_keys(values - span), 0)
+        return values.astype("f8", copy=False), span
     if values.dtype == np.uint64:
         values = values.view("i8") ^ np.iinfo("i8").min
-    keys = np.ascontiguousarray(values, "i8")
-    return Times(keys, keys, math.ceil(min(span, LONGEST_SPAN)))
+    return np.ascontiguousarray(values, "i8"), span
+
+
+def times_of(on: Any, window: Any, *, has_start: bool = False) -> Times:
+    """With `has_start`, a window also has the times that are exactly a span old."""
+    values, span = _numbers(on, window)
+    if values.dtype.kind == "f":
+        return Times(float_keys(values), float_keys(values - span), int(has_start))
+    span = min(span, LONGEST_SPAN - has_start)
+    return Times(values, values, math.floor(span) + 1 if has_start else math.ceil(span))
+
+
+def halvings_of(on: Any, halflife: Any, labels: np.ndarray | None) -> np.ndarray:
+    """Return how many half-lives lie between each place and the one before it in its group."""
+    values, span = _numbers(on, halflife)
+    order = slice(None) if labels is None else labels.argsort(kind="stable")
+    steps = np.diff(ordered := values[order], prepend=ordered[:1])
+    halvings = np.empty(len(values))
+    with np.errstate(over="ignore"):
+        # Where a group starts, the step means nothing, and no value is there to age by it.
+        halvings[order] = abs(steps if steps.dtype.kind == "f" else steps.view("u8")) / float(span)
+    return halvings
 
 
 def check_order(times: Times, labels: np.ndarray | None = None) -> None:

@@ -17,6 +17,10 @@ STREAMS = (
     "sort_runs",
     "box",
     "network",
+    "pairs",
+    "centre",
+    "gaps",
+    "conclude",
 )
 CPU_TRAVERSALS = (
     "inner",
@@ -26,12 +30,15 @@ CPU_TRAVERSALS = (
     "count_labels",
     "place_groups",
     "move_values",
+    "sweep",
     *(f"{n}_stream" for n in STREAMS),
 )
 AXIS_TRAVERSALS = ("inner", "outer", "panel", "second_step", "second_step_across")
 SCAN_TRAVERSALS = ("running_stream", "scan_panel", "ranges_stream", "ranges_panel", "carries")
 BOX_TRAVERSALS = ("box_stream", "box_panel")
 RUNNING_TRAVERSALS = (*SCAN_TRAVERSALS, "window_panel", *BOX_TRAVERSALS)
+PAIR_TRAVERSALS = ("pairs_stream", "pairs_panel")
+MATRIX_TRAVERSALS = ("conclude_stream", "conclude_panel")
 # Over axes, batches, segments, groups, scans and windows.
 GENERAL_TRAVERSALS: tuple[str, ...] = (*AXIS_TRAVERSALS, "groups", *RUNNING_TRAVERSALS)
 MAX_LANES = 16  # A SPIR-V vector has at most this many lanes.
@@ -70,7 +77,7 @@ class ReducerSpec(NamedTuple):
 
     @property
     def runs_on_gpus(self) -> bool:
-        panels = {"panel", "scan_panel", "box_panel"}
+        panels = {"panel", "scan_panel", "box_panel", "pairs_panel", "conclude_panel"}
         return self.is_primitive or not panels.isdisjoint(self.traversals)
 
     def formats(self, traversal: str) -> tuple[str, ...]:
@@ -128,6 +135,14 @@ class ReducerSpec(NamedTuple):
         return MAX_LANES if self.state_bytes <= 8 and not self.source else self.width
 
     @property
+    def pair_depth(self) -> int:
+        """The values that each state of a tile of pairs takes at a time.
+
+        Plain products need no tile of values, and their states leave no registers for one.
+        """
+        return 1 if self.family == "centred_products" else 4
+
+    @property
     def window_places(self) -> int:
         """The places in a work-item's block of a window. It holds a state for each in registers."""
         return 8 if self.state_bytes <= 32 else 4 if self.state_bytes <= 64 else 2
@@ -166,7 +181,7 @@ PRIMITIVES = {
     "ranks": Primitives(
         "f4 f4_f8 f8 i4_f4 i4_f8 i8_f4 i8_f8",
         "select_stream select_panel select_edges_panel tally_stream tally_panel refine weigh "
-        "list_items read_quantiles narrow_stream network_stream network_panel",
+        "list_items read_quantiles narrow_stream network_stream network_panel sweep wavelet",
         kernels_without_floats="digitize",
     ),
     "narrow_ranks": Primitives("u1_f8 i1_f8 u2_f8 i2_f8", "network_stream"),

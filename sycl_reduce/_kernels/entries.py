@@ -11,6 +11,9 @@ import numpy as np
 from .abi.order import SORT_LANES
 from .build import definition_of
 from .catalog import ReducerSpec
+from .matrices.centring import centring_kernel
+from .matrices.conclusion import conclusion_kernel
+from .matrices.gaps import gaps_kernel
 from .primitives import (
     bitonic,
     counting_sort,
@@ -29,6 +32,8 @@ from .primitives.network import network_kernel
 from .primitives.refine import refine_kernel
 from .primitives.select import select_edges_kernel, select_kernel
 from .primitives.sift import sift_kernel
+from .primitives.sweep import sweep_kernel
+from .primitives.wavelet import wavelet_kernel
 from .traversals import normalise
 from .traversals.block_scans import scan_kernel
 from .traversals.block_windows import window_kernel
@@ -38,6 +43,7 @@ from .traversals.channels import channels_kernel
 from .traversals.groups import groups_kernel
 from .traversals.inner import inner_kernel
 from .traversals.outer import outer_kernel
+from .traversals.pairs import pairs_kernel
 from .traversals.panel import panel_kernel
 from .traversals.ranges import ranges_kernel
 from .traversals.running import running_kernel
@@ -61,6 +67,38 @@ def outer(spec: ReducerSpec) -> Any:
 
 def panel(spec: ReducerSpec) -> Any:
     return panel_kernel(_reducer(spec), spec.panel_depth)
+
+
+def pairs_stream(spec: ReducerSpec) -> Any:
+    return pairs_kernel(_reducer(spec), spec.width, spec.pair_depth)
+
+
+def pairs_panel(spec: ReducerSpec) -> Any:
+    return pairs_kernel(_reducer(spec), 1, spec.pair_depth)
+
+
+def centre_stream(spec: ReducerSpec) -> Any:
+    return centring_kernel(_reducer(spec), 2 * spec.width)
+
+
+def centre_panel(spec: ReducerSpec) -> Any:
+    return centring_kernel(_reducer(spec), 1)
+
+
+def gaps_stream(spec: ReducerSpec) -> Any:
+    return gaps_kernel(spec.number_type, 2 * spec.width)
+
+
+def gaps_panel(spec: ReducerSpec) -> Any:
+    return gaps_kernel(spec.number_type, 1)
+
+
+def conclude_stream(spec: ReducerSpec) -> Any:
+    return conclusion_kernel(_reducer(spec), spec.width)
+
+
+def conclude_panel(spec: ReducerSpec) -> Any:
+    return conclusion_kernel(_reducer(spec), 1)
 
 
 def groups(spec: ReducerSpec) -> Any:
@@ -174,6 +212,8 @@ sift_stream = _of_slices(sift_kernel, is_stream=True)
 merge_runs = _of_slices(top.merge_kernel)
 
 select_edges_panel = _of_slices(select_edges_kernel)
+sweep = _of_slices(sweep_kernel)
+wavelet = _of_slices(wavelet_kernel)
 digitize = _of_slices(values.digitize_kernel)
 list_items = _of_slices(values.list_items_kernel)
 find_modes = _of_slices(sorted_slices.find_modes_kernel)

@@ -1,6 +1,19 @@
 """Each record of switches, as packet code reads it. A branch on one costs nothing in a run."""
 
-from .abi import axes, boxes, groups, layers, loads, order, results, rows, running, tasks
+from .abi import (
+    axes,
+    boxes,
+    groups,
+    layers,
+    loads,
+    order,
+    pairs,
+    results,
+    rows,
+    running,
+    tasks,
+    tracts,
+)
 from .dpex.control import switches_of
 
 task_switches = switches_of(tasks.TaskSwitches)
@@ -23,4 +36,7 @@ listing_switches = switches_of(running.ListingSwitches)
 box_switches = switches_of(boxes.BoxSwitches)
 merge_switches = switches_of(boxes.MergeSwitches)
 network_switches = switches_of(boxes.NetworkSwitches)
+tract_switches = switches_of(tracts.TractSwitches)
+pair_switches = switches_of(pairs.PairSwitches)
+matrix_switches = switches_of(pairs.MatrixSwitches)
 order_switches = switches_of(order.OrderSwitches)

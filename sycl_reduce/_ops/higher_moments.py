@@ -7,6 +7,7 @@ import numpy as np
 
 from .._inputs.arguments import checked_ddof
 from .._inputs.computed import Operand
+from .._pack import store
 from .._planning.requests import Request
 from .operation import Reduction
 from .statistics import align_weights, weighted
@@ -24,10 +25,11 @@ def _shape(name: str, types: Types, bias: bool, skipna: bool, fisher: bool = Tru
     return _request("shape", name, types, skipna, number=(not bias) + 2 * (not fisher))
 
 
-def _of_pairs(name: str, types: Types, skipna: bool, ddof: float = 0) -> Request:
+def of_pairs(name: str, types: Types, skipna: bool, ddof: float = 0) -> Request:
     types = weighted(types.of(np.result_type(types.dtype, types.others["y"])))
     request = _request("comoments", name, types, skipna, checked_ddof(ddof, None))
-    return request._replace(decayed="decayed_moments")
+    products = store.catalog()[f"centred_products-{request.spec.element}"]
+    return request._replace(decayed="decayed_moments", products=products)
 
 
 class LinregressResult(NamedTuple):
@@ -53,7 +55,7 @@ LinregressResult.__module__ = "sycl_reduce"
 
 
 def _line(types: Types, skipna: bool) -> Request:
-    request = _of_pairs("linregress", types, skipna)
+    request = of_pairs("linregress", types, skipna)
     ((_, dtype),) = request.results
     results = tuple((name, dtype) for name in ("slope", "intercept", "correlation"))
     return request._replace(results=results).finished_by(gather=LinregressResult._make)
@@ -73,6 +75,6 @@ def _align_pairs(views: dict[str, Operand], axis: Any, keepdims: bool) -> Any:
 PAIRS = {"x": "x", "y": "y", "weights": "weights"}
 SKEW = Reduction(partial(_shape, "skew"), {"x": "x"})
 KURTOSIS = Reduction(partial(_shape, "kurtosis"), {"x": "x"})
-COVARIANCE = Reduction(partial(_of_pairs, "covariance"), PAIRS, _align_pairs, required=("y",))
-CORRELATION = Reduction(partial(_of_pairs, "correlation"), PAIRS, _align_pairs, required=("y",))
+COVARIANCE = Reduction(partial(of_pairs, "covariance"), PAIRS, _align_pairs, required=("y",))
+CORRELATION = Reduction(partial(of_pairs, "correlation"), PAIRS, _align_pairs, required=("y",))
 LINREGRESS = Reduction(_line, PAIRS, _align_pairs, required=("y",))

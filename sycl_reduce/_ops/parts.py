@@ -56,12 +56,14 @@ class Parts:
     noun: ClassVar[str]  # for one of them, in messages
     axis: Any
     fill_value: Any
-    takes_out, takes_keepdims = False, True
+    takes_out, takes_keepdims, takes_ranks = False, True, False
 
     def request(self, request: Request, arguments: Mapping[str, Any], *, has_fp64: bool) -> Request:
         """What each part gives, for an op with those arguments. Parts have an axis of their own."""
         where = f"a reduction by {self.noun}"
-        if request.is_joint or isinstance(request.statistic, Ranks):
+        if request.is_matrix:
+            raise TypeError(f"a matrix cannot be the op of {where}")
+        if request.is_joint or (isinstance(request.statistic, Ranks) and not self.takes_ranks):
             name = "a joint histogram" if request.is_joint else "rank"
             raise TypeError(f"{name} cannot be the op of {where}")
         if arguments["axis"] is not None and not isinstance(request.statistic, Top):

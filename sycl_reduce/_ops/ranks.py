@@ -2,13 +2,16 @@
 
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from .._kernels.abi.order import Ties
+from .._kernels.catalog import primitive
 from .._planning.order_statistics import Mode, Ranks
 from .._planning.requests import Request
 from .extremes import ordered
 from .operation import Reduction
-from .quantiles import refuse_complex
-from .types import EXACT_FLOATS, F64, I64, Types
+from .quantiles import ranked, refuse_complex
+from .types import F64, I64, Types
 
 METHODS = {ties.name.lower(): ties for ties in Ties}
 
@@ -37,12 +40,6 @@ def _rank(types: Types, method: str, length: int) -> Request:
     refuse_complex(types, "rank")
     if method not in METHODS:
         raise ValueError(f"{method!r} is not a valid method. Use one of: {', '.join(METHODS)}")
-    longest = EXACT_FLOATS // (2 if method == "average" else 1)  # An average may end in a half.
-    if not types.has_fp64 and length > longest:
-        raise ValueError(
-            f"on a device without float64, a rank is exact for {longest} values, not {length}: "
-            "use the CPU device"
-        )
     return types.request(
         "top",
         ordered(types.available(types.dtype)),
@@ -51,6 +48,19 @@ def _rank(types: Types, method: str, length: int) -> Request:
         statistic=Ranks(METHODS[method]),
         each=(length,),
         each_at="axis",
+    )
+
+
+def of_windows(request: Request, has_fp64: bool, *, are_groups: bool) -> Request:
+    """The rank of each place's value within its own window."""
+    assert isinstance(request.statistic, Ranks)
+    if request.statistic.ties == Ties.DENSE and not are_groups:
+        raise ValueError('a moving rank has no method "dense"')
+    types = Types(np.dtype(request.spec.element), has_fp64)
+    return request._replace(
+        spec=primitive("ranks", ranked(types, types.available(F64))),
+        statistic=request.statistic._replace(of_whole_groups=are_groups),
+        each=(),
     )
 
 

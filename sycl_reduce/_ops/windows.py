@@ -1,6 +1,6 @@
 """Parts that give a result at each place along an axis: scans, windows, spans and decays."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, field
 from math import prod
 from typing import Any
@@ -9,12 +9,12 @@ import numpy as np
 
 from .._inputs.arguments import checked_fill_value
 from .._inputs.computed import Operands
-from .._inputs.times import Times, times_of
+from .._inputs.times import Times, check_order, halvings_of, times_of
 from .._kernels.abi.loads import Boundary
 from .._planning.arguments import words_of
 from .._planning.cuts import Shape
 from .._planning.dtypes import value_type
-from .._planning.order_statistics import Quantiles
+from .._planning.order_statistics import Quantiles, Ranks
 from .._planning.requests import Request
 from .._planning.running.frames import MAX_WINDOW, Frame, Frames
 from .._planning.running.rolling import MAX_RANKED_WINDOW
@@ -22,6 +22,8 @@ from .decays import decayed
 from .filters import with_lean_reducers
 from .parts import Parts
 from .quantiles import as_floats, in_dtype
+from .ranks import of_windows
+from .slices import check_sortable
 from .types import EXACT_FLOATS, F32, F64, I64, Types
 
 MOST_REPEATS, SHORT_WINDOW = 8, 1 << 16
@@ -68,6 +70,11 @@ def _filled(
     return request, frame._replace(fills=(single, double, integer))
 
 
+def _check_count(times: Times, shape: Shape, axis: int) -> None:
+    if (count := len(times.keys)) != shape[axis]:
+        raise ValueError(f"on has {count} times for x's {shape[axis]} places along axis {axis}")
+
+
 def _counts_all(request: Request, operands: Operands) -> bool:
     return not (operands.keys() - {"x"} or request.skip_nan)
 
@@ -82,16 +89,16 @@ class ByPlace(Parts):
     groups: Any  # labels, a Grouping or None
     # That of a quantile's results. Other ops have a parameter of their own for it.
     dtype: np.dtype | None = field(default=None, kw_only=True)
-    noun, takes_out = "window", True
+    noun, takes_out, takes_ranks, are_groups = "window", True, True, False
 
     def request(self, request: Request, arguments: Mapping[str, Any], *, has_fp64: bool) -> Request:
         request = super().request(request, arguments, has_fp64=has_fp64).tolerating_empty()
         if not (statistic := request.statistic):
             return request
+        if isinstance(statistic, Ranks):
+            return of_windows(request, has_fp64, are_groups=self.are_groups)
         if not isinstance(statistic, Quantiles) or statistic.is_weighted:
-            raise TypeError(
-                "of the order statistics, only unweighted quantiles can move along an axis"
-            )
+            raise TypeError("of the order statistics, only ranks and unweighted quantiles can move")
         return as_floats(request, has_fp64)
 
     @property
@@ -114,13 +121,21 @@ class ByPlace(Parts):
     @property
     def _is_never_short(self) -> bool:
         """Whether every window reaches the `min_count`, provided that every value counts."""
-        return self.min_count == 1
+        return self.min_count == 1 and self._has_own_place
+
+    @property
+    def _has_own_place(self) -> bool:
+        return True
 
     def times(self, shape: Shape, axis: int) -> Times | None:
         return None
 
     def _frames(self, shape: Shape, axes: Shape) -> list[Frame]:
         return [Frame(shape[axes[0]])]
+
+    def halvings(self, shape: Shape, axis: int, labels: Callable[[], Any]) -> np.ndarray | None:
+        """For a decay by time, the half-lives from each place's predecessor in its group to it."""
+        return None
 
     def _constant(self, operands: Operands) -> np.ndarray:
         return np.array(False)
@@ -156,9 +171,13 @@ class ByPlace(Parts):
         shape, min_count = operands["x"].shape, self._min_count(request, operands)
         first, *others = frames = self._frames(shape, axes)
         area = prod(frame.window or shape[axis] for frame, axis in zip(frames, axes, strict=True))
-        if request.statistic and area > MAX_RANKED_WINDOW and not self.has_listed_windows:
+        if isinstance(request.statistic, Ranks):
+            if others or not self._has_own_place:
+                raise ValueError("a rank's window must have one axis, and must hold its own place")
+            check_sortable(request, area if first.boundary else min(area, shape[axes[0]]))
+        elif request.statistic and others and area > MAX_RANKED_WINDOW:
             raise ValueError(
-                f"a moving quantile's window may take {MAX_RANKED_WINDOW} values at most"
+                f"a quantile's window over several axes may take {MAX_RANKED_WINDOW} values at most"
             )
         if others and area > MAX_WINDOW:
             raise ValueError(f"a window may take {MAX_WINDOW} values, not {area}")
@@ -212,7 +231,12 @@ class Window(ByPlace):
 
     @property
     def _is_never_short(self) -> bool:
-        return all(self.boundaries) or self.min_count == 1
+        is_long_enough = self.min_count <= prod(self.lengths)
+        return is_long_enough if all(self.boundaries) else super()._is_never_short
+
+    @property
+    def _has_own_place(self) -> bool:
+        return min(self.leads) >= 0
 
     def _counts(self, request: Request, operands: Operands, area: int) -> range:
         is_full = all(self.boundaries) and _counts_all(request, operands)
@@ -264,9 +288,28 @@ class Window(ByPlace):
 
 
 @dataclass(eq=False)
+class WholeGroups(ByPlace):
+    """Each place's window is all of its group."""
+
+    are_groups = True
+
+    def _frames(self, shape: Shape, axes: Shape) -> list[Frame]:
+        return [Frame(length := shape[axes[0]], 2 * length + 1, length)]
+
+
+@dataclass(eq=False)
 class TimeSpan(ByPlace):
     span: Any
     on: Any  # the time of each place
+    has_start: bool = False  # whether a window has the times that are exactly a span old
+    has_end: bool = True  # and its own place
+
+    @property
+    def _has_own_place(self) -> bool:
+        return self.has_end
+
+    def _frames(self, shape: Shape, axes: Shape) -> list[Frame]:
+        return [Frame(shape[axes[0]], lead=0 if self.has_end else -1)]
 
     @property
     def key(self) -> None:
@@ -277,15 +320,35 @@ class TimeSpan(ByPlace):
         return True
 
     def times(self, shape: Shape, axis: int) -> Times:
-        times, length = times_of(self.on, self.span), shape[axis]
-        if (count := len(times.keys)) != length:
-            raise ValueError(f"on has {count} times for x's {length} places along axis {axis}")
+        times = times_of(self.on, self.span, has_start=self.has_start)
+        _check_count(times, shape, axis)
         return times
 
 
 @dataclass(eq=False)
 class Decay(ByPlace):
     alpha: float
+    is_recursive: bool = False
+    halflife: Any = None  # in the unit of the times, which then decide in the place of alpha
+    on: Any = None
+
+    @property
+    def key(self) -> Hashable:
+        return super().key if self.on is None else None
+
+    def halvings(self, shape: Shape, axis: int, labels: Callable[[], Any]) -> np.ndarray | None:
+        if self.on is None:
+            return None
+        times = times_of(self.on, self.halflife)
+        _check_count(times, shape, axis)
+        check_order(times, groups := labels())
+        return halvings_of(self.on, self.halflife, groups)
+
+    def request(self, request: Request, arguments: Mapping[str, Any], *, has_fp64: bool) -> Request:
+        if arguments.get("weights") is not None and (self.is_recursive or self.on is not None):
+            raise ValueError("a decay with adjust=False or on= cannot go with weights")
+        return super().request(request, arguments, has_fp64=has_fp64)
 
     def _moving(self, request: Request, *, has_fp64: bool) -> Request:
-        return decayed(request, self.alpha, has_fp64=has_fp64)
+        request = decayed(request, self.alpha, has_fp64=has_fp64, is_recursive=self.is_recursive)
+        return request._replace(has_halvings=self.on is not None)

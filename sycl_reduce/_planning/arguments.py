@@ -79,6 +79,8 @@ def destination(request: Request, plane: int = 0, buffer: str = "states") -> Des
     if request.alpha is not None:
         alpha = number_words(request.alpha, request.spec.number_type)
         parameters = parameters._replace(second=alpha.first)
+    if request.min_count:
+        parameters = parameters._replace(second=request.min_count)
     if plane:
         return Destination(parameters, None, States(buffer, plane))
     return Destination(

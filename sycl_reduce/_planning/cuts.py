@@ -75,6 +75,15 @@ def slices_from(starts: Sequence[int], extent: int) -> list[slice]:
     return [slice(*ends) for ends in pairwise([0, *starts[1:], extent])]
 
 
+def joined(along: list[slice], length: int) -> list[slice]:
+    """Join neighbouring cuts until they are at least that long."""
+    starts = [0]
+    for cut in along:
+        if cut.start - starts[-1] >= length:
+            starts.append(cut.start)
+    return slices_from(starts, along[-1].stop)
+
+
 def _kept(storage: Storage, needs: Needs) -> list[int]:
     return [axis for axis in range(len(storage.shape)) if axis not in needs.axes]
 

@@ -51,6 +51,7 @@ class Top(NamedTuple):
 
 class Ranks(NamedTuple):
     ties: Ties
+    of_whole_groups: bool = False
 
 
 @dataclass(frozen=True)

@@ -60,6 +60,10 @@ class Request(NamedTuple):
     statistic: OrderStatistic | None = None  # an order statistic, in place of a reducer
     layer: Layer | None = None  # Its output comes first, and `results` are its statistics.
     alpha: float | None = None  # the smoothing factor of an exponential decay
+    has_halvings: bool = False  # A decay goes by time, and its fold supplies the half-lives.
+    products: ReducerSpec | None = None  # the reducer of the centred copies, for a matrix of pairs
+    min_count: int = 0  # of the rows that a matrix's pair shares
+    is_symmetric: bool = False  # A matrix pairs the variables of x with themselves.
     # These reducers are cheaper than `spec` where values come one at a time.
     serial: tuple[ReducerSpec, ...] = ()
     each: tuple[int, ...] = ()  # The shape of one slice's results. Kernels put these axes last.
@@ -77,6 +81,11 @@ class Request(NamedTuple):
     def is_joint(self) -> bool:
         """Whether it is a histogram of samples that have several coordinates."""
         return isinstance(self.statistic, Histogram) and bool(self.statistic.digitizers)
+
+    @property
+    def is_matrix(self) -> bool:
+        """Whether it pairs each variable of one table with each of another."""
+        return self.spec.family == "matrix_moments"
 
     @property
     def takes_initial(self) -> bool:

@@ -69,5 +69,6 @@ def request_switches(request: Request, *, writes_states: bool = False) -> Reques
         marks_empty=int(request.marks_empty),
         exponentiates=int(request.exponentiates),
         initial=int(request.initial is not None and not writes_states),
+        has_halvings=int(request.has_halvings),
         writes_states=int(writes_states),
     )

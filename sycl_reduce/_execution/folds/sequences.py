@@ -20,7 +20,7 @@ from ..._planning.plan import Add, Builder
 from ..._planning.problem import Limits, Problem
 from ..._planning.running import ranges, windows
 from ..._planning.running.frames import backwards, takes_panel
-from ..._planning.running.rolling import MAX_RANKED_WINDOW, add_listed_quantiles
+from ..._planning.running.tracts import Listed, add_sorted_windows
 from ..cache import cached
 from ..labels import Labels
 from ..partitions import probe
@@ -61,7 +61,7 @@ class SequencesFold(WindowsFold):
 
     def device_for(self, device: Device, operands: Operands, *, may_move: bool) -> Device:
         """Host data passes over a GPU whose watchdog would not wait for so long a window."""
-        window = 0 if self.times else self.frame.window
+        window = 0 if self.times or self.request.statistic else self.frame.window
         if not (window and device.limits.has_watchdog):
             return device
         formulas = [view.stored.formula for view in operands.values()]
@@ -120,26 +120,21 @@ class SequencesFold(WindowsFold):
             if times.reaches is not times.keys:
                 given["reaches"] = view_of(times.reaches).within_reach(device)
         groups = self.labels.count if self.labels else None
+        listing = self.frame, groups, span
         add = partial(ranges.add_listing, frame=self.frame, groups=groups, span=span)
-        program = cached(
-            ("windows", device, self.frame, groups, span), Program, device, None, add, given
-        )
+        program = cached(("windows", device, *listing), Program, device, None, add, given)
         tables["windows"], lengths = map(view_of, program.run(given))
         return tables, probe(device, MAX.bind, {"x": lengths}, initial=False)[0]
 
     def _of_windows(self, work: Work, problem: Problem) -> tuple[Hashable, Add, Tables]:
         tables, longest = self._listed(work.device)
-        if work.request.statistic and longest > MAX_RANKED_WINDOW:
-            raise ValueError(
-                f"a moving quantile's window may take {MAX_RANKED_WINDOW} values at most, "
-                f"but one here has {longest}"
-            )
-        _check_watchdog(work.device.limits, longest, problem.formulas)
+        if not work.request.statistic:
+            _check_watchdog(work.device.limits, longest, problem.formulas)
         frame, is_indexed = self.frame._replace(window=max(1, longest)), self.labels is not None
 
         def add(builder: Builder) -> None:
             if work.request.statistic:
-                add_listed_quantiles(builder, problem, frame, is_indexed=is_indexed)
+                add_sorted_windows(builder, problem, frame, Listed(is_indexed))
             else:
                 serial = windows.with_serial_reducer(builder, problem, longest)
                 ranges.add_listed_windows(builder, serial, frame, is_indexed=is_indexed)

@@ -1,7 +1,7 @@
 """A result at every place along an axis: scans and moving windows."""
 
 from collections.abc import Hashable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import product
 from math import prod
 from typing import Any, Self
@@ -19,11 +19,11 @@ from ..._planning.cuts import Band, Block, Cuts, Needs, Shape
 from ..._planning.dtypes import value_type
 from ..._planning.plan import Add, Builder, Plan
 from ..._planning.problem import c_strides
-from ..._planning.running import rolling, windows
+from ..._planning.running import windows
 from ..._planning.running.frames import Frame, Frames, dense_strides, results_shape
 from ..cache import cached
 from ..programs import Program
-from ..work import Work, finding_values, forms_of, stored_of, uploaded
+from ..work import Work, finding_values, forms_of, stored_of
 from .base import NONE_EMPTY, Carry, Fold, Outcome, Piece
 
 Outs = Mapping[str, View]  # where kernels write the results, by name
@@ -34,7 +34,7 @@ class WindowsFold(Fold):
     """A window's piece has the edges of its neighbours. A scan's goes on from a total."""
 
     frames: Frames
-    overhangs: Shape = ()  # the values that a piece has before those of its own results
+    halvings: np.ndarray | None = field(default=None, kw_only=True)  # of a decay by time
 
     @property
     def frame(self) -> Frame:
@@ -84,15 +84,15 @@ class WindowsFold(Fold):
 
     def _within(self, shape: Shape, block: Block) -> "WindowsFold":
         """The fold of a block of operands that have this shape."""
-        (read,), frames, overhangs = block.pieces, [], []
+        (read,), frames = block.pieces, []
         for axis, frame in zip(self.axes, self.frames, strict=True):
             band = Band(block.place[axis], [read[axis]], block.follows)
-            frames.append(of_band := windows.frame_of_band(frame, band, shape[axis]))
-            overhangs.append(of_band.lead - frame.lead if frame.window else 0)
+            frames.append(windows.frame_of_band(frame, band, shape[axis]))
         offsets = zip(read, c_strides(self.shape, self.axes), strict=True)
         first_index = self.arguments.get(FIRST_INDEX, 0) + sum(c.start * n for c, n in offsets)
         arguments = {**self.arguments, FIRST_INDEX: first_index}
-        return replace(self, frames=tuple(frames), overhangs=tuple(overhangs), arguments=arguments)
+        halvings = None if self.halvings is None else self.halvings[read[self.axes[0]]]
+        return replace(self, frames=tuple(frames), arguments=arguments, halvings=halvings)
 
     def at(self, block: Block) -> "WindowsFold":
         return self._within(self.shape, block)
@@ -121,21 +121,18 @@ class WindowsFold(Fold):
         self, work: Work, operands: Operands, outs: Outs
     ) -> tuple[Hashable, Add, dict[str, Operand]]:
         """The key of one program, what adds its launches, and the tables that they read."""
-        (key, moving), request, tables = self.moving(operands, outs), work.request, {}
-
-        def short_windows() -> Any:
-            problem = moving.problem(request, self.axes, moving.out_strides)
-            return rolling.short_windows(problem, self.frame)
-
-        is_searched = request.statistic and not self.is_boxed(work, operands, outs)
-        if is_searched and rolling.lists_short_windows(self.frames):
-            tables = uploaded(work.device, {"listed": cached((work, key, "ends"), short_windows)})
-        return key, lambda builder: windows.add_windows(builder, request, moving), dict(tables)
+        key, moving = self.moving(operands, outs)
+        return key, lambda builder: windows.add_windows(builder, work.request, moving), {}
 
     def _complete(
         self, work: Work, operands: Operands, outs: Outs, earlier: Array = None
     ) -> tuple[Hashable, Add, Operands]:
         """Its program gives the results unless `outs` takes them, and then any total."""
+        if work.request.has_halvings:
+            shape = operands["x"].shape
+            along = view_of(self.halvings).within_reach(work.device)
+            along = along.with_axes([0 if n in self.axes else None for n in range(len(shape))])
+            operands = {**operands, "weights": along.broadcast_to(shape, "on")}
         key, add, views = self.launches(work, operands, outs)
         if self.frame.resumes:
             views["earlier"] = view_of(earlier).within_reach(work.device)
@@ -160,7 +157,8 @@ class WindowsFold(Fold):
             inside[axis] = slice(before, before + shape[axis])
             shape[axis] += before + after
             boundary = Boundary.NONE if frame.boundary == Boundary.CONSTANT else frame.boundary
-            frames.append(frame._replace(lead=frame.lead + before, boundary=boundary))
+            moved: Any = {"lead": frame.lead + before, "skipped": frame.skipped + before}
+            frames.append(frame._replace(boundary=boundary, **moved))
         for name, view in operands.items():
             types = Types(value_type(view.dtype), device.limits.has_fp64)
             array, _ = device.empty(tuple(shape), types.available(types.dtype), view.owner)
@@ -199,11 +197,10 @@ class WindowsFold(Fold):
         return work.plan(add, views)
 
     def direct(self, device: Device, operands: Operands, shape: Shape) -> Program | None:
-        """There is none if the whole goes in tiles, is padded, or reads a table."""
+        """There is none if the whole goes in tiles or is padded, or for an array of quantiles."""
         work = self.work(device)
         place: tuple[Work, Operands, Outs] = work, operands, {}
-        is_searched = self.request.statistic and not self.is_boxed(*place)
-        if is_searched or self.tiles(*place) or self._needs_padding(*place):
+        if self.request.each or self.tiles(*place) or self._needs_padding(*place):
             return None
         return work.program(*self._complete(work, operands, {}))
 
@@ -225,10 +222,9 @@ class WindowsFold(Fold):
 
     def _of_own_places(self, shape: Shape) -> "WindowsFold":
         """Each result is of its own place alone."""
-        overhangs = self.overhangs or (0,) * len(self.axes)
-        frames = zip(self.frames, self.axes, overhangs, strict=True)
+        frames = zip(self.frames, self.axes, strict=True)
         single = tuple(
-            Frame(min(frame.outputs, shape[axis]), 1, lead) for frame, axis, lead in frames
+            Frame(min(frame.outputs, shape[axis]), 1, frame.skipped) for frame, axis in frames
         )
         return WindowsFold(self.request, None, self.shape, self.axes, False, single)
 

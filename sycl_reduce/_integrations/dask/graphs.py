@@ -214,5 +214,5 @@ def lazily(call: Call, split_every: Any) -> Any:
     precheck = arguments.pop("precheck", None)
     graph = _Graph(call._replace(arguments=arguments), split_every)
     check = precheck and _lazy_check(precheck, arguments["device"], split_every)
-    results = graph.delivery.placed(graph.results(check))
+    results = graph.delivery.placed(graph.delivery.assembled(graph.results(check)))
     return graph.delivery.request.finish.gather(list(map(as_users_have_it, results)))

@@ -3,7 +3,7 @@
 A kernel's fingerprint holds its own interface and no other.
 """
 
-from . import axes, boxes, layers, order, rows, running
+from . import axes, boxes, layers, order, pairs, rows, running, tracts
 from . import groups as grouping
 from .axes import TileSwitches
 from .loads import LoadSwitches
@@ -17,6 +17,12 @@ _TILED = *_READING, TileSwitches
 
 inner = outer = panel = Interface(axes.ReductionArguments, _TILED)
 second_step = second_step_across = Interface(axes.MergeArguments, _WRITING)
+
+pairs_stream = pairs_panel = Interface(pairs.PairArguments, (*_TILED, pairs.PairSwitches))
+_OF_MATRICES = *_READING, pairs.MatrixSwitches
+centre_stream = centre_panel = Interface(pairs.CentringArguments, _OF_MATRICES)
+gaps_stream = gaps_panel = Interface(pairs.GapArguments, _OF_MATRICES)
+conclude_stream = conclude_panel = Interface(pairs.ConclusionArguments, _OF_MATRICES)
 
 groups = Interface(grouping.GroupArguments, (*_TILED, grouping.GroupSwitches))
 
@@ -34,6 +40,8 @@ ranges_stream = ranges_panel = Interface(running.RangeArguments, (*_FRAMED, runn
 _BOXED = *_FRAMED, boxes.BoxSwitches
 box_stream = box_panel = Interface(boxes.BoxArguments, (*_BOXED, boxes.MergeSwitches))
 network_stream = network_panel = Interface(boxes.BoxArguments, (*_BOXED, boxes.NetworkSwitches))
+sweep = Interface(tracts.SweepingArguments, (*_READING, tracts.TractSwitches))
+wavelet = Interface(tracts.WaveletArguments, (*_READING, tracts.TractSwitches))
 carries = Interface(running.CarryArguments, (*_WRITING, running.CarrySwitches))
 list_windows = Interface(running.ListingArguments, (TaskSwitches, running.ListingSwitches))
 
@@ -42,7 +50,13 @@ count_digits = scatter = Interface(
 )
 find_offsets = Interface(rows.OffsetArguments, (TaskSwitches,))
 count_labels = Interface(rows.LabelCountArguments, (TaskSwitches, LoadSwitches))
-place_groups = Interface(rows.PlacingArguments, (TaskSwitches,))
+place_pairs_stream = pairs_panel = Interface(pairs.PairArguments, (*_TILED, pairs.PairSwitches))
+_OF_MATRICES = *_READING, pairs.MatrixSwitches
+centre_stream = centre_panel = Interface(pairs.CentringArguments, _OF_MATRICES)
+gaps_stream = gaps_panel = Interface(pairs.GapArguments, _OF_MATRICES)
+conclude_stream = conclude_panel = Interface(pairs.ConclusionArguments, _OF_MATRICES)
+
+groups = Interface(rows.PlacingArguments, (TaskSwitches,))
 move_values = Interface(rows.MoveArguments, (TaskSwitches, LoadSwitches, rows.MovingSwitches))
 scan = Interface(rows.CountScanArguments, (TaskSwitches,))
 fill = Interface(rows.FillArguments, (TaskSwitches,))

@@ -28,6 +28,7 @@ class RequestSwitches(NamedTuple):
     marks_empty: Word = 0  # a mask may leave an extreme with no value
     exponentiates: Word = 0  # softmax, and not its logarithm
     initial: Word = 0  # the reducer's parameters are one more value to reduce
+    has_halvings: Word = 0  # decays: the weights say how many half-lives each place is later
     writes_states: Word = 0  # in the place of results
 
 

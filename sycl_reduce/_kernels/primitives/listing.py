@@ -41,19 +41,31 @@ def _group(arguments: Arguments, table: Listing, place: Packet) -> tuple[Packet,
     return when(listing_switches.within_groups != 0, of_label, (constant(0, I64), table.rows))
 
 
+def _time(arguments: Arguments, times: Packet, place: Packet) -> Packet:
+    return load(times + 8 * (_word(arguments, place) & ((1 << ROW_BITS) - 1)), I64)
+
+
+def _first_at_time(arguments: Arguments, place: Packet, earliest: Packet) -> Packet:
+    """Return the first place from `earliest` on that has the time of `place`."""
+    time = _time(arguments, arguments.times, place)
+
+    def is_as_late(at: Packet) -> Packet:
+        return _time(arguments, arguments.times, at) >= time
+
+    is_tied = is_as_late(maximum(place - 1, earliest))
+    return when(is_tied, lambda: first_true(is_as_late, earliest, place), place)
+
+
 def _start_in_time(arguments: Arguments, table: Listing, place: Packet, earliest: Packet) -> Packet:
     """Return the window's first place, from `earliest` on.
 
     That is the first place whose time is less than the window's span before `reach`.
     """
 
-    def time(times: Packet, at: Packet) -> Packet:
-        return load(times + 8 * (_word(arguments, at) & ((1 << ROW_BITS) - 1)), I64)
-
-    reach = time(arguments.reaches, place)
+    reach = _time(arguments, arguments.reaches, place)
 
     def is_inside(at: Packet) -> Packet:
-        key = time(arguments.times, minimum(at, place))
+        key = _time(arguments, arguments.times, minimum(at, place))
         return (at >= place) | (key > reach) | ((reach - key).view(U64) < table.window.view(U64))
 
     def search() -> Packet:
@@ -70,15 +82,20 @@ def _list(arguments: Arguments, table: Listing, item: Packet) -> None:
     def window(place: Packet, so_far: tuple[Packet, Packet]) -> tuple[Packet, Packet]:
         (low, high), (last_start, longest) = _group(arguments, table, place), so_far
         stop = place + 1 + table.lead
-        start = when(
-            listing_switches.reads_times != 0,
-            lambda: _start_in_time(arguments, table, place, maximum(low, last_start)),
-            stop - table.window,
-        )
+
+        def in_time() -> tuple[Packet, Packet]:
+            start = _start_in_time(arguments, table, place, maximum(low, last_start))
+            return start, when(
+                table.lead < 0, lambda: _first_at_time(arguments, place, start), stop
+            )
+
+        start, stop = when(listing_switches.reads_times != 0, in_time, (stop - table.window, stop))
         start, stop = where(low < high, (maximum(start, low), minimum(stop, high)), (low, low))
         for word, end in enumerate((start, stop)):
             store(arguments.windows + 8 * place + 4 * word, end.astype(I32))
-        return start, maximum(longest, stop - start)
+        # A window that leaves out its place is measured up to there.
+        reach = where(low < high, maximum(stop, place + 1) - start, 0)
+        return start, maximum(longest, reach)
 
     first, zero = item * table.rows_per_item, constant(0, I64)
     last = minimum(first + table.rows_per_item, table.rows)

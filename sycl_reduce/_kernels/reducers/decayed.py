@@ -12,6 +12,7 @@ import numpy as np
 
 from ..catalog import SCAN_TRAVERSALS, on_gpus
 from ..dpex.control import shared
+from ..elementwise.exponentials import exp, expm1
 from ..numerics import (
     Pair,
     from_bits,
@@ -24,7 +25,7 @@ from ..numerics import (
     unit_of,
 )
 from ..packets.flow import when
-from ..packets.packet import F64, I32, Packet, constant, each, maximum, minimum, sqrt, where
+from ..packets.packet import F64, I32, Packet, constant, each, floor, maximum, minimum, sqrt, where
 from ..switches import load_switches, request_switches
 from .base import Tile, TileReducer, wanted
 from .dots import NO_EXPONENT
@@ -38,6 +39,12 @@ from .precise import (
     rounded,
     square_root,
 )
+
+MOST_HALVINGS = 1 << 16  # Nothing finite is left after so many.
+
+
+def has_halvings() -> Packet:
+    return request_switches.has_halvings != 0
 
 
 class Decayed(TileReducer):
@@ -55,6 +62,19 @@ class Decayed(TileReducer):
     def at_place(self, tile: Tile, factor: Precise) -> Precise:
         """Return the factor, or 1 in the padding after a sequence's end, where nothing decays."""
         return factor if tile.is_place is None else where(tile.is_place, factor, self.number(1))
+
+    def halvings(self, tile: Tile) -> Packet:
+        return minimum(tile.operand("weights")[0], MOST_HALVINGS)
+
+    def halved(self, times: Packet) -> Precise:
+        """Return 2 ** -times. Near 1, its distance from there is what must be accurate."""
+        exponent = times * -math.log(2)
+        return where(times < 1, added(self.number(1), expm1(exponent)), precise(exp(exponent)))
+
+    def decay_at(self, tile: Tile) -> Precise:
+        """Return the factor of the tile's place, by its time if it has one."""
+        factor = when(has_halvings(), lambda: self.halved(self.halvings(tile)), self.factor())
+        return self.at_place(tile, factor)
 
     def forgets(self) -> Packet:
         return from_bits(self.second_bits, self.real) == 1
@@ -74,11 +94,11 @@ class Level(NamedTuple):
     greatest: Packet
 
 
-def _floored(root: Precise) -> Precise:
+def floored(root: Precise) -> Precise:
     """Keep a root above a floor: zero would turn an infinity into NaN, and subnormals are slow."""
     info = np.finfo(dtype := rounded(root).dtype)
-    floor = constant(float(info.smallest_normal / np.sqrt(info.eps) * 4), dtype)
-    return where(rounded(root) > floor, root, precise(floor))
+    least = constant(float(info.smallest_normal / np.sqrt(info.eps) * 4), dtype)
+    return where(rounded(root) > least, root, precise(least))
 
 
 class DecayedMean(Decayed):
@@ -86,6 +106,16 @@ class DecayedMean(Decayed):
 
     family, elements = "decayed_mean", "f4 f8"
     results = ("mean", "sum")
+    inputs = 1
+
+    def values_of(self, tile: Tile) -> tuple[Packet, ...]:
+        return tuple(tile.values)
+
+    def of_value(self, values: tuple[Packet, ...], decay: Precise, weight: Precise) -> Level:
+        """Return the state of one value, which ages those before it by `decay`."""
+        (value,), half = values, multiplied(weight, constant(0.5, self.real))
+        lead = floored(square_root(decay))
+        return Level(multiplied(half, value), half, lead, self.number(1), value, value)
 
     def _unit(self) -> Packet:
         return unit_of([from_bits(self.second_bits, self.real)], constant(0, self.real))
@@ -104,24 +134,29 @@ class DecayedMean(Decayed):
     def update(self, state: Level, tile: Tile) -> Level:
         (counts,), (value,), one = tile.valid, tile.values, self.number(1)
         weight = where(counts, self._unit() * 0.5, 0)
-        lag = _floored(multiplied(state.lag, self.at_place(tile, square_root(self.factor()))))
+        root = when(
+            has_halvings(),
+            lambda: self.halved(self.halvings(tile) * 0.5),
+            square_root(self.factor()),
+        )
+        lag = floored(multiplied(state.lag, self.at_place(tile, root)))
         # The factor itself is rounded less than the square of its root.
-        total, size = self._older(state, state.lag, counts)
-        factor = where(counts, self.factor(), one)
+        total, size = self._older(state, where(has_halvings(), lag, state.lag), counts)
+        factor = where(counts & ~has_halvings(), self.factor(), one)
         total = multiplied_and_added(total, factor, where(counts, value * weight, 0))
-        led = _floored(multiplied(state.lead, lag))
+        led = floored(multiplied(state.lead, lag))
         ends = minimum(value, state.least), maximum(value, state.greatest)
         rest = where(counts, (led, one, *ends), (state.lead, lag, state.least, state.greatest))
         return Level(total, multiplied_and_added(size, factor, weight), *rest)
 
     def merge(self, a: Level, b: Level) -> Level:
-        counts, root = rounded(b.weight) != 0, _floored(multiplied(a.lag, b.lead))
+        counts, root = rounded(b.weight) != 0, floored(multiplied(a.lag, b.lead))
         total, size = self._older(a, root, counts)
         factors = where(
             counts, (multiplied(a.lead, root), b.lag), (a.lead, multiplied(a.lag, b.lag))
         )
         ends = minimum(a.least, b.least), maximum(a.greatest, b.greatest)
-        lead, lag = map(_floored, factors)
+        lead, lag = map(floored, factors)
         return Level(added(total, b.total), added(size, b.weight), lead, lag, *ends)
 
     def finalize(self, state: Level, count: Packet) -> tuple:
@@ -225,6 +260,7 @@ def _joined(before: Trend, part: Trend, forgets: Packet) -> Trend:
 class DecayedMoments(Decayed):
     family, elements = "decayed_moments", "f4 f8"
     results = ("var", "std", "covariance", "correlation", "mean")
+    inputs = 2
 
     def identity(self) -> Trend:
         zero = Extended(self.number(0), constant(NO_EXPONENT, I32))
@@ -234,25 +270,47 @@ class DecayedMoments(Decayed):
     def _second(self, tile: Tile) -> Packet:
         return when(_is_paired(), lambda: tile.operand("y")[0], tile.values[0])
 
+    def values_of(self, tile: Tile) -> tuple[Packet, ...]:
+        return tile.values[0], self._second(tile)
+
     def weight(self, tile: Tile) -> Packet:
-        has_weights, one = load_switches.weights_access != 0, constant(1, self.real)
-        weight = when(has_weights, lambda: tile.operand("weights")[0], one)
+        has_weights = (load_switches.weights_access != 0) & ~has_halvings()
+        weight = when(has_weights, lambda: tile.operand("weights")[0], constant(1, self.real))
         return where(tile.valid[0], weight, 0)
 
     def counted(self, tile: Tile) -> Tile:
         return tile.where([(request_switches.skip_nan == 0) | ~is_nan(self._second(tile))])
 
-    def update(self, state: Trend, tile: Tile) -> Trend:
-        tile, empty, zero = self.counted(tile), self.identity(), constant(0, self.real)
-        weight, factor = self.weight(tile), Extended.of(self.at_place(tile, self.factor()))
-        x, y = tile.values[0], self._second(tile)
+    def _factor_at(self, tile: Tile) -> Extended:
+        def by_time() -> tuple[Precise, Packet]:
+            whole = floor(times := self.halvings(tile))
+            return self.halved(times - whole), -whole.astype(I32)
+
+        by_place = self.factor(), constant(0, I32)
+        none = self.number(1), constant(0, I32)
+        factor = when(has_halvings(), by_time, by_place)
+        return Extended.of(
+            *(factor if tile.is_place is None else where(tile.is_place, factor, none))
+        )
+
+    def _single(self, values: tuple[Packet, ...], factor: Extended, weight: Precise) -> Trend:
+        (x, y), empty, zero = values, self.identity(), constant(0, self.real)
         # A value's deviation from itself is 0, or NaN if the value is not finite.
         sums = tuple(
             empty.weight._replace(mantissa=precise(number * 0)) for number in (x, x * 0 + y * 0, y)
         )
-        lag = where(weight != 0, empty.lag, factor)
+        lag = where(rounded(weight) != 0, empty.lag, factor)
         means = Pair(x, zero), Pair(y, zero)
-        return self.merge(state, Trend(Extended.of(weight), empty.pairs, means, sums, factor, lag))
+        return Trend(Extended.of(weight), empty.pairs, means, sums, factor, lag)
+
+    def of_value(self, values: tuple[Packet, ...], decay: Precise, weight: Precise) -> Trend:
+        return self._single(values, Extended.of(decay), weight)
+
+    def update(self, state: Trend, tile: Tile) -> Trend:
+        tile = self.counted(tile)
+        return self.merge(
+            state, self._single(self.values_of(tile), self._factor_at(tile), self.weight(tile))
+        )
 
     def merge(self, a: Trend, b: Trend) -> Trend:
         width = max(rounded(state.weight.mantissa).width for state in (a, b))

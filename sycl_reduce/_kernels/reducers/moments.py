@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..catalog import GENERAL_TRAVERSALS
+from ..catalog import GENERAL_TRAVERSALS, MATRIX_TRAVERSALS
 from ..numerics import (
     Pair,
     exponent_of,
@@ -125,7 +125,7 @@ class CentralMoments(TileReducer):
         centres = (Centre(zero, pair, zero),) * self._count
         return Central(zero, pair, centres, (pair,) * len(self.powers))
 
-    def _weights(self, tile: Tile) -> list[Packet]:
+    def weights_of(self, tile: Tile) -> list[Packet]:
         ones = [constant(1, self.real)] * len(tile.values)
         return when(
             self.has_weights(), lambda: [flatten(w)[0] for w in tile.operand("weights")], ones
@@ -211,7 +211,7 @@ class CentralMoments(TileReducer):
         return stepped, (is_sound & is_light & (largest < MAX_SQUARES)) | is_lost
 
     def update(self, state: Central, tile: Tile) -> Central:
-        (tile, variables), weights = self.variables(tile), self._weights(tile)
+        (tile, variables), weights = self.variables(tile), self.weights_of(tile)
         tile = tile.where([weight != 0 for weight in weights])
         sample = Observations(tile, variables, tile.masked(weights, 0))
         stepped, holds = self._stepped(state, sample)
@@ -307,7 +307,7 @@ class WeightedSpread(CentralMoments):
 class Comoments(CentralMoments):
     family, elements = "comoments", "f4 f8"
     results = ("covariance", "correlation", "slope", "intercept")
-    traversals = GENERAL_TRAVERSALS
+    traversals = (*GENERAL_TRAVERSALS, *MATRIX_TRAVERSALS)
     powers = ((2, 0), (1, 1), (0, 2))
 
     def has_weights(self) -> Packet:
@@ -315,6 +315,10 @@ class Comoments(CentralMoments):
 
     def counted(self, tile: Tile) -> Tile:
         return self.variables(tile)[0]
+
+    def with_count(self, state: Central, count: Packet) -> Any:
+        """Return the state of a matrix's pair that has so many values."""
+        return state
 
     def variables(self, tile: Tile) -> tuple[Tile, list[list[Packet]]]:
         ys, keeps_nan = tile.operand("y"), request_switches.skip_nan == 0

@@ -24,6 +24,10 @@ def _normalised(high: Packet, low: Packet) -> Pair:
     return two_sum(*Pair(high, low).settled()).settled()
 
 
+def negated(number: Precise) -> Precise:
+    return number.times(-1) if isinstance(number, Pair) else -number
+
+
 def added(a: Precise, b: Precise) -> Precise:
     a, b = precise(a), precise(b)
     return a.merged(b).settled() if isinstance(a, Pair) else a + b

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ..catalog import PRIMITIVES, ReducerSpec, primitive
+from ..catalog import PAIR_TRAVERSALS, PRIMITIVES, ReducerSpec, primitive
 from ..dpex.control import trace
 from ..packets.packet import I64, constant
 from .base import TileReducer
@@ -33,10 +33,17 @@ def _fields(state: Any, *path: str) -> Iterator[tuple[str, str]]:
         yield from _fields(branch, *path, str(name))
 
 
+def _gains_in_pairs(spec: ReducerSpec) -> bool:
+    """Registers hold a tile only of small states, and the others wait for arithmetic, not loads."""
+    is_plain = "panel" in spec.traversals and "normalise_panel" not in spec.traversals
+    is_small = spec.state_bytes <= 6 * spec.value_bytes and spec.element[0] != "c"
+    return is_plain and is_small and not spec.needs_index
+
+
 def _spec(kind: type[TileReducer], element: str) -> ReducerSpec:
     reducer = kind(*map(np.dtype, element.split("_")))
     state = trace(lambda: reducer.given(constant(0, I64)).identity(), ())
-    return ReducerSpec(
+    spec = ReducerSpec(
         kind.family,
         element,
         reducer.results,
@@ -48,6 +55,7 @@ def _spec(kind: type[TileReducer], element: str) -> ReducerSpec:
         steps_quickly=reducer.steps_quickly,
         most_values=reducer.most_values,
     )
+    return spec._replace(traversals=spec.traversals + PAIR_TRAVERSALS * _gains_in_pairs(spec))
 
 
 def catalog() -> list[ReducerSpec]:

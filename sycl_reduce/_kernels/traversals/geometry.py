@@ -1,15 +1,28 @@
 """Reading a launch's table, and finding tasks and steps in it."""
 
+from itertools import count
 from typing import Any
 
 import numba_dpex as dpex
 
 from ..abi.loads import OPERANDS, ROW_BITS, Boundary
+from ..abi.records import shape_of
 from ..abi.tasks import AXIS_WORDS, LAYOUT_WORDS, POSITION_WORDS, Arguments, Flag, Layout, Position
 from ..dpex.bridge import packet_func
 from ..dpex.memory import store
 from ..packets.flow import when
-from ..packets.packet import I64, U64, Packet, constant, each, load, maximum, minimum, where
+from ..packets.packet import (
+    I64,
+    U64,
+    Packet,
+    constant,
+    each,
+    load,
+    maximum,
+    minimum,
+    rebuild,
+    where,
+)
 from ..switches import load_switches, task_switches, tile_switches
 
 AXIS_BYTES = 8 * AXIS_WORDS
@@ -42,6 +55,18 @@ def details_of(arguments: Arguments, layout: Layout) -> Packet:
 
 def record_at(kind: Any, table: Packet, number: Any = 0) -> Any:
     return kind(*words_at(table + 8 * len(kind._fields) * number, len(kind._fields)))
+
+
+def read_details(kind: Any, arguments: Arguments, layout: Layout) -> tuple[Any, Packet]:
+    """Read a record of records from after the axes, and give the address of what follows it."""
+    address, numbers = details_of(arguments, layout), count()
+
+    def read(shape: Any) -> Any:
+        if shape is None:
+            return load(address + 8 * next(numbers), I64)
+        return rebuild(shape, list(map(read, shape)))
+
+    return read(shape_of(kind)), address + 8 * next(numbers)
 
 
 def table_reader(kind: Any) -> Any:

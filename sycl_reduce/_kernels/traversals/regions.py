@@ -6,14 +6,12 @@ and with what the boundaries supply, so that no later step knows of an edge.
 
 from collections.abc import Callable
 from functools import partial
-from itertools import count
 from typing import Any, NamedTuple
 
 import numba_dpex as dpex
 
 from ..abi.boxes import Box, BoxAxis
 from ..abi.loads import Boundary
-from ..abi.records import flattened, shape_of
 from ..abi.tasks import Arguments, Layout, Position
 from ..dpex.bridge import packet_func
 from ..dpex.memory import Local, prefetch
@@ -27,31 +25,18 @@ from ..packets.packet import (
     constant,
     each,
     lane_numbers,
-    load,
     maximum,
     minimum,
-    rebuild,
     where,
 )
 from ..reducers.base import Order, Tile, TileReducer
 from ..switches import box_switches
-from .geometry import details_of, group_of, locate_task, moved, read_layout, tasks_of, team_size
+from .geometry import group_of, locate_task, moved, read_details, read_layout, tasks_of, team_size
 from .loads import Places
 from .states import write_if_wanted
 from .tiles import tile_at
 
 PREFETCHED_ROWS = 2
-
-
-def _read_box(address: Packet) -> Box:
-    numbers = count()
-
-    def read(shape: Any) -> Any:
-        if shape is None:
-            return load(address + 8 * next(numbers), I64)
-        return rebuild(shape, list(map(read, shape)))
-
-    return read(shape_of(Box))
 
 
 class Source(NamedTuple):
@@ -97,8 +82,7 @@ class Region:
     ) -> None:
         self.width, self.arguments, self.layout, self.member = width, arguments, layout, member
         self.origin, self.spacing = origin, box_switches.spacing.astype(I64)
-        self.box = box = _read_box(details := details_of(arguments, layout))
-        self.entries = details + 8 * len(flattened(box))  # what follows the box in the table
+        self.box, self.entries = box, _ = read_details(Box, arguments, layout)
         # The last strip overlaps the one before, and writes the same results again.
         self.first_lane = minimum(origin.across, box.lanes.outputs * self.spacing - layout.strip)
         self.cells = layout.strip + (box.lanes.window - 1) * self.spacing

@@ -19,6 +19,7 @@ from ..dpex.control import shared
 from ..dpex.memory import prefetch
 from ..numerics import is_nan
 from ..packets.flow import when
+from ..packets.lanes import QUAD
 from ..packets.packet import (
     BOOL,
     I32,
@@ -166,6 +167,35 @@ def tile_at(reducer: TileReducer, arguments: Arguments, places: Places) -> Tile:
     """Load a tile from places that are all inside the array. The tile has no order."""
     places.scalars, inside = arguments.loads.scalars, [constant(True, BOOL)] * len(places.offsets)
     return _tile(reducer, lambda load: load(places), inside, partial(Order.at, constant(0, I64)))
+
+
+def run_tile(
+    reducer: TileReducer,
+    arguments: Arguments,
+    layout: Layout,
+    at: Position,
+    width: int,
+    inside: list[Packet],
+) -> Tile:
+    """Load consecutive places of the run, which are all in the array. The tile has no order."""
+    depth, scalars = len(inside), arguments.loads.scalars
+    offsets = [constant(offset, I64) for offset in range(depth)]
+
+    def read(load: Callable[[Places], list[Any]]) -> list[Any]:
+        def in_one_packet() -> list[Any]:
+            (packet,) = load(Places(at, layout.run, offsets[:1], depth, scalars=scalars))
+            return [packet.lane(lane) for lane in range(depth)]
+
+        lanes: tuple = (layout.lane, constant(width - 1, I64)) if width > 1 else ()
+        is_square = width > 1 and depth % QUAD == 0
+        places = Places(
+            at, layout.run, offsets, width, *lanes, transposable=is_square, scalars=scalars
+        )
+        if width > 1 or depth != PANEL_PACKET:
+            return load(places)
+        return when(tile_switches.packed != 0, in_one_packet, partial(load, places))
+
+    return _tile(reducer, read, inside, partial(Order.at, constant(0, I64), depth))
 
 
 def tile_along(reducer: TileReducer, cut: Cut, places: Places) -> Tile:

@@ -5,6 +5,8 @@ from ..._kernels.abi.tasks import Flag, Position, TaskSwitches
 from ..arguments import TICKET, Destination, destination, load_arguments
 from ..hardware import cpu, panels, watchdog
 from ..order.selections import add_order_statistic
+from ..pairs.matrices import add_matrix, as_matrix
+from ..pairs.tiles import add_pairs, pairing_of, suits_tiles
 from ..plan import Builder, FirstStep
 from ..policy import TilePolicy
 from ..problem import (
@@ -144,6 +146,11 @@ def add_reduction(builder: Builder, problem: Problem, into_plane: int = 0) -> No
     if request.statistic:
         add_order_statistic(builder, problem)
         return
+    if pairing := pairing_of(problem):
+        if matrix := as_matrix(pairing):
+            return add_matrix(builder, matrix, into_plane)
+        if suits_tiles(pairing, limits):
+            return add_pairs(builder, pairing, into_plane)
     # An empty result launches nothing, but a policy must fit all the same.
     first_problem = (
         problem.less_deferred() if problem.outputs else problem._replace(kept=(UNIT_AXIS,))

@@ -149,6 +149,13 @@ def _add_all_merges(builder: Builder, slots: Slots, depth: int, run: int) -> str
     return source
 
 
+def add_item_sort(builder: Builder, slots: Slots, depth: int) -> str:
+    """Sort each slice of the buffer "more items", and return the name of the one that has them."""
+    return _add_all_merges(
+        builder, slots, depth, _add_runs(builder, slots.size, depth, is_packed=False)
+    )
+
+
 def _blocks(depth: int, length: int) -> Axis:
     return Axis(ceil_div(depth, length), Position(across=length))
 

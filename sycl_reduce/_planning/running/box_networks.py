@@ -8,6 +8,7 @@ from ..problem import Limits, power_of_two_below, round_up
 from .boxes import MIN_LANES, Geometry, Tiling, even_strip, team_for
 
 MAX_AREA = 128  # A network's length grows faster than its window, and so does the time to build it.
+MAX_BYTES_ALONE = 176  # of a window along one axis. The CPU sweeps a longer one faster.
 CPU_LINE_BYTES, CPU_BAND, GPU_BAND = 4 << 10, 32, 16
 SKEW_BYTES = 64  # It keeps the lines out of one cache set.
 LONG_LINE = 2048
@@ -32,8 +33,13 @@ def _fractions(fractions: set[int]) -> Fractions:
 def selecting(geometry: Geometry, limits: Limits, *, is_panel: bool) -> Tiling | None:
     """None if each window must be searched on its own."""
     statistic, area = geometry.problem.request.statistic, geometry.area
-    assert isinstance(statistic, Quantiles)
-    if len(statistic.shares) != 1 or area > MAX_AREA:
+    if not isinstance(statistic, Quantiles) or len(statistic.shares) != 1 or area > MAX_AREA:
+        return None
+    if (
+        len(geometry.frames) == 1
+        and not is_panel
+        and area * geometry.problem.itemsize > MAX_BYTES_ALONE
+    ):
         return None
     geometry = geometry if is_panel else _narrowed(geometry)
     _, _, lanes, spacing, rows, planes, _ = geometry

@@ -38,6 +38,7 @@ class Frame(NamedTuple):
     boundary: Boundary = Boundary.NONE
     # The type and the bytes of what a constant boundary supplies. A NaN would not equal itself.
     constant: tuple[str, bytes] = ("?", b"\0")
+    skipped: int = 0  # the places that a piece has before that of its first result
     resumes: bool = False  # whether a scan starts from the states in the buffer "earlier"
     gives_total: bool = False  # whether a scan writes its last states to the result "total"
     # For the launches that lead up to a call's last one:

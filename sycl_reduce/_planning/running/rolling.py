@@ -1,12 +1,9 @@
-"""Launches for moving quantiles. A window is a slice, and the slices overlap."""
+"""Launches for quantiles of large windows over several axes. A window is a slice of its own."""
 
 from collections.abc import Iterator
 
-import numpy as np
-
 from ..._kernels.abi.order import BOUNDARY_BITS, MAX_WINDOW_AXES, WindowAxis
-from ..._kernels.abi.tasks import Position, Span, Spans
-from ..collections.spans import SpanLayout
+from ..._kernels.abi.tasks import Position
 from ..order.agents import AgentPolicy, Slices
 from ..order.selections import add_selection, fitting_agent, lone_agent
 from ..plan import Builder
@@ -24,24 +21,9 @@ def _inner(length: int, frame: Frame) -> range:
     return range(first, max(first, min(frame.outputs, length - frame.lead)))
 
 
-def lists_short_windows(frames: Frames) -> bool:
-    """Whether a table lists the windows at the edges. If not, the kernel finds their values."""
-    return len(frames) == 1 and not frames[0].boundary
-
-
-def short_windows(problem: Problem, frame: Frame) -> Span:
-    """Make the table "listed", of the windows that an end of the axis cuts short."""
-    whole = _inner(problem.depth, frame)
-    results = np.r_[: whole.start, whole.stop : frame.outputs].astype("i8")
-    start, stop = np.clip(
-        results + frame.lead + 1 - np.array([[frame.window], [0]]), 0, problem.depth
-    )
-    return Span(start, stop - start, results * problem.reduced[0].stride.out)
-
-
 def _fitting(builder: Builder, slices: Slices) -> tuple[AgentPolicy, int]:
     if not (fitting := fitting_agent(slices, builder.limits)):
-        area = slices.longest or slices.problem.depth
+        area = slices.problem.depth
         raise ValueError(f"a window of {area} does not fit in local memory")
     return fitting
 
@@ -89,15 +71,6 @@ def _add_edges(builder: Builder, problem: Problem, frames: Frames, inner: list[r
             add_selection(builder, slices, *agent, edges=(boundaries, words))
 
 
-def _add_spans(
-    builder: Builder, problem: Problem, table: str, span_layout: SpanLayout, longest: int
-) -> None:
-    if (
-        slices := Slices(problem, table, span_layout, longest)
-    ).problem.outputs and span_layout.size:
-        add_selection(builder, slices, *_fitting(builder, slices))
-
-
 def add_rolling(builder: Builder, problem: Problem, frames: Frames) -> None:
     inner = [
         _inner(axis.extent, frame) for axis, frame in zip(problem.reduced, frames, strict=True)
@@ -105,25 +78,5 @@ def add_rolling(builder: Builder, problem: Problem, frames: Frames) -> None:
     inside = Slices(_sliding(problem, frames, inner, [axis.stride for axis in problem.reduced]))
     if inside.problem.outputs:
         add_selection(builder, inside, *_fitting(builder, inside))
-    if lists_short_windows(frames):
-        (frame,), ((length, stride),) = frames, problem.reduced
-        span_layout = SpanLayout(
-            Spans.ROWS, frame.outputs - len(inner[0]), frame.window, is_dense=False
-        )
-        reading = problem._replace(reduced=(Axis(length, stride._replace(out=0)),))
-        _add_spans(builder, reading, "listed", span_layout, frame.window)
-    else:
-        _add_edges(builder, problem, frames, inner)
-    builder.untiled("select")
-
-
-def add_listed_quantiles(
-    builder: Builder, problem: Problem, frame: Frame, *, is_indexed: bool
-) -> None:
-    """Add quantiles of the windows in the table "windows".
-
-    `frame.window` is the longest of them.
-    """
-    span_layout = SpanLayout(Spans.WINDOWS, frame.outputs, frame.window, False, is_indexed)
-    _add_spans(builder, problem, "windows", span_layout, frame.window)
+    _add_edges(builder, problem, frames, inner)
     builder.untiled("select")

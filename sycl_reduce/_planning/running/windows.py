@@ -8,7 +8,7 @@ import numpy as np
 from ..._kernels.abi.loads import Boundary
 from ..._kernels.abi.results import States
 from ..._kernels.abi.tasks import Position
-from ..cuts import Band, Cuts, Needs, Shape, length_of, slices_from
+from ..cuts import Band, Cuts, Needs, Shape, joined, length_of, slices_from
 from ..plan import PLANE_ALIGNMENT, Builder, Result
 from ..problem import Axis, Limits, Problem, ceil_div, merged_axes, round_up
 from ..requests import Request, Stored
@@ -31,6 +31,7 @@ from .frames import (
 )
 from .ranges import add_windows_of_states
 from .streams import add_stream, core_block
+from .tracts import add_sorted_windows
 
 WINDOWS_IN_A_PIECE = 4  # so that the edges which neighbours share are a small part of it
 # For the states between the passes of a window over several axes. The CPU's stay in its cache.
@@ -120,6 +121,8 @@ def add_windows(builder: Builder, request: Request, moving: Moving) -> None:
         )
     if tiling := box_tiling(builder, request, moving):
         add_box(builder, tiling)
+    elif request.statistic and not others:
+        add_sorted_windows(builder, problem, frame)
     elif request.statistic:
         rolling.add_rolling(builder, problem, moving.frames)
     elif others and 0 not in moving.shape:
@@ -151,11 +154,8 @@ def needs_of(request: Request, frames: Frames, axes: Shape, shape: Shape) -> Nee
 
 def long_enough(frame: Frame, cuts: list[slice]) -> list[slice]:
     """Join the cuts along one of several axes, until the shared edges are a small part of each."""
-    starts = [0]
-    for cut in cuts[1:] if frame.boundary != Boundary.WRAP else ():
-        if cut.start - starts[-1] >= _least_length(frame):
-            starts.append(cut.start)
-    return slices_from(starts, cuts[-1].stop)
+    is_whole = frame.boundary == Boundary.WRAP
+    return joined(cuts, cuts[-1].stop + 1 if is_whole else _least_length(frame))
 
 
 def tiles_of(request: Request, limits: Limits, shape: Shape, axes: Shape, frames: Frames) -> Cuts:
@@ -194,7 +194,7 @@ def margins_of(frame: Frame, length: int) -> tuple[int, int]:
 
 
 def _read_for(frame: Frame, cut: slice, length: int) -> slice:
-    start, stop = cut.start - frame.back, cut.stop + frame.lead
+    start, stop = cut.start - frame.back, cut.stop + max(0, frame.lead)
     if frame.boundary == Boundary.WRAP and (start < 0 or stop > length):
         start, stop = 0, length
     elif frame.boundary:
@@ -222,8 +222,9 @@ def frame_of_band(frame: Frame, band: Band, length: int) -> Frame:
     """The frame within the band's piece."""
     place, (read,), follows = band
     if frame.window:
-        lead = frame.lead + place.start - read.start
-        return frame._replace(outputs=length_of(place), lead=lead)
+        skipped = place.start - read.start
+        moved = {"lead": frame.lead + skipped, "skipped": frame.skipped + skipped}
+        return frame._replace(outputs=length_of(place), **moved)
     is_last = read.start == 0 if frame.reverse else read.stop == length
     narrowed = frame._replace(outputs=length_of(place), lead=length_of(read) - length_of(place))
     return narrowed._replace(resumes=follows, gives_total=not is_last)

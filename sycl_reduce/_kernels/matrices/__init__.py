@@ -1,0 +1,1 @@
+"""The kernels around the product that gives a matrix of covariances."""

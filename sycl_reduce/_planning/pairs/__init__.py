@@ -1,0 +1,1 @@
+"""Reductions whose operands are broadcast along different kept axes."""
