@@ -17,8 +17,8 @@ NDIMAGE = {"median": "median", "min": "minimum", "max": "maximum", "mean": "unif
 
 def _image(bench: Bench, dtype: str, shape: tuple[int, ...] = (2001, 2003)) -> Any:
     """Noise over the whole range of an integer type."""
-    noise = np.random.default_rng(0).random(shape, "f4")
-    return bench.put((noise * (np.iinfo(dtype).max if dtype[0] == "u" else 1)).astype(dtype))
+    noise = bench.arrays.random.default_rng(0).random(shape, "f4")
+    return (noise * (np.iinfo(dtype).max if dtype[0] == "u" else 1)).astype(dtype)
 
 
 def _ours(name: str, image: Any, side: int, boundary: str = "reflect", **options: Any) -> Any:

@@ -129,6 +129,17 @@ CPU = {
         "The images are 2001 x 2003, and a series has 2^22 values.",
         ["series images series"],
     ),
+    "ordered": Section(
+        "Long medians, and moving and grouped ranks",
+        "The series has 2^21 values, of which one in 20 is a NaN.",
+        ["series medians ranks"],
+    ),
+    "matrices": Section(
+        "Matrices of correlations",
+        "The peer is just the four matrix products that NumPy would need for a table with gaps. "
+        "Their operands are made beforehand, and nothing is done with their results.",
+        ["matrices"],
+    ),
     "loops": Section(
         "Beside plain C loops",
         "The loops of `benchmarks/loops.c` use both cores and show what the machine can do. They "
@@ -218,7 +229,18 @@ GPU = {
         "sides are half as long. The results have the type of the input.",
         ["filters"],
     ),
-    "series": Section("Ranks and 2-D histograms", "The images are 8004 x 8006.", ["series"]),
+    "series": Section("Ranks and 2-D histograms", "The images are 8004 x 8006.", ["series images"]),
+    "ordered": Section(
+        "Long medians, and moving and grouped ranks",
+        "The series has 2^25 float32 values, of which one in 20 is a NaN. Neither CuPy nor PyTorch "
+        "has these functions, so the peer is one sort of the same values.",
+        ["series windows"],
+    ),
+    "matrices": Section(
+        "Matrices of correlations",
+        "The peer is just the four matrix products that CuPy would need for a table with gaps.",
+        ["matrices"],
+    ),
     "layers": Section(
         "Layers",
         "The last column is the same formula in CuPy's array operations, timed once.",

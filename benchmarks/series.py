@@ -1,4 +1,4 @@
-"""Regions, ranks, modes, decays, spans of time and scans within groups."""
+"""Regions, ranks, modes, decays, long medians, spans of time and scans within groups."""
 
 from functools import partial
 from importlib import import_module
@@ -11,6 +11,8 @@ import sycl_reduce as sr
 
 from .peers import OURS
 from .tables import Bench, Work, main
+
+LONG_WINDOWS = 301, 3001, 30_001, 100_000
 
 
 def _image(bench: Bench, dtype: str = "f4") -> Any:
@@ -122,6 +124,60 @@ def series(bench: Bench) -> Work:
     )
 
 
+def _long_series(bench: Bench, dtype: str = "f8") -> Any:
+    return bench.values(dtype, with_nans=True)[: (1 << (25 if bench.is_cuda else 21)) + 1]
+
+
+def medians(bench: Bench) -> Work:
+    import bottleneck
+
+    for x in (_long_series(bench, dtype) for dtype in ("f8", "f4")):
+        for window in LONG_WINDOWS:
+            calls = {
+                OURS: partial(sr.reduce_windows, sr.nanmedian, x, window, min_count=1),
+                "Bottleneck": partial(bottleneck.move_median, x, window, 1),
+            }
+            yield f"{x.dtype} moving median of {window:,}", calls
+
+
+def ranks(bench: Bench) -> Work:
+    import bottleneck
+    import pandas
+    import polars
+
+    x, column = _long_series(bench), polars.col("x")
+    frame, values = polars.DataFrame({"x": x}, nan_to_null=True), pandas.Series(x)
+    for window in (21, *LONG_WINDOWS):
+        calls = {
+            OURS: partial(sr.reduce_windows, sr.rank, x, window, min_count=1),
+            "pandas": values.rolling(window, 1).rank,
+            "Polars": partial(frame.select, column.rolling_rank(window, min_samples=1)),
+        }
+        if window < 1000:  # Its cost grows as the window does, and pandas is faster from here on.
+            calls["Bottleneck"] = partial(bottleneck.move_rank, x, window, 1)
+        yield f"moving rank of {window:,}", calls
+    for count in (10, 1000, 100_000):
+        labels = np.random.default_rng(0).integers(0, count, x.size)
+        calls = {
+            OURS: partial(sr.rank, x, groups=labels),
+            "pandas": lambda labels=labels: values.groupby(labels).rank(),
+            "Polars": partial(frame.with_columns(label=labels).select, column.rank().over("label")),
+        }
+        yield f"ranks within {count:,} groups", calls
+
+
+def sorted_windows(bench: Bench) -> Work:
+    """No library has these on a GPU, so the peer is a sort of the same values."""
+    x = _long_series(bench, "f4")
+    peer = {"a sort in CuPy": partial(bench.arrays.sort, x)}
+    for op in (sr.nanmedian, sr.rank):
+        for window in LONG_WINDOWS:
+            ours = partial(sr.reduce_windows, op, x, window, min_count=1)
+            yield f"moving {op.__name__} of {window:,}", {OURS: ours} | peer
+    labels = bench.arrays.random.default_rng(0).integers(0, 1000, x.size)
+    yield "ranks within 1,000 groups", {OURS: partial(sr.rank, x, groups=labels)} | peer
+
+
 def sorts(bench: Bench) -> Work:
     q = np.linspace(0, 1, 1000)
     for size in (100_000, 1_000_000):
@@ -140,4 +196,5 @@ def sorts(bench: Bench) -> Work:
 
 if __name__ == "__main__":
     shared = {"images": images}
-    main(__doc__, shared | {"series": series, "sorts": sorts}, shared)
+    on_cpu = {"series": series, "medians": medians, "ranks": ranks, "sorts": sorts}
+    main(__doc__, shared | on_cpu, shared | {"windows": sorted_windows})

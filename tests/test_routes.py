@@ -27,12 +27,14 @@ OFFSETS, LABELS = [1, 4, 9, 9, 39], RNG.choice([-1, 0, 1, 3], 40)
 PLAIN = "sum prod mean var std min max ptp minmax argmin argmax first last any all count"
 PLAIN += " count_nonzero describe mean_var logsumexp vector_norm skew kurtosis median mode rank"
 SKIPPING = "nansum nanprod nanmean nanvar nanstd nanmin nanmax nanargmin nanargmax nanmedian"
+MATRICES = "covariance_matrix", "correlation_matrix"
 OPERATIONS = {
     **dict.fromkeys(PLAIN.split(), (X, {}, {})),
     **dict.fromkeys(SKIPPING.split(), (GAPS, {}, {})),
     "average": (X, {"weights": WEIGHTS}, {}),
     "covariance": (X, {"y": Y}, {}),
     "correlation": (X, {"y": Y, "weights": WEIGHTS}, {}),
+    **dict.fromkeys(MATRICES, (GAPS, {"y": Y}, {"skipna": True})),
     "linregress": (X, {"y": Y}, {}),
     "histogram2d": (X, {"y": Y}, {"bins": (3, 2), "range": [(0, 2), (0, 1)]}),
     "vecdot": (X, {"x2": Y}, {}),
@@ -58,9 +60,9 @@ PARTS = {
     "windows": ("reduce_windows", (3,), [{"min_count": 2}]),
 }
 MOVING = {"prefixes", "windows"}
-REFUSED = dict.fromkeys(["vecdot", "rank", "histogram2d"], set(PARTS) - {"axes"}) | dict.fromkeys(
-    ["top_k", "mode", "histogram", "bincount", "percentile"], MOVING
-)
+REFUSED = dict.fromkeys(["vecdot", "histogram2d", *MATRICES], set(PARTS) - {"axes"})
+REFUSED |= dict.fromkeys(["top_k", "mode", "histogram", "bincount", "percentile"], MOVING)
+REFUSED["rank"] = set(PARTS) - MOVING - {"axes"}
 
 
 class Failure(NamedTuple):
@@ -213,6 +215,12 @@ PIXELS = RNG.integers(0, 3, SHAPE)
         ("reduce_windows", sr.argmin, (9,), {"on": np.arange(40) * 2}, None),
         ("reduce_windows", sr.median, (3,), {"groups": LABELS, "min_count": 1}, None),
         ("reduce_windows", sr.sum, (5,), {"on": -np.arange(40)}, "never fall"),
+        ("reduce_windows", sr.sum, (5,), {"on": np.arange(40) ** 1.3, "closed": "both"}, None),
+        ("reduce_windows", sr.median, (3,), {"closed": "left", "min_count": 1}, None),
+        ("reduce_windows", sr.rank, (9,), {"on": np.arange(40) ** 1.3}, None),
+        ("reduce", sr.rank, (), {"axis": 0, "groups": LABELS}, None),
+        ("reduce_decayed", sr.mean, (), {"halflife": 3, "on": np.arange(40) ** 1.3}, None),
+        ("reduce_decayed", sr.var, (0.3,), {"adjust": False}, None),
         ("reduce_decayed", sr.mean, (0.3,), {}, None),
         ("reduce_decayed", sr.std, (0.1,), {"ddof": 1}, None),
         ("reduce_decayed", sr.sum, (0.3,), {"groups": PADDED}, None),

@@ -22,6 +22,7 @@ from sycl_reduce._planning.problem import Limits, by_rows, simplify
 from sycl_reduce._planning.requests import Layer, Request, Stored
 from sycl_reduce._planning.running.frames import Frame, along_axes
 from sycl_reduce._planning.running.ranges import add_listing, add_sorted_scan
+from sycl_reduce._planning.running.tracts import add_sorted_windows
 from sycl_reduce._planning.running.windows import Moving, add_running, add_windows
 
 SHAPE = (4100, 4100)
@@ -30,6 +31,8 @@ OTHER_OPERANDS = {
     "dot": ["y"],
     "decayed_mean": ["weights"],
     "decayed_moments": ["y"],
+    "recursive_mean": ["weights"],
+    "recursive_moments": ["y"],
     "comoments": ["y", "weights"],
     "weighted_mean": ["weights"],
     "weighted_spread": ["weights"],
@@ -138,6 +141,9 @@ def _add_primitives(builder: Builder, spec: ReducerSpec) -> None:
         median = Quantiles((Share(1 << 62, 0, 0, 0),), Rounding.NONE, -1, True, False)
         for statistic in (request.statistic, median):
             _add_filter(builder, request._replace(statistic=statistic), operands, (5, 5))
+        for statistic in (median, Ranks(Ties.AVERAGE)):
+            rows = along_axes(request._replace(statistic=statistic), SHAPE, operands, (1,), STRIDES)
+            add_sorted_windows(builder, rows, Frame(SHAPE[1], 2000))
     if "digitize" in spec.traversals:
         digitizer = Digitizer("x", spec, 9, (0,) * 17, False)
         add_digitizing(
@@ -168,6 +174,19 @@ def _add_running(builder: Builder, request: Request, operands: dict[str, Stored]
         )
 
 
+def _add_pairs(builder: Builder, request: Request, operands: dict[str, Stored]) -> None:
+    """Two tables, with the variables of one along the rows of the results."""
+    x, shape = operands["x"], (SHAPE[0], 70, 90)
+    down, across = (
+        x._replace(strides=(x.strides[0], *s)) for s in ((x.strides[1], 0), (0, x.strides[1]))
+    )
+    if "y" in operands:
+        add_reduction(builder, simplify(request, shape, {"x": down, "y": across}, (0,)))
+    else:
+        mask = Stored(np.dtype("?"), (SHAPE[1], 0, 1), 0)
+        add_reduction(builder, simplify(request, shape, {"x": down, "mask": mask}, (0,)))
+
+
 def _add_reducer(builder: Builder, spec: ReducerSpec) -> None:
     x = _rows(spec.element.partition("_")[0])
     names = spec.results if spec.family == "describe" else spec.results[:1]
@@ -177,6 +196,16 @@ def _add_reducer(builder: Builder, spec: ReducerSpec) -> None:
         _add_running(builder, request, operands)
     if "box_panel" in spec.traversals:
         _add_filter(builder, request, operands, (3, 3) if spec.state_bytes < 256 else (1, 2))
+    if spec.family == "centred_products":
+        request = request._replace(spec=store.catalog()[f"comoments-{spec.element}"])
+    if {"pairs_panel", "conclude_panel"} & set(spec.traversals):
+        products = store.catalog().get(f"centred_products-{spec.element}")
+        if "conclude_panel" in request.spec.traversals:
+            results = (("correlation", x.dtype),)
+            pairs = request._replace(results=results, skip_nan=True, products=products)
+            _add_pairs(builder, pairs, operands | {"y": x})
+        else:
+            _add_pairs(builder, request, operands)
     if "panel" not in spec.traversals:
         return
     for axes in ((0,), (0, 1)):

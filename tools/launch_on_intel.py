@@ -99,6 +99,7 @@ def _launch_past_the_limits(gpu: dpctl.SyclQueue) -> None:
     """Calls that would take 2^31 work-items, or 4 GiB of scratch, if they went in one piece."""
     x, labels = (dpnp.empty(600_000_000, dtype=dtype, sycl_queue=gpu) for dtype in ("f4", "i2"))
     sr.reduce_windows(sr.median, x[:140_000_000], 1024)
+    sr.reduce_windows(sr.median, x[:140_000_000].reshape(2, -1), (2, 512), axis=(0, 1))
     sr.reduce_groups(sr.sum, x, labels, 1000)
     gpu.wait()
 

@@ -357,12 +357,36 @@ def _sequences() -> list[Case]:
             lambda x: _decayed_mean((x - _decayed_mean(x)) ** 2),
         ),
         Case(
+            "reduce_decayed, recursive",
+            ("x",),
+            lambda x: sr.reduce_decayed(sr.mean, x[:20], 0.1, adjust=False)[-1],
+            lambda x: _recursive_mean(x[:20]),
+        ),
+        Case(
+            "reduce_decayed, recursive var",
+            ("x",),
+            lambda x: sr.reduce_decayed(sr.var, x[:20], 0.1, adjust=False)[-1],
+            lambda x: _recursive_mean((x[:20] - _recursive_mean(x[:20])) ** 2),
+        ),
+        Case(
+            "reduce_windows of 2001, median",
+            ("x",),
+            lambda x: sr.reduce_windows(sr.median, x[:9].reshape(-1), 2001)[2000::99],
+            lambda x: np.median(
+                np.lib.stride_tricks.sliding_window_view(x[:9].ravel(), 2001)[::99], 1
+            ),
+        ),
+        Case(
             "cumsum within groups",
             ("x", "labels"),
             lambda x, labels: sr.cumsum(x.reshape(-1), groups=labels),
             lambda x, labels: _sums_within_groups(x.ravel(), labels),
         ),
     ]
+
+
+def _recursive_mean(x: np.ndarray) -> np.ndarray:
+    return _decayed_mean(np.concatenate([x[:1].repeat(400, 0), x]))
 
 
 def _ordinal_ranks(x: np.ndarray, axis: int | None) -> np.ndarray:
@@ -372,6 +396,12 @@ def _ordinal_ranks(x: np.ndarray, axis: int | None) -> np.ndarray:
 def _mode(x: np.ndarray, axis: None) -> tuple:
     values, counts = np.unique(x, return_counts=True)
     return values[counts.argmax()], counts.max()
+
+
+def _covariances(x: np.ndarray) -> np.ndarray:
+    present, values = np.isfinite(x).astype(float), np.nan_to_num(x)
+    means = values.T @ present / (counts := present.T @ present)
+    return values.T @ values / counts - means * means.T
 
 
 def _sorts_and_pairs() -> list[Case]:
@@ -397,6 +427,23 @@ def _sorts_and_pairs() -> list[Case]:
             ("x", "y"),
             lambda x, y: sr.linregress(x, sr.lazy(x) + y, 1).slope,
             lambda x, y: _covariance(x, x + y, 1) / x.var(1),
+        ),
+        Case(
+            "covariance_matrix",
+            ("gaps", "x"),
+            lambda gaps, x: sr.covariance_matrix(sr.lazy(gaps[:, :70]) + x[:, 99:100], skipna=True),
+            lambda gaps, x: _covariances(gaps[:, :70] + x[:, 99:100]),
+        ),
+        Case(
+            "correlation_matrix",
+            ("x",),
+            lambda x: sr.correlation_matrix(sr.lazy(x[:, :70]) + x[:, 99:100]),
+            lambda x: np.corrcoef((x[:, :70] + x[:, 99:100]).T),
+        ),
+        _both_ways(
+            "distances of pairs",
+            ("x", "y"),
+            lambda m, x, y: m.sum((x[:99, None] - y[:21]) ** 2, 2),
         ),
     ]
 

@@ -10,10 +10,9 @@ from .._backends.select import home_of
 from .._inputs import units
 from .._inputs.arguments import Axes, checked_flag, small_on_host
 from .._inputs.edges import checked_edges, equal_edges
-from .._inputs.tensor_refs import TensorRefArray
 from .._ops import histograms as ops
 from .._ops.operation import Arguments, Call
-from .prechecks import check_room_for_bins, columns_of, dtype_of, ends_of
+from .prechecks import check_room_for_bins, columns_of, dtype_of, ends_of, refuse_batch
 from .public import ArrayResult, public, states_call
 
 JOINT_BIN_BYTES = 16  # Each bin is counted in an int64, and then returned as a float64.
@@ -147,8 +146,7 @@ def _per_dimension(given: Any, dimensions: int, name: str) -> list[Any]:
 def _joint_call(
     samples: list[Any], bins: Any, ranges: Any, given: Arguments, *, is_2d: bool
 ) -> Call:
-    if isinstance(samples[0], TensorRefArray):
-        raise TypeError("a joint histogram cannot be taken of each member of a batch")
+    refuse_batch(samples[0], "a joint histogram")
     bins, ranges = (
         _per_dimension(each, len(samples), name)
         for each, name in ((bins, "bins"), (ranges, "range"))

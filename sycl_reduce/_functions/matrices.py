@@ -10,6 +10,7 @@ from .._ops import matrices as ops
 from .._ops.operation import Arguments
 from .._planning.policy import TilePolicy
 from .docstrings import SHARED, entries_of
+from .prechecks import refuse_batch
 from .public import public
 
 MATRICES = SHARED | entries_of("""
@@ -29,6 +30,7 @@ def _stated(arguments: Arguments) -> Arguments:
     """What is masked or left out becomes a NaN to skip, so that each table has its own gaps."""
     where, skipna = arguments.pop("where"), checked_flag(arguments["skipna"], "skipna")
     x, y = arguments["x"], arguments["y"]
+    refuse_batch(x, "a matrix")
     tables: list[Any] = [x] if y is None else [x, y]
     if where is not True and (where := lazy(where)).dtype != np.bool_:
         raise TypeError(f"where must be boolean, not {where.dtype}")

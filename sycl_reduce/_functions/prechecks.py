@@ -1,4 +1,4 @@
-"""What an order statistic must know of its data before it can be stated."""
+"""What a function must know of its data before it can be stated."""
 
 from itertools import repeat
 from typing import Any
@@ -21,6 +21,12 @@ FEW_BINS = 1 << 12  # their edges cost nothing, and the call itself checks for r
 
 def dtype_of(x: Any) -> np.dtype:
     return lazy(x._first if isinstance(x, TensorRefArray) else x).dtype
+
+
+def refuse_batch(x: Any, name: str) -> None:
+    """For a function whose call depends on the shape of x, which a batch does not have."""
+    if isinstance(x, TensorRefArray):
+        raise TypeError(f"{name} cannot be taken of each member of a batch")
 
 
 def check_room_for_bins(x: Any, bins: int, axis: Any, device: Any, bin_bytes: int = 4) -> None:

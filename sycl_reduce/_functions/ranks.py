@@ -6,10 +6,10 @@ from typing import Any
 from .._inputs.arguments import Axes, axis_number, checked_axes
 from .._inputs.containers import rounded_floats
 from .._inputs.expressions import lazy
-from .._inputs.tensor_refs import TensorRefArray
 from .._ops import ranks as ops
 from .._ops.operation import Arguments, Call
 from .._ops.windows import WholeGroups
+from .prechecks import refuse_batch
 from .public import ArrayResult, public, states_call
 from .running import checked_groups
 
@@ -43,7 +43,8 @@ def rank(
         [3.  1.5 nan 1.5]
     """
     axis = None if axis is None else axis_number(axis)
-    shape = lazy(x._first if isinstance(x, TensorRefArray) else rounded_floats(x)).shape
+    refuse_batch(x, "a rank")
+    shape = lazy(rounded_floats(x)).shape
     length = math.prod(shape[reduced] for reduced in checked_axes(axis, len(shape)))
     given = {"x": x, "axis": axis, "method": method, "where": where, "device": device}
     given |= {"length": length, "keepdims": False, "policy": None}

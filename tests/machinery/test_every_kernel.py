@@ -7,7 +7,7 @@ import sycl_reduce as sr
 from sycl_reduce._kernels.catalog import CPU_TRAVERSALS, PRIMITIVES
 from sycl_reduce._pack import store
 
-from ..devices import available, get, has_fp64, is_cpu, put
+from ..devices import arrays, available, get, has_fp64, is_cpu, put
 from ..reference import check_each, comoment, compare, precise, sample
 
 pytestmark = [pytest.mark.sampled, pytest.mark.usefixtures("small_boxes")]
@@ -50,7 +50,9 @@ SERIAL = {
 }
 LEAN = {"lean_extreme": "max", "lean_sum": "mean", "lean_wide_sum": "mean", "lean_pair_sum": "mean"}
 DECAYED = {"decayed_mean": sr.mean, "decayed_moments": sr.var}
-WITHOUT_FLOAT64 = "describe-i8_f4", "decayed_mean-f4", "decayed_moments-f4"
+DECAYED |= {"recursive_mean": sr.mean, "recursive_moments": sr.var}
+MATRICES = "centred_products", "matrix_moments"
+WITHOUT_FLOAT64 = "describe-i8_f4", *(f"{family}-f4" for family in DECAYED)
 INPUTS = {"b1": "f4", "i4": "i2", "i4_f8": "u2", "i8": "u8", "i8_f4": "i2", "i8_f8": "u8"}
 
 
@@ -74,8 +76,20 @@ class Reach(set):
         return function(*arguments, **options)
 
     def missed(self, spec):
-        """The panels of scans and windows are left to the GPUs, real or simulated."""
-        elsewhere = ["scan_panel", "window_panel", "box_panel"] if is_cpu() else CPU_TRAVERSALS
+        """The panels of scans, windows and pairs are left to the GPUs, real or simulated."""
+        elsewhere = (
+            [
+                "scan_panel",
+                "window_panel",
+                "box_panel",
+                "pairs_panel",
+                "conclude_panel",
+                "centre_panel",
+                "gaps_panel",
+            ]
+            if is_cpu()
+            else CPU_TRAVERSALS
+        )
         here = (name for name in spec.traversals if name not in elsewhere)
         return {name for name in here if (spec.name, name) not in self}
 
@@ -123,7 +137,7 @@ def no_serial_reducers(monkeypatch, no_lean_reducers):
 
 
 def test_calls_cover_the_catalog():
-    assert {*CALLS, *TWO_INPUTS, *LAYERS, *SERIAL, *LEAN, *DECAYED, *PRIMITIVES} == {
+    assert {*CALLS, *TWO_INPUTS, *LAYERS, *SERIAL, *LEAN, *DECAYED, *MATRICES, *PRIMITIVES} == {
         spec.family for spec in store.catalog().values()
     }
 
@@ -162,6 +176,12 @@ def test_reducer_on_every_traversal(spec):
             moving = call(sr.reduce_windows, op, put(long), window, fill_value=0, **options)
             rows = np.arange(2500 - window, 2500)
             check_each(name, last_of(moving), [long[rows]], rows_of=[rows], **options)
+    if "pairs_panel" in spec.traversals:
+        a, taken = long[:2400].reshape(40, 1, 60), sample((1, 37, 60), "f4") > 0
+        rows = arrays().broadcast_to(put(a), (40, 37, 60))
+        pairs = call(op, rows, axis=2, where=put(taken), **options)
+        last = tuple(get(p)[-1] for p in pairs) if isinstance(pairs, tuple) else get(pairs)[-1]
+        check_each(name, last, [a[-1, 0, row] for row in taken[0]], **options)
     corner, rows = in_a_box(call, op, long, **options)
     check_each(name, corner, [long[rows]], rows_of=[rows], **options)
     for x in in_groups(long[:1700]):
@@ -219,10 +239,12 @@ def test_lean_reducer_on_every_traversal(spec):
 @specs(DECAYED)
 def test_decayed_reducer_on_every_traversal(spec):
     op, call, x = DECAYED[spec.family], Reach(), sample((9000,), spec.element)
+    adjust = spec.family.startswith("decayed")
     for rows, step in ((x, 1), *((rows, 3) for rows in in_groups(x))):
         groups, taken = (np.arange(100) % 3, rows[::3]) if step > 1 else (None, rows)
-        found = get(call(sr.reduce_decayed, op, put(rows), 0.25, groups=groups))[-1]
+        found = get(call(sr.reduce_decayed, op, put(rows), 0.25, groups=groups, adjust=adjust))[-1]
         weights = 0.75 ** np.arange(len(taken))[::-1]
+        weights[0] *= 1 if adjust else 4
         expected = np.average(taken, 0, weights)
         if op is sr.var:
             expected = np.average((taken - expected) ** 2, 0, weights)
@@ -243,6 +265,10 @@ def test_reducer_of_two_inputs_on_every_traversal(spec):
         given, named = ((), {keyword: put(y)}) if keyword else ((put(y),), {})
         result = call(op, put(x), *given, axis=axis, policy=policy, **named)
         np.testing.assert_allclose(get(result), reference(precise(x), y, axis=axis), rtol=2e-6)
+    if spec.family in ("dot", "comoments"):
+        x, y = sample((40, 1, 60), dtype) + 9, sample((1, 37, 60), dtype, seed=1) + 9
+        expected = reference(*np.broadcast_arrays(precise(x), y), axis=2)
+        np.testing.assert_allclose(get(call(op, put(x), put(y), axis=2)), expected, 2e-6, 1e-6)
     if keyword:
         x, labels = sample((77, 43), dtype) + 9, np.arange(77) % 3
         grouped = call(sr.reduce_groups, op, put(x), put(labels), **{keyword: put(y := second(x))})
@@ -265,6 +291,16 @@ def test_reducer_of_two_inputs_on_every_traversal(spec):
             np.testing.assert_allclose(
                 get(running)[-1], reference(precise(a[::3]), b[::3], axis=0), rtol=2e-6
             )
+    assert call.missed(spec) == set()
+
+
+@specs(MATRICES)
+def test_reducer_of_matrices_on_every_traversal(spec):
+    call = Reach()
+    for columns in (2, 40):
+        x = sample((9000, columns), spec.element)
+        found = get(call(sr.covariance_matrix, put(x), ddof=1, skipna=True))
+        np.testing.assert_allclose(found, np.cov(x.T), atol=1e-6)
     assert call.missed(spec) == set()
 
 

@@ -239,6 +239,7 @@ def test_a_long_wait_takes_away_even_a_huge_value():
         ("its own place", lambda x: sr.reduce_windows(sr.rank, x, 2, closed="left")),
         ("one axis", lambda x: sr.reduce_windows(sr.rank, x, 2, axis=(0, 1))),
         ('no method "dense"', lambda x: sr.reduce_windows(sr.rank, x, 2, method="dense")),
+        ("member of a batch", lambda x: sr.rank(sr.TensorRefArray([x, x]))),
         ("needs an axis", lambda x: sr.rank(x, groups=[0] * 4)),
         ("not both", lambda x: sr.reduce_decayed(sr.mean, x, 0.5, halflife=2)),
         ("alpha or halflife", lambda x: sr.reduce_decayed(sr.mean, x)),

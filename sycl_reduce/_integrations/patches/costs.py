@@ -57,7 +57,9 @@ STATISTICS = _by_exponent(
 FILTERS = _by_exponent({20: "mean", 19: "extreme", 18: "rank"})
 NETWORK_AREA, SHORT_RANKED_BYTES = 128, 256  # of a window whose rank a network finds quickly
 REGIONS = 1 << 19
-MOVING_TABLES = _by_exponent({20: "mean", 19: "sum count var std min max", 17: "median quantile"})
+MOVING_TABLES = _by_exponent(
+    {20: "mean", 19: "sum count var std min max", 17: "median quantile rank"}
+)
 DECAYED_TABLES = TABLE_MEDIANS = 1 << 20
 RANKED = 1 << 18
 VOTERS = 64  # SciPy finds the mode of more values as fast, since few of them differ.
@@ -79,9 +81,7 @@ MAX_QUANTILES, LONG_SLICE, COUNTS_BYTES, MIN_DISORDER = 5, 4000, 4096, 0.25
 NARROWED_SLICE = (
     12_000  # From this length, order and ties along memory slow us less than they do NumPy.
 )
-LONG_MEDIAN_WINDOW = 100  # Beyond it, Bottleneck's pair of heaps is faster than we are.
-TIED_MEDIAN_WINDOW, SKIP_LIST_WINDOW = 50, 128  # Beyond these, so is pandas, for ties or for all.
-LONGEST_QUANTILE_WINDOW = 1024  # Our kernels take no more.
+LARGEST_QUANTILE_BOX = 1024  # Over several axes, our kernels take no more.
 WITHOUT_SCRATCH = "sum", "mean", "prod", "nanmin", "nanmax"  # NumPy needs only their result.
 FEW_RESULTS = 1 << 19
 VALUES_PER_EDGE = 128  # The host's work on an edge of a bin takes what we save on so many values.
@@ -161,16 +161,9 @@ def check_gain_of_ranks(offer: Offer, x: np.ndarray, axes: tuple[int, ...]) -> N
     require_rough(offer, x, axes)
 
 
-def check_quantile_window(area: int) -> None:
-    if area > LONGEST_QUANTILE_WINDOW:
-        raise LeftError(f"its window has over {LONGEST_QUANTILE_WINDOW:,} values")
-
-
-def check_gain_of_moving_quantiles(offer: Offer, x: np.ndarray, window: int) -> None:
-    """Beside pandas."""
-    offer.require_gain(window <= SKIP_LIST_WINDOW, f"its window has over {SKIP_LIST_WINDOW} values")
-    if window > TIED_MEDIAN_WINDOW:
-        require_rough(offer, x, (0,))
+def check_quantile_window(axes: tuple[int, ...], area: int) -> None:
+    if axes[1:] and area > LARGEST_QUANTILE_BOX:
+        raise LeftError(f"its window has several axes and over {LARGEST_QUANTILE_BOX:,} values")
 
 
 def check_gain_of_filter(

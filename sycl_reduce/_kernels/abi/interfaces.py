@@ -50,13 +50,7 @@ count_digits = scatter = Interface(
 )
 find_offsets = Interface(rows.OffsetArguments, (TaskSwitches,))
 count_labels = Interface(rows.LabelCountArguments, (TaskSwitches, LoadSwitches))
-place_pairs_stream = pairs_panel = Interface(pairs.PairArguments, (*_TILED, pairs.PairSwitches))
-_OF_MATRICES = *_READING, pairs.MatrixSwitches
-centre_stream = centre_panel = Interface(pairs.CentringArguments, _OF_MATRICES)
-gaps_stream = gaps_panel = Interface(pairs.GapArguments, _OF_MATRICES)
-conclude_stream = conclude_panel = Interface(pairs.ConclusionArguments, _OF_MATRICES)
-
-groups = Interface(rows.PlacingArguments, (TaskSwitches,))
+place_groups = Interface(rows.PlacingArguments, (TaskSwitches,))
 move_values = Interface(rows.MoveArguments, (TaskSwitches, LoadSwitches, rows.MovingSwitches))
 scan = Interface(rows.CountScanArguments, (TaskSwitches,))
 fill = Interface(rows.FillArguments, (TaskSwitches,))

@@ -29,12 +29,12 @@ def random_table(pick, rng):
 
 
 def random_call(pick):
-    least = pick([None, None, 0, 1, 3])
+    least, closed = pick([None, None, 0, 1, 3]), pick(["right", "left", "both", "neither"])
     moving = pick(
         [
             f"rolling({pick([3, 4, 11, 70])}, {least}, {pick([False, True])})",
-            f"rolling(5, {least}, closed={pick(['right', 'left'])!r})",
-            f"rolling('9D', {least})",
+            f"rolling({pick([1, 4, 5])}, {least}, {pick([False, True])}, closed={closed!r})",
+            f"rolling('9D', {least}, closed={pick([None, closed])!r})",
             "reset_index().rolling('6D', on='index')",
             f"expanding({least or 0})",
         ]
@@ -47,14 +47,18 @@ def random_call(pick):
         "pct": pick([True, False]),
     }
     decay = {"min_periods": least or 0, "adjust": pick([True, True, False])}
-    decay |= pick([{"span": 9}, {"alpha": 0.02}, {"com": 0}])
+    by_time = f"halflife='3D', times=x.index{pick(['', '.to_numpy()', '[::-1]'])}"
+    rate = pick(["span=9", "alpha=0.02", "com=0", "com=1", by_time, by_time, f"com=2, {by_time}"])
+    keys = pick(["x.index.day % 3", "x.index.day.where(x.index.day > 9)", "level=0"])
     return pick(
         [
             f"x.{moving}.{name}()",
             f"x.{moving}.{name}()",
             f"x.{moving}.{pick(['var', 'std'])}(ddof={pick([0, 2])})",
             f"x.{moving}.quantile({pick([0, 0.3, 0.75, 1])}, {method!r})",
-            f"x.ewm(**{decay}).mean()",
+            f"x.{moving}.rank(**{ranks})",
+            f"x.groupby({keys}, dropna={pick([False, True])}).rank(**{ranks})",
+            f"x.ewm({rate}, **{decay}).mean()",
             f"x.rank(x.ndim - {pick([1, 'x.ndim'])}, **{ranks})",
             f"x.quantile({pick([0.3, [0.1, 1]])}, interpolation={method!r})",
             f"x.median(axis=x.ndim - {pick([1, 'x.ndim'])})",
@@ -81,11 +85,33 @@ def test_a_flat_price_is_never_above_its_own_mean(gaps):
     prices = pd.DataFrame(values, pd.date_range("2020", periods=30))
     quoted = prices.copy()
     quoted.iloc[gaps] = np.nan
-    windows = quoted.rolling(7, 1), quoted.rolling(7, 1, center=True), quoted.rolling("7D")
+    windows = [quoted.rolling(7, 1), quoted.rolling(7, 1, center=True), quoted.rolling("7D")]
+    windows += [quoted.rolling(7, 1, closed="left"), quoted.rolling("7D", closed="left")]
+    windows += [quoted.expanding(), quoted.ewm(span=5), quoted.ewm(span=5, adjust=False)]
     with sr.patch("pandas", min_size=0), calls_seen() as events:
-        means = [each.mean() for each in (*windows, quoted.expanding(), quoted.ewm(span=5))]
-    assert len(taken(events)) == 5
-    assert all(mean.equals(prices) for mean in means)
+        means = [each.mean() for each in windows]
+    assert len(taken(events)) == len(windows)
+    assert all(mean[1:].equals(prices[1:]) for mean in means)
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda x: x.rolling(1500).median(),
+        lambda x: x.rolling("1h", closed="left").quantile(0.9),
+        lambda x: x.expanding().median(),
+        lambda x: x.rolling(1500, 10).rank(pct=True),
+        lambda x: x.ewm(halflife="1min", times=x.index).mean(),
+        lambda x: x.assign(key=x.index.second).groupby("key").rank(ascending=False, pct=True),
+        lambda x: x.assign(key=x.index.second).groupby("key", as_index=False)["a"].rank("first"),
+        lambda x: (x.fillna(0) * 1e18).astype("i8").groupby(x.index.second).rank("dense"),
+    ],
+)
+def test_the_windows_and_ranks_of_a_long_series_are_taken(call):
+    values = np.random.default_rng(0).random((5000, 2)).round(3)
+    values[values < 0.1] = np.nan
+    table = pd.DataFrame(values, pd.date_range("2020", periods=5000, freq="s"), ["a", "b"])
+    assert compare(lambda: call(table), "pandas")
 
 
 def test_pandas_keeps_its_own_rules_for_the_min_periods_of_a_matrix():

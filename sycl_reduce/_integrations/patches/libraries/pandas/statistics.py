@@ -12,10 +12,15 @@ from ...admission import Admitted, axes_of, check_ddof, host_size, only
 from ...mechanism import LeftError, Offer, Seam
 from ...reductions import reduced
 from ...trials import conformed, tiny_like, trial
-from .tables import admitted_floats, has_gaps, require_finite, table_size
+from .tables import admitted_floats, has_gaps, numeric_dtypes, require_finite, table_size
 
 TIES = {name: name for name in ("average", "min", "max", "dense")} | {"first": "ordinal"}
-BAND = 16  # Only a matrix's upper half is computed, in bands of so many rows.
+
+
+def _ordered(values: np.ndarray, ascending: Any) -> Any:
+    if ascending:
+        return values
+    return -ours.lazy(values) if values.dtype.kind == "f" else ~values
 
 
 def take_rank(
@@ -28,14 +33,42 @@ def take_rank(
     is_lean = values.shape[axis] < values.size
     offer.require_gain(is_lean, "the ranks of one column would take more memory")
     costs.check_gain_of_ranks(offer, values, axes_of(axis, values.ndim))
-    if not ascending:
-        values = -ours.lazy(values) if values.dtype.kind == "f" else ~values
-    ranks = admitted.run(ours.rank, values, axis=axis, method=TIES[method])
+    ranks = admitted.run(ours.rank, _ordered(values, ascending), axis=axis, method=TIES[method])
     if pct:
         highest = ours.nanmax if method == "dense" else ours.count
         with np.errstate(invalid="ignore"):
             ranks /= admitted.run(highest, ranks, axis=axis, keepdims=True)
     return ranks
+
+
+def _grouped_size(groups: Any) -> int:
+    return table_size(groups.obj)
+
+
+def take_ranks_in_groups(
+    offer: Offer, self: Any, method: Any, ascending: Any, na_option: Any, pct: Any
+) -> Any:
+    is_plain = na_option == "keep" and {type(ascending), type(pct)} == {bool}
+    if not (is_plain and method in [*TIES]) or getattr(self, "axis", 0) != 0:
+        raise LeftError("it ranks NaNs or along the rows, or has an unknown method")
+    table = offer.ask(getattr, self, "_obj_with_exclusions")
+    offer.require_size(table_size(table), costs.RANKED)
+    if len(dtypes := numeric_dtypes(table)) > 1 and any(d.char in "lLqQ" for d in dtypes):
+        raise LeftError("no one type holds all its columns")
+    admitted = Admitted(offer, table.to_numpy(np.result_type(np.uint8, *dtypes)), 0)
+    # The labels have another name from pandas 3 on.
+    labels = self._grouper.ids if hasattr(self._grouper, "ids") else self._grouper.group_info[0]
+    values = _ordered(admitted.data, ascending)
+    ranks = admitted.run(ours.rank, values, 0, groups=labels, method=TIES[method])
+    if pct:
+        highest = ours.nanmax if method == "dense" else ours.count
+        count = max(1, self.ngroups)
+        ranks /= admitted.run(ours.reduce_groups, highest, ranks, labels, count, fill_value=1)[
+            labels
+        ]
+    if table.ndim == 1:
+        return pandas.Series(ranks, table.index, name=table.name, copy=False)
+    return pandas.DataFrame(ranks, table.index, table.columns, copy=False)
 
 
 def take_quantile(offer: Offer, values: Any, qs: Any, interpolation: Any) -> Any:
@@ -56,15 +89,6 @@ def take_median(offer: Offer, values: Any, axis: Any, skipna: Any) -> Any:
         raise LeftError("it keeps NaNs")
     tried = trial(offer, offer.original, tiny_like(values), axis=axis)
     return conformed(tried, reduced(admitted, "nanmedian", axis=axis))
-
-
-def _matrix(admitted: Admitted, op: Any, x: Any) -> np.ndarray:
-    """`op` of each pair of columns."""
-    matrix = np.empty((x.shape[1],) * 2)
-    for start in range(0, x.shape[1], BAND):
-        rows, rest = slice(start, start + BAND), slice(start, None)
-        matrix[rows, rest] = admitted.run(op, x[:, rows, None], x[:, None, rest], axis=0)
-    return np.where(np.tri(len(matrix), dtype=bool), matrix.T, matrix)
 
 
 def _shared_rows(a: Any, b: Any, **options: Any) -> Any:
@@ -96,10 +120,8 @@ def take_pairs(
     require_finite(admitted)
     if method == "spearman":
         x = admitted.run(ours.rank, x, axis=0)
-    op = ours.correlation if name == "corr" else partial(ours.covariance, ddof=1)
-    matrix = _matrix(admitted, partial(op, skipna=skips), x)
-    if least > 2:  # With fewer than two rows, it is NaN anyway.
-        matrix[_matrix(admitted, _shared_rows, x) < least] = np.nan
+    op = ours.correlation_matrix if name == "corr" else ours.covariance_matrix
+    matrix = admitted.run(op, x, ddof=1, skipna=skips, min_count=least)
     found = pandas.DataFrame(matrix, table.columns.copy(), table.columns, copy=False)
     return found.__finalize__(self, method=name)
 
@@ -124,6 +146,12 @@ def take_pair(name: str, offer: Offer, a: Any, b: Any, min_periods: Any, **optio
 _private = partial(Seam, is_private=True)
 SEAMS = [
     _private("pandas.core.algorithms:rank", take_rank, host_size, costs.RANKED),
+    _private(
+        "pandas.core.groupby.groupby:GroupBy.rank",
+        take_ranks_in_groups,
+        _grouped_size,
+        costs.RANKED,
+    ),
     _private(
         "pandas.core.array_algos.quantile:quantile_compat",
         take_quantile,

@@ -15,12 +15,18 @@ def table_size(table: Any) -> int:
     return len(table) * len(table.columns) if type(table) is pandas.DataFrame else -1
 
 
+def numeric_dtypes(table: Any) -> set[np.dtype]:
+    dtypes = {table.dtype} if table.ndim == 1 else set(table.dtypes)
+    for dtype in dtypes:
+        if not (isinstance(dtype, np.dtype) and dtype.kind in "biuf"):
+            raise LeftError(f"the dtype is {dtype}")
+    return dtypes
+
+
 def admitted_floats(offer: Offer, table: Any, threshold: int) -> Admitted:
     """In float64. It is a copy only if the columns are of other types or lie apart."""
     offer.require_size(table_size(table), threshold)
-    for dtype in [table.dtype] if table.ndim == 1 else set(table.dtypes):
-        if not (isinstance(dtype, np.dtype) and dtype.kind in "biuf"):
-            raise LeftError(f"the dtype is {dtype}")
+    numeric_dtypes(table)
     return Admitted(offer, table.to_numpy(np.float64), 0)
 
 

@@ -196,7 +196,7 @@ def take_rank(offer: Offer, **arguments: Any) -> Any:
     box = Box(offer, "rank", **arguments)
     if not 0 < (rank := _rank_in(box.area, **which)) < box.area - 1:
         return None  # SciPy refuses it, or hands it to its minimum or maximum filter.
-    costs.check_quantile_window(box.area)
+    costs.check_quantile_window(tuple(box.sides), box.area)
     if 2 * rank + 1 == box.area:
         return box.filtered(ours.median, dtype=box.dtype)
     share = (rank + 0.5) / (box.area - 1)

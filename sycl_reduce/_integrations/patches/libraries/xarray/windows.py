@@ -30,14 +30,11 @@ def _window_options(rolling: Any) -> dict[str, Any]:
     return {"window": lengths, "axis": tuple(axes), "center": bool(rolling.center[0])}
 
 
-def _threshold(name: str, data: Any, window: tuple[int, ...], axis: tuple[int, ...]) -> int:
+def _threshold(name: str, data: Any, axis: tuple[int, ...]) -> int:
     has_helper = uses("numbagg") or uses("bottleneck")
     if not has_helper or type(data) is not np.ndarray or axis[1:] or data.dtype == bool:
         return costs.ROLLING
-    if name == "median":
-        is_long = window[0] > costs.LONG_MEDIAN_WINDOW
-        return NEVER if uses("bottleneck") and is_long else costs.ROLLING
-    is_faster = name in ("min", "max", "prod") or costs.gains_on_moving_sums(data, axis)
+    is_faster = name in ("min", "max", "median") or costs.gains_on_moving_sums(data, axis)
     return costs.ROLLING if is_faster or (name in SPREADS and not uses("bottleneck")) else NEVER
 
 
@@ -71,12 +68,12 @@ def take_rolling(
     admitted = Admitted(offer, x, 0, devices=True)
     if x.dtype.kind != "f" and name not in ("sum", "mean", "min", "max"):
         raise LeftError(f"the dtype is {x.dtype}")
-    offer.require_size(x.size, _threshold(name, x, place["window"], place["axis"]))
+    offer.require_size(x.size, _threshold(name, x, place["axis"]))
     options, area = only(named, *["ddof"] * (name in SPREADS)), math.prod(place["window"])
     if uses("numbagg"):
         check_moving(name, admitted)
     if name == "median":
-        costs.check_quantile_window(area)
+        costs.check_quantile_window(place["axis"], area)
     check_ddof(ddof := options.get("ddof", 0))
     if ddof and uses("bottleneck"):
         raise LeftError("xarray does not pass ddof on to Bottleneck")
