@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import lru_cache
 from itertools import pairwise
 from math import prod
 from types import SimpleNamespace
@@ -20,6 +21,17 @@ from .containers import host_array
 
 # The fields of a view that a plan depends on.
 FORM = slice(5)
+
+
+@lru_cache(maxsize=1024)
+def _broadcast_strides(
+    shape: tuple[int, ...], strides: tuple[int, ...], wanted: tuple[int, ...], name: str
+) -> tuple[int, ...]:
+    added = len(wanted) - len(shape)
+    if added < 0 or any(n not in (1, m) for n, m in zip(shape, wanted[added:], strict=True)):
+        raise ValueError(f"{name} of shape {shape} cannot be broadcast to {wanted}")
+    axes = zip(strides, shape, wanted[added:], strict=True)
+    return (0,) * added + tuple(step * (a == b) for step, a, b in axes)
 
 
 class View(NamedTuple):
@@ -67,14 +79,8 @@ class View(NamedTuple):
     def broadcast_to(self, shape: tuple[int, ...], name: str) -> View:
         if shape == self.shape:
             return self
-        added = len(shape) - len(self.shape)
-        padded = self.with_axes([*[None] * added, *range(len(self.shape))])
-        if added < 0 or any(
-            extent not in (1, n) for extent, n in zip(padded.shape, shape, strict=True)
-        ):
-            raise ValueError(f"{name} of shape {self.shape} cannot be broadcast to {shape}")
-        axes = zip(padded.strides, padded.shape, shape, strict=True)
-        return self._replace(shape=shape, strides=tuple(step * (a == b) for step, a, b in axes))
+        strides = _broadcast_strides(self.shape, self.strides, shape, name)
+        return new(View, (*self[:2], shape, strides, *self[4:]))
 
     def window(self, cuts: Sequence[slice]) -> View:
         """Return the view of a region. The slices must have no step."""

@@ -70,11 +70,11 @@ def panel(spec: ReducerSpec) -> Any:
 
 
 def pairs_stream(spec: ReducerSpec) -> Any:
-    return pairs_kernel(_reducer(spec), spec.width, spec.pair_depth)
+    return pairs_kernel(_reducer(spec), spec.width, spec.pair_turns(is_cpu=True))
 
 
 def pairs_panel(spec: ReducerSpec) -> Any:
-    return pairs_kernel(_reducer(spec), 1, spec.pair_depth)
+    return pairs_kernel(_reducer(spec), 1, spec.pair_turns(is_cpu=False))
 
 
 def centre_stream(spec: ReducerSpec) -> Any:

@@ -177,8 +177,8 @@ def test_reducer_on_every_traversal(spec):
             rows = np.arange(2500 - window, 2500)
             check_each(name, last_of(moving), [long[rows]], rows_of=[rows], **options)
     if "pairs_panel" in spec.traversals:
-        a, taken = long[:2400].reshape(40, 1, 60), sample((1, 37, 60), "f4") > 0
-        rows = arrays().broadcast_to(put(a), (40, 37, 60))
+        a, taken = long[:2130].reshape(30, 1, 71), sample((1, 37, 71), "f4") > 0
+        rows = arrays().broadcast_to(put(a), (30, 37, 71))
         pairs = call(op, rows, axis=2, where=put(taken), **options)
         last = tuple(get(p)[-1] for p in pairs) if isinstance(pairs, tuple) else get(pairs)[-1]
         check_each(name, last, [a[-1, 0, row] for row in taken[0]], **options)
@@ -266,7 +266,7 @@ def test_reducer_of_two_inputs_on_every_traversal(spec):
         result = call(op, put(x), *given, axis=axis, policy=policy, **named)
         np.testing.assert_allclose(get(result), reference(precise(x), y, axis=axis), rtol=2e-6)
     if spec.family in ("dot", "comoments"):
-        x, y = sample((40, 1, 60), dtype) + 9, sample((1, 37, 60), dtype, seed=1) + 9
+        x, y = sample((40, 1, 71), dtype) + 9, sample((1, 37, 71), dtype, seed=1) + 9
         expected = reference(*np.broadcast_arrays(precise(x), y), axis=2)
         np.testing.assert_allclose(get(call(op, put(x), put(y), axis=2)), expected, 2e-6, 1e-6)
     if keyword:

@@ -7,7 +7,7 @@ import pytest
 import sycl_reduce as sr
 
 from ..containers import Chunked
-from ..devices import arrays, available, dtypes, get, put
+from ..devices import arrays, available, dtypes, get, is_cpu, put
 from ..reference import comoment, sample
 
 pytestmark = [pytest.mark.sampled, pytest.mark.filterwarnings("ignore::RuntimeWarning")]
@@ -168,12 +168,13 @@ def test_a_policy_steers_the_tiles(policy):
     assert sr.plan(sr.covariance_matrix, put(x), policy=planned.policy).policy == planned.policy
 
 
-@pytest.mark.parametrize("shape", [(301, 10, 257), (70, 64, 32), (1000, 17, 5), (9, 20, 9001)])
+@pytest.mark.parametrize("shape", [(301, 10, 257), (70, 64, 96), (1000, 17, 5), (9, 20, 9001)])
 @pytest.mark.parametrize("name", ["sum", "max", "vector_norm", "nanmean"])
 def test_distances(shape, name):
     points, centres = sample(shape[::2], "f4"), sample(shape[1:], "f4", 1)
     squares = (sr.lazy(put(points[:, None])) - put(centres)) ** 2
-    assert sr.plan(getattr(sr, name), squares, axis=2).traversal == "pairs"
+    is_tiled = sr.plan(getattr(sr, name), squares, axis=2).traversal == "pairs"
+    assert is_tiled == (shape[2] >= 64 or not is_cpu())
     reference = np.linalg.vector_norm if name == "vector_norm" else getattr(np, name)
     expected = reference((points[:, None].astype("f8") - centres) ** 2, axis=2)
     np.testing.assert_allclose(get(getattr(sr, name)(squares, axis=2)), expected, rtol=1e-6)

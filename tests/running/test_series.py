@@ -155,6 +155,13 @@ def test_closed_spans_and_groups(closed, name, window, route):
     )
 
 
+@pytest.mark.parametrize(("op", "of_none"), [(sr.sum, 0), (sr.median, -7)])
+def test_an_empty_window_is_not_a_row_in_no_group(op, of_none):
+    options = {"groups": [0, -1, 1, 0], "closed": "left", "min_count": 0, "fill_value": -7}
+    found = sr.reduce_windows(op, put([1, 2, 4, 8], "f4"), 2, **options)
+    np.testing.assert_array_equal(get(found), [of_none, -7, of_none, 1])
+
+
 def test_a_span_of_numbers_can_have_its_start():
     x = put([1, 2, 4], "f4")
     for on, span in (([0, 0.5, 1.5], 0.5), ([0, 2, 5], 2), ([0, 2, 5], 2.5)):

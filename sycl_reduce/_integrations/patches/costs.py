@@ -61,9 +61,10 @@ MOVING_TABLES = _by_exponent(
     {20: "mean", 19: "sum count var std min max", 17: "median quantile rank"}
 )
 DECAYED_TABLES = TABLE_MEDIANS = 1 << 20
-RANKED = 1 << 18
+RANKED, RANKED_GROUPS = 1 << 18, 16  # In fewer groups, pandas ranks sorted or tied values as fast.
 VOTERS = 64  # SciPy finds the mode of more values as fast, since few of them differ.
-SPANNED_COLUMNS = 8  # Fewer do not pay for our search of each window's start.
+SPANNED_COLUMNS = 8  # Fewer do not pay for our work on the times.
+MATRIX_COLUMNS = 4  # Fewer leave most of our lanes empty.
 
 # xarray's other work, beside flox and Bottleneck.
 GROUPED, ROLLING = 1 << 19, 1 << 18
@@ -81,6 +82,7 @@ MAX_QUANTILES, LONG_SLICE, COUNTS_BYTES, MIN_DISORDER = 5, 4000, 4096, 0.25
 NARROWED_SLICE = (
     12_000  # From this length, order and ties along memory slow us less than they do NumPy.
 )
+TIED_MEDIAN_WINDOW = 40  # Beyond it, a pair of heaps is faster than we are for heavily tied values.
 LARGEST_QUANTILE_BOX = 1024  # Over several axes, our kernels take no more.
 WITHOUT_SCRATCH = "sum", "mean", "prod", "nanmin", "nanmax"  # NumPy needs only their result.
 FEW_RESULTS = 1 << 19
@@ -175,10 +177,8 @@ def check_gain_of_filter(
         offer.require_gain(is_narrow or not is_along_rows, "SciPy is as fast along the rows")
         is_lean = (is_narrow or image.dtype.char == "f") and dtype.itemsize <= 4
         offer.require_gain(is_lean, f"SciPy is as fast for {image.dtype} into {dtype}")
-    elif kind == "rank":
-        is_short = image.ndim > 1 or area * image.itemsize <= SHORT_RANKED_BYTES
-        offer.require_gain(is_short, "SciPy is as fast for a long window in one dimension")
-    is_searched = kind == "rank" and image.itemsize > 4 and area > NETWORK_AREA
+    is_long = image.ndim == 1 and area * image.itemsize > SHORT_RANKED_BYTES
+    is_searched = kind == "rank" and (is_long or (image.itemsize > 4 and area > NETWORK_AREA))
     if is_searched or (kind == "extreme" and is_along_rows and not is_narrow):
         require_rough(offer, image, axes[-1:])
 

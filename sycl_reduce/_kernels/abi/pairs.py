@@ -6,7 +6,7 @@ from .loads import LoadArguments
 from .results import Parameters, Results, States
 from .tasks import Position, Word
 
-MAX_PAIR_ROWS, MAX_PAIR_PACKETS = 4, 4  # of a work-item's tile in registers
+MAX_PAIR_ROWS = 4  # of a work-item's tile in registers
 GAP_UNROLL = 4  # A list of rows is read so many at a time, and is padded to that.
 
 
@@ -30,7 +30,9 @@ class PairSwitches(NamedTuple):
     tile_rows: Word = 1
     tile_columns: Word = 1
     row_operands: Word = 0  # a bit for each operand that moves from row to row
-    column_operands: Word = 0
+    run_step: Word = 0  # the stride of every operand along the run, or 0 if it is left to the table
+    has_steps: Word = 1
+    in_quads: Word = 0  # x's 4 rows of a tile are one aligned packet, and so are y's 4 columns
     has_edges: Word = 0  # a tile may reach past the operands
     has_tail: Word = 0
     is_triangle: Word = 0  # no result below the diagonal is wanted
@@ -85,6 +87,7 @@ class MatrixSwitches(NamedTuple):
     has_gaps: Word = 0
     is_symmetric: Word = 0
     counts_shared: Word = 0  # the sums of the gaps include the size and the weight
+    slices: Word = 1  # of a chunk's rows, which the members of a team centre side by side
 
 
 class Centred(NamedTuple):

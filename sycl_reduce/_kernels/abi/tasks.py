@@ -22,7 +22,6 @@ class Spans(IntEnum):
     OFFSETS = 1  # segment i is from entry i to entry i + 1 of the run axis
     ROWS = 2  # a table of Span, on the run axis
     MEMBERS = 3  # a table of Span, each on a run of its own
-    WINDOWS = 4  # a table of WindowEnds, on the run axis
 
 
 class TaskSwitches(NamedTuple):
@@ -65,7 +64,7 @@ class Span(NamedTuple):
 
 
 class WindowEnds(NamedTuple):
-    """A listed window, as two 32-bit places. It is empty for a row that is in no group."""
+    """A listed window, as two 32-bit places."""
 
     start: Word
     stop: Word

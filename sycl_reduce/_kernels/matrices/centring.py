@@ -5,11 +5,12 @@ neither overflow nor need a third factor.
 """
 
 import math
+from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 from ..abi.pairs import GAP_UNROLL, Summary
-from ..dpex.memory import store
+from ..dpex.memory import barrier, store
 from ..numerics import Pair, inverse_of_unit, unit_of
 from ..packets.flow import over, when
 from ..packets.packet import (
@@ -27,7 +28,8 @@ from ..packets.packet import (
 )
 from ..reducers.base import TileReducer
 from ..switches import matrix_switches
-from ..traversals.geometry import moved
+from ..traversals import states
+from ..traversals.geometry import moved, team_size
 from ..traversals.loads import Places
 from ..traversals.tiles import tile_at
 from .chunks import Chunk, chunk_kernel, is_weighted
@@ -35,8 +37,33 @@ from .chunks import Chunk, chunk_kernel, is_weighted
 SHRINK = 2.0**-24  # No sum of so scaled values overflows within a chunk.
 
 
+class Location(NamedTuple):
+    """Where some values lie. The total is of their weighted distances from the first."""
+
+    low: Packet
+    high: Packet
+    first: Packet
+    total: Packet
+    weight: Packet
+    size: Packet
+
+    def joined(self, other: "Location") -> "Location":
+        """The other's values count as if they all were its `first`."""
+        first = where(self.size == 0, other.first, self.first)
+        total = fma(fma(other.first, SHRINK, first * -SHRINK), other.weight, self.total)
+        ends = minimum(other.low, self.low), maximum(other.high, self.high)
+        return Location(*ends, first, total, self.weight + other.weight, self.size + other.size)
+
+    def mean(self) -> Packet:
+        mean = fma(self.total / self.weight, 1 / SHRINK, self.first)
+        return minimum(maximum(mean, self.low), self.high)
+
+
 class Variables:
-    """A packet of neighbouring variables. Past the last variable, the lanes repeat it."""
+    """A slice of the rows of neighbouring variables. Past the last variable, the lanes repeat it.
+
+    The slice's number is the task's `band`, and the other slices are those of the same team.
+    """
 
     def __init__(self, reducer: TileReducer, width: int, chunk: Chunk) -> None:
         self.reducer, self.width, self.chunk, self.column = reducer, width, chunk, chunk.at.across
@@ -45,11 +72,38 @@ class Variables:
         self.start = moved(chunk.at, chunk.layout.lane, first)
         last = minimum(chunk.matrix.x_count - first, width) - 1
         self.lanes: tuple = (chunk.layout.lane, last) if width > 1 else ()
-        heaviest = partial(self._over_rows, lambda n, top: maximum(self._weight(n), top), self.zero)
-        self.weight_unit = when(is_weighted(), lambda: unit_of([heaviest()], self.zero), self.one)
+        self.slices = matrix_switches.slices.astype(I64)
+        self.first_row, self.last_row = (
+            chunk.length * (chunk.at.band + end) // self.slices for end in (0, 1)
+        )
+        self.weight_unit = when(is_weighted(), self._unit_of_weights, self.one)
 
     def _over_rows(self, body: Any, carried: Any) -> Any:
-        return over(constant(0, I64), self.chunk.length, 1, body, carried)
+        return over(self.first_row, self.last_row, 1, body, carried)
+
+    def _of_all_slices(self, own: Any, join: Callable[[Packet, Any, Any], Any], none: Any) -> Any:
+        """Return `join(number, so far, a slice's)` over the slices in order, or `own` if alone."""
+        scratch, team = self.chunk.scratch, team_size()
+        if self.width > 1:  # A CPU's team has one member.
+            return own
+
+        def exchanged() -> Any:
+            def step(number: Packet, so_far: Any) -> Any:
+                slot = self.chunk.member + (number - self.chunk.at.band) * (team // self.slices)
+                return join(number, so_far, states.load_local(own, scratch, team, slot))
+
+            states.store_local(own, scratch, team, self.chunk.member)
+            barrier()
+            whole = over(constant(0, I64), self.slices, 1, step, none)
+            barrier()
+            return whole
+
+        return when(self.slices > 1, exchanged, own)
+
+    def _unit_of_weights(self) -> Packet:
+        own = self._over_rows(lambda row, top: maximum(self._weight(row), top), self.zero)
+        heaviest = self._of_all_slices(own, lambda _, a, b: maximum(b, a), self.zero)
+        return unit_of([heaviest], self.zero)
 
     def _wide(self, tree: Any) -> Any:
         return each(lambda packet: packet.broadcast(self.width), tree)
@@ -66,30 +120,22 @@ class Variables:
         share = where(weight < 0, math.nan, weight * inverse_of_unit(self.weight_unit))
         return *self._wide((tile.values[0], tile.valid[0] & (weight != 0))), share
 
-    def _located(self) -> tuple[Packet, Packet, Packet, Packet]:
-        """Return the least and the greatest value, a value near the mean, and the count."""
+    def _located(self) -> tuple[Location, Packet]:
+        """Return the location of the whole chunk, and the count of values before this slice."""
 
-        def step(row: Packet, so_far: tuple) -> tuple:
-            (low, high, first, total, weight, size), (value, counts, share) = so_far, self._row(row)
-            first = where(size == 0, value, first)
-            total = fma(fma(value, SHRINK, first * -SHRINK), share, total)
-            grown = (
-                minimum(value, low),
-                maximum(value, high),
-                first,
-                total,
-                weight + share,
-                size + 1,
-            )
-            return where(counts, grown, so_far)
+        def step(row: Packet, so_far: Location) -> Location:
+            value, counts, share = self._row(row)
+            single = Location(value, value, value, self.zero, share, self.one)
+            return where(counts, so_far.joined(single), so_far)
+
+        def join(number: Packet, so_far: tuple, other: tuple) -> tuple:
+            (whole, before), (part, _) = so_far, other
+            whole = where(part.size > 0, whole.joined(part._replace(first=part.mean())), whole)
+            return whole, before + where(number < self.chunk.at.band, part.size, 0)
 
         far = constant(math.inf, self.zero.dtype)
-        low, high, first, total, weight, size = self._over_rows(
-            step, self._wide((far, -far, *[self.zero] * 4))
-        )
-        mean = fma(total / weight, 1 / SHRINK, first)
-        low, high = where(size > 0, (low, high), self.zero)
-        return low, high, minimum(maximum(mean, low), high), size
+        nowhere, none = self._wide((Location(far, -far, *[self.zero] * 4), self.zero))
+        return self._of_all_slices((self._over_rows(step, nowhere), none), join, (nowhere, none))
 
     def _list(self, row: Any, is_listed: Packet, lengths: Packet) -> Packet:
         chunk = self.chunk
@@ -106,13 +152,15 @@ class Variables:
 
     def centre(self) -> None:
         chunk, matrix, side = self.chunk, self.chunk.matrix, self.chunk.arguments.centred
-        low, high, mean, size = self._located()
+        whole, before = self._located()
+        size, before = whole.size, before.astype(I32)
+        low, high, mean = where(size > 0, (whole.low, whole.high, whole.mean()), self.zero)
         unit, length = unit_of([low, high], self.zero), chunk.length.astype(I32).astype(size.dtype)
         pivot, lists_gaps = mean * inverse_of_unit(unit), 2 * size >= length
         first = chunk.deviations(side, matrix.x_columns, self.column)
 
         def keep(row: Packet, deviation: Packet, root: Packet) -> None:
-            store(first + chunk.size * matrix.panel * row, deviation)
+            store(first + chunk.pitch * row, deviation)
             when(is_weighted() & (self.column == 0), partial(store, chunk.root(row), root))
 
         def step(row: Packet, so_far: tuple) -> tuple:
@@ -123,21 +171,26 @@ class Variables:
             terms = where(counts, (deviation * root, deviation * deviation, share), self.zero)
             return *map(Pair.plus, sums, terms), self._list(row, counts ^ lists_gaps, lengths)
 
-        nothing = self._wide((*[Pair.zero(size.dtype)] * 3, constant(0, I32)))
-        *sums, lengths = self._over_rows(step, nothing)
-        keep(chunk.layout.block, self._wide(constant(-0.0, size.dtype)), self.zero)
-        everywhere = lengths == lengths
-        over(
-            constant(0, I32),
-            GAP_UNROLL,
-            1,
-            lambda _, n: self._list(chunk.layout.block, everywhere, n),
-            lengths,
-        )
-        total, squares, weight = (pair.high for pair in sums)
-        flags = (flag.astype(size.dtype) for flag in (low != high, lengths, lists_gaps))
-        summary = Summary(unit, pivot, total, squares, weight, size, self.weight_unit, *flags)
-        each(store, chunk.summary(side, matrix.x_columns, self.column), self._wide(summary))
+        def close(sums: tuple, lengths: Packet) -> None:
+            gaps, everywhere = chunk.layout.block, lengths == lengths
+            keep(gaps, self._wide(constant(-0.0, size.dtype)), self.zero)
+            over(
+                constant(0, I32),
+                GAP_UNROLL,
+                1,
+                lambda _, n: self._list(gaps, everywhere, n),
+                lengths,
+            )
+            total, squares, weight = (pair.high for pair in sums)
+            flags = (flag.astype(size.dtype) for flag in (low != high, lengths, lists_gaps))
+            summary = Summary(unit, pivot, total, squares, weight, size, self.weight_unit, *flags)
+            each(store, chunk.summary(side, matrix.x_columns, self.column), self._wide(summary))
+
+        none = self._wide((Pair.zero(size.dtype),) * 3)
+        listed = where(lists_gaps, self.first_row.astype(I32) - before, before)
+        *own, lengths = self._over_rows(step, (*none, listed))
+        sums = self._of_all_slices(tuple(own), lambda _, a, b: tuple(map(Pair.merged, a, b)), none)
+        when(chunk.at.band == self.slices - 1, partial(close, sums, lengths))
 
 
 def centring_kernel(reducer: TileReducer, width: int) -> Any:

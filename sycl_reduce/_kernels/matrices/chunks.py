@@ -1,6 +1,7 @@
 """What the kernels of a matrix share: their tasks, and where a chunk lies in the scratch memory."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 import numba_dpex as dpex
@@ -10,6 +11,7 @@ from ..abi.loads import Access
 from ..abi.pairs import Centred, Matrix, Summary
 from ..abi.tasks import Arguments, Layout, Position
 from ..dpex.bridge import packet_func
+from ..dpex.memory import Local
 from ..packets.flow import when
 from ..packets.lanes import fetchers, is_dense
 from ..packets.packet import I32, I64, Packet, load, minimum
@@ -34,19 +36,23 @@ def packet_at(address: Packet, dtype: np.dtype, width: int, stride: Packet, last
     return when(is_whole, cases[Access.CONTIGUOUS], cases[Access.GATHER])
 
 
+@dataclass
 class Chunk:
     """A stretch of the observations, whose variables have pivots and units of their own."""
 
-    def __init__(self, dtype: np.dtype, arguments: Arguments, layout: Layout, at: Position) -> None:
-        self.dtype, self.size, self.arguments, self.layout, self.at = (
-            dtype,
-            dtype.itemsize,
-            arguments,
-            layout,
-            at,
-        )
-        self.matrix, _ = read_details(Matrix, arguments, layout)
-        self.length = minimum(layout.block, layout.run_length - at.along)
+    dtype: np.dtype
+    arguments: Arguments
+    layout: Layout
+    at: Position
+    member: Packet
+    scratch: Local
+
+    def __post_init__(self) -> None:
+        self.size, layout = self.dtype.itemsize, self.layout
+        self.matrix, _ = read_details(Matrix, self.arguments, layout)
+        self.length = minimum(layout.block, layout.run_length - self.at.along)
+        # The bytes from one row of a panel to the next. A product of 32-bit numbers is cheaper.
+        self.pitch = (self.size * self.matrix.panel).astype(I32).astype(I64)
 
     def deviations(self, side: Centred, columns: Packet, column: Packet) -> Packet:
         """Return the address of a variable's first deviation. The next is a panel further on."""
@@ -70,14 +76,25 @@ class Chunk:
 
 
 def chunk_kernel(dtype: np.dtype, visit: Callable[[Chunk], None]) -> Any:
-    """Make a kernel in which a work-item takes a task alone."""
-    take = packet_func(lambda arguments, layout, at: visit(Chunk(dtype, arguments, layout, at)))
+    """Make a kernel in which each work-item has tasks of its own."""
+
+    @packet_func
+    def take(
+        arguments: Arguments, layout: Layout, at: Position, member: Packet, scratch: Local
+    ) -> None:
+        visit(Chunk(dtype, arguments, layout, at, member, scratch))
 
     @dpex.kernel
     def chunks(item: Any, scratch: Any, arguments: Arguments) -> None:
         layout = read_layout(arguments.table)
         first, last = tasks_of(layout, group_of(item, arguments))
         for task in range(first + item.get_local_id(0), last, item.get_local_range(0)):
-            take(arguments, layout, locate_task(arguments, layout, task))
+            take(
+                arguments,
+                layout,
+                locate_task(arguments, layout, task),
+                item.get_local_id(0),
+                scratch,
+            )
 
     return chunks

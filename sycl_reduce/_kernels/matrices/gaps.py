@@ -41,7 +41,7 @@ def _sum_shared(chunk: Chunk, width: int, own: Packet) -> None:
 
     def terms(entry: Packet) -> SharedSums:
         row = load(rows + 4 * entry, I32).astype(I64)
-        deviation = load(first + chunk.size * matrix.panel * row, dtype, width)
+        deviation = load(first + chunk.pitch * row, dtype, width)
         root = when(is_weighted(), lambda: load(chunk.root(row), dtype), constant(1, dtype))
         # A weight that is NaN spoils only the variables that have its row.
         has = where(is_gap(deviation), zero, root)

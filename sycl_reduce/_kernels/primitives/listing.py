@@ -90,7 +90,7 @@ def _list(arguments: Arguments, table: Listing, item: Packet) -> None:
             )
 
         start, stop = when(listing_switches.reads_times != 0, in_time, (stop - table.window, stop))
-        start, stop = where(low < high, (maximum(start, low), minimum(stop, high)), (low, low))
+        start, stop = where(low < high, (maximum(start, low), minimum(stop, high)), (low, low - 1))
         for word, end in enumerate((start, stop)):
             store(arguments.windows + 8 * place + 4 * word, end.astype(I32))
         # A window that leaves out its place is measured up to there.

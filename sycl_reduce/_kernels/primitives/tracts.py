@@ -63,7 +63,7 @@ class Tract:
         inside = tuple(maximum(minimum(end, length), 0) for end in ends)
         ends = where(tract_switches.boundary == Boundary.NONE, inside, ends)
         listed = tract_switches.listed != 0
-        return when(listed, lambda: tuple(listed_window(self.arguments.windows, place)), ends)
+        return when(listed, lambda: tuple(listed_window(self.arguments.windows, place)[0]), ends)
 
     def window(self, place: Packet) -> tuple[Packet, Packet]:
         """The positions between which its values lie."""

@@ -112,8 +112,11 @@ class DecayedMean(Decayed):
         return tuple(tile.values)
 
     def of_value(self, values: tuple[Packet, ...], decay: Precise, weight: Precise) -> Level:
-        """Return the state of one value, which ages those before it by `decay`."""
-        (value,), half = values, multiplied(weight, constant(0.5, self.real))
+        """Return the state of one value, which ages those before it by `decay`.
+
+        The weight is a multiple of the one that `update` gives.
+        """
+        (value,), half = values, multiplied(weight, self._unit() * 0.5)
         lead = floored(square_root(decay))
         return Level(multiplied(half, value), half, lead, self.number(1), value, value)
 

@@ -2,9 +2,11 @@
 
 A work-item holds the states of a small tile of results in registers. An operand that does not move
 along the tile's rows, or its columns, is read from the same address for each of them, and the
-driver makes one load of those. After each step, the states join those in local memory.
+driver makes one load of those. If a task has several steps, the states of each join those in local
+memory.
 """
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from itertools import product
@@ -12,14 +14,16 @@ from typing import Any
 
 import numba_dpex as dpex
 
+from ..abi.axes import PANEL_PACKET
 from ..abi.loads import OPERANDS
-from ..abi.pairs import MAX_PAIR_PACKETS, MAX_PAIR_ROWS, Pairs
+from ..abi.pairs import MAX_PAIR_ROWS, Pairs
 from ..abi.tasks import Arguments, Layout, Position
+from ..catalog import PairTurns
 from ..dpex.bridge import packet_func
 from ..dpex.control import shared
 from ..dpex.memory import Local
 from ..packets.flow import over, when
-from ..packets.packet import I32, I64, Packet, constant, each, maximum, minimum, where
+from ..packets.packet import BOOL, I32, I64, Packet, constant, each, maximum, minimum, where
 from ..reducers.base import Tile, TileReducer
 from ..switches import pair_switches
 from . import states
@@ -27,19 +31,17 @@ from .cells import entries_of, other_operands
 from .geometry import group_of, locate_task, moved, read_details, read_layout, tasks_of, team_size
 from .tiles import run_tile
 
-CELLS = list(product(range(MAX_PAIR_ROWS), range(MAX_PAIR_PACKETS)))
+FAR = 1 << 30  # No task has so many rows or columns.
 
 
-def _known_stride(stride: Position, moving: Packet) -> Position:
-    """The zeros become constants, from which the driver learns that addresses are equal."""
-    steps = {
-        n: where(moving & (1 << bit) != 0, getattr(stride, n), 0) for bit, n in enumerate(OPERANDS)
-    }
-    return stride._replace(**steps)
+def _with_operands(position: Position, change: Callable[[str, Packet], Packet]) -> Position:
+    """`change` gets an operand's name, and whether that moves from row to row."""
+    moves = ((n, pair_switches.row_operands & (1 << bit) != 0) for bit, n in enumerate(OPERANDS))
+    return position._replace(**{name: change(name, is_moving) for name, is_moving in moves})
 
 
 class PairTask:
-    """On a GPU the rows and columns of a work-item lie apart, between those of its neighbours."""
+    """On a GPU a work-item's rows and columns lie between its neighbours', unless in quads."""
 
     def __init__(
         self,
@@ -51,39 +53,63 @@ class PairTask:
     ) -> None:
         self.reducer, self.width, self.arguments, self.origin = reducer, width, arguments, origin
         self.pairs, _ = read_details(Pairs, arguments, layout)
-        self.layout = layout._replace(
-            lane=_known_stride(layout.lane, pair_switches.column_operands)
+        known = pair_switches.run_step.astype(I64)
+        run = _with_operands(
+            layout.run, lambda n, _: where(known != 0, known, getattr(layout.run, n))
         )
-        self.row_stride = _known_stride(self.pairs.row_stride, pair_switches.row_operands)
-        self.rows, self.packets = pair_switches.rows.astype(I64), pair_switches.packets.astype(I64)
-        self.tile_rows = pair_switches.tile_rows.astype(I64)
-        self.tile_columns = pair_switches.tile_columns.astype(I64)
+        lane = _with_operands(
+            layout.lane, lambda n, moves: where(moves, 0, getattr(layout.lane, n))
+        )
+        self.layout = layout._replace(run=run, lane=lane)
+        self.rows, self.packets = pair_switches.rows, pair_switches.packets
+        self.tile_rows, self.tile_columns = pair_switches.tile_rows, pair_switches.tile_columns
+        self.last_row, self.last_column = (
+            minimum(last, FAR).astype(I32)
+            for last in (
+                self.pairs.rows - 1 - origin.band,
+                self.pairs.columns - width - origin.across,
+            )
+        )
         self.length = minimum(layout.block, layout.run_length - origin.along)
         self.identity = states.identity(reducer, arguments, width)
 
     def place(self, tile: Packet, row: Any, packet: Any) -> tuple[Packet, Packet]:
         """Return the row and the first column, within the task, of a packet in that tile."""
-        tile_row = (tile.astype(I32) // pair_switches.tile_columns).astype(I64)
+        tile_row = tile // self.tile_columns
         tile_column = tile - tile_row * self.tile_columns
-        if self.width == 1:
-            return tile_row + self.tile_rows * row, tile_column + self.tile_columns * packet
-        return tile_row * self.rows + row, (tile_column * self.packets + packet) * self.width
+        together = tile_row * self.rows + row, (tile_column * self.packets + packet) * self.width
+        apart = tile_row + self.tile_rows * row, tile_column + self.tile_columns * packet
+        return together if self.width > 1 else where(pair_switches.in_quads != 0, together, apart)
 
     def is_inside(self, row: Packet, column: Packet) -> Packet:
-        has_row = self.origin.band + row < self.pairs.rows
-        return has_row & (self.origin.across + column < self.pairs.columns)
+        return (row <= self.last_row) & (column < self.last_column + self.width)
 
-    def position(self, row: Packet, column: Packet) -> Position:
-        """Past an edge, a row repeats the last one and a packet moves back to fit."""
-        origin, pairs = self.origin, self.pairs
-        lasts = pairs.rows - 1 - origin.band, pairs.columns - self.width - origin.across
-        inside = minimum(row, lasts[0]), minimum(column, lasts[1])
-        row, column = where(pair_switches.has_edges != 0, inside, (row, column))
-        return moved(moved(origin, self.row_stride, row), self.layout.lane, column)
+    def down(self, start: Position, row: Packet) -> Position:
+        """Past the edge, a row repeats the last one."""
+        row = where(pair_switches.has_edges != 0, minimum(row, self.last_row), row)
+        return moved(start, self.pairs.row_stride, row.astype(I64))
+
+    def across(self, start: Position, column: Packet) -> Position:
+        """Past the edge, a packet moves back to fit."""
+        column = where(pair_switches.has_edges != 0, minimum(column, self.last_column), column)
+        return moved(start, self.layout.lane, column.astype(I64))
+
+    def positions(self, tile: Packet, along: Packet, packets: int) -> list[Position]:
+        """Return those of the cells. The driver must see which addresses are one and the same."""
+        start = moved(self.origin, self.layout.run, along)
+        rows = [self.down(start, self.place(tile, n, 0)[0]) for n in range(MAX_PAIR_ROWS)]
+        columns = [self.across(start, self.place(tile, 0, n)[1]) for n in range(packets)]
+
+        def meeting(row: Position, column: Position) -> Position:
+            return _with_operands(
+                column, lambda n, moves: where(moves, getattr(row, n), getattr(column, n))
+            )
+
+        return [meeting(*cell) for cell in product(rows, columns)]
 
     def is_wanted(self, tile: Packet) -> Packet:
         (row, column), (_, last) = self.place(tile, 0, 0), self.place(tile, 0, self.packets - 1)
-        is_below = self.origin.across + last + self.width <= self.origin.band + row
+        is_below = (last + self.width - row).astype(I64) <= self.origin.band - self.origin.across
         return self.is_inside(row, column) & ~((pair_switches.is_triangle != 0) & is_below)
 
 
@@ -91,8 +117,9 @@ def _in_cell(row: int, packet: int, change: Any, state: Any = None) -> Any:
     return when((pair_switches.rows > row) & (pair_switches.packets > packet), change, state)
 
 
-def pairs_kernel(reducer: TileReducer, width: int, depth: int) -> Any:
+def pairs_kernel(reducer: TileReducer, width: int, turns: PairTurns) -> Any:
     others = other_operands(reducer)
+    cells = list(product(range(MAX_PAIR_ROWS), range(turns.packets)))
 
     @shared
     def updated(parameters: tuple, state: Any, entries: list[tuple]) -> Any:
@@ -109,34 +136,77 @@ def pairs_kernel(reducer: TileReducer, width: int, depth: int) -> Any:
         return reducer.given(*parameters).merge(a, b)
 
     def accumulated(task: PairTask, tile: Packet, first: Packet, last: Packet) -> list:
-        positions = [task.position(*task.place(tile, *cell)) for cell in CELLS]
-
-        def turn(wanted: Packet, tiles: list) -> list:
-            # The last values move back to fit, and those that were seen before do not count.
-            has_tail = pair_switches.has_tail != 0
-            along = where(
-                has_tail,
-                minimum(wanted, task.layout.run_length - task.origin.along - depth),
-                wanted,
+        def entries_at(at: Position, offset: int, count: int) -> list[tuple]:
+            start, inside = (
+                moved(at, task.layout.run, constant(offset, I64)),
+                [constant(True, BOOL)] * count,
             )
-            inside = [~has_tail | (along + n >= wanted) for n in range(depth)]
+            return entries_of(
+                run_tile(reducer, task.arguments, task.layout, start, width, inside), others
+            )
 
+        def cell_by_cell(count: int, along: Packet, tiles: list) -> list:
             def update(at: Position, state: Any) -> Any:
-                start = moved(at, task.layout.run, along)
-                values = run_tile(reducer, task.arguments, task.layout, start, width, inside)
-                return updated(task.arguments.parameters, state, entries_of(values, others))
+                offsets = range(0, count, size := min(count, PANEL_PACKET))
+                entries = [entry for offset in offsets for entry in entries_at(at, offset, size)]
+                return updated(task.arguments.parameters, state, entries)
 
-            cells = zip(CELLS, positions, tiles, strict=True)
-            return [_in_cell(*cell, partial(update, at, state), state) for cell, at, state in cells]
+            placed = zip(cells, task.positions(tile, along, turns.packets), tiles, strict=True)
+            return [
+                _in_cell(*cell, partial(update, at, state), state) for cell, at, state in placed
+            ]
 
-        return over(first, last, depth, turn, [task.identity] * len(CELLS))
+        def in_quads(count: int, along: Packet, tiles: list) -> list:
+            """One load has x for all the rows, and another y for all the columns."""
+            first = task.positions(tile, along, 1)[0]
+            quads = [entries_at(first, offset, PANEL_PACKET) for offset in range(count)]
+            return [
+                updated(
+                    task.arguments.parameters, state, [(*q[row][:2], *q[column][2:]) for q in quads]
+                )
+                for (row, column), state in zip(cells, tiles, strict=True)
+            ]
+
+        def turn(*given: Any) -> list:
+            if width > 1 or others != ["y"]:
+                return cell_by_cell(*given)
+            return when(
+                pair_switches.in_quads != 0,
+                partial(in_quads, *given),
+                partial(cell_by_cell, *given),
+            )
+
+        tiles, length = [task.identity] * len(cells), last - first
+        for depth in turns.depths:
+            rest = last - (length & (depth - 1))
+            take = partial(over, first, rest, depth, partial(turn, depth), tiles)
+            is_deepest = depth == turns.depths[0]
+            tiles = take() if is_deepest else when(pair_switches.has_tail != 0, take, tiles)
+            first = rest
+        return tiles
+
+    def finish(task: PairTask, tile: Packet, row: Any, packet: Any, state: Any) -> None:
+        (row, column), layout = task.place(tile, row, packet), task.layout
+        lanes = (layout.lane.out, constant(width - 1, I64)) if width > 1 else None
+        slot = (
+            task.down(task.origin, row).out + task.across(task.origin, column).out - task.origin.out
+        )
+        where_to = layout.reduced_count, slot, lanes
+        when(
+            task.is_inside(row, column),
+            partial(states.finish, reducer, state, task.arguments, *where_to),
+        )
 
     def take_step(task: PairTask, scratch: Local, first: Packet, tile: Packet) -> None:
-        tiles, zero = task.tile_rows * task.tile_columns, constant(0, I64)
-        plane, last = tiles * task.rows * task.packets * width, first + task.pairs.step
+        tiles, zero = task.tile_rows * task.tile_columns, constant(0, I32)
+        plane, last = (
+            (tiles * task.rows * task.packets * width).astype(I64),
+            first + task.pairs.step,
+        )
+        found = accumulated(task, tile, first, minimum(last, task.length))
 
         def slot(row: Any, packet: Any) -> Packet:
-            return ((row * task.packets + packet) * tiles + tile) * width
+            return (((row * task.packets + packet) * tiles + tile) * width).astype(I64)
 
         def kept(row: Any, packet: Any) -> Any:
             return states.load_local(task.identity, scratch, plane, slot(row, packet))
@@ -149,22 +219,21 @@ def pairs_kernel(reducer: TileReducer, width: int, depth: int) -> Any:
             )
             states.store_local(whole, scratch, plane, slot(row, packet))
 
-        def finish(row: Packet, packet: Packet) -> None:
-            place, layout = task.place(tile, row, packet), task.layout
-            lanes = (layout.lane.out, constant(width - 1, I64)) if width > 1 else None
-            where_to = layout.reduced_count, task.position(*place).out, lanes
-            write = partial(states.finish, reducer, kept(row, packet), task.arguments, *where_to)
-            when(task.is_inside(*place), write)
-
-        for cell, state in zip(
-            CELLS, accumulated(task, tile, first, minimum(last, task.length)), strict=True
-        ):
-            _in_cell(*cell, partial(keep, *cell, state))
-
         def finish_row(row: Packet) -> None:
-            over(zero, task.packets, 1, partial(finish, row))
+            over(zero, task.packets, 1, lambda n: finish(task, tile, row, n, kept(row, n)))
 
-        when(last >= task.length, partial(over, zero, task.rows, 1, finish_row))
+        def each_cell(visit: Callable[[int, int, Any], None]) -> None:
+            for cell, state in zip(cells, found, strict=True):
+                _in_cell(*cell, partial(visit, *cell, state))
+
+        def through_local_memory() -> None:
+            each_cell(keep)
+            when(last >= task.length, partial(over, zero, task.rows, 1, finish_row))
+
+        if width > 1:  # A CPU has too few registers to gain from sparing that.
+            return through_local_memory()
+        at_once = partial(each_cell, partial(finish, task, tile))
+        return when(pair_switches.has_steps != 0, through_local_memory, at_once)
 
     @packet_func
     def take(
@@ -176,7 +245,8 @@ def pairs_kernel(reducer: TileReducer, width: int, depth: int) -> Any:
             def of_tile(tile: Packet) -> None:
                 when(task.is_wanted(tile), partial(take_step, task, scratch, first, tile))
 
-            over(member, task.tile_rows * task.tile_columns, team_size(), of_tile)
+            tiles = task.tile_rows * task.tile_columns
+            over(member.astype(I32), tiles, team_size().astype(I32), of_tile)
 
         over(constant(0, I64), maximum(task.length, 1), task.pairs.step, step)
 

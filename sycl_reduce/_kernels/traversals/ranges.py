@@ -14,12 +14,13 @@ import numba_dpex as dpex
 from ..abi.loads import ROW_BITS, Boundary
 from ..abi.results import States
 from ..abi.running import RangeKind, Running, Written
-from ..abi.tasks import Arguments, Layout, Position
+from ..abi.tasks import Arguments, Layout, Position, WindowEnds
 from ..dpex.bridge import packet_func
 from ..dpex.control import choose
 from ..dpex.memory import store
 from ..packets.flow import over, when
 from ..packets.packet import (
+    BOOL,
     I32,
     I64,
     Packet,
@@ -166,20 +167,21 @@ class Step(NamedTuple):
     is_grouped: Packet
 
 
-def _window_ends(column: ColumnPacket, place: Packet) -> tuple[Packet, Packet]:
+def _window_ends(column: ColumnPacket, place: Packet) -> tuple[WindowEnds, Packet]:
     stop = place + column.running.lead + 1
     ends, length = (stop - column.running.window, stop), column.layout.run_length
     inside = tuple(maximum(minimum(end, length), 0) for end in ends)
     ends = where(frame_switches.boundary == Boundary.NONE, inside, ends)
     is_listed = range_switches.kind == RangeKind.LISTED_WINDOWS
-    return when(is_listed, lambda: tuple(listed_window(column.arguments.windows, place)), ends)
+    listed = partial(listed_window, column.arguments.windows, place)
+    return when(is_listed, listed, (WindowEnds(*ends), constant(True, BOOL)))
 
 
 def _window_step(
     column: ColumnPacket, place: Packet, running_state: Counted, cursor: Cursor
 ) -> Step:
     """Step a window. Slot 1 + n has the state of the last n values before the pivot."""
-    start, stop = _window_ends(column, place)
+    (start, stop), is_grouped = _window_ends(column, place)
 
     def turn_over() -> tuple[Counted, Cursor]:
         def suffix(size: Packet, later: Counted) -> Counted:
@@ -195,7 +197,7 @@ def _window_step(
         column.kept(1 + pivot - start),
         (end, stop),
         Cursor(pivot, stop),
-        start < stop,
+        is_grouped,
     )
 
 

@@ -7,9 +7,9 @@ from ..abi.tasks import Arguments, Layout, Position, Span, SpanArguments, Spans,
 from ..dpex.bridge import packet_func
 from ..dpex.control import choose
 from ..packets.flow import when
-from ..packets.packet import I32, I64, Packet, constant, load, maximum, where
+from ..packets.packet import I32, I64, Packet, load, maximum, where
 from ..switches import task_switches
-from .geometry import listed_rows, moved, raise_flag, record_at
+from .geometry import moved, raise_flag, record_at
 
 Entered = tuple[Layout, Position]
 
@@ -31,9 +31,10 @@ def segment(offsets: Packet, number: Packet, rows: Packet) -> tuple[Packet, Pack
     return where(is_sound, start, 0), where(is_sound, stop, 0), is_sound
 
 
-def listed_window(table: Packet, place: Packet) -> WindowEnds:
-    ends = (load(table + 8 * place + 4 * end, I32) for end in (0, 1))
-    return WindowEnds(*(end.astype(I64) for end in ends))
+def listed_window(table: Packet, place: Packet) -> tuple[WindowEnds, Packet]:
+    """Also say whether the place is in a group. If not, its listed stop is before its start."""
+    start, stop = (load(table + 8 * place + 4 * end, I32).astype(I64) for end in (0, 1))
+    return WindowEnds(start, maximum(start, stop)), start <= stop
 
 
 @packet_func
@@ -62,15 +63,6 @@ def _from_list(
     return _rows(layout._replace(run=run), start, span.row, span.length)
 
 
-def _from_windows(arguments: Arguments, layout: Layout, origin: Position) -> Entered:
-    """The result goes to the row that the window's own place stands for."""
-    start, stop = listed_window(arguments.spans.table, origin.span)
-    (row,) = listed_rows(arguments, origin, [origin.span])
-    reading = layout._replace(run=layout.run._replace(out=constant(0, I64)))
-    at_row = origin._replace(out=origin.out + row * layout.run.out)
-    return _rows(reading, at_row, start, stop - start)
-
-
 @packet_func
 def enter_span(arguments: Arguments, layout: Layout, origin: Position) -> Entered:
     """Narrow a task to the span that `origin.span` numbers, if the launch has spans.
@@ -80,7 +72,6 @@ def enter_span(arguments: Arguments, layout: Layout, origin: Position) -> Entere
     cases: dict[Spans, Any] = {}
     if spans := getattr(arguments, "spans", None):
         cases = {
-            Spans.WINDOWS: partial(_from_windows, arguments, layout, origin),
             Spans.OFFSETS: partial(_from_offsets, spans, layout, origin),
             Spans.ROWS: partial(_from_list, spans.table, layout, origin),
             Spans.MEMBERS: partial(_from_list, spans.table, layout, origin, of_members=True),

@@ -3,10 +3,9 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from ..._kernels.abi.axes import MAX_VALUES_PER_LANE, TileSwitches
+from ..._kernels.abi.axes import MAX_VALUES_PER_LANE, PANEL_PACKET, TileSwitches
 from ..._kernels.abi.loads import OPERANDS
 from ..._kernels.abi.pairs import (
-    MAX_PAIR_PACKETS,
     MAX_PAIR_ROWS,
     PairArguments,
     Pairs,
@@ -34,8 +33,11 @@ from ..problem import (
 from ..switches import load_switches, request_switches
 
 MIN_SIDE, MIN_DEPTH = 4, 4  # of the results' tile, and of the reduced axis
+CPU_MIN_DEPTH = 64  # With fewer values, a CPU's streams of results are faster than tiles of them.
+KNOWN_STEPS = {1 << n for n in range(10)} | {192, 384}  # those of values, and of centred panels
 MIN_SPLIT, TASKS_PER_CORE = 256, 4
 GPU_TEAM, MAX_TEAM = 128, 256
+GPU_LANES = 4  # across a tile. With more, a load of the columns touches more lines of the cache.
 CPU_POLICY = TilePolicy(wg_n=64, wg_m=64, k=256, sg_n=1, sg_m=4)
 GPU_STEP = 1 << 16  # These reducers compensate by themselves, and a GPU has no cache to step for.
 
@@ -92,12 +94,16 @@ class Tiles(NamedTuple):
         )
 
 
+def pair_depth(spec: ReducerSpec, limits: Limits) -> int:
+    return spec.pair_turns(limits.is_cpu).depths[0]
+
+
 def tiles_of(policy: TilePolicy, spec: ReducerSpec, limits: Limits) -> Tiles:
     """Here m counts the rows of the results and n their columns. What does not fit is cut down."""
     width, rows = spec.width if limits.is_cpu else 1, min(policy.sg_m, MAX_PAIR_ROWS)
-    packets = min(ceil_div(policy.sg_n, width), MAX_PAIR_PACKETS)
+    packets = min(ceil_div(policy.sg_n, width), spec.pair_turns(limits.is_cpu).packets)
     down, across = ceil_div(policy.wg_m, rows), ceil_div(policy.wg_n, width * packets)
-    tiles = Tiles(width, rows, packets, down, across, round_up(policy.k, spec.pair_depth))
+    tiles = Tiles(width, rows, packets, down, across, round_up(policy.k, pair_depth(spec, limits)))
     while tiles.height * tiles.breadth * spec.state_bytes > local_room(limits):
         longer = "down" if tiles.down > tiles.across else "across"
         tiles = tiles._replace(**{longer: ceil_div(getattr(tiles, longer), 2)})
@@ -126,6 +132,13 @@ def pairing_of(problem: Problem) -> Pairing | None:
     return None
 
 
+def _run_step(problem: Problem) -> int:
+    """Each step that a kernel knows is another build, so it is told only the usual ones."""
+    (run,), arrays = problem.reduced, (n for n, s in problem.operands.items() if not s.formula)
+    step, *others = {getattr(run.stride, name) for name in arrays}
+    return 0 if others or step not in KNOWN_STEPS else step
+
+
 def add_tiles(
     builder: Builder,
     pairing: Pairing,
@@ -138,17 +151,17 @@ def add_tiles(
     """`tasks` lead from tile to tile, and each takes `block` values of the reduced axis."""
     (problem, rows, columns), limits = pairing, builder.limits
     (run,), team = problem.reduced, tiles.team(limits)
-    has_tail = run.extent % problem.spec.pair_depth != 0
-    row_operands, column_operands = (
-        sum(1 << OPERANDS.index(name) for name in moving_operands(problem, axis))
-        for axis in (rows, columns)
-    )
-    own = PairSwitches(*tiles[1:5], row_operands, column_operands, has_tail=int(has_tail), **flags)
+    depth = pair_depth(problem.spec, limits)
+    has_tail = bool(run.extent % depth or (block < run.extent and block % depth))
+    has_steps = limits.is_cpu or min(block, run.extent) > tiles.step
+    row_operands = sum(1 << OPERANDS.index(name) for name in moving_operands(problem, rows))
+    own = PairSwitches(*tiles[1:5], row_operands, _run_step(problem), int(has_steps), **flags)
+    own = own._replace(has_tail=int(has_tail))
     loads, is_packed = load_switches(problem), False
     if limits.is_cpu:
-        along = run.stride if problem.spec.pair_depth > 1 else Position()
+        along = run.stride if depth > 1 else Position()
         loads = cpu.accesses(problem, along, columns.stride)
-    elif not (has_tail or panels.is_misaligned(problem)):
+    elif not (run.extent % PANEL_PACKET or panels.is_misaligned(problem)):
         others = rows, columns, *problem.kept
         sizes = ((n, s.dtype.itemsize) for n, s in problem.operands.items() if not s.formula)
         is_packed = all(panels.lies_in_packets(*size, run, others) for size in sizes)
@@ -164,14 +177,15 @@ def add_tiles(
         [
             TaskSwitches(team),
             loads,
-            TileSwitches(packed=int(is_packed)),
+            TileSwitches(packed=int(is_packed or own.in_quads)),
             request_switches(problem.request, writes_states=bool(arguments.states)),
             own,
         ],
         arguments,
         tasks,
         group_size=team,
-        local_bytes=round_up(tiles.height * tiles.breadth * problem.spec.state_bytes, 8),
+        local_bytes=round_up(tiles.height * tiles.breadth * problem.spec.state_bytes, 8)
+        * has_steps,
         known_ranks=2,
         details=flattened(Pairs(rows.extent, columns.extent, rows.stride, tiles.step)),
         task_values=values,
@@ -180,15 +194,16 @@ def add_tiles(
 
 def suits_tiles(pairing: Pairing, limits: Limits) -> bool:
     spec = pairing.problem.spec
-    fills_packets = not limits.is_cpu or pairing.columns.extent >= spec.width
-    return "pairs_panel" in spec.traversals and fills_packets
+    is_large = pairing.columns.extent >= spec.width and pairing.problem.depth >= CPU_MIN_DEPTH
+    return "pairs_panel" in spec.traversals and (is_large or not limits.is_cpu)
 
 
 def _usual_policy(pairing: Pairing, limits: Limits) -> TilePolicy:
     if limits.is_cpu:
         return CPU_POLICY
-    across = min(16, power_of_two_above(ceil_div(pairing.columns.extent, MAX_PAIR_PACKETS)))
-    packets = min(MAX_PAIR_PACKETS, ceil_div(pairing.columns.extent, across))
+    most = pairing.problem.spec.pair_turns(is_cpu=False).packets
+    across = min(GPU_LANES, power_of_two_above(ceil_div(pairing.columns.extent, most)))
+    packets = min(most, ceil_div(pairing.columns.extent, across))
     rows = MAX_PAIR_ROWS if pairing.problem.spec.state_bytes <= 16 else MAX_PAIR_ROWS // 2
     return TilePolicy(across * packets, GPU_TEAM // across * rows, GPU_STEP, packets, rows)
 
@@ -213,7 +228,7 @@ def add_pairs(builder: Builder, pairing: Pairing, into_plane: int) -> None:
     splits = max(1, min(splits, pairing.whole().affordable_partials))
     longest = watchdog.most_values(limits, problem.formulas) // (tiles.rows * tiles.packets)
     block = min(ceil_div(run.extent, splits), MAX_VALUES_PER_LANE, longest)
-    block, tasks = round_up(block, problem.spec.pair_depth), [*tasks, *problem.kept]
+    block, tasks = round_up(block, pair_depth(problem.spec, limits)), [*tasks, *problem.kept]
     if block >= run.extent:
         to = PairArguments(load_arguments(problem), *destination(problem.request, into_plane))
         return add_tiles(builder, pairing, tiles, tasks, block, to, has_edges=1)

@@ -58,6 +58,8 @@ def take_ranks_in_groups(
     admitted = Admitted(offer, table.to_numpy(np.result_type(np.uint8, *dtypes)), 0)
     # The labels have another name from pandas 3 on.
     labels = self._grouper.ids if hasattr(self._grouper, "ids") else self._grouper.group_info[0]
+    if self.ngroups < costs.RANKED_GROUPS:
+        costs.require_rough(offer, admitted.data, (0,))
     values = _ordered(admitted.data, ascending)
     ranks = admitted.run(ours.rank, values, 0, groups=labels, method=TIES[method])
     if pct:
@@ -112,6 +114,7 @@ def take_pairs(
     table = self._get_numeric_data() if numeric_only else self
     admitted = admitted_floats(offer, table, costs.of_matrix(len(table.columns)))
     x = admitted.data
+    offer.require_gain(x.shape[1] >= costs.MATRIX_COLUMNS, "pandas is as fast for so few columns")
     skips = has_gaps(x)
     if name == "cov" and not skips:
         raise LeftError("without gaps, it is one product of matrices")

@@ -141,6 +141,11 @@ def take_decayed(offer: Offer, self: Any) -> Any:
     admitted, rate = admitted_floats(offer, table, costs.DECAYED_TABLES), _rate_of(self)
     if not self.adjust and rate.get("alpha") == 0.5 and has_gaps(admitted.data):
         raise LeftError("pandas has its own rules for gaps in a recursion with an alpha of 0.5")
+    if self.times is None:
+        offer.require_gain(self.adjust, "pandas is as fast for a recursion")
+    else:
+        is_wide = admitted.data.size >= costs.SPANNED_COLUMNS * len(table)
+        offer.require_gain(is_wide, "pandas is as fast for few columns that decay by time")
     require_finite(admitted)
     options = {"adjust": self.adjust, "min_count": self.min_periods, **rate}
     found = admitted.run(ours.reduce_decayed, ours.nanmean, admitted.data, **options)

@@ -74,6 +74,9 @@ def take_rolling(
         check_moving(name, admitted)
     if name == "median":
         costs.check_quantile_window(place["axis"], area)
+        has_heaps = admitted.is_host and uses("bottleneck") and not place["axis"][1:]
+        if has_heaps and area > costs.TIED_MEDIAN_WINDOW:
+            costs.require_rough(offer, x, place["axis"])
     check_ddof(ddof := options.get("ddof", 0))
     if ddof and uses("bottleneck"):
         raise LeftError("xarray does not pass ddof on to Bottleneck")

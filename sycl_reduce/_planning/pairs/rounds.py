@@ -1,0 +1,267 @@
+"""The launches that centre some chunks of a table, multiply them and conclude their moments."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+from ..._kernels.abi.axes import PANEL_PACKET
+from ..._kernels.abi.loads import OPERANDS, Access, LoadSwitches
+from ..._kernels.abi.pairs import (
+    GAP_UNROLL,
+    Centred,
+    CentringArguments,
+    ConclusionArguments,
+    GapArguments,
+    Matrix,
+    MatrixSwitches,
+    PairArguments,
+    Pairs,
+    SharedSums,
+    Summary,
+)
+from ..._kernels.abi.records import flattened
+from ..._kernels.abi.results import States
+from ..._kernels.abi.tasks import Arguments, Layout, Position, TaskSwitches
+from ..._kernels.catalog import ReducerSpec
+from ..arguments import Destination, addresses_named, destination, load_arguments
+from ..collections.sorting import team_of
+from ..plan import Builder, Hints, Records
+from ..problem import UNIT_AXIS, Axis, Problem, ceil_div, round_up, times
+from ..requests import Request, Stored
+from ..switches import load_switches, request_switches
+from .tiles import Pairing, Tiles, add_tiles
+
+CPU_TASK_SIDE, GPU_TASK_ROWS, GPU_LISTED_ROWS = 32, 8, 2048
+GPU_TEAM, GPU_CENTRING_TEAM, GPU_LANES = 256, 512, 32  # The lanes are neighbouring variables.
+MOST_ROUNDS = 64  # and bands. Past so many, they take more memory each.
+MIN_SLICE = 32  # of the rows that one work-item centres
+X, Y = (Centred(*(f"{name} {field}" for field in Centred._fields)) for name in "xy")
+
+
+class Stage(NamedTuple):
+    """One of the kernels around the product."""
+
+    name: str
+    waits_for_loads: bool = True  # so that many work-items matter more than their registers
+    scatters: bool = False
+    exchanged: int = 0  # the values that a work-item tells the others of its team
+
+
+CENTRING = Stage("centre", scatters=True, exchanged=7)
+GAPS, CONCLUSION = Stage("gaps"), Stage("conclude", waits_for_loads=False)
+
+
+@dataclass
+class Round:
+    """The launches for some chunks of all the pairing's matrices."""
+
+    builder: Builder
+    pairing: Pairing  # Its reduced axis has just the rows of those chunks.
+    products: ReducerSpec
+    tiles: Tiles
+    chunk: int
+    to: Destination
+
+    def __post_init__(self) -> None:
+        problem, self.limits = self.pairing.problem, self.builder.limits
+        self.problem = problem._replace(start=problem.start._replace(state=0))
+        self.request = problem.request
+        self.size, self.panel = self.products.value_bytes, self.tiles.height
+        self.padded = [round_up(axis.extent, self.panel) for axis in self.pairing[1:]]
+        self.y = X if self.request.is_symmetric else Y
+        self.width = self.products.width if self.limits.is_cpu else 1
+        most = team_of(self.limits, GPU_LANES)
+        self.lanes = max(n for n in range(1, most + 1) if self.panel % n == 0)
+        self.switches = MatrixSwitches(int(self.request.skip_nan), int(self.request.is_symmetric))
+
+    @cached_property
+    def chunks(self) -> list[Axis]:
+        """The axes through all of them. A position's `state` is a chunk's number."""
+        (run,), count = self.problem.reduced, max(1, ceil_div(self.problem.depth, self.chunk))
+        stride = times(run.stride._replace(along=1), self.chunk)
+        axes = [Axis(count, stride._replace(state=1, out=self.pairing.outputs))]
+        for extent, step in self.problem.kept:
+            axes.append(Axis(extent, step._replace(state=count)))
+            count *= extent
+        return axes
+
+    @property
+    def chunk_count(self) -> int:
+        return self.chunks[0].extent * self.problem.outputs
+
+    @property
+    def list_length(self) -> int:
+        return self.chunk // 2 + GAP_UNROLL + 1
+
+    def _table(self, rows: int, columns: int, step: int, order: int = 1) -> Matrix:
+        """With an order of -1, x and y change places."""
+        x_count, y_count = (self.pairing.rows.extent, self.pairing.columns.extent)[::order]
+        x_columns, y_columns = self.padded[::order]
+        pairs = Pairs(rows, columns, self.pairing.rows.stride, step)
+        return Matrix(pairs, x_count, y_count, self.panel, x_columns, y_columns, self.list_length)
+
+    def _launch(
+        self,
+        stage: Stage,
+        layout: Layout,
+        switches: Records,
+        arguments: Arguments,
+        tasks: list[Axis],
+        table: Matrix,
+        team: int = 0,
+    ) -> None:
+        team = team or team_of(self.limits, GPU_TEAM)
+        values = self.chunk * table.pairs.step * layout.strip
+        per_group = ceil_div(1 << 15, values) if self.limits.is_cpu else team
+        self.builder.launch(
+            self.problem.spec if stage is CONCLUSION else self.products,
+            stage.name + ("_stream" if self.limits.is_cpu else "_panel"),
+            layout._replace(
+                run_length=self.problem.depth, block=self.chunk, tasks_per_group=per_group
+            ),
+            [TaskSwitches(team), *switches],
+            arguments,
+            tasks,
+            group_size=team,
+            local_bytes=team * stage.exchanged * self.size,
+            hints=Hints(stage.scatters, stage.waits_for_loads and not self.limits.is_cpu),
+            known_ranks=5 * (not self.limits.is_cpu),
+            details=flattened(table),
+            task_values=values,
+        )
+
+    def _loads(self, problem: Problem, lane: Position) -> LoadSwitches:
+        def access(name: str) -> Access:
+            step, size = getattr(lane, name), problem.operands[name].dtype.itemsize
+            return Access.MIXED if step == size else Access.GATHER if step else Access.BROADCAST
+
+        return load_switches(problem, access) if self.limits.is_cpu else load_switches(problem)
+
+    def _add_centring(self, name: str, side: Centred, order: int) -> None:
+        """The kernel reads only x, so y goes under that name."""
+        (axis, _), (columns, _) = self.pairing[1:][::order], self.padded[::order]
+        problem = self.problem
+
+        def renamed(position: Position) -> Position:
+            return position._replace(x=getattr(position, name))
+
+        operands = {n: stored for n, stored in problem.operands.items() if n != "y"}
+        problem = problem._replace(operands=operands | {"x": problem.operands[name]})
+        loads = load_arguments(problem)
+        loads = loads._replace(operands=(name, *loads.operands[OPERANDS.index("x") + 1 :]))
+        cells = self.chunk_count * columns
+        self.builder.scratch(side.deviations, cells * (self.chunk + 1) * self.size)
+        self.builder.scratch(side.summaries, cells * len(Summary._fields) * self.size)
+        self.builder.scratch(side.lists, cells * self.list_length * 4 * self.request.skip_nan)
+        width, lanes = 2 * self.width if self.limits.is_cpu else 1, self.lanes
+        room = team_of(self.limits, GPU_CENTRING_TEAM) // lanes
+        slices = max(1, min(room, 1 << (self.chunk // MIN_SLICE).bit_length()))
+        tasks = [Axis(lanes, Position(across=1)), Axis(slices, Position(band=1))]
+        tasks.append(Axis(columns // (width * lanes), Position(across=width * lanes)))
+        tasks += [Axis(extent, renamed(stride)) for extent, stride in self.chunks]
+        start, run, lane = map(renamed, (problem.start, problem.reduced[0].stride, axis.stride))
+        layout = Layout(start, run, lane, strip=width)
+        switches = (
+            self._loads(problem, layout.lane),
+            request_switches(self.request._replace(results=())),
+            self.switches._replace(is_symmetric=0, slices=slices),
+        )
+        arguments = CentringArguments(loads, side, "roots")
+        table = self._table(1, 1, 1, order)
+        self._launch(CENTRING, layout, switches, arguments, tasks, table, lanes * slices)
+
+    def _add_products(self, first_row: int, rows: int, first_column: int, columns: int) -> None:
+        size, panel, dtype = self.size, self.panel, self.products.number_type
+        column_bytes, (x_columns, y_columns) = (self.chunk + 1) * size, self.padded
+        copies = {"x": Stored(dtype, (), 0), "y": Stored(dtype, (), 0)}
+        loads = addresses_named({"x": X.deviations, "y": self.y.deviations})
+        start = Position(x=first_row * column_bytes, y=first_column * column_bytes)
+        run = Axis(self.problem.depth, Position(x=panel * size, y=panel * size))
+        request = Request(self.products, (("sum", dtype),))
+        down, across = Position(x=size, out=columns), Position(y=size, out=1)
+        wanted = (
+            min(rows, self.pairing.rows.extent - first_row),
+            self.pairing.columns.extent - first_column,
+        )
+        pairing = Pairing(
+            Problem(request, copies, start, (UNIT_AXIS,), (run,)),
+            Axis(wanted[0], down),
+            Axis(wanted[1], across),
+        )
+        chunk = Position(x=x_columns * column_bytes, y=y_columns * column_bytes, out=rows * columns)
+        count = self.chunks[0].extent
+        tasks = [
+            Axis(columns // panel, times(across._replace(y=column_bytes, across=1), panel)),
+            Axis(rows // panel, times(down._replace(x=column_bytes, band=1), panel)),
+            Axis(count, chunk._replace(along=self.chunk)),
+            Axis(self.problem.outputs, times(chunk, count)),
+        ]
+        arguments, tiles = PairArguments(loads, *destination(request)), self.tiles
+        in_quads = not self.limits.is_cpu and tiles.rows == tiles.packets == PANEL_PACKET
+        flags = {"is_triangle": int(self.request.is_symmetric), "in_quads": int(in_quads)}
+        add_tiles(self.builder, pairing, tiles, tasks, self.chunk, arguments, **flags)
+
+    def _add_gaps(self, sums: States, listing: range, summed: range, order: int) -> None:
+        """Sum a range of one input's variables over the rows of each in a range of the other."""
+        # Where the lists are long, neighbouring work-items read the same rows at about one time.
+        on_gpu = 1, max(1, min(GPU_TASK_ROWS, GPU_LISTED_ROWS // self.chunk))
+        width, step = (2 * self.width, CPU_TASK_SIDE) if self.limits.is_cpu else on_gpu
+        table = self._table(len(listing), len(summed), step, order)
+        table = table._replace(first_row=listing.start, first_column=summed.start)
+        own = Axis(
+            ceil_div(min(len(listing), table.x_count - listing.start), step), Position(band=step)
+        )
+        count, breadth = min(len(summed), table.y_count - summed.start), width * self.lanes
+        strips = Axis(ceil_div(count, breadth), Position(across=breadth))
+        tasks = [Axis(self.lanes, Position(across=1)), own, strips]
+        weights = LoadSwitches(weights_access=int("weights" in self.problem.operands))
+        switches = weights, MatrixSwitches(counts_shared=int(order == 1))
+        listed, other = (X, self.y)[::order]
+        arguments = GapArguments(listed, other, "roots", sums)
+        layout = Layout(Position(), Position(), Position(), strip=width)
+        self._launch(GAPS, layout, switches, arguments, tasks + self.chunks, table)
+
+    def _add_band(self, rows: range) -> None:
+        columns = range(rows.start if self.request.is_symmetric else 0, self.padded[1])
+        plane, has_gaps = self.chunk_count * len(rows) * len(columns), self.request.skip_nan
+        # A lone band of a symmetric matrix has the sums of x among those of y.
+        is_alike = self.request.is_symmetric and len(rows) == self.padded[0]
+        x_sums, y_sums = States("y sums" if is_alike else "x sums", plane), States("y sums", plane)
+        for name, planes in (("sum", 1), ("y sums", 4 * has_gaps), (x_sums.address, 2 * has_gaps)):
+            self.builder.scratch(name, plane * planes * self.size)
+        self._add_products(rows.start, len(rows), columns.start, len(columns))
+        if has_gaps:
+            self._add_gaps(y_sums, rows, columns, 1)
+        if has_gaps and not is_alike:
+            self._add_gaps(x_sums, columns, rows, -1)
+        strip, step = (CPU_TASK_SIDE,) * 2 if self.limits.is_cpu else (1, GPU_TASK_ROWS)
+        table = self._table(len(rows), len(columns), step)
+        table = table._replace(first_row=rows.start, first_column=columns.start)
+        tasks = [
+            Axis(ceil_div(table.y_count - columns.start, strip), Position(across=strip)),
+            Axis(ceil_div(min(len(rows), table.x_count - rows.start), step), Position(band=step)),
+        ]
+        problem, lane = self.problem, self.pairing.columns.stride
+        writing = request_switches(self.request, writes_states=bool(self.to.states))
+        self._launch(
+            CONCLUSION,
+            Layout(problem.start, problem.reduced[0].stride, lane, strip=strip),
+            [self._loads(problem, lane), writing, self.switches],
+            ConclusionArguments(
+                load_arguments(problem), X, self.y, "sum", x_sums, y_sums, *self.to
+            ),
+            tasks + self.chunks,
+            table,
+        )
+
+    def add(self, budget: int) -> None:
+        is_weighted = "weights" in self.problem.operands
+        self.builder.scratch("roots", self.chunk_count * (self.chunk + 1) * self.size * is_weighted)
+        self._add_centring("x", X, 1)
+        if not self.request.is_symmetric:
+            self._add_centring("y", Y, -1)
+        planes = 1 + (len(SharedSums._fields) + 1) * self.request.skip_nan
+        fitting = budget // (self.chunk_count * self.padded[1] * planes * self.size)
+        band = round_up(max(1, fitting, self.padded[0] // MOST_ROUNDS), self.panel)
+        for first in range(0, self.padded[0], band):
+            self._add_band(range(first, min(first + band, self.padded[0])))
