@@ -181,10 +181,8 @@ def test_moving_ranks_over_a_span_within_groups():
 def test_recursive_decays(name, rate, route):
     x, groups = series(9000) + 5, labels(9000) if route == "groups" else None
     x[:3], x[100:170] = np.nan, np.nan
-    given, ddof = (
-        Chunked(x, (100,)) if route == "dataset" else put(x),
-        {"ddof": 1} if name == "var" else {},
-    )
+    given = Chunked(x, (100,)) if route == "dataset" else put(x)
+    ddof = {"ddof": 1} if name == "var" else {}
     found = sr.reduce_decayed(
         getattr(sr, f"nan{name}"), given, adjust=False, groups=groups, **rate, **ddof
     )

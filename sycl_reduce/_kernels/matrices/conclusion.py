@@ -51,11 +51,9 @@ class PairPacket:
         """`row` and `column` count from the start of the launch's band."""
         self.reducer, self.width, self.chunk, self.last = reducer, width, chunk, last
         self.row, self.column, matrix, arguments = row, column, chunk.matrix, chunk.arguments
-        self.i, self.j, self.one = (
-            matrix.first_row + row,
-            matrix.first_column + column,
-            constant(1, I64),
-        )
+        self.i = matrix.first_row + row
+        self.j = matrix.first_column + column
+        self.one = constant(1, I64)
         self.x = each(
             lambda at: load(at, chunk.dtype).broadcast(width),
             chunk.summary(arguments.x, matrix.x_columns, self.i),
@@ -93,11 +91,9 @@ class PairPacket:
         zero, is_empty = constant(0, products.dtype), y.size == 0
         inverse, info = where(is_empty, 0, 1 / y.weight), np.finfo(zero.dtype)
         tiny = float(info.smallest_normal / info.eps**2)
-        centres, squares, is_sound = (
-            [],
-            [],
-            y.weight * MOST_CANCELLED >= where(self.x.lists_gaps != 0, self.y.weight, 0),
-        )
+        centres = []
+        squares = []
+        is_sound = y.weight * MOST_CANCELLED >= where(self.x.lists_gaps != 0, self.y.weight, 0)
         for sums, whole, other in ((x, self.x, self.y), (y, self.y, self.x)):
             shift = sums.total * inverse
             centres.append(Centre(whole.unit, two_sum(whole.pivot, shift), zero))
@@ -144,10 +140,8 @@ class PairPacket:
             any_lane(is_doubtful), lambda: where(is_doubtful, self._from_values(), state), state
         )
         state = each(lambda field: field.broadcast(self.width), state)
-        chunk, strides = (
-            self.chunk,
-            (self.chunk.matrix.pairs.row_stride.out, self.chunk.layout.lane.out),
-        )
+        chunk = self.chunk
+        strides = self.chunk.matrix.pairs.row_stride.out, self.chunk.layout.lane.out
         finish = partial(
             states.finish, self.reducer, state, chunk.arguments, chunk.layout.reduced_count
         )

@@ -29,15 +29,11 @@ def _sum_shared(chunk: Chunk, width: int, own: Packet) -> None:
     """The lanes are variables of `summed`, and they share rows with `own` of `listing`."""
     arguments, matrix, dtype = chunk.arguments, chunk.matrix, chunk.dtype
     listing, summed = (arguments.listing, matrix.x_columns), (arguments.summed, matrix.y_columns)
-    own_summary, column = (
-        chunk.summary(*listing, matrix.first_row + own),
-        matrix.first_column + chunk.at.across,
-    )
+    own_summary = chunk.summary(*listing, matrix.first_row + own)
+    column = matrix.first_column + chunk.at.across
     rows, first = chunk.list_of(*listing, matrix.first_row + own), chunk.deviations(*summed, column)
-    length, zero = (
-        load(own_summary.listed, dtype).astype(I32).astype(I64),
-        constant(0, dtype).broadcast(width),
-    )
+    length = load(own_summary.listed, dtype).astype(I32).astype(I64)
+    zero = constant(0, dtype).broadcast(width)
 
     def terms(entry: Packet) -> SharedSums:
         row = load(rows + 4 * entry, I32).astype(I64)
@@ -62,14 +58,10 @@ def _sum_shared(chunk: Chunk, width: int, own: Packet) -> None:
         return _added(sums, over(entry, minimum(entry + STEP, length), GAP_UNROLL, turn, nothing))
 
     nothing = SharedSums(zero, zero, zero, zero)
-    listed, wholes = (
-        over(constant(0, I64), length, STEP, step, nothing),
-        chunk.summary(*summed, column),
-    )
-    lists_gaps, counts = (
-        load(own_summary.lists_gaps, dtype) != 0,
-        matrix_switches.counts_shared != 0,
-    )
+    listed = over(constant(0, I64), length, STEP, step, nothing)
+    wholes = chunk.summary(*summed, column)
+    lists_gaps = load(own_summary.lists_gaps, dtype) != 0
+    counts = matrix_switches.counts_shared != 0
     slot = (chunk.at.state * matrix.pairs.rows + own) * matrix.pairs.columns + chunk.at.across
     are_wanted = None, None, counts, counts & is_weighted()
     for number, (name, part, is_wanted) in enumerate(

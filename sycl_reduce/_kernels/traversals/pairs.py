@@ -137,10 +137,8 @@ def pairs_kernel(reducer: TileReducer, width: int, turns: PairTurns) -> Any:
 
     def accumulated(task: PairTask, tile: Packet, first: Packet, last: Packet) -> list:
         def entries_at(at: Position, offset: int, count: int) -> list[tuple]:
-            start, inside = (
-                moved(at, task.layout.run, constant(offset, I64)),
-                [constant(True, BOOL)] * count,
-            )
+            start = moved(at, task.layout.run, constant(offset, I64))
+            inside = [constant(True, BOOL)] * count
             return entries_of(
                 run_tile(reducer, task.arguments, task.layout, start, width, inside), others
             )
@@ -199,10 +197,8 @@ def pairs_kernel(reducer: TileReducer, width: int, turns: PairTurns) -> Any:
 
     def take_step(task: PairTask, scratch: Local, first: Packet, tile: Packet) -> None:
         tiles, zero = task.tile_rows * task.tile_columns, constant(0, I32)
-        plane, last = (
-            (tiles * task.rows * task.packets * width).astype(I64),
-            first + task.pairs.step,
-        )
+        plane = (tiles * task.rows * task.packets * width).astype(I64)
+        last = first + task.pairs.step
         found = accumulated(task, tile, first, minimum(last, task.length))
 
         def slot(row: Any, packet: Any) -> Packet:

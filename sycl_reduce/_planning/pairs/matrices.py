@@ -97,10 +97,8 @@ def add_matrix(builder: Builder, pairing: Pairing, into_plane: int) -> None:
         return replace(whole, chunk=chunk).add(budget)
     count, outputs, first = ceil_div(run.extent, chunk), pairing.outputs, pairing.first_out
     plane = builder.partials(count * outputs, problem.spec.state_bytes)
-    to, at_once = (
-        destination(problem.request, plane, "partials"),
-        max(1, budget // (row_bytes * chunk)),
-    )
+    to = destination(problem.request, plane, "partials")
+    at_once = max(1, budget // (row_bytes * chunk))
     for number in range(0, count, at_once):
         start = moved(problem.start, run.stride, number * chunk)
         start = start._replace(out=start.out - first + number * outputs)

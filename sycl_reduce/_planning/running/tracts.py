@@ -132,10 +132,8 @@ def _add_wavelets(builder: Builder, sorting: Sorting, block: int, tracts: range)
         builder.scratch(name, batch * nbytes)
 
     def launch(phase: Phase, parts: int, items: str, level: int) -> None:
-        orders, team = (
-            (f"order {(level + n) % 2}" for n in (0, 1)),
-            team_of(builder.limits, GPU_TEAM),
-        )
+        orders = (f"order {(level + n) % 2}" for n in (0, 1))
+        team = team_of(builder.limits, GPU_TEAM)
         buffers = items, "indices", next(orders), next(orders), "counts", "totals", "levels"
         results = result_arguments(problem.request) if phase == Phase.READ else None
         builder.launch(
