@@ -80,7 +80,7 @@ class View(NamedTuple):
         if shape == self.shape:
             return self
         strides = _broadcast_strides(self.shape, self.strides, shape, name)
-        return new(View, (*self[:2], shape, strides, *self[4:]))
+        return new(type(self), (*self[:2], shape, strides, *self[4:]))
 
     def window(self, cuts: Sequence[slice]) -> View:
         """Return the view of a region. The slices must have no step."""
