@@ -440,10 +440,11 @@ def _sorts_and_pairs() -> list[Case]:
             lambda x: sr.correlation_matrix(sr.lazy(x[:, :70]) + x[:, 99:100]),
             lambda x: np.corrcoef((x[:, :70] + x[:, 99:100]).T),
         ),
-        _both_ways(
+        Case(
             "distances of pairs",
             ("x", "y"),
-            lambda m, x, y: m.sum((x[:99, None] - y[:21]) ** 2, 2),
+            lambda x, y: sr.sum((sr.lazy(x[:99, None]) - y[:21]) ** 2, 2),
+            lambda x, y: ((x[:99, None] - y[:21]) ** 2).sum(2),
         ),
     ]
 

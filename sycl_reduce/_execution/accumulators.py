@@ -33,7 +33,7 @@ from .work import Work, on_host
 Arrays = Mapping[str, np.ndarray]
 
 
-class Source(NamedTuple):
+class Feed(NamedTuple):
     """A piece, as an accumulator reads it."""
 
     partition: Partition
@@ -58,7 +58,7 @@ class Accumulator(ABC):
         return 1
 
     @abstractmethod
-    def read(self, number: int, source: Source) -> None: ...
+    def read(self, number: int, source: Feed) -> None: ...
 
     def conclude(self, number: int) -> None:  # noqa: B027
         """Prepare the next round, or the results."""
@@ -83,7 +83,7 @@ class ReducerStates(Accumulator):
     def nbytes(cls, request: Request, slices: int, longest: int) -> int:
         return ROWS_WHILE_READING * slices * request.spec.state_bytes
 
-    def read(self, number: int, source: Source) -> None:
+    def read(self, number: int, source: Feed) -> None:
         self.states.add(source.partition, source.arguments)
 
     def results(self, arguments: KernelArguments) -> list[Array]:
@@ -133,7 +133,7 @@ class DigitCounts(Accumulator):
         if self.work.device.to_host(self.views[CHANGED].owner).view("i8")[0] == self.ticket:
             raise refuse_changed_data()
 
-    def read(self, number: int, source: Source) -> None:
+    def read(self, number: int, source: Feed) -> None:
         this_round, (key, slices, views) = self.plan.rounds[number], source.partition.slices()
         if self.cleared != number:
             self._run((number, "clear"), this_round.clear, {})
@@ -167,7 +167,7 @@ class _OfResults(Accumulator):
     @abstractmethod
     def _merged(self, saved: Sequence[Arrays]) -> Arrays: ...
 
-    def read(self, number: int, source: Source) -> None:
+    def read(self, number: int, source: Feed) -> None:
         found = (on_host(self.work.device, result) for result in source.results())
         arrays = dict(zip(dict(self.work.request.results), found, strict=True))
         self.load(number, [self.arrays, arrays] if self.arrays else [arrays])

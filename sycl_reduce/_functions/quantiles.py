@@ -31,7 +31,7 @@ def _stated(arguments: Arguments, whole: int) -> Arguments:
         find_ends = partial(ends_of, weights, True, arguments["device"])
         arguments["precheck"] = Precheck(weights, find_ends, _check_weights)
     defaults = {"method": "linear", "weights": None, "policy": None}
-    return defaults | arguments | {"q": ops.Fractions.of(q, whole, small_on_host(q))}
+    return defaults | arguments | {"q": ops.Probabilities.of(q, whole, small_on_host(q))}
 
 
 @public(ops.QUANTILE)

@@ -52,7 +52,7 @@ METHODS = {
 INTERPOLATING = (Rounding.NONE, Rounding.MIDPOINT, Rounding.AVERAGED)
 
 
-class Fractions(NamedTuple):
+class Probabilities(NamedTuple):
     """A `q` argument, in a form that can key the cache."""
 
     values: tuple[float, ...]
@@ -60,14 +60,16 @@ class Fractions(NamedTuple):
     dtype: np.dtype | None = None  # None for a Python number, which has no say in the result's
 
     @staticmethod
-    def of(q: Any, whole: int, given: np.ndarray) -> "Fractions":
+    def of(q: Any, whole: int, given: np.ndarray) -> "Probabilities":
         if given.dtype.kind not in "biuf":
             raise TypeError(f"q must be real numbers, not {given.dtype}")
         if not ((given >= 0) & (given <= whole)).all():
             noun = "Quantiles" if whole == 1 else "Percentiles"
             raise ValueError(f"{noun} must be in the range [0, {whole}]")
         dtype = None if type(q) in (int, float) else (given / whole).dtype
-        return Fractions(tuple((given.astype("f8") / whole).ravel().tolist()), given.shape, dtype)
+        return Probabilities(
+            tuple((given.astype("f8") / whole).ravel().tolist()), given.shape, dtype
+        )
 
 
 def _words(number: Fraction, unit_bits: int) -> tuple[int, ...]:
@@ -119,7 +121,7 @@ def _narrow_values(dtype: np.dtype) -> range:
     return range(bounds.min, bounds.max + 1)
 
 
-def _quantile(types: Types, q: Fractions, method: str, skip_nan: bool = False) -> Request:
+def _quantile(types: Types, q: Probabilities, method: str, skip_nan: bool = False) -> Request:
     refuse_complex(types, "a quantile")
     if method not in METHODS:
         raise ValueError(f"{method!r} is not a valid method. Use one of: {', '.join(METHODS)}")

@@ -91,7 +91,7 @@ def test_a_result_with_no_room_is_refused_at_once(call, shape):
 
 
 def test_top_k_cannot_move():
-    with pytest.raises(TypeError, match="only unweighted quantiles can move"):
+    with pytest.raises(TypeError, match="only ranks and unweighted quantiles can move"):
         sr.reduce_windows(sr.top_k, np.ones(9), 3, k=2)
 
 

@@ -6,6 +6,7 @@ from scipy import stats
 
 import sycl_reduce as sr
 from sycl_reduce._ops.ranks import RANK
+from sycl_reduce._ops.slices import check_sortable
 from sycl_reduce._ops.types import Types
 
 from ..devices import dtypes, get, put
@@ -125,7 +126,11 @@ def test_weighted_quantiles_of_tiny_slices_take_little_memory():
         (ValueError, "not a valid method", lambda x: sr.rank(x, method="first")),
         (TypeError, "no order", lambda x: sr.mode(x.astype("c8"))),
         (TypeError, "rank cannot be the op", lambda x: sr.reduce_groups(sr.rank, x, [0, 0])),
-        (TypeError, "only unweighted quantiles", lambda x: sr.reduce_windows(sr.mode, x, 2)),
+        (
+            TypeError,
+            "only ranks and unweighted quantiles",
+            lambda x: sr.reduce_windows(sr.mode, x, 2),
+        ),
     ],
 )
 def test_bad_input(error, cause, call):
@@ -135,7 +140,7 @@ def test_bad_input(error, cause, call):
 
 @pytest.mark.parametrize(("method", "length"), [("average", 2**23 + 1), ("min", 2**24 + 1)])
 def test_ranks_that_float32_would_round_need_float64(method, length):
-    types = Types(np.dtype("f4"), has_fp64=False)
+    request = RANK.bind(Types(np.dtype("f4"), has_fp64=False), method, length)
+    check_sortable(request, length - 1)
     with pytest.raises(ValueError, match="without float64, a rank is exact for"):
-        RANK.bind(types, method, length)
-    assert RANK.bind(types, method, length - 1).each == (length - 1,)
+        check_sortable(request, length)

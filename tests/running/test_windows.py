@@ -167,7 +167,7 @@ def test_scratch_is_bounded(window):
         (ValueError, "at least 1", sr.sum, {"window": 0}),
         (ValueError, "min_count must be", sr.sum, {"window": 2, "min_count": 3}),
         (TypeError, "integer", sr.sum, {"window": 2.5}),
-        (TypeError, "only unweighted quantiles", sr.histogram, {"window": 2}),
+        (TypeError, "only ranks and unweighted quantiles", sr.histogram, {"window": 2}),
         (ValueError, "not a value of", sr.argmax, {"window": 2, "fill_value": 0.5}),
         (ValueError, "must be real", sr.sum, {"window": 2, "dtype": "c8", "fill_value": 1j}),
         (ValueError, "pass a fill_value", sr.mean, {"window": 2, "dtype": "i4"}),

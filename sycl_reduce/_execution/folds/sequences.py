@@ -20,7 +20,7 @@ from ..._planning.plan import Add, Builder
 from ..._planning.problem import Limits, Problem
 from ..._planning.running import ranges, windows
 from ..._planning.running.frames import backwards, takes_panel
-from ..._planning.running.tracts import Listed, add_sorted_windows
+from ..._planning.running.tracts import ListedWindows, add_sorted_windows
 from ..cache import cached
 from ..labels import Labels
 from ..partitions import probe
@@ -134,7 +134,7 @@ class SequencesFold(WindowsFold):
 
         def add(builder: Builder) -> None:
             if work.request.statistic:
-                add_sorted_windows(builder, problem, frame, Listed(is_indexed))
+                add_sorted_windows(builder, problem, frame, ListedWindows(is_indexed))
             else:
                 serial = windows.with_serial_reducer(builder, problem, longest)
                 ranges.add_listed_windows(builder, serial, frame, is_indexed=is_indexed)

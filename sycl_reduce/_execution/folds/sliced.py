@@ -17,7 +17,7 @@ from ..._planning.cuts import Block, Needs, Shape, length_of
 from ..._planning.order_statistics import Top
 from ..._planning.plan import Plan
 from ..._planning.problem import c_strides
-from ..accumulators import Accumulator, Arrays, Source, accumulator_for
+from ..accumulators import Accumulator, Arrays, Feed, accumulator_for
 from ..partitions import ByAxes, Partition
 from ..programs import KernelArguments, Program
 from .base import NONE_EMPTY, Carry, Fold, Outcome, Piece, as_leading
@@ -116,7 +116,7 @@ class SlicedFold(Fold):
         partition = self.partition(piece)
         state = state or self._accumulator(piece.device, partition.shape)
         results = partial(self._results, piece, partition)
-        state.read(number, Source(partition, self._arguments(piece), results))
+        state.read(number, Feed(partition, self._arguments(piece), results))
         if not number:
             state.depth += partition.depth
             if self.finds_empty and state.is_empty.any():

@@ -45,7 +45,7 @@ class PairArguments(NamedTuple):
     states: States | None
 
 
-class Summary(NamedTuple):
+class ChunkSummary(NamedTuple):
     """What is known of a variable in one chunk of the observations. Each field has a plane."""
 
     unit: Word  # a power of two, in which the others are measured

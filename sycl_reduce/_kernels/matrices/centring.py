@@ -9,7 +9,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
 
-from ..abi.pairs import GAP_UNROLL, Summary
+from ..abi.pairs import GAP_UNROLL, ChunkSummary
 from ..dpex.memory import barrier, store
 from ..numerics import Pair, inverse_of_unit, unit_of
 from ..packets.flow import over, when
@@ -183,7 +183,9 @@ class Variables:
             )
             total, squares, weight = (pair.high for pair in sums)
             flags = (flag.astype(size.dtype) for flag in (low != high, lengths, lists_gaps))
-            summary = Summary(unit, pivot, total, squares, weight, size, self.weight_unit, *flags)
+            summary = ChunkSummary(
+                unit, pivot, total, squares, weight, size, self.weight_unit, *flags
+            )
             each(store, chunk.summary(side, matrix.x_columns, self.column), self._wide(summary))
 
         none = self._wide((Pair.zero(size.dtype),) * 3)

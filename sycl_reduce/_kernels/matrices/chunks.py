@@ -8,7 +8,7 @@ import numba_dpex as dpex
 import numpy as np
 
 from ..abi.loads import Access
-from ..abi.pairs import Centred, Matrix, Summary
+from ..abi.pairs import Centred, ChunkSummary, Matrix
 from ..abi.tasks import Arguments, Layout, Position
 from ..dpex.bridge import packet_func
 from ..dpex.memory import Local
@@ -61,11 +61,11 @@ class Chunk:
         cells = (self.at.state * columns + first) * (self.layout.block + 1) + column - first
         return side.deviations + self.size * cells
 
-    def summary(self, side: Centred, columns: Packet, column: Packet) -> Summary:
+    def summary(self, side: Centred, columns: Packet, column: Packet) -> ChunkSummary:
         """Return the address of each field."""
-        fields = len(Summary._fields)
+        fields = len(ChunkSummary._fields)
         first = side.summaries + self.size * (self.at.state * fields * columns + column)
-        return Summary._make(first + self.size * columns * number for number in range(fields))
+        return ChunkSummary._make(first + self.size * columns * number for number in range(fields))
 
     def list_of(self, side: Centred, columns: Packet, column: Packet) -> Packet:
         return side.lists + 4 * (self.at.state * columns + column) * self.matrix.list_length

@@ -57,7 +57,7 @@ def _nth_bit(word: Packet, number: Packet) -> Packet:
     return bit
 
 
-class Cursor(NamedTuple):
+class Bookmark(NamedTuple):
     word: Packet
     below: Packet  # the members in earlier words
 
@@ -98,43 +98,43 @@ class IndexSet:
         earlier = across(operator.add, self._each_level(add, constant(0, I32).broadcast(FAN)))
         return earlier.astype(I64) + bit_count(self.bits[index >> 6] & ((1 << (index & 63)) - 1))
 
-    def _descended(self, rank: Packet) -> Cursor:
-        def descend(level: int, parent: Cursor) -> Cursor:
+    def _descended(self, rank: Packet) -> Bookmark:
+        def descend(level: int, parent: Bookmark) -> Bookmark:
             counts = self.levels[level]
 
-            def passed(at: Cursor) -> Cursor:
-                return Cursor(at.word + 1, at.below + counts[at.word])
+            def passed(at: Bookmark) -> Bookmark:
+                return Bookmark(at.word + 1, at.below + counts[at.word])
 
-            def is_before(at: Cursor) -> Packet:
+            def is_before(at: Bookmark) -> Packet:
                 return at.below + counts[at.word] <= rank
 
-            first = Cursor(parent.word * FAN, parent.below)
+            first = Bookmark(parent.word * FAN, parent.below)
             return when(is_before(first), lambda: iterate(passed, first, is_before), first)
 
-        return self._each_level(descend, Cursor(_zero(), _zero()), -1)
+        return self._each_level(descend, Bookmark(_zero(), _zero()), -1)
 
-    def word_with(self, rank: Packet, near: Cursor) -> Cursor:
+    def word_with(self, rank: Packet, near: Bookmark) -> Bookmark:
         """The set must have more than `rank` members."""
 
-        def misses(at: Cursor) -> Packet:
+        def misses(at: Bookmark) -> Packet:
             return (rank - at.below).view(U64) >= bit_count(self.bits[at.word]).view(U64)
 
-        def search() -> Cursor:
+        def search() -> Bookmark:
             is_earlier = rank < near.below
             count = bit_count(self.bits[near.word - is_earlier.astype(I64)])
             steps = (
-                Cursor(near.word - 1, near.below - count),
-                Cursor(near.word + 1, near.below + count),
+                Bookmark(near.word - 1, near.below - count),
+                Bookmark(near.word + 1, near.below + count),
             )
             next_door = where(is_earlier, *steps)
             return when(misses(next_door), partial(self._descended, rank), next_door)
 
         return when(misses(near), search, near)
 
-    def member(self, rank: Packet, at: Cursor) -> Packet:
+    def member(self, rank: Packet, at: Bookmark) -> Packet:
         return 64 * at.word + _nth_bit(self.bits[at.word], rank - at.below)
 
-    def following(self, index: Packet, rank: Packet, at: Cursor) -> Packet:
+    def following(self, index: Packet, rank: Packet, at: Bookmark) -> Packet:
         """The member after the one that has this index and rank."""
         later = self.bits[at.word] & (-2 << (index & 63))
         return when(
@@ -144,14 +144,14 @@ class IndexSet:
         )
 
 
-class Moving(NamedTuple):
+class Slide(NamedTuple):
     """A window, as it is between two places."""
 
     start: Packet
     stop: Packet
     size: Packet
     nans: Packet
-    cursor: Cursor
+    bookmark: Bookmark
 
 
 class Sweep:
@@ -178,46 +178,46 @@ class Sweep:
         (order := KeySort(*arrays, self.scratch, size, self.tract.table.digit_bits)).sort(*ends)
         return order
 
-    def _slide(self, place: Packet, window: Moving) -> Moving:
-        def change(amount: int, position: Packet, now: Moving) -> Moving:
+    def _slide(self, place: Packet, window: Slide) -> Slide:
+        def change(amount: int, position: Packet, now: Slide) -> Slide:
             self.members.change(index := self.indices[position], amount)
             size, nans, below = (
                 count + amount * counts.astype(I64)
                 for count, counts in (
                     (now.size, index < self.left_out),
                     (now.nans, index > self.left_out),
-                    (now.cursor.below, index >> 6 < now.cursor.word),
+                    (now.bookmark.below, index >> 6 < now.bookmark.word),
                 )
             )
-            return now._replace(size=size, nans=nans, cursor=Cursor(now.cursor.word, below))
+            return now._replace(size=size, nans=nans, bookmark=Bookmark(now.bookmark.word, below))
 
         start, stop = self.tract.window(place)
         window = over(window.stop, stop, 1, partial(change, 1), window)
         window = over(window.start, start, 1, partial(change, -1), window)
         return window._replace(start=start, stop=stop)
 
-    def _empty(self) -> Moving:
+    def _empty(self) -> Slide:
         self.members.clear()
         zero = _zero()
-        return Moving(zero, zero, zero, zero, Cursor(zero, zero))
+        return Slide(zero, zero, zero, zero, Bookmark(zero, zero))
 
     def _quantiles(self, number: Packet) -> None:
         tract, members = self.tract, self.members
 
-        def step(place: Packet, so_far: tuple[Moving, Fixed]) -> tuple[Moving, Fixed]:
+        def step(place: Packet, so_far: tuple[Slide, Fixed]) -> tuple[Slide, Fixed]:
             before, wanted = so_far
             window = self._slide(place, before)
             find_place = partial(tract.quantile_place, number, window.size)
             rank, fraction = wanted = when(window.size != before.size, find_place, wanted)
 
             def found() -> tuple:
-                low = members.member(rank, cursor := members.word_with(rank, window.cursor))
-                high = when(fraction != 0, partial(members.following, low, rank, cursor), low)
-                return cursor, self.spare[low], self.spare[high]
+                low = members.member(rank, bookmark := members.word_with(rank, window.bookmark))
+                high = when(fraction != 0, partial(members.following, low, rank, bookmark), low)
+                return bookmark, self.spare[low], self.spare[high]
 
-            cursor, *keys = when(window.size > 0, found, (window.cursor, _zero(), _zero()))
+            bookmark, *keys = when(window.size > 0, found, (window.bookmark, _zero(), _zero()))
             tract.write_quantile(place, number, keys, fraction, window.size, window.nans)
-            return window._replace(cursor=cursor), wanted
+            return window._replace(bookmark=bookmark), wanted
 
         over(tract.first, tract.last, 1, step, (self._empty(), Fixed(_zero(), constant(0, U64))))
 
@@ -242,7 +242,7 @@ class Sweep:
     def _ranks(self, size: Packet) -> None:
         tract, (starts, stops) = self.tract, self._note_ties(size)
 
-        def step(place: Packet, before: Moving) -> Moving:
+        def step(place: Packet, before: Slide) -> Slide:
             window = self._slide(place, before)
             own = partial(self.indices.__getitem__, tract.own_position(place))
             index = when(window.start < window.stop, own, self.left_out)

@@ -15,7 +15,7 @@ from ..hardware import watchdog
 from ..plan import Builder, StatePlace
 from ..policy import TilePolicy
 from ..problem import Axis, Problem, ceil_div, halves, moved, round_up
-from .rounds import MOST_ROUNDS, Round
+from .rounds import MOST_ROUNDS, ChunkRound
 from .tiles import MIN_SPLIT, Pairing, Tiles, moving_operands, splits_to_fill, tiles_of
 
 # Three packets by four rows leave a CPU just the registers for their operands.
@@ -63,7 +63,7 @@ def _tiles(builder: Builder, pairing: Pairing, spec: ReducerSpec) -> Tiles:
     return tiles._replace(down=side // tiles.rows, across=side // (tiles.width * tiles.packets))
 
 
-def _chunk(whole: Round, budget: int) -> int:
+def _chunk(whole: ChunkRound, budget: int) -> int:
     """Chunks keep the pivots near, the copies small and the device full, but each has states."""
     pairing, limits, depth = whole.pairing, whole.limits, whole.problem.depth
     tasks = whole.problem.outputs * whole.padded[0] * whole.padded[1] // whole.panel**2
@@ -84,7 +84,9 @@ def add_matrix(builder: Builder, pairing: Pairing, into_plane: int) -> None:
     builder.headline(pairing.whole(), "pairs", tiles.policy())
     if not pairing.outputs:
         return
-    whole = Round(builder, pairing, products, tiles, 1, destination(problem.request, into_plane))
+    whole = ChunkRound(
+        builder, pairing, products, tiles, 1, destination(problem.request, into_plane)
+    )
     budget = CPU_BYTES if limits.is_cpu else min(GPU_BYTES, limits.max_allocation // 4)
     (run,), sides = problem.reduced, whole.padded[: 2 - problem.request.is_symmetric]
     row_bytes = sum(sides) * whole.size * problem.outputs

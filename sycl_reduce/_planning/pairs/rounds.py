@@ -10,6 +10,7 @@ from ..._kernels.abi.pairs import (
     GAP_UNROLL,
     Centred,
     CentringArguments,
+    ChunkSummary,
     ConclusionArguments,
     GapArguments,
     Matrix,
@@ -17,7 +18,6 @@ from ..._kernels.abi.pairs import (
     PairArguments,
     Pairs,
     SharedSums,
-    Summary,
 )
 from ..._kernels.abi.records import flattened
 from ..._kernels.abi.results import States
@@ -38,7 +38,7 @@ MIN_SLICE = 32  # of the rows that one work-item centres
 X, Y = (Centred(*(f"{name} {field}" for field in Centred._fields)) for name in "xy")
 
 
-class Stage(NamedTuple):
+class SideKernel(NamedTuple):
     """One of the kernels around the product."""
 
     name: str
@@ -47,12 +47,12 @@ class Stage(NamedTuple):
     exchanged: int = 0  # the values that a work-item tells the others of its team
 
 
-CENTRING = Stage("centre", scatters=True, exchanged=7)
-GAPS, CONCLUSION = Stage("gaps"), Stage("conclude", waits_for_loads=False)
+CENTRING = SideKernel("centre", scatters=True, exchanged=7)
+GAPS, CONCLUSION = SideKernel("gaps"), SideKernel("conclude", waits_for_loads=False)
 
 
 @dataclass
-class Round:
+class ChunkRound:
     """The launches for some chunks of all the pairing's matrices."""
 
     builder: Builder
@@ -102,7 +102,7 @@ class Round:
 
     def _launch(
         self,
-        stage: Stage,
+        kernel: SideKernel,
         layout: Layout,
         switches: Records,
         arguments: Arguments,
@@ -114,8 +114,8 @@ class Round:
         values = self.chunk * table.pairs.step * layout.strip
         per_group = ceil_div(1 << 15, values) if self.limits.is_cpu else team
         self.builder.launch(
-            self.problem.spec if stage is CONCLUSION else self.products,
-            stage.name + ("_stream" if self.limits.is_cpu else "_panel"),
+            self.problem.spec if kernel is CONCLUSION else self.products,
+            kernel.name + ("_stream" if self.limits.is_cpu else "_panel"),
             layout._replace(
                 run_length=self.problem.depth, block=self.chunk, tasks_per_group=per_group
             ),
@@ -123,8 +123,8 @@ class Round:
             arguments,
             tasks,
             group_size=team,
-            local_bytes=team * stage.exchanged * self.size,
-            hints=Hints(stage.scatters, stage.waits_for_loads and not self.limits.is_cpu),
+            local_bytes=team * kernel.exchanged * self.size,
+            hints=Hints(kernel.scatters, kernel.waits_for_loads and not self.limits.is_cpu),
             known_ranks=5 * (not self.limits.is_cpu),
             details=flattened(table),
             task_values=values,
@@ -151,7 +151,7 @@ class Round:
         loads = loads._replace(operands=(name, *loads.operands[OPERANDS.index("x") + 1 :]))
         cells = self.chunk_count * columns
         self.builder.scratch(side.deviations, cells * (self.chunk + 1) * self.size)
-        self.builder.scratch(side.summaries, cells * len(Summary._fields) * self.size)
+        self.builder.scratch(side.summaries, cells * len(ChunkSummary._fields) * self.size)
         self.builder.scratch(side.lists, cells * self.list_length * 4 * self.request.skip_nan)
         width, lanes = 2 * self.width if self.limits.is_cpu else 1, self.lanes
         room = team_of(self.limits, GPU_CENTRING_TEAM) // lanes

@@ -35,7 +35,7 @@ GROUPS_PER_CORE, SMALL_BYTES = 4, 1 << 20
 GPU_VALUE_BYTES, GPU_TEAM = 2 * ITEM_BYTES + 3 * 4 + 8, 256
 
 
-class Listed(NamedTuple):
+class ListedWindows(NamedTuple):
     """The table "windows" has the ends of each window. The frame has the longest."""
 
     is_indexed: bool
@@ -44,7 +44,7 @@ class Listed(NamedTuple):
 class Sorting(NamedTuple):
     problem: Problem
     frame: Frame
-    listed: Listed | None
+    listed: ListedWindows | None
 
     @property
     def are_groups(self) -> bool:
@@ -161,7 +161,7 @@ def _add_wavelets(builder: Builder, sorting: Sorting, block: int, tracts: range)
 
 
 def add_sorted_windows(
-    builder: Builder, problem: Problem, frame: Frame, listed: Listed | None = None
+    builder: Builder, problem: Problem, frame: Frame, listed: ListedWindows | None = None
 ) -> None:
     sorting, is_panel = Sorting(problem, frame, listed), takes_panel(builder)
     builder.headline(problem, "wavelet" if is_panel else "sweep", ONE_BY_ONE)

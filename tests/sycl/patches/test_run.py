@@ -234,7 +234,8 @@ def test_a_pandas_call_that_is_left_for_its_arguments_never_starts_the_device(tm
     code = """
 import sys, numpy as np, pandas
 table = pandas.DataFrame(np.random.default_rng(0).random((1 << 16, 16)))
-table.rolling(9, closed="left").sum(), table.expanding().mean(), table.cov()
+table.rolling(9, step=2).sum(), table.ewm(span=9, adjust=False).mean()
+table.rolling(9, center=True).rank(), table.corr(lambda a, b: 0.0)
 print("dpctl" in sys.modules)
 """
     assert python(tmp_path, *RUN, "--strict", "-c", code)[:2] == (0, "False\n")

@@ -41,7 +41,7 @@ class Side(NamedTuple):
     boundary: str
 
 
-class Box:
+class ImageBox:
     """An image, and the box around each pixel. Making one checks all but its values."""
 
     def __init__(
@@ -156,7 +156,7 @@ class Box:
 
 
 def take_mean(offer: Offer, **arguments: Any) -> np.ndarray:
-    box = Box(offer, "mean", **{"size": 3} | arguments)
+    box = ImageBox(offer, "mean", **{"size": 3} | arguments)
     if box.dtype.kind == "f":
         return box.filtered(ours.mean, dtype=box.dtype)
     if box.image.dtype == bool:
@@ -167,7 +167,7 @@ def take_mean(offer: Offer, **arguments: Any) -> np.ndarray:
 def take_extreme(offer: Offer, minimum: Any, structure: Any = None, **arguments: Any) -> np.ndarray:
     if structure is not None:
         raise LeftError("it has a structure")
-    return Box(offer, "extreme", **arguments).filtered(ours.min if minimum else ours.max)
+    return ImageBox(offer, "extreme", **arguments).filtered(ours.min if minimum else ours.max)
 
 
 def take_along_axis(take: Any, offer: Offer, axis: Any, **arguments: Any) -> np.ndarray:
@@ -193,7 +193,7 @@ def take_rank(offer: Offer, **arguments: Any) -> Any:
     which = {key: arguments.pop(key) for key in ("rank", "percentile") if key in arguments}
     if None in which.values():
         raise LeftError("SciPy refuses a rank of None")
-    box = Box(offer, "rank", **arguments)
+    box = ImageBox(offer, "rank", **arguments)
     if not 0 < (rank := _rank_in(box.area, **which)) < box.area - 1:
         return None  # SciPy refuses it, or hands it to its minimum or maximum filter.
     costs.check_quantile_window(tuple(box.sides), box.area)
