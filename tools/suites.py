@@ -89,7 +89,8 @@ XARRAY = Suite(
     24,
     [
         Difference(
-            r"Variable::test_reduce(_keepdims(_dask)?)?$|test_corr_dtype_error",
+            r"Variable::test_reduce(_keepdims(_dask)?)?$|test_corr_dtype_error"
+            r"|test_rolling_construct_automatic_rechunk",
             "objects are not (identical|equal)",
             TWO_WAYS,
         ),

@@ -339,6 +339,12 @@ def _sequences() -> list[Case]:
             for rows in (9, 99)  # Only the larger image is taken in boxes.
         ),
         Case(
+            "reduce_windows of 3 x 3, mean of quotients",
+            ("integers",),
+            lambda n: sr.reduce_windows(sr.mean, sr.lazy(n[:99]) / 8, 3, **square),
+            lambda n: _filtered(n[:99] / 8, np.mean),
+        ),
+        Case(
             "reduce_windows over a span",
             ("x",),
             lambda x: sr.reduce_windows(sr.mean, x, 10, on=2 * np.arange(len(x))),

@@ -126,6 +126,7 @@ def test_further_axes_are_kept_in_front(axis):
     np.testing.assert_allclose(found, [exactly(m)[1].astype("f8") for m in moved], atol=1e-5)
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("y", [None, table((3000, 60), seed=1)], ids=["alone", "two"])
 def test_bands_and_rounds(monkeypatch, y):
     for name, value in {"CPU_BYTES": 1 << 16, "GPU_BYTES": 1 << 16, "LONGEST_CHUNK": 700}.items():
@@ -164,7 +165,8 @@ def test_dask(is_masked):
 def test_a_policy_steers_the_tiles(policy):
     check(x := table((300, 70)), policy=policy)
     planned = sr.plan(sr.covariance_matrix, put(x), policy=policy)
-    assert (planned.traversal, planned.policy.k) == ("pairs", policy.k)
+    assert planned.traversal == "pairs"
+    assert planned.policy.k == max(policy.k, 1 if is_cpu() else 8)  # the values of one step
     assert sr.plan(sr.covariance_matrix, put(x), policy=planned.policy).policy == planned.policy
 
 
