@@ -31,7 +31,7 @@ from ..requests import Request, Stored
 from ..switches import load_switches, request_switches
 from .tiles import Pairing, Tiles, add_tiles
 
-CPU_TASK_SIDE, GPU_TASK_ROWS, GPU_LISTED_ROWS = 32, 8, 2048
+CPU_TASK_SIDE, CPU_LISTS, GPU_TASK_ROWS, GPU_LISTED_ROWS = 32, 512, 8, 2048
 GPU_TEAM, GPU_CENTRING_TEAM, GPU_LANES = 256, 512, 32  # The lanes are neighbouring variables.
 MOST_ROUNDS = 64  # and bands. Past so many, they take more memory each.
 MIN_SLICE = 32  # of the rows that one work-item centres
@@ -205,7 +205,9 @@ class ChunkRound:
         """Sum a range of one input's variables over the rows of each in a range of the other."""
         # Where the lists are long, neighbouring work-items read the same rows at about one time.
         on_gpu = 1, max(1, min(GPU_TASK_ROWS, GPU_LISTED_ROWS // self.chunk))
-        width, step = (2 * self.width, CPU_TASK_SIDE) if self.limits.is_cpu else on_gpu
+        # On a CPU, the more lists a task has, the more often a row is found in the cache.
+        on_cpu = 2 * self.width, max(CPU_TASK_SIDE, min(CPU_LISTS, self.chunk // 16))
+        width, step = on_cpu if self.limits.is_cpu else on_gpu
         table = self._table(len(listing), len(summed), step, order)
         table = table._replace(first_row=listing.start, first_column=summed.start)
         own = Axis(
