@@ -7,7 +7,8 @@ up from a string is not seen, and must be given as a root.
 
 import ast
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
+from functools import cache
 from typing import Any
 
 from .._kernels.catalog import ReducerSpec
@@ -66,6 +67,7 @@ class Definitions:
         self.lock = digest(texts[LOCK])
         self.hashes: dict[str, list[str]] = defaultdict(list)
         self.uses: dict[str, set[str]] = defaultdict(set)
+        self._hash_from = cache(self._walk_from)  # A family's kernels share their roots.
         self.always_used = {name for name in trees if name.startswith(ALWAYS_USED_PACKAGE)}
         for module, tree in trees.items():
             self._add_module(module, [item for item in tree.body if not _is_text(item)])
@@ -101,7 +103,7 @@ class Definitions:
                 for child in ast.iter_child_nodes(node):
                     yield from self._mentioned(child, module, modules)
 
-    def _hash_from(self, roots: Iterable[str]) -> str:
+    def _walk_from(self, *roots: str) -> str:
         reached: set[str] = set()
         waiting = [*roots, *COMPILER_ROOTS, *self.always_used]
         while waiting:
@@ -113,8 +115,8 @@ class Definitions:
 
     def of_kernel(self, spec: ReducerSpec, traversal: str) -> str:
         roots = f"entries.{traversal}", f"abi.interfaces.{traversal}", spec.definition
-        return digest(spec, traversal, self._hash_from(roots))
+        return digest(spec, traversal, self._hash_from(*roots))
 
     def of_catalog(self) -> str:
         """The catalog is found by looking through every module of reducers."""
-        return self._hash_from(name for name in self.modules if name.startswith("reducers."))
+        return self._hash_from(*(name for name in self.modules if name.startswith("reducers.")))
