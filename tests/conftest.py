@@ -54,20 +54,22 @@ def pytest_ignore_collect(collection_path, config):
     return True if is_left_out.get(collection_path.name) else None
 
 
-def _mark_those_for_the_full_run(items, share):
+def _mark_those_for_the_full_run(items, share, is_whole_suite):
     seen = set()
     for item in items:
         function, _, case = item.nodeid.partition("[")
         is_in_sample = function not in seen or zlib.crc32(case.encode()) % share == 0
         seen.add(function)
         is_left_out = item.get_closest_marker("sampled") and not is_in_sample
+        is_left_out = is_left_out or (is_whole_suite and item.get_closest_marker("long"))
         if is_left_out or item.get_closest_marker("compiles"):
             item.add_marker("full")
 
 
 @pytest.hookimpl(tryfirst=True)  # so that `-m full` sees the marks
 def pytest_collection_modifyitems(config, items):
-    _mark_those_for_the_full_run(items, config.getoption("one_in"))
+    is_whole_suite = config.args_source != pytest.Config.ArgsSource.ARGS
+    _mark_those_for_the_full_run(items, config.getoption("one_in"), is_whole_suite)
 
     def applies(item):
         flag = "slow" if item.get_closest_marker("slow") else "full"

@@ -11,6 +11,8 @@ from ..devices import get, put
 from ..guard_pages import guarded
 from ..reference import comoment, sample
 
+pytestmark = pytest.mark.long
+
 OFFSETS = [0, 3, 40, 200, 70_000, 70_009]
 
 

@@ -12,6 +12,8 @@ from sycl_reduce._execution import programs
 from ..containers import Chunked
 from ..devices import is_cpu, put
 
+pytestmark = pytest.mark.long
+
 CHANGED = "changed while it was reduced"
 
 

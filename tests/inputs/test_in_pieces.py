@@ -5,7 +5,7 @@ import pytest
 
 import sycl_reduce as sr
 
-pytestmark = pytest.mark.usefixtures("small_pieces")
+pytestmark = [pytest.mark.long, pytest.mark.usefixtures("small_pieces")]
 RNG = np.random.default_rng(0)
 
 

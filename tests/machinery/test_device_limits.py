@@ -28,6 +28,8 @@ from sycl_reduce._planning.running.windows import Moving, add_windows, tiles_of
 from ..devices import INTEL_GPUS, get, put
 from ..reference import sample
 
+pytestmark = pytest.mark.long
+
 F4, I8 = np.dtype("f4"), np.dtype("i8")
 DEVICES = [
     *INTEL_GPUS.values(),

@@ -142,6 +142,7 @@ def test_calls_cover_the_catalog():
     }
 
 
+@pytest.mark.long
 @specs(CALLS)
 @pytest.mark.usefixtures("no_serial_reducers")
 def test_reducer_on_every_traversal(spec):
@@ -252,6 +253,7 @@ def test_decayed_reducer_on_every_traversal(spec):
     assert call.missed(spec) == set()
 
 
+@pytest.mark.long
 @specs(TWO_INPUTS)
 def test_reducer_of_two_inputs_on_every_traversal(spec):
     call, dtype, (op, keyword, reference) = Reach(), np.dtype(spec.element), TWO_INPUTS[spec.family]
@@ -304,6 +306,7 @@ def test_reducer_of_matrices_on_every_traversal(spec):
     assert call.missed(spec) == set()
 
 
+@pytest.mark.long
 @specs(LAYERS)
 def test_a_layer_gives_the_same_under_every_policy(spec):
     layer, call = getattr(sr.nn, LAYERS[spec.family]), Reach()

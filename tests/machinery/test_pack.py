@@ -113,6 +113,7 @@ def test_an_edit_makes_stale_just_the_kernels_that_use_it(copy, file, old, new, 
     assert stale(kernels) == {kernel for kernel in kernels if is_stale(*kernel)}
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("file", "record", "traversals"),
     [
@@ -156,6 +157,7 @@ def test_a_fingerprint_follows_every_way_to_a_name(entry):
     assert fingerprint(1) == fingerprint("(1)") != fingerprint(2)
 
 
+@pytest.mark.long
 def test_edited_kernels_compile_once_for_each_edit(builds, copy):
     edit_sum("one = 1")
     assert [store.binary(*KEY, "spv") for _ in range(2)] == [b"build  1"] * 2

@@ -81,6 +81,7 @@ def test_saving_loses_nothing(file):
     assert file.with_suffix(".unreadable").read_text() == "notes"
 
 
+@pytest.mark.long
 def test_tune_stores_what_measured_fastest(file, monkeypatch, capsys):
     def stopwatch(calls, wait, repeats):
         return {policy: 1 if policy == POLICY else 2 for policy in calls}

@@ -7,7 +7,7 @@ import sycl_reduce as sr
 
 from ..devices import dtypes, get, put
 
-pytestmark = pytest.mark.sampled
+pytestmark = [pytest.mark.long, pytest.mark.sampled]
 RNG = np.random.default_rng(0)
 NOISE = RNG.standard_normal(150_001) * 1000
 KINDS = {

@@ -84,6 +84,7 @@ def test_an_odd_value_counts_wherever_it_falls(name, shape, axis, policy):
             check(name, spoiled, axis, policy=policy)
 
 
+@pytest.mark.long
 @LAYOUTS
 @pytest.mark.parametrize("odd", [[np.nan], [np.inf], [np.inf, -np.inf], [np.inf, np.nan]], ids=str)
 def test_odd_values_decide_their_own_slices_and_no_other(shape, axis, policy, odd):

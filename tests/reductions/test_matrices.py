@@ -126,7 +126,7 @@ def test_further_axes_are_kept_in_front(axis):
     np.testing.assert_allclose(found, [exactly(m)[1].astype("f8") for m in moved], atol=1e-5)
 
 
-@pytest.mark.full
+@pytest.mark.long
 @pytest.mark.parametrize("y", [None, table((3000, 60), seed=1)], ids=["alone", "two"])
 def test_bands_and_rounds(monkeypatch, y):
     for name, value in {"CPU_BYTES": 1 << 16, "GPU_BYTES": 1 << 16, "LONGEST_CHUNK": 700}.items():

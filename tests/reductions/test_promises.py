@@ -35,6 +35,7 @@ def spread_out(draw, lowest, highest):
     return np.ascontiguousarray(order(x)), axis, draw(st.sampled_from(POLICIES[5:]))
 
 
+@pytest.mark.long
 @settings(max_examples=150)
 @given(st.sampled_from(["sum", "mean", "std", "vector_norm", "logsumexp"]), spread_out(-120, 127))
 def test_bounds_hold_at_any_scale_and_in_any_order(name, case):

@@ -12,6 +12,8 @@ import sycl_reduce as sr
 from ..devices import arrays, dtypes, put
 from ..reference import ALL_DTYPES, check, sample
 
+pytestmark = pytest.mark.long
+
 EXTENTS = [1, 2, 3, 4, 5, 7, 8, 9, 16, 17, 31, 50, 64, 129, 300, 1031, 5003, 40_001]
 POLICIES = [
     *[None] * 6,

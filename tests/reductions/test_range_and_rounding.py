@@ -11,7 +11,7 @@ from ..devices import available, dtypes, get, put
 from ..reference import precise, rounded, rows
 from .test_accuracy import FLOATS, LAYOUTS, normal
 
-pytestmark = pytest.mark.sampled
+pytestmark = [pytest.mark.long, pytest.mark.sampled]
 
 
 def assert_within(result, value, eps):

@@ -11,7 +11,7 @@ from ..devices import get, put
 from ..reference import sample
 from .test_scans import PANEL
 
-pytestmark = pytest.mark.sampled
+pytestmark = [pytest.mark.long, pytest.mark.sampled]
 
 LAYOUTS = pytest.mark.parametrize(
     ("shape", "axis"),

@@ -45,7 +45,10 @@ def test_a_span_of_time(shape, span):
     assert_like(
         sr.reduce_windows(sr.nanvar, put(x), span, on=on, ddof=1, policy=PANEL), rolling.var()
     )
-    assert_like(sr.reduce_windows(sr.nanmax, put(x).T, span, on=on, axis=-1).T, rolling.max())
+    assert_like(
+        sr.reduce_windows(sr.nanmax, put(x).transpose(), span, on=on, axis=-1).transpose(),
+        rolling.max(),
+    )
     if span != "3000D":
         assert_like(sr.reduce_windows(sr.nanmedian, put(x), span, on=on), rolling.median())
 

@@ -65,6 +65,7 @@ def test_xarray_stays_lazy():
     compare("nanstd", result.values, x, (0, 2), ddof=1)
 
 
+@pytest.mark.long
 def test_a_worker_that_dies_in_mid_run_changes_nothing(tmp_path):
     def die_once(block, block_id=None):
         if block_id == (7, 0) and not (tmp_path / "died").exists():
@@ -138,6 +139,7 @@ def test_expressions_of_differently_chunked_arrays():
         compare(name, sr.dask.reduce(getattr(sr, name), own * 2, axis).compute(), (x - y) * 2, axis)
 
 
+@pytest.mark.long
 def test_second_inputs_weights_and_masks():
     x, y, w = sample((40, 9), "f4"), sample((40, 1), "f4", 1), np.arange(40, dtype="f4")
     own = da.from_array(x, (7, 4))

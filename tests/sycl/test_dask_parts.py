@@ -13,7 +13,7 @@ import sycl_reduce as sr
 import sycl_reduce.dask
 from sycl_reduce._execution import cache
 
-pytestmark = pytest.mark.sampled
+pytestmark = [pytest.mark.long, pytest.mark.sampled]
 
 RNG = np.random.default_rng(0)
 X = np.where(RNG.random((60, 22)) < 0.1, np.nan, RNG.integers(-50, 50, (60, 22))).astype("f4")

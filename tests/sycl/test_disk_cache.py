@@ -18,6 +18,8 @@ from sycl_reduce._pack import disk_cache
 
 from .test_processes import python
 
+pytestmark = pytest.mark.long
+
 SCRIPT = """
 import hashlib, sys, numpy as np, sycl_reduce as sr
 x = np.random.default_rng(0).standard_normal((300, 500), dtype="f4")

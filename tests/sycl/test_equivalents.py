@@ -10,6 +10,8 @@ import pytest
 
 import sycl_reduce as sr
 
+pytestmark = pytest.mark.long
+
 PAGE = Path(__file__).parents[2] / "docs" / "equivalents.md"
 ROWS = [
     pytest.param(

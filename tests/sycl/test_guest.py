@@ -9,7 +9,7 @@ from sycl_reduce._backends import sycl
 
 from .test_processes import python
 
-pytestmark = pytest.mark.linux
+pytestmark = [pytest.mark.long, pytest.mark.linux]
 
 STATE = """
 import ctypes, locale, os, resource, signal, subprocess, sys

@@ -12,7 +12,7 @@ import pytest
 
 from sycl_reduce._backends import opencl_setup
 
-pytestmark = pytest.mark.sampled
+pytestmark = [pytest.mark.long, pytest.mark.sampled]
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 

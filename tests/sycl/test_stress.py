@@ -16,6 +16,8 @@ from sycl_reduce._execution import cache
 
 from .test_processes import python
 
+pytestmark = pytest.mark.long
+
 ALLOWED_GROWTH = 4 << 20
 
 

@@ -69,6 +69,7 @@ def random_call(pick):
     )
 
 
+@pytest.mark.long
 @pytest.mark.sampled
 @pytest.mark.parametrize("seed", range(SEEDS))
 def test_random_calls(seed):

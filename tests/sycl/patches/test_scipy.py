@@ -92,6 +92,7 @@ def random_statistic(pick, rng):
     return f"stats.{text}", NAMES | {"x": x}
 
 
+@pytest.mark.long
 @pytest.mark.sampled
 @pytest.mark.parametrize("seed", range(SEEDS))
 @pytest.mark.parametrize("kind", [random_filter, random_regions, random_statistic])
@@ -100,6 +101,7 @@ def test_random_calls(kind, seed):
     assert count_taken("scipy", (kind(pick, rng) for _ in range(CALLS_PER_SEED))) >= 3
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("mode", ["reflect", "wrap", "constant"])
 def test_a_filter_has_no_seams_between_its_slabs(monkeypatch, mode):
     monkeypatch.setattr("sycl_reduce._integrations.patches.slabs.SLAB_BYTES", 1)

@@ -12,6 +12,8 @@ from xarray.groupers import UniqueGrouper
 from .outcomes import SEEDS
 from .test_xarray import ALONE, compare
 
+pytestmark = pytest.mark.long
+
 CALLS_PER_SEED = 25
 DIMS = "time", "lat", "lon"
 STATISTICS = "sum", "mean", "var", "std", "min", "max", "median", "count"
