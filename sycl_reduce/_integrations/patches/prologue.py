@@ -98,9 +98,14 @@ def _compiled(tree: ast.Module, like: CodeType) -> CodeType:
     return _moved(code, like.co_firstlineno - code.co_firstlineno)
 
 
+def _spelled(constant: object) -> str:
+    """A set's order depends on the hash seed, and on whether it came from a `.pyc` file."""
+    return repr(sorted(map(repr, constant)) if isinstance(constant, frozenset) else constant)
+
+
 def _gist(code: CodeType) -> set:
     """Its names and constants. The instructions depend on what else the module holds."""
-    constants = (repr(each) for each in code.co_consts if not isinstance(each, CodeType))
+    constants = (_spelled(each) for each in code.co_consts if not isinstance(each, CodeType))
     return {*code.co_varnames, *code.co_freevars, *code.co_names, *constants}
 
 

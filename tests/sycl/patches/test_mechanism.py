@@ -2,6 +2,7 @@
 
 import importlib
 import inspect
+import itertools
 import logging
 import multiprocessing
 import pickle
@@ -234,3 +235,17 @@ def test_a_function_whose_source_has_changed_is_not_patched(module, tmp_path, te
     (tmp_path / "example.py").write_text(textwrap.dedent(text))
     with pytest.raises(prologue.UnpatchableError, match="its source"):
         prologue.with_prologue(module.Child.total, gate_of(print))
+
+
+def test_the_order_of_a_set_is_no_change_of_the_source():
+    def is_round(x):
+        return x in {0, 8, 16}
+
+    code, gate = is_round.__code__, prologue.Gate([])
+    gate.called = lambda x: None
+    # These numbers collide, so a set keeps them in the order of their arrival.
+    for order in itertools.permutations([0, 8, 16]):
+        constants = (frozenset(order) if type(c) is frozenset else c for c in code.co_consts)
+        is_round.__code__ = code.replace(co_consts=tuple(constants))
+        is_round.__code__ = prologue.with_prologue(is_round, gate)
+        assert (is_round(8), is_round(9)) == (True, False)
