@@ -169,9 +169,8 @@ def test_check_passes_and_reaches_every_family_and_traversal(cli, monkeypatch):
     assert (status, len(report["cases"])) == (0, len(cases.CASES))
     assert all(case["gb_per_second"] > 0 for case in report["cases"])
     families = {spec.family for spec in store.catalog().values()}
-    families -= (
-        set() if is_cpu() else {"narrow_ranks", "lean_wide_sum"}
-    )  # They have no GPU kernels.
+    cpu_only = {"narrow_ranks", "lean_wide_sum"}
+    families -= set() if is_cpu() else cpu_only
     # For float32, the CPU takes the wide states and a GPU takes the serial ones.
     families -= {name for name in families if name.startswith("serial_" if is_cpu() else "wide_")}
     families -= set() if has_fp64() else {"narrow_moments"}

@@ -126,6 +126,10 @@ def of_matrix(columns: int) -> int:
     return max(SMALLEST, (1 << 21) // max(columns, 1))
 
 
+def gains_on_times(table: np.ndarray) -> bool:
+    return table.size >= SPANNED_COLUMNS * len(table)
+
+
 def gains_on_moving_sums(data: Any, axis: Any) -> bool:
     """Beside numbagg and Bottleneck, which subtract the value that leaves."""
     return not isinstance(data, np.ndarray) or is_across_rows(data, axis)

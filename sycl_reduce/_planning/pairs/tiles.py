@@ -30,6 +30,7 @@ from ..problem import (
     round_up,
     times,
 )
+from ..requests import Stored
 from ..switches import load_switches, request_switches
 
 MIN_SIDE, MIN_DEPTH = 4, 4  # of the results' tile, and of the reduced axis
@@ -110,10 +111,13 @@ def tiles_of(policy: TilePolicy, spec: ReducerSpec, limits: Limits) -> Tiles:
     return tiles
 
 
-def moving_operands(problem: Problem, axis: Axis) -> set[str]:
+def _arrays(problem: Problem) -> dict[str, Stored]:
     """An expression does not move itself. Its arrays do."""
-    arrays = (name for name, stored in problem.operands.items() if not stored.formula)
-    return {name for name in arrays if getattr(axis.stride, name)}
+    return {name: stored for name, stored in problem.operands.items() if not stored.formula}
+
+
+def moving_operands(problem: Problem, axis: Axis) -> set[str]:
+    return {name for name in _arrays(problem) if getattr(axis.stride, name)}
 
 
 def pairing_of(problem: Problem) -> Pairing | None:
@@ -134,8 +138,8 @@ def pairing_of(problem: Problem) -> Pairing | None:
 
 def _run_step(problem: Problem) -> int:
     """Each step that a kernel knows is another build, so it is told only the usual ones."""
-    (run,), arrays = problem.reduced, (n for n, s in problem.operands.items() if not s.formula)
-    step, *others = {getattr(run.stride, name) for name in arrays}
+    (run,) = problem.reduced
+    step, *others = {getattr(run.stride, name) for name in _arrays(problem)}
     return 0 if others or step not in KNOWN_STEPS else step
 
 
@@ -155,15 +159,15 @@ def add_tiles(
     has_tail = bool(run.extent % depth or (block < run.extent and block % depth))
     has_steps = limits.is_cpu or min(block, run.extent) > tiles.step
     row_operands = sum(1 << OPERANDS.index(name) for name in moving_operands(problem, rows))
-    own = PairSwitches(*tiles[1:5], row_operands, _run_step(problem), int(has_steps), **flags)
-    own = own._replace(has_tail=int(has_tail))
+    flags |= {"has_steps": int(has_steps), "has_tail": int(has_tail)}
+    own = PairSwitches(*tiles[1:5], row_operands, _run_step(problem), **flags)
     loads, is_packed = load_switches(problem), False
     if limits.is_cpu:
         along = run.stride if depth > 1 else Position()
         loads = cpu.accesses(problem, along, columns.stride)
     elif not (run.extent % PANEL_PACKET or panels.is_misaligned(problem)):
         others = rows, columns, *problem.kept
-        sizes = ((n, s.dtype.itemsize) for n, s in problem.operands.items() if not s.formula)
+        sizes = ((n, s.dtype.itemsize) for n, s in _arrays(problem).items())
         is_packed = all(panels.lies_in_packets(*size, run, others) for size in sizes)
     layout = Layout(problem.start, run.stride, columns.stride, run.extent, block)
     values = tiles.height * tiles.breadth * min(block, run.extent)

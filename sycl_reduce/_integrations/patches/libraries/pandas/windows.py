@@ -46,7 +46,7 @@ def _traversal(offer: Offer, windows: Any, name: str, x: np.ndarray) -> tuple[An
         times, span = windows._index_array, int(windows._win_freq_i8)
         if windows.center or span <= 0 or (times[1:] < times[:-1]).any():
             raise LeftError("its span of time is centred, or runs backwards")
-        is_faster = name in ORDERED or x.size >= costs.SPANNED_COLUMNS * len(x)
+        is_faster = name in ORDERED or costs.gains_on_times(x)
         offer.require_gain(is_faster, "pandas is as fast for a span of time")
         function, longest = ours.reduce_windows, len(x)
         options |= {"window": span, "on": times}
@@ -144,7 +144,7 @@ def take_decayed(offer: Offer, self: Any) -> Any:
     if self.times is None:
         offer.require_gain(self.adjust, "pandas is as fast for a recursion")
     else:
-        is_wide = admitted.data.size >= costs.SPANNED_COLUMNS * len(table)
+        is_wide = costs.gains_on_times(admitted.data)
         offer.require_gain(is_wide, "pandas is as fast for few columns that decay by time")
     require_finite(admitted)
     options = {"adjust": self.adjust, "min_count": self.min_periods, **rate}
