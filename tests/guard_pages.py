@@ -37,6 +37,7 @@ def guard_results_and_scratch(monkeypatch):
         return (array := guarded_empty(shape, dtype)), array.ctypes.data
 
     monkeypatch.setattr(InPlaceDevice, "empty", empty)
+    monkeypatch.setattr(InPlaceDevice, "scratch", lambda device, n: empty(device, (n,), "u1"))
     monkeypatch.setattr(
         InPlaceDevice, "stage", lambda _, array, dtype: guarded(array.astype(dtype))
     )

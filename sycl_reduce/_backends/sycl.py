@@ -12,10 +12,10 @@ import dpctl.program
 import numpy as np
 
 from .._errors import DeviceError, KernelError
-from .._kernels.abi.tasks import ENTRY
+from .._kernels.abi.tasks import CACHE_LINE, ENTRY
 from .._pack import disk_cache, store
 from .._planning.plan import Launch
-from .._planning.problem import MAX_ALIGNMENT, Limits
+from .._planning.problem import Limits, round_up
 from . import cpu_binaries, guest, level_zero, limits
 from .device import BYTE, WORD, Array, Device, Launcher, built, host_address
 from .forks import check_not_forked
@@ -213,6 +213,12 @@ class SyclDevice(Device):
         self.queue.wait()
 
 
+def _cache_lines(nbytes: int) -> tuple[np.ndarray, int]:
+    """NumPy's memory starts within a cache line, and then many packets would straddle two."""
+    memory = np.empty(nbytes + CACHE_LINE, BYTE)
+    return memory, round_up(host_address(memory), CACHE_LINE)
+
+
 class InPlaceDevice(SyclDevice):
     """A CPU device with NumPy arrays, which it reads and writes where they are. Calls wait."""
 
@@ -223,9 +229,11 @@ class InPlaceDevice(SyclDevice):
     ) -> tuple[Array, int]:
         if not is_aligned:
             return (array := np.empty(shape, dtype)), host_address(array)
-        memory, address = self.empty((math.prod(shape) * dtype.itemsize + MAX_ALIGNMENT,), BYTE)
-        skip = -address % MAX_ALIGNMENT
-        return np.ndarray(shape, dtype, memory, skip), address + skip
+        memory, address = _cache_lines(math.prod(shape) * dtype.itemsize)
+        return np.ndarray(shape, dtype, memory, address - host_address(memory)), address
+
+    def scratch(self, nbytes: int) -> tuple[Any, int]:
+        return _cache_lines(nbytes)
 
     def stage(self, array: Array, dtype: np.dtype) -> Array:
         return array.astype(dtype, order="K")

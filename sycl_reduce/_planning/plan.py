@@ -13,13 +13,13 @@ from .._kernels.abi import interfaces
 from .._kernels.abi.axes import TileSwitches
 from .._kernels.abi.loads import LoadSwitches
 from .._kernels.abi.records import Switches, flattened
-from .._kernels.abi.tasks import Arguments, Layout, TaskSwitches
+from .._kernels.abi.tasks import CACHE_LINE, Arguments, Layout, TaskSwitches
 from .._kernels.catalog import ROWS, KernelKey, ReducerSpec
 from .arguments import RUN_WORDS
 from .hardware import watchdog
 from .order_statistics import Histogram
 from .policy import TilePolicy
-from .problem import MAX_ALIGNMENT, UNIT_AXIS, Axis, Limits, Problem, ceil_div, round_up, size_of
+from .problem import UNIT_AXIS, Axis, Limits, Problem, ceil_div, round_up, size_of
 from .requests import Request
 
 PLANE_ALIGNMENT = 16
@@ -246,7 +246,7 @@ class Builder:
 
     def scratch(self, name: str, nbytes: int) -> None:
         """Launches that ask for one name share its memory."""
-        self._scratch[name] = max(self._scratch.get(name, 0), round_up(nbytes, MAX_ALIGNMENT))
+        self._scratch[name] = max(self._scratch.get(name, 0), round_up(nbytes, CACHE_LINE))
 
     def partials(self, count: int, state_bytes: int) -> int:
         """Make room for states, and give the number that a field's plane holds."""

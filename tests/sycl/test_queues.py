@@ -195,3 +195,10 @@ def test_host_data_passes_over_a_gpu_whose_watchdog_forbids_the_window(monkeypat
     assert sr.plan(sr.reduce_windows, sr.sum, x, 9, **grouped).device == "watched"
     assert sr.plan(sr.reduce_windows, sr.sum, x, 1 << 19, **grouped).device != "watched"
     assert sr.reduce_windows(sr.sum, x, 1 << 19, **grouped)[-1] == 1 << 19
+
+
+@pytest.mark.parametrize("nbytes", [0, 1, 1000, 1 << 26])
+def test_scratch_for_host_data_starts_at_a_cache_line(nbytes):
+    memory, address = select.device_for(None, "cpu", needs_fp64=False).scratch(nbytes)
+    assert address % 64 == 0
+    assert 0 <= address - memory.ctypes.data <= memory.nbytes - nbytes

@@ -45,10 +45,12 @@ class SideKernel(NamedTuple):
     waits_for_loads: bool = True  # so that many work-items matter more than their registers
     scatters: bool = False
     exchanged: int = 0  # the values that a work-item tells the others of its team
+    makes_states: bool = False  # It belongs to the call's reducer, and not to that of the products.
 
 
 CENTRING = SideKernel("centre", scatters=True, exchanged=7)
-GAPS, CONCLUSION = SideKernel("gaps"), SideKernel("conclude", waits_for_loads=False)
+GAPS = SideKernel("gaps")
+CONCLUSION = SideKernel("conclude", waits_for_loads=False, makes_states=True)
 
 
 @dataclass
@@ -114,7 +116,7 @@ class ChunkRound:
         values = self.chunk * table.pairs.step * layout.strip
         per_group = ceil_div(1 << 15, values) if self.limits.is_cpu else team
         self.builder.launch(
-            self.problem.spec if kernel is CONCLUSION else self.products,
+            self.problem.spec if kernel.makes_states else self.products,
             kernel.name + ("_stream" if self.limits.is_cpu else "_panel"),
             layout._replace(
                 run_length=self.problem.depth, block=self.chunk, tasks_per_group=per_group
@@ -217,7 +219,7 @@ class ChunkRound:
         strips = Axis(ceil_div(count, breadth), Position(across=breadth))
         tasks = [Axis(self.lanes, Position(across=1)), own, strips]
         weights = LoadSwitches(weights_access=int("weights" in self.problem.operands))
-        switches = weights, MatrixSwitches(counts_shared=int(order == 1))
+        switches = weights, self.switches._replace(counts_shared=int(order == 1))
         listed, other = (X, self.y)[::order]
         arguments = GapArguments(listed, other, "roots", sums)
         layout = Layout(Position(), Position(), Position(), strip=width)
