@@ -23,7 +23,7 @@ CPU_PANEL, CPU_PACKETS, CPU_STEP = 48, 3, 128
 GPU_POLICY = TilePolicy(wg_n=64, wg_m=64, k=128, sg_n=4, sg_m=4)
 CPU_CHUNK, LONGEST_CHUNK = 1 << 12, 1 << 22  # A float32 counts a chunk's rows.
 # For each of the centred copies, a band's sums and the chunks' states, unless the input is large.
-CPU_BYTES, GPU_BYTES = 24 << 20, 512 << 20
+CPU_BYTES, GPU_BYTES = 8 << 20, 512 << 20
 
 
 def as_matrix(pairing: Pairing) -> Pairing | None:
