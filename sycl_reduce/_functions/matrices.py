@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from .._inputs.arguments import axis_number, checked_flag
-from .._inputs.expressions import Expression, lazy, with_gaps
+from .._inputs.expressions import Expression, filled, lazy, with_gaps
 from .._ops import matrices as ops
 from .._ops.operation import Arguments
 from .._planning.policy import TilePolicy
@@ -35,8 +35,14 @@ def _stated(arguments: Arguments) -> Arguments:
     if where is not True and (where := lazy(where)).dtype != np.bool_:
         raise TypeError(f"where must be boolean, not {where.dtype}")
     expressions: list[Expression] = list(map(lazy, tables))
+    if (weights := arguments["weights"]) is not None and lazy(weights)._is_masked:
+        weights = filled(lazy(weights), False)  # A weight of 0 skips its row.
+    others = (where, weights, *expressions)
+    is_masked = any(isinstance(other, Expression) and other._is_masked for other in others)
     if where is not True or any(table._is_masked for table in expressions):
-        tables, skipna = [with_gaps(table, where, skipna) for table in expressions], True
+        tables = [with_gaps(table, where, skipna, is_masked) for table in expressions]
+        skipna = True
+    arguments = arguments | {"weights": weights}
     given = {"x": tables[0], "y": tables[-1], "skipna": skipna, "is_symmetric": y is None}
     return arguments | given | {"axis": axis_number(arguments["axis"]), "keepdims": False}
 

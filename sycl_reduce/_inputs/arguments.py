@@ -25,6 +25,8 @@ def checked_flag(value: Any, name: str) -> bool:
 def axis_number(axis: Any) -> int:
     if isinstance(axis, bool | np.bool_):
         raise TypeError("an axis must be an integer, not a bool")
+    if axis is None or isinstance(axis, tuple):
+        raise TypeError(f"an axis must be one integer here, not {axis}")
     return operator.index(axis)
 
 

@@ -97,20 +97,30 @@ def masked(values: Expression, missing: Expression | None) -> Expression:
     return _with_masks(values, (_FixedMask(missing),))
 
 
-def with_gaps(values: Expression, counts: Any, skips_nan: bool) -> Expression:
+def filled(values: Expression, fill_value: Any) -> Expression:
+    """Put `fill_value` under the masks, which stay."""
+    if (missing := values._missing()) is None:
+        return values
+    return _with_masks(_where(missing, fill_value, _with_masks(values, ())), values._masks)
+
+
+def with_gaps(values: Expression, counts: Any, skips_nan: bool, is_masked: bool) -> Expression:
     """Return floats that are NaN just where a value is masked, skipped or not in `counts`.
 
-    A NaN that is not skipped becomes an infinity, which spoils a moment in the same way.
+    A NaN that is not skipped becomes an infinity, which spoils a moment in the same way. If the
+    call `is_masked`, so is each value that does not count.
     """
-    found, missing = _with_masks(values, ()), values._missing()
+    found, masks = _with_masks(values, ()), values._masks
     found = found if found.dtype.kind in "fc" else found.astype(np.float64)
     if not skips_nan:
         found = _where(found != found, np.inf, found)
     if counts is not True:
-        if np.broadcast_shapes(counts.shape, values.shape) != values.shape:
+        sides = zip(counts.shape[::-1], values.shape[::-1], strict=False)
+        if counts.ndim > values.ndim or any(own not in (1, other) for own, other in sides):
             raise ValueError(f"where of shape {counts.shape} cannot be broadcast to {values.shape}")
-        found = _where(_with_masks(counts, ()), found, np.nan)
-    return _with_masks(found if missing is None else _where(missing, np.nan, found), values._masks)
+        masks = *masks, *counts._masks, _FixedMask(~_with_masks(counts, ()))
+    found = filled(_with_masks(found, masks), np.nan)
+    return found if is_masked else _with_masks(found, ())
 
 
 def of_dataset(dataset: Dataset) -> Expression:

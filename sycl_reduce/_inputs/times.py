@@ -121,11 +121,11 @@ def _spelled_out(text: str) -> str:
     return text
 
 
-def _ticks(window: Any, dtype: np.dtype) -> Fraction:
+def _ticks(window: Any, dtype: np.dtype, name: str) -> Fraction:
     """Return the window's span in the time unit of `dtype`."""
     if not is_duration(window):
         raise TypeError(
-            f"on holds {dtype}, so the window must be a span such as '30D', not {window!r}"
+            f"on holds {dtype}, so the {name} must be a span such as '30D', not {window!r}"
         )
     if not isinstance(window, np.timedelta64):
         try:
@@ -133,30 +133,30 @@ def _ticks(window: Any, dtype: np.dtype) -> Fraction:
             window = import_module("pandas").Timedelta(span).to_timedelta64()
         except ValueError as error:
             raise ValueError(
-                f"the window {window!r} is not a fixed span of time: {error}"
+                f"the {name} {window!r} is not a fixed span of time: {error}"
             ) from None
     if np.isnat(window) or np.datetime_data(window.dtype)[0] in ("Y", "M", "generic"):
-        raise ValueError(f"the window {window!r} is not a fixed span of time")
+        raise ValueError(f"the {name} {window!r} is not a fixed span of time")
     tick, unit = (_one_tick(time) for time in (dtype, window.dtype))
     common = np.result_type(tick, unit)
     tick_size, unit_size = (int(time.astype(common).astype("i8")) for time in (tick, unit))
     return Fraction(int(window.astype("i8")) * unit_size, tick_size)
 
 
-def _numbers(on: Any, window: Any) -> tuple[np.ndarray, Any]:
+def _numbers(on: Any, window: Any, name: str = "window") -> tuple[np.ndarray, Any]:
     """Return the times as float64 or as int64, and the span in their unit."""
-    units.within([on, window], "on= and the window")
+    units.within([on, window], f"on= and the {name}")
     values = _checked_times(on)
     if values.dtype.kind in "Mm":
         if np.datetime_data(values.dtype)[0] in ("Y", "M"):
             values = values.astype(f"{values.dtype.kind}8[D]")
-        values, span = values.view("i8"), _ticks(window, values.dtype)
+        values, span = values.view("i8"), _ticks(window, values.dtype, name)
     elif is_duration(window):
-        raise TypeError(f"on holds {values.dtype}, so the window must be a number, not {window!r}")
+        raise TypeError(f"on holds {values.dtype}, so the {name} must be a number, not {window!r}")
     else:
         span = window
     if not span > 0:
-        raise ValueError(f"the window must be a positive span, not {window!r}")
+        raise ValueError(f"the {name} must be a positive span, not {window!r}")
     if values.dtype.kind == "f":
         return values.astype("f8", copy=False), span
     if values.dtype == np.uint64:
@@ -175,7 +175,7 @@ def times_of(on: Any, window: Any, *, has_start: bool = False) -> Times:
 
 def halvings_of(on: Any, halflife: Any, labels: np.ndarray | None) -> np.ndarray:
     """Return how many half-lives lie between each place and the one before it in its group."""
-    values, span = _numbers(on, halflife)
+    values, span = _numbers(on, halflife, "halflife")
     order = slice(None) if labels is None else labels.argsort(kind="stable")
     steps = np.diff(ordered := values[order], prepend=ordered[:1])
     halvings = np.empty(len(values))

@@ -29,11 +29,10 @@ def _matrix(
 def _as_pairs(views: dict[str, Operand], axis: Any, keepdims: bool) -> int:
     """Give each operand the axes (others..., observations, variables of x, variables of y)."""
     x, y = views["x"], views["y"]
-    if (rank := len(x.shape)) < 2 or len(y.shape) != rank:
-        raise ValueError(
-            "a matrix needs inputs with the same number of axes, and at least two, "
-            f"not the shapes {x.shape} and {y.shape}"
-        )
+    if (rank := len(x.shape)) < 2:
+        raise ValueError(f"a matrix needs a table of at least two axes, not the shape {x.shape}")
+    if len(y.shape) != rank:
+        raise ValueError(f"x of shape {x.shape} and y of shape {y.shape} need as many axes")
     axis = normalize_axis_index(axis, rank)
     *others, variables = (number for number in range(rank) if number != axis)
     leading = [*others, axis]

@@ -112,6 +112,32 @@ def test_masks_are_gaps(dtype):
     np.testing.assert_allclose(masked.filled(np.nan), expected, atol=1e-5)
 
 
+@pytest.mark.sampled
+@pytest.mark.parametrize("names", ["weights", "where", "x where", "y weights", "weights where"])
+@pytest.mark.parametrize("is_plain_too", [False, True], ids=["alone", "beside a plain where"])
+def test_any_array_may_be_masked(names, is_plain_too):
+    rng = np.random.default_rng(0)
+    x, y, where = table((40, 3), gaps=0), table((40, 3), gaps=0, seed=1), rng.random((40, 3)) < 0.8
+    where[:, 2] = False
+    given = {"x": x, "y": y, "weights": rng.random(40, "f4"), "where": where}
+    if "where" not in names and not is_plain_too:
+        given["where"] = where = np.ones((40, 3), bool)
+    for name in names.split():
+        hidden = rng.random(given[name].shape) < 0.3
+        under = True if name == "where" else -999
+        given[name] = np.ma.array(np.where(hidden, under, given[name]), mask=hidden)
+    x, y, weights, where = given.values()
+    if where.all():
+        del given["where"]
+    pairs = x[:, :, None], y[:, None]
+    counts = where[:, :, None] & where[:, None]
+    expected = sr.covariance(*pairs, axis=0, weights=weights[:, None, None], where=counts)
+    found = sr.covariance_matrix(**given)
+    np.testing.assert_array_equal(np.ma.getmaskarray(found), np.ma.getmaskarray(expected))
+    np.testing.assert_allclose(found.filled(0), expected.filled(0), atol=1e-5)
+    assert found.dtype == np.float32
+
+
 def test_a_mask_does_not_make_nans_gaps():
     x = np.array([[1, 2], [np.nan, 4], [3, 9], [4, 0]], "f4")
     found = get(sr.covariance_matrix(put(x), where=put([[True]] * 3 + [[False]])))
@@ -212,7 +238,10 @@ def test_a_matrix_that_cannot_fit_is_refused():
         ("real numbers", {"x": np.ones((5, 3), "c8")}),
         ("must be boolean", {"where": np.ones((5, 3), "f4")}),
         ("cannot be broadcast", {"where": np.ones((2, 5, 3), bool)}),
+        ("where of shape", {"where": np.ones(5, bool)}),
+        ("as many axes", {"y": np.ones(5, "f4")}),
         ("out of bounds", {"axis": 2}),
+        ("one integer", {"axis": None}),
     ],
 )
 def test_bad_input(cause, options):

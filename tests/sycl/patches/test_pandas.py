@@ -106,6 +106,7 @@ def test_a_flat_price_is_never_above_its_own_mean(gaps):
         lambda x: x.assign(key=x.index.second).groupby("key").rank(ascending=False, pct=True),
         lambda x: x.assign(key=x.index.second).groupby("key", as_index=False)["a"].rank("first"),
         lambda x: (x.fillna(0) * 1e18).astype("i8").groupby(x.index.second).rank("dense"),
+        lambda x: (x.fillna(0).mul(1e3).astype("i8") + 2**62).groupby(x["a"].round(2)).rank(),
     ],
 )
 def test_the_windows_and_ranks_of_a_long_series_are_taken(call):

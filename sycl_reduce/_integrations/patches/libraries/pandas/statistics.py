@@ -55,7 +55,10 @@ def take_ranks_in_groups(
     offer.require_size(table_size(table), costs.RANKED)
     if len(dtypes := numeric_dtypes(table)) > 1 and any(d.char in "lLqQ" for d in dtypes):
         raise LeftError("no one type holds all its columns")
-    admitted = Admitted(offer, table.to_numpy(np.result_type(np.uint8, *dtypes)), 0)
+    dtype = np.result_type(np.uint8, *dtypes)
+    if dtype.char in "lLqQ" and self._grouper.has_dropped_na:
+        dtype = np.dtype(np.float64)  # pandas then rounds the integers, and so ties some.
+    admitted = Admitted(offer, table.to_numpy(dtype), 0)
     # The labels have another name from pandas 3 on.
     labels = self._grouper.ids if hasattr(self._grouper, "ids") else self._grouper.group_info[0]
     if self.ngroups < costs.RANKED_GROUPS:
