@@ -143,7 +143,7 @@ def _ticks(window: Any, dtype: np.dtype, name: str) -> Fraction:
     return Fraction(int(window.astype("i8")) * unit_size, tick_size)
 
 
-def _numbers(on: Any, window: Any, name: str = "window") -> tuple[np.ndarray, Any]:
+def _numbers(on: Any, window: Any, name: str) -> tuple[np.ndarray, Any]:
     """Return the times as float64 or as int64, and the span in their unit."""
     units.within([on, window], f"on= and the {name}")
     values = _checked_times(on)
@@ -164,9 +164,9 @@ def _numbers(on: Any, window: Any, name: str = "window") -> tuple[np.ndarray, An
     return np.ascontiguousarray(values, "i8"), span
 
 
-def times_of(on: Any, window: Any, *, has_start: bool = False) -> Times:
+def times_of(on: Any, window: Any, *, has_start: bool = False, name: str = "window") -> Times:
     """With `has_start`, a window also has the times that are exactly a span old."""
-    values, span = _numbers(on, window)
+    values, span = _numbers(on, window, name)
     if values.dtype.kind == "f":
         return Times(float_keys(values), float_keys(values - span), int(has_start))
     span = min(span, LONGEST_SPAN - has_start)

@@ -339,7 +339,7 @@ class Decay(ByPlace):
     def halvings(self, shape: Shape, axis: int, labels: Callable[[], Any]) -> np.ndarray | None:
         if self.on is None:
             return None
-        times = times_of(self.on, self.halflife)
+        times = times_of(self.on, self.halflife, name="halflife")
         _check_count(times, shape, axis)
         check_order(times, groups := labels())
         return halvings_of(self.on, self.halflife, groups)
