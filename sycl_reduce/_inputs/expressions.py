@@ -18,7 +18,7 @@ from . import coordinates, dlpack, terms, units
 from .containers import values_and_mask
 from .datasets import Dataset, DatasetView, is_dataset, measured
 from .terms import Term
-from .views import View, view_of
+from .views import View, check_broadcast, view_of
 
 LOGIC = {
     np.logical_and: np.bitwise_and,
@@ -115,9 +115,7 @@ def with_gaps(values: Expression, counts: Any, skips_nan: bool, is_masked: bool)
     if not skips_nan:
         found = _where(found != found, np.inf, found)
     if counts is not True:
-        sides = zip(counts.shape[::-1], values.shape[::-1], strict=False)
-        if counts.ndim > values.ndim or any(own not in (1, other) for own, other in sides):
-            raise ValueError(f"where of shape {counts.shape} cannot be broadcast to {values.shape}")
+        check_broadcast(counts.shape, values.shape, "where")
         masks = *masks, *counts._masks, _FixedMask(~_with_masks(counts, ()))
     found = filled(_with_masks(found, masks), np.nan)
     return found if is_masked else _with_masks(found, ())

@@ -143,7 +143,7 @@ def _ticks(window: Any, dtype: np.dtype, name: str) -> Fraction:
     return Fraction(int(window.astype("i8")) * unit_size, tick_size)
 
 
-def _numbers(on: Any, window: Any, name: str) -> tuple[np.ndarray, Any]:
+def times_and_span(on: Any, window: Any, name: str) -> tuple[np.ndarray, Any]:
     """Return the times as float64 or as int64, and the span in their unit."""
     units.within([on, window], f"on= and the {name}")
     values = _checked_times(on)
@@ -164,18 +164,16 @@ def _numbers(on: Any, window: Any, name: str) -> tuple[np.ndarray, Any]:
     return np.ascontiguousarray(values, "i8"), span
 
 
-def times_of(on: Any, window: Any, *, has_start: bool = False, name: str = "window") -> Times:
+def times_of(values: np.ndarray, span: Any, *, has_start: bool = False) -> Times:
     """With `has_start`, a window also has the times that are exactly a span old."""
-    values, span = _numbers(on, window, name)
     if values.dtype.kind == "f":
         return Times(float_keys(values), float_keys(values - span), int(has_start))
     span = min(span, LONGEST_SPAN - has_start)
     return Times(values, values, math.floor(span) + 1 if has_start else math.ceil(span))
 
 
-def halvings_of(on: Any, halflife: Any, labels: np.ndarray | None) -> np.ndarray:
+def halvings_of(values: np.ndarray, span: Any, labels: np.ndarray | None) -> np.ndarray:
     """Return how many half-lives lie between each place and the one before it in its group."""
-    values, span = _numbers(on, halflife, "halflife")
     order = slice(None) if labels is None else labels.argsort(kind="stable")
     steps = np.diff(ordered := values[order], prepend=ordered[:1])
     halvings = np.empty(len(values))

@@ -23,13 +23,18 @@ from .containers import host_array
 FORM = slice(5)
 
 
+def check_broadcast(shape: tuple[int, ...], wanted: tuple[int, ...], name: str) -> None:
+    added = len(wanted) - len(shape)
+    if added < 0 or any(n not in (1, m) for n, m in zip(shape, wanted[added:], strict=True)):
+        raise ValueError(f"{name} of shape {shape} cannot be broadcast to {wanted}")
+
+
 @lru_cache(maxsize=1024)
 def _broadcast_strides(
     shape: tuple[int, ...], strides: tuple[int, ...], wanted: tuple[int, ...], name: str
 ) -> tuple[int, ...]:
+    check_broadcast(shape, wanted, name)
     added = len(wanted) - len(shape)
-    if added < 0 or any(n not in (1, m) for n, m in zip(shape, wanted[added:], strict=True)):
-        raise ValueError(f"{name} of shape {shape} cannot be broadcast to {wanted}")
     axes = zip(strides, shape, wanted[added:], strict=True)
     return (0,) * added + tuple(step * (a == b) for step, a, b in axes)
 

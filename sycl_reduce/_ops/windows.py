@@ -9,7 +9,7 @@ import numpy as np
 
 from .._inputs.arguments import checked_fill_value
 from .._inputs.computed import Operands
-from .._inputs.times import Times, check_order, halvings_of, times_of
+from .._inputs.times import Times, check_order, halvings_of, times_and_span, times_of
 from .._kernels.abi.loads import Boundary
 from .._planning.arguments import words_of
 from .._planning.cuts import Shape
@@ -320,7 +320,7 @@ class TimeSpan(ByPlace):
         return True
 
     def times(self, shape: Shape, axis: int) -> Times:
-        times = times_of(self.on, self.span, has_start=self.has_start)
+        times = times_of(*times_and_span(self.on, self.span, "window"), has_start=self.has_start)
         _check_count(times, shape, axis)
         return times
 
@@ -339,10 +339,11 @@ class Decay(ByPlace):
     def halvings(self, shape: Shape, axis: int, labels: Callable[[], Any]) -> np.ndarray | None:
         if self.on is None:
             return None
-        times = times_of(self.on, self.halflife, name="halflife")
+        values, span = times_and_span(self.on, self.halflife, "halflife")
+        times = times_of(values, span)
         _check_count(times, shape, axis)
         check_order(times, groups := labels())
-        return halvings_of(self.on, self.halflife, groups)
+        return halvings_of(values, span, groups)
 
     def request(self, request: Request, arguments: Mapping[str, Any], *, has_fp64: bool) -> Request:
         if arguments.get("weights") is not None and (self.is_recursive or self.on is not None):

@@ -251,7 +251,10 @@ def test_a_long_wait_takes_away_even_a_huge_value():
         ("needs a halflife", lambda x: sr.reduce_decayed(sr.mean, x, 0.5, on=range(4))),
         ("needs the times", lambda x: sr.reduce_decayed(sr.mean, x, halflife="1D")),
         ("must be positive", lambda x: sr.reduce_decayed(sr.mean, x, halflife=0)),
-        ("halflife must be a", lambda x: sr.reduce_decayed(sr.mean, x, halflife=0, on=range(4))),
+        (
+            "halflife must be a positive span",
+            lambda x: sr.reduce_decayed(sr.mean, x, halflife=0, on=range(4)),
+        ),
         ("never fall", lambda x: sr.reduce_decayed(sr.mean, x, halflife=1, on=[0, 2, 1, 3])),
         ("3 times for", lambda x: sr.reduce_decayed(sr.mean, x, halflife=1, on=range(3))),
         ("no recursive form", lambda x: sr.reduce_decayed(sr.sum, x, 0.5, adjust=False)),
