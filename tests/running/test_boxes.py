@@ -7,6 +7,7 @@ import pytest
 from numpy.lib.stride_tricks import sliding_window_view
 
 import sycl_reduce as sr
+from sycl_reduce._planning.running.box_networks import MAX_AREA
 
 from ..containers import Chunked
 from ..devices import available, dtypes, get, is_cpu, put
@@ -125,6 +126,17 @@ def test_a_median_keeps_its_type(dtype, side):
     found = get(sr.reduce_windows(sr.median, put(x), side, dtype=dtype, **IMAGE))
     ordered = np.sort(windows(x, side, **IMAGE).data)
     np.testing.assert_array_equal(found, ordered[..., side * side // 2], strict=True)
+
+
+@pytest.mark.parametrize("dtype", ["i1", "u1", "i2"])
+@pytest.mark.parametrize("boundary", ["reflect", None])
+def test_the_largest_network_counts_all_of_its_values(dtype, boundary):
+    x, box, window = sample((20, 50), dtype), IMAGE | {"boundary": boundary}, (8, MAX_AREA // 8)
+    options = box | {"q": 0.1, "min_count": 1}
+    assert traversal_of(sr.quantile, put(x), window, **options) == "network"
+    found = get(sr.reduce_windows(sr.quantile, put(x), window, **options))
+    right = expected("quantile", windows(x, window, **box), 1, q=0.1)
+    np.testing.assert_allclose(found, right, atol=1e-6 * np.iinfo(dtype).max)
 
 
 @pytest.mark.parametrize("side", [3, 13])

@@ -1,5 +1,7 @@
 """Which moving quantiles a selection network takes, and the tile of keys that it reads."""
 
+import numpy as np
+
 from ..._kernels.abi.boxes import MAX_NETWORK_ROWS, Fractions, Network, NetworkSwitches
 from ..._kernels.catalog import primitive
 from ..order.agents import local_room
@@ -20,7 +22,10 @@ def _narrowed(geometry: Geometry) -> Geometry:
     dtype = x.formula[-1].dtype if x.formula else x.dtype
     if dtype.kind not in "biu" or dtype.itemsize > 2 or not problem.spec.needs_fp64:
         return geometry
-    spec = primitive("narrow_ranks", dtype.str[1:].replace("b", "u") + "_f8")
+    key = dtype.str[1:].replace("b", "u")
+    if geometry.area > np.iinfo(key).max:  # A window's values are counted in the keys' type.
+        return geometry
+    spec = primitive("narrow_ranks", f"{key}_f8")
     return geometry._replace(problem=problem._replace(request=problem.request._replace(spec=spec)))
 
 
