@@ -198,7 +198,7 @@ def _add_reducer(builder: Builder, spec: ReducerSpec) -> None:
         _add_filter(builder, request, operands, (3, 3) if spec.state_bytes < 256 else (1, 2))
     if spec.family == "centred_products":
         request = request._replace(spec=store.catalog()[f"comoments-{spec.element}"])
-    if {"pairs_panel", "conclude_panel"} & set(spec.traversals):
+    if {"pairs_panel", "products_panel", "conclude_panel"} & set(spec.traversals):
         products = store.catalog().get(f"centred_products-{spec.element}")
         if "conclude_panel" in request.spec.traversals:
             results = (("correlation", x.dtype),)

@@ -45,13 +45,6 @@ MAX_LANES = 16  # A SPIR-V vector has at most this many lanes.
 LANES = {"b1": 16, "i4": 16, "f4": 8, "i8": 8, "f8": 4, "c8": 8, "c16": 4}
 
 
-class PairTurns(NamedTuple):
-    """How a tile of pairs goes through its values."""
-
-    packets: int  # the most across the tile
-    depths: tuple[int, ...]  # the values that each state takes at a time, and then of those left
-
-
 class ReducerSpec(NamedTuple):
     """A reducer at one element type, which is the type that values are converted to on load.
 
@@ -84,7 +77,7 @@ class ReducerSpec(NamedTuple):
 
     @property
     def runs_on_gpus(self) -> bool:
-        panels = {"panel", "scan_panel", "box_panel", "pairs_panel", "conclude_panel"}
+        panels = {"panel", "scan_panel", "box_panel", "products_panel", "conclude_panel"}
         return self.is_primitive or not panels.isdisjoint(self.traversals)
 
     def formats(self, traversal: str) -> tuple[str, ...]:
@@ -140,12 +133,6 @@ class ReducerSpec(NamedTuple):
         if self.is_primitive:
             return min(MAX_LANES, 32 // self.state_bytes)
         return MAX_LANES if self.state_bytes <= 8 and not self.source else self.width
-
-    def pair_turns(self, is_cpu: bool) -> PairTurns:
-        """A CPU's registers hold several packets only of plain products, which need no tile."""
-        if not is_cpu:
-            return PairTurns(4, (8, 1))
-        return PairTurns(4, (1,)) if self.family == "centred_products" else PairTurns(1, (16, 4, 1))
 
     @property
     def window_places(self) -> int:

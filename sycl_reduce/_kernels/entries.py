@@ -9,11 +9,13 @@ from typing import Any
 import numpy as np
 
 from .abi.order import SORT_LANES
+from .abi.pairs import pair_turns
 from .build import definition_of
 from .catalog import ReducerSpec
 from .matrices.centring import centring_kernel
 from .matrices.conclusion import conclusion_kernel
-from .matrices.gaps import gaps_kernel
+from .matrices.gaps import gaps_panel_kernel, gaps_stream_kernel
+from .matrices.products import products_kernel
 from .primitives import (
     bitonic,
     counting_sort,
@@ -70,11 +72,11 @@ def panel(spec: ReducerSpec) -> Any:
 
 
 def pairs_stream(spec: ReducerSpec) -> Any:
-    return pairs_kernel(_reducer(spec), spec.width, spec.pair_turns(is_cpu=True))
+    return pairs_kernel(_reducer(spec), spec.width, pair_turns(spec.traversals, is_cpu=True))
 
 
 def pairs_panel(spec: ReducerSpec) -> Any:
-    return pairs_kernel(_reducer(spec), 1, spec.pair_turns(is_cpu=False))
+    return pairs_kernel(_reducer(spec), 1, pair_turns(spec.traversals, is_cpu=False))
 
 
 def centre_stream(spec: ReducerSpec) -> Any:
@@ -85,12 +87,16 @@ def centre_panel(spec: ReducerSpec) -> Any:
     return centring_kernel(_reducer(spec), 1)
 
 
+def products_panel(spec: ReducerSpec) -> Any:
+    return products_kernel(spec.number_type)
+
+
 def gaps_stream(spec: ReducerSpec) -> Any:
-    return gaps_kernel(spec.number_type, 2 * spec.width)
+    return gaps_stream_kernel(spec.number_type, 2 * spec.width)
 
 
 def gaps_panel(spec: ReducerSpec) -> Any:
-    return gaps_kernel(spec.number_type, 1)
+    return gaps_panel_kernel(spec.number_type)
 
 
 def conclude_stream(spec: ReducerSpec) -> Any:

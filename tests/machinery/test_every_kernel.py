@@ -85,6 +85,7 @@ class Reach(set):
                 "pairs_panel",
                 "conclude_panel",
                 "centre_panel",
+                "products_panel",
                 "gaps_panel",
             ]
             if is_cpu()

@@ -11,7 +11,7 @@ from ..devices import arrays, available, dtypes, get, is_cpu, put
 from ..reference import comoment, sample
 
 pytestmark = [pytest.mark.sampled, pytest.mark.filterwarnings("ignore::RuntimeWarning")]
-SHAPES = [(60, 7), (1, 3), (9, 1), (700, 50), (33, 130), (9000, 5)]
+SHAPES = [(60, 7), (1, 3), (9, 1), (700, 50), (33, 130), (9000, 5), (150, 19), (131, 37)]
 
 
 def table(shape, dtype="f4", gaps=0.1, seed=0):
@@ -187,12 +187,18 @@ def test_dask(is_masked):
     np.testing.assert_allclose(found, exactly(x)[1].astype("f8"), atol=1e-13)
 
 
-@pytest.mark.parametrize("policy", [*sr.XETLA_PRESETS[3:], sr.TilePolicy(1, 1, 1, 1, 1)])
+ODD_POLICIES = [(1, 1, 1, 1, 1), (24, 30, 50, 2, 3), (60, 60, 7, 3, 1)]
+
+
+@pytest.mark.parametrize(
+    "policy", [*sr.XETLA_PRESETS[3:], *(sr.TilePolicy(*fields) for fields in ODD_POLICIES)]
+)
 def test_a_policy_steers_the_tiles(policy):
     check(x := table((300, 70)), policy=policy)
     planned = sr.plan(sr.covariance_matrix, put(x), policy=policy)
     assert planned.traversal == "pairs"
-    assert planned.policy.k == max(policy.k, 1 if is_cpu() else 8)  # the values of one step
+    slab = 1 if is_cpu() else planned.policy.wg_m // planned.policy.sg_m
+    assert planned.policy.k == -(-policy.k // slab) * slab
     assert sr.plan(sr.covariance_matrix, put(x), policy=planned.policy).policy == planned.policy
 
 

@@ -21,6 +21,7 @@ second_step = second_step_across = Interface(axes.MergeArguments, _WRITING)
 pairs_stream = pairs_panel = Interface(pairs.PairArguments, (*_TILED, pairs.PairSwitches))
 _OF_MATRICES = *_READING, pairs.MatrixSwitches
 centre_stream = centre_panel = Interface(pairs.CentringArguments, _OF_MATRICES)
+products_panel = Interface(pairs.ProductArguments, (*_OF_MATRICES, pairs.ProductSwitches))
 gaps_stream = gaps_panel = Interface(pairs.GapArguments, _OF_MATRICES)
 conclude_stream = conclude_panel = Interface(pairs.ConclusionArguments, _OF_MATRICES)
 

@@ -1,5 +1,6 @@
 """Reductions over pairs, and the matrices of covariances that are built on them."""
 
+from collections.abc import Collection
 from typing import NamedTuple
 
 from .loads import LoadArguments
@@ -8,6 +9,22 @@ from .tasks import Position, Word
 
 MAX_PAIR_ROWS = 4  # of a work-item's tile in registers
 GAP_UNROLL = 4  # A list of rows is read so many at a time, and is padded to that.
+GAP_PACKET_BYTES = 16  # of the variables that a GPU's work-item sums. A panel holds whole ones.
+MAX_PRODUCT_SIDE = 4  # of the tile of products in a GPU's registers
+
+
+class PairTurns(NamedTuple):
+    """How a tile of pairs goes through its values."""
+
+    packets: int  # the most across the tile
+    depths: tuple[int, ...]  # the values that each state takes at a time, and then of those left
+
+
+def pair_turns(traversals: Collection[str], is_cpu: bool) -> PairTurns:
+    """A CPU's registers hold several packets only of centred products, which need no tile."""
+    if not is_cpu:
+        return PairTurns(4, (8, 1))
+    return PairTurns(4, (1,)) if "centre_stream" in traversals else PairTurns(1, (16, 4, 1))
 
 
 class Pairs(NamedTuple):
@@ -32,7 +49,6 @@ class PairSwitches(NamedTuple):
     row_operands: Word = 0  # a bit for each operand that moves from row to row
     run_step: Word = 0  # the stride of every operand along the run, or 0 if it is left to the table
     has_steps: Word = 1
-    in_quads: Word = 0  # x's 4 rows of a tile are one aligned packet, and so are y's 4 columns
     has_edges: Word = 0  # a tile may reach past the operands
     has_tail: Word = 0
     is_triangle: Word = 0  # no result below the diagonal is wanted
@@ -90,6 +106,16 @@ class MatrixSwitches(NamedTuple):
     slices: Word = 1  # of a chunk's rows, which the members of a team centre side by side
 
 
+class ProductSwitches(NamedTuple):
+    """A team is `down` by `across` work-items, each with `rows` by `columns` sums."""
+
+    rows: Word = 1
+    columns: Word = 1
+    down: Word = 1
+    across: Word = 1
+    slabs: Word = 1  # that are summed plainly, before a compensated addition
+
+
 class Centred(NamedTuple):
     """The addresses of what is kept of one input."""
 
@@ -102,6 +128,12 @@ class CentringArguments(NamedTuple):
     loads: LoadArguments
     centred: Centred
     roots: Word  # of the weights
+
+
+class ProductArguments(NamedTuple):
+    x: Centred
+    y: Centred
+    products: Word
 
 
 class GapArguments(NamedTuple):

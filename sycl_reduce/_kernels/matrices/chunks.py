@@ -11,7 +11,7 @@ from ..abi.loads import Access
 from ..abi.pairs import Centred, ChunkSummary, Matrix
 from ..abi.tasks import Arguments, Layout, Position
 from ..dpex.bridge import packet_func
-from ..dpex.memory import Local
+from ..dpex.memory import U32, Local
 from ..packets.flow import when
 from ..packets.lanes import fetchers, is_dense
 from ..packets.packet import I32, I64, Packet, load, minimum
@@ -52,7 +52,7 @@ class Chunk:
         self.matrix, _ = read_details(Matrix, self.arguments, layout)
         self.length = minimum(layout.block, layout.run_length - self.at.along)
         # The bytes from one row of a panel to the next. A product of 32-bit numbers is cheaper.
-        self.pitch = (self.size * self.matrix.panel).astype(I32).astype(I64)
+        self.pitch = (self.size * self.matrix.panel).astype(U32).astype(I64)
 
     def deviations(self, side: Centred, columns: Packet, column: Packet) -> Packet:
         """Return the address of a variable's first deviation. The next is a panel further on."""

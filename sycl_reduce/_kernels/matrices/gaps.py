@@ -5,13 +5,14 @@ those over its values. So they cost at most half a product of matrices each, and
 """
 
 import operator
+from collections.abc import Callable
 from functools import partial, reduce
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..abi.pairs import GAP_UNROLL, ChunkSummary, SharedSums
-from ..dpex.memory import store
+from ..abi.pairs import GAP_PACKET_BYTES, GAP_UNROLL, ChunkSummary, SharedSums
+from ..dpex.memory import U32, store
 from ..numerics import pairwise
 from ..packets.flow import over, when
 from ..packets.packet import (
@@ -43,34 +44,42 @@ def _list_length(chunk: Chunk, own: Packet) -> Packet:
     return load(_own_summary(chunk, own).listed, chunk.dtype).astype(I32).astype(I64)
 
 
-def _sum_shared(
-    chunk: Chunk, width: int, start: Packet, stop: Packet, counts: Packet, own: Packet
-) -> None:
-    """The lanes are variables of `summed`, and they share rows with `own` of `listing`.
+class Terms(NamedTuple):
+    """What one listed row adds to the sums."""
 
-    Only a stretch of its list is read. Between stretches, the sums wait where they will end up.
-    """
-    arguments, matrix, dtype = chunk.arguments, chunk.matrix, chunk.dtype
-    summed, column = (arguments.summed, matrix.y_columns), matrix.first_column + chunk.at.across
-    rows = chunk.list_of(arguments.listing, matrix.x_columns, matrix.first_row + own)
-    first, length = chunk.deviations(*summed, column), _list_length(chunk, own)
-    zero = constant(0, dtype).broadcast(width)
-    # A packet's comparison gives a mask, which one instruction adds to integers that are as wide.
-    counter = zero.bits.dtype if width > 1 else I32
+    total: Packet
+    deviation: Packet
+    gaps: Packet
+    weight: Packet
 
-    def terms(entry: Packet) -> SharedSums:
-        """Its `squares` are still to be squared, and its `size` counts a gap."""
-        row = load(rows + 4 * entry, I32).astype(I64)
-        deviation = load(first + chunk.pitch * row, dtype, width)
-        root = when(is_weighted(), lambda: load(chunk.root(row), dtype), constant(1, dtype))
+
+class SharedRows:
+    """The lanes are variables of `summed`, and they share rows with `own` of `listing`."""
+
+    def __init__(self, chunk: Chunk, width: int, counter: np.dtype, own: Packet) -> None:
+        self.chunk, self.width, self.counter, self.own = chunk, width, counter, own
+        arguments, matrix = chunk.arguments, chunk.matrix
+        self.summed = arguments.summed, matrix.y_columns, matrix.first_column + chunk.at.across
+        self.rows = chunk.list_of(arguments.listing, matrix.x_columns, matrix.first_row + own)
+        self.first, self.length = chunk.deviations(*self.summed), _list_length(chunk, own)
+        self.zero = constant(0, chunk.dtype).broadcast(width)
+
+    def _load(self, address: Packet) -> Packet:
+        return load(address, self.chunk.dtype, self.width, align=GAP_PACKET_BYTES)
+
+    def _terms(self, entry: Packet) -> Terms:
+        chunk, row = self.chunk, load(self.rows + 4 * entry, U32).astype(I64)
+        deviation, one = self._load(self.first + chunk.pitch * row), constant(1, chunk.dtype)
+        root = when(is_weighted(), lambda: load(chunk.root(row), chunk.dtype), one)
         # A weight that is NaN spoils only the variables that have its row.
-        has = where(is_gap(deviation), zero, root)
-        total = where(is_weighted(), deviation * has, deviation)
-        return SharedSums(total, deviation, is_gap(deviation).astype(counter), has * has)
+        has = where(is_gap(deviation), self.zero, root)
+        # LLVM would turn a plain product into one by 1 where there are no weights.
+        total = where(is_weighted(), fma(deviation, has, 0), deviation)
+        return Terms(total, deviation, is_gap(deviation).astype(self.counter), has * has)
 
-    def turn(entry: Packet, sums: SharedSums) -> SharedSums:
+    def _turn(self, entry: Packet, sums: SharedSums) -> SharedSums:
         totals, (one, *others), gaps, weights = zip(
-            *(terms(entry + n) for n in range(GAP_UNROLL)), strict=True
+            *(self._terms(entry + n) for n in range(GAP_UNROLL)), strict=True
         )
         return SharedSums(
             sums.total + pairwise(totals),
@@ -80,61 +89,86 @@ def _sum_shared(
             sums.weight + pairwise(weights),
         )
 
-    def step(entry: Packet, sums: SharedSums) -> SharedSums:
-        end = minimum(entry + STEP, length)
-        padded = ((end - entry + GAP_UNROLL - 1) & -GAP_UNROLL).astype(counter).broadcast(width)
-        found = over(entry, end, GAP_UNROLL, turn, nothing._replace(size=padded))
-        return each(operator.add, sums, found._replace(size=found.size.astype(I32).astype(dtype)))
+    def _step(self, entry: Packet, sums: SharedSums) -> SharedSums:
+        end, zero = minimum(entry + STEP, self.length), self.zero
+        padded = ((end - entry + GAP_UNROLL - 1) & -GAP_UNROLL).astype(self.counter)
+        start = SharedSums(zero, zero, padded.broadcast(self.width), zero)
+        found = over(entry, end, GAP_UNROLL, self._turn, start)
+        size = found.size.astype(I32).astype(zero.dtype)
+        return each(operator.add, sums, found._replace(size=size))
 
-    nothing = SharedSums(zero, zero, zero, zero)
-    slot = (chunk.at.state * matrix.pairs.rows + own) * matrix.pairs.columns + chunk.at.across
-    places = [
-        arguments.sums.address + chunk.size * (arguments.sums.plane * number + slot)
-        for number in range(len(nothing))
-    ]
-    always = constant(True, BOOL)
-    are_wanted = always, always, counts, counts & is_weighted()
+    def _places(self) -> list[Packet]:
+        chunk, pairs, sums = self.chunk, self.chunk.matrix.pairs, self.chunk.arguments.sums
+        slot = (chunk.at.state * pairs.rows + self.own) * pairs.columns + chunk.at.across
+        planes = range(len(SharedSums._fields))
+        return [sums.address + chunk.size * (sums.plane * number + slot) for number in planes]
 
-    def add_stretch() -> None:
-        earlier = SharedSums._make(
-            when(is_wanted & (start > 0), partial(load, place, dtype, width), zero)
-            for place, is_wanted in zip(places, are_wanted, strict=True)
-        )
-        listed = over(start, minimum(stop, length), STEP, step, earlier)
-        wholes = chunk.summary(*summed, column)
-        subtracts = (load(_own_summary(chunk, own).lists_gaps, dtype) != 0) & (stop >= length)
-        for name, part, place, is_wanted in zip(
-            SharedSums._fields, listed, places, are_wanted, strict=True
-        ):
-            shared = where(subtracts, load(getattr(wholes, name), dtype, width) - part, part)
-            when(is_wanted, partial(store, place, shared))
+    def add(self, start: Packet, stop: Packet, counts: Packet) -> None:
+        """Read a stretch of the list. Between stretches, the sums wait where they will end up."""
+        chunk, length, always = self.chunk, self.length, constant(True, BOOL)
+        are_wanted, places = (always, always, counts, counts & is_weighted()), self._places()
 
-    when((start == 0) | (start < length), add_stretch)
+        def add_stretch() -> None:
+            earlier = SharedSums._make(
+                when(is_wanted & (start > 0), partial(self._load, place), self.zero)
+                for place, is_wanted in zip(places, are_wanted, strict=True)
+            )
+            listed = over(start, minimum(stop, length), STEP, self._step, earlier)
+            wholes = chunk.summary(*self.summed)
+            lists_gaps = load(_own_summary(chunk, self.own).lists_gaps, chunk.dtype) != 0
+            for name, part, place, is_wanted in zip(
+                SharedSums._fields, listed, places, are_wanted, strict=True
+            ):
+                rest = self._load(getattr(wholes, name)) - part
+                shared = where(lists_gaps & (stop >= length), rest, part)
+                when(is_wanted, partial(store, place, shared, align=GAP_PACKET_BYTES))
+
+        when((start == 0) | (start < length), add_stretch)
 
 
-def _take_turns(chunk: Chunk, width: int, first: Packet, last: Packet, counts: Packet) -> None:
-    """Sum over a CPU task's lists, a stretch of each at a time."""
-    # Nobody reads the counts below the diagonal of a symmetric matrix.
-    diagonal = maximum(first, minimum(chunk.at.across + width, last))
+def _own_range(chunk: Chunk) -> tuple[Packet, Packet]:
+    pairs = chunk.matrix.pairs
+    return chunk.at.band, minimum(chunk.at.band + pairs.step, pairs.rows)
+
+
+def _each_list(chunk: Chunk, last_column: Packet, add: Callable[[Packet, Packet], None]) -> None:
+    """Call `add(counts, own)`. Nobody reads the counts below the diagonal of a symmetric matrix."""
+    first, last = _own_range(chunk)
+    diagonal = maximum(first, minimum(last_column + 1, last))
     uncounted = where(matrix_switches.is_symmetric != 0, diagonal, last)
-
-    def take(start: Packet) -> None:
-        add = partial(_sum_shared, chunk, width, start, start + CPU_STRETCH)
-        over(first, uncounted, 1, partial(add, counts))
-        over(uncounted, last, 1, partial(add, constant(False, BOOL)))
-
-    one = constant(1, I64)
-    longest = over(first, last, 1, lambda own, n: maximum(n, _list_length(chunk, own)), one)
-    over(constant(0, I64), longest, CPU_STRETCH, take)
+    over(first, uncounted, 1, partial(add, matrix_switches.counts_shared != 0))
+    over(uncounted, last, 1, partial(add, constant(False, BOOL)))
 
 
-def gaps_kernel(dtype: np.dtype, width: int) -> Any:
+def gaps_stream_kernel(dtype: np.dtype, width: int) -> Any:
+    # A packet's comparison gives a mask, which one instruction adds to integers that are as wide.
+    counter = np.dtype(f"i{dtype.itemsize}")
+
     def visit(chunk: Chunk) -> None:
-        pairs, first = chunk.matrix.pairs, chunk.at.band
-        last, counts = minimum(first + pairs.step, pairs.rows), matrix_switches.counts_shared != 0
-        if width > 1:
-            return _take_turns(chunk, width, first, last, counts)
-        whole = constant(0, I64), chunk.matrix.list_length
-        return over(first, last, 1, partial(_sum_shared, chunk, width, *whole, counts))
+        def add(start: Packet, counts: Packet, own: Packet) -> None:
+            SharedRows(chunk, width, counter, own).add(start, start + CPU_STRETCH, counts)
+
+        def take(start: Packet) -> None:
+            _each_list(chunk, chunk.at.across + width - 1, partial(add, start))
+
+        def longer(own: Packet, so_far: Packet) -> Packet:
+            return maximum(so_far, _list_length(chunk, own))
+
+        longest = over(*_own_range(chunk), 1, longer, constant(1, I64))
+        over(constant(0, I64), longest, CPU_STRETCH, take)
+
+    return chunk_kernel(dtype, visit)
+
+
+def gaps_panel_kernel(dtype: np.dtype) -> Any:
+    def visit(chunk: Chunk) -> None:
+        def add(counts: Packet, own: Packet) -> None:
+            rows = SharedRows(chunk, GAP_PACKET_BYTES // dtype.itemsize, I32, own)
+            rows.add(constant(0, I64), chunk.matrix.list_length, counts)
+
+        # All of a panel's work-items decide alike, so that they stay in step.
+        panel = chunk.matrix.panel.astype(I32)
+        end = (chunk.at.across.astype(I32) // panel + 1) * panel
+        _each_list(chunk, (end - 1).astype(I64), add)
 
     return chunk_kernel(dtype, visit)

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..catalog import MATRIX_TRAVERSALS, PAIR_TRAVERSALS
+from ..catalog import MATRIX_TRAVERSALS
 from ..numerics import Pair, two_sum
 from ..packets.packet import I32, I64, Packet, constant, fma, where
 from .base import Tile, TileReducer
@@ -20,7 +20,14 @@ class CentredProducts(TileReducer):
 
     family, elements = "centred_products", "f4 f8"
     results = ("sum",)
-    traversals = (*PAIR_TRAVERSALS, "centre_stream", "centre_panel", "gaps_stream", "gaps_panel")
+    traversals = (
+        "centre_stream",
+        "centre_panel",
+        "pairs_stream",
+        "products_panel",
+        "gaps_stream",
+        "gaps_panel",
+    )
 
     def identity(self) -> Pair:
         return Pair.zero(self.real)

@@ -16,9 +16,8 @@ import numba_dpex as dpex
 
 from ..abi.axes import PANEL_PACKET
 from ..abi.loads import OPERANDS
-from ..abi.pairs import MAX_PAIR_ROWS, Pairs
+from ..abi.pairs import MAX_PAIR_ROWS, Pairs, PairTurns
 from ..abi.tasks import Arguments, Layout, Position
-from ..catalog import PairTurns
 from ..dpex.bridge import packet_func
 from ..dpex.control import shared
 from ..dpex.memory import Local
@@ -41,7 +40,7 @@ def _with_operands(position: Position, change: Callable[[str, Packet], Packet]) 
 
 
 class PairTask:
-    """On a GPU a work-item's rows and columns lie between its neighbours', unless in quads."""
+    """On a GPU a work-item's rows and columns lie between its neighbours'."""
 
     def __init__(
         self,
@@ -79,7 +78,7 @@ class PairTask:
         tile_column = tile - tile_row * self.tile_columns
         together = tile_row * self.rows + row, (tile_column * self.packets + packet) * self.width
         apart = tile_row + self.tile_rows * row, tile_column + self.tile_columns * packet
-        return together if self.width > 1 else where(pair_switches.in_quads != 0, together, apart)
+        return together if self.width > 1 else apart
 
     def is_inside(self, row: Packet, column: Packet) -> Packet:
         return (row <= self.last_row) & (column < self.last_column + self.width)
@@ -143,7 +142,7 @@ def pairs_kernel(reducer: TileReducer, width: int, turns: PairTurns) -> Any:
                 run_tile(reducer, task.arguments, task.layout, start, width, inside), others
             )
 
-        def cell_by_cell(count: int, along: Packet, tiles: list) -> list:
+        def turn(count: int, along: Packet, tiles: list) -> list:
             def update(at: Position, state: Any) -> Any:
                 offsets = range(0, count, size := min(count, PANEL_PACKET))
                 entries = [entry for offset in offsets for entry in entries_at(at, offset, size)]
@@ -153,26 +152,6 @@ def pairs_kernel(reducer: TileReducer, width: int, turns: PairTurns) -> Any:
             return [
                 _in_cell(*cell, partial(update, at, state), state) for cell, at, state in placed
             ]
-
-        def in_quads(count: int, along: Packet, tiles: list) -> list:
-            """One load has x for all the rows, and another y for all the columns."""
-            first = task.positions(tile, along, 1)[0]
-            quads = [entries_at(first, offset, PANEL_PACKET) for offset in range(count)]
-            return [
-                updated(
-                    task.arguments.parameters, state, [(*q[row][:2], *q[column][2:]) for q in quads]
-                )
-                for (row, column), state in zip(cells, tiles, strict=True)
-            ]
-
-        def turn(*given: Any) -> list:
-            if width > 1 or others != ["y"]:
-                return cell_by_cell(*given)
-            return when(
-                pair_switches.in_quads != 0,
-                partial(in_quads, *given),
-                partial(cell_by_cell, *given),
-            )
 
         tiles, length = [task.identity] * len(cells), last - first
         for depth in turns.depths:

@@ -5,22 +5,25 @@ time are centred, and their results are found band by band, so that the scratch 
 """
 
 from dataclasses import replace
-from math import lcm
+from math import isqrt, lcm
 
 from ..._kernels.abi.loads import LEAVES
+from ..._kernels.abi.pairs import GAP_PACKET_BYTES, MAX_PRODUCT_SIDE
 from ..._kernels.catalog import ReducerSpec
 from ..arguments import destination
 from ..axes.merges import add_row_merge
+from ..collections.sorting import team_of
 from ..hardware import watchdog
 from ..plan import Builder, StatePlace
 from ..policy import TilePolicy
 from ..problem import Axis, Problem, ceil_div, halves, moved, round_up
-from .rounds import MOST_ROUNDS, ChunkRound
+from .rounds import GPU_TEAM, MOST_ROUNDS, ChunkRound
 from .tiles import MIN_SPLIT, Pairing, Tiles, moving_operands, splits_to_fill, tiles_of
 
 # Three packets by four rows leave a CPU just the registers for their operands.
-CPU_PANEL, CPU_PACKETS, CPU_STEP = 48, 3, 128
-GPU_POLICY = TilePolicy(wg_n=64, wg_m=64, k=128, sg_n=4, sg_m=4)
+CPU_PANEL, CPU_PACKETS = 48, 3
+GPU_PANEL = 64
+STEP = 128  # the rows whose products are summed plainly
 CPU_CHUNK, LONGEST_CHUNK = 1 << 12, 1 << 22  # A float32 counts a chunk's rows.
 # For each of the centred copies, a band's sums and the chunks' states, unless the input is large.
 CPU_BYTES, GPU_BYTES = 8 << 20, 512 << 20
@@ -48,19 +51,35 @@ def _arrays_of(problem: Problem, operand: str) -> set[str]:
     return {LEAVES[node.inputs[0]] for node in formula if node.name == "array"} or {operand}
 
 
-def _tiles(builder: Builder, pairing: Pairing, spec: ReducerSpec) -> Tiles:
-    """A task's tile is square, and its side is the breadth of a panel."""
-    limits, longest = builder.limits, max(1, pairing.rows.extent, pairing.columns.extent)
+def _cpu_tiles(builder: Builder, spec: ReducerSpec, longest: int) -> tuple[Tiles, int]:
+    """Return the largest tiles, and what a panel's breadth must be a multiple of."""
     # A panel holds whole pairs of packets too, so few variables would be mostly padding.
     packets = CPU_PACKETS if longest > 4 * spec.width else 2
-    usual = TilePolicy(CPU_PANEL, CPU_PANEL, CPU_STEP, packets * spec.width, 4)
-    policy = builder.forced or (usual if limits.is_cpu else GPU_POLICY)
-    tiles = tiles_of(policy, spec, limits)
-    unit = lcm(tiles.rows, tiles.width * tiles.packets, 2 * tiles.width * limits.is_cpu or 1)
+    usual = TilePolicy(CPU_PANEL, CPU_PANEL, STEP, packets * spec.width, 4)
+    tiles = tiles_of(builder.forced or usual, spec, builder.limits)
+    return tiles, lcm(tiles.rows, tiles.width * tiles.packets, 2 * tiles.width)
+
+
+def _gpu_tiles(builder: Builder, spec: ReducerSpec, longest: int) -> tuple[Tiles, int]:
+    """Each work-item has one tile. For few variables it is small, so that the team is not."""
+    own = min(MAX_PRODUCT_SIDE, ceil_div(longest * MAX_PRODUCT_SIDE, GPU_PANEL))
+    policy = builder.forced or TilePolicy(GPU_PANEL, GPU_PANEL, STEP, own, own)
+    rows, columns = (min(side, MAX_PRODUCT_SIDE) for side in (policy.sg_m, policy.sg_n))
+    side = min(policy.wg_m, policy.wg_n, isqrt(team_of(builder.limits, GPU_TEAM) * rows * columns))
+    tiles = Tiles(1, rows, columns, side // rows, side // columns, policy.k)
+    return tiles, lcm(rows, columns, GAP_PACKET_BYTES // spec.value_bytes)
+
+
+def _tiles(builder: Builder, pairing: Pairing, spec: ReducerSpec) -> Tiles:
+    """A task's tile is square, and its side is the breadth of a panel."""
+    longest = max(1, pairing.rows.extent, pairing.columns.extent)
+    tiles, unit = (_cpu_tiles if builder.limits.is_cpu else _gpu_tiles)(builder, spec, longest)
     side = max(unit, min(tiles.height, tiles.breadth) // unit * unit)
     if ceil_div(longest, side) <= 2:
         side = round_up(ceil_div(longest, ceil_div(longest, side)), unit)
-    return tiles._replace(down=side // tiles.rows, across=side // (tiles.width * tiles.packets))
+    down, across = side // tiles.rows, side // (tiles.width * tiles.packets)
+    slab = 1 if builder.limits.is_cpu else down
+    return tiles._replace(down=down, across=across, step=round_up(tiles.step, slab))
 
 
 def _chunk(whole: ChunkRound, budget: int) -> int:

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
-from ..._kernels.abi.axes import PANEL_PACKET
 from ..._kernels.abi.loads import OPERANDS, Access, LoadSwitches
 from ..._kernels.abi.pairs import (
+    GAP_PACKET_BYTES,
     GAP_UNROLL,
     Centred,
     CentringArguments,
@@ -17,6 +17,8 @@ from ..._kernels.abi.pairs import (
     MatrixSwitches,
     PairArguments,
     Pairs,
+    ProductArguments,
+    ProductSwitches,
     SharedSums,
 )
 from ..._kernels.abi.records import flattened
@@ -38,8 +40,8 @@ MIN_SLICE = 32  # of the rows that one work-item centres
 X, Y = (Centred(*(f"{name} {field}" for field in Centred._fields)) for name in "xy")
 
 
-class SideKernel(NamedTuple):
-    """One of the kernels around the product."""
+class ChunkKernel(NamedTuple):
+    """One of the kernels whose tasks lie in chunks."""
 
     name: str
     waits_for_loads: bool = True  # so that many work-items matter more than their registers
@@ -48,9 +50,10 @@ class SideKernel(NamedTuple):
     makes_states: bool = False  # It belongs to the call's reducer, and not to that of the products.
 
 
-CENTRING = SideKernel("centre", scatters=True, exchanged=7)
-GAPS = SideKernel("gaps")
-CONCLUSION = SideKernel("conclude", waits_for_loads=False, makes_states=True)
+CENTRING = ChunkKernel("centre", scatters=True, exchanged=7)
+PRODUCTS = ChunkKernel("products", waits_for_loads=False)
+GAPS = ChunkKernel("gaps")
+CONCLUSION = ChunkKernel("conclude", waits_for_loads=False, makes_states=True)
 
 
 @dataclass
@@ -72,8 +75,6 @@ class ChunkRound:
         self.padded = [round_up(axis.extent, self.panel) for axis in self.pairing[1:]]
         self.y = X if self.request.is_symmetric else Y
         self.width = self.products.width if self.limits.is_cpu else 1
-        most = team_of(self.limits, GPU_LANES)
-        self.lanes = max(n for n in range(1, most + 1) if self.panel % n == 0)
         self.switches = MatrixSwitches(int(self.request.skip_nan), int(self.request.is_symmetric))
 
     @cached_property
@@ -95,6 +96,11 @@ class ChunkRound:
     def list_length(self) -> int:
         return self.chunk // 2 + GAP_UNROLL + 1
 
+    def _lanes(self, width: int) -> int:
+        """Return how many work-items take neighbouring packets, without leaving a panel."""
+        most = team_of(self.limits, GPU_LANES)
+        return max(n for n in range(1, most + 1) if self.panel // width % n == 0)
+
     def _table(self, rows: int, columns: int, step: int, order: int = 1) -> Matrix:
         """With an order of -1, x and y change places."""
         x_count, y_count = (self.pairing.rows.extent, self.pairing.columns.extent)[::order]
@@ -104,7 +110,7 @@ class ChunkRound:
 
     def _launch(
         self,
-        kernel: SideKernel,
+        kernel: ChunkKernel,
         layout: Layout,
         switches: Records,
         arguments: Arguments,
@@ -155,7 +161,8 @@ class ChunkRound:
         self.builder.scratch(side.deviations, cells * (self.chunk + 1) * self.size)
         self.builder.scratch(side.summaries, cells * len(ChunkSummary._fields) * self.size)
         self.builder.scratch(side.lists, cells * self.list_length * 4 * self.request.skip_nan)
-        width, lanes = 2 * self.width if self.limits.is_cpu else 1, self.lanes
+        width = 2 * self.width if self.limits.is_cpu else 1
+        lanes = self._lanes(width)
         room = team_of(self.limits, GPU_CENTRING_TEAM) // lanes
         slices = max(1, min(room, 1 << (self.chunk // MIN_SLICE).bit_length()))
         tasks = [Axis(lanes, Position(across=1)), Axis(slices, Position(band=1))]
@@ -172,7 +179,29 @@ class ChunkRound:
         table = self._table(1, 1, 1, order)
         self._launch(CENTRING, layout, switches, arguments, tasks, table, lanes * slices)
 
-    def _add_products(self, first_row: int, rows: int, first_column: int, columns: int) -> None:
+    def _add_staged_products(self, rows: range, columns: range) -> None:
+        tiles, panel = self.tiles, self.panel
+        table = self._table(len(rows), len(columns), tiles.rows)
+        table = table._replace(first_row=rows.start, first_column=columns.start)
+        tasks = [
+            Axis(team := tiles.down * tiles.across, Position()),
+            Axis(len(columns) // panel, Position(across=panel)),
+            Axis(len(rows) // panel, Position(band=panel)),
+        ]
+        shape = ProductSwitches(*tiles[1:5], slabs=tiles.step // tiles.down)
+        self._launch(
+            PRODUCTS._replace(exchanged=2 * tiles.packets),
+            Layout(Position(), Position(), Position(), strip=tiles.packets),
+            [MatrixSwitches(is_symmetric=self.switches.is_symmetric), shape],
+            ProductArguments(X, self.y, "sum"),
+            tasks + self.chunks,
+            table,
+            team,
+        )
+
+    def _add_paired_products(self, band: range, beside: range) -> None:
+        """A CPU's caches keep the panels, so the plain traversal of pairs multiplies them."""
+        first_row, rows, first_column, columns = band.start, len(band), beside.start, len(beside)
         size, panel, dtype = self.size, self.panel, self.products.number_type
         column_bytes, (x_columns, y_columns) = (self.chunk + 1) * size, self.padded
         copies = {"x": Stored(dtype, (), 0), "y": Stored(dtype, (), 0)}
@@ -198,15 +227,16 @@ class ChunkRound:
             Axis(count, chunk._replace(along=self.chunk)),
             Axis(self.problem.outputs, times(chunk, count)),
         ]
-        arguments, tiles = PairArguments(loads, *destination(request)), self.tiles
-        in_quads = not self.limits.is_cpu and tiles.rows == tiles.packets == PANEL_PACKET
-        flags = {"is_triangle": int(self.request.is_symmetric), "in_quads": int(in_quads)}
-        add_tiles(self.builder, pairing, tiles, tasks, self.chunk, arguments, **flags)
+        to, is_triangle = PairArguments(loads, *destination(request)), self.switches.is_symmetric
+        add_tiles(self.builder, pairing, self.tiles, tasks, self.chunk, to, is_triangle=is_triangle)
 
     def _add_gaps(self, sums: States, listing: range, summed: range, order: int) -> None:
         """Sum a range of one input's variables over the rows of each in a range of the other."""
         # Where the lists are long, neighbouring work-items read the same rows at about one time.
-        on_gpu = 1, max(1, min(GPU_TASK_ROWS, GPU_LISTED_ROWS // self.chunk))
+        on_gpu = (
+            GAP_PACKET_BYTES // self.size,
+            max(1, min(GPU_TASK_ROWS, GPU_LISTED_ROWS // self.chunk)),
+        )
         # On a CPU, the more lists a task has, the more often a row is found in the cache.
         on_cpu = 2 * self.width, max(CPU_TASK_SIDE, min(CPU_LISTS, self.chunk // 16))
         width, step = on_cpu if self.limits.is_cpu else on_gpu
@@ -215,9 +245,9 @@ class ChunkRound:
         own = Axis(
             ceil_div(min(len(listing), table.x_count - listing.start), step), Position(band=step)
         )
-        count, breadth = min(len(summed), table.y_count - summed.start), width * self.lanes
-        strips = Axis(ceil_div(count, breadth), Position(across=breadth))
-        tasks = [Axis(self.lanes, Position(across=1)), own, strips]
+        count, lanes = min(len(summed), table.y_count - summed.start), self._lanes(width)
+        strips = Axis(ceil_div(count, width * lanes), Position(across=width * lanes))
+        tasks = [Axis(lanes, Position(across=width)), own, strips]
         weights = LoadSwitches(weights_access=int("weights" in self.problem.operands))
         switches = weights, self.switches._replace(counts_shared=int(order == 1))
         listed, other = (X, self.y)[::order]
@@ -233,7 +263,8 @@ class ChunkRound:
         x_sums, y_sums = States("y sums" if is_alike else "x sums", plane), States("y sums", plane)
         for name, planes in (("sum", 1), ("y sums", 4 * has_gaps), (x_sums.address, 2 * has_gaps)):
             self.builder.scratch(name, plane * planes * self.size)
-        self._add_products(rows.start, len(rows), columns.start, len(columns))
+        multiply = self._add_paired_products if self.limits.is_cpu else self._add_staged_products
+        multiply(rows, columns)
         if has_gaps:
             self._add_gaps(y_sums, rows, columns, 1)
         if has_gaps and not is_alike:

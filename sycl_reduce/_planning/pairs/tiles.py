@@ -10,6 +10,7 @@ from ..._kernels.abi.pairs import (
     PairArguments,
     Pairs,
     PairSwitches,
+    pair_turns,
 )
 from ..._kernels.abi.records import flattened
 from ..._kernels.abi.tasks import Layout, Position, TaskSwitches
@@ -96,13 +97,13 @@ class Tiles(NamedTuple):
 
 
 def pair_depth(spec: ReducerSpec, limits: Limits) -> int:
-    return spec.pair_turns(limits.is_cpu).depths[0]
+    return pair_turns(spec.traversals, limits.is_cpu).depths[0]
 
 
 def tiles_of(policy: TilePolicy, spec: ReducerSpec, limits: Limits) -> Tiles:
     """Here m counts the rows of the results and n their columns. What does not fit is cut down."""
     width, rows = spec.width if limits.is_cpu else 1, min(policy.sg_m, MAX_PAIR_ROWS)
-    packets = min(ceil_div(policy.sg_n, width), spec.pair_turns(limits.is_cpu).packets)
+    packets = min(ceil_div(policy.sg_n, width), pair_turns(spec.traversals, limits.is_cpu).packets)
     down, across = ceil_div(policy.wg_m, rows), ceil_div(policy.wg_n, width * packets)
     tiles = Tiles(width, rows, packets, down, across, round_up(policy.k, pair_depth(spec, limits)))
     while tiles.height * tiles.breadth * spec.state_bytes > local_room(limits):
@@ -181,7 +182,7 @@ def add_tiles(
         [
             TaskSwitches(team),
             loads,
-            TileSwitches(packed=int(is_packed or own.in_quads)),
+            TileSwitches(packed=int(is_packed)),
             request_switches(problem.request, writes_states=bool(arguments.states)),
             own,
         ],
@@ -205,7 +206,7 @@ def suits_tiles(pairing: Pairing, limits: Limits) -> bool:
 def _usual_policy(pairing: Pairing, limits: Limits) -> TilePolicy:
     if limits.is_cpu:
         return CPU_POLICY
-    most = pairing.problem.spec.pair_turns(is_cpu=False).packets
+    most = pair_turns(pairing.problem.spec.traversals, is_cpu=False).packets
     across = min(GPU_LANES, power_of_two_above(ceil_div(pairing.columns.extent, most)))
     packets = min(most, ceil_div(pairing.columns.extent, across))
     rows = MAX_PAIR_ROWS if pairing.problem.spec.state_bytes <= 16 else MAX_PAIR_ROWS // 2
