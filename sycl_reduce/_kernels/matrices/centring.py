@@ -35,6 +35,7 @@ from ..traversals.tiles import tile_at
 from .chunks import Chunk, chunk_kernel, is_weighted
 
 SHRINK = 2.0**-24  # No sum of so scaled values overflows within a chunk.
+GPU_DEPTH = 4  # So many rows are loaded together, since a work-item would wait for each.
 
 
 class Location(NamedTuple):
@@ -78,8 +79,19 @@ class Variables:
         )
         self.weight_unit = when(is_weighted(), self._unit_of_weights, self.one)
 
-    def _over_rows(self, body: Any, carried: Any) -> Any:
-        return over(self.first_row, self.last_row, 1, body, carried)
+    def _over_rows(self, read: Callable[[Packet], Any], body: Any, carried: Any) -> Any:
+        """Do `carried = body(row, read(row), carried)` for each row of the slice."""
+
+        def turn(count: int, first: Packet, carried: Any) -> Any:
+            for row, found in [(first + n, read(first + n)) for n in range(count)]:
+                carried = body(row, found, carried)
+            return carried
+
+        rest = self.first_row
+        if self.width == 1:
+            rest = self.last_row - ((self.last_row - self.first_row) & (GPU_DEPTH - 1))
+            carried = over(self.first_row, rest, GPU_DEPTH, partial(turn, GPU_DEPTH), carried)
+        return over(rest, self.last_row, 1, partial(turn, 1), carried)
 
     def _of_all_slices(self, own: Any, join: Callable[[Packet, Any, Any], Any], none: Any) -> Any:
         """Return `join(number, so far, a slice's)` over the slices in order, or `own` if alone."""
@@ -101,7 +113,7 @@ class Variables:
         return when(self.slices > 1, exchanged, own)
 
     def _unit_of_weights(self) -> Packet:
-        own = self._over_rows(lambda row, top: maximum(self._weight(row), top), self.zero)
+        own = self._over_rows(self._weight, lambda _, weight, top: maximum(weight, top), self.zero)
         heaviest = self._of_all_slices(own, lambda _, a, b: maximum(b, a), self.zero)
         return unit_of([heaviest], self.zero)
 
@@ -123,8 +135,8 @@ class Variables:
     def _located(self) -> tuple[Location, Packet]:
         """Return the location of the whole chunk, and the count of values before this slice."""
 
-        def step(row: Packet, so_far: Location) -> Location:
-            value, counts, share = self._row(row)
+        def step(_: Packet, found: tuple, so_far: Location) -> Location:
+            value, counts, share = found
             single = Location(value, value, value, self.zero, share, self.one)
             return where(counts, so_far.joined(single), so_far)
 
@@ -135,7 +147,8 @@ class Variables:
 
         far = constant(math.inf, self.zero.dtype)
         nowhere, none = self._wide((Location(far, -far, *[self.zero] * 4), self.zero))
-        return self._of_all_slices((self._over_rows(step, nowhere), none), join, (nowhere, none))
+        own = self._over_rows(self._row, step, nowhere)
+        return self._of_all_slices((own, none), join, (nowhere, none))
 
     def _list(self, row: Any, is_listed: Packet, lengths: Packet) -> Packet:
         chunk = self.chunk
@@ -163,8 +176,8 @@ class Variables:
             store(first + chunk.pitch * row, deviation)
             when(is_weighted() & (self.column == 0), partial(store, chunk.root(row), root))
 
-        def step(row: Packet, so_far: tuple) -> tuple:
-            (*sums, lengths), (value, counts, share) = so_far, self._row(row)
+        def step(row: Packet, found: tuple, so_far: tuple) -> tuple:
+            (*sums, lengths), (value, counts, share) = so_far, found
             # Adding 0 leaves -0.0 to the gaps.
             deviation = fma(fma(value, inverse_of_unit(unit), -pivot), root := sqrt(share), 0)
             keep(row, deviation := where(counts, deviation + 0, -0.0), root)
@@ -190,7 +203,7 @@ class Variables:
 
         none = self._wide((Pair.zero(size.dtype),) * 3)
         listed = where(lists_gaps, self.first_row.astype(I32) - before, before)
-        *own, lengths = self._over_rows(step, (*none, listed))
+        *own, lengths = self._over_rows(self._row, step, (*none, listed))
         sums = self._of_all_slices(tuple(own), lambda _, a, b: tuple(map(Pair.merged, a, b)), none)
         when(chunk.at.band == self.slices - 1, partial(close, sums, lengths))
 

@@ -44,7 +44,7 @@ def _list_length(chunk: Chunk, own: Packet) -> Packet:
     return load(_own_summary(chunk, own).listed, chunk.dtype).astype(I32).astype(I64)
 
 
-class Terms(NamedTuple):
+class RowTerms(NamedTuple):
     """What one listed row adds to the sums."""
 
     total: Packet
@@ -67,7 +67,7 @@ class SharedRows:
     def _load(self, address: Packet) -> Packet:
         return load(address, self.chunk.dtype, self.width, align=GAP_PACKET_BYTES)
 
-    def _terms(self, entry: Packet) -> Terms:
+    def _terms(self, entry: Packet) -> RowTerms:
         chunk, row = self.chunk, load(self.rows + 4 * entry, U32).astype(I64)
         deviation, one = self._load(self.first + chunk.pitch * row), constant(1, chunk.dtype)
         root = when(is_weighted(), lambda: load(chunk.root(row), chunk.dtype), one)
@@ -75,7 +75,7 @@ class SharedRows:
         has = where(is_gap(deviation), self.zero, root)
         # LLVM would turn a plain product into one by 1 where there are no weights.
         total = where(is_weighted(), fma(deviation, has, 0), deviation)
-        return Terms(total, deviation, is_gap(deviation).astype(self.counter), has * has)
+        return RowTerms(total, deviation, is_gap(deviation).astype(self.counter), has * has)
 
     def _turn(self, entry: Packet, sums: SharedSums) -> SharedSums:
         totals, (one, *others), gaps, weights = zip(

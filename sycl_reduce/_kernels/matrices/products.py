@@ -20,7 +20,7 @@ from ..switches import matrix_switches, product_switches
 from .chunks import Chunk, chunk_kernel
 
 
-class Side(NamedTuple):
+class TileSide(NamedTuple):
     """A work-item's `size` rows or columns. Those of its neighbours lie between them."""
 
     size: Packet
@@ -42,8 +42,8 @@ class ProductTile:
         self.rows, self.columns = each(
             lambda number: number.astype(I64),
             (
-                Side(product_switches.rows, row, product_switches.down),
-                Side(product_switches.columns, column, product_switches.across),
+                TileSide(product_switches.rows, row, product_switches.down),
+                TileSide(product_switches.columns, column, product_switches.across),
             ),
         )
         self.depth, self.pitch = self.rows.apart, chunk.size * self.rows.apart * self.rows.size
@@ -54,7 +54,9 @@ class ProductTile:
             chunk.deviations(arguments.y, matrix.y_columns, matrix.first_column + at.across),
         )
 
-    def _values(self, side: Side, read: Callable[..., Packet], row_start: Packet) -> list[Packet]:
+    def _values(
+        self, side: TileSide, read: Callable[..., Packet], row_start: Packet
+    ) -> list[Packet]:
         size, dtype = self.chunk.size, self.chunk.dtype
         first = row_start + size * side.first
         return [

@@ -35,6 +35,7 @@ from .tiles import Pairing, Tiles, add_tiles
 
 CPU_TASK_SIDE, CPU_LISTS, GPU_TASK_ROWS, GPU_LISTED_ROWS = 32, 512, 8, 2048
 GPU_TEAM, GPU_CENTRING_TEAM, GPU_LANES = 256, 512, 32  # The lanes are neighbouring variables.
+GPU_CONCLUDED_ROWS = 4  # by one work-item
 MOST_ROUNDS = 64  # and bands. Past so many, they take more memory each.
 MIN_SLICE = 32  # of the rows that one work-item centres
 X, Y = (Centred(*(f"{name} {field}" for field in Centred._fields)) for name in "xy")
@@ -44,16 +45,16 @@ class ChunkKernel(NamedTuple):
     """One of the kernels whose tasks lie in chunks."""
 
     name: str
-    waits_for_loads: bool = True  # so that many work-items matter more than their registers
+    waits_for_loads: bool = False  # so that many work-items matter more than their registers
     scatters: bool = False
     exchanged: int = 0  # the values that a work-item tells the others of its team
     makes_states: bool = False  # It belongs to the call's reducer, and not to that of the products.
 
 
 CENTRING = ChunkKernel("centre", scatters=True, exchanged=7)
-PRODUCTS = ChunkKernel("products", waits_for_loads=False)
-GAPS = ChunkKernel("gaps")
-CONCLUSION = ChunkKernel("conclude", waits_for_loads=False, makes_states=True)
+PRODUCTS = ChunkKernel("products")
+GAPS = ChunkKernel("gaps", waits_for_loads=True)
+CONCLUSION = ChunkKernel("conclude", makes_states=True)
 
 
 @dataclass
@@ -269,7 +270,7 @@ class ChunkRound:
             self._add_gaps(y_sums, rows, columns, 1)
         if has_gaps and not is_alike:
             self._add_gaps(x_sums, columns, rows, -1)
-        strip, step = (CPU_TASK_SIDE,) * 2 if self.limits.is_cpu else (1, GPU_TASK_ROWS)
+        strip, step = (CPU_TASK_SIDE,) * 2 if self.limits.is_cpu else (1, GPU_CONCLUDED_ROWS)
         table = self._table(len(rows), len(columns), step)
         table = table._replace(first_row=rows.start, first_column=columns.start)
         tasks = [
