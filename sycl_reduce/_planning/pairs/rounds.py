@@ -35,7 +35,6 @@ from .tiles import Pairing, Tiles, add_tiles
 
 CPU_TASK_SIDE, CPU_LISTS, GPU_TASK_ROWS, GPU_LISTED_ROWS = 32, 512, 8, 2048
 GPU_TEAM, GPU_CENTRING_TEAM, GPU_LANES = 256, 512, 32  # The lanes are neighbouring variables.
-GPU_CONCLUDED_ROWS = 4  # by one work-item
 MOST_ROUNDS = 64  # and bands. Past so many, they take more memory each.
 MIN_SLICE = 32  # of the rows that one work-item centres
 X, Y = (Centred(*(f"{name} {field}" for field in Centred._fields)) for name in "xy")
@@ -53,7 +52,7 @@ class ChunkKernel(NamedTuple):
 
 CENTRING = ChunkKernel("centre", scatters=True, exchanged=7)
 PRODUCTS = ChunkKernel("products")
-GAPS = ChunkKernel("gaps", waits_for_loads=True)
+GAPS = ChunkKernel("gaps")
 CONCLUSION = ChunkKernel("conclude", makes_states=True)
 
 
@@ -254,7 +253,8 @@ class ChunkRound:
         listed, other = (X, self.y)[::order]
         arguments = GapArguments(listed, other, "roots", sums)
         layout = Layout(Position(), Position(), Position(), strip=width)
-        self._launch(GAPS, layout, switches, arguments, tasks + self.chunks, table)
+        kernel = GAPS._replace(waits_for_loads=step == 1)  # Only long lists pay for the spills.
+        self._launch(kernel, layout, switches, arguments, tasks + self.chunks, table)
 
     def _add_band(self, rows: range) -> None:
         columns = range(rows.start if self.request.is_symmetric else 0, self.padded[1])
@@ -270,7 +270,9 @@ class ChunkRound:
             self._add_gaps(y_sums, rows, columns, 1)
         if has_gaps and not is_alike:
             self._add_gaps(x_sums, columns, rows, -1)
-        strip, step = (CPU_TASK_SIDE,) * 2 if self.limits.is_cpu else (1, GPU_CONCLUDED_ROWS)
+        # A state takes so long to write that finding a task's place costs little beside it.
+        on_gpu = 1, 1 if self.to.states else GPU_TASK_ROWS
+        strip, step = (CPU_TASK_SIDE,) * 2 if self.limits.is_cpu else on_gpu
         table = self._table(len(rows), len(columns), step)
         table = table._replace(first_row=rows.start, first_column=columns.start)
         tasks = [
