@@ -214,6 +214,22 @@ def test_distances(shape, name):
     np.testing.assert_allclose(get(getattr(sr, name)(squares, axis=2)), expected, rtol=1e-6)
 
 
+@pytest.mark.parametrize("dtype", dtypes("f4 f8"))
+@pytest.mark.parametrize("name", ["sum", "nanmean"])
+@pytest.mark.parametrize("policy", [None, sr.TilePolicy(16, 16, 24, 4, 4)], ids=["usual", "steps"])
+def test_pairs_with_huge_values(dtype, name, policy):
+    points, centres = sample((45, 1, 67), dtype), sample((21, 67), dtype, 1)
+    points[3, 0, [0, 8, 40, 66]] = np.array([1, 1, -1, -1]) * np.finfo(dtype).max
+    points[9, 0, 65], points[20, 0, 1], centres[17, 30] = np.inf, np.nan, -np.inf
+    terms = sr.lazy(put(points)) + put(centres)
+    found = get(getattr(sr, name)(terms, axis=2, policy=policy))
+    assert sr.plan(getattr(sr, name), terms, axis=2, policy=policy).traversal == "pairs"
+    expected = getattr(np, name)((points + centres).astype(np.longdouble), axis=2)
+    # Their partial sums overflow, and the small terms beside them may be lost.
+    assert (abs(found[3, :17]) < 1e4).all()
+    np.testing.assert_allclose(*(np.delete(a, 3, 0) for a in (found, expected)), 1e-6, 1e-5)
+
+
 def test_broadcast_pairs_take_the_matrix_route():
     x, y = table((200, 9)), table((200, 12), seed=1)
     a, b = put(x)[:, None, ::-1], put(y)[:, :, None]

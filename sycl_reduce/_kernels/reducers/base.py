@@ -109,7 +109,7 @@ class TileReducer(ABC):
     needs_index = False
     stops_early: tuple[str, ...] = ()
     takes_initial = skips_nan_initial = False
-    takes_magnitude = steps_quickly = False
+    takes_magnitude = steps_quickly = can_hurry = False
     number_bits: Packet
     second_bits: Packet
 
@@ -129,6 +129,10 @@ class TileReducer(ABC):
 
     @abstractmethod
     def update(self, state: Any, tile: Tile) -> Any: ...
+
+    def hurried(self, state: Any, tile: Tile) -> tuple[Any, Packet]:
+        """Update with no branch, if the reducer `can_hurry`. Mark the lanes that it got right."""
+        return self.update(state, tile), constant(True, BOOL)
 
     def suits_steps(self, values: list[Packet]) -> Packet:
         """Mark the lanes whose values `stepped` may all take."""

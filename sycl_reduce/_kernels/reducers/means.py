@@ -22,6 +22,7 @@ class CountingMean(TileReducer):
         super().__init__(element)
         self.sum: Any = self.summing(element)
         self.traversals, self.steps_quickly = self.sum.traversals, self.sum.steps_quickly
+        self.can_hurry = self.sum.can_hurry
 
     def no_size(self) -> Any:
         return constant(0, self.real)
@@ -37,6 +38,10 @@ class CountingMean(TileReducer):
 
     def update(self, state: SumAndCount, tile: Tile) -> SumAndCount:
         return SumAndCount(self.sum.update(state.total, tile), self.grown(state.size, tile))
+
+    def hurried(self, state: SumAndCount, tile: Tile) -> tuple[SumAndCount, Packet]:
+        total, is_right = self.sum.hurried(state.total, tile)
+        return SumAndCount(total, self.grown(state.size, tile)), is_right
 
     def suits_steps(self, values: list[Packet]) -> Packet:
         return self.sum.suits_steps(values)

@@ -94,6 +94,7 @@ class Sum(TileReducer):
         super().__init__(element)
         # In float32 the errors that steps gather would themselves be rounded too much.
         self.steps_quickly = element == F64
+        self.can_hurry = element.kind == "f"
 
     def identity(self) -> tuple[Total, ...]:
         return (Total.zero(self.real),) * (2 if self.element.kind == "c" else 1)
@@ -105,6 +106,10 @@ class Sum(TileReducer):
     def update(self, state: tuple[Total, ...], tile: Tile) -> tuple[Total, ...]:
         # Adding -0.0 changes nothing, so the driver can drop places that are never valid.
         return self.add(state, tile.filled(-0.0))
+
+    def hurried(self, state: tuple[Total, ...], tile: Tile) -> tuple[tuple[Total, ...], Packet]:
+        (total,), addend = state, pairwise(tile.filled(-0.0))
+        return (Total(total.ordinary.plus(addend), total.huge),), _is_ordinary(addend)
 
     def suits_steps(self, values: list[Packet]) -> Packet:
         return pairwise(list(map(_is_ordinary, values)), operator.and_)

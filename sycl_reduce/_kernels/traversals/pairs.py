@@ -6,6 +6,7 @@ driver makes one load of those. If a task has several steps, the states of each 
 memory.
 """
 
+import operator
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
@@ -31,6 +32,8 @@ from .geometry import group_of, locate_task, moved, read_details, read_layout, t
 from .tiles import run_tile
 
 FAR = 1 << 30  # No task has so many rows or columns.
+
+Cell = tuple[Any, Any]  # a row of a work-item's tile, and a packet of that row
 
 
 def _with_operands(position: Position, change: Callable[[str, Packet], Packet]) -> Position:
@@ -93,18 +96,18 @@ class PairTask:
         column = where(pair_switches.has_edges != 0, minimum(column, self.last_column), column)
         return moved(start, self.layout.lane, column.astype(I64))
 
-    def positions(self, tile: Packet, along: Packet, packets: int) -> list[Position]:
+    def positions(self, tile: Packet, along: Packet, cells: list[Cell]) -> list[Position]:
         """Return those of the cells. The driver must see which addresses are one and the same."""
         start = moved(self.origin, self.layout.run, along)
-        rows = [self.down(start, self.place(tile, n, 0)[0]) for n in range(MAX_PAIR_ROWS)]
-        columns = [self.across(start, self.place(tile, 0, n)[1]) for n in range(packets)]
 
-        def meeting(row: Position, column: Position) -> Position:
+        def position(cell: Cell) -> Position:
+            row, column = self.place(tile, *cell)
+            down, across = self.down(start, row), self.across(start, column)
             return _with_operands(
-                column, lambda n, moves: where(moves, getattr(row, n), getattr(column, n))
+                across, lambda n, moves: where(moves, getattr(down, n), getattr(across, n))
             )
 
-        return [meeting(*cell) for cell in product(rows, columns)]
+        return list(map(position, cells))
 
     def is_wanted(self, tile: Packet) -> Packet:
         (row, column), (_, last) = self.place(tile, 0, 0), self.place(tile, 0, self.packets - 1)
@@ -112,103 +115,139 @@ class PairTask:
         return self.is_inside(row, column) & ~((pair_switches.is_triangle != 0) & is_below)
 
 
-def _in_cell(row: int, packet: int, change: Any, state: Any = None) -> Any:
-    return when((pair_switches.rows > row) & (pair_switches.packets > packet), change, state)
+def _in_cell(row: Any, packet: Any, change: Any, otherwise: Any = None) -> Any:
+    return when((pair_switches.rows > row) & (pair_switches.packets > packet), change, otherwise)
 
 
-def pairs_kernel(reducer: TileReducer, width: int, turns: PairTurns) -> Any:
-    others = other_operands(reducer)
-    cells = list(product(range(MAX_PAIR_ROWS), range(turns.packets)))
+def _over_cells(visit: Callable[[Packet, Packet], None]) -> None:
+    """Visit the cells in a loop, which keeps the code short."""
+    zero, rows, packets = constant(0, I32), pair_switches.rows, pair_switches.packets
+    over(zero, rows, 1, lambda row: over(zero, packets, 1, partial(visit, row)))
 
-    @shared
-    def updated(parameters: tuple, state: Any, entries: list[tuple]) -> Any:
-        values, valid, *operands = map(list, zip(*entries, strict=True))
-        tile = replace(
-            Tile.of(*values, valid=valid), operand=dict(zip(others, operands, strict=True)).get
-        )
-        return each(
-            lambda field: field.broadcast(width), reducer.given(*parameters).update(state, tile)
-        )
 
-    @shared
-    def merged(parameters: tuple, a: Any, b: Any) -> Any:
-        return reducer.given(*parameters).merge(a, b)
+class PairTiles:
+    """The work on one tile. A GPU first tries the reducer's hurried form.
 
-    def accumulated(task: PairTask, tile: Packet, first: Packet, last: Packet) -> list:
-        def entries_at(at: Position, offset: int, count: int) -> list[tuple]:
+    There a branch in each cell would keep the cells' arithmetic from overlapping.
+    """
+
+    def __init__(self, reducer: TileReducer, width: int, turns: PairTurns) -> None:
+        self.reducer, self.width, self.depths = reducer, width, turns.depths
+        self.others, self.hurries = other_operands(reducer), reducer.can_hurry and width == 1
+        self.cells = list(product(range(MAX_PAIR_ROWS), range(turns.packets)))
+
+        @shared
+        def updated(parameters: tuple, hurries: bool, state: Any, entries: list[tuple]) -> tuple:
+            """Return the state, and whether it is right if that is in doubt."""
+            values, valid, *operands = map(list, zip(*entries, strict=True))
+            named = dict(zip(self.others, operands, strict=True))
+            tile = replace(Tile.of(*values, valid=valid), operand=named.get)
+            bound = reducer.given(*parameters)
+            found = bound.hurried(state, tile) if hurries else (bound.update(state, tile), ())
+            return each(lambda field: field.broadcast(width), found)
+
+        @shared
+        def merged(parameters: tuple, a: Any, b: Any) -> Any:
+            return reducer.given(*parameters).merge(a, b)
+
+        self.updated, self.merged = updated, merged
+
+    def _entries(self, task: PairTask, at: Position, count: int) -> list[tuple]:
+        entries, size = [], min(count, PANEL_PACKET)
+        for offset in range(0, count, size):
             start = moved(at, task.layout.run, constant(offset, I64))
-            inside = [constant(True, BOOL)] * count
-            return entries_of(
-                run_tile(reducer, task.arguments, task.layout, start, width, inside), others
-            )
+            inside = [constant(True, BOOL)] * size
+            tile = run_tile(self.reducer, task.arguments, task.layout, start, self.width, inside)
+            entries += entries_of(tile, self.others)
+        return entries
 
-        def turn(count: int, along: Packet, tiles: list) -> list:
-            def update(at: Position, state: Any) -> Any:
-                offsets = range(0, count, size := min(count, PANEL_PACKET))
-                entries = [entry for offset in offsets for entry in entries_at(at, offset, size)]
-                return updated(task.arguments.parameters, state, entries)
+    def _accumulated(
+        self, task: PairTask, tile: Packet, first: Packet, cells: list[Cell], hurries: bool
+    ) -> tuple[list, Any]:
+        """Return the cells' states over a step, and whether all are right if that is in doubt."""
 
-            placed = zip(cells, task.positions(tile, along, turns.packets), tiles, strict=True)
-            return [
-                _in_cell(*cell, partial(update, at, state), state) for cell, at, state in placed
-            ]
+        def update(count: int, at: Position, state: Any, are_right: Any) -> tuple:
+            entries = self._entries(task, at, count)
+            state, is_right = self.updated(task.arguments.parameters, hurries, state, entries)
+            return state, each(operator.and_, are_right, is_right)
 
-        tiles, length = [task.identity] * len(cells), last - first
-        for depth in turns.depths:
+        def turn(count: int, along: Packet, carried: tuple) -> tuple:
+            (before, are_right), after = carried, []
+            places = task.positions(tile, along, cells)
+            for cell, at, state in zip(cells, places, before, strict=True):
+                change = partial(update, count, at, state, are_right)
+                state, are_right = _in_cell(*cell, change, (state, are_right))
+                after.append(state)
+            return after, are_right
+
+        found = [task.identity] * len(cells), constant(True, BOOL) if hurries else ()
+        last = minimum(first + task.pairs.step, task.length)
+        length = last - first
+        for depth in self.depths:
             rest = last - (length & (depth - 1))
-            take = partial(over, first, rest, depth, partial(turn, depth), tiles)
-            is_deepest = depth == turns.depths[0]
-            tiles = take() if is_deepest else when(pair_switches.has_tail != 0, take, tiles)
+            take = partial(over, first, rest, depth, partial(turn, depth), found)
+            is_deepest = depth == self.depths[0]
+            found = take() if is_deepest else when(pair_switches.has_tail != 0, take, found)
             first = rest
-        return tiles
+        return found
 
-    def finish(task: PairTask, tile: Packet, row: Any, packet: Any, state: Any) -> None:
+    def _finish(self, task: PairTask, tile: Packet, row: Any, packet: Any, state: Any) -> None:
         (row, column), layout = task.place(tile, row, packet), task.layout
-        lanes = (layout.lane.out, constant(width - 1, I64)) if width > 1 else None
+        lanes = (layout.lane.out, constant(self.width - 1, I64)) if self.width > 1 else None
         slot = (
             task.down(task.origin, row).out + task.across(task.origin, column).out - task.origin.out
         )
         where_to = layout.reduced_count, slot, lanes
         when(
             task.is_inside(row, column),
-            partial(states.finish, reducer, state, task.arguments, *where_to),
+            partial(states.finish, self.reducer, state, task.arguments, *where_to),
         )
 
-    def take_step(task: PairTask, scratch: Local, first: Packet, tile: Packet) -> None:
-        tiles, zero = task.tile_rows * task.tile_columns, constant(0, I32)
-        plane = (tiles * task.rows * task.packets * width).astype(I64)
-        last = first + task.pairs.step
-        found = accumulated(task, tile, first, minimum(last, task.length))
+    def _each_state(self, task: PairTask, tile: Packet, first: Packet, use: Callable) -> None:
+        """Call `use(row, packet, state)` with each cell's state over a step."""
+        found, are_right = self._accumulated(task, tile, first, self.cells, self.hurries)
+
+        def use_found() -> None:
+            for cell, state in zip(self.cells, found, strict=True):
+                _in_cell(*cell, partial(use, *cell, state))
+
+        def take_again(*cell: Packet) -> None:
+            (state,), _ = self._accumulated(task, tile, first, [cell], hurries=False)
+            use(*cell, state)
+
+        if not self.hurries:
+            return use_found()
+        return when(are_right, use_found, partial(_over_cells, take_again))
+
+    def take_step(self, task: PairTask, scratch: Local, first: Packet, tile: Packet) -> None:
+        tiles, finish = task.tile_rows * task.tile_columns, partial(self._finish, task, tile)
+        plane = (tiles * task.rows * task.packets * self.width).astype(I64)
+        # A CPU has too few registers to gain from sparing the local memory.
+        has_steps = (pair_switches.has_steps != 0) | (self.width > 1)
 
         def slot(row: Any, packet: Any) -> Packet:
-            return (((row * task.packets + packet) * tiles + tile) * width).astype(I64)
+            return (((row * task.packets + packet) * tiles + tile) * self.width).astype(I64)
 
         def kept(row: Any, packet: Any) -> Any:
             return states.load_local(task.identity, scratch, plane, slot(row, packet))
 
-        def keep(row: int, packet: int, state: Any) -> None:
+        def keep(row: Any, packet: Any, state: Any) -> None:
+            parameters = task.arguments.parameters
             whole = when(
-                first > 0,
-                lambda: merged(task.arguments.parameters, kept(row, packet), state),
-                state,
+                first > 0, lambda: self.merged(parameters, kept(row, packet), state), state
             )
             states.store_local(whole, scratch, plane, slot(row, packet))
 
-        def finish_row(row: Packet) -> None:
-            over(zero, task.packets, 1, lambda n: finish(task, tile, row, n, kept(row, n)))
+        def keep_or_finish(*found: Any) -> None:
+            when(has_steps, partial(keep, *found), partial(finish, *found))
 
-        def each_cell(visit: Callable[[int, int, Any], None]) -> None:
-            for cell, state in zip(cells, found, strict=True):
-                _in_cell(*cell, partial(visit, *cell, state))
+        self._each_state(task, tile, first, keep if self.width > 1 else keep_or_finish)
+        is_last = has_steps & (first + task.pairs.step >= task.length)
+        when(is_last, partial(_over_cells, lambda row, n: finish(row, n, kept(row, n))))
 
-        def through_local_memory() -> None:
-            each_cell(keep)
-            when(last >= task.length, partial(over, zero, task.rows, 1, finish_row))
 
-        if width > 1:  # A CPU has too few registers to gain from sparing that.
-            return through_local_memory()
-        at_once = partial(each_cell, partial(finish, task, tile))
-        return when(pair_switches.has_steps != 0, through_local_memory, at_once)
+def pairs_kernel(reducer: TileReducer, width: int, turns: PairTurns) -> Any:
+    work = PairTiles(reducer, width, turns)
 
     @packet_func
     def take(
@@ -218,7 +257,7 @@ def pairs_kernel(reducer: TileReducer, width: int, turns: PairTurns) -> Any:
 
         def step(first: Packet) -> None:
             def of_tile(tile: Packet) -> None:
-                when(task.is_wanted(tile), partial(take_step, task, scratch, first, tile))
+                when(task.is_wanted(tile), partial(work.take_step, task, scratch, first, tile))
 
             tiles = task.tile_rows * task.tile_columns
             over(member.astype(I32), tiles, team_size().astype(I32), of_tile)
