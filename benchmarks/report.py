@@ -23,8 +23,7 @@ PEERS = "numpy dpnp torch jax scipy pandas polars xarray flox numbagg bottleneck
 PEERS += " opencv-python-headless"
 
 
-def _header(kind: str) -> str:
-    device = select.for_host_data("cuda" if kind == "GPU" else "cpu").limits.name
+def _header(kind: str, device: str) -> str:
     installed = {each.name.lower(): each.version for each in metadata.distributions()}
     versions = ", ".join(f"{name} {installed[name]}" for name in PEERS.split() if name in installed)
     return (
@@ -32,7 +31,7 @@ def _header(kind: str) -> str:
         f"`python -m benchmarks.report{' --cuda' * (kind == 'GPU')}` writes this page. "
         "[Benchmarks](benchmarks.md) has the summary and the method. "
         "A ratio above 1 is in our favour.\n\n"
-        f"The device is `{' '.join(device.split())}`. The libraries are {versions}.\n"
+        f"The device is `{device}`. The libraries are {versions}.\n"
     )
 
 
@@ -58,10 +57,16 @@ def _sections_of(page: Path) -> dict[str, str]:
 
 def _measure(kind: str, sections: dict[str, Section], names: list[str]) -> None:
     """The page is written after each section, so an interrupted run loses little."""
-    header, texts = _header(kind), _sections_of(PAGES[kind])
+    device = " ".join(select.for_host_data("cuda" if kind == "GPU" else "cpu").limits.name.split())
+    header, texts, remark = _header(kind, device), _sections_of(PAGES[kind]), ""
+    if texts.keys() - {sections[name].title for name in names}:
+        # The sections that stay must not seem to come from another device than theirs.
+        earlier = PAGES[kind].read_text("utf-8").partition("\n## ")[0]
+        if f"`{device}`" not in earlier:
+            header, remark = earlier, f"In this section, the device is `{device}`.\n\n"
     for name in names:
         start = time.perf_counter()
-        texts[sections[name].title] = _measured(sections[name], kind)
+        texts[sections[name].title] = remark + _measured(sections[name], kind)
         titles = [section.title for section in sections.values() if section.title in texts]
         PAGES[kind].write_text(header + "".join(f"\n## {t}\n\n{texts[t]}" for t in titles), "utf-8")
         print(f"{name}: {time.perf_counter() - start:.0f} s", flush=True)
