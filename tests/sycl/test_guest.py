@@ -1,5 +1,8 @@
 """We are a guest in the user's process, and leave it as we found it."""
 
+import os
+import subprocess
+import sys
 from types import SimpleNamespace
 
 import pytest
@@ -98,12 +101,24 @@ import sycl_reduce as sr, numpy as np, psutil
 x = np.random.default_rng(0).random(1 << 23, "f4")
 def times(): return {thread.id: thread.user_time for thread in psutil.Process().threads()}
 result, before = float(sr.var(x)), times()
-for _ in range(300):
+for _ in range(600):
     float(sr.var(x))
 print(result.hex(), sum(time - before.get(id, 0) > 0.05 for id, time in times().items()))
 """
 
 
+@pytest.fixture
+def busy_cores():
+    """Beside an idle core, the runtime's worker takes the work and the waiting thread spins."""
+    command = [sys.executable, "-c", "import os\np = os.getppid()\nwhile os.getppid() == p: pass"]
+    others = [subprocess.Popen(command) for _ in os.sched_getaffinity(0)]
+    yield
+    for other in others:
+        other.kill()
+        other.wait()
+
+
+@pytest.mark.usefixtures("busy_cores")
 def test_threads_can_be_limited_and_the_bits_stay():
     def run(**settings):
         unset = dict.fromkeys(["OMP_NUM_THREADS", "SYCL_REDUCE_NUM_THREADS"], "")
