@@ -74,7 +74,7 @@ class ChunkRound:
         self.size, self.panel = self.products.value_bytes, self.tiles.height
         self.padded = [round_up(axis.extent, self.panel) for axis in self.pairing[1:]]
         self.y = X if self.request.is_symmetric else Y
-        self.width = self.products.width if self.limits.is_cpu else 1
+        self.cpu_width = 2 * self.products.width  # of the kernels that centre and sum gaps
         self.switches = MatrixSwitches(int(self.request.skip_nan), int(self.request.is_symmetric))
 
     @cached_property
@@ -101,12 +101,13 @@ class ChunkRound:
         most = team_of(self.limits, GPU_LANES)
         return max(n for n in range(1, most + 1) if self.panel // width % n == 0)
 
-    def _table(self, rows: int, columns: int, step: int, order: int = 1) -> Matrix:
+    def _table(self, rows: range, columns: range, step: int, order: int = 1) -> Matrix:
         """With an order of -1, x and y change places."""
         x_count, y_count = (self.pairing.rows.extent, self.pairing.columns.extent)[::order]
         x_columns, y_columns = self.padded[::order]
-        pairs = Pairs(rows, columns, self.pairing.rows.stride, step)
-        return Matrix(pairs, x_count, y_count, self.panel, x_columns, y_columns, self.list_length)
+        pairs = Pairs(len(rows), len(columns), self.pairing.rows.stride, step)
+        table = Matrix(pairs, x_count, y_count, self.panel, x_columns, y_columns, self.list_length)
+        return table._replace(first_row=rows.start, first_column=columns.start)
 
     def _launch(
         self,
@@ -161,7 +162,7 @@ class ChunkRound:
         self.builder.scratch(side.deviations, cells * (self.chunk + 1) * self.size)
         self.builder.scratch(side.summaries, cells * len(ChunkSummary._fields) * self.size)
         self.builder.scratch(side.lists, cells * self.list_length * 4 * self.request.skip_nan)
-        width = 2 * self.width if self.limits.is_cpu else 1
+        width = self.cpu_width if self.limits.is_cpu else 1
         lanes = self._lanes(width)
         room = team_of(self.limits, GPU_CENTRING_TEAM) // lanes
         slices = max(1, min(room, 1 << (self.chunk // MIN_SLICE).bit_length()))
@@ -176,13 +177,12 @@ class ChunkRound:
             self.switches._replace(is_symmetric=0, slices=slices),
         )
         arguments = CentringArguments(loads, side, "roots")
-        table = self._table(1, 1, 1, order)
+        table = self._table(range(1), range(1), 1, order)
         self._launch(CENTRING, layout, switches, arguments, tasks, table, lanes * slices)
 
     def _add_staged_products(self, rows: range, columns: range) -> None:
         tiles, panel = self.tiles, self.panel
-        table = self._table(len(rows), len(columns), tiles.rows)
-        table = table._replace(first_row=rows.start, first_column=columns.start)
+        table = self._table(rows, columns, tiles.rows)
         tasks = [
             Axis(team := tiles.down * tiles.across, Position()),
             Axis(len(columns) // panel, Position(across=panel)),
@@ -238,10 +238,9 @@ class ChunkRound:
             max(1, min(GPU_TASK_ROWS, GPU_LISTED_ROWS // self.chunk)),
         )
         # On a CPU, the more lists a task has, the more often a row is found in the cache.
-        on_cpu = 2 * self.width, max(CPU_TASK_SIDE, min(CPU_LISTS, self.chunk // 16))
+        on_cpu = self.cpu_width, max(CPU_TASK_SIDE, min(CPU_LISTS, self.chunk // 16))
         width, step = on_cpu if self.limits.is_cpu else on_gpu
-        table = self._table(len(listing), len(summed), step, order)
-        table = table._replace(first_row=listing.start, first_column=summed.start)
+        table = self._table(listing, summed, step, order)
         own = Axis(
             ceil_div(min(len(listing), table.x_count - listing.start), step), Position(band=step)
         )
@@ -273,8 +272,7 @@ class ChunkRound:
         # A state takes so long to write that finding a task's place costs little beside it.
         on_gpu = 1, 1 if self.to.states else GPU_TASK_ROWS
         strip, step = (CPU_TASK_SIDE,) * 2 if self.limits.is_cpu else on_gpu
-        table = self._table(len(rows), len(columns), step)
-        table = table._replace(first_row=rows.start, first_column=columns.start)
+        table = self._table(rows, columns, step)
         tasks = [
             Axis(ceil_div(table.y_count - columns.start, strip), Position(across=strip)),
             Axis(ceil_div(min(len(rows), table.x_count - rows.start), step), Position(band=step)),
